@@ -1,0 +1,275 @@
+/* The capture: the collector's table as it lies in memory and in a file. docs/capture-format.md
+ * describes it for other readers.
+ *
+ * It holds offsets and indices, never pointers, and all-zero items are unused. Times are
+ * nanoseconds, and a moment is the time since the capture began, unless a name says otherwise. */
+#ifndef COLLECTOR_CAPTURE_H
+#define COLLECTOR_CAPTURE_H
+
+#include <assert.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "collector/scale.h"
+
+#define CAPTURE_MAGIC "HEAPJAM\032"
+
+enum {
+    CAPTURE_VERSION = 1,
+    CAPTURE_ALIGNMENT = 64, /* of every section; also a cache line */
+    CAPTURE_DEPTH_MAX = 288,
+    CAPTURE_BUILD_ID_MAX = 32,
+    CAPTURE_NAMES = 512,
+    CAPTURE_NAME_BYTES = 16,
+};
+
+/* Sections stand in this order, in which an item refers only to later ones. So a reader that
+ * copies a live capture from front to back never finds a reference to something unwritten. */
+enum capture_tag {
+    SECTION_PROCESS,
+    SECTION_LANES,
+    SECTION_TALLIES,
+    SECTION_STACKS,
+    SECTION_MODULES,
+    SECTION_PATHS,
+    SECTION_LOCKS,
+    SECTION_NAMES,
+    SECTION_COUNT,
+};
+
+struct capture_section {
+    uint32_t tag; /* a reader skips tags that it doesn't know */
+    uint32_t item_bytes;
+    uint64_t offset;
+    uint64_t items;
+};
+
+struct capture_header {
+    alignas(CAPTURE_ALIGNMENT) char magic[8];
+    uint32_t version;
+    uint32_t section_count;
+    uint64_t file_bytes;
+    struct capture_section sections[SECTION_COUNT];
+};
+
+enum coverage {
+    COVERAGE_NONE,
+    COVERAGE_PARTIAL,
+    COVERAGE_FULL,
+};
+
+struct capture_allocator {
+    char name[16];
+    char version[48];
+    uint32_t coverage;
+    uint32_t class_slack;      /* see size_class_of() */
+    uint32_t arena_limit;      /* 0 when unknown */
+    uint32_t arena_default;    /* what the limit would be had nobody set it */
+    uint64_t thread_cache_max; /* the largest block that a thread caches; 0 when unknown */
+    char note[936];            /* unless coverage is full: what is unseen, why, and the cure */
+};
+
+enum ending {
+    ENDING_NONE, /* still running, or ended with no chance to say so */
+    ENDING_EXIT,
+    ENDING_SIGNAL,
+    ENDING_EXEC,
+};
+
+struct capture_process {
+    alignas(CAPTURE_ALIGNMENT) uint64_t start_realtime_ns;
+    uint64_t start_monotonic_ns;
+    _Atomic uint64_t sampled_ns; /* the moment of cpu_ns; after an ending, the duration */
+    _Atomic uint64_t cpu_ns;
+    uint32_t pid;
+    uint32_t cpus;            /* that the process may run on */
+    _Atomic uint32_t threads; /* that it ever had */
+    _Atomic uint32_t ending;
+    uint32_t depth; /* frames to show of a stack */
+    uint32_t release_stack;
+    uint32_t command_bytes;
+    uint32_t reserved;
+    _Atomic uint64_t deferred_frees;
+    char host[120];
+    struct capture_allocator allocator;
+    char remarks[1024]; /* other things that the reader must know, one a line */
+    char command[4096]; /* the arguments, each ended by a zero byte */
+};
+
+/* The allocator's entry point that a call reached. */
+enum operation {
+    OP_NONE, /* the wait was outside every wrapper */
+    OP_MALLOC,
+    OP_CALLOC,
+    OP_POSIX_MEMALIGN,
+    OP_ALIGNED_ALLOC,
+    OP_MEMALIGN,
+    OP_VALLOC,
+    OP_PVALLOC,
+    OP_NEW,
+    OP_MALLOCX,
+    OP_REALLOC,
+    OP_REALLOCARRAY,
+    OP_RALLOCX,
+    OP_XALLOCX,
+    OP_FREE,
+    OP_DELETE,
+    OP_DALLOCX,
+    OP_SDALLOCX,
+    OP_MALLOC_TRIM,
+    OP_MALLINFO,
+    OP_MALLINFO2,
+    OP_MALLOC_STATS,
+    OP_MALLOC_INFO,
+    OP_MALLOPT,
+    OP_MALLCTL,
+    OP_MALLOC_STATS_PRINT,
+    OP_COUNT,
+};
+
+enum role {
+    ROLE_WAITER = 1,
+    ROLE_HOLDER,
+};
+
+enum sum {
+    SUM_EVENTS,       /* waits, or releases of a lock that had waiters */
+    SUM_WAIT_NS,      /* waited, or caused others to wait */
+    SUM_FOREIGN_NS,   /* waiters: the part spent freeing blocks that another thread allocated */
+    SUM_WAKE_NS,      /* holders: spent waking the waiters */
+    SUM_LONG_NS,      /* holders: the part caused by long holds of their own making */
+    SUM_PREEMPTED_NS, /* holders: the part caused by long holds that may be the scheduler's */
+    SUM_COUNT,
+};
+
+/* What one stack did in one size class. Several tallies may share a key: add them up. */
+struct capture_tally {
+    alignas(CAPTURE_ALIGNMENT) uint32_t stack; /* index of its first word; 0 if it found no room */
+    uint8_t role;
+    uint8_t operation;
+    uint8_t size_class;
+    uint8_t lane;
+    _Atomic uint64_t max_ns; /* the longest wait, or hold */
+    _Atomic uint64_t sums[SUM_COUNT];
+};
+
+enum {
+    STACK_TRUNCATED = 1, /* its outermost callers are missing */
+    STACK_INSIDE = 2,    /* it starts in the allocator, not at the allocator's caller */
+};
+
+/* A frame is a module's index above the return address minus one, as that module's ELF file
+ * counts addresses. Module 0 is code outside any file, whose frames keep their address. */
+enum {
+    FRAME_OFFSET_BITS = 48
+};
+
+struct capture_stack {
+    uint64_t hash;
+    uint32_t next; /* the writer's hash chain */
+    uint16_t depth;
+    uint16_t flags;
+    uint64_t frames[]; /* innermost first */
+};
+
+enum {
+    MODULE_PROGRAM = 1,
+    MODULE_HEAPJAM = 2,
+    MODULE_LIBC = 4,
+    MODULE_ALLOCATOR = 8, /* holds the allocator; it may be the program or libc as well */
+};
+
+struct capture_module {
+    uint32_t path; /* index of a zero-ended string in the paths section */
+    uint16_t flags;
+    uint16_t build_id_bytes;
+    uint8_t build_id[CAPTURE_BUILD_ID_MAX];
+};
+
+/* A queue word counts waiting threads in its low bits, and holds the sum of one moment for each of
+ * them in the rest, so that one atomic operation keeps the two in step. */
+enum {
+    QUEUE_COUNT_BITS = 16
+};
+
+/* Lock 0 stands for all those that found no room. */
+struct capture_lock {
+    alignas(CAPTURE_ALIGNMENT) _Atomic uint64_t unfinished; /* queue word: when waits began */
+    _Atomic uint64_t uncharged; /* the writer's queue word: since when no holder was charged */
+    _Atomic uint64_t count;
+    _Atomic uint64_t wait_ns;
+    _Atomic uint64_t max_wait_ns;
+    _Atomic uint64_t wake_count; /* with those that found nobody left to wake */
+    _Atomic uint64_t wake_ns;
+    uint64_t reserved;
+
+    uint64_t address;
+    _Atomic uint32_t threads;            /* that waited for it, or held it while others did */
+    _Atomic uint32_t allocating_threads; /* those of them that came to allocate */
+    uint32_t arena;                      /* its arena's number plus one, or 0 */
+    uint32_t block_bytes;                /* the one size that it guards, or 0 */
+    char name[40];                       /* empty unless certain */
+};
+
+/* Name 0 stands for all those that found no room. */
+struct capture_name {
+    char text[CAPTURE_NAME_BYTES];
+    _Atomic uint32_t threads;
+    _Atomic uint32_t ready;
+};
+
+struct capture_count {
+    _Atomic uint64_t count;
+    _Atomic uint64_t wait_ns;
+};
+
+/* Threads record in different lanes so as to share no cache line. Add the lanes up. */
+struct capture_lane {
+    alignas(CAPTURE_ALIGNMENT) _Atomic uint64_t latest_ns; /* the end of its latest wait */
+    _Atomic uint64_t histogram[HISTOGRAM_BUCKETS];
+    struct capture_count names[CAPTURE_NAMES];
+    struct capture_count timeline[TIMELINE_BUCKETS];
+};
+
+#define CAPTURE_PIN(type, bytes)                                                                   \
+    static_assert(sizeof(struct type) == (bytes), "the layout changed: raise CAPTURE_VERSION")
+CAPTURE_PIN(capture_header, 256);
+CAPTURE_PIN(capture_process, 6336);
+CAPTURE_PIN(capture_tally, 64);
+CAPTURE_PIN(capture_stack, 16);
+CAPTURE_PIN(capture_module, 40);
+CAPTURE_PIN(capture_lock, 128);
+CAPTURE_PIN(capture_name, 24);
+CAPTURE_PIN(capture_lane, 49216);
+
+static inline uint64_t frame_make(unsigned module, uint64_t offset)
+{
+    return (uint64_t)module << FRAME_OFFSET_BITS | offset;
+}
+
+static inline unsigned frame_module(uint64_t frame)
+{
+    return (unsigned)(frame >> FRAME_OFFSET_BITS);
+}
+
+static inline uint64_t frame_offset(uint64_t frame)
+{
+    return frame & ((UINT64_C(1) << FRAME_OFFSET_BITS) - 1);
+}
+
+static inline unsigned queue_count(uint64_t queue)
+{
+    return (unsigned)(queue & ((1U << QUEUE_COUNT_BITS) - 1));
+}
+
+/* The time from each thread's moment to `now`, summed. The arithmetic wraps, so that only the
+ * result has to fit (39 hours), and a `now` that is a little stale gives 0. */
+static inline uint64_t queue_elapsed(uint64_t queue, uint64_t now)
+{
+    uint64_t count = queue_count(queue);
+    int64_t elapsed = (int64_t)((count * now << QUEUE_COUNT_BITS) - (queue - count));
+    return elapsed > 0 ? (uint64_t)elapsed >> QUEUE_COUNT_BITS : 0;
+}
+
+#endif

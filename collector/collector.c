@@ -1,0 +1,241 @@
+/* Stacks and their tallies. Both are filled first, then published by one compare-and-swap at the
+ * head of a hash chain, and never removed. */
+#include <string.h>
+
+#include "collector/internal.h"
+
+enum {
+    HOT_EVENTS = 64, /* from here on, each lane gets its own copy of a tally */
+    LANE_TRIES = 8,
+    RESERVE_SLICES = 12,
+    SIGHTINGS_MASK = 0xffff,
+};
+
+void collector_init(struct collector *collector, struct capture_table *table)
+{
+    collector->table = table;
+    collector->stack_words_used = 1;
+    collector->tallies_used = OVERFLOW_TALLIES;
+    collector->lane_tallies_used = 1;
+    collector->locks_used = 1;
+    collector->modules_used = 1;
+    collector->path_bytes_used = 1;
+    capture_table_describe(table);
+    for (unsigned i = 0; i < OVERFLOW_TALLIES; i++) {
+        table->tallies[i].role = (uint8_t)(ROLE_WAITER + i / SIZE_CLASSES);
+        table->tallies[i].size_class = (uint8_t)(i % SIZE_CLASSES);
+    }
+}
+
+unsigned collector_enter(struct collector *collector, unsigned preferred)
+{
+    for (unsigned i = 0; i < LANE_TRIES; i++) {
+        unsigned lane = 1 + (preferred - 1 + i) % (COLLECTOR_LANES - 1);
+        /* Acquire pairs with the release in collector_leave(). */
+        if (!atomic_exchange_explicit(&collector->lanes[lane].taken, true, memory_order_acquire))
+            return lane;
+    }
+    return LANE_SHARED;
+}
+
+void collector_leave(struct collector *collector, unsigned lane)
+{
+    if (lane != LANE_SHARED)
+        atomic_store_explicit(&collector->lanes[lane].taken, false, memory_order_release);
+}
+
+/* A majority vote in each slot: the count never exceeds the key's true sightings, so keys seen
+ * once can't add up to look hot. A lost update only delays a key. */
+static unsigned count_sighting(struct collector *collector, uint64_t hash)
+{
+    _Atomic uint64_t *slot = &collector->sketch[hash_slot(hash, SKETCH_BITS)];
+    uint64_t key = hash & ~(uint64_t)SIGHTINGS_MASK;
+    uint64_t vote = atomic_load_explicit(slot, memory_order_relaxed);
+    unsigned sightings = vote & SIGHTINGS_MASK;
+
+    if (vote - sightings != key) {
+        atomic_store_explicit(slot, sightings > 1 ? vote - 1 : key + 1, memory_order_relaxed);
+        return 1;
+    }
+    if (sightings < SIGHTINGS_MASK)
+        atomic_store_explicit(slot, vote + 1, memory_order_relaxed);
+    return sightings + 1;
+}
+
+/* The last quarter of a pool is given out in slices, each for keys twice as hot as the last. */
+static bool is_admitted(struct collector *collector, uint64_t hash, uint32_t used,
+                        uint32_t capacity)
+{
+    uint32_t reserve = capacity / 4;
+    if (used < capacity - reserve)
+        return true;
+    uint32_t slice = (used - (capacity - reserve)) * RESERVE_SLICES / reserve;
+    return count_sighting(collector, hash) >= 2U << slice;
+}
+
+static struct capture_stack *stack_at(struct collector *collector, uint32_t index)
+{
+    return (struct capture_stack *)&collector->table->stack_words[index];
+}
+
+uint32_t collector_stack(struct collector *collector, const uint64_t *frames, unsigned depth,
+                         unsigned flags)
+{
+    uint64_t hash = stack_hash(frames, depth, flags);
+    size_t bytes = depth * sizeof *frames;
+    _Atomic uint32_t *bucket = &collector->stack_buckets[hash_slot(hash, STACK_BUCKET_BITS)];
+    /* Acquire pairs with the exchange below, after which a stack never changes. */
+    uint32_t head = atomic_load_explicit(bucket, memory_order_acquire);
+    uint32_t added = 0;
+
+    do {
+        for (uint32_t at = head; at; at = stack_at(collector, at)->next) {
+            const struct capture_stack *stack = stack_at(collector, at);
+            if (stack->hash == hash && stack->depth == depth && stack->flags == flags &&
+                memcmp(stack->frames, frames, bytes) == 0)
+                return at;
+        }
+        if (!added) {
+            if (!is_admitted(collector, hash, collector->stack_words_used, COLLECTOR_STACK_WORDS))
+                return 0;
+            added = pool_take(&collector->stack_words_used, STACK_HEADER_WORDS + depth,
+                              COLLECTOR_STACK_WORDS);
+            if (!added)
+                return 0;
+            *stack_at(collector, added) = (struct capture_stack){
+                .hash = hash, .depth = (uint16_t)depth, .flags = (uint16_t)flags};
+            memcpy(stack_at(collector, added)->frames, frames, bytes);
+        }
+        stack_at(collector, added)->next = head;
+    } while (!atomic_compare_exchange_weak(bucket, &head, added));
+    return added;
+}
+
+static uint64_t tally_key(const struct sample *sample, unsigned lane)
+{
+    return sample->stack | (uint64_t)sample->role << 32 | (uint64_t)sample->operation << 40 |
+           (uint64_t)sample->size_class << 48 | (uint64_t)lane << 56;
+}
+
+static _Atomic uint32_t *tally_bucket(struct collector *collector, uint64_t key)
+{
+    return &collector->shards[(uint8_t)(key >> 48)][hash_slot(key, SHARD_BUCKET_BITS)];
+}
+
+static inline struct capture_tally *tally_find(struct collector *collector, uint64_t key)
+{
+    /* Acquire pairs with the exchange in tally_add(). */
+    uint32_t at = atomic_load_explicit(tally_bucket(collector, key), memory_order_acquire);
+    for (; at; at = collector->next_tally[at]) {
+        struct capture_tally *tally = &collector->table->tallies[at];
+        if (memcmp(tally, &key, sizeof key) == 0)
+            return tally;
+    }
+    return NULL;
+}
+
+/* Two threads may add the same key at once. Readers add such twins up. */
+static struct capture_tally *tally_add(struct collector *collector, uint64_t key)
+{
+    uint32_t added = pool_take(&collector->tallies_used, 1, COLLECTOR_TALLIES);
+    if (!added)
+        return NULL;
+    memcpy(&collector->table->tallies[added], &key, sizeof key);
+
+    _Atomic uint32_t *bucket = tally_bucket(collector, key);
+    uint32_t head = atomic_load_explicit(bucket, memory_order_relaxed);
+    do
+        collector->next_tally[added] = head;
+    while (!atomic_compare_exchange_weak(bucket, &head, added));
+    return &collector->table->tallies[added];
+}
+
+static struct capture_tally *shared_tally(struct collector *collector, const struct sample *sample)
+{
+    uint64_t key = tally_key(sample, LANE_SHARED);
+    struct capture_tally *tally = sample->stack ? tally_find(collector, key) : NULL;
+
+    if (!tally && sample->stack &&
+        is_admitted(collector, hash_add(0, key),
+                    collector->tallies_used - collector->lane_tallies_used,
+                    COLLECTOR_SHARED_TALLIES))
+        tally = tally_add(collector, key);
+    if (tally)
+        return tally;
+    unsigned overflow = (sample->role == ROLE_HOLDER ? SIZE_CLASSES : 0U) + sample->size_class;
+    return &collector->table->tallies[overflow];
+}
+
+static __attribute__((noinline)) struct capture_tally *
+tally_choose(struct collector *collector, unsigned lane, const struct sample *sample)
+{
+    struct capture_tally *shared = shared_tally(collector, sample);
+    if (lane == LANE_SHARED || shared->sums[SUM_EVENTS] < HOT_EVENTS ||
+        !pool_take(&collector->lane_tallies_used, 1, COLLECTOR_LANE_TALLIES))
+        return shared;
+    struct capture_tally *own = tally_add(collector, tally_key(sample, lane));
+    return own ? own : shared;
+}
+
+/* A lane's owner needs no locked instruction, which would cost more than all the rest. Release
+ * pairs with a reader's acquire, so that whoever sees a count also sees what it counts. */
+static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount, bool owned)
+{
+    if (owned)
+        atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount,
+                              memory_order_release);
+    else if (amount)
+        atomic_fetch_add_explicit(counter, amount, memory_order_release);
+}
+
+static inline void add_to_tally(struct capture_tally *tally, const struct sample *sample)
+{
+    bool owned = tally->lane != LANE_SHARED;
+
+    counter_add(&tally->sums[SUM_WAIT_NS], sample->wait_ns, owned);
+    if (sample->role == ROLE_WAITER) {
+        counter_raise(&tally->max_ns, sample->wait_ns);
+        counter_add(&tally->sums[SUM_FOREIGN_NS], sample->foreign_ns, owned);
+    } else {
+        counter_raise(&tally->max_ns, sample->hold_ns);
+        counter_add(&tally->sums[SUM_WAKE_NS], sample->wake_ns, owned);
+        counter_add(&tally->sums[SUM_LONG_NS], sample->long_ns, owned);
+        counter_add(&tally->sums[SUM_PREEMPTED_NS], sample->preempted_ns, owned);
+    }
+    counter_add(&tally->sums[SUM_EVENTS], 1, owned);
+}
+
+/* A wait counts where it ended, and its time where it was spent. */
+static inline void add_to_timeline(struct capture_lane *lane, const struct sample *sample,
+                                   bool owned)
+{
+    unsigned bucket = timeline_bucket(sample->end_ns);
+    uint64_t until = sample->end_ns;
+    uint64_t left = sample->wait_ns;
+
+    counter_add(&lane->timeline[bucket].count, 1, owned);
+    for (; bucket && left > until - timeline_start_ns(bucket); bucket--) {
+        uint64_t part = until - timeline_start_ns(bucket);
+        counter_add(&lane->timeline[bucket].wait_ns, part, owned);
+        left -= part;
+        until -= part;
+    }
+    counter_add(&lane->timeline[bucket].wait_ns, left, owned);
+}
+
+void collector_add(struct collector *collector, unsigned lane, const struct sample *sample)
+{
+    struct capture_tally *tally = tally_find(collector, tally_key(sample, lane));
+    add_to_tally(tally ? tally : tally_choose(collector, lane, sample), sample);
+    if (sample->role != ROLE_WAITER)
+        return;
+
+    struct capture_lane *counts = &collector->table->lanes[lane];
+    bool owned = lane != LANE_SHARED;
+    counter_add(&counts->histogram[histogram_bucket(sample->wait_ns)], 1, owned);
+    counter_add(&counts->names[sample->thread_name].count, 1, owned);
+    counter_add(&counts->names[sample->thread_name].wait_ns, sample->wait_ns, owned);
+    add_to_timeline(counts, sample, owned);
+    if (sample->end_ns > atomic_load_explicit(&counts->latest_ns, memory_order_relaxed))
+        atomic_store_explicit(&counts->latest_ns, sample->end_ns, memory_order_relaxed);
+}

@@ -1,7 +1,9 @@
 /* A report: captures with names put to them, ranked. Every format and subcommand works on this.
  *
  * All strings are valid UTF-8, come from report_string() and live as long as the program, so equal
- * strings are the same pointer. They may hold control characters. Unknown ones are NULL. */
+ * strings are the same pointer. They may hold control characters. Unknown ones are NULL. Modules
+ * and frames are shared in the same way. No count or time exceeds INT64_MAX, but in a damaged file
+ * they need not agree with one another. Nothing here is safe from several threads at once. */
 #ifndef REPORT_REPORT_H
 #define REPORT_REPORT_H
 
@@ -28,8 +30,12 @@ struct frame {
     unsigned line;
     bool inlined;
     bool tail_call;
-    const struct module *module;
+    const struct module *module; /* NULL for code outside any file */
     uint64_t offset;
+
+    /* Filled in by report_frame(), and never NULL. */
+    const char *label; /* the function, or else "libfoo.so+0x1a2b" */
+    const char *place; /* "events.c:88", or else "libfoo.so+0x1a2b" */
 };
 
 struct size_range {
@@ -40,7 +46,7 @@ struct size_range {
 
 /* A waiter's stack or a holder's. See enum sum for the times. */
 struct stack {
-    const char *operation;
+    const char *operation; /* never NULL */
     bool truncated;
     uint64_t count, wait_ns, max_wait_ns;
     uint64_t foreign_ns, wake_ns, long_ns, preempted_ns;
@@ -57,7 +63,8 @@ struct process {
 };
 
 struct allocator {
-    const char *name, *version, *note;
+    const char *name; /* never NULL; "glibc+jemalloc" after a merge of both */
+    const char *version, *note;
     enum coverage coverage;
     uint32_t arena_limit, arena_default;
     uint64_t thread_cache_max;
@@ -113,5 +120,43 @@ struct report {
     uint64_t deferred_frees;
     enum sort_key sort;
 };
+
+/* The domain of every GError from here. Its message names the file, the cause and the cure. */
+#define REPORT_ERROR g_quark_from_static_string("heapjam-report")
+
+/* The shared copy of a string, with invalid UTF-8 replaced. NULL and "" give NULL. */
+const char *report_string(const char *text);
+const char *report_printf(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* The shared copy of a module or frame. The strings given must be shared ones already. */
+const struct module *report_module(const char *path, const char *build_id);
+const struct frame *report_frame(const struct frame *frame);
+
+/* An empty report, of no process. Its arrays own their stacks and commands. */
+struct report *report_new(void);
+void report_free(struct report *report);
+
+struct stack *stack_new(const char *operation);
+void stack_free(struct stack *stack);
+
+/* Adds `from` to `into`, matching stacks, locks and threads by name. Rank the result afterwards. */
+void report_merge(struct report *into, const struct report *from);
+
+/* Puts every list in its order. A loaded report is ranked already, by its `sort`. */
+void report_rank(struct report *report, enum sort_key sort);
+
+enum key_detail {
+    KEY_LINES,     /* as merging tells stacks apart */
+    KEY_FUNCTIONS, /* survives an edit that moves lines */
+};
+
+/* The stack's operation and frames by name, for g_bytes_hash() and g_bytes_equal(). */
+GBytes *stack_key(const struct stack *stack, enum key_detail detail);
+
+/* A sum that stops at INT64_MAX. */
+static inline uint64_t sum_of(uint64_t a, uint64_t b)
+{
+    return a < INT64_MAX && b < INT64_MAX - a ? a + b : INT64_MAX;
+}
 
 #endif

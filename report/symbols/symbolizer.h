@@ -1,0 +1,21 @@
+/* Puts names to addresses. It remembers every module and frame, so keep one for all loads. */
+#ifndef REPORT_SYMBOLS_SYMBOLIZER_H
+#define REPORT_SYMBOLS_SYMBOLIZER_H
+
+#include "report/report.h"
+
+struct symbolizer_options {
+    /* Fetch missing debug files from the servers in DEBUGINFOD_URLS, if that is set. */
+    bool debuginfod;
+    /* Called before a module's symbols are read, and often while that goes on. May be NULL. */
+    void (*progress)(const char *module_path, void *context);
+    void *context;
+};
+
+struct symbolizer;
+
+/* `options` is copied, and may be NULL. Reports outlive their symbolizer. */
+struct symbolizer *symbolizer_new(const struct symbolizer_options *options);
+void symbolizer_free(struct symbolizer *symbolizer);
+
+#endif

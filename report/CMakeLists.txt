@@ -1,0 +1,20 @@
+pkg_check_modules(REPORT_PACKAGES REQUIRED IMPORTED_TARGET
+                  glib-2.0 libdw libelf jansson zlib ncursesw)
+find_library(IBERTY_LIBRARY iberty REQUIRED)
+
+# What the sources need besides the collector. Imported targets' headers count as system headers.
+add_library(report_dependencies INTERFACE)
+target_link_libraries(report_dependencies INTERFACE
+                      PkgConfig::REPORT_PACKAGES ${IBERTY_LIBRARY} Threads::Threads m)
+
+file(GLOB_RECURSE REPORT_SOURCES CONFIGURE_DEPENDS *.c)
+list(REMOVE_ITEM REPORT_SOURCES ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
+set(REPORT_SOURCES ${REPORT_SOURCES} PARENT_SCOPE) # the tests build a sanitised copy
+
+add_library(report STATIC ${REPORT_SOURCES})
+target_link_libraries(report PUBLIC report_dependencies collector)
+
+add_executable(heapjam_program main.c)
+target_link_libraries(heapjam_program PRIVATE report)
+set_target_properties(heapjam_program PROPERTIES
+                      OUTPUT_NAME heapjam RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,195 @@
+#include "report/commands/command.h"
+
+#include <getopt.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "report/report.h"
+
+enum {
+    HELP_COLUMN = 26,
+    HELP_WIDTH = 80,
+    FIRST_LONG_CODE = UCHAR_MAX + 1, /* getopt_long()'s codes below this are letters */
+    KEEP_GOING = -1,
+};
+
+const char *const sort_names[] = {[SORT_COUNT] = "count", [SORT_WAIT] = "wait", NULL};
+
+static const struct command_option help_option = {
+    .name = "help", .letter = 'h', .help = "show this help"};
+
+static void G_GNUC_PRINTF(1, 0) print_error(const char *format, va_list arguments)
+{
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    g_autofree char *shown = g_strescape(message, "\"\\");
+    fprintf(stderr, "heapjam: %s\n", shown);
+}
+
+void command_error(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_error(format, arguments);
+    va_end(arguments);
+}
+
+int command_fail(GError *error)
+{
+    command_error("%s", error->message);
+    g_error_free(error);
+    return STATUS_FAILED;
+}
+
+int command_usage_error(const struct command *command, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_error(format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "Try 'heapjam %s --help'.\n", command->name);
+    return command->usage_status ? command->usage_status : STATUS_USAGE;
+}
+
+static void print_option(const struct command_option *option)
+{
+    int column = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
+    column += printf("--%s", option->name);
+    if (option->value_name)
+        column += printf(" %s", option->value_name);
+
+    g_auto(GStrv) words = g_strsplit(option->help, " ", -1);
+    for (char **word = words; *word; word++) {
+        if (word == words ? column >= HELP_COLUMN - 1 : column + (int)strlen(*word) >= HELP_WIDTH) {
+            putchar('\n');
+            column = 0;
+        }
+        column += printf("%*s%s", MAX(HELP_COLUMN - column, 1), "", *word);
+    }
+    putchar('\n');
+}
+
+static void print_help(const struct command *command)
+{
+    printf("Usage: heapjam %s [OPTION]... %s\n\n%s\nOptions:\n", command->name, command->operands,
+           command->description);
+    for (const struct command_option *option = command->options; option->name; option++)
+        print_option(option);
+    print_option(&help_option);
+    if (command->examples)
+        printf("\nExamples:\n%s", command->examples);
+}
+
+/* Returns NULL, or what the option takes instead of this value. */
+static char *store_value(const struct command_option *option, const char *value)
+{
+    if (option->flag) {
+        *option->flag = true;
+    } else if (option->text) {
+        if (!*value)
+            return g_strdup_printf("a %s", option->value_name);
+        *option->text = value;
+    } else if (option->choice) {
+        int index = 0;
+        while (option->choices[index] && g_ascii_strcasecmp(option->choices[index], value) != 0)
+            index++;
+        if (!option->choices[index]) {
+            g_autofree char *list = g_strjoinv(", ", (char **)option->choices);
+            return g_strdup_printf("one of %s", list);
+        }
+        *option->choice = index;
+    } else if (option->number) {
+        guint64 number;
+        if (!g_ascii_string_to_unsigned(value, 10, option->min, option->max, &number, NULL))
+            return g_strdup_printf("a whole number from %u to %u", option->min, option->max);
+        *option->number = (unsigned)number;
+    } else {
+        char *end;
+        double real = g_ascii_strtod(value, &end);
+        if (end == value || *end || !isfinite(real) || real < 0)
+            return g_strdup("a number that is 0 or more, such as 0.5");
+        *option->real = real;
+    }
+    return NULL;
+}
+
+static int option_code(const struct command *command, const struct command_option *option)
+{
+    return option->letter ? option->letter : FIRST_LONG_CODE + (int)(option - command->options);
+}
+
+static const struct command_option *option_with_code(const struct command *command, int code)
+{
+    for (const struct command_option *option = command->options; option->name; option++) {
+        if (option_code(command, option) == code)
+            return option;
+    }
+    return code == help_option.letter ? &help_option : NULL;
+}
+
+static void describe_option(const struct command *command, const struct command_option *option,
+                            GString *letters, GArray *names)
+{
+    struct option entry = {.name = option->name,
+                           .has_arg = option->value_name ? required_argument : no_argument,
+                           .val = option_code(command, option)};
+    g_array_append_val(names, entry);
+    if (option->letter)
+        g_string_append_printf(letters, "%c%s", option->letter, option->value_name ? ":" : "");
+}
+
+static int reject_option(const struct command *command, const char *argument)
+{
+    const struct command_option *option = option_with_code(command, optopt);
+    if (option && option->value_name)
+        return command_usage_error(command, "--%s needs a value", option->name);
+    if (option)
+        return command_usage_error(command, "--%s takes no value", option->name);
+    if (optopt)
+        return command_usage_error(command, "%s has no option -%c", command->name, optopt);
+    return command_usage_error(command, "%s has no option %s", command->name, argument);
+}
+
+/* Returns KEEP_GOING, or the exit status. */
+static int parse_options(const struct command *command, int argc, char **argv)
+{
+    g_autoptr(GString) letters = g_string_new(command->takes_command ? "+" : "");
+    g_autoptr(GArray) names = g_array_new(TRUE, TRUE, sizeof(struct option));
+    for (const struct command_option *option = command->options; option->name; option++)
+        describe_option(command, option, letters, names);
+    describe_option(command, &help_option, letters, names);
+
+    opterr = 0;
+    const struct option *long_options = &g_array_index(names, struct option, 0);
+    for (int code; (code = getopt_long(argc, argv, letters->str, long_options, NULL)) != -1;) {
+        const struct command_option *option = option_with_code(command, code);
+        if (!option)
+            return reject_option(command, argv[optind - 1]);
+        if (option == &help_option) {
+            print_help(command);
+            return 0;
+        }
+        g_autofree char *wanted = store_value(option, optarg);
+        if (wanted)
+            return command_usage_error(command, "--%s takes %s, not '%s'", option->name, wanted,
+                                       optarg);
+    }
+    return KEEP_GOING;
+}
+
+int command_main(const struct command *command, int argc, char **argv)
+{
+    int status = parse_options(command, argc, argv);
+    if (status != KEEP_GOING)
+        return status;
+
+    int count = argc - optind;
+    if (count < command->min_operands)
+        return command_usage_error(command, "%s needs %s", command->name, command->operands);
+    if (command->max_operands && count > command->max_operands)
+        return command_usage_error(command, "%s takes only %s, so '%s' is one too many",
+                                   command->name, command->operands,
+                                   argv[optind + command->max_operands]);
+    return command->run(count, argv + optind);
+}

@@ -1,0 +1,16 @@
+"""Fixtures for the end-to-end tests. The helpers are in harness.py."""
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    """Every test starts in a folder of its own, where logs and captures land."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(params=["glibc", "jemalloc"])
+def allocator(request):
+    """Runs a test once under each of the two reference allocators."""
+    return request.param

@@ -1,0 +1,157 @@
+"""Runs hosts with and without heapjam, and reads what it reports.
+
+BUILD_DIR names the build folder; the default is build/.
+"""
+import contextlib
+import dataclasses
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("BUILD_DIR") or SOURCE / "build").resolve()
+HEAPJAM = BUILD / "heapjam"
+LIBRARY = BUILD / "libheapjam.so"
+RELEASE_STACK_LIBRARY = BUILD / "libheapjam-release-stack.so"
+TIME_LIMIT = 60
+
+ALLOCATOR_FILES = {
+    "jemalloc": "lib/x86_64-linux-gnu/libjemalloc.so.2",
+    "tcmalloc": "lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4",
+    "mimalloc": "lib/x86_64-linux-gnu/libmimalloc.so.2",
+    "tbbmalloc": "lib/x86_64-linux-gnu/libtbbmalloc_proxy.so.2",
+    "scudo": "lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.scudo_standalone-x86_64.so",
+}
+
+# Settings under which free-running threads of any allocator here meet at the same locks.
+ONE_ARENA = {"MALLOC_ARENA_MAX": "1", "MALLOC_CONF": "narenas:1,tcache:false"}
+
+
+def host(name):
+    """The path of a program or library built from tests/hosts/."""
+    path = BUILD / "tests" / "hosts" / name
+    assert path.exists(), f"{path} was not built: see cmake's notices"
+    return path
+
+
+def program(name):
+    """The path of an installed program. Skips the test if there is none."""
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def allocator_file(name):
+    """The path of an allocator's library. Skips the test if there is none."""
+    found = sorted(Path("/usr").glob(ALLOCATOR_FILES[name]))
+    return found[0] if found else pytest.skip(f"{name} is not installed")
+
+
+def environment(allocator="glibc", preload=(), env=None):
+    """This process's environment without the user's settings. The allocator is preloaded last."""
+    ignored = ("HEAPJAM_", "MALLOC_", "LD_PRELOAD", "GLIBC_TUNABLES", "DEBUGINFOD_", "NO_COLOR")
+    result = {name: value for name, value in os.environ.items() if not name.startswith(ignored)}
+    libraries = [*preload, *([] if allocator == "glibc" else [allocator_file(allocator)])]
+    if libraries:
+        result["LD_PRELOAD"] = " ".join(map(str, libraries))
+    result.update({name: str(value) for name, value in (env or {}).items()})
+    return result
+
+
+@contextlib.contextmanager
+def started(command, allocator="glibc", preload=(), env=None, **options):
+    """Starts a command with text pipes. On leaving, kills what is left of its process group."""
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE,
+               "encoding": "utf-8", "errors": "backslashreplace", **options}
+    with subprocess.Popen([str(word) for word in command], start_new_session=True,
+                          env=environment(allocator, preload, env), **options) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+@dataclasses.dataclass
+class Result:
+    status: int  # minus the signal's number, if one killed it
+    stdout: str
+    stderr: str
+    pid: int
+    report: dict = dataclasses.field(default=None, repr=False)
+
+
+def finish(process, stdin=None, timeout=TIME_LIMIT):
+    """Waits until the process has ended, and so has everything that shares its pipes."""
+    stdout, stderr = process.communicate(stdin, timeout)
+    return Result(process.returncode, stdout, stderr, process.pid)
+
+
+def run(command, allocator="glibc", preload=(), env=None, stdin=None, timeout=TIME_LIMIT,
+        **options):
+    """Runs a command to its end. Only what `preload` lists is preloaded."""
+    with started(command, allocator, preload, env, **options) as process:
+        return finish(process, stdin, timeout)
+
+
+def trace(command, allocator="glibc", preload=(LIBRARY,), env=None, status=0, **options):
+    """Runs a command under heapjam and checks its status. The result has its JSON report."""
+    log = Path("report.json").resolve()
+    log.unlink(missing_ok=True)
+    result = run(command, allocator, preload, {"HEAPJAM_LOG": log, **(env or {})}, **options)
+    assert result.status == status, result.stderr
+    assert log.exists(), f"no report was written: {result.stderr}"
+    result.report = read_json(log)
+    return result
+
+
+def trace_unchanged(command, allocator="glibc", preload=(LIBRARY,), status=0, **options):
+    """Like trace(), and checks that stdout and the status are those of an untraced run."""
+    plain = run(command, allocator, **options)
+    assert plain.status == status, plain.stderr
+    traced = trace(command, allocator, preload, status=status, **options)
+    assert traced.stdout == plain.stdout
+    return traced
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text(encoding="utf-8"))
+
+
+def report_of(*files):
+    """The JSON report that `heapjam report` makes of captures or reports."""
+    result = run([HEAPJAM, "report", "--format", "json", *files])
+    assert result.status == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def functions(stack):
+    """A stack's function names, innermost first."""
+    return [frame["function"] for frame in stack["frames"]]
+
+
+def stacks_through(report, function, kind="stacks"):
+    return [stack for stack in report[kind] if function in functions(stack)]
+
+
+def waits_in(report, function):
+    """The number of waits with this function anywhere on the stack."""
+    return sum(stack["count"] for stack in stacks_through(report, function))
+
+
+def assert_true_time(reported_ns, forced):
+    """Checks a time to within 20% of what the host measured and force_print() printed."""
+    assert 0.8 * forced["least_ns"] <= reported_ns <= 1.2 * forced["most_ns"]
+
+
+def wait_until(condition, timeout=TIME_LIMIT):
+    """Polls until the condition gives something true, and returns that."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return value

@@ -1,0 +1,196 @@
+#include "tests/support/force.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <malloc.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    PAGE = 4096,
+    POLL_US = 50,
+    ABOVE_THREAD_CACHE = 5000,
+    ABOVE_SIZE_CLASSES = 1 << 20,
+};
+
+/* One forced wait goes through these in order. */
+enum step {
+    IDLE,
+    HELD,
+    CALLING,
+    RETURNED,
+};
+
+__attribute__((weak)) int MallocExtension_GetNumericProperty(const char *name, size_t *value);
+__attribute__((weak)) void malloc_disable(void);
+__attribute__((weak)) void malloc_enable(void);
+
+extern const char *malloc_conf;
+const char *malloc_conf = "narenas:1,tcache:false";
+
+struct force force;
+
+static _Atomic enum step step;
+static sem_t requests;
+static pid_t waiter;
+static uint64_t began_ns;
+static FILE *stalling_stream;
+static char *trap_page;
+
+/* By polling, because a futex here would look like a wait for the allocator. */
+static void await(enum step awaited)
+{
+    while (step != awaited)
+        sleep_us(POLL_US);
+}
+
+static bool waiter_is_in_futex(void)
+{
+    char text[64];
+    snprintf(text, sizeof text, "/proc/self/task/%d/syscall", waiter);
+    int file = open(text, O_RDONLY | O_CLOEXEC);
+    CHECK(file >= 0);
+    ssize_t bytes = read(file, text, sizeof text - 1);
+    CHECK(bytes > 0);
+    close(file);
+    text[bytes] = 0;
+    return strtol(text, NULL, 10) == SYS_futex;
+}
+
+/* Runs inside the allocator, with its lock held. */
+static void stall(void)
+{
+    step = HELD;
+    while (step == HELD || !waiter_is_in_futex()) {
+        bool call_did_not_block = step == RETURNED;
+        CHECK(!call_did_not_block);
+        sleep_us(POLL_US);
+    }
+    uint64_t blocked_ns = now_ns();
+    if (force.while_blocked)
+        force.while_blocked();
+    if (force.hold_ms)
+        sleep_us(force.hold_ms * 1000);
+    force.least_ns += now_ns() - blocked_ns;
+}
+
+/* glibc's malloc_stats() prints each arena's heading with that arena locked. */
+static ssize_t stall_at_heading(void *cookie, const char *text, size_t bytes)
+{
+    (void)cookie;
+    char heading[32];
+    size_t length = (size_t)snprintf(heading, sizeof heading, "Arena %u:", force.arena);
+    if (bytes >= length && memcmp(text, heading, length) == 0)
+        stall();
+    return (ssize_t)bytes;
+}
+
+static void stall_at_trap(int signal_number)
+{
+    (void)signal_number;
+    stall();
+    mprotect(trap_page, PAGE, PROT_READ | PROT_WRITE);
+}
+
+/* Returns an address whose first word faults, once, when it is written. jemalloc and tcmalloc each
+ * have a query that stores its answer before it unlocks. */
+static size_t *set_trap(void)
+{
+    struct sigaction action = {.sa_handler = stall_at_trap, .sa_flags = (int)SA_RESETHAND};
+    CHECK(sigaction(SIGSEGV, &action, NULL) == 0);
+    CHECK(mprotect(trap_page, PAGE, PROT_NONE) == 0);
+    return (size_t *)(trap_page + PAGE) - 1;
+}
+
+static FRAME void hold_lock(void)
+{
+    if (mallctl) {
+        void *block = malloc(force.bytes);
+        size_t answer_bytes = 6 * sizeof(size_t);
+        CHECK(mallctl("experimental.utilization.query", set_trap(), &answer_bytes, &block,
+                      sizeof block) == 0);
+        await(RETURNED);
+        free(block);
+    } else if (MallocExtension_GetNumericProperty) {
+        CHECK(MallocExtension_GetNumericProperty("tcmalloc.pageheap_free_bytes", set_trap()));
+    } else if (malloc_disable) {
+        malloc_disable();
+        stall();
+        malloc_enable();
+    } else {
+        FILE *real_stderr = stderr;
+        stderr = stalling_stream;
+        malloc_stats();
+        stderr = real_stderr;
+    }
+}
+
+static void *holder_main(void *unused)
+{
+    sigset_t others;
+    sigfillset(&others);
+    sigdelset(&others, SIGSEGV);
+    pthread_sigmask(SIG_SETMASK, &others, NULL);
+    pthread_setname_np(pthread_self(), "holder");
+    free(malloc(1)); /* A thread's first call takes locks of its own. */
+    for (;;) {
+        step = IDLE;
+        while (sem_wait(&requests))
+            continue;
+        hold_lock();
+        await(RETURNED);
+    }
+    return unused;
+}
+
+void force_init(void)
+{
+    bool locks_small_blocks = !MallocExtension_GetNumericProperty && !malloc_disable;
+    force.bytes = locks_small_blocks ? ABOVE_THREAD_CACHE : ABOVE_SIZE_CLASSES;
+    if (!force.arena)
+        mallopt(M_ARENA_MAX, 1);
+
+    stalling_stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = stall_at_heading});
+    CHECK(stalling_stream && setvbuf(stalling_stream, NULL, _IONBF, 0) == 0);
+    trap_page = mmap(NULL, 2 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(trap_page != MAP_FAILED);
+
+    sem_init(&requests, 0, 0);
+    step = RETURNED;
+    pthread_detach(thread_start(holder_main, NULL));
+    await(IDLE);
+}
+
+void force_begin(void)
+{
+    int saved_errno = errno;
+    waiter = gettid();
+    sem_post(&requests);
+    await(HELD);
+    began_ns = now_ns();
+    step = CALLING;
+    errno = saved_errno;
+}
+
+void force_end(void)
+{
+    int saved_errno = errno;
+    force.most_ns += now_ns() - began_ns;
+    force.count++;
+    step = RETURNED;
+    await(IDLE);
+    errno = saved_errno;
+}
+
+void force_print(void)
+{
+    printf("{\"count\": %u, \"least_ns\": %" PRIu64 ", \"most_ns\": %" PRIu64 "}\n", force.count,
+           force.least_ns, force.most_ns);
+}

@@ -1,0 +1,61 @@
+#include "tests/support/host.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+void check_failed(const char *file, int line, const char *condition)
+{
+    /* No stream: a failing host may hold an allocator lock. */
+    char text[512];
+    snprintf(text, sizeof text, "%s:%d: check failed: %s\n", file, line, condition);
+    syscall(SYS_write, STDERR_FILENO, text, strlen(text));
+    for (;;)
+        syscall(SYS_exit_group, 99);
+}
+
+uint64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+void sleep_us(unsigned microseconds)
+{
+    struct timespec left = {microseconds / 1000000, microseconds % 1000000 * 1000L};
+    while (syscall(SYS_nanosleep, &left, &left))
+        continue;
+}
+
+pthread_t thread_start(void *(*function)(void *), void *argument)
+{
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, function, argument) == 0);
+    return thread;
+}
+
+void *thread_join(pthread_t thread)
+{
+    void *result;
+    CHECK(pthread_join(thread, &result) == 0);
+    return result;
+}
+
+unsigned number_argument(int argc, char **argv, int index, unsigned fallback)
+{
+    return index < argc ? (unsigned)strtoul(argv[index], NULL, 10) : fallback;
+}
+
+void scenario_run(const char *name, const struct scenario *scenarios, size_t count)
+{
+    CHECK(name);
+    size_t i = 0;
+    while (i < count && strcmp(scenarios[i].name, name) != 0)
+        i++;
+    CHECK(i < count);
+    scenarios[i].run();
+}

@@ -2,9 +2,14 @@ pkg_check_modules(REPORT_PACKAGES REQUIRED IMPORTED_TARGET
                   glib-2.0 libdw libelf jansson zlib ncursesw)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 
+# The HTML report's page, style and script, as strings.
+file(GLOB HTML_SOURCES html/page.*)
+add_library(report_assets STATIC html/assets.S)
+set_source_files_properties(html/assets.S PROPERTIES OBJECT_DEPENDS "${HTML_SOURCES}")
+
 # What the sources need besides the collector. Imported targets' headers count as system headers.
 add_library(report_dependencies INTERFACE)
-target_link_libraries(report_dependencies INTERFACE
+target_link_libraries(report_dependencies INTERFACE report_assets
                       PkgConfig::REPORT_PACKAGES ${IBERTY_LIBRARY} Threads::Threads m)
 
 file(GLOB_RECURSE REPORT_SOURCES CONFIGURE_DEPENDS *.c)

@@ -1,0 +1,109 @@
+/* heapjam exit-report: what the library runs when its host ends. The host is waiting, so this asks
+ * no debuginfod server. Any status but 0 makes the library print a raw report of its own. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "report/commands/command.h"
+#include "report/commands/output.h"
+#include "report/load.h"
+#include "report/words.h"
+
+enum {
+    LOG_FD = 3
+};
+
+static struct {
+    const char *format, *log;
+    unsigned top;
+    int sort;
+    bool quiet;
+} settings = {.format = "text"};
+
+/* The host may have closed any of them, and a file that we open must not take its place. */
+static void fill_closed_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= LOG_FD; fd++) {
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) != fd)
+            return;
+    }
+}
+
+static bool write_log(const struct format *format, const struct report *report)
+{
+    FILE *log = fdopen(LOG_FD, "w");
+    if (!log) {
+        command_error("cannot write %s: descriptor %d is not open for writing", settings.log,
+                      LOG_FD);
+        return false;
+    }
+    GError *error = NULL;
+    bool written = output_to_stream(log, settings.log, format, report, settings.top, &error);
+    if (!written)
+        command_fail(error);
+    if (fclose(log) != 0 && written) {
+        command_error("cannot write %s: %s", settings.log, g_strerror(errno));
+        return false;
+    }
+    return written;
+}
+
+static void write_summary(const struct report *report, const struct format *log_format)
+{
+    struct text_options options = {
+        .top = settings.top,
+        .colour = stream_has_colour(stderr),
+        .columns = stream_columns(stderr),
+        .log_name = log_format ? report_string(settings.log) : NULL,
+        .log_is_text = log_format && format_is_text(log_format),
+    };
+    text_write_summary(stderr, report, &options);
+}
+
+static int run(int count G_GNUC_UNUSED, char **operands G_GNUC_UNUSED)
+{
+    const struct format *format = format_named(settings.format);
+    if (!format)
+        return command_usage_error(&exit_report_command, "--format takes " FORMAT_NAMES);
+    fill_closed_descriptors();
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    /* In one piece, the summary doesn't mix with those of processes that end at the same time. */
+    setvbuf(stderr, NULL, _IOFBF, 0);
+
+    GError *error = NULL;
+    struct symbolizer *symbolizer = symbolizer_new(NULL);
+    struct report *report = report_load_fd(STDIN_FILENO, "the host's capture", symbolizer, &error);
+    symbolizer_free(symbolizer);
+    if (!report)
+        return command_fail(error);
+    report_rank(report, (enum sort_key)settings.sort);
+
+    /* The log comes first, because stderr may be a pipe that nobody reads. */
+    bool logged = settings.log && write_log(format, report);
+    if (!settings.quiet)
+        write_summary(report, logged ? format : NULL);
+    report_free(report);
+    return 0;
+}
+
+const struct command exit_report_command = {
+    .name = "exit-report",
+    .operands = "< CAPTURE",
+    .description = "libheapjam.so runs this when its host ends. It may change with any release:\n"
+                   "use 'heapjam report' instead.\n",
+    .options =
+        (const struct command_option[]){
+            {"format", 0, "FORMAT", "the log's format", .text = &settings.format},
+            {"sort", 0, "KEY", "count or wait", .choice = &settings.sort, .choices = sort_names},
+            {"top", 0, "N", "stacks to show in text", .number = &settings.top, .min = 1,
+             .max = UINT_MAX},
+            {"quiet", 0, NULL, "print no summary", .flag = &settings.quiet},
+            {"log", 0, "NAME", "write a log to descriptor 3, and call it NAME",
+             .text = &settings.log},
+            {0},
+        },
+    .run = run,
+};

@@ -1,0 +1,145 @@
+#include "report/commands/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio_ext.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "collector/reader.h"
+
+static const char *cure_for(int code)
+{
+    switch (code) {
+    case ENOSPC:
+    case EDQUOT:
+    case EFBIG:
+        return ". Make room, or write it elsewhere";
+    case ENOENT:
+        return ". Create its directory first";
+    case EACCES:
+    case EROFS:
+        return ". Choose a file and a directory that you may write to";
+    default:
+        return "";
+    }
+}
+
+/* Reports errno, and returns false. */
+static bool write_failed(const char *name, GError **error)
+{
+    int code = errno;
+    g_set_error(error, REPORT_ERROR, code, "cannot write %s: %s%s", name, g_strerror(code),
+                cure_for(code));
+    return false;
+}
+
+bool output_flush(FILE *out, const char *name, GError **error)
+{
+    return (fflush(out) == 0 && !ferror(out)) || write_failed(name, error);
+}
+
+bool output_to_stream(FILE *out, const char *name, const struct format *format,
+                      const struct report *report, unsigned top, GError **error)
+{
+    if (format->binary && isatty(fileno(out))) {
+        g_set_error(error, REPORT_ERROR, 0,
+                    "%s is a terminal, and %s is binary. Write it to a file with -o, or to a pipe",
+                    name, format->name);
+        return false;
+    }
+    /* Past a file size limit we want an error to report, not a signal. */
+    sighandler_t old_handler = signal(SIGXFSZ, SIG_IGN);
+    format_write(format, out, report, top);
+    bool written = output_flush(out, name, error);
+    signal(SIGXFSZ, old_handler);
+    return written;
+}
+
+bool is_same_file(const char *one, const char *other)
+{
+    struct stat a;
+    struct stat b;
+    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+static bool is_capture(const char *path)
+{
+    char start[sizeof(struct capture_header)];
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    size_t size = fread(start, 1, sizeof start, file);
+    fclose(file);
+    return capture_has_magic(start, size);
+}
+
+struct job {
+    const char *path; /* as the user gave it */
+    const struct format *format;
+    const struct report *report;
+    unsigned top;
+};
+
+/* Takes `fd`, which may be the result of an open() that has just failed. */
+static bool write_and_close(const struct job *job, int fd, GError **error)
+{
+    FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
+    if (!out)
+        return write_failed(job->path, error);
+    bool written = output_to_stream(out, job->path, job->format, job->report, job->top, error);
+    __fpurge(out); /* What could not be written is not tried again. */
+    if (fclose(out) != 0 && written)
+        return write_failed(job->path, error);
+    return written;
+}
+
+/* `old` is the file to be replaced, or NULL. */
+static bool replace_file(const struct job *job, const char *target, const struct stat *old,
+                         GError **error)
+{
+    g_autofree char *directory = g_path_get_dirname(target);
+    g_autofree char *draft = g_build_filename(directory, ".heapjam-XXXXXX", NULL);
+    int fd = g_mkstemp_full(draft, O_WRONLY | O_CLOEXEC, DEFFILEMODE);
+    if (fd < 0)
+        return write_failed(job->path, error);
+    if (old)
+        fchmod(fd, old->st_mode & ACCESSPERMS);
+
+    bool done = write_and_close(job, fd, error) &&
+                (rename(draft, target) == 0 || write_failed(job->path, error));
+    if (!done)
+        unlink(draft);
+    return done;
+}
+
+bool output_to_path(const char *path, const struct format *format, const struct report *report,
+                    unsigned top, GError **error)
+{
+    struct job job = {.path = path, .format = format, .report = report, .top = top};
+    struct stat old;
+    if (stat(path, &old) != 0 && !g_file_test(path, G_FILE_TEST_IS_SYMLINK))
+        return replace_file(&job, path, NULL, error);
+
+    /* To replace the file behind a standard stream would cut off whatever else writes to it. */
+    if (is_same_file(path, "/dev/stdout"))
+        return output_to_stream(stdout, path, format, report, top, error);
+    if (is_same_file(path, "/dev/stderr"))
+        return output_to_stream(stderr, path, format, report, top, error);
+    if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
+        return write_and_close(&job, open(path, O_WRONLY | O_CREAT | O_CLOEXEC, DEFFILEMODE),
+                               error);
+
+    if (is_capture(path)) {
+        g_set_error(error, REPORT_ERROR, 0,
+                    "%s is a capture, which a report would destroy. Choose another name", path);
+        return false;
+    }
+    char target[PATH_MAX];
+    if (!realpath(path, target) || access(target, W_OK) != 0)
+        return write_failed(path, error);
+    return replace_file(&job, target, &old, error);
+}

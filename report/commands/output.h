@@ -1,0 +1,23 @@
+/* Writing a report where the user asked for it. Errors name the file, the cause and the cure. */
+#ifndef REPORT_COMMANDS_OUTPUT_H
+#define REPORT_COMMANDS_OUTPUT_H
+
+#include "report/formats/format.h"
+
+/* Writes to an open stream and flushes it. A terminal gets no binary format. `name` is for
+ * messages, and `top` is as for format_write(). */
+bool output_to_stream(FILE *out, const char *name, const struct format *format,
+                      const struct report *report, unsigned top, GError **error);
+
+/* Replaces a regular file only with a complete one, and never replaces a capture. A symbolic link
+ * is followed, and a device or a pipe is written to as it is. */
+bool output_to_path(const char *path, const struct format *format, const struct report *report,
+                    unsigned top, GError **error);
+
+/* Fails if anything written to the stream so far was lost. */
+bool output_flush(FILE *out, const char *name, GError **error);
+
+/* Whether both paths lead to one existing file. */
+bool is_same_file(const char *one, const char *other);
+
+#endif

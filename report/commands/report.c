@@ -1,0 +1,109 @@
+/* heapjam report: captures and JSON reports in, any format out. */
+#include <limits.h>
+#include <string.h>
+
+#include "report/commands/command.h"
+#include "report/commands/loader.h"
+#include "report/commands/output.h"
+#include "report/verdict.h"
+
+static struct {
+    const char *format, *output;
+    unsigned top;
+    int sort;
+} settings;
+
+/* An input that can't be read fails the whole: a merge without it would look complete. */
+static struct report *load_all(char **paths, GError **error)
+{
+    struct loader *loader = loader_new();
+    struct report *all = loader_load(loader, *paths, error);
+    while (all && *++paths) {
+        struct report *one = loader_load(loader, *paths, error);
+        if (one) {
+            report_merge(all, one);
+            report_free(one);
+        } else {
+            g_clear_pointer(&all, report_free);
+        }
+    }
+    loader_free(loader);
+    return all;
+}
+
+static const char *input_at(const char *output, char **inputs)
+{
+    if (!g_file_test(output, G_FILE_TEST_IS_REGULAR))
+        return NULL;
+    for (; *inputs; inputs++) {
+        if (is_same_file(output, strcmp(*inputs, "-") == 0 ? "/dev/stdin" : *inputs))
+            return *inputs;
+    }
+    return NULL;
+}
+
+static void print_caveats(const struct report *report)
+{
+    g_autoptr(GPtrArray) caveats = report_caveats(report);
+    for (unsigned i = 0; i < caveats->len; i++)
+        command_error("%s", (const char *)caveats->pdata[i]);
+}
+
+static int run(int count G_GNUC_UNUSED, char **inputs)
+{
+    const char *path = g_strcmp0(settings.output, "-") == 0 ? NULL : settings.output;
+    const struct format *format =
+        settings.format ? format_named(settings.format) : format_for_path(path);
+    if (!format)
+        return command_usage_error(&report_command, "--format takes " FORMAT_NAMES ", not '%s'",
+                                   settings.format);
+    if (path && input_at(path, inputs))
+        return command_usage_error(&report_command,
+                                   "-o %s would destroy the input %s. Choose another name", path,
+                                   input_at(path, inputs));
+
+    GError *error = NULL;
+    struct report *report = load_all(inputs, &error);
+    if (!report)
+        return command_fail(error);
+    report_rank(report, (enum sort_key)settings.sort);
+
+    bool written =
+        path ? output_to_path(path, format, report, settings.top, &error)
+             : output_to_stream(stdout, "standard output", format, report, settings.top, &error);
+    if (written && format->hides_caveats)
+        print_caveats(report);
+    report_free(report);
+    return written ? 0 : command_fail(error);
+}
+
+const struct command report_command = {
+    .name = "report",
+    .summary = "turn captures or JSON reports into text, a flame graph or a profile",
+    .operands = "FILE...",
+    .description = "Reads captures and JSON reports, merges them by function name, and writes one\n"
+                   "report. A capture may belong to a process that is still running, or that was\n"
+                   "killed. The FILE - is standard input.\n",
+    .examples = "  heapjam report server.capture\n"
+                "  heapjam report --sort wait --top 20 server.capture\n"
+                "  heapjam report -o fleet.html hosts/*.json\n"
+                "  heapjam report -o waits.pb.gz server.capture && go tool pprof -top waits.pb.gz\n"
+                "  heapjam report --format folded server.capture | flamegraph.pl > waits.svg\n",
+    .options =
+        (const struct command_option[]){
+            {"format", 'f', "FORMAT",
+             FORMAT_NAMES " (default: from the output's ending, else text)",
+             .text = &settings.format},
+            {"output", 'o', "FILE", "write to FILE instead of standard output",
+             .text = &settings.output},
+            {"sort", 's', "KEY",
+             "rank stacks, and weigh flame graphs, by count or by wait time: count (default) or "
+             "wait",
+             .choice = &settings.sort, .choices = sort_names},
+            {"top", 'n', "N", "stacks to show in text (default: 10); other formats have them all",
+             .number = &settings.top, .min = 1, .max = INT_MAX},
+            {0},
+        },
+    .min_operands = 1,
+    .run = run,
+};

@@ -1,0 +1,42 @@
+/* The table of output formats. A new format is a file and a row in format.c. */
+#ifndef REPORT_FORMATS_FORMAT_H
+#define REPORT_FORMATS_FORMAT_H
+
+#include <stdio.h>
+
+#include "report/formats/text.h"
+#include "report/report.h"
+
+/* For help and errors. */
+#define FORMAT_NAMES "text, json, folded, pprof or html"
+
+/* The frames that flame graphs and profiles get in place of those that are missing. */
+#define FRAME_NO_STACK "[no stack]"
+#define FRAME_TRUNCATED "[truncated]"
+
+struct format {
+    const char *name;
+    const char *endings[3];                       /* of file names; ended by NULL */
+    void (*write)(FILE *, const struct report *); /* NULL for text, which takes options */
+    bool binary;
+    bool hides_caveats; /* its viewers may not show report_caveats() */
+};
+
+/* In any letter case. NULL if there is none. */
+const struct format *format_named(const char *name);
+
+/* By the path's ending. Text for any other, and for NULL. */
+const struct format *format_for_path(const char *path);
+
+bool format_is_text(const struct format *format);
+
+/* Write errors are left in the stream. `top` is as in struct text_options; only text heeds it, and
+ * only text fits itself to a terminal. */
+void format_write(const struct format *format, FILE *out, const struct report *report,
+                  unsigned top);
+
+void folded_write(FILE *out, const struct report *report);
+void pprof_write(FILE *out, const struct report *report);
+void html_write(FILE *out, const struct report *report);
+
+#endif

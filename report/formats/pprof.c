@@ -1,0 +1,296 @@
+/* A gzipped profile.proto, with the sample types of Go's mutex profile. */
+#include <string.h>
+#include <zlib.h>
+
+#include "report/formats/format.h"
+#include "report/formats/protobuf.h"
+#include "report/verdict.h"
+#include "report/words.h"
+
+/* The numbers of the fields that we write, message by message. */
+enum {
+    PROFILE_SAMPLE_TYPE = 1,
+    PROFILE_SAMPLE = 2,
+    PROFILE_MAPPING = 3,
+    PROFILE_LOCATION = 4,
+    PROFILE_FUNCTION = 5,
+    PROFILE_STRING = 6,
+    PROFILE_TIME = 9,
+    PROFILE_DURATION = 10,
+    PROFILE_PERIOD_TYPE = 11,
+    PROFILE_PERIOD = 12,
+    PROFILE_COMMENT = 13,
+    PROFILE_DEFAULT_SAMPLE_TYPE = 14,
+
+    VALUE_TYPE_NAME = 1,
+    VALUE_TYPE_UNIT = 2,
+
+    SAMPLE_LOCATIONS = 1,
+    SAMPLE_VALUES = 2,
+    SAMPLE_LABEL = 3,
+
+    LABEL_KEY = 1,
+    LABEL_TEXT = 2,
+
+    MAPPING_ID = 1,
+    MAPPING_LIMIT = 3,
+    MAPPING_FILE = 5,
+    MAPPING_BUILD_ID = 6,
+    MAPPING_HAS_FUNCTIONS = 7, /* then file names, line numbers and */
+    MAPPING_HAS_INLINE_FRAMES = 10,
+
+    LOCATION_ID = 1,
+    LOCATION_MAPPING = 2,
+    LOCATION_ADDRESS = 3,
+    LOCATION_LINE = 4,
+
+    LINE_FUNCTION = 1,
+    LINE_NUMBER = 2,
+
+    FUNCTION_ID = 1,
+    FUNCTION_NAME = 2,
+    FUNCTION_SYMBOL = 3,
+    FUNCTION_FILE = 4,
+};
+
+enum {
+    GZIP_WINDOW_BITS = MAX_WBITS + 16, /* the 16 asks zlib for a gzip header */
+    GZIP_MEMORY_LEVEL = 8,
+};
+
+/* Fields may stand in any order, so each item is written when it is first needed. The tables map
+ * the items written to their ids. */
+struct profile {
+    GByteArray *message;
+    GHashTable *strings, *mappings, *functions, *locations;
+};
+
+static GHashTable *ids_new(void)
+{
+    return g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
+}
+
+/* Finds the id of an item, counting from 1. Returns whether it is new. */
+static bool id_is_new(GHashTable *ids, const void *key, size_t key_bytes, unsigned *id)
+{
+    g_autoptr(GBytes) bytes = g_bytes_new(key, key_bytes);
+    *id = GPOINTER_TO_UINT(g_hash_table_lookup(ids, bytes));
+    if (*id)
+        return false;
+    *id = g_hash_table_size(ids) + 1;
+    g_hash_table_insert(ids, g_steal_pointer(&bytes), GUINT_TO_POINTER(*id));
+    return true;
+}
+
+/* pprof prints strings on the terminal as they are, so they are made safe here. */
+static unsigned string_index(struct profile *profile, const char *text)
+{
+    const char *safe = words_safe(text);
+    unsigned id;
+    if (id_is_new(profile->strings, safe, strlen(safe), &id))
+        protobuf_bytes(profile->message, PROFILE_STRING, safe, strlen(safe));
+    return id - 1;
+}
+
+static unsigned mapping_id(struct profile *profile, const struct module *module)
+{
+    unsigned id;
+    if (!id_is_new(profile->mappings, &module, sizeof module, &id))
+        return id;
+    GByteArray *mapping = g_byte_array_new();
+    protobuf_number(mapping, MAPPING_ID, id);
+    /* A mapping of the whole address space tells pprof that addresses are the ELF file's own. */
+    protobuf_number(mapping, MAPPING_LIMIT, UINT64_MAX);
+    protobuf_number(mapping, MAPPING_FILE, string_index(profile, module->path));
+    protobuf_number(mapping, MAPPING_BUILD_ID, string_index(profile, module->build_id));
+    /* Without these pprof would give stripped code the nearest exported name. */
+    for (unsigned field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINE_FRAMES; field++)
+        protobuf_number(mapping, field, true);
+    protobuf_nest(profile->message, PROFILE_MAPPING, mapping);
+    return id;
+}
+
+static unsigned function_id(struct profile *profile, const struct frame *frame)
+{
+    const char *key[] = {frame->label, frame->symbol, frame->file};
+    unsigned id;
+    if (!id_is_new(profile->functions, key, sizeof key, &id))
+        return id;
+    GByteArray *function = g_byte_array_new();
+    protobuf_number(function, FUNCTION_ID, id);
+    protobuf_number(function, FUNCTION_NAME, string_index(profile, frame->label));
+    protobuf_number(function, FUNCTION_SYMBOL, string_index(profile, frame->symbol));
+    protobuf_number(function, FUNCTION_FILE, string_index(profile, frame->file));
+    protobuf_nest(profile->message, PROFILE_FUNCTION, function);
+    return id;
+}
+
+/* A location is one address: its inlined frames, and last the function that they are in. */
+static unsigned location_id(struct profile *profile, const struct frame *const *frames,
+                            unsigned count)
+{
+    unsigned id;
+    if (!id_is_new(profile->locations, frames, count * sizeof *frames, &id))
+        return id;
+    GByteArray *location = g_byte_array_new();
+    protobuf_number(location, LOCATION_ID, id);
+    if (frames[0]->module)
+        protobuf_number(location, LOCATION_MAPPING, mapping_id(profile, frames[0]->module));
+    protobuf_number(location, LOCATION_ADDRESS, frames[0]->offset);
+    for (unsigned i = 0; i < count; i++) {
+        GByteArray *line = g_byte_array_new();
+        protobuf_number(line, LINE_FUNCTION, function_id(profile, frames[i]));
+        protobuf_number(line, LINE_NUMBER, frames[i]->line);
+        protobuf_nest(location, LOCATION_LINE, line);
+    }
+    protobuf_nest(profile->message, PROFILE_LOCATION, location);
+    return id;
+}
+
+static unsigned placeholder_id(struct profile *profile, const char *name)
+{
+    const struct frame *frame = report_frame(&(struct frame){.function = report_string(name)});
+    return location_id(profile, &frame, 1);
+}
+
+static GByteArray *pack_locations(struct profile *profile, const struct stack *stack)
+{
+    GByteArray *ids = g_byte_array_new();
+    const struct frame *const *frames = (const struct frame *const *)stack->frames->pdata;
+    for (unsigned first = 0, i = 0; i < stack->frames->len; i++) {
+        if (frames[i]->inlined && i + 1 < stack->frames->len)
+            continue;
+        protobuf_varint(ids, location_id(profile, frames + first, i + 1 - first));
+        first = i + 1;
+    }
+    if (stack->truncated)
+        protobuf_varint(ids, placeholder_id(profile, FRAME_TRUNCATED));
+    if (!ids->len)
+        protobuf_varint(ids, placeholder_id(profile, FRAME_NO_STACK));
+    return ids;
+}
+
+/* A label and a value type are both a pair of strings. */
+static GByteArray *string_pair(struct profile *profile, const char *first, const char *second)
+{
+    static_assert(LABEL_KEY == VALUE_TYPE_NAME && LABEL_TEXT == VALUE_TYPE_UNIT, "one shape");
+    GByteArray *pair = g_byte_array_new();
+    protobuf_number(pair, LABEL_KEY, string_index(profile, first));
+    protobuf_number(pair, LABEL_TEXT, string_index(profile, second));
+    return pair;
+}
+
+static void add_sample(struct profile *profile, const GByteArray *locations, const char *operation,
+                       const struct size_range *waits)
+{
+    GByteArray *values = g_byte_array_new();
+    protobuf_varint(values, waits->count);
+    protobuf_varint(values, waits->wait_ns);
+
+    GByteArray *sample = g_byte_array_new();
+    protobuf_bytes(sample, SAMPLE_LOCATIONS, locations->data, locations->len);
+    protobuf_nest(sample, SAMPLE_VALUES, values);
+    protobuf_nest(sample, SAMPLE_LABEL, string_pair(profile, "operation", operation));
+    protobuf_nest(sample, SAMPLE_LABEL,
+                  string_pair(profile, "size_class", words_size_range(waits).text));
+    protobuf_nest(profile->message, PROFILE_SAMPLE, sample);
+}
+
+/* One sample for each size class. They add up to the stack's own figures whatever a JSON report
+ * says of its classes, which may have no times or not cover every wait. */
+static void add_stack(struct profile *profile, const struct stack *stack)
+{
+    g_autoptr(GByteArray) locations = pack_locations(profile, stack);
+    struct size_range rest = {.count = stack->count, .wait_ns = stack->wait_ns};
+    for (unsigned i = 0; i < stack->size_classes->len && rest.count; i++) {
+        struct size_range waits = g_array_index(stack->size_classes, struct size_range, i);
+        waits.count = MIN(waits.count, rest.count);
+        if (!waits.wait_ns || waits.count == rest.count)
+            waits.wait_ns = (uint64_t)((unsigned __int128)rest.wait_ns * waits.count / rest.count);
+        waits.wait_ns = MIN(waits.wait_ns, rest.wait_ns);
+        add_sample(profile, locations, stack->operation, &waits);
+        rest.count -= waits.count;
+        rest.wait_ns -= waits.wait_ns;
+    }
+    if (rest.count || rest.wait_ns)
+        add_sample(profile, locations, stack->operation, &rest);
+}
+
+static void add_unattributed(struct profile *profile, const struct totals *totals)
+{
+    struct stack *stack = stack_new(report_string("unknown"));
+    stack->count = totals->unattributed_count;
+    stack->wait_ns = totals->unattributed_ns;
+    add_stack(profile, stack);
+    stack_free(stack);
+}
+
+static void add_comment(struct profile *profile, const char *text)
+{
+    protobuf_number(profile->message, PROFILE_COMMENT, string_index(profile, text));
+}
+
+static uint64_t earliest_start_ns(const struct report *report)
+{
+    uint64_t earliest = 0;
+    for (unsigned i = 0; i < report->processes->len; i++) {
+        uint64_t start = g_array_index(report->processes, struct process, i).start_realtime_ns;
+        if (start && (!earliest || start < earliest))
+            earliest = start;
+    }
+    return earliest;
+}
+
+static void add_description(struct profile *profile, const struct report *report)
+{
+    GByteArray *message = profile->message;
+    protobuf_nest(message, PROFILE_SAMPLE_TYPE, string_pair(profile, "contentions", "count"));
+    protobuf_nest(message, PROFILE_SAMPLE_TYPE, string_pair(profile, "delay", "nanoseconds"));
+    protobuf_number(message, PROFILE_DEFAULT_SAMPLE_TYPE,
+                    string_index(profile, report->sort == SORT_WAIT ? "delay" : "contentions"));
+    protobuf_nest(message, PROFILE_PERIOD_TYPE, string_pair(profile, "contentions", "count"));
+    protobuf_number(message, PROFILE_PERIOD, 1);
+    protobuf_number(message, PROFILE_TIME, earliest_start_ns(report));
+    protobuf_number(message, PROFILE_DURATION, report_duration_ns(report));
+
+    add_comment(profile, report_printf("heapjam: %s", report_title(report)));
+    g_autoptr(GPtrArray) caveats = report_caveats(report);
+    for (unsigned i = 0; i < caveats->len; i++)
+        add_comment(profile, caveats->pdata[i]);
+}
+
+static void write_gzipped(FILE *out, const GByteArray *bytes)
+{
+    z_stream stream = {.next_in = bytes->data, .avail_in = bytes->len};
+    if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
+                     GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+        g_error("out of memory");
+    for (int status = Z_OK; status == Z_OK;) {
+        uint8_t chunk[BUFSIZ];
+        stream.next_out = chunk;
+        stream.avail_out = sizeof chunk;
+        status = deflate(&stream, Z_FINISH);
+        fwrite(chunk, 1, sizeof chunk - stream.avail_out, out);
+    }
+    deflateEnd(&stream);
+}
+
+void pprof_write(FILE *out, const struct report *report)
+{
+    g_autoptr(GByteArray) message = g_byte_array_new();
+    g_autoptr(GHashTable) strings = ids_new();
+    g_autoptr(GHashTable) mappings = ids_new();
+    g_autoptr(GHashTable) functions = ids_new();
+    g_autoptr(GHashTable) locations = ids_new();
+    struct profile profile = {message, strings, mappings, functions, locations};
+
+    string_index(&profile, ""); /* The format reserves index 0 for it. */
+    add_description(&profile, report);
+    for (unsigned i = 0; i < report->modules->len; i++)
+        mapping_id(&profile, report->modules->pdata[i]);
+    for (unsigned i = 0; i < report->stacks->len; i++)
+        add_stack(&profile, report->stacks->pdata[i]);
+    if (report->totals.unattributed_count)
+        add_unattributed(&profile, &report->totals);
+    write_gzipped(out, message);
+}

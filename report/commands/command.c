@@ -81,8 +81,7 @@ static void print_help(const struct command *command)
         printf("\nExamples:\n%s", command->examples);
 }
 
-/* Returns NULL, or what the option takes instead of this value. */
-static char *store_value(const struct command_option *option, const char *value)
+char *command_store(const struct command_option *option, const char *value)
 {
     if (option->flag) {
         *option->flag = true;
@@ -170,7 +169,7 @@ static int parse_options(const struct command *command, int argc, char **argv)
             print_help(command);
             return 0;
         }
-        g_autofree char *wanted = store_value(option, optarg);
+        g_autofree char *wanted = command_store(option, optarg);
         if (wanted)
             return command_usage_error(command, "--%s takes %s, not '%s'", option->name, wanted,
                                        optarg);

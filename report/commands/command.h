@@ -52,6 +52,9 @@ extern const char *const sort_names[];
 /* Parses the arguments, of which the first is the subcommand's name, and runs it. */
 int command_main(const struct command *command, int argc, char **argv);
 
+/* Stores a value as if the option had been given it. Returns NULL, or what it takes instead. */
+char *command_store(const struct command_option *option, const char *value);
+
 /* Prints "heapjam: MESSAGE" as one line on stderr. Any bytes may be in it: what a terminal would
  * obey is escaped. */
 void command_error(const char *format, ...) G_GNUC_PRINTF(1, 2);

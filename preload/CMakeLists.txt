@@ -1,0 +1,35 @@
+pkg_check_modules(LIBUNWIND REQUIRED libunwind) # for its header: the library is loaded at run time
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c *.S)
+list(FILTER sources EXCLUDE REGEX "/release_stack[^/]*\\.c$")
+file(GLOB release_stack_sources CONFIGURE_DEPENDS release_stack*.c)
+file(RELATIVE_PATH libdir_to_bindir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})
+
+add_library(preload_options INTERFACE)
+target_include_directories(preload_options SYSTEM INTERFACE ${LIBUNWIND_INCLUDE_DIRS})
+target_compile_definitions(preload_options INTERFACE HEAPJAM_LIBDIR_TO_BINDIR="${libdir_to_bindir}")
+# Optimised in every build type, since it runs inside the host's malloc. With no builtins, the
+# compiler can't rewrite one allocation function as a call of another.
+target_compile_options(preload_options INTERFACE
+    -O2 -fPIC -fvisibility=hidden -fno-plt -fasynchronous-unwind-tables -fno-strict-aliasing
+    -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-realloc -fno-builtin-free)
+
+add_library(preload OBJECT ${sources})
+target_link_libraries(preload PRIVATE preload_options)
+
+# HEAPJAM_UNWIND=fp has to get through our own frames, but the hot wrappers leave none.
+list(FILTER sources EXCLUDE REGEX "/wrap/(malloc|extras)\\.c$")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -fno-omit-frame-pointer)
+
+function(add_preload_library name)
+    add_library(lib${name} SHARED $<TARGET_OBJECTS:preload> ${ARGN})
+    set_target_properties(lib${name} PROPERTIES
+        OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+    target_link_libraries(lib${name} PRIVATE collector preload_options)
+    # Lazy binding would take kilobytes of the host's stack in the middle of a wait.
+    target_link_options(lib${name} PRIVATE
+        LINKER:-z,defs,-z,now,-z,relro,-z,nodelete,-Bsymbolic-functions)
+endfunction()
+
+add_preload_library(heapjam)
+add_preload_library(heapjam-release-stack ${release_stack_sources})

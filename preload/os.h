@@ -1,0 +1,58 @@
+/* The one layer over the kernel. It goes around libc, whose functions set errno, act on a pending
+ * cancellation, and may have been replaced by the host. Everything here is safe from any thread
+ * and from a signal handler. docs/safety.md lists every system call that we make. */
+#ifndef PRELOAD_OS_H
+#define PRELOAD_OS_H
+
+#include <stdalign.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "preload/attributes.h"
+#include "preload/x86_64/arch.h"
+
+/* SYSCALL(name, arguments...) returns the result, or -errno. */
+#define SYSCALL(...) SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define SYSCALL_PADDED(name, a, b, c, d, e, f, ...)                                                \
+    arch_syscall(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND UINT64_C(1000000000)
+
+typedef uint64_t signal_mask;
+#define ALL_SIGNALS (~(signal_mask)0)
+#define SIGNAL_BIT(signal) ((signal_mask)1 << ((signal)-1))
+
+/* Finds the vDSO's clock. Until then, reading the time is a system call. */
+void os_start(void);
+
+uint64_t os_clock_ns(clockid_t clock);
+struct timespec os_timespec(uint64_t ns);
+void os_sleep(uint64_t ns);
+
+/* Whether the 8 bytes at an address can be read. It costs a system call. */
+bool os_is_readable(uintptr_t address);
+
+/* Blocks every signal but those that report a fault, and returns the mask to restore. */
+signal_mask os_block_signals(void);
+void os_restore_signals(signal_mask mask);
+
+/* Returns 0 or -errno. A descriptor that doesn't block is waited for until the monotonic deadline;
+ * 0 means for ever. */
+int os_write(int fd, const void *bytes, size_t size, uint64_t deadline_ns);
+
+/* With signals blocked, takes back the SIGPIPE or SIGXFSZ that came with an error, if any. */
+void os_disown_failure(long negative_errno);
+
+/* Puts an error number into words, without the locale's help, which would allocate. */
+const char *os_error(long negative_errno);
+
+/* A zero-initialised static struct whose first member is WHOLE_PAGES may be handed to
+ * os_forget_on_fork(), after which every forked child finds it zero again. */
+#define WHOLE_PAGES alignas(PAGE_BYTES)
+void os_forget_on_fork(void *start, size_t bytes);
+
+/* For a child of fork(): does the forgetting where the kernel is too old to. */
+void os_after_fork(void);
+
+#endif

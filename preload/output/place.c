@@ -1,0 +1,170 @@
+#include "preload/output/place.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "preload/launch.h"
+#include "preload/os.h"
+#include "preload/session.h"
+#include "preload/settings.h"
+#include "preload/text.h"
+
+enum {
+    NAME_TRIES = 10000,
+    OPEN_FLAGS = O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NOCTTY | O_NONBLOCK,
+};
+
+bool pattern_is_valid(const char *pattern)
+{
+    for (const char *at = pattern; (at = strchr(at, '%')); at += 2)
+        if (!at[1] || !strchr("peh%", at[1]))
+            return false;
+    return true;
+}
+
+static bool is_shared_name(const char *pattern)
+{
+    for (const char *at = pattern; (at = strchr(at, '%')); at += 2)
+        if (at[1] == 'p')
+            return false;
+    return *pattern != '\0';
+}
+
+void place_announce_run(char **original)
+{
+    static char entry[48];
+
+    if (settings.run || !environ ||
+        (!is_shared_name(settings.log) && !is_shared_name(settings.capture)))
+        return;
+    settings.run = session_birth_realtime_ns();
+    struct text text = TEXT_IN(entry);
+    text_add(&text, "HEAPJAM_RUN=%lu", settings.run);
+
+    size_t count = 0;
+    while (environ[count])
+        count++;
+    /* Some programs look for the auxiliary vector behind the environment, so it comes along. */
+    size_t tail = 1;
+    if (environ == original)
+        while (tail += 2, environ[count + tail - 2])
+            continue;
+    long copy = SYSCALL(mmap, NULL, (count + 1 + tail) * sizeof *environ, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (copy < 0)
+        return;
+    char **entries = memcpy((void *)copy, environ, count * sizeof *environ);
+    entries[count] = entry;
+    memcpy(&entries[count + 1], &environ[count], tail * sizeof *environ);
+    environ = entries;
+}
+
+static void expand(struct text *path, const char *pattern)
+{
+    for (const char *at = pattern; *at; at++) {
+        if (*at != '%' || *++at == '%')
+            text_add_bytes(path, at, 1);
+        else if (*at == 'p')
+            text_add(path, "%u", session.pid);
+        else
+            text_add(path, "%s", *at == 'e' ? launch.program : session.host);
+    }
+}
+
+/* What is added goes before the ending, which tells other tools the format. */
+static bool choose_name(struct place *place, const char *pattern, unsigned attempt)
+{
+    struct text path = TEXT_IN(place->path);
+    if (pattern[0] != '/')
+        text_add(&path, "%s/", launch.directory);
+    place->shown = place->path + path.length;
+    expand(&path, pattern);
+    if (!attempt)
+        return !path.cut;
+
+    char ending[16] = "";
+    const char *name = text_file_name(place->path);
+    const char *dot = *name ? strrchr(name + 1, '.') : NULL;
+    if (dot && dot - name > 3 && strcmp(dot - 3, ".pb.gz") == 0)
+        dot -= 3;
+    if (dot && strlen(dot) < sizeof ending && strspn(dot + 1, "0123456789") < strlen(dot + 1)) {
+        memcpy(ending, dot, strlen(dot));
+        path.length -= strlen(dot);
+    }
+    text_add(&path, ".%u", session.pid);
+    if (attempt > 1)
+        text_add(&path, ".%u", attempt - 1);
+    text_add(&path, "%s", ending);
+    return !path.cut;
+}
+
+static bool may_replace(const struct place *place, const struct stat *file)
+{
+    /* Our own report from before an exec that failed. */
+    if (file->st_ino == place->inode)
+        return true;
+    /* A hard link or another user's file is a trap, or at least not ours to empty. */
+    if (file->st_nlink != 1 || file->st_uid != (uid_t)SYSCALL(geteuid))
+        return false;
+    return (uint64_t)file->st_mtim.tv_sec * SECOND + (uint64_t)file->st_mtim.tv_nsec < settings.run;
+}
+
+/* Returns a descriptor, -EEXIST if the name is taken, or another error. */
+static long claim(struct place *place)
+{
+    long fd = SYSCALL(openat, AT_FDCWD, place->path, OPEN_FLAGS | O_CREAT | O_EXCL, 0666);
+    bool created = fd >= 0;
+    if (fd == -EEXIST) {
+        fd = SYSCALL(openat, AT_FDCWD, place->path, OPEN_FLAGS);
+        if (fd == -ELOOP)
+            warn("%s is a symbolic link, which heapjam never follows; it uses another name",
+                 place->shown);
+        if (fd == -ELOOP || fd == -EACCES || fd == -ETXTBSY || fd == -ENOENT)
+            return -EEXIST;
+    }
+    if (fd < 0)
+        return fd;
+
+    bool locked = SYSCALL(flock, fd, LOCK_EX | LOCK_NB) != -EWOULDBLOCK;
+    /* Whoever has the lock on a file this new is only looking, and will find it dated. */
+    for (unsigned i = 0; created && !locked && i < 1000; i++) {
+        os_sleep(MILLISECOND);
+        locked = SYSCALL(flock, fd, LOCK_EX | LOCK_NB) != -EWOULDBLOCK;
+    }
+    struct stat file = {0};
+    SYSCALL(fstat, fd, &file);
+    if (!S_ISREG(file.st_mode)) {
+        SYSCALL(fcntl, fd, F_SETFL, 0);
+        return fd;
+    }
+    if (!locked || (created ? file.st_size != 0 : !may_replace(place, &file))) {
+        SYSCALL(close, fd);
+        return -EEXIST;
+    }
+    SYSCALL(ftruncate, fd, 0);
+    place_stamp((int)fd);
+    place->inode = file.st_ino;
+    return fd;
+}
+
+int place_open(struct place *place, const char *pattern, const char *what)
+{
+    long fd = -EEXIST;
+    for (unsigned attempt = 0; fd == -EEXIST && attempt < NAME_TRIES; attempt++)
+        fd = choose_name(place, pattern, attempt) ? claim(place) : -ENAMETOOLONG;
+    if (fd < 0)
+        warn("cannot write the %s %s: %s", what, place->path, os_error(fd));
+    return (int)fd;
+}
+
+void place_stamp(int fd)
+{
+    struct timespec now = os_timespec(os_clock_ns(CLOCK_REALTIME));
+    struct timespec times[] = {now, now};
+    SYSCALL(utimensat, fd, NULL, times, 0);
+}

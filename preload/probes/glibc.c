@@ -1,0 +1,203 @@
+/* glibc. A busy lock leads to one direct call of __lll_lock_wait_private(), and an unlock that may
+ * have waiters to __lll_lock_wake_private(). Neither can be interposed, so each is overwritten with
+ * a jump to our own copy of the small futex protocol. */
+#include <errno.h>
+#include <gnu/libc-version.h>
+#include <linux/futex.h>
+#include <string.h>
+
+#include "preload/launch.h"
+#include "preload/loader/redirect.h"
+#include "preload/probes/probe.h"
+#include "preload/text.h"
+#include "preload/wait.h"
+
+enum {
+    LOCK_FREE = 0,
+    LOCK_CONTENDED = 2,
+
+    HEAP_ALIGNMENT =
+        1 << 20, /* of a secondary arena's heap, at least; hugetlb lowers it to 8 MiB */
+    HEAP_HEADER_MAX = 0x100,
+    /* Where an arena links to the next: 0x870 until the fastbins go. */
+    NEXT_OFFSET_MIN = 0x800,
+    NEXT_OFFSET_MAX = 0x900,
+    /* malloc.c's static functions take 15 KiB before malloc(); the nearest stranger that takes such
+     * a lock is 29 KiB away. malloc_info() is its last function. */
+    CODE_BEFORE_MALLOC = 20 << 10,
+    CODE_AFTER_MALLOC = 10 << 10,
+
+    ARENAS_PER_CPU = 8,
+    ARENA_HOPS_MAX = 65536,
+    BLOCK_SLACK = 8,
+    THREAD_CACHE_MAX = 1032,
+};
+
+static struct range libc_extent, malloc_code;
+static uintptr_t main_arena, next_offset;
+
+static bool is_secondary_arena(uintptr_t lock)
+{
+    uintptr_t offset = lock % HEAP_ALIGNMENT;
+    /* It follows the heap's header, whose first word points to it. */
+    return offset && offset < HEAP_HEADER_MAX && *(const uintptr_t *)(lock - offset) == lock;
+}
+
+static bool lock_is_allocators(uintptr_t lock, uintptr_t caller)
+{
+    /* An arena starts with its lock. */
+    if (lock == main_arena || is_secondary_arena(lock))
+        return true;
+    /* That leaves the locks of the arena lists. stdio, random() and NSS come here too. */
+    return range_has(libc_extent, lock) && range_has(malloc_code, caller);
+}
+
+/* A new arena goes into the ring just after the main one, so the way back gives its age. */
+static void describe(struct capture_lock *lock)
+{
+    unsigned number = 0;
+
+    if (!main_arena || (lock->address != main_arena && !is_secondary_arena(lock->address)))
+        return;
+    for (uintptr_t arena = lock->address; arena != main_arena; number++) {
+        arena = *(const uintptr_t *)(arena + next_offset);
+        if (!arena || number == ARENA_HOPS_MAX)
+            return;
+    }
+    lock_set_name(lock, number + 1, 0, number ? "arena %u" : "main arena", number);
+}
+
+static bool try_lock(atomic_int *lock)
+{
+    return atomic_exchange_explicit(lock, LOCK_CONTENDED, memory_order_acquire) == LOCK_FREE;
+}
+
+static void hooked_wait(atomic_int *lock)
+{
+    struct wait wait = {0};
+
+    if (lock_is_allocators((uintptr_t)lock, (uintptr_t)__builtin_return_address(0))) {
+        wait_begin(&wait, lock, describe, os_clock_ns(CLOCK_MONOTONIC));
+        wait_measure_block();
+    }
+    while (!try_lock(lock)) {
+        wait_continue(&wait);
+        SYSCALL(futex, lock, FUTEX_WAIT_PRIVATE, LOCK_CONTENDED, NULL);
+    }
+    wait_end(&wait);
+}
+
+static void hooked_wake(atomic_int *lock)
+{
+    struct release release;
+
+    release_begin(&release, contended_lock(lock));
+    SYSCALL(futex, lock, FUTEX_WAKE_PRIVATE, 1);
+    release_end(&release);
+}
+
+/* While it is alone, the main arena links to itself, is on no free list, and has one thread. */
+static void find_main_arena(const struct object *libc)
+{
+    uintptr_t in_data = (uintptr_t)object_find(libc, "_IO_2_1_stdin_");
+    const ElfW(Phdr) *segment = object_segment(libc, PT_LOAD, in_data);
+    if (!segment)
+        return;
+
+    const uintptr_t *end = (const uintptr_t *)(libc->bias + segment->p_vaddr + segment->p_filesz);
+    for (const uintptr_t *word = (const uintptr_t *)(in_data - in_data % PAGE_BYTES);
+         word + 2 < end; word++) {
+        uintptr_t offset = (uintptr_t)word - word[0];
+        if (offset >= NEXT_OFFSET_MIN && offset <= NEXT_OFFSET_MAX && !word[1] && word[2] == 1) {
+            main_arena = word[0];
+            next_offset = offset;
+            return;
+        }
+    }
+}
+
+int glibc_watch(const struct object *libc)
+{
+    void *wait = object_find(libc, "__lll_lock_wait_private");
+    void *wake = object_find(libc, "__lll_lock_wake_private");
+    uintptr_t entry = (uintptr_t)object_find(libc, "malloc");
+
+    if (!wait || !wake || !arch_is_futex_wait(wait) || !arch_is_futex_wake(wake))
+        return -ENOEXEC;
+    libc_extent = libc->extent;
+    malloc_code = (struct range){entry - CODE_BEFORE_MALLOC, entry + CODE_AFTER_MALLOC};
+    find_main_arena(libc);
+
+    int error = redirect_code(libc, wait, hooked_wait);
+    return error ? error : redirect_code(libc, wake, hooked_wake);
+}
+
+void glibc_note_arena_limit(unsigned limit)
+{
+    if (strcmp(allocator.facts.name, glibc_probe.name) == 0) {
+        allocator.facts.arena_limit = limit;
+        session_describe();
+    }
+}
+
+static void attach(void)
+{
+    struct text version = TEXT_IN(allocator.facts.version);
+    text_add(&version, "%s", gnu_get_libc_version());
+    allocator.facts.class_slack = BLOCK_SLACK;
+    allocator.facts.thread_cache_max = THREAD_CACHE_MAX;
+}
+
+static bool read_number(const char *value, uint64_t *number)
+{
+    if (!value || *value < '0' || *value > '9')
+        return false;
+    bool is_hex = value[0] == '0' && value[1] == 'x';
+    value += is_hex ? 2 : 0;
+    *number = text_read_number(&value, is_hex ? 16 : 10);
+    return true;
+}
+
+/* `name` ends with its equals sign. The last mention wins. */
+static bool read_tunable(char **environment, const char *name, uint64_t *number)
+{
+    const char *at = environment_value(environment, "GLIBC_TUNABLES");
+    bool found = false;
+    while (at && (at = strstr(at, name)))
+        found |= read_number(at += strlen(name), number);
+    return found;
+}
+
+static void configure(char **environment)
+{
+    struct capture_allocator *facts = &allocator.facts;
+    uint64_t number = 0;
+
+    if (!facts->arena_limit &&
+        (read_tunable(environment, "glibc.malloc.arena_max=", &number) ||
+         read_number(environment_value(environment, "MALLOC_ARENA_MAX"), &number)))
+        facts->arena_limit = (uint32_t)number;
+    /* Before 2.42 a larger value is silently ignored. */
+    if (read_tunable(environment, "glibc.malloc.tcache_max=", &number) &&
+        (number <= THREAD_CACHE_MAX || strverscmp(facts->version, "2.42") >= 0))
+        facts->thread_cache_max = number;
+}
+
+static bool survey(const void *routine)
+{
+    struct capture_allocator *facts = &allocator.facts;
+
+    (void)routine;
+    facts->arena_default = ARENAS_PER_CPU * session_process()->cpus;
+    if (!facts->arena_limit)
+        facts->arena_limit = facts->arena_default;
+    return true;
+}
+
+const struct probe glibc_probe = {
+    .name = "glibc",
+    .marks = {"gnu_get_libc_version"},
+    .attach = attach,
+    .configure = configure,
+    .survey = survey,
+};

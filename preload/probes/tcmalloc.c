@@ -1,0 +1,103 @@
+/* gperftools' tcmalloc. SpinLock::SlowLock() is called once for each wait. It spins, and then
+ * sleeps on a futex, which is also where the holder's release shows. */
+#include "preload/loader/redirect.h"
+#include "preload/probes/futex.h"
+#include "preload/probes/probe.h"
+#include "preload/text.h"
+
+#define SLOW_LOCK "_ZN8SpinLock8SlowLockEv"
+#define PAGE_HEAP_LOCK "_ZN8tcmalloc6Static14pageheap_lock_E"
+
+enum {
+    THREAD_CACHE_MAX = 256 << 10,
+    CLASSES_MAX = 128,
+    CENTRAL_LIST_BYTES = 1216,
+};
+
+/* How each item of the array of central lists starts. */
+struct central_list {
+    int lock;
+    size_t size_class;
+};
+
+static void (*slow_lock)(void *lock);
+static uintptr_t page_heap_lock;
+static uint32_t class_bytes[CLASSES_MAX];
+
+static size_t class_at(uintptr_t address)
+{
+    struct range extent = allocator.object.extent;
+    if (!range_has(extent, address) || !range_has(extent, address + sizeof(struct central_list)) ||
+        !os_is_readable(address + offsetof(struct central_list, size_class)))
+        return SIZE_MAX;
+    return ((const struct central_list *)address)->size_class;
+}
+
+static void describe(struct capture_lock *lock)
+{
+    size_t size_class = class_at(lock->address);
+
+    if (lock->address == page_heap_lock)
+        lock_set_name(lock, 0, 0, "page heap");
+    /* A neighbour that counts the same way shows that this is the array. */
+    else if (size_class < CLASSES_MAX && class_bytes[size_class] &&
+             (size_class == 1 ? class_at(lock->address + CENTRAL_LIST_BYTES) == 2
+                              : class_at(lock->address - CENTRAL_LIST_BYTES) == size_class - 1))
+        lock_set_name(lock, 0, class_bytes[size_class], "central cache %u B",
+                      class_bytes[size_class]);
+}
+
+static void hooked_slow_lock(void *lock)
+{
+    struct wait wait;
+
+    wait_begin(&wait, lock, describe, os_clock_ns(CLOCK_MONOTONIC));
+    wait_measure_block();
+    futex_within(&wait);
+    slow_lock(lock);
+    futex_within(NULL);
+    wait_end(&wait);
+}
+
+static void attach(void)
+{
+    const struct object *object = &allocator.object;
+
+    slow_lock = object_find(object, SLOW_LOCK);
+    page_heap_lock = (uintptr_t)object_find(object, PAGE_HEAP_LOCK);
+    allocator.facts.thread_cache_max = THREAD_CACHE_MAX;
+
+    int error = futex_watch(describe, true);
+    if (error)
+        probe_was_refused(error);
+    else if (!slow_lock || redirect_import(object, SLOW_LOCK, hooked_slow_lock) != 0)
+        probe_falls_short(COVERAGE_PARTIAL,
+                          "This build of tcmalloc calls its lock code directly, so only the waits "
+                          "that slept are seen, and not those that ended while spinning. A build "
+                          "linked without -Bsymbolic-functions shows them all.");
+}
+
+static bool survey(const void *routine)
+{
+    const char *(*version)(int *, int *, const char **) =
+        object_find(&allocator.object, "tc_version");
+    size_t (*rounded)(size_t, int) = object_find(&allocator.object, "tc_nallocx");
+    int major = 0, minor = 0;
+
+    (void)routine;
+    if (version) {
+        version(&major, &minor, NULL);
+        struct text text = TEXT_IN(allocator.facts.version);
+        text_add(&text, "%u.%u", (unsigned)major, (unsigned)minor);
+    }
+    for (size_t i = 1; rounded && i < CLASSES_MAX && class_bytes[i - 1] < THREAD_CACHE_MAX; i++)
+        class_bytes[i] = (uint32_t)rounded(class_bytes[i - 1] + 1, 0);
+    return true;
+}
+
+const struct probe tcmalloc_probe = {
+    .name = "tcmalloc",
+    .marks = {"tc_malloc"},
+    .attach = attach,
+    .survey = survey,
+};

@@ -1,0 +1,98 @@
+/* From events to the collector: gives them their stack and their thread. */
+#include "preload/record.h"
+
+#include "collector/locks.h"
+#include "collector/reader.h"
+#include "preload/call.h"
+#include "preload/release_stack.h"
+#include "preload/thread.h"
+#include "preload/unwind/walk.h"
+
+#define LONG_HOLD_NS MILLISECOND
+
+/* One call can wait a dozen times. Any further events are recorded where they happen. */
+static THREAD_LOCAL struct event pending[12];
+
+static struct sample sample_of(struct thread *thread, const struct event *event, uint32_t stack)
+{
+    struct sample sample = {.stack = stack,
+                            .role = event->role,
+                            .operation = event->operation,
+                            .size_class = event->size_class,
+                            .end_ns = event->end_ns,
+                            .wait_ns = event->wait_ns,
+                            .foreign_ns = event->is_foreign ? event->wait_ns : 0,
+                            .wake_ns = event->wake_ns};
+
+    if (event->role == ROLE_HOLDER) {
+        /* The waiters' mean: the hold was at least that long. */
+        sample.hold_ns = event->waiters > 1 ? event->wait_ns / event->waiters : event->wait_ns;
+        if (sample.hold_ns >= LONG_HOLD_NS && thread_may_have_lost_cpu(thread, sample.hold_ns))
+            sample.preempted_ns = event->wait_ns;
+        else if (sample.hold_ns >= LONG_HOLD_NS)
+            sample.long_ns = event->wait_ns;
+    }
+    return sample;
+}
+
+static ALWAYS_INLINE void record(const struct event *events, unsigned count, struct registers from,
+                                 unsigned flags)
+{
+    struct collector *collector = session.collector;
+    if (unlikely(!collector))
+        return;
+
+    struct thread *thread = thread_get();
+    unsigned lane = collector_enter(collector, thread->lane);
+    uint32_t stack = walk_stack(collector, lane, from, flags);
+
+    for (const struct event *event = events; event < events + count; event++) {
+        struct sample sample = sample_of(thread, event, stack);
+        /* A long hold is judged against the counters from before it, so a wait that precedes one
+         * in the same call must not refresh them. */
+        if (event == events + count - 1 || !thread->usage.at_ns)
+            thread_refresh(thread, event->end_ns);
+        sample.thread_name = (uint16_t)thread->name_index;
+        collector_add(collector, lane, &sample);
+
+        bool allocates = operation_allocates(event->operation);
+        lock_meet(collector, event->lock, thread->number, allocates || !event->operation);
+        /* mallocx() may name any arena. */
+        if (allocates && event->operation != OP_MALLOCX)
+            thread->home_arena = event->lock->arena;
+        if (release_stack_note_wait && !flags && event->role == ROLE_WAITER &&
+            operation_frees(event->operation))
+            release_stack_note_wait(event->lock, from.ip);
+    }
+    collector_leave(collector, lane);
+    thread->lane = lane == LANE_SHARED ? thread->number + (uint32_t)events->end_ns : lane;
+}
+
+void record_pending(struct registers caller)
+{
+    unsigned count = call.pending;
+    call.pending = 0;
+    record(pending, count, caller, 0);
+}
+
+NOINLINE void *record_pending_and_return(void *result)
+{
+    record_pending(CALLER_REGISTERS());
+    return result;
+}
+
+static NOINLINE void record_here(const struct event *event)
+{
+    record(event, 1, CALLER_REGISTERS(), STACK_INSIDE);
+}
+
+void record_event(const struct event *event)
+{
+    unsigned count = call.pending;
+    if (call.state && count < LENGTH(pending)) {
+        pending[count] = *event;
+        call.pending = count + 1;
+    } else {
+        record_here(event);
+    }
+}

@@ -1,0 +1,69 @@
+/* One process's recording: its table, and the facts about it that go there.
+ * A forked child finds all of it zero, and begins its own when it starts a thread. */
+#ifndef PRELOAD_SESSION_H
+#define PRELOAD_SESSION_H
+
+#include "collector/collector.h"
+#include "preload/os.h"
+
+struct session {
+    /* NULL until recording begins; then everything below is set. */
+    WHOLE_PAGES struct collector *_Atomic collector;
+    uint64_t start_ns; /* on the monotonic clock */
+    uint64_t id;       /* differs for each table that a thread may come to record in */
+    uint64_t start_cpu_ns;
+    uint32_t pid;
+    bool is_mapped; /* whether the table is a file */
+    char host[65];
+
+    alignas(CAPTURE_ALIGNMENT) atomic_bool has_begun;
+    atomic_bool has_restarted;
+    atomic_bool has_waited;
+    _Atomic uint32_t threads_started;
+    _Atomic uint32_t threads_seen;
+    _Atomic uint64_t deferred_frees;
+    _Atomic int ending_thread; /* see ending.c */
+};
+
+extern HIDDEN struct session session;
+
+void session_note_birth(void);
+void session_note_fork(void);
+uint64_t session_birth_realtime_ns(void);
+
+/* Sets up the table, unless another thread is doing so. Safe under the allocator's locks. */
+void session_begin(void);
+
+/* Goes on in a fresh table in memory, when the file's content is gone. Safe in a signal handler. */
+void session_restart(void);
+bool session_is_successor(const struct collector *collector);
+
+/* Whether there is a recording and it is this process's: a vfork child shares our memory. */
+bool session_is_ours(void);
+
+/* Writes what is known of the process into the table, if there is one. */
+void session_describe(void);
+
+/* Adds a sentence that the report's reader must see, once. Forked children inherit it. */
+void session_remark(const char *sentence);
+
+void session_count_threads(int change);
+
+/* Returns a number that only the calling thread has. */
+uint32_t session_number_thread(void);
+
+/* Notes the time and the CPU time used, for a capture that may never see its end. */
+void session_sample(uint64_t now);
+
+/* The present moment, as the capture counts. */
+static inline uint64_t session_now(void)
+{
+    return os_clock_ns(CLOCK_MONOTONIC) - session.start_ns;
+}
+
+static inline struct capture_process *session_process(void)
+{
+    return &session.collector->table->process;
+}
+
+#endif

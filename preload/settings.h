@@ -1,0 +1,32 @@
+/* The HEAPJAM_ variables, read once. docs/settings.md describes them. */
+#ifndef PRELOAD_SETTINGS_H
+#define PRELOAD_SETTINGS_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "preload/attributes.h"
+
+enum {
+    DEPTH_MAX = 256
+};
+
+struct settings {
+    uint64_t top; /* 0 when unset */
+    uint64_t depth;
+    uint64_t run; /* when the first process of this run started, in real time; 0 when unknown */
+    const char *format, *sort;
+    bool frame_pointers_only;
+    bool quiet;
+    bool log_is_set;
+    char log[PATH_MAX];     /* a pattern; empty for none */
+    char capture[PATH_MAX]; /* likewise */
+};
+
+extern HIDDEN struct settings settings;
+
+/* Warns of each bad value or unknown name, and keeps the default for it. */
+void settings_read(char **environment);
+
+#endif

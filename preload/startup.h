@@ -1,0 +1,28 @@
+/* heapjam starts in three steps, so that a process with no threads pays for little.
+ *
+ * 1. startup(), in the first wrapped call or else the constructor: finds the real functions and
+ *    attaches the probes. Starting a thread allocates, so the host has only one at that time.
+ * 2. The constructor: reads the settings, and notes how the host was launched.
+ * 3. startup_for_threads(), before the second thread: loads libunwind and begins to record. */
+#ifndef PRELOAD_STARTUP_H
+#define PRELOAD_STARTUP_H
+
+#include <stdbool.h>
+
+#include "preload/attributes.h"
+
+extern HIDDEN bool has_started;
+
+void startup_now(void);
+
+/* Allocates nothing, takes no lock and leaves errno alone. */
+static inline void startup(void)
+{
+    if (unlikely(!has_started))
+        startup_now();
+}
+
+/* May call dlopen(), and so the allocator. Leaves errno and dlerror() alone. */
+void startup_for_threads(void);
+
+#endif

@@ -1,0 +1,40 @@
+/* How to get from one frame to its caller's. Every return address has one such rule. */
+#ifndef PRELOAD_UNWIND_RULE_H
+#define PRELOAD_UNWIND_RULE_H
+
+#include <stdint.h>
+
+#include "preload/loader/object.h"
+
+/* In each, the return address lies just below the caller's stack pointer, unless it says not. */
+enum rule_kind {
+    RULE_FROM_SP,   /* caller's sp = sp + sp_offset; its fp is saved at that + fp_offset */
+    RULE_FROM_FP,   /* caller's sp = fp + sp_offset; likewise */
+    RULE_REALIGNED, /* caller's sp is saved at fp + sp_offset, and its fp at fp + fp_offset */
+    RULE_SIGNAL,    /* sp is saved at sp + sp_offset, ip after it, and fp at sp + fp_offset */
+    RULE_CHAIN,     /* there is no unwind entry: try the frame pointer */
+    RULE_OUTERMOST,
+    RULE_UNKNOWN,  /* a frame, but we can't get past it */
+    RULE_NOT_CODE, /* junk that was taken for a return address */
+};
+
+struct rule {
+    int32_t sp_offset;
+    int16_t fp_offset;
+    uint8_t kind;
+    uint8_t flags;
+};
+
+enum {
+    RULE_KEEPS_FP = 1, /* the caller's frame pointer is still in its register */
+    RULE_HIDDEN = 2,   /* a frame of our own */
+    RULE_NO_FILE = 4,  /* generated code */
+};
+
+/* Loads libunwind, if it can. Calls dlopen(), so it is not for the recording path. */
+bool rule_load_libunwind(void);
+
+/* Asks libunwind. One thread at a time, with 16 KiB of stack, after it was loaded. */
+struct rule rule_learn(const struct object *object, uintptr_t return_address);
+
+#endif

@@ -1,0 +1,200 @@
+#include "preload/unwind/rules.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <linux/futex.h>
+
+#include "preload/session.h"
+#include "preload/settings.h"
+#include "preload/unwind/modules.h"
+
+#define LEARNER_WAIT_NS (100 * MILLISECOND)
+
+/* A tag lies above the address: a bit for the table, a bit that says which kind, and the epoch. */
+#define TAG_SUCCESSOR (UINT64_C(1) << 63)
+#define TAG_PERMANENT (UINT64_C(1) << 62)
+#define TAG_EPOCHS ((UINT64_C(1) << (62 - ADDRESS_BITS)) - 1)
+
+struct rule_cache rule_cache;
+
+static _Atomic uint64_t unloads;
+static _Atomic unsigned unloading;
+
+/* A child inherits these: if it was forked in mid-step, libunwind's mutexes stay locked. */
+static atomic_bool has_libunwind, is_stepping;
+static bool was_tried;
+
+/* Learning takes far more stack than a host may have left. */
+static alignas(16) char learner_stack[64 << 10];
+
+/* libc keeps the thread's pending dlerror() here, and dlopen() would discard it. */
+static void **pending_dlerror(void)
+{
+    struct object libc;
+    if (!objects_find("gnu_get_libc_version", NULL, &libc))
+        return NULL;
+    const ElfW(Sym) *wanted = object_symbol(&libc, "__libc_dlerror_result");
+    const ElfW(Sym) *known = object_symbol(&libc, "errno");
+    return wanted && known ? (void **)((char *)&errno - known->st_value + wanted->st_value) : NULL;
+}
+
+void rules_load_unwinder(void)
+{
+    if (was_tried || settings.frame_pointers_only)
+        return;
+    was_tried = true;
+
+    void *nothing = NULL;
+    void **slot = pending_dlerror();
+    slot = slot ? slot : &nothing;
+    void *pending = *slot;
+    *slot = NULL;
+    has_libunwind = rule_load_libunwind();
+    /* A message is freed by the call after the one that returns it. */
+    while (dlerror())
+        continue;
+    *slot = pending;
+
+    if (!has_libunwind)
+        session_remark(ARCH_LIBUNWIND " could not be loaded, so stacks follow frame pointers only "
+                                      "and may skip callers. Install libunwind.");
+}
+
+void rules_begin_session(void)
+{
+    static bool is_inherited;
+
+    if (!is_inherited) {
+        is_inherited = true;
+        os_forget_on_fork(&rule_cache, sizeof rule_cache);
+        modules_forget_on_fork();
+    }
+    if (is_stepping && atomic_exchange(&has_libunwind, false))
+        session_remark("This process was forked while libunwind was busy, so its stacks follow "
+                       "frame pointers only and may skip callers.");
+}
+
+void rules_unload_begin(void)
+{
+    unloading++;
+}
+
+void rules_unload_end(void)
+{
+    /* An epoch's tag is about to come round again. */
+    if (++unloads % TAG_EPOCHS == 0)
+        for (size_t i = 0; i < LENGTH(rule_cache.entries); i++)
+            if (rule_cache.entries[i].key)
+                rule_cache.entries[i].key = 0;
+    unloading--;
+}
+
+struct rule_tags rules_tags(const struct collector *collector)
+{
+    uint64_t table = session_is_successor(collector) ? TAG_SUCCESSOR : 0;
+    uint64_t epoch = unloading ? 0 : table | (unloads % TAG_EPOCHS + 1) << ADDRESS_BITS;
+    return (struct rule_tags){.permanent = table | TAG_PERMANENT, .transient = epoch};
+}
+
+static bool lock_learner(void)
+{
+    int free = 0;
+    if (atomic_compare_exchange_strong(&rule_cache.lock, &free, 1))
+        return true;
+
+    uint64_t deadline = os_clock_ns(CLOCK_MONOTONIC) + LEARNER_WAIT_NS;
+    struct timespec until = os_timespec(deadline);
+    while (atomic_exchange(&rule_cache.lock, 2))
+        if (SYSCALL(futex, &rule_cache.lock, FUTEX_WAIT_BITSET_PRIVATE, 2, &until, NULL,
+                    FUTEX_BITSET_MATCH_ANY) == -ETIMEDOUT)
+            return false;
+    return true;
+}
+
+/* All are woken, since most wait for the rule that was just learnt. */
+static void unlock_learner(void)
+{
+    if (atomic_exchange(&rule_cache.lock, 0) == 2)
+        SYSCALL(futex, &rule_cache.lock, FUTEX_WAKE_PRIVATE, INT32_MAX);
+}
+
+static void store(uint64_t key, uintptr_t ip, const struct site *site)
+{
+    static unsigned victim;
+    struct rule_entry *ways = &rule_cache.entries[hash_slot(ip, RULE_SLOT_BITS)];
+    unsigned way = 0;
+    uint64_t rule;
+
+    while (way < RULE_WAYS && ways[way].key && ways[way].key % (UINT64_C(1) << ADDRESS_BITS) != ip)
+        way++;
+    struct rule_entry *entry = &ways[way < RULE_WAYS ? way : victim++ % RULE_WAYS];
+    memcpy(&rule, &site->rule, sizeof rule);
+    atomic_store_explicit(&entry->key, 0, memory_order_relaxed);
+    atomic_store_explicit(&entry->rule, rule, memory_order_release);
+    atomic_store_explicit(&entry->frame, site->frame, memory_order_release);
+    atomic_store_explicit(&entry->key, key, memory_order_release);
+}
+
+static struct site site_in(const struct module *module, uintptr_t ip)
+{
+    const ElfW(Phdr) *segment = object_segment(&module->object, PT_LOAD, ip - 1);
+    struct site site = {.rule.kind = RULE_NOT_CODE};
+
+    if (!segment || !(segment->p_flags & PF_X))
+        return site;
+    site.frame = frame_make(module->index, ip - 1 - (module->index ? module->object.bias : 0));
+    site.rule.kind = RULE_CHAIN;
+    if (has_libunwind) {
+        is_stepping = true;
+        site.rule = rule_learn(&module->object, ip);
+        is_stepping = false;
+    }
+    if (object_is_heapjam(&module->object))
+        site.rule.flags |= RULE_HIDDEN;
+    return site;
+}
+
+struct lesson {
+    struct collector *collector;
+    struct rule_tags tags;
+    uintptr_t ip;
+    struct site *site;
+};
+
+static void learn(void *argument)
+{
+    const struct lesson *lesson = argument;
+    uintptr_t ip = lesson->ip;
+    const struct module *module =
+        module_at(lesson->collector, ip - 1, lesson->tags.transient ? unloads + 1 : 0);
+    uint64_t tag = module && module->is_permanent ? lesson->tags.permanent : lesson->tags.transient;
+
+    if (module) {
+        *lesson->site = site_in(module, ip);
+    } else {
+        uint8_t kind = os_is_readable(ip - sizeof ip) ? RULE_CHAIN : RULE_NOT_CODE;
+        *lesson->site = (struct site){frame_make(0, ip - 1), {.kind = kind, .flags = RULE_NO_FILE}};
+    }
+    /* A rule learnt before libunwind has arrived would outstay its use. */
+    if (tag && (was_tried || settings.frame_pointers_only))
+        store(ip | tag, ip, lesson->site);
+}
+
+bool rules_learn(struct collector *collector, struct rule_tags tags, uintptr_t ip,
+                 struct site *site)
+{
+    struct lesson lesson = {collector, tags, ip, site};
+    int saved_errno = errno;
+    /* A handler must not run on our stack, or stop us while we hold the lock. */
+    signal_mask mask = os_block_signals();
+    bool locked = lock_learner();
+
+    if (locked) {
+        if (!rules_find(tags, ip, site) || site->rule.flags & RULE_NO_FILE)
+            arch_call_on_stack(learn, &lesson, learner_stack + sizeof learner_stack);
+        unlock_learner();
+    }
+    os_restore_signals(mask);
+    errno = saved_errno;
+    return locked;
+}

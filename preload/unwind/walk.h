@@ -1,0 +1,18 @@
+/* The stack walker: follows frame pointers where they are real, and libunwind's rules elsewhere. */
+#ifndef PRELOAD_UNWIND_WALK_H
+#define PRELOAD_UNWIND_WALK_H
+
+#include "collector/collector.h"
+#include "preload/x86_64/arch.h"
+
+/* Walks the calling thread's stack from `start`, a caller's registers, and returns its number in
+ * the collector. The caller has entered `lane`. `flags` is 0 or STACK_INSIDE.
+ *
+ * Safe under the allocator's locks and in a signal handler, whatever is in the registers and on the
+ * stack. Needs 1 KiB of stack and 8 bytes a frame. */
+uint32_t walk_stack(struct collector *collector, unsigned lane, struct registers start,
+                    unsigned flags);
+
+void walk_begin_session(void);
+
+#endif

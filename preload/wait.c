@@ -1,0 +1,157 @@
+#include "preload/wait.h"
+
+#include <string.h>
+
+#include "collector/reader.h"
+#include "preload/call.h"
+#include "preload/probes/probe.h"
+#include "preload/real.h"
+#include "preload/record.h"
+#include "preload/text.h"
+#include "preload/thread.h"
+
+/* A thread may inherit a few blocks without being anyone's consumer. */
+enum {
+    INHERITED_BLOCKS = 16
+};
+
+void wait_measure_block(void)
+{
+    if (!(call.state & CALL_BLOCK))
+        return;
+    call.state &= CALL_OPERATION;
+    /* malloc_usable_size() may be another allocator's, which would take the block for its own. */
+    if (allocator.is_direct) {
+        call.argument = real.malloc_usable_size((void *)call.argument);
+        call.state |= CALL_SIZE;
+    }
+}
+
+void lock_set_name(struct capture_lock *lock, unsigned arena, size_t block_bytes,
+                   const char *format, ...)
+{
+    char name[sizeof lock->name] = {0};
+    struct text text = TEXT_IN(name);
+    va_list arguments;
+
+    va_start(arguments, format);
+    text_add_list(&text, format, arguments);
+    va_end(arguments);
+    lock->arena = arena;
+    lock->block_bytes = (uint32_t)block_bytes;
+    memcpy(lock->name, name, sizeof name);
+}
+
+void wait_begin(struct wait *wait, const void *lock, lock_describer *describe, uint64_t start_ns)
+{
+    /* Only a thread that came by a way that we don't watch finds no session. */
+    if (unlikely(!session.collector))
+        session_begin();
+    *wait = (struct wait){0};
+    if (unlikely(!session.collector))
+        return;
+    if (unlikely(!atomic_load_explicit(&session.has_waited, memory_order_relaxed)))
+        session.has_waited = true;
+
+    struct capture_lock *record = lock_add(session.collector, (uintptr_t)lock);
+    wait->lock = record;
+    wait->start_ns = start_ns > session.start_ns ? start_ns - session.start_ns : 0;
+    if (!record->name[0] && record->address && describe && !(record->count & (record->count - 1)))
+        describe(record);
+}
+
+void wait_continue(struct wait *wait)
+{
+    if (!wait->lock)
+        return;
+    if (!wait->is_queued)
+        lock_join(wait->lock, wait->start_ns);
+    else if (lock_is_in_handoff(wait->lock))
+        lock_seen_held(wait->lock, session_now());
+    wait->is_queued = true;
+}
+
+uint64_t wait_pause(struct wait *wait)
+{
+    uint64_t now = session_now();
+    if (wait->is_queued)
+        lock_leave(wait->lock, wait->start_ns, now);
+    wait->is_queued = false;
+    return now;
+}
+
+static uint8_t call_size_class(const struct capture_lock *lock)
+{
+    unsigned slack = allocator.facts.class_slack;
+    if (call.state & CALL_SIZE)
+        return (uint8_t)size_class_of(call.argument, slack);
+    return lock->block_bytes ? (uint8_t)size_class_of(lock->block_bytes, slack)
+                             : SIZE_CLASS_UNKNOWN;
+}
+
+static bool call_frees_foreign_block(const struct capture_lock *lock)
+{
+    if (!operation_frees(call.state & CALL_OPERATION))
+        return false;
+    /* It has freed more than it can have allocated. */
+    if (!call.allocations || call.frees > 2 * call.allocations + INHERITED_BLOCKS)
+        return true;
+    /* Its own blocks come from another arena. */
+    uint32_t home = thread_get()->home_arena;
+    return home && lock->arena && lock->arena != home;
+}
+
+static struct event event_at(struct capture_lock *lock, enum role role, uint64_t end_ns)
+{
+    return (struct event){.lock = lock,
+                          .role = (uint8_t)role,
+                          .operation = call.state & CALL_OPERATION,
+                          .size_class = call_size_class(lock),
+                          .end_ns = end_ns};
+}
+
+void wait_end_at(struct wait *wait, uint64_t end_ns)
+{
+    struct capture_lock *lock = wait->lock;
+    if (!lock)
+        return;
+    wait->lock = NULL;
+
+    struct event event = event_at(lock, ROLE_WAITER, end_ns);
+    event.wait_ns = end_ns - wait->start_ns;
+    event.is_foreign = call_frees_foreign_block(lock);
+    lock_count_wait(lock, event.wait_ns);
+    record_event(&event);
+}
+
+void wait_end(struct wait *wait)
+{
+    if (wait->lock)
+        wait_end_at(wait, wait_pause(wait));
+}
+
+void release_begin(struct release *release, struct capture_lock *lock)
+{
+    release->lock = lock;
+    if (lock) {
+        release->at_ns = session_now();
+        release->charge = lock_release(lock, release->at_ns);
+    }
+}
+
+void release_end(const struct release *release)
+{
+    if (!release->lock)
+        return;
+    uint64_t wake_ns = session_now() - release->at_ns;
+    lock_count_wake(release->lock, wake_ns);
+    /* A thread that waited goes through the wake on its own release, with or without waiters. */
+    if (!release->charge.wait_ns)
+        return;
+
+    struct event event = event_at(release->lock, ROLE_HOLDER, release->at_ns);
+    event.wait_ns = release->charge.wait_ns;
+    event.waiters = (uint16_t)release->charge.waiters;
+    event.wake_ns = wake_ns;
+    record_event(&event);
+}

@@ -1,0 +1,43 @@
+/* The entry points that only some allocators have: C++'s operators and jemalloc's own interface.
+ *
+ * We can't export these names. A host that finds mallocx believes in a jemalloc that isn't there,
+ * and our operator new would have nothing to forward to when a C host loads a C++ plugin. So the
+ * allocator's own symbols are pointed at the wrappers. Under glibc the operators reach malloc. */
+#ifndef PRELOAD_WRAP_EXTRAS_H
+#define PRELOAD_WRAP_EXTRAS_H
+
+#include "preload/attributes.h"
+#include "preload/loader/object.h"
+
+/* The operators' forms differ in up to two further arguments. All are passed on in registers. */
+typedef void *new_function(size_t size, uintptr_t, uintptr_t);
+typedef void delete_function(void *block, uintptr_t, uintptr_t);
+
+enum {
+    NEW_FORMS = 8,
+    DELETE_FORMS = 8,
+    SIZED_DELETE_FORMS = 4,
+};
+
+/* The allocator's own functions; NULL where it has none. */
+struct extras {
+    new_function *new[NEW_FORMS];
+    delete_function *delete[DELETE_FORMS];
+    delete_function *sized_delete[SIZED_DELETE_FORMS];
+    void *(*mallocx)(size_t, int);
+    void *(*rallocx)(void *, size_t, int);
+    size_t (*xallocx)(void *, size_t, size_t, int);
+    void (*dallocx)(void *, int);
+    void (*sdallocx)(void *, size_t, int);
+    int (*mallctl)(const char *, void *, size_t *, void *, size_t);
+    int (*mallctlnametomib)(const char *, size_t *, size_t *);
+    int (*mallctlbymib)(const size_t *, size_t, void *, size_t *, void *, size_t);
+    void (*malloc_stats_print)(void (*)(void *, const char *), void *, const char *);
+};
+
+extern HIDDEN struct extras extras;
+
+/* Returns 0 or -errno. */
+int extras_wrap(const struct object *allocator);
+
+#endif

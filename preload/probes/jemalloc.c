@@ -23,6 +23,11 @@ static THREAD_LOCAL struct {
     struct wait wait;
 } attempt;
 
+/* Not our own imports: in a program built without -fPIE they may lead through its slots to us. */
+static struct {
+    int (*trylock)(pthread_mutex_t *), (*lock)(pthread_mutex_t *), (*unlock)(pthread_mutex_t *);
+} plain;
+
 static struct linked_jemalloc known;
 static uintptr_t lock_slot;
 static struct mutex_trace *current_trace;
@@ -108,7 +113,7 @@ static NOINLINE int after_attempt(pthread_mutex_t *mutex, int busy, uintptr_t si
 
 static int hooked_trylock(pthread_mutex_t *mutex)
 {
-    int busy = pthread_mutex_trylock(mutex);
+    int busy = plain.trylock(mutex);
 
     if (unlikely(busy || attempt.mutex || call.state & CALL_BLOCK))
         return after_attempt(mutex, busy, (uintptr_t)__builtin_return_address(0));
@@ -119,11 +124,11 @@ static int hooked_trylock(pthread_mutex_t *mutex)
 static int hooked_lock(pthread_mutex_t *mutex)
 {
     if (!is_retry(mutex, (uintptr_t)__builtin_return_address(0)))
-        return pthread_mutex_lock(mutex);
+        return plain.lock(mutex);
 
     begin_once(mutex);
     wait_continue(&attempt.wait);
-    int error = pthread_mutex_lock(mutex);
+    int error = plain.lock(mutex);
     attempt.mutex = NULL;
     wait_end(&attempt.wait);
     return error;
@@ -134,7 +139,7 @@ static NOINLINE int unlock_for_waiters(pthread_mutex_t *mutex, struct capture_lo
     struct release release;
 
     release_begin(&release, lock);
-    int error = pthread_mutex_unlock(mutex);
+    int error = plain.unlock(mutex);
     release_end(&release);
     return error;
 }
@@ -142,8 +147,7 @@ static NOINLINE int unlock_for_waiters(pthread_mutex_t *mutex, struct capture_lo
 static int hooked_unlock(pthread_mutex_t *mutex)
 {
     struct capture_lock *lock = contended_lock(mutex);
-    return lock && lock_has_waiters(lock) ? unlock_for_waiters(mutex, lock)
-                                          : pthread_mutex_unlock(mutex);
+    return lock && lock_has_waiters(lock) ? unlock_for_waiters(mutex, lock) : plain.unlock(mutex);
 }
 
 void jemalloc_trace(struct mutex_trace *trace)
@@ -159,6 +163,9 @@ static void hook_mutexes(void)
 {
     const struct object *object = &allocator.object;
 
+    plain.trylock = objects_find("pthread_mutex_trylock", NULL, NULL);
+    plain.lock = objects_find("pthread_mutex_lock", NULL, NULL);
+    plain.unlock = objects_find("pthread_mutex_unlock", NULL, NULL);
     lock_slot = (uintptr_t)import_slot(object, "pthread_mutex_lock");
     int error = redirect_import(object, "pthread_mutex_lock", hooked_lock);
     if (!error)

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import json
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -62,12 +63,20 @@ def environment(allocator="glibc", preload=(), env=None):
     return result
 
 
+def prepare_child():
+    """No core files, and no signal that is ignored just because the tests run in the background."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @contextlib.contextmanager
 def started(command, allocator="glibc", preload=(), env=None, **options):
     """Starts a command with text pipes. On leaving, kills what is left of its process group."""
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE,
                "encoding": "utf-8", "errors": "backslashreplace", **options}
     with subprocess.Popen([str(word) for word in command], start_new_session=True,
+                          preexec_fn=prepare_child,
                           env=environment(allocator, preload, env), **options) as process:
         try:
             yield process
@@ -116,6 +125,22 @@ def trace_unchanged(command, allocator="glibc", preload=(LIBRARY,), status=0, **
     traced = trace(command, allocator, preload, status=status, **options)
     assert traced.stdout == plain.stdout
     return traced
+
+
+def in_namespaces(*options):
+    """The start of a command that runs in private namespaces. Skips the test if it can't."""
+    prefix = [program("unshare"), "--map-root-user", *options]
+    if run([*prefix, "true"]).status != 0:
+        pytest.skip("this user may not create namespaces")
+    return prefix
+
+
+def on_small_disk(size, full=False):
+    """The start of a command for which the folder disk/ is a file system of this size."""
+    Path("disk").mkdir()
+    fill = "cat /dev/zero >disk/filler 2>&-;" if full else ""
+    script = f'mount -t tmpfs -o size={size} none disk || exit; {fill} exec "$@"'
+    return [*in_namespaces("--mount"), "sh", "-c", script, "sh"]
 
 
 def read_json(path):

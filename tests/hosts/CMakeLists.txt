@@ -45,3 +45,35 @@ foreach(source ${sources})
 endforeach()
 
 add_host(forced-fp forced.c -fno-omit-frame-pointer)
+add_host(forced-own-malloc forced.c)
+target_sources(host-forced-own-malloc PRIVATE libbump.c)
+if(TARGET heapjam)
+    add_host(forced-linked forced.c)
+    target_link_libraries(host-forced-linked PRIVATE heapjam)
+endif()
+add_host(libplugin-twin libplugin.c -DNAME=in_twin -DFRAME_BYTES=4096)
+
+find_library(JEMALLOC_ARCHIVE libjemalloc_pic.a)
+if(NOT JEMALLOC_ARCHIVE)
+    message(NOTICE "No libjemalloc_pic.a: the hosts that embed jemalloc are left out")
+    return()
+endif()
+
+add_host(embedded own_locks.c)
+target_link_libraries(host-embedded PRIVATE ${JEMALLOC_ARCHIVE} m)
+target_link_options(host-embedded PRIVATE LINKER:--undefined=mallctl)
+
+# As Rust programs have it: jemalloc under other names, beside glibc's malloc.
+set(public_names
+    malloc calloc realloc free posix_memalign aligned_alloc memalign valloc malloc_usable_size
+    mallocx rallocx xallocx sallocx dallocx sdallocx nallocx mallctl mallctlnametomib mallctlbymib
+    malloc_stats_print malloc_conf malloc_message)
+list(TRANSFORM public_names REPLACE ".+" "\\0=_rjem_\\0" OUTPUT_VARIABLE renamings)
+list(TRANSFORM renamings PREPEND --redefine-sym= OUTPUT_VARIABLE objcopy_options)
+set(prefixed_archive ${CMAKE_CURRENT_BINARY_DIR}/libjemalloc-prefixed.a)
+add_custom_command(OUTPUT ${prefixed_archive} DEPENDS ${JEMALLOC_ARCHIVE}
+    COMMAND ${CMAKE_OBJCOPY} ${objcopy_options} ${JEMALLOC_ARCHIVE} ${prefixed_archive})
+add_host(embedded-prefixed own_locks.c)
+target_sources(host-embedded-prefixed PRIVATE ../support/force.c ${prefixed_archive})
+target_compile_definitions(host-embedded-prefixed PRIVATE ${renamings})
+target_link_libraries(host-embedded-prefixed PRIVATE ${prefixed_archive} m)

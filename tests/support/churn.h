@@ -8,4 +8,7 @@
 void churn_start(unsigned threads, size_t bytes);
 void churn_stop(void);
 
+/* Returns when each of the threads has been seen asleep on a lock. It doesn't allocate. */
+void churn_await_blocked(void);
+
 #endif

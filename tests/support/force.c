@@ -1,7 +1,6 @@
 #include "tests/support/force.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <malloc.h>
 #include <semaphore.h>
@@ -10,12 +9,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
     PAGE = 4096,
-    POLL_US = 50,
     ABOVE_THREAD_CACHE = 5000,
     ABOVE_SIZE_CLASSES = 1 << 20,
 };
@@ -32,8 +29,7 @@ __attribute__((weak)) int MallocExtension_GetNumericProperty(const char *name, s
 __attribute__((weak)) void malloc_disable(void);
 __attribute__((weak)) void malloc_enable(void);
 
-extern const char *malloc_conf;
-const char *malloc_conf = "narenas:1,tcache:false";
+const char *malloc_conf = FORCE_JEMALLOC_OPTIONS;
 
 struct force force;
 
@@ -47,28 +43,14 @@ static char *trap_page;
 /* By polling, because a futex here would look like a wait for the allocator. */
 static void await(enum step awaited)
 {
-    while (step != awaited)
-        sleep_us(POLL_US);
-}
-
-static bool waiter_is_in_futex(void)
-{
-    char text[64];
-    snprintf(text, sizeof text, "/proc/self/task/%d/syscall", waiter);
-    int file = open(text, O_RDONLY | O_CLOEXEC);
-    CHECK(file >= 0);
-    ssize_t bytes = read(file, text, sizeof text - 1);
-    CHECK(bytes > 0);
-    close(file);
-    text[bytes] = 0;
-    return strtol(text, NULL, 10) == SYS_futex;
+    AWAIT(step == awaited);
 }
 
 /* Runs inside the allocator, with its lock held. */
 static void stall(void)
 {
     step = HELD;
-    while (step == HELD || !waiter_is_in_futex()) {
+    while (step == HELD || !thread_is_in_futex(waiter)) {
         bool call_did_not_block = step == RETURNED;
         CHECK(!call_did_not_block);
         sleep_us(POLL_US);
@@ -87,7 +69,7 @@ static ssize_t stall_at_heading(void *cookie, const char *text, size_t bytes)
     (void)cookie;
     char heading[32];
     size_t length = (size_t)snprintf(heading, sizeof heading, "Arena %u:", force.arena);
-    if (bytes >= length && memcmp(text, heading, length) == 0)
+    if (gettid() != waiter && bytes >= length && memcmp(text, heading, length) == 0)
         stall();
     return (ssize_t)bytes;
 }
@@ -172,9 +154,9 @@ void force_begin(void)
 {
     int saved_errno = errno;
     waiter = gettid();
+    began_ns = now_ns();
     sem_post(&requests);
     await(HELD);
-    began_ns = now_ns();
     step = CALLING;
     errno = saved_errno;
 }

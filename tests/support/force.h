@@ -21,6 +21,11 @@
 extern "C" {
 #endif
 
+#define FORCE_JEMALLOC_OPTIONS "narenas:1,tcache:false"
+
+/* jemalloc reads this, if it is the program's and not a library's. */
+extern const char *malloc_conf;
+
 struct force {
     size_t bytes;     /* of a block whose malloc or free needs the lock; set by force_init() */
     unsigned hold_ms; /* 0 at first */

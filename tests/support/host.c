@@ -1,5 +1,6 @@
 #include "tests/support/host.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,6 +30,33 @@ void sleep_us(unsigned microseconds)
     struct timespec left = {microseconds / 1000000, microseconds % 1000000 * 1000L};
     while (syscall(SYS_nanosleep, &left, &left))
         continue;
+}
+
+static void read_text(const char *path, char *text, size_t room)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    CHECK(file >= 0);
+    ssize_t bytes = read(file, text, room - 1);
+    CHECK(bytes > 0);
+    close(file);
+    text[bytes] = 0;
+}
+
+bool thread_is_in_futex(pid_t thread)
+{
+    char text[64];
+    snprintf(text, sizeof text, "/proc/self/task/%d/syscall", thread);
+    read_text(text, text, sizeof text);
+    return strtol(text, NULL, 10) == SYS_futex;
+}
+
+size_t resident_bytes(void)
+{
+    char text[256];
+    read_text("/proc/self/smaps_rollup", text, sizeof text);
+    const char *field = strstr(text, "Rss:");
+    CHECK(field);
+    return strtoul(field + strlen("Rss:"), NULL, 10) << 10;
 }
 
 pthread_t thread_start(void *(*function)(void *), void *argument)

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -27,6 +28,18 @@ __attribute__((noreturn)) void check_failed(const char *file, int line, const ch
 /* These two are safe in a signal handler, and are no cancellation points. */
 uint64_t now_ns(void);
 void sleep_us(unsigned microseconds);
+
+enum {
+    POLL_US = 50
+};
+
+#define AWAIT(condition)                                                                           \
+    while (!(condition))                                                                           \
+    sleep_us(POLL_US)
+
+/* Whether the thread is asleep on a lock. These two don't allocate. */
+bool thread_is_in_futex(pid_t thread);
+size_t resident_bytes(void);
 
 pthread_t thread_start(void *(*function)(void *), void *argument);
 void *thread_join(pthread_t thread);

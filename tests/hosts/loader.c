@@ -1,0 +1,131 @@
+/* loader SCENARIO PLUGIN...: waits in, around and between libraries that it loads. */
+#include <dlfcn.h>
+#include <link.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "tests/hosts/plugin.h"
+#include "tests/support/churn.h"
+#include "tests/support/force.h"
+
+enum {
+    ROUNDS = 100
+};
+
+static char **plugins;
+static atomic_bool stopping;
+
+static FRAME void wait_here(void)
+{
+    FORCE_MALLOC();
+}
+
+static void *load(const char *path)
+{
+    void *plugin = dlopen(path, RTLD_NOW);
+    CHECK(plugin);
+    return plugin;
+}
+
+static plugin_function *entry_of(void *plugin)
+{
+    return (plugin_function *)dlsym(plugin, "plugin_run");
+}
+
+static void keep_all(void)
+{
+    for (char **path = plugins; *path; path++)
+        entry_of(load(*path))(wait_here);
+}
+
+static void keep_all_while_busy(void)
+{
+    churn_start(2, force.bytes);
+    keep_all();
+    churn_stop();
+}
+
+static void one_after_another(void)
+{
+    wait_here();
+    plugin_function *previous = NULL;
+    for (char **path = plugins; *path; path++) {
+        void *plugin = load(*path);
+        CHECK(!previous || entry_of(plugin) == previous);
+        previous = entry_of(plugin);
+        previous(wait_here);
+        CHECK(dlclose(plugin) == 0);
+    }
+}
+
+static void change_folder_first(void)
+{
+    void *plugin = load(*plugins);
+    CHECK(chdir("/") == 0);
+    entry_of(plugin)(wait_here);
+}
+
+static int allocate_for_module(struct dl_phdr_info *module, size_t bytes, void *context)
+{
+    (void)module;
+    (void)bytes;
+    (void)context;
+    free(malloc(force.bytes));
+    return 0;
+}
+
+static void *keep_loader_busy(void *unused)
+{
+    while (!stopping) {
+        void *plugin = load(*plugins);
+        dl_iterate_phdr(allocate_for_module, NULL);
+        dlclose(plugin);
+    }
+    return unused;
+}
+
+static void *wait_in_thread(void *unused)
+{
+    wait_here();
+    return unused;
+}
+
+/* Runs with the loader's lock held, so the other thread's stack must be walked without it. */
+static int wait_under_loader_lock(struct dl_phdr_info *module, size_t bytes, void *context)
+{
+    (void)module;
+    (void)bytes;
+    thread_join(thread_start(wait_in_thread, context));
+    wait_here();
+    return 1;
+}
+
+static void busy_loader(void)
+{
+    dl_iterate_phdr(wait_under_loader_lock, NULL);
+    pthread_t thread = thread_start(keep_loader_busy, NULL);
+    churn_start(2, force.bytes);
+    for (unsigned i = 0; i < ROUNDS; i++)
+        wait_here();
+    stopping = true;
+    churn_stop();
+    thread_join(thread);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct scenario scenarios[] = {
+        {"keep-all", keep_all},
+        {"keep-all-while-busy", keep_all_while_busy},
+        {"one-after-another", one_after_another},
+        {"change-folder-first", change_folder_first},
+        {"busy-loader", busy_loader},
+    };
+    CHECK(argc > 2);
+    plugins = argv + 2;
+    force_init();
+    scenario_run(argv[1], scenarios, COUNT_OF(scenarios));
+    puts("done");
+    return 0;
+}

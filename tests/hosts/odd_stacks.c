@@ -1,0 +1,141 @@
+/* odd_stacks SCENARIO: waits on stacks that are hard to walk. */
+#include <alloca.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include "tests/support/force.h"
+
+enum {
+    PAGE = 4096,
+    STACK_BYTES = 64 * PAGE,
+    ROUNDS = 3, /* the first learns the frames, and the others use what it learnt */
+};
+
+static FRAME void wait_here(void)
+{
+    FORCE_MALLOC();
+}
+
+static void *map_between_guards(size_t bytes)
+{
+    char *guard = mmap(NULL, bytes + 2 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(guard != MAP_FAILED && mprotect(guard + PAGE, bytes, PROT_READ | PROT_WRITE) == 0);
+    return guard + PAGE;
+}
+
+static FRAME void handler(int signal_number)
+{
+    (void)signal_number;
+    wait_here();
+}
+
+static FRAME void interrupted(int flags)
+{
+    struct sigaction action = {.sa_handler = handler, .sa_flags = flags};
+    CHECK(sigaction(SIGUSR1, &action, NULL) == 0 && raise(SIGUSR1) == 0);
+}
+
+static void in_handler(void)
+{
+    interrupted(0);
+}
+
+static void on_alternate_stack(void)
+{
+    stack_t stack = {.ss_sp = map_between_guards(STACK_BYTES), .ss_size = STACK_BYTES};
+    CHECK(sigaltstack(&stack, NULL) == 0);
+    interrupted(SA_ONSTACK);
+}
+
+static FRAME void realigned(size_t bytes)
+{
+    _Alignas(256) char aligned[256];
+    memset(aligned, 0xff, sizeof aligned);
+    memset(alloca(bytes), 0xff, bytes);
+    wait_here();
+}
+
+static void under_realigned_frame(void)
+{
+    static size_t bytes;
+    realigned(bytes += 1000);
+}
+
+static FRAME void fibre_main(void)
+{
+    wait_here();
+}
+
+/* Each fibre is smaller than the last and is unmapped after use, so remembered bounds go stale. */
+static void on_fibre(void)
+{
+    static size_t bytes = STACK_BYTES;
+    static ucontext_t fibre, scheduler;
+    bytes /= 2;
+    CHECK(getcontext(&fibre) == 0);
+    fibre.uc_stack = (stack_t){.ss_sp = map_between_guards(bytes), .ss_size = bytes};
+    fibre.uc_link = &scheduler;
+    makecontext(&fibre, fibre_main, 0);
+    CHECK(swapcontext(&scheduler, &fibre) == 0);
+    munmap((char *)fibre.uc_stack.ss_sp - PAGE, bytes + 2 * PAGE);
+}
+
+/* Calls malloc from code without unwind tables, with the frame pointer set to `junk`. */
+static void wait_with_frame_pointer(uintptr_t junk)
+{
+    static const unsigned char code[] = {
+        0x55,             /* push %rbp */
+        0x48, 0x89, 0xd5, /* mov %rdx, %rbp */
+        0xff, 0xd6,       /* call *%rsi */
+        0x5d,             /* pop %rbp */
+        0xc3,             /* ret */
+    };
+    void *page = memcpy(map_between_guards(PAGE), code, sizeof code);
+    CHECK(mprotect(page, PAGE, PROT_READ | PROT_EXEC) == 0);
+    void *(*generated)(size_t, void *(*)(size_t), uintptr_t) = page;
+    void *block;
+    FORCED(block = generated(force.bytes, malloc, junk));
+    free(block);
+}
+
+static void under_junk(void)
+{
+    uintptr_t guard = (uintptr_t)map_between_guards(PAGE) + PAGE;
+    uintptr_t frame[2];
+    const uintptr_t junk[] = {
+        0,
+        1,
+        guard,
+        guard - 8, /* half of a frame is readable */
+        (uintptr_t)frame,
+        (uintptr_t)frame + 3,
+        (uintptr_t)frame + (1 << 24), /* above the stack, and near it */
+        0x8000000000000000,
+        0xffffffff81000000,
+        0xffffffffffffff80,
+    };
+    for (size_t i = 0; i < COUNT_OF(junk); i++) {
+        frame[0] = frame[1] = junk[i];
+        wait_with_frame_pointer(junk[i]);
+        wait_with_frame_pointer((uintptr_t)frame);
+    }
+}
+
+int main(__attribute__((unused)) int argc, char **argv)
+{
+    static const struct scenario scenarios[] = {
+        {"handler", in_handler},
+        {"alternate-stack", on_alternate_stack},
+        {"realigned", under_realigned_frame},
+        {"fibre", on_fibre},
+        {"junk", under_junk},
+    };
+    force_init();
+    for (unsigned round = 0; round < ROUNDS; round++)
+        scenario_run(argv[1], scenarios, COUNT_OF(scenarios));
+    printf("%u\n", force.count);
+    return 0;
+}

@@ -1,0 +1,161 @@
+"""Holders, locks and threads under each allocator, and honesty about what can't be seen."""
+import json
+import re
+import shutil
+
+import pytest
+
+from harness import (BUILD, LIBRARY, allocator_file, assert_true_time, functions, host, program,
+                     run, stacks_through, trace, trace_unchanged, waits_in)
+
+with_holders = pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
+
+
+def assert_admits_blindness(result, *words):
+    """Both the JSON and the summary say that something is unseen."""
+    allocator = result.report["allocator"]
+    assert allocator["coverage"] in ("partial", "none")
+    assert all(word in allocator["note"] for word in words), allocator["note"]
+    summary = " ".join(result.stderr.split())
+    assert " ".join(allocator["note"].split()[:6]) in summary
+    assert not re.search("no (lock )?contention|all were recorded", summary, re.IGNORECASE)
+
+
+@with_holders
+def test_a_long_holder_outranks_busy_threads(allocator):
+    result = trace([host("long_hold")], allocator)
+    forced = json.loads(result.stdout)
+    first, *others = result.report["holders"]
+    assert "hold_lock" in functions(first)
+    assert_true_time(first["wait_ns"], forced)
+    assert first["max_wait_ns"] >= 16e6
+    assert first["count"] == forced["count"] < sum(holder["count"] for holder in others)
+
+
+@with_holders
+def test_waiting_is_split_between_holders_and_handoff(allocator):
+    result = trace([host("forced"), 5, 20], allocator)
+    [holder] = result.report["holders"]
+    totals = result.report["totals"]
+    assert holder["count"] == 5
+    assert_true_time(holder["wait_ns"], json.loads(result.stdout))
+    assert holder["wait_ns"] + totals["handoff_ns"] == totals["wait_ns"]
+    assert totals["handoff_ns"] > 0 and holder["wake_ns"] > 0
+
+
+@pytest.mark.parametrize("allocator, name", [("glibc", "main arena"),
+                                             ("jemalloc", "arena 0 bin 5120 B"),
+                                             ("tcmalloc", "page heap")])
+def test_a_lock_has_its_name_count_time_and_threads(allocator, name):
+    report = trace([host("forced"), 4], allocator).report
+    [lock] = report["locks"]
+    assert (lock["name"], lock["count"], lock["threads"]) == (name, 4, 2)
+    assert lock["wait_ns"] == report["totals"]["wait_ns"]
+
+
+@pytest.mark.parametrize("tunables", ["", "glibc.malloc.hugetlb=2"])
+def test_a_secondary_arena_is_named(tunables):
+    [lock] = trace([host("second_arena")], env={"GLIBC_TUNABLES": tunables}).report["locks"]
+    assert re.fullmatch(r"arena [1-9]", lock["name"])
+    assert lock["count"] == 1
+
+
+def test_waits_are_counted_for_each_thread_name():
+    report = trace([host("crowd"), 9]).report
+    groups = {group["name"]: (group["threads"], group["count"])
+              for group in report["threads"] if group["count"]}
+    assert groups == {"crowd": (1, 1), "third": (3, 3), "other": (6, 6)}
+    assert report["locks"][0]["threads"] == report["processes"][0]["threads"] == 11
+
+
+def test_tcmalloc_is_seen_in_full():
+    result = trace([host("forced"), 7, 20], "tcmalloc")
+    allocator = result.report["allocator"]
+    assert (allocator["name"], allocator["coverage"]) == ("tcmalloc", "full")
+    [stack] = result.report["stacks"]
+    assert (functions(stack)[0], stack["count"]) == ("wait_in_malloc", 7)
+    assert_true_time(stack["wait_ns"], json.loads(result.stdout))
+
+
+def test_scudos_sleeps_are_seen_and_marked_partial():
+    result = trace([host("forced"), 7, 20], "scudo")
+    allocator = result.report["allocator"]
+    assert (allocator["name"], allocator["coverage"]) == ("scudo", "partial")
+    assert_admits_blindness(result, "spin")
+    # Scudo's holder lets go of its locks one by one, so a call may wait for several.
+    [stack] = stacks_through(result.report, "wait_in_malloc")
+    assert stack["count"] >= 7
+    assert_true_time(stack["wait_ns"], json.loads(result.stdout))
+
+
+@pytest.mark.parametrize("allocator", ["mimalloc", "tbbmalloc"])
+def test_an_allocator_without_a_probe_is_named_with_a_note(allocator):
+    result = trace_unchanged([host("churn"), 4, 50], allocator)
+    assert result.report["allocator"]["name"] == allocator
+    assert_admits_blindness(result, allocator)
+
+
+def test_an_unknown_allocator_is_admitted():
+    result = trace([host("forced"), 0], preload=[LIBRARY, host("libbump.so")])
+    assert result.report["allocator"]["name"] == "unknown"
+    assert_admits_blindness(result, "libbump.so")
+
+
+def test_an_executables_own_malloc_is_admitted():
+    assert_admits_blindness(trace([host("forced-own-malloc"), 0]), "malloc")
+
+
+@pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc", "mimalloc"])
+def test_the_wrong_preload_order_is_explained(allocator):
+    command = [host("churn"), 4, 50]
+    result = trace(command, preload=[allocator_file(allocator), LIBRARY])
+    assert result.report["allocator"]["name"] == allocator
+    assert_admits_blindness(result, "LD_PRELOAD")
+
+
+def trace_hardened(policy, allocator):
+    launcher = [host("hardened"), policy]
+    if run([*launcher, "/bin/true"]).status == 77:
+        pytest.skip(f"this kernel can't enforce {policy}")
+    # The launcher isn't traced: it would be patched before it hardens itself.
+    preload = " ".join(map(str, [LIBRARY, *[allocator_file(allocator)] * (allocator != "glibc")]))
+    return trace([*launcher, program("env"), f"LD_PRELOAD={preload}", host("forced")], preload=[])
+
+
+def test_without_writable_code_waits_are_exact_or_said_to_be_unseen(allocator):
+    result = trace_hardened("mdwe", allocator)
+    if result.report["allocator"]["coverage"] == "full":
+        assert waits_in(result.report, "wait_in_malloc") == 7
+    else:
+        assert_admits_blindness(result)
+
+
+def test_a_libc_that_cannot_be_patched_is_admitted():
+    result = trace_hardened("no-code-writes", "glibc")
+    assert result.report["allocator"]["coverage"] == "none"
+    assert_admits_blindness(result)
+
+
+@pytest.fixture(params=["embedded", "embedded-prefixed"])
+def embedded(request):
+    """A host that contains jemalloc, and blocks on its own mutex as well."""
+    if not (BUILD / "tests/hosts" / request.param).exists():
+        pytest.skip("libjemalloc_pic.a is not installed")
+    return host(request.param)
+
+
+def test_jemalloc_inside_the_executable_gives_full_stacks(embedded):
+    report = trace_unchanged([embedded, 5]).report
+    assert report["allocator"]["name"] == "jemalloc"
+    [stack] = report["stacks"]
+    assert stack["count"] == 5
+    assert functions(stack)[:2] == ["wait_in_malloc", "main"]
+
+
+def test_jemalloc_inside_a_stripped_executable_is_admitted(embedded):
+    shutil.copy(embedded, "stripped")
+    assert run([program("strip"), "stripped"]).status == 0
+    result = trace_unchanged(["./stripped", 5])
+    assert result.report["allocator"]["name"] == "jemalloc"
+    assert_admits_blindness(result, "stripped")
+    assert result.report["totals"]["count"] in (0, 5)

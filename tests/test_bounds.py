@@ -1,0 +1,46 @@
+"""Fixed memory, whatever the number of stacks and threads, and no lost waits."""
+import re
+
+from harness import LIBRARY, host, run, trace, waits_in
+
+MIB = 1 << 20
+
+
+def added_memory(command, traced, allocator="glibc"):
+    """How much more a traced run had resident than a plain one, for hosts that print that."""
+    return int(traced.stdout) - int(run(command, allocator).stdout)
+
+
+def test_a_host_without_waits_gains_under_2_mib(allocator):
+    command = [host("many_stacks")]
+    assert added_memory(command, trace(command, allocator), allocator) < 2 * MIB
+
+
+def test_a_full_table_keeps_totals_the_late_hot_stack_and_its_memory_bound():
+    # Stacks of 256 frames fill the table after about 5,000, where shallow ones would take minutes.
+    env = {"HEAPJAM_DEPTH": 256, "HEAPJAM_TOP": 1, "HEAPJAM_LOG": "off"}
+    result = run([host("many_stacks"), 8000, 250, 500], preload=[LIBRARY], env=env, timeout=300)
+    summary = " ".join(result.stderr.split())
+    assert "8,500 waits" in summary
+    assert re.search(r"#1 49\d waits .*? hot ", summary), summary
+    assert re.search(r"[1-4],\d{3}\b[^.]* no stack", summary), summary
+    assert added_memory([host("many_stacks")], result) < 32 * MIB
+
+
+def test_100000_short_lived_threads_leak_nothing_and_lose_no_waits(allocator):
+    result = trace([host("threads"), "short-lives"], allocator, timeout=300)
+    assert waits_in(result.report, "wait_once") == 1000
+    assert result.report["processes"][0]["threads"] == 100002
+    # The table's fixed parts are touched bit by bit: a page for each thread that waits, at most.
+    assert int(result.stdout) < 3 * MIB
+
+
+def test_2000_threads_wait_at_once_and_none_is_lost(allocator):
+    command = [host("crowd"), 2000]
+    result = trace(command, allocator, timeout=300)
+    waits = waits_in(result.report, "wait_in_crowd")
+    # jemalloc unlocks a bin to fetch a slab, so one call can wait several times.
+    assert waits == 2000 if allocator == "glibc" else waits >= 2000
+    assert result.report["locks"][0]["threads"] == 2002
+    assert result.report["totals"]["unattributed_count"] == 0
+    assert added_memory(command, result, allocator) < 32 * MIB

@@ -1,0 +1,157 @@
+"""Every wait is counted once, timed truly, and put on the right line, operation and size."""
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from harness import (LIBRARY, ONE_ARENA, SOURCE, assert_true_time, functions, host, read_json, run,
+                     stacks_through, trace, trace_unchanged, waits_in)
+
+SHARED_OPERATIONS = ["malloc", "calloc", "realloc", "reallocarray", "posix_memalign",
+                     "aligned_alloc", "memalign", "valloc", "free"]
+OPERATIONS = {
+    "glibc": SHARED_OPERATIONS + ["pvalloc", "malloc_trim", "mallinfo", "mallinfo2",
+                                  "malloc_stats", "malloc_info", "mallopt"],
+    "jemalloc": SHARED_OPERATIONS + ["mallocx", "rallocx", "dallocx", "sdallocx", "mallctl",
+                                     "malloc_stats_print"],
+}
+FORMS_OF_NEW = 12
+NO_GLIBC_CACHES = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"}
+
+
+def assert_forced_waits(report, forced):
+    """Checks a report of the host `forced` against what that printed."""
+    lines = (SOURCE / "tests/hosts/forced.c").read_text().splitlines()
+    [stack] = report["stacks"]
+    assert stack["count"] == report["totals"]["count"] == forced["count"]
+    assert stack["operation"] == "malloc"
+    assert functions(stack)[:3] == ["wait_in_malloc", "wait_often", "main"]
+    assert stack["frames"][0]["file"].endswith("forced.c")
+    assert "the waiting line" in lines[stack["frames"][0]["line"] - 1]
+    assert_true_time(stack["wait_ns"], forced)
+    assert stack["wait_ns"] / stack["count"] <= stack["max_wait_ns"] < stack["wait_ns"]
+    assert report["allocator"]["coverage"] == "full"
+
+
+@pytest.mark.parametrize("name, unwind", [("forced", "auto"), ("forced-fp", "auto"),
+                                          ("forced-fp", "fp")])
+def test_forced_waits_are_exact(allocator, name, unwind):
+    result = trace([host(name), 7, 20], allocator, env={"HEAPJAM_UNWIND": unwind})
+    assert_forced_waits(result.report, json.loads(result.stdout))
+    assert result.report["allocator"]["name"] == allocator
+    assert result.report["totals"]["unattributed_count"] == 0
+    assert result.report["totals"]["unfinished_count"] == 0
+
+
+@pytest.mark.parametrize("version", ["2.34", "2.39"])
+@pytest.mark.parametrize("name", ["forced", "forced-fp"])
+def test_forced_waits_are_exact_on_other_glibcs(version, name):
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "heapjam"
+    loaders = sorted(cache.glob(f"glibc-{version}/*/sysroot/lib64/ld-linux-x86-64.so.2"))
+    if not loaders:
+        pytest.skip(f"no sysroot for glibc {version} in {cache}")
+    command = [loaders[0], "--library-path", f"{loaders[0].parent}:/usr/lib/x86_64-linux-gnu",
+               "--preload", LIBRARY, host(name), 7, 20]
+    result = run(command, env={"HEAPJAM_LOG": "report.json"})
+    if re.search(r"version `GLIBC_[^']*' not found", result.stderr):
+        pytest.skip(f"what was built here needs a newer glibc than {version}")
+    assert result.status == 0, result.stderr
+    report = read_json("report.json")
+    assert report["allocator"]["version"] == version
+    assert_forced_waits(report, json.loads(result.stdout))
+
+
+def test_a_whole_stack_ends_at_the_programs_start(allocator):
+    [stack] = trace([host("forced")], allocator).report["stacks"]
+    assert functions(stack)[-1] == "_start"
+    assert not stack["truncated"]
+
+
+def test_each_entry_point_is_reported_under_its_name(allocator):
+    report = trace_unchanged([host("operations")], allocator).report
+    found = [(functions(stack)[0], stack["operation"], stack["count"])
+             for stack in report["stacks"]]
+    assert sorted(found) == sorted((f"in_{name}", name, 1) for name in OPERATIONS[allocator])
+
+
+@pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
+def test_every_form_of_new_and_delete_counts_after_an_exception(allocator):
+    result = trace_unchanged([host("operators")], allocator)
+    assert "bad_alloc was caught" in result.stdout
+    operations = {"in_new_handler": [], "in_new": [], "in_delete": []}
+    for stack in result.report["stacks"]:
+        [caller] = {(name or "").split("(")[0] for name in functions(stack)} & set(operations)
+        operations[caller] += [stack["operation"]] * stack["count"]
+
+    assert len(operations["in_new_handler"]) == 1
+    if allocator == "glibc":
+        assert sorted(operations["in_new"]) == ["aligned_alloc"] * 6 + ["malloc"] * 6
+        assert operations["in_delete"] == ["free"] * FORMS_OF_NEW
+    else:
+        assert operations["in_new"] == ["new"] * FORMS_OF_NEW
+        assert operations["in_delete"] == ["delete"] * FORMS_OF_NEW
+
+
+def size_class_in(report, function):
+    [stack] = stacks_through(report, function)
+    [size_class] = stack["size_classes"]
+    assert size_class["count"] == 1
+    return size_class["min"], size_class["max"]
+
+
+@pytest.mark.parametrize("size", [17, 24, 25, 100, 128, 129, 1024, 2048, 2049, 2056, 2057, 14000])
+def test_a_free_falls_in_the_size_class_of_its_malloc(allocator, size):
+    report = trace([host("sizes"), size], allocator, env=NO_GLIBC_CACHES).report
+    least, most = size_class_in(report, "allocate")
+    assert least <= size <= most <= max(2 * least, least + 24)
+    assert size_class_in(report, "release") == (least, most)
+    assert sum(size_class["count"] for size_class in report["size_classes"]) == 3
+
+
+@pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
+def test_waits_inside_free_and_realloc_are_safe(allocator):
+    report = trace_unchanged([host("sizes")], allocator).report
+    assert [waits_in(report, name) for name in ("allocate", "release", "shrink")] == [1, 1, 1]
+    assert size_class_in(report, "release") == size_class_in(report, "allocate")
+
+
+@pytest.mark.parametrize("scenario", ["thread-exit", "fork"])
+def test_waits_outside_every_wrapper_count(allocator, scenario):
+    result = trace([host("unwrapped"), scenario], allocator)
+    [stack] = result.report["stacks"]
+    assert stack["count"] == 1
+    assert_true_time(stack["wait_ns"], json.loads(result.stdout))
+    assert stack["frames"]
+    assert not any("libheapjam" in frame["module"] or "libjemalloc" in frame["module"]
+                   for frame in stack["frames"])
+    assert ("in_fork" in functions(stack)) == (scenario == "fork")
+
+
+@pytest.mark.parametrize("kind, operations", [("malloc", {"malloc", "free"}),
+                                              ("new", {"new", "delete"}),
+                                              ("xallocx", {"xallocx"})])
+def test_free_running_counts_match_jemallocs_own(kind, operations):
+    result = trace([host("jemalloc_counters"), kind], "jemalloc", env=ONE_ARENA)
+    truth = json.loads(result.stdout)
+    total = sum(truth.values())
+    assert result.report["totals"]["count"] == pytest.approx(total, rel=0.005)
+    assert result.report["stacks"][0]["operation"] in operations
+
+    counts = {lock["name"]: lock["count"] for lock in result.report["locks"]}
+    for name, count in truth.items():
+        assert counts.get(name, 0) == pytest.approx(count, abs=0.005 * total), name
+
+
+@pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
+def test_the_hosts_own_mutexes_and_streams_do_not_count(allocator):
+    report = trace([host("own_locks"), 2], allocator).report
+    assert report["totals"]["count"] == waits_in(report, "wait_in_malloc") == 2
+    assert sum(lock["count"] for lock in report["locks"]) == 2
+    assert stacks_through(report, "hold_lock", "holders") == report["holders"]
+
+
+def test_recording_allocates_nothing(allocator):
+    report = trace([host("counted")], allocator, [LIBRARY, host("libcounting.so")]).report
+    assert waits_in(report, "wait_and_count") == 12

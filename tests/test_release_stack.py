@@ -1,0 +1,57 @@
+"""The release stack frees each block exactly once, within its bounds, and only in its own library.
+
+libcounting.so ends a host that frees a block twice, and the host checks that none is left over.
+"""
+import pytest
+
+from harness import (LIBRARY, ONE_ARENA, RELEASE_STACK_LIBRARY, host, trace, trace_unchanged,
+                     waits_in)
+
+BLOCKS_MAX = 4096
+BYTES_MAX = 16 << 20
+
+
+def trace_deferring(allocator, *arguments, library=RELEASE_STACK_LIBRARY):
+    return trace([host("deferring"), *arguments], allocator, [library, host("libcounting.so")])
+
+
+@pytest.mark.parametrize("size", [2000, 8000])
+def test_frees_are_deferred_up_to_the_bound_and_drained_afterwards(allocator, size):
+    result = trace_deferring(allocator, "fill-up", size)
+    deferred = int(result.stdout)
+    bound = min(BLOCKS_MAX, BYTES_MAX // size)
+    assert 0.95 * bound <= deferred <= bound
+    assert result.report["deferred_frees"] == deferred
+    assert result.report["release_stack"]
+    assert "release stack" in result.stderr and f"{deferred:,}" in result.stderr
+
+
+def test_the_plain_library_never_defers(allocator):
+    result = trace_deferring(allocator, "fill-up", library=LIBRARY)
+    assert int(result.stdout) == 0
+    assert not result.report.get("release_stack") and not result.report.get("deferred_frees")
+
+
+def test_parent_and_child_each_free_what_was_deferred_at_a_fork(allocator):
+    assert trace_deferring(allocator, "across-fork").report["deferred_frees"] == 100
+
+
+def test_under_stress_each_block_is_freed_exactly_once(allocator):
+    assert trace_deferring(allocator, "stress").report["deferred_frees"] >= 100
+
+
+def test_waits_are_still_traced(allocator):
+    report = trace([host("forced")], allocator, [RELEASE_STACK_LIBRARY]).report
+    assert waits_in(report, "wait_in_malloc") == 7
+    assert (report["release_stack"], report["deferred_frees"]) == (True, 0)
+
+
+def test_a_cpp_program_is_unchanged(allocator):
+    result = trace_unchanged([host("strings")], allocator, [RELEASE_STACK_LIBRARY], env=ONE_ARENA)
+    assert result.report["totals"]["count"] > 0
+
+
+def test_under_another_allocator_it_stays_off_and_says_so():
+    result = trace_unchanged([host("sizes")], "tcmalloc", [RELEASE_STACK_LIBRARY])
+    assert not result.report.get("release_stack")
+    assert "release stack" in result.stderr

@@ -38,6 +38,9 @@ struct frame {
     const char *place; /* "events.c:88", or else "libfoo.so+0x1a2b" */
 };
 
+/* The last size class ends here: the largest integer that every JSON reader keeps exact. */
+#define SIZE_UNBOUNDED ((UINT64_C(1) << 53) - 1)
+
 struct size_range {
     bool known;
     uint64_t min, max;
@@ -65,6 +68,7 @@ struct process {
 struct allocator {
     const char *name; /* never NULL; "glibc+jemalloc" after a merge of both */
     const char *version, *note;
+    const char *prefix; /* of the functions of a jemalloc inside the program, as in "je_" */
     enum coverage coverage;
     uint32_t arena_limit, arena_default;
     uint64_t thread_cache_max;
@@ -99,11 +103,13 @@ struct finding {
     const char *id;
     const char *text; /* the evidence, and then the advice */
     const char *evidence, *advice;
+    uint32_t pid;     /* the process that gave the evidence */
+    uint64_t wait_ns; /* the waiting that it explains */
 };
 
 struct report {
     GArray *processes;  /* struct process */
-    GPtrArray *modules; /* const struct module */
+    GPtrArray *modules; /* const struct module; the program is first */
     struct allocator allocator;
     GPtrArray *remarks; /* strings: what else the reader must know to trust the report */
     struct totals totals;
@@ -119,6 +125,8 @@ struct report {
     bool release_stack;
     uint64_t deferred_frees;
     enum sort_key sort;
+
+    GHashTable *stack_index, *holder_index; /* private to merge.c */
 };
 
 /* The domain of every GError from here. Its message names the file, the cause and the cure. */
@@ -128,7 +136,10 @@ struct report {
 const char *report_string(const char *text);
 const char *report_printf(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
-/* The shared copy of a module or frame. The strings given must be shared ones already. */
+/* What follows the last slash. It points into `path`, and is not a shared string. */
+const char *path_tail(const char *path);
+
+/* The shared copy of a module, which needs a path, or of a frame. Pass shared strings. */
 const struct module *report_module(const char *path, const char *build_id);
 const struct frame *report_frame(const struct frame *frame);
 
@@ -138,6 +149,10 @@ void report_free(struct report *report);
 
 struct stack *stack_new(const char *operation);
 void stack_free(struct stack *stack);
+
+/* The first frame that is not from a system header or Rust's standard library, or else the first
+ * of all, or NULL if there is none. `index`, unless NULL, gets its position. */
+const struct frame *stack_own_frame(const struct stack *stack, guint *index);
 
 /* Adds `from` to `into`, matching stacks, locks and threads by name. Rank the result afterwards. */
 void report_merge(struct report *into, const struct report *from);

@@ -28,6 +28,9 @@ enum severity report_severity(const struct report *report);
 /* "unknown", "negligible", "moderate" or "severe". */
 const char *severity_name(enum severity severity);
 
+/* "none", "partial" or "full". */
+const char *coverage_name(enum coverage coverage);
+
 /* The rest return shared strings, which may hold control characters. */
 
 /* "server (pid 4242), glibc 2.36, 8 threads, 12.4 s" */

@@ -34,6 +34,9 @@ const char *words_fit(const char *text, unsigned columns);
 /* The same for a function's name, which first loses its parameters and template arguments. */
 const char *words_short_name(const char *function, unsigned columns);
 
+/* "free in event_destroy (events.c:88)". This one is not safe yet. */
+const char *words_call(const struct stack *stack);
+
 unsigned words_columns(const char *safe_text);
 
 /* Whether the stream is a terminal that may have colour: not with NO_COLOR, or TERM=dumb. */

@@ -27,4 +27,8 @@ void text_write_summary(FILE *out, const struct report *report, const struct tex
 /* Everything: the verdict, findings, stacks, holders and tables. */
 void text_write(FILE *out, const struct report *report, const struct text_options *options);
 
+/* A stack's frames, on no more than `lines_max` lines unless that is 0. */
+void text_write_frames(FILE *out, const struct stack *stack, unsigned lines_max,
+                       const struct text_options *options);
+
 #endif

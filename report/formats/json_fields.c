@@ -1,0 +1,118 @@
+#include "report/formats/json_fields.h"
+
+#define FIELD_WITH(owner, name, flags)                                                             \
+    {                                                                                              \
+#name, offsetof(struct owner, name),                                                       \
+            _Generic(((struct owner *)0)->name, const char *: FIELD_STRING, bool: FIELD_BOOL,      \
+                     uint32_t: FIELD_U32, uint64_t: FIELD_U64),                                    \
+            flags       \
+    }
+#define FIELD(owner, name) FIELD_WITH(owner, name, 0)
+#define REQUIRED(owner, name) FIELD_WITH(owner, name, FIELD_REQUIRED)
+#define NULLABLE(owner, name) FIELD_WITH(owner, name, FIELD_ZERO_IS_NULL)
+
+const struct field process_fields[] = {
+    FIELD(process, pid),       FIELD(process, duration_ns), FIELD(process, threads),
+    FIELD(process, host),      FIELD(process, ending),      NULLABLE(process, start_realtime_ns),
+    NULLABLE(process, cpu_ns), NULLABLE(process, cpus),     {0},
+};
+
+const struct field module_fields[] = {
+    REQUIRED(module, path),
+    FIELD(module, build_id),
+    {0},
+};
+
+const struct field allocator_fields[] = {
+    REQUIRED(allocator, name),
+    FIELD(allocator, version),
+    FIELD(allocator, note),
+    FIELD(allocator, prefix),
+    NULLABLE(allocator, arena_limit),
+    NULLABLE(allocator, arena_default),
+    NULLABLE(allocator, thread_cache_max),
+    {0},
+};
+
+const struct field totals_fields[] = {
+    REQUIRED(totals, count),
+    REQUIRED(totals, wait_ns),
+    FIELD(totals, max_wait_ns),
+    FIELD(totals, unattributed_count),
+    FIELD(totals, unattributed_ns),
+    FIELD(totals, unfinished_count),
+    FIELD(totals, unfinished_ns),
+    FIELD(totals, handoff_ns),
+    FIELD(totals, wake_count),
+    FIELD(totals, wake_ns),
+    {0},
+};
+
+const struct field waiter_fields[] = {
+    REQUIRED(stack, count),
+    REQUIRED(stack, wait_ns),
+    FIELD(stack, max_wait_ns),
+    FIELD(stack, foreign_ns),
+    FIELD(stack, truncated),
+    FIELD(stack, operation),
+    {0},
+};
+
+const struct field holder_fields[] = {
+    REQUIRED(stack, count),  REQUIRED(stack, wait_ns), FIELD(stack, max_wait_ns),
+    FIELD(stack, wake_ns),   FIELD(stack, long_ns),    FIELD(stack, preempted_ns),
+    FIELD(stack, truncated), FIELD(stack, operation),  {0},
+};
+
+const struct field frame_fields[] = {
+    FIELD(frame, function), FIELD(frame, symbol),    FIELD(frame, file),   NULLABLE(frame, line),
+    FIELD(frame, inlined),  FIELD(frame, tail_call), FIELD(frame, offset), {0},
+};
+
+/* Without its bounds, which are both null for an unknown size although 0 is a bound. */
+const struct field size_range_fields[] = {
+    REQUIRED(size_range, count),
+    FIELD(size_range, wait_ns),
+    {0},
+};
+
+const struct field lock_fields[] = {
+    REQUIRED(lock, name),
+    FIELD(lock, count),
+    FIELD(lock, wait_ns),
+    FIELD(lock, max_wait_ns),
+    FIELD(lock, unfinished_count),
+    FIELD(lock, threads),
+    FIELD(lock, allocating_threads),
+    {0},
+};
+
+const struct field thread_group_fields[] = {
+    REQUIRED(thread_group, name),
+    FIELD(thread_group, threads),
+    FIELD(thread_group, count),
+    FIELD(thread_group, wait_ns),
+    {0},
+};
+
+const struct field interval_fields[] = {
+    FIELD(interval, count),
+    FIELD(interval, wait_ns),
+    {0},
+};
+
+const struct field finding_fields[] = {
+    REQUIRED(finding, id),
+    REQUIRED(finding, text),
+    FIELD(finding, evidence),
+    FIELD(finding, advice),
+    NULLABLE(finding, pid),
+    FIELD(finding, wait_ns),
+    {0},
+};
+
+const struct field report_fields[] = {
+    FIELD(report, release_stack),
+    FIELD(report, deferred_frees),
+    {0},
+};

@@ -1,0 +1,263 @@
+#include "report/formats/json_input.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "report/formats/json.h"
+#include "report/words.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+enum {
+    NESTING_MAX = 32,
+    PIECE_MIB_MAX = 16,
+    MEMBERS_MAX = 1000,
+};
+
+bool json_input_refuse(struct json_input *input, const char *format, ...)
+{
+    size_t line = 1;
+    for (const char *at = input->start; at < input->at; at++)
+        line += *at == '\n';
+
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *problem = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_set_error(input->error, REPORT_ERROR, 0, "%s is not a valid JSON report: from line %zu, %s",
+                input->name, line, words_safe(problem));
+    return false;
+}
+
+static const char *skip_space(const char *at, const char *end)
+{
+    while (at < end && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
+        at++;
+    return at;
+}
+
+static const char *skip_preamble(const char *text, size_t size)
+{
+    size_t mark = strlen(BYTE_ORDER_MARK);
+    bool marked = size >= mark && memcmp(text, BYTE_ORDER_MARK, mark) == 0;
+    return skip_space(marked ? text + mark : text, text + size);
+}
+
+bool json_report_may_start(const char *text, size_t size)
+{
+    const char *first = skip_preamble(text, size);
+    return first < text + size && *first == '{';
+}
+
+static bool take(struct json_input *input, char wanted)
+{
+    input->at = skip_space(input->at, input->end);
+    if (input->at == input->end || *input->at != wanted)
+        return false;
+    input->at = skip_space(input->at + 1, input->end);
+    return true;
+}
+
+static bool refuse_cut(struct json_input *input)
+{
+    return json_input_refuse(input, "the text ends early: the file is truncated");
+}
+
+static bool expect(struct json_input *input, char wanted)
+{
+    if (take(input, wanted))
+        return true;
+    return input->at == input->end ? refuse_cut(input)
+                                   : json_input_refuse(input, "'%c' is expected", wanted);
+}
+
+/* Finds where the value at input->at ends, by its brackets and quotes alone. */
+static bool find_end(struct json_input *input, const char **end)
+{
+    unsigned depth = 0;
+    bool quoted = false;
+
+    for (const char *at = input->at; at < input->end; at++) {
+        if (quoted) {
+            quoted = *at != '"';
+            at += *at == '\\' && at + 1 < input->end;
+        } else if (*at == '"') {
+            quoted = true;
+        } else if (*at == '[' || *at == '{') {
+            if (++depth >= NESTING_MAX)
+                return json_input_refuse(input, "it is nested deeper than the limit of %d levels",
+                                         NESTING_MAX);
+        } else if (depth) {
+            depth -= *at == ']' || *at == '}';
+        } else if (*at == ']' || *at == '}' || *at == ',' || *at == ':') {
+            *end = at;
+            return true;
+        }
+    }
+    return refuse_cut(input);
+}
+
+/* Parses the value at input->at, and points `end` after it. */
+static bool parse_piece(struct json_input *input, json_t **value, const char **end)
+{
+    if (!find_end(input, end))
+        return false;
+    size_t size = (size_t)(*end - input->at);
+    if (size > PIECE_MIB_MAX << 20)
+        return json_input_refuse(input, "one item is larger than the limit of %d MiB",
+                                 PIECE_MIB_MAX);
+
+    json_error_t problem;
+    *value = json_loadb(input->at, size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &problem);
+    if (*value)
+        return true;
+    input->at += MIN((size_t)MAX(problem.position, 0), size);
+    return json_input_refuse(input, "%s", problem.text);
+}
+
+static bool add_member(struct json_input *input)
+{
+    json_t *key = NULL;
+    const char *end = NULL;
+    if (!parse_piece(input, &key, &end))
+        return false;
+    g_autofree char *name = g_strdup(json_string_value(key));
+    json_decref(key);
+    if (!name)
+        return json_input_refuse(input, "a key is expected");
+    if (g_hash_table_contains(input->members, name))
+        return json_input_refuse(input, "\"%s\" stands twice", name);
+    if (g_hash_table_size(input->members) == MEMBERS_MAX)
+        return json_input_refuse(input, "it has more members than the limit of %d", MEMBERS_MAX);
+
+    input->at = end;
+    if (!expect(input, ':') || !find_end(input, &end))
+        return false;
+    g_hash_table_insert(input->members, g_steal_pointer(&name), (void *)input->at);
+    input->at = end;
+    return true;
+}
+
+bool json_input_open(struct json_input *input, const char *text, size_t size)
+{
+    input->start = text;
+    input->end = text + size;
+    input->at = skip_preamble(text, size);
+    input->members = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    if (!expect(input, '{'))
+        return false;
+    if (take(input, '}'))
+        return true;
+    do {
+        if (!add_member(input))
+            return false;
+    } while (take(input, ','));
+    return expect(input, '}') &&
+           (input->at == input->end ||
+            json_input_refuse(input, "more text follows: give each report a file of its own"));
+}
+
+void json_input_close(struct json_input *input)
+{
+    g_hash_table_unref(input->members);
+}
+
+bool json_input_member(struct json_input *input, const char *key, json_t **value)
+{
+    const char *start = g_hash_table_lookup(input->members, key), *end;
+    *value = NULL;
+    input->at = start ? start : input->start;
+    return !start || parse_piece(input, value, &end);
+}
+
+static bool refuse_type(struct json_input *input, const char *key, const char *wanted)
+{
+    return json_input_refuse(input, "\"%s\" must be %s", key, wanted);
+}
+
+bool json_input_list(struct json_input *input, const char *key, json_item_reader *read,
+                     void *context)
+{
+    const char *start = g_hash_table_lookup(input->members, key);
+    if (!start)
+        return true;
+    input->at = start;
+    if (!take(input, '['))
+        return (input->end - start > 4 && memcmp(start, "null", 4) == 0) ||
+               refuse_type(input, key, "a list");
+    if (take(input, ']'))
+        return true;
+    do {
+        json_t *item = NULL;
+        const char *end = NULL;
+        bool sound = parse_piece(input, &item, &end) && read(input, item, context);
+        json_decref(item);
+        if (!sound)
+            return false;
+        input->at = end;
+    } while (take(input, ','));
+    return expect(input, ']');
+}
+
+bool json_input_items(struct json_input *input, json_t *object, const char *key,
+                      json_item_reader *read, void *context)
+{
+    json_t *list = json_object_get(object, key);
+    if (list && !json_is_null(list) && !json_is_array(list))
+        return refuse_type(input, key, "a list");
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (!read(input, json_array_get(list, i), context))
+            return false;
+    return true;
+}
+
+/* Tools that hold every number as a double write large ones back with an exponent. */
+static int64_t whole_number(const json_t *value)
+{
+    if (json_is_integer(value))
+        return json_integer_value(value);
+    double real = json_is_real(value) ? json_real_value(value) : -1;
+    return real >= 0 && real < (double)INT64_MAX && real == floor(real) ? (int64_t)real : -1;
+}
+
+static bool read_field(struct json_input *input, const json_t *value, const struct field *field,
+                       void *into)
+{
+    if (field->type == FIELD_STRING) {
+        const char *string = report_string(json_string_value(value));
+        if (string)
+            *(const char **)into = string;
+        return string || (json_is_string(value) && !(field->flags & FIELD_REQUIRED)) ||
+               refuse_type(input, field->key, "a string with something in it");
+    }
+    if (field->type == FIELD_BOOL) {
+        *(bool *)into = json_is_true(value);
+        return json_is_boolean(value) || refuse_type(input, field->key, "true or false");
+    }
+    int64_t number = whole_number(value), most = field->type == FIELD_U32 ? UINT32_MAX : INT64_MAX;
+    if (number < 0 || number > most)
+        return json_input_refuse(input, "\"%s\" must be a whole number from 0 to %s", field->key,
+                                 words_count((uint64_t)most).text);
+    if (field->type == FIELD_U32)
+        *(uint32_t *)into = (uint32_t)number;
+    else
+        *(uint64_t *)into = (uint64_t)number;
+    return true;
+}
+
+bool json_input_fields(struct json_input *input, json_t *object, const struct field *fields,
+                       void *item)
+{
+    if (!json_is_object(object))
+        return json_input_refuse(input, "an object with \"%s\" is expected", fields->key);
+    for (const struct field *field = fields; field->key; field++) {
+        const json_t *value = json_object_get(object, field->key);
+        if (value && !json_is_null(value)) {
+            if (!read_field(input, value, field, (char *)item + field->offset))
+                return false;
+        } else if (field->flags & FIELD_REQUIRED) {
+            return json_input_refuse(input, "\"%s\" is missing", field->key);
+        }
+    }
+    return true;
+}

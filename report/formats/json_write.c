@@ -1,0 +1,309 @@
+/* Writes JSON as it goes, an item a line. A tree of 10,000 deep stacks would take half a gigabyte,
+ * so jansson only quotes the strings, and each distinct frame is spelled out once. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "report/formats/json.h"
+#include "report/formats/json_fields.h"
+#include "report/verdict.h"
+
+struct writer {
+    FILE *out;
+    const struct report *report;
+    GString *text;           /* not yet written */
+    GHashTable *frame_texts; /* struct frame to its JSON */
+};
+
+/* Only ASCII is written, so no terminal finds a control character in it, nor a web page a tag. */
+static void put_json(GString *text, const json_t *value)
+{
+    char *dump = json_dumps(value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_INDENT(2) |
+                                       JSON_REAL_PRECISION(6));
+
+    for (const char *at = dump ? dump : "null"; *at; at++) {
+        if (*at == '\177')
+            g_string_append(text, "\\u007F");
+        else if (*at == '/' && at[-1] == '<')
+            g_string_append(text, "\\/");
+        else
+            g_string_append_c(text, *at);
+    }
+    free(dump);
+}
+
+static void put_string(GString *text, const char *string)
+{
+    json_auto_t *value = json_string(string);
+    put_json(text, value);
+}
+
+static void put_number(GString *text, uint64_t number, bool known)
+{
+    if (known)
+        g_string_append_printf(text, "%" PRIu64, number);
+    else
+        g_string_append(text, "null");
+}
+
+static void put_real(GString *text, double real)
+{
+    char digits[G_ASCII_DTOSTR_BUF_SIZE];
+    g_string_append(text, g_ascii_formatd(digits, sizeof digits, "%.6g", real));
+}
+
+/* Starts a member. Any member but an object's first follows a value. */
+static GString *put_key(GString *text, const char *key)
+{
+    bool first = text->len && text->str[text->len - 1] == '{';
+    g_string_append_printf(text, "%s\"%s\": ", first ? "" : ", ", key);
+    return text;
+}
+
+static void put_value(GString *text, const struct field *field, const void *item)
+{
+    const void *value = (const char *)item + field->offset;
+
+    if (field->type == FIELD_STRING) {
+        put_string(text, *(const char *const *)value);
+    } else if (field->type == FIELD_BOOL) {
+        g_string_append(text, *(const bool *)value ? "true" : "false");
+    } else {
+        uint64_t number =
+            field->type == FIELD_U32 ? *(const uint32_t *)value : *(const uint64_t *)value;
+        put_number(text, number, number || !(field->flags & FIELD_ZERO_IS_NULL));
+    }
+}
+
+static void put_fields(GString *text, const struct field *fields, const void *item)
+{
+    for (const struct field *field = fields; field->key; field++)
+        put_value(put_key(text, field->key), field, item);
+}
+
+static void put_strings(GString *text, const GPtrArray *strings)
+{
+    g_string_append_c(text, '[');
+    for (guint i = 0; i < strings->len; i++)
+        put_string(g_string_append(text, i ? ", " : ""), strings->pdata[i]);
+    g_string_append_c(text, ']');
+}
+
+static void flush(struct writer *writer)
+{
+    fwrite(writer->text->str, 1, writer->text->len, writer->out);
+    g_string_truncate(writer->text, 0);
+}
+
+/* Starts a member of the report itself. */
+static GString *put_section(struct writer *writer, const char *key)
+{
+    flush(writer);
+    g_string_append_printf(writer->text, ",\n  \"%s\": ", key);
+    return writer->text;
+}
+
+/* Opens item `index` of a list of objects, and closes the one before. */
+static GString *put_item(struct writer *writer, guint index)
+{
+    flush(writer);
+    return g_string_append(writer->text, index ? "},\n    {" : "[\n    {");
+}
+
+static void end_list(struct writer *writer, guint count)
+{
+    g_string_append(writer->text, count ? "}\n  ]" : "[]");
+}
+
+static void put_table(struct writer *writer, const struct field *fields, GArray *items)
+{
+    size_t item_bytes = g_array_get_element_size(items);
+    for (guint i = 0; i < items->len; i++)
+        put_fields(put_item(writer, i), fields, items->data + i * item_bytes);
+    end_list(writer, items->len);
+}
+
+static void put_size_classes(GString *text, const GArray *ranges, const char *before_each)
+{
+    g_string_append_c(text, '[');
+    for (guint i = 0; i < ranges->len; i++) {
+        const struct size_range *range = &g_array_index(ranges, struct size_range, i);
+        g_string_append_printf(text, "%s%s{", i ? "," : "", before_each);
+        put_number(put_key(text, "min"), range->min, range->known);
+        put_number(put_key(text, "max"), range->max, range->known);
+        put_fields(text, size_range_fields, range);
+        g_string_append_c(text, '}');
+    }
+    g_string_append_c(text, ']');
+}
+
+/* A frame's path stands for this module, unless the frame names another build. */
+static const struct module *first_module(const struct report *report, const char *path)
+{
+    for (guint i = 0; i < report->modules->len; i++)
+        if (((const struct module *)report->modules->pdata[i])->path == path)
+            return report->modules->pdata[i];
+    return NULL;
+}
+
+static void put_frame_fields(GString *text, const struct frame *frame)
+{
+    put_fields(text, frame_fields, frame);
+    put_string(put_key(text, "module"), frame->module ? frame->module->path : NULL);
+}
+
+static const char *frame_text(struct writer *writer, const struct frame *frame)
+{
+    char *known = g_hash_table_lookup(writer->frame_texts, frame);
+    if (known)
+        return known;
+
+    GString *text = g_string_new("\n      {");
+    put_frame_fields(text, frame);
+    if (frame->module && first_module(writer->report, frame->module->path) != frame->module)
+        put_string(put_key(text, "build_id"), frame->module->build_id);
+    known = g_string_free(g_string_append_c(text, '}'), FALSE);
+    g_hash_table_insert(writer->frame_texts, (void *)frame, known);
+    return known;
+}
+
+static void put_stacks(struct writer *writer, const struct field *fields, const GPtrArray *stacks)
+{
+    for (guint i = 0; i < stacks->len; i++) {
+        const struct stack *stack = stacks->pdata[i];
+        GString *text = put_item(writer, i);
+        put_fields(text, fields, stack);
+        put_size_classes(put_key(text, "size_classes"), stack->size_classes, "\n      ");
+        g_string_append_c(put_key(text, "frames"), '[');
+        for (guint j = 0; j < stack->frames->len; j++)
+            g_string_append(g_string_append(text, j ? "," : ""),
+                            frame_text(writer, stack->frames->pdata[j]));
+        g_string_append_c(text, ']');
+    }
+    end_list(writer, stacks->len);
+}
+
+static void put_processes(struct writer *writer, const GArray *processes)
+{
+    for (guint i = 0; i < processes->len; i++) {
+        const struct process *process = &g_array_index(processes, struct process, i);
+        put_fields(put_item(writer, i), process_fields, process);
+        put_strings(put_key(writer->text, "command"), process->command);
+    }
+    end_list(writer, processes->len);
+}
+
+static void put_modules(struct writer *writer, const GPtrArray *modules)
+{
+    for (guint i = 0; i < modules->len; i++)
+        put_fields(put_item(writer, i), module_fields, modules->pdata[i]);
+    end_list(writer, modules->len);
+}
+
+static void put_allocator(GString *text, const struct allocator *allocator)
+{
+    put_fields(g_string_append_c(text, '{'), allocator_fields, allocator);
+    put_string(put_key(text, "coverage"), coverage_name(allocator->coverage));
+    g_string_append_c(text, '}');
+}
+
+static void put_totals(GString *text, const struct report *report)
+{
+    bool measured = report_percentile_ns(report, 1) != 0, first = true;
+
+    put_fields(g_string_append_c(text, '{'), totals_fields, &report->totals);
+    put_real(put_key(text, "threads_lost"), report_threads_lost(report));
+    put_real(put_key(text, "busy_cpus"), report_busy_cpus(report));
+    put_number(put_key(text, "median_wait_ns"), report_percentile_ns(report, 0.5), measured);
+    put_number(put_key(text, "p99_wait_ns"), report_percentile_ns(report, 0.99), measured);
+    g_string_append_c(put_key(text, "histogram"), '[');
+    for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++) {
+        if (!report->histogram[i])
+            continue;
+        g_string_append(text, first ? "\n    {" : ",\n    {");
+        put_number(put_key(text, "min_ns"), histogram_start_ns(i), true);
+        put_number(put_key(text, "max_ns"), histogram_start_ns(i + 1) - 1,
+                   i + 1 < HISTOGRAM_BUCKETS);
+        put_number(put_key(text, "count"), report->histogram[i], true);
+        g_string_append_c(text, '}');
+        first = false;
+    }
+    g_string_append(text, "]}");
+}
+
+static void put_verdict(GString *text, const struct report *report)
+{
+    g_string_append_c(text, '{');
+    put_string(put_key(text, "severity"), severity_name(report_severity(report)));
+    put_string(put_key(text, "text"),
+               report_printf("%s %s", report_headline(report), report_verdict(report)));
+    g_string_append_c(text, '}');
+}
+
+static void put_timeline(struct writer *writer, const struct report *report)
+{
+    g_string_append_c(writer->text, '{');
+    put_number(put_key(writer->text, "interval_ns"), report->interval_ns, true);
+    put_key(writer->text, "intervals");
+    put_table(writer, interval_fields, report->timeline);
+    g_string_append_c(writer->text, '}');
+}
+
+static void put_report(struct writer *writer, const struct report *report)
+{
+    g_string_append(writer->text, "{\n  \"format\": \"" JSON_REPORT_FORMAT "\"");
+    put_number(put_section(writer, "version"), JSON_REPORT_VERSION, true);
+    put_section(writer, "processes");
+    put_processes(writer, report->processes);
+    put_allocator(put_section(writer, "allocator"), &report->allocator);
+    put_verdict(put_section(writer, "verdict"), report);
+    put_strings(put_section(writer, "remarks"), report->remarks);
+    put_section(writer, "findings");
+    put_table(writer, finding_fields, report->findings);
+    for (const struct field *field = report_fields; field->key; field++)
+        put_value(put_section(writer, field->key), field, report);
+    put_totals(put_section(writer, "totals"), report);
+    put_size_classes(put_section(writer, "size_classes"), report->size_classes, "\n    ");
+    put_section(writer, "locks");
+    put_table(writer, lock_fields, report->locks);
+    put_section(writer, "threads");
+    put_table(writer, thread_group_fields, report->threads);
+    put_section(writer, "timeline");
+    put_timeline(writer, report);
+    put_section(writer, "modules");
+    put_modules(writer, report->modules);
+    put_string(put_section(writer, "sort"), report->sort == SORT_WAIT ? "wait" : "count");
+    put_section(writer, "stacks");
+    put_stacks(writer, waiter_fields, report->stacks);
+    put_section(writer, "holders");
+    put_stacks(writer, holder_fields, report->holders);
+    g_string_append(writer->text, "\n}\n");
+}
+
+void json_report_write(FILE *out, const struct report *report)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_autoptr(GHashTable) frame_texts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    struct writer writer = {out, report, text, frame_texts};
+
+    put_report(&writer, report);
+    flush(&writer);
+}
+
+json_t *json_of_frames(const GPtrArray *frames)
+{
+    json_t *list = json_array();
+    for (guint i = 0; i < frames->len; i++) {
+        g_autoptr(GString) text = g_string_new("{");
+        put_frame_fields(text, frames->pdata[i]);
+        json_array_append_new(list, json_loads(g_string_append_c(text, '}')->str, 0, NULL));
+    }
+    return list;
+}
+
+void json_write(FILE *out, const json_t *value)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    put_json(text, value);
+    fprintf(out, "%s\n", text->str);
+}

@@ -1,0 +1,256 @@
+#include "report/formats/page.h"
+
+#include <string.h>
+
+#include "report/verdict.h"
+#include "report/words.h"
+
+#define FRAME_INDENT "      "
+
+enum {
+    COLUMNS_DEFAULT = 100,
+    COLUMNS_MIN = 40,
+    ALIGNED_NAME_MAX = 60, /* a longer name, when whole, pushes only its own line out */
+    GAP = 3,
+};
+
+struct page page_new(const struct text_options *options)
+{
+    return (struct page){
+        .text = g_string_new(NULL),
+        .colour = options->colour,
+        .columns = options->columns ? MAX(options->columns, COLUMNS_MIN) : COLUMNS_DEFAULT,
+        .shorten = options->columns != 0,
+    };
+}
+
+void page_end(struct page *page, FILE *out)
+{
+    /* In one piece, because other processes may share an unbuffered stderr. */
+    fwrite(page->text->str, 1, page->text->len, out);
+    g_string_free(page->text, TRUE);
+}
+
+unsigned page_lines(const struct page *page)
+{
+    unsigned lines = 0;
+    for (const char *at = page->text->str; *at; at++)
+        lines += *at == '\n';
+    return lines;
+}
+
+void page_print(struct page *page, enum style style, const char *format, ...)
+{
+    static const char *const codes[] = {
+        [STYLE_BOLD] = "1",     [STYLE_DIM] = "2",    [STYLE_GOOD] = "32",
+        [STYLE_WARNING] = "33", [STYLE_BAD] = "1;31",
+    };
+    bool styled = page->colour && style != STYLE_PLAIN;
+    va_list arguments;
+
+    if (styled)
+        g_string_append_printf(page->text, "\033[%sm", codes[style]);
+    va_start(arguments, format);
+    g_string_append_vprintf(page->text, format, arguments);
+    va_end(arguments);
+    if (styled)
+        g_string_append(page->text, "\033[0m");
+}
+
+/* How many bytes of the text go on its first line. */
+static int line_bytes(const char *text, unsigned columns)
+{
+    const char *at = text, *space = NULL;
+    for (unsigned used = 0; *at; at = g_utf8_next_char(at)) {
+        if (*at == ' ' && at > text)
+            space = at;
+        used += g_unichar_iswide(g_utf8_get_char(at)) ? 2 : 1;
+        if (used > columns && space)
+            return (int)(space - text);
+    }
+    return (int)(at - text);
+}
+
+void page_paragraph(struct page *page, enum style style, const char *text, unsigned lines_max)
+{
+    const char *rest = words_safe(text), *indent = "";
+
+    for (; *rest && lines_max; lines_max--, indent = "  ") {
+        unsigned columns = page->columns - (unsigned)strlen(indent);
+        if (lines_max == 1)
+            rest = words_fit(rest, columns);
+        int bytes = line_bytes(rest, columns);
+        page_print(page, style, "%s%.*s", indent, bytes, rest);
+        g_string_append_c(page->text, '\n');
+        rest += bytes + (rest[bytes] == ' ');
+    }
+}
+
+void page_verdict(struct page *page, const struct report *report)
+{
+    static const enum style styles[] = {
+        [SEVERITY_UNKNOWN] = STYLE_WARNING,
+        [SEVERITY_NEGLIGIBLE] = STYLE_GOOD,
+        [SEVERITY_MODERATE] = STYLE_WARNING,
+        [SEVERITY_SEVERE] = STYLE_BAD,
+    };
+    const struct totals *totals = &report->totals;
+    bool complete = report->allocator.coverage == COVERAGE_FULL && totals->count &&
+                    !totals->unfinished_count && !totals->unattributed_count;
+
+    page_paragraph(page, STYLE_BOLD, report_printf("heapjam: %s", report_title(report)), 2);
+    page_paragraph(
+        page, STYLE_PLAIN,
+        report_printf("%s%s", report_headline(report), complete ? " All were recorded." : ""), 3);
+    page_paragraph(page, styles[report_severity(report)], report_verdict(report), 4);
+}
+
+static const char *frame_mark(const struct frame *frame)
+{
+    if (frame->tail_call)
+        return frame->inlined ? "(inlined, tail call)" : "(tail call)";
+    return frame->inlined ? "(inlined)" : "";
+}
+
+/* A frame with no name has its address in the first column, and nothing in the second. */
+static const char *frame_place(const struct page *page, const struct frame *frame)
+{
+    if (frame->place == frame->label)
+        return "";
+    return page->shorten ? words_fit(frame->place, page->columns / 3) : words_safe(frame->place);
+}
+
+static void print_padded(struct page *page, enum style style, const char *text, unsigned columns)
+{
+    page_print(page, style, "%s", text);
+    page_print(page, STYLE_PLAIN, "%*s", (int)(columns - MIN(columns, words_columns(text)) + GAP),
+               "");
+}
+
+static void print_frames(struct page *page, struct frame *const *frames, guint count)
+{
+    unsigned name_columns = 0, place_columns = 0, mark_columns = 0;
+
+    for (guint i = 0; i < count; i++) {
+        place_columns = MAX(place_columns, words_columns(frame_place(page, frames[i])));
+        if (*frame_mark(frames[i]))
+            mark_columns = MAX(mark_columns, (unsigned)strlen(frame_mark(frames[i])) + GAP);
+    }
+    unsigned others = (unsigned)strlen(FRAME_INDENT) + GAP + place_columns + mark_columns;
+    unsigned room = MAX(page->columns - MIN(page->columns, others), COLUMNS_MIN / 2);
+    unsigned name_max = page->shorten ? room : G_MAXUINT;
+    for (guint i = 0; i < count; i++) {
+        unsigned columns = words_columns(words_short_name(frames[i]->label, name_max));
+        if (page->shorten || columns <= ALIGNED_NAME_MAX)
+            name_columns = MAX(name_columns, columns);
+    }
+
+    for (guint i = 0; i < count; i++) {
+        page_print(page, STYLE_PLAIN, FRAME_INDENT);
+        print_padded(page, STYLE_PLAIN, words_short_name(frames[i]->label, name_max), name_columns);
+        print_padded(page, STYLE_DIM, frame_place(page, frames[i]), place_columns);
+        page_print(page, STYLE_DIM, "%s", frame_mark(frames[i]));
+        while (page->text->str[page->text->len - 1] == ' ')
+            g_string_truncate(page->text, page->text->len - 1);
+        g_string_append_c(page->text, '\n');
+    }
+}
+
+static void print_figures(struct page *page, const struct report *report, enum role role,
+                          const struct stack *stack)
+{
+    if (role == ROLE_WAITER) {
+        page_print(page, STYLE_BOLD, "%s (%s)   %s total   %s max",
+                   words_counted(stack->count, "wait").text,
+                   words_percent(stack->count, report->totals.count).text,
+                   words_duration(stack->wait_ns).text, words_duration(stack->max_wait_ns).text);
+    } else {
+        page_print(page, STYLE_BOLD, "caused %s (%s)   %s   %s longest   %s waking",
+                   words_duration(stack->wait_ns).text,
+                   words_percent(stack->wait_ns, report->totals.wait_ns).text,
+                   words_counted(stack->count, "hold").text,
+                   words_duration(stack->max_wait_ns).text, words_duration(stack->wake_ns).text);
+    }
+    struct words sizes = words_stack_sizes(stack);
+    page_print(page, STYLE_BOLD, "   %s%s%s", words_safe(stack->operation),
+               *sizes.text ? "   " : "", sizes.text);
+}
+
+static void page_frames(struct page *page, const struct stack *stack, unsigned lines_max)
+{
+    guint first = 0, count = stack->frames->len;
+
+    /* Where room is short, the program's own frames come before the standard library's. */
+    if (count + stack->truncated > lines_max) {
+        stack_own_frame(stack, &first);
+        first -= first > 0;
+        count = MIN(count - first, lines_max - 1);
+    }
+    if (count)
+        print_frames(page, (struct frame *const *)&stack->frames->pdata[first], count);
+
+    guint outer = stack->frames->len - first - count;
+    if (first || outer)
+        page_print(page, STYLE_DIM, FRAME_INDENT "... %s%s",
+                   words_counted(first + outer, "more frame").text,
+                   first ? report_printf(", %u of them in library code above", first) : "");
+    else if (stack->truncated)
+        page_print(page, STYLE_DIM, FRAME_INDENT "... (truncated: the outer callers are missing)");
+    if (first || outer || stack->truncated)
+        g_string_append_c(page->text, '\n');
+}
+
+void page_stack(struct page *page, const struct report *report, enum role role, guint rank,
+                unsigned lines_max)
+{
+    const struct stack *stack =
+        (role == ROLE_WAITER ? report->stacks : report->holders)->pdata[rank];
+
+    page_print(page, STYLE_BOLD, "%s#%u  ", role == ROLE_WAITER ? "" : "holder ", rank + 1);
+    print_figures(page, report, role, stack);
+    g_string_append_c(page->text, '\n');
+    page_frames(page, stack, lines_max);
+}
+
+void text_write_frames(FILE *out, const struct stack *stack, unsigned lines_max,
+                       const struct text_options *options)
+{
+    struct page page = page_new(options);
+    page_frames(&page, stack, lines_max ? lines_max : G_MAXUINT);
+    page_end(&page, out);
+}
+
+const char *text_of_unshown_worst(const struct report *report, unsigned shown)
+{
+    const struct stack *worst = NULL;
+    guint rank = 0;
+
+    for (guint i = 0; i < report->stacks->len; i++) {
+        const struct stack *stack = report->stacks->pdata[i];
+        if (!worst || stack->wait_ns > worst->wait_ns) {
+            worst = stack;
+            rank = i;
+        }
+    }
+    if (!worst || rank < shown)
+        return NULL;
+    return report_printf("The worst stack by time is not shown: #%u, %s, %s. HEAPJAM_SORT=wait or "
+                         "--sort wait puts it first.",
+                         rank + 1, words_call(worst), words_duration(worst->wait_ns).text);
+}
+
+const char *text_of_release_stack(const struct report *report)
+{
+    if (!report->release_stack)
+        return NULL;
+    return report_printf("The release stack was on, and deferred %s.",
+                         words_counted(report->deferred_frees, "free").text);
+}
+
+const char *text_of_finding(const struct report *report, guint index)
+{
+    const struct finding *finding = &g_array_index(report->findings, struct finding, index);
+    if (report->processes->len > 1 && finding->pid)
+        return report_printf("%s (pid %u): %s", finding->id, finding->pid, finding->text);
+    return report_printf("%s: %s", finding->id, finding->text);
+}

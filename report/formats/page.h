@@ -1,0 +1,48 @@
+/* What the text report and its one-screen summary are both made of. */
+#ifndef REPORT_FORMATS_PAGE_H
+#define REPORT_FORMATS_PAGE_H
+
+#include "report/formats/text.h"
+
+struct page {
+    GString *text;
+    bool colour;
+    unsigned columns; /* that paragraphs are wrapped to */
+    bool shorten;     /* names, to fit those columns */
+};
+
+enum style {
+    STYLE_PLAIN,
+    STYLE_BOLD,
+    STYLE_DIM,
+    STYLE_GOOD,
+    STYLE_WARNING,
+    STYLE_BAD,
+};
+
+struct page page_new(const struct text_options *options);
+
+/* Writes the page and frees it. */
+void page_end(struct page *page, FILE *out);
+
+unsigned page_lines(const struct page *page);
+
+/* Adds text that is safe already. */
+void page_print(struct page *page, enum style style, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* Adds any text, made safe, wrapped, and cut after `lines_max` lines. */
+void page_paragraph(struct page *page, enum style style, const char *text, unsigned lines_max);
+
+/* The title, the headline and the verdict. */
+void page_verdict(struct page *page, const struct report *report);
+
+/* Shows no more than `lines_max` lines of frames. */
+void page_stack(struct page *page, const struct report *report, enum role role, guint rank,
+                unsigned lines_max);
+
+/* Sentences, as shared strings. The first two are NULL where there is nothing to say. */
+const char *text_of_unshown_worst(const struct report *report, unsigned shown);
+const char *text_of_release_stack(const struct report *report);
+const char *text_of_finding(const struct report *report, guint index);
+
+#endif

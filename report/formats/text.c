@@ -1,0 +1,212 @@
+/* The whole report as text. */
+#include <math.h>
+
+#include "report/build.h"
+#include "report/formats/page.h"
+#include "report/verdict.h"
+#include "report/words.h"
+
+enum {
+    WHOLE = G_MAXINT,
+    TABLE_ROWS = 20,
+    NAME_COLUMNS = 26,
+    TIMELINE_ROWS = 16,
+    BAR_COLUMNS = 20,
+};
+
+static void heading(struct page *page, const char *text)
+{
+    g_string_append_c(page->text, '\n');
+    page_paragraph(page, STYLE_BOLD, text, WHOLE);
+}
+
+static void table_heading(struct page *page, const char *title, const char *name, const char *rest)
+{
+    heading(page, title);
+    page_print(page, STYLE_DIM, "  %-*s %13s %6s %9s %6s%s", NAME_COLUMNS, name, "waits", "",
+               "time", "", rest);
+    while (page->text->str[page->text->len - 1] == ' ')
+        g_string_truncate(page->text, page->text->len - 1);
+    g_string_append_c(page->text, '\n');
+}
+
+/* Leaves the line open, for more columns. */
+static void table_row(struct page *page, const struct report *report, const char *name,
+                      uint64_t count, uint64_t wait_ns)
+{
+    name = page->shorten ? words_fit(name, NAME_COLUMNS) : words_safe(name);
+    page_print(page, STYLE_PLAIN, "  %s%*s %13s %6s %9s %6s", name,
+               (int)(NAME_COLUMNS - MIN(NAME_COLUMNS, words_columns(name))), "",
+               words_count(count).text, words_percent(count, report->totals.count).text,
+               words_duration(wait_ns).text, words_percent(wait_ns, report->totals.wait_ns).text);
+}
+
+static void table_end(struct page *page, guint rows, guint shown)
+{
+    if (rows > shown)
+        page_print(page, STYLE_PLAIN, "  ... and %s more\n", words_count(rows - shown).text);
+}
+
+static void write_overview(struct page *page, const struct report *report)
+{
+    g_autoptr(GPtrArray) caveats = report_caveats(report);
+
+    page_verdict(page, report);
+    if (report_percentile_ns(report, 1))
+        page_print(page, STYLE_PLAIN, "Median wait %s, 99th percentile %s, longest %s.\n",
+                   words_duration(report_percentile_ns(report, 0.5)).text,
+                   words_duration(report_percentile_ns(report, 0.99)).text,
+                   words_duration(report->totals.max_wait_ns).text);
+    for (guint i = 0; i < caveats->len; i++)
+        page_paragraph(page, STYLE_WARNING, caveats->pdata[i], WHOLE);
+    page_paragraph(page, STYLE_PLAIN, text_of_release_stack(report), WHOLE);
+
+    if (report->findings->len)
+        heading(page, "Findings");
+    for (guint i = 0; i < report->findings->len; i++)
+        page_paragraph(page, STYLE_PLAIN, text_of_finding(report, i), WHOLE);
+}
+
+static void write_stacks(struct page *page, const struct report *report, enum role role,
+                         const char *title, unsigned top)
+{
+    guint count = role == ROLE_WAITER ? report->stacks->len : report->holders->len;
+
+    if (count)
+        heading(page, report_printf("%s (%s of %s)", title, words_count(MIN(top, count)).text,
+                                    words_count(count).text));
+    for (guint i = 0; i < MIN(top, count); i++) {
+        g_string_append_c(page->text, '\n');
+        page_stack(page, report, role, i, WHOLE);
+    }
+}
+
+static void write_aside(struct page *page, const char *text)
+{
+    if (text)
+        g_string_append_c(page->text, '\n');
+    page_paragraph(page, STYLE_PLAIN, text, WHOLE);
+}
+
+static const char *text_of_handoff(const struct report *report)
+{
+    const struct totals *totals = &report->totals;
+    if (!report->holders->len)
+        return NULL;
+
+    const char *wakes = report_printf(" Waking waiters cost the holders %s, in %s.",
+                                      words_duration(totals->wake_ns).text,
+                                      words_counted(totals->wake_count, "wake").text);
+    return report_printf("No holder is charged for %s of the waiting (%s): mostly hand-off, when "
+                         "the lock was free and its next owner was not yet running.%s",
+                         words_duration(totals->handoff_ns).text,
+                         words_percent(totals->handoff_ns, totals->wait_ns).text,
+                         totals->wake_count ? wakes : "");
+}
+
+static void write_size_classes(struct page *page, const struct report *report)
+{
+    if (report->size_classes->len)
+        table_heading(page, "Waits by size class", "size", "");
+    for (guint i = 0; i < report->size_classes->len; i++) {
+        const struct size_range *range = &g_array_index(report->size_classes, struct size_range, i);
+        table_row(page, report, words_size_range(range).text, range->count, range->wait_ns);
+        g_string_append_c(page->text, '\n');
+    }
+}
+
+static void write_locks(struct page *page, const struct report *report, unsigned rows)
+{
+    if (report->locks->len)
+        table_heading(page, "Waits by lock", "lock", "   longest  threads");
+    for (guint i = 0; i < MIN(rows, report->locks->len); i++) {
+        const struct lock *lock = &g_array_index(report->locks, struct lock, i);
+        table_row(page, report, lock->name, lock->count, lock->wait_ns);
+        page_print(page, STYLE_PLAIN, " %9s %8s", words_duration(lock->max_wait_ns).text,
+                   words_count(lock->threads).text);
+        if (lock->unfinished_count)
+            page_print(page, STYLE_WARNING, "   %s unfinished",
+                       words_count(lock->unfinished_count).text);
+        g_string_append_c(page->text, '\n');
+    }
+    table_end(page, report->locks->len, rows);
+}
+
+static void write_threads(struct page *page, const struct report *report, unsigned rows)
+{
+    if (report->threads->len)
+        table_heading(page, "Waits by thread name", "name", "  threads");
+    for (guint i = 0; i < MIN(rows, report->threads->len); i++) {
+        const struct thread_group *group = &g_array_index(report->threads, struct thread_group, i);
+        table_row(page, report, group->name, group->count, group->wait_ns);
+        page_print(page, STYLE_PLAIN, " %8s\n", words_count(group->threads).text);
+    }
+    table_end(page, report->threads->len, rows);
+}
+
+static void write_timeline(struct page *page, const struct report *report)
+{
+    const GArray *timeline = report->timeline;
+    struct interval rows[TIMELINE_ROWS] = {0};
+    guint per_row = (timeline->len + TIMELINE_ROWS - 1) / TIMELINE_ROWS;
+    uint64_t row_ns = 0, start_ns = 0, most_ns = 0;
+
+    for (guint i = 0; i < timeline->len; i++) {
+        struct interval *row = &rows[i / per_row];
+        add_to(&row->count, g_array_index(timeline, struct interval, i).count);
+        add_to(&row->wait_ns, g_array_index(timeline, struct interval, i).wait_ns);
+        raise_to(&most_ns, row->wait_ns);
+        add_to(&row_ns, i < per_row ? report->interval_ns : 0);
+    }
+    if (!most_ns)
+        return;
+
+    table_heading(page, "Waits over time", "from", "  threads waiting");
+    for (guint i = 0; i * per_row < timeline->len; i++, add_to(&start_ns, row_ns)) {
+        double waiting_ns = (double)rows[i].wait_ns;
+        g_autofree char *bar =
+            g_strnfill((gsize)lround(BAR_COLUMNS * waiting_ns / (double)most_ns), '#');
+        table_row(page, report, words_duration(start_ns).text, rows[i].count, rows[i].wait_ns);
+        page_print(page, STYLE_PLAIN, " %8s%s%s\n", words_threads(waiting_ns / (double)row_ns).text,
+                   *bar ? " " : "", bar);
+    }
+}
+
+static void write_processes(struct page *page, const struct report *report, unsigned rows)
+{
+    heading(page, report->processes->len == 1 ? "Process" : "Processes");
+    for (guint i = 0; i < MIN(rows, report->processes->len); i++) {
+        const struct process *process = &g_array_index(report->processes, struct process, i);
+        g_autoptr(GString) line = g_string_new(NULL);
+        g_string_printf(line, "  pid %u%s%s, %s, %s:", process->pid, process->host ? " on " : "",
+                        process->host ? process->host : "",
+                        words_counted(process->threads, "thread").text,
+                        words_duration(process->duration_ns).text);
+        for (guint j = 0; j < process->command->len; j++)
+            g_string_append_printf(line, " %s", (const char *)process->command->pdata[j]);
+        page_print(page, STYLE_PLAIN, "%s\n",
+                   words_fit(line->str, page->shorten ? page->columns : WHOLE));
+    }
+    table_end(page, report->processes->len, rows);
+}
+
+void text_write(FILE *out, const struct report *report, const struct text_options *options)
+{
+    struct page page = page_new(options);
+    unsigned top = options->top ? options->top : TEXT_LOG_TOP, rows = MAX(top, TABLE_ROWS);
+
+    write_overview(&page, report);
+    write_stacks(&page, report, ROLE_WAITER,
+                 report->sort == SORT_WAIT ? "Stacks that waited, by time"
+                                           : "Stacks that waited, by count",
+                 top);
+    write_aside(&page, text_of_unshown_worst(report, top));
+    write_stacks(&page, report, ROLE_HOLDER, "Holders, by the waiting that they caused", top);
+    write_aside(&page, text_of_handoff(report));
+    write_size_classes(&page, report);
+    write_locks(&page, report, rows);
+    write_threads(&page, report, rows);
+    write_timeline(&page, report);
+    write_processes(&page, report, rows);
+    page_end(&page, out);
+}

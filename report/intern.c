@@ -1,0 +1,105 @@
+/* The shared copies of strings, modules and frames. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "collector/hash.h"
+#include "report/report.h"
+
+const char *report_string(const char *text)
+{
+    if (!text || !*text)
+        return NULL;
+    if (g_utf8_validate(text, -1, NULL))
+        return g_intern_string(text);
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    return g_intern_string(valid);
+}
+
+const char *report_printf(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    return report_string(text);
+}
+
+const char *path_tail(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash && slash[1] ? slash + 1 : path;
+}
+
+static guint module_hash(const void *item)
+{
+    const struct module *module = item;
+    return hash_slot(hash_add(hash_add(0, (uintptr_t)module->path), (uintptr_t)module->build_id),
+                     32);
+}
+
+static gboolean module_equal(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct module)) == 0;
+}
+
+const struct module *report_module(const char *path, const char *build_id)
+{
+    static GHashTable *modules;
+    if (!modules)
+        modules = g_hash_table_new(module_hash, module_equal);
+
+    struct module wanted = {path, build_id};
+    struct module *module = g_hash_table_lookup(modules, &wanted);
+    if (!module) {
+        module = g_memdup2(&wanted, sizeof wanted);
+        g_hash_table_add(modules, module);
+    }
+    return module;
+}
+
+static guint frame_hash(const void *item)
+{
+    const struct frame *frame = item;
+    uint64_t hash = hash_add(hash_add(0, frame->offset), (uintptr_t)frame->module);
+    return hash_slot(hash_add(hash_add(hash, (uintptr_t)frame->function), frame->line), 32);
+}
+
+static gboolean frame_equal(const void *left, const void *right)
+{
+    const struct frame *a = left, *b = right;
+    return a->function == b->function && a->symbol == b->symbol && a->file == b->file &&
+           a->line == b->line && a->inlined == b->inlined && a->tail_call == b->tail_call &&
+           a->module == b->module && a->offset == b->offset;
+}
+
+static const char *address_text(const struct frame *frame)
+{
+    if (!frame->module)
+        return report_printf("0x%" PRIx64, frame->offset);
+    return report_printf("%s+0x%" PRIx64, path_tail(frame->module->path), frame->offset);
+}
+
+static const char *place_text(const struct frame *frame)
+{
+    if (!frame->file)
+        return address_text(frame);
+    if (!frame->line)
+        return report_string(path_tail(frame->file));
+    return report_printf("%s:%u", path_tail(frame->file), frame->line);
+}
+
+const struct frame *report_frame(const struct frame *frame)
+{
+    static GHashTable *frames;
+    if (!frames)
+        frames = g_hash_table_new(frame_hash, frame_equal);
+
+    struct frame *shared = g_hash_table_lookup(frames, frame);
+    if (!shared) {
+        shared = g_memdup2(frame, sizeof *frame);
+        shared->label = frame->function ? frame->function : address_text(frame);
+        shared->place = place_text(frame);
+        g_hash_table_add(frames, shared);
+    }
+    return shared;
+}

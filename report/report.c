@@ -1,0 +1,127 @@
+/* The life of a report and of its stacks. */
+#include "report/report.h"
+
+#include <string.h>
+
+static void process_clear(void *item)
+{
+    struct process *process = item;
+    g_ptr_array_unref(process->command);
+}
+
+static void stack_destroy(void *stack)
+{
+    stack_free(stack);
+}
+
+static GArray *array_of(size_t item_bytes)
+{
+    return g_array_new(FALSE, TRUE, (guint)item_bytes);
+}
+
+static GHashTable *stack_index_new(void)
+{
+    return g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
+}
+
+struct report *report_new(void)
+{
+    struct report *report = g_new0(struct report, 1);
+    report->processes = array_of(sizeof(struct process));
+    g_array_set_clear_func(report->processes, process_clear);
+    report->modules = g_ptr_array_new();
+    report->allocator.name = report_string("unknown");
+    report->remarks = g_ptr_array_new();
+    report->stacks = g_ptr_array_new_with_free_func(stack_destroy);
+    report->holders = g_ptr_array_new_with_free_func(stack_destroy);
+    report->size_classes = array_of(sizeof(struct size_range));
+    report->locks = array_of(sizeof(struct lock));
+    report->threads = array_of(sizeof(struct thread_group));
+    report->timeline = array_of(sizeof(struct interval));
+    report->findings = array_of(sizeof(struct finding));
+    report->stack_index = stack_index_new();
+    report->holder_index = stack_index_new();
+    return report;
+}
+
+void report_free(struct report *report)
+{
+    if (!report)
+        return;
+    g_array_unref(report->processes);
+    g_ptr_array_unref(report->modules);
+    g_ptr_array_unref(report->remarks);
+    g_ptr_array_unref(report->stacks);
+    g_ptr_array_unref(report->holders);
+    g_array_unref(report->size_classes);
+    g_array_unref(report->locks);
+    g_array_unref(report->threads);
+    g_array_unref(report->timeline);
+    g_array_unref(report->findings);
+    g_hash_table_unref(report->stack_index);
+    g_hash_table_unref(report->holder_index);
+    g_free(report);
+}
+
+struct stack *stack_new(const char *operation)
+{
+    struct stack *stack = g_new0(struct stack, 1);
+    stack->operation = operation;
+    stack->size_classes = array_of(sizeof(struct size_range));
+    stack->frames = g_ptr_array_new();
+    return stack;
+}
+
+void stack_free(struct stack *stack)
+{
+    g_array_unref(stack->size_classes);
+    g_ptr_array_unref(stack->frames);
+    g_free(stack);
+}
+
+static bool is_standard_library(const struct frame *frame)
+{
+    return frame->file &&
+           (g_str_has_prefix(frame->file, "/usr/include/") ||
+            strstr(frame->file, "/include/c++/") || g_str_has_prefix(frame->file, "/rustc/") ||
+            g_str_has_prefix(frame->file, "/usr/src/rustc-"));
+}
+
+const struct frame *stack_own_frame(const struct stack *stack, guint *index)
+{
+    guint own = 0;
+    while (own < stack->frames->len && is_standard_library(stack->frames->pdata[own]))
+        own++;
+    if (own == stack->frames->len)
+        own = 0;
+    if (index)
+        *index = own;
+    return stack->frames->len ? stack->frames->pdata[own] : NULL;
+}
+
+/* An offset means the same only within one build. */
+static void name_frame(const struct frame *frame, enum key_detail detail, uintptr_t name[2])
+{
+    if (frame->function) {
+        name[0] = (uintptr_t)frame->function;
+        name[1] = detail == KEY_LINES && frame->file ? (uintptr_t)frame->place : 0;
+    } else if (frame->module && frame->module->build_id) {
+        name[0] = (uintptr_t)frame->module->build_id;
+        name[1] = frame->offset;
+    } else {
+        name[0] = (uintptr_t)frame->label;
+        name[1] = 0;
+    }
+}
+
+GBytes *stack_key(const struct stack *stack, enum key_detail detail)
+{
+    size_t words = 2 * ((size_t)stack->frames->len + 1);
+    uintptr_t *key = g_new(uintptr_t, words);
+
+    key[0] = (uintptr_t)stack->operation;
+    key[1] = stack->truncated;
+    for (guint i = 0; i < stack->frames->len; i++)
+        name_frame(stack->frames->pdata[i], detail, &key[2 * (i + 1)]);
+    return g_bytes_new_take(key, words * sizeof *key);
+}

@@ -1,0 +1,158 @@
+#include "report/symbols/image.h"
+
+#include <dwarf.h>
+#include <string.h>
+
+#include "report/symbols/files.h"
+#include "report/symbols/names.h"
+
+static void site_free(void *item)
+{
+    struct site *site = item;
+    g_ptr_array_unref(site->frames);
+    g_free(site);
+}
+
+struct image *image_new(const struct module *module, Elf *code,
+                        const struct symbolizer_options *options)
+{
+    struct image *image = g_new(struct image, 1);
+    *image = (struct image){.module = module, .code = code, .options = options};
+    return image;
+}
+
+void image_free(struct image *image)
+{
+    g_clear_pointer(&image->sites, g_hash_table_unref);
+    g_clear_pointer(&image->units, units_free);
+    g_clear_pointer(&image->symtab, symtab_free);
+    dwarf_end(image->dwarf);
+    dwarf_end(image->shared_dwarf);
+    elf_end(image->shared);
+    elf_end(image->debug);
+    elf_end(image->code);
+    g_free(image);
+}
+
+static void show_progress(const struct image *image)
+{
+    if (image->module && image->options->progress)
+        image->options->progress(image->module->path, image->options->context);
+}
+
+static void open_dwarf(struct image *image)
+{
+    g_autofree char *debug_path = NULL;
+    if (!file_has_section(image->code, ".debug_info") &&
+        !file_has_section(image->code, ".zdebug_info"))
+        image->debug = file_find_debug(image->module, image->code, image->options, &debug_path);
+
+    Elf *elf = image->debug ? image->debug : image->code;
+    image->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
+    if (!image->dwarf || !file_has_section(elf, ".gnu_debugaltlink"))
+        return;
+
+    image->shared = file_find_shared(image->dwarf, image->debug ? debug_path : image->module->path,
+                                     image->module, image->options);
+    image->shared_dwarf = image->shared ? dwarf_begin_elf(image->shared, DWARF_C_READ, NULL) : NULL;
+    if (image->shared_dwarf)
+        dwarf_setalt(image->dwarf, image->shared_dwarf);
+    else /* libdw would take names from whatever file is at the link's path. */
+        g_clear_pointer(&image->dwarf, dwarf_end);
+}
+
+void image_read(struct image *image)
+{
+    if (image->sites)
+        return;
+    show_progress(image);
+    if (image->module)
+        open_dwarf(image);
+    image->symtab = symtab_new(image->code, image->debug);
+    image->units = units_new(image->dwarf);
+    image->sites = g_hash_table_new_full(NULL, NULL, NULL, site_free);
+}
+
+static const char *source_path(struct unit *unit, const char *file)
+{
+    const char *folder = die_string(&unit->die, DW_AT_comp_dir);
+    if (!file || *file == '/' || !folder || *folder != '/')
+        return report_string(file);
+    return report_printf("%s/%s", folder, file);
+}
+
+static void locate_code(struct frame *frame, struct unit *unit)
+{
+    Dwarf_Line *line = dwarf_getsrc_die(&unit->die, frame->offset);
+    int number = 0;
+
+    if (line && dwarf_lineno(line, &number) == 0) {
+        frame->file = source_path(unit, dwarf_linesrc(line, NULL, NULL));
+        frame->line = (unsigned)MAX(number, 0);
+    }
+}
+
+static void locate_inlining(struct frame *frame, struct scope *inlined)
+{
+    Dwarf_Attribute value;
+    Dwarf_Word file, line = 0;
+    Dwarf_Files *files;
+
+    frame->file = NULL;
+    if (dwarf_formudata(dwarf_attr(&inlined->die, DW_AT_call_file, &value), &file) == 0 &&
+        dwarf_getsrcfiles(&inlined->unit->die, &files, NULL) == 0)
+        frame->file = source_path(inlined->unit, dwarf_filesrc(files, file, NULL, NULL));
+    dwarf_formudata(dwarf_attr(&inlined->die, DW_AT_call_line, &value), &line);
+    frame->line = (unsigned)line;
+}
+
+static void site_describe(struct site *site)
+{
+    struct image *image = site->image;
+    struct frame frame = {.module = image->module, .offset = site->offset};
+    struct unit *unit = units_find(image->units, site->offset);
+    struct scope *scope = unit_scope_at(unit, site->offset);
+
+    if (unit)
+        locate_code(&frame, unit);
+    for (; scope && scope->outer; scope = scope->outer) {
+        frame.function = name_of_scope(scope, NULL);
+        frame.symbol = report_string(die_linkage_name(&scope->die));
+        frame.inlined = true;
+        g_ptr_array_add(site->frames, (void *)report_frame(&frame));
+        locate_inlining(&frame, scope);
+    }
+    if (scope && !site->symbol)
+        site->symbol = report_string(die_linkage_name(&scope->die));
+    site->function = scope;
+    frame.function = scope ? name_of_scope(scope, site->symbol) : name_of_symbol(site->symbol);
+    frame.symbol = site->symbol;
+    frame.inlined = false;
+    g_ptr_array_add(site->frames, (void *)report_frame(&frame));
+}
+
+/* Without the version in "fork@@GLIBC_2.2.5". */
+static const char *symbol_at(const struct image *image, uint64_t offset)
+{
+    const struct span *symbol = symtab_at(image->symtab, offset);
+    return symbol ? report_printf("%.*s", (int)strcspn(symbol->item, "@"), (char *)symbol->item)
+                  : NULL;
+}
+
+const struct site *image_site(struct image *image, uint64_t offset)
+{
+    image_read(image);
+    struct site *site = g_hash_table_lookup(image->sites, (void *)offset);
+    if (site)
+        return site;
+
+    show_progress(image);
+    site = g_new(struct site, 1);
+    *site = (struct site){.image = image,
+                          .offset = offset,
+                          .symbol = symbol_at(image, offset),
+                          .frames = g_ptr_array_new()};
+    site_describe(site);
+    g_hash_table_insert(image->sites, (void *)offset, site);
+    return site;
+}

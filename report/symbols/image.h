@@ -1,0 +1,45 @@
+/* One module's code and debug information, each read when it is first needed. */
+#ifndef REPORT_SYMBOLS_IMAGE_H
+#define REPORT_SYMBOLS_IMAGE_H
+
+#include "report/symbols/symbolizer.h"
+#include "report/symbols/symtab.h"
+#include "report/symbols/units.h"
+
+struct image {
+    const struct module *module; /* NULL for code outside any file */
+    const struct symbolizer_options *options;
+    Elf *code; /* NULL if the file is gone or has changed */
+
+    /* Set by image_read(). */
+    Elf *debug, *shared;
+    Dwarf *dwarf, *shared_dwarf;
+    struct symtab *symtab;
+    struct units *units;
+    GHashTable *sites; /* by offset */
+};
+
+/* What is known of one address. */
+struct site {
+    struct image *image;
+    uint64_t offset;
+    const char *symbol;     /* a shared string, or NULL */
+    struct scope *function; /* or NULL */
+    GPtrArray *frames;      /* const struct frame, innermost first; at least one */
+};
+
+/* The symbolizer's image of a module that this process had loaded. `module` may be NULL. */
+struct image *symbolizer_image(struct symbolizer *symbolizer, const struct module *module,
+                               const struct capture_process *process);
+
+/* Takes `code`, which may be NULL. */
+struct image *image_new(const struct module *module, Elf *code,
+                        const struct symbolizer_options *options);
+void image_free(struct image *image);
+
+/* Finds and indexes the symbols, unless that is done. */
+void image_read(struct image *image);
+
+const struct site *image_site(struct image *image, uint64_t offset);
+
+#endif

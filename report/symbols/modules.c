@@ -1,0 +1,19 @@
+#include "report/symbols/modules.h"
+
+#include "report/symbols/files.h"
+
+const struct module *modules_get(const struct modules *modules, size_t index)
+{
+    const struct capture_module *module = &modules->capture->modules[index];
+    const char *path = index ? report_string(&modules->capture->paths[module->path]) : NULL;
+    return path ? report_module(path, build_id_text(module->build_id, module->build_id_bytes))
+                : NULL;
+}
+
+struct image *modules_image(struct modules *modules, size_t index)
+{
+    if (!modules->images[index])
+        modules->images[index] = symbolizer_image(modules->symbolizer, modules_get(modules, index),
+                                                  modules->capture->process);
+    return modules->images[index];
+}

@@ -1,0 +1,189 @@
+#include "report/symbols/targets.h"
+
+#include <dwarf.h>
+#include <string.h>
+
+#include "report/symbols/inside.h"
+#include "report/symbols/x86.h"
+
+struct targets {
+    struct modules *modules;
+    const char *prefix;
+    GHashTable *jumps;     /* struct scope to GArray */
+    GHashTable *exporters; /* a shared string to struct image, or to NULL */
+};
+
+struct targets *targets_new(struct modules *modules, const char *prefix)
+{
+    struct targets *targets = g_new(struct targets, 1);
+    *targets = (struct targets){
+        .modules = modules,
+        .prefix = prefix,
+        .jumps = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
+        .exporters = g_hash_table_new(NULL, NULL),
+    };
+    return targets;
+}
+
+void targets_free(struct targets *targets)
+{
+    g_hash_table_unref(targets->jumps);
+    g_hash_table_unref(targets->exporters);
+    g_free(targets);
+}
+
+/* Where several modules export a name, the capture doesn't say which one the loader chose. */
+static struct image *only_exporter(struct targets *targets, const char *symbol)
+{
+    void *exporter = NULL;
+    unsigned count = 0;
+
+    if (g_hash_table_lookup_extended(targets->exporters, symbol, NULL, &exporter))
+        return exporter;
+    for (size_t i = 1; i < targets->modules->capture->module_count; i++) {
+        struct image *image = modules_image(targets->modules, i);
+        if (image != exporter && file_exports(image->code, symbol))
+            exporter = count++ ? NULL : image;
+    }
+    g_hash_table_insert(targets->exporters, (void *)symbol, exporter);
+    return exporter;
+}
+
+/* A program's own operator delete is a function like any other, unless it is the allocator's. */
+static bool is_replaced_operator(struct image *image, const char *symbol)
+{
+    return g_str_has_prefix(symbol, "_Z") && symtab_lookup(image->symtab, symbol) &&
+           !symtab_ending_in(image->symtab, JEMALLOC_VARIABLE);
+}
+
+/* `address` is where the symbol is in `image`, or 0 to look it up as the linker did. */
+static struct target target_named(struct targets *targets, struct image *image, const char *symbol,
+                                  uint64_t address)
+{
+    struct target target = {.symbol = report_string(symbol)};
+    if (!target.symbol)
+        return target;
+    target.entry = entry_operation(symbol, targets->prefix);
+    if (target.entry && !is_replaced_operator(image, symbol))
+        return target;
+
+    target.entry = NULL;
+    if (!address)
+        address = symtab_lookup(image->symtab, symbol);
+    if (!address && (image = only_exporter(targets, target.symbol))) {
+        image_read(image);
+        address = symtab_lookup(image->symtab, symbol);
+    }
+    if (address) {
+        target.image = image;
+        target.function = units_function_at(image->units, address);
+    }
+    return target;
+}
+
+/* The code of a static function, unless the compiler made several copies of it. */
+static uint64_t only_instance(struct unit *unit, Dwarf_Die *origin)
+{
+    uint64_t address = 0;
+
+    for (guint i = 0; i < unit->scopes->len; i++) {
+        struct scope *scope = unit->scopes->pdata[i];
+        Dwarf_Die own;
+        if (scope->outer ||
+            !(die_reference(&scope->die, DW_AT_abstract_origin, &own) ||
+              die_reference(&scope->die, DW_AT_specification, &own)) ||
+            own.addr != origin->addr)
+            continue;
+        if (address)
+            return 0;
+        address = die_start(&scope->die);
+    }
+    return address;
+}
+
+static struct target target_of(struct targets *targets, struct image *image, struct unit *unit,
+                               struct call *call)
+{
+    struct target target = {.from = call->address};
+    Dwarf_Die origin;
+
+    if (!die_reference(&call->die, DW_AT_call_origin, &origin) &&
+        !die_reference(&call->die, DW_AT_abstract_origin, &origin))
+        return target;
+    uint64_t address = die_start(&origin);
+    if (!address && !die_flag(&origin, DW_AT_external) && !(address = only_instance(unit, &origin)))
+        return target;
+
+    target = target_named(targets, image, die_linkage_name(&origin), address);
+    target.from = call->address;
+    /* Identical functions are folded into one, which then bears only one of their names. */
+    if (target.function &&
+        g_strcmp0(die_string(&origin, DW_AT_name), die_string(&target.function->die, DW_AT_name)))
+        target.function = NULL;
+    return target;
+}
+
+struct target targets_of_call(struct targets *targets, const struct site *site)
+{
+    struct unit *unit = site->function->unit;
+    struct call *call = unit_call_returning_to(unit, site->offset + 1);
+    return call ? target_of(targets, site->image, unit, call) : (struct target){0};
+}
+
+static bool is_described(const GArray *jumps, const struct jump *jump)
+{
+    for (guint i = 0; i < jumps->len; i++) {
+        uint64_t from = g_array_index(jumps, struct target, i).from;
+        if (from >= jump->start && from < jump->end)
+            return true;
+    }
+    return false;
+}
+
+/* Clang says that it describes every call, and leaves out those to built-in functions like free. */
+static void add_undescribed(struct targets *targets, const struct target *function, GArray *jumps)
+{
+    g_autoptr(GArray) found = x86_jumps_out(function->image, &function->function->die);
+
+    for (guint i = 0; i < found->len; i++) {
+        const struct jump *jump = &g_array_index(found, struct jump, i);
+        if (is_described(jumps, jump))
+            continue;
+        struct target target = target_named(targets, function->image, jump->symbol, jump->address);
+        target.from = jump->end - 1;
+        g_array_append_val(jumps, target);
+    }
+}
+
+static bool lists_all_tail_calls(struct scope *function)
+{
+    static const unsigned claims[] = {DW_AT_call_all_calls, DW_AT_call_all_tail_calls,
+                                      DW_AT_GNU_all_call_sites, DW_AT_GNU_all_tail_call_sites};
+    for (size_t i = 0; i < G_N_ELEMENTS(claims); i++)
+        if (dwarf_hasattr(&function->die, claims[i]))
+            return true;
+    return false;
+}
+
+const GArray *targets_of_jumps(struct targets *targets, const struct target *function)
+{
+    struct scope *scope = function->function;
+    GArray *jumps = g_hash_table_lookup(targets->jumps, scope);
+    if (jumps)
+        return jumps;
+
+    jumps = g_array_new(FALSE, TRUE, sizeof(struct target));
+    for (guint i = 0; scope->tail_calls && i < scope->tail_calls->len; i++) {
+        struct target target = target_of(targets, function->image, scope->unit,
+                                         &g_array_index(scope->tail_calls, struct call, i));
+        g_array_append_val(jumps, target);
+    }
+    const char *producer = die_string(&scope->unit->die, DW_AT_producer);
+    bool by_gcc = producer && g_str_has_prefix(producer, "GNU ");
+    if (!lists_all_tail_calls(scope) || (!by_gcc && !function->image->code))
+        g_array_set_size(jumps, jumps->len + 1); /* one more, to anywhere */
+    else if (!by_gcc)
+        add_undescribed(targets, function, jumps);
+    g_hash_table_insert(targets->jumps, scope, jumps);
+    return jumps;
+}

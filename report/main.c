@@ -6,6 +6,8 @@
 #include "report/commands/command.h"
 
 static const struct command *const commands[] = {
+    &report_command,
+    &exit_report_command,
     NULL,
 };
 

@@ -7,9 +7,8 @@ enum {
     SCREEN_LINES = 24,
     FRAME_LINES_MIN = 5, /* for each stack, even if the screen then overflows */
     FRAME_LINES_MAX = 12,
-    NOTE_LINES = 7, /* with these limits, three stacks never make more than 40 lines */
-    SENTENCE_LINES = 3,
-    NOTE_LINES_MIN = 2,
+    NOTES_END_LINE = 13, /* with these limits, three stacks never make more than 40 lines */
+    SENTENCE_LINES = 2,
 };
 
 static void write_one_line(struct page *page, const struct report *report)
@@ -30,16 +29,15 @@ static void write_notes(struct page *page, const struct report *report)
 {
     g_autoptr(GPtrArray) notes = report_caveats(report);
     guint caveats = notes->len, shown = 0;
-    unsigned end = page_lines(page) + NOTE_LINES;
 
     if (report->release_stack)
         g_ptr_array_add(notes, (void *)text_of_release_stack(report));
     for (guint i = 0; i < report->findings->len; i++)
         g_ptr_array_add(notes, (void *)text_of_finding(report, i));
 
-    for (; shown < notes->len && page_lines(page) + NOTE_LINES_MIN <= end; shown++)
+    for (; shown < notes->len && page_lines(page) + SENTENCE_LINES <= NOTES_END_LINE; shown++)
         page_paragraph(page, shown < caveats ? STYLE_WARNING : STYLE_PLAIN, notes->pdata[shown],
-                       end - page_lines(page));
+                       NOTES_END_LINE - page_lines(page));
     if (shown < notes->len)
         page_paragraph(page, STYLE_WARNING,
                        report_printf("The full report has %s.",

@@ -1,0 +1,205 @@
+#include "report/words.h"
+#include "tests/unit/made_capture.h"
+
+static unsigned lines_in(const char *text)
+{
+    unsigned lines = 0;
+    for (; *text; text++)
+        lines += *text == '\n';
+    return lines;
+}
+
+static const char *summary_of_made(struct made *made)
+{
+    struct report *report = made_report(made);
+    const char *summary = summary_of(report);
+    report_free(report);
+    return summary;
+}
+
+/* Twelve deep stacks. The rarest has the most time. */
+static struct made *busy(void)
+{
+    struct made *made = made_new();
+    for (unsigned i = 1; i <= 12; i++)
+        made_add(made, i << 12, 60, 20 - i, (struct sample){.wait_ns = i == 12 ? 50 * MS : 1000});
+    made_add(made, 0x100, 60, 1, (struct sample){.role = ROLE_HOLDER, .wait_ns = 100 * MS});
+    return made;
+}
+
+TEST(no_waits_take_one_line)
+{
+    assert_string_equal(summary_of_made(made_new()),
+                        "heapjam: server (pid 4242), glibc 2.36, 4 threads, 1.0 s. No waits for "
+                        "allocator locks.\n");
+}
+
+TEST(what_was_not_seen_never_reads_as_no_contention)
+{
+    for (unsigned coverage = COVERAGE_NONE; coverage < COVERAGE_FULL; coverage++) {
+        struct made *made = made_new();
+        made->table.process.allocator.coverage = coverage;
+        strcpy(made->table.process.allocator.note, "Put heapjam first.");
+        struct report *report = made_report(made);
+        assert_int_equal(lines_in(summary_of(report)), 1);
+        const char *texts[] = {summary_of(report), log_of(report), json_of(report)};
+        for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+            assert_contains(texts[i], "could not be seen");
+            assert_contains(texts[i], "Put heapjam first.");
+            assert_lacks(texts[i], "No waits");
+            assert_lacks(texts[i], "egligible");
+        }
+        report_free(report);
+    }
+}
+
+TEST(a_wait_that_never_ended_is_not_negligible)
+{
+    struct made *made = made_new();
+    lock_join(lock_add(&made->collector, 0x7000), SECOND - MS);
+    const char *summary = summary_of_made(made);
+    assert_contains(summary, "1 wait for allocator locks began, and none ended.");
+    assert_contains(summary, "Inconclusive");
+}
+
+TEST(waits_without_a_stack_are_owned_up_to)
+{
+    struct made *made = made_new();
+    made_waits(made, 0x100, 3, MS, 64);
+    made_waits(made, 0, 1, MS, 64);
+    const char *summary = summary_of_made(made);
+    assert_contains(summary, "no stack, because the table was full: 1 wait (25%), 1.0 ms");
+    assert_lacks(summary, "All were recorded");
+}
+
+TEST(the_summary_has_three_stacks_and_the_log_ten)
+{
+    struct report *report = made_report(busy());
+
+    assert_contains(summary_of(report), "162 waits for allocator locks took 400 ms: on average "
+                                        "0.40 threads were waiting. All were recorded.");
+    assert_contains(summary_of(report), "\n#3  17 waits (10%)   17 us total   1.0 us max   malloc");
+    assert_lacks(summary_of(report), "\n#4 ");
+    assert_contains(log_of(report), "\n#10 ");
+    assert_lacks(log_of(report), "\n#11 ");
+    assert_contains(log_of(report), "0x103b\n");
+    assert_lacks(written(text_write, report, (struct text_options){.top = 1}), "\n#2 ");
+    report_free(report);
+}
+
+TEST(the_worst_stack_by_time_is_mentioned_only_when_it_is_not_shown)
+{
+    struct report *report = made_report(busy());
+
+    assert_contains(summary_of(report), "worst stack by time is not shown: #12, malloc in 0xc000");
+    assert_contains(log_of(report), "worst stack by time is not shown");
+    assert_lacks(written(text_write, report, (struct text_options){.top = 12}), "worst stack");
+    report_rank(report, SORT_WAIT);
+    assert_contains(summary_of(report), "#1  8 waits");
+    assert_lacks(summary_of(report), "worst stack");
+    report_free(report);
+}
+
+TEST(the_summary_fits_one_screen)
+{
+    struct made *made = made_new();
+    for (unsigned i = 1; i <= 5; i++)
+        made_add(made, i << 12, 60, i, (struct sample){.wait_ns = 1000});
+    assert_in_range(lines_in(summary_of_made(made)), 20, 24);
+}
+
+TEST(the_fullest_summary_stays_within_40_lines)
+{
+    struct made *made = busy();
+    struct capture_process *process = &made->table.process;
+    process->allocator.coverage = COVERAGE_PARTIAL;
+    process->release_stack = process->cpus = 1;
+    for (size_t i = 0; i + 1 < sizeof process->allocator.note; i++)
+        process->command[i] = process->remarks[i] = process->allocator.note[i] = "many "[i % 5];
+    process->command_bytes = sizeof process->allocator.note;
+    struct report *report = made_report(made);
+
+    for (unsigned columns = 40; columns <= 120; columns += 20) {
+        struct text_options options = {.columns = columns, .log_name = "log"};
+        assert_in_range(lines_in(written(text_write_summary, report, options)), 24, 40);
+    }
+    assert_contains(summary_of(report), "The full report has 2 more notes.");
+    report_free(report);
+}
+
+TEST(the_release_stack_is_mentioned_when_it_was_on)
+{
+    struct made *made = made_new();
+    made->table.process.release_stack = 1;
+    made->table.process.deferred_frees = 1234;
+    struct report *report = made_report(made);
+    assert_contains(summary_of(report), "release stack was on, and deferred 1,234 frees");
+    assert_contains(log_of(report), "release stack was on, and deferred 1,234 frees");
+    assert_contains(json_of(report), "\"deferred_frees\": 1234");
+    report_free(report);
+    assert_lacks(summary_of_made(busy()), "release stack");
+}
+
+TEST(hostile_names_stay_text)
+{
+    static const char hostile[] = "\033[2J\r\n\xc2\x9b\xff\"\177";
+    struct made *made = busy();
+    struct capture_process *process = &made->table.process;
+    char *places[] = {process->command,         process->host,           process->remarks,
+                      process->allocator.name,  process->allocator.note, process->allocator.version,
+                      made->table.names[0].text};
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++)
+        memcpy(places[i], hostile, sizeof hostile);
+    process->command_bytes = sizeof hostile;
+    process->allocator.coverage = COVERAGE_PARTIAL;
+    made_lock(made, hostile, MS, 1);
+    struct report *report = made_report(made);
+    struct stack *stack = report->stacks->pdata[0];
+    const char *name = stack->operation = report_string(hostile);
+    stack->frames->pdata[0] = (void *)report_frame(&(struct frame){.function = name, .file = name});
+
+    const char *texts[] = {
+        log_of(report), json_of(report),
+        written(text_write_summary, report, (struct text_options){.log_name = hostile})};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+        assert_null(strpbrk(texts[i], "\033\r\177"));
+        assert_lacks(texts[i], "\xc2\x9b");
+        assert_contains(texts[i], "[2J");
+    }
+    report_free(report);
+}
+
+TEST(names_are_short_on_screen_and_whole_in_a_file)
+{
+    g_autofree char *arguments = g_strnfill(300, 'T');
+    const char *name = report_printf("cache<%s>::insert(int)", arguments);
+    struct report *report = made_report(busy());
+    ((struct stack *)report->stacks->pdata[0])->frames->pdata[0] =
+        (void *)report_frame(&(struct frame){.function = name});
+
+    assert_contains(log_of(report), name);
+    assert_contains(summary_of(report), "cache<...>::insert(...)");
+    const char *screen = written(text_write, report, (struct text_options){.columns = 80});
+    assert_contains(screen, "cache<...>::insert(...)");
+    assert_lacks(screen, "\033");
+    assert_contains(written(text_write, report, (struct text_options){.colour = true}), "\033[1m");
+    report_free(report);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_waits_take_one_line),
+        cmocka_unit_test(what_was_not_seen_never_reads_as_no_contention),
+        cmocka_unit_test(a_wait_that_never_ended_is_not_negligible),
+        cmocka_unit_test(waits_without_a_stack_are_owned_up_to),
+        cmocka_unit_test(the_summary_has_three_stacks_and_the_log_ten),
+        cmocka_unit_test(the_worst_stack_by_time_is_mentioned_only_when_it_is_not_shown),
+        cmocka_unit_test(the_summary_fits_one_screen),
+        cmocka_unit_test(the_fullest_summary_stays_within_40_lines),
+        cmocka_unit_test(the_release_stack_is_mentioned_when_it_was_on),
+        cmocka_unit_test(hostile_names_stay_text),
+        cmocka_unit_test(names_are_short_on_screen_and_whole_in_a_file),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -6,9 +6,7 @@
 #include "report/commands/command.h"
 
 static const struct command *const commands[] = {
-    &report_command,
-    &exit_report_command,
-    NULL,
+    &report_command, &top_command, &diff_command, &exit_report_command, NULL,
 };
 
 static void print_help(FILE *stream)

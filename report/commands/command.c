@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "report/report.h"
+#include "report/words.h"
 
 enum {
     HELP_COLUMN = 26,
@@ -23,8 +23,7 @@ static const struct command_option help_option = {
 static void G_GNUC_PRINTF(1, 0) print_error(const char *format, va_list arguments)
 {
     g_autofree char *message = g_strdup_vprintf(format, arguments);
-    g_autofree char *shown = g_strescape(message, "\"\\");
-    fprintf(stderr, "heapjam: %s\n", shown);
+    fprintf(stderr, "heapjam: %s\n", words_safe(message));
 }
 
 void command_error(const char *format, ...)

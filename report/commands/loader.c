@@ -26,8 +26,7 @@ static void note_module(const char *module_path, void *context)
     struct loader *loader = context;
     if (!loader->columns)
         return;
-    g_autofree char *name = g_path_get_basename(module_path);
-    const char *shown = words_fit(report_string(name), loader->columns - FIXED_COLUMNS);
+    const char *shown = words_fit(path_tail(module_path), loader->columns - FIXED_COLUMNS);
     g_mutex_lock(&loader->mutex);
     loader->module = shown;
     g_mutex_unlock(&loader->mutex);

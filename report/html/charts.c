@@ -5,7 +5,6 @@
 #include "report/words.h"
 
 enum {
-    BARS_MAX = 160,
     SUMMARY_FRAMES = 3,
     SUMMARY_NAME_COLUMNS = 60,
     AXIS_STEPS = 4,
@@ -24,12 +23,6 @@ static void open_bar(FILE *out, const char *tag, struct interval part, struct in
             bar_percent(part.count, whole.count), bar_percent(part.wait_ns, whole.wait_ns));
 }
 
-static void add_interval(struct interval *sum, uint64_t count, uint64_t wait_ns)
-{
-    sum->count = sum_of(sum->count, count);
-    sum->wait_ns = sum_of(sum->wait_ns, wait_ns);
-}
-
 static struct words moment(uint64_t bar_ns, double bars)
 {
     return words_duration((uint64_t)MIN((double)bar_ns * bars, (double)INT64_MAX));
@@ -37,20 +30,15 @@ static struct words moment(uint64_t bar_ns, double bars)
 
 void html_timeline(FILE *out, const struct report *report)
 {
-    unsigned intervals = report->timeline->len;
-    if (!intervals || !report->totals.count)
+    const struct interval *bars = (const struct interval *)report->timeline->data;
+    unsigned bar_count = report->timeline->len;
+    uint64_t bar_ns = report->interval_ns;
+    if (!bar_count || !report->totals.count)
         return;
-    unsigned per_bar = (intervals + BARS_MAX - 1) / BARS_MAX;
-    unsigned bar_count = (intervals + per_bar - 1) / per_bar;
-    uint64_t bar_ns = report->interval_ns * per_bar;
-    struct interval bars[BARS_MAX] = {0};
     struct interval peak = {0};
-    for (unsigned i = 0; i < intervals; i++) {
-        const struct interval *interval = &g_array_index(report->timeline, struct interval, i);
-        struct interval *bar = &bars[i / per_bar];
-        add_interval(bar, interval->count, interval->wait_ns);
-        peak = (struct interval){MAX(peak.count, bar->count), MAX(peak.wait_ns, bar->wait_ns)};
-    }
+    for (unsigned i = 0; i < bar_count; i++)
+        peak =
+            (struct interval){MAX(peak.count, bars[i].count), MAX(peak.wait_ns, bars[i].wait_ns)};
 
     html_printf(out,
                 "<section id=\"timeline\"><div class=\"heading\"><h2>Waits over time</h2>\n"
@@ -142,7 +130,10 @@ static void write_stack(FILE *out, const struct stack *stack, const char *event,
 {
     open_bar(out, "details", (struct interval){stack->count, stack->wait_ns}, whole);
     html_printf(out, "><summary><span class=\"name\"><b>%s</b>", words_safe(stack->operation));
-    for (unsigned i = 0; i < MIN(stack->frames->len, SUMMARY_FRAMES); i++) {
+    unsigned own = 0;
+    stack_own_frame(stack, &own);
+    fputs(own ? " &lsaquo; &hellip;" : "", out);
+    for (unsigned i = own; i < MIN(stack->frames->len, own + SUMMARY_FRAMES); i++) {
         const struct frame *frame = stack->frames->pdata[i];
         html_printf(out, " &lsaquo; %s", words_short_name(frame->label, SUMMARY_NAME_COLUMNS));
     }
@@ -167,7 +158,8 @@ static void write_stack_list(FILE *out, const char *id, const GPtrArray *stacks,
     struct interval whole = {0};
     for (unsigned i = 0; i < stacks->len; i++) {
         const struct stack *stack = stacks->pdata[i];
-        add_interval(&whole, stack->count, stack->wait_ns);
+        whole.count = sum_of(whole.count, stack->count);
+        whole.wait_ns = sum_of(whole.wait_ns, stack->wait_ns);
     }
     html_printf(out, "<section id=\"%s\"><h2>Top %s</h2>\n", id, id);
     for (unsigned i = 0; i < MIN(stacks->len, TEXT_LOG_TOP); i++)

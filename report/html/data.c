@@ -1,7 +1,5 @@
 /* The flame graph's data. page.js describes its shape. */
 #include <jansson.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "report/formats/format.h"
 #include "report/html/html.h"
@@ -12,10 +10,9 @@ struct frame_list {
     GHashTable *indices; /* by the shared frame or name that an item stands for */
 };
 
-static const char *base_name(const char *path)
+static const char *module_name(const struct module *module)
 {
-    const char *slash = path ? strrchr(path, '/') : NULL;
-    return words_safe(slash ? slash + 1 : path);
+    return module ? words_safe(path_tail(module->path)) : NULL;
 }
 
 static json_t *add_item(struct frame_list *list, const void *key, json_t *item)
@@ -33,8 +30,7 @@ static json_t *frame_index(struct frame_list *list, const struct frame *frame)
     if (index)
         return index;
     json_t *item = json_pack("{ss ss ss*}", "name", words_safe(frame->label), "place",
-                             words_safe(frame->place), "module",
-                             frame->module ? base_name(frame->module->path) : NULL);
+                             words_safe(frame->place), "module", module_name(frame->module));
     if (frame->inlined)
         json_object_set_new(item, "inlined", json_true());
     if (frame->tail_call)
@@ -73,13 +69,6 @@ static json_t *list_stacks(struct frame_list *list, const GPtrArray *stacks)
     return array;
 }
 
-static const char *program_name(const struct report *report)
-{
-    const GPtrArray *command =
-        report->processes->len ? g_array_index(report->processes, struct process, 0).command : NULL;
-    return base_name(command && command->len ? command->pdata[0] : NULL);
-}
-
 /* In JSON a '<' can only be inside a string, where an escape may stand for it. */
 static int write_inert(const char *text, size_t size, void *out)
 {
@@ -105,8 +94,9 @@ void html_data(FILE *out, const struct report *report)
                   json_pack("[O]", name_index(&list, FRAME_NO_STACK, "plain")));
     json_t *holders = list_stacks(&list, report->holders);
 
+    const struct module *program = report->modules->len ? report->modules->pdata[0] : NULL;
     bool complete = report->allocator.coverage == COVERAGE_FULL && !totals->unfinished_count;
-    json_t *data = json_pack("{ss ss sb so so so}", "program", program_name(report), "measure",
+    json_t *data = json_pack("{ss? ss sb so so so}", "program", module_name(program), "measure",
                              report->sort == SORT_WAIT ? "time" : "count", "complete", complete,
                              "frames", list.items, "waiters", waiters, "holders", holders);
     json_dump_callback(data, write_inert, out, JSON_COMPACT);

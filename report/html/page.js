@@ -112,7 +112,7 @@ function visibleChildren(node, pxPerUnit) {
 
 // Drawing
 
-// The module with the most waits is taken for the program, and is the warm one.
+// The program is warm, and libraries are cool. They are in the order of their waits.
 function rankModules() {
   const weights = new Map();
   for (const stack of [...data.waiters, ...data.holders]) {

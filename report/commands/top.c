@@ -1,0 +1,128 @@
+/* heapjam top: a live view of a running host. */
+#include "report/commands/top.h"
+
+#include <limits.h>
+#include <unistd.h>
+
+#include "report/commands/command.h"
+#include "report/commands/output.h"
+#include "report/words.h"
+
+#define INTERVAL_MIN_SECONDS 0.1
+#define INTERVAL_MAX_SECONDS 86400.0
+
+static struct {
+    double interval;
+    unsigned updates, top;
+    int sort;
+    bool holders;
+} settings = {.interval = 1, .top = TEXT_LOG_TOP};
+
+static void print_snapshot(const struct watch *watch)
+{
+    g_autoptr(GPtrArray) heading = watch_heading(watch);
+    for (unsigned i = 0; i < heading->len; i++)
+        puts(heading->pdata[i]);
+
+    g_autoptr(GArray) rows = watch_rows(watch);
+    g_autofree char *column_names = watch_column_names(watch);
+    puts(rows->len ? column_names : watch_idle_text(watch));
+    for (unsigned i = 0; i < MIN(rows->len, settings.top); i++) {
+        g_autofree char *text =
+            watch_row_text(watch, &g_array_index(rows, struct watch_row, i), isatty(STDOUT_FILENO));
+        puts(text);
+    }
+    putchar('\n');
+}
+
+static void print_snapshots(struct watch *watch)
+{
+    do {
+        print_snapshot(watch);
+        if (!output_flush(stdout, "standard output", &watch->error) || watch->updates_left == 1)
+            return;
+        g_usleep((gulong)watch->interval_us);
+    } while (watch_update(watch));
+}
+
+static void print_ending(struct watch *watch)
+{
+    struct text_options options = {.colour = stream_has_colour(stdout),
+                                   .columns = stream_columns(stdout)};
+    puts(watch_is_live(watch) ? "The host's capture is gone. This was the last reading of it."
+                              : "The host has ended.");
+    report_rank(watch->now, watch->sort);
+    text_write_summary(stdout, watch->now, &options);
+    output_flush(stdout, "standard output", &watch->error);
+}
+
+static void show(struct watch *watch)
+{
+    watch->host_ended = !watch_is_live(watch);
+    if (!watch->host_ended &&
+        !(isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && watch_on_screen(watch)))
+        print_snapshots(watch);
+    if (watch->host_ended)
+        print_ending(watch);
+}
+
+static int run(int count G_GNUC_UNUSED, char **paths)
+{
+    if (settings.interval < INTERVAL_MIN_SECONDS || settings.interval > INTERVAL_MAX_SECONDS)
+        return command_usage_error(&top_command, "--interval takes %g to %g seconds, not %g",
+                                   INTERVAL_MIN_SECONDS, INTERVAL_MAX_SECONDS, settings.interval);
+    if (!g_file_test(paths[0], G_FILE_TEST_IS_REGULAR)) {
+        command_error("%s is not a capture file. Start the host with HEAPJAM_CAPTURE=FILE, or with "
+                      "'heapjam run --capture FILE'; the file appears with its second thread",
+                      paths[0]);
+        return STATUS_FAILED;
+    }
+
+    struct watch watch = {
+        .path = paths[0],
+        .loader = loader_new(),
+        .interval_us = (int64_t)(settings.interval * G_USEC_PER_SEC),
+        .updates_left = settings.updates,
+        .sort = (enum sort_key)settings.sort,
+        .holders = settings.holders,
+        .earlier = report_new(),
+    };
+    watch.now = loader_load(watch.loader, watch.path, &watch.error);
+    if (watch.now) {
+        show(&watch);
+        report_free(watch.now);
+    }
+    report_free(watch.earlier);
+    loader_free(watch.loader);
+    return watch.error ? command_fail(watch.error) : 0;
+}
+
+const struct command top_command = {
+    .name = "top",
+    .summary = "watch a running program's waits",
+    .operands = "CAPTURE",
+    .description =
+        "Shows the waits a second and the hottest stacks of a program that is running\n"
+        "with a capture file, until it ends. Keys: q quits, s changes the order, h shows\n"
+        "holders, space pauses, and the arrows pick the stack to show in full. Into a\n"
+        "pipe or a file it prints plain snapshots.\n",
+    .examples = "  heapjam run --capture server.capture -- ./server &\n"
+                "  heapjam top server.capture\n"
+                "  heapjam top --interval 10 --updates 6 server.capture > minute.txt\n",
+    .options =
+        (const struct command_option[]){
+            {"interval", 'i', "SECONDS", "time between updates (default: 1)",
+             .real = &settings.interval},
+            {"updates", 0, "N", "stop after N updates", .number = &settings.updates, .min = 1,
+             .max = INT_MAX},
+            {"sort", 's', "KEY", "rank stacks by count (default) or by wait time (wait)",
+             .choice = &settings.sort, .choices = sort_names},
+            {"top", 'n', "N", "stacks in a plain snapshot (default: 10)", .number = &settings.top,
+             .min = 1, .max = INT_MAX},
+            {"holders", 0, NULL, "show the stacks that held the locks", .flag = &settings.holders},
+            {0},
+        },
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

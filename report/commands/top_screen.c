@@ -1,0 +1,203 @@
+/* The full-screen display of `heapjam top`. */
+#include <curses.h>
+#include <signal.h>
+
+#include "report/commands/top.h"
+#include "report/words.h"
+
+enum {
+    KEY_POLL_MS = 100, /* also the longest that a signal waits to be noticed */
+    DETAIL_MIN_LINES = 18,
+    PLACE_COLUMNS = 32,
+    MARGIN = 2, /* room for a wide character */
+    PAIR_ACCENT = 1,
+};
+
+struct screen {
+    struct watch *watch;
+    int selected;
+    bool paused;
+    attr_t accent;
+};
+
+static volatile sig_atomic_t ending_signal;
+
+static void note_signal(int number)
+{
+    ending_signal = number;
+}
+
+static void catch_ending_signals(sighandler_t handler)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
+        signal(numbers[i], handler);
+}
+
+/* What doesn't fit is cut off, because curses would wrap it onto the next line. */
+static void draw_line(int y, attr_t attributes, const char *safe_text)
+{
+    if (move(y, 0) == ERR)
+        return;
+    attrset((int)attributes);
+    hline(' ' | attributes, COLS);
+    for (const char *at = safe_text; *at && getcury(stdscr) == y && getcurx(stdscr) < COLS - MARGIN;
+         at = g_utf8_next_char(at))
+        addnstr(at, (int)(g_utf8_next_char(at) - at));
+}
+
+/* Returns the next free line. */
+static int draw_wrapped(int y, attr_t attributes, const char *text)
+{
+    g_auto(GStrv) words = g_strsplit(text, " ", -1);
+    g_autoptr(GString) line = g_string_new("");
+    for (char **word = words; *word; word++) {
+        if (line->len &&
+            words_columns(line->str) + words_columns(*word) + MARGIN >= (unsigned)COLS) {
+            draw_line(y++, attributes, line->str);
+            g_string_truncate(line, 0);
+        }
+        g_string_append_printf(line, "%s%s", line->len ? " " : "", *word);
+    }
+    draw_line(y, attributes, line->str);
+    return y + 1;
+}
+
+static int draw_heading(const struct screen *screen)
+{
+    const attr_t attributes[] = {A_BOLD, screen->accent, A_NORMAL};
+    g_autoptr(GPtrArray) heading = watch_heading(screen->watch);
+    int y = 0;
+    for (unsigned i = 0; i < heading->len; i++) {
+        if (i < G_N_ELEMENTS(attributes))
+            draw_line(y++, attributes[i], heading->pdata[i]);
+        else
+            y = draw_wrapped(y, A_BOLD, heading->pdata[i]);
+    }
+    return y;
+}
+
+static void draw_frames(const struct stack *stack, int y, int end)
+{
+    unsigned name_columns = (unsigned)CLAMP(COLS - PLACE_COLUMNS, COLS / 2, 2 * PLACE_COLUMNS);
+    attrset(A_DIM);
+    mvhline(y++, 0, ACS_HLINE, COLS);
+    for (unsigned i = 0; i < stack->frames->len && y < end; i++, y++) {
+        const struct frame *frame = stack->frames->pdata[i];
+        const char *name = words_short_name(frame->label, name_columns);
+        bool cut = y == end - 1 && i + 1 < stack->frames->len;
+        g_autofree char *line = g_strdup_printf(
+            "  %s%*s %s%s", name, (int)(name_columns - words_columns(name)), "",
+            frame->function ? words_safe(frame->place) : "", frame->inlined ? " (inlined)" : "");
+        draw_line(y, A_NORMAL, cut ? "  ..." : line);
+    }
+}
+
+static void draw_rows(struct screen *screen, int y, int end)
+{
+    g_autoptr(GArray) rows = watch_rows(screen->watch);
+    if (!rows->len) {
+        draw_line(y, A_NORMAL, watch_idle_text(screen->watch));
+        return;
+    }
+    int room = LINES >= DETAIL_MIN_LINES ? (end - y) / 2 : end - y;
+    screen->selected = CLAMP(screen->selected, 0, (int)rows->len - 1);
+    int first = MAX(screen->selected - room + 1, 0);
+    for (int i = first; i < MIN(first + room, (int)rows->len); i++) {
+        g_autofree char *text =
+            watch_row_text(screen->watch, &g_array_index(rows, struct watch_row, i), true);
+        draw_line(y + i - first, i == screen->selected ? screen->accent : A_NORMAL, text);
+        if (i == screen->selected)
+            mvaddch(y + i - first, 0, '>');
+    }
+    const struct stack *stack = g_array_index(rows, struct watch_row, screen->selected).stack;
+    if (stack && LINES >= DETAIL_MIN_LINES)
+        draw_frames(stack, y + room, end);
+}
+
+static void draw(struct screen *screen)
+{
+    const struct watch *watch = screen->watch;
+    erase();
+    int y = draw_heading(screen) + 1;
+    g_autofree char *column_names = watch_column_names(watch);
+    draw_line(y, A_REVERSE, column_names);
+    draw_rows(screen, y + 1, LINES - 1);
+
+    g_autofree char *keys = g_strdup_printf(
+        "q quit   s sort by %s   h %s   space %s   up/down select",
+        watch->sort == SORT_COUNT ? "time" : "count", watch->holders ? "waiters" : "holders",
+        screen->paused ? "resume (PAUSED)" : "pause");
+    draw_line(LINES - 1, A_REVERSE, keys);
+    refresh();
+}
+
+/* Returns false to quit. */
+static bool obey(struct screen *screen, int key)
+{
+    struct watch *watch = screen->watch;
+    if (key == 's')
+        watch->sort = watch->sort == SORT_COUNT ? SORT_WAIT : SORT_COUNT;
+    else if (key == 'h')
+        watch->holders = !watch->holders;
+    else if (key == ' ')
+        screen->paused = !screen->paused;
+    else if (key == KEY_DOWN || key == 'j')
+        screen->selected++;
+    else if (key == KEY_UP || key == 'k')
+        screen->selected--;
+    return key != 'q' && key != 'Q';
+}
+
+/* Answers keys until the next update is due. Returns false to quit. */
+static bool show_until_due(struct screen *screen)
+{
+    int64_t due_us = g_get_monotonic_time() + screen->watch->interval_us;
+    draw(screen);
+    while (!ending_signal) {
+        int key = getch();
+        if (key != ERR) {
+            if (!obey(screen, key))
+                return false;
+            draw(screen); /* also for KEY_RESIZE */
+        }
+        if (!screen->paused && g_get_monotonic_time() >= due_us)
+            return true;
+    }
+    return false;
+}
+
+static attr_t choose_accent(void)
+{
+    if (!stream_has_colour(stdout) || !has_colors() || start_color() == ERR ||
+        use_default_colors() == ERR)
+        return A_BOLD;
+    init_pair(PAIR_ACCENT, COLOR_YELLOW, -1);
+    return A_BOLD | COLOR_PAIR(PAIR_ACCENT);
+}
+
+bool watch_on_screen(struct watch *watch)
+{
+    if (g_strcmp0(g_getenv("TERM"), "dumb") == 0)
+        return false;
+    catch_ending_signals(note_signal);
+    SCREEN *terminal = newterm(NULL, stdout, stdin);
+    if (terminal) {
+        cbreak();
+        noecho();
+        curs_set(0);
+        keypad(stdscr, TRUE);
+        timeout(KEY_POLL_MS);
+        loader_hide_progress(watch->loader);
+
+        struct screen screen = {.watch = watch, .accent = choose_accent()};
+        while (show_until_due(&screen) && watch_update(watch))
+            continue;
+        endwin();
+        delscreen(terminal);
+    }
+    catch_ending_signals(SIG_DFL);
+    if (ending_signal)
+        raise(ending_signal);
+    return terminal;
+}

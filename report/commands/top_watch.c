@@ -1,0 +1,186 @@
+/* Rates from two readings of a live capture. */
+#include "report/commands/top.h"
+#include "report/compare.h"
+#include "report/formats/format.h"
+#include "report/verdict.h"
+
+#define ROW_FORMAT "%11s %8s  %-8s %-14s %s"
+
+enum {
+    ROW_FRAMES = 6,
+    NAME_COLUMNS = 40,
+};
+
+static const struct process *host_of(const struct report *report)
+{
+    return &g_array_index(report->processes, struct process, 0);
+}
+
+static bool is_same_host(const struct report *one, const struct report *other)
+{
+    return other->processes->len == 1 && host_of(one)->pid == host_of(other)->pid &&
+           host_of(one)->start_realtime_ns == host_of(other)->start_realtime_ns;
+}
+
+bool watch_is_live(const struct watch *watch)
+{
+    return watch->now->processes->len == 1 &&
+           g_strcmp0(host_of(watch->now)->ending, "running") == 0;
+}
+
+bool watch_update(struct watch *watch)
+{
+    if (watch->updates_left && --watch->updates_left == 0)
+        return false;
+
+    struct report *report = loader_load(watch->loader, watch->path, &watch->error);
+    if (!report) {
+        /* `heapjam run` removes the captures that it was not asked to keep. */
+        watch->host_ended = !g_file_test(watch->path, G_FILE_TEST_EXISTS);
+        if (watch->host_ended)
+            g_clear_error(&watch->error);
+        return false;
+    }
+    if (!is_same_host(watch->now, report)) {
+        report_free(report);
+        watch->host_ended = true;
+        return false;
+    }
+    report_free(watch->earlier);
+    watch->earlier = watch->now;
+    watch->now = report;
+    watch->host_ended = !watch_is_live(watch);
+    return !watch->host_ended;
+}
+
+/* A live capture is not copied in one instant, so a figure may seem to fall a little. */
+static uint64_t growth(uint64_t before, uint64_t after)
+{
+    return after > before ? after - before : 0;
+}
+
+static uint64_t span_ns(const struct watch *watch)
+{
+    return growth(report_duration_ns(watch->earlier), report_duration_ns(watch->now));
+}
+
+static void add_row(GArray *rows, const struct stack *stack, struct interval before,
+                    struct interval after)
+{
+    struct watch_row row = {
+        stack, {growth(before.count, after.count), growth(before.wait_ns, after.wait_ns)}};
+    if (row.waits.count)
+        g_array_append_val(rows, row);
+}
+
+static struct interval unattributed(const struct report *report)
+{
+    return (struct interval){report->totals.unattributed_count, report->totals.unattributed_ns};
+}
+
+static int hottest_first(const void *one, const void *other, void *key)
+{
+    uint64_t a = measure_of(((const struct watch_row *)one)->waits, *(enum sort_key *)key);
+    uint64_t b = measure_of(((const struct watch_row *)other)->waits, *(enum sort_key *)key);
+    return (a < b) - (a > b);
+}
+
+GArray *watch_rows(const struct watch *watch)
+{
+    const struct report *earlier = watch->earlier;
+    const struct report *now = watch->now;
+    g_autoptr(GArray) pairs = watch->holders
+                                  ? pair_stacks(earlier->holders, now->holders, KEY_LINES)
+                                  : pair_stacks(earlier->stacks, now->stacks, KEY_LINES);
+    GArray *rows = g_array_new(FALSE, FALSE, sizeof(struct watch_row));
+    for (unsigned i = 0; i < pairs->len; i++) {
+        const struct stack_pair *pair = &g_array_index(pairs, struct stack_pair, i);
+        add_row(rows, pair->stack, pair->before, pair->after);
+    }
+    if (!watch->holders)
+        add_row(rows, NULL, unattributed(earlier), unattributed(now));
+    enum sort_key key = watch->sort;
+    g_array_sort_with_data(rows, hottest_first, &key);
+    return rows;
+}
+
+static struct words threads_lost(const struct watch *watch, uint64_t wait_ns)
+{
+    return words_threads(per_second(wait_ns, span_ns(watch)) / 1e9);
+}
+
+static char *describe_rates(const struct watch *watch)
+{
+    const struct totals *before = &watch->earlier->totals;
+    const struct totals *after = &watch->now->totals;
+    uint64_t wait_ns = growth(sum_of(before->wait_ns, before->unfinished_ns),
+                              sum_of(after->wait_ns, after->unfinished_ns));
+    return g_strdup_printf(
+        "Last %s: %s waits/s, %s threads lost, %s waiting right now",
+        words_duration(span_ns(watch)).text,
+        words_rate(per_second(growth(before->count, after->count), span_ns(watch))).text,
+        threads_lost(watch, wait_ns).text, words_count(after->unfinished_count).text);
+}
+
+GPtrArray *watch_heading(const struct watch *watch)
+{
+    const struct report *now = watch->now;
+    GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_add(lines, g_strdup_printf("heapjam: %s", words_safe(report_title(now))));
+    g_ptr_array_add(lines, describe_rates(watch));
+    g_ptr_array_add(lines, g_strdup_printf("In all: %s, %s, %s threads lost",
+                                           words_counted(now->totals.count, "wait").text,
+                                           words_duration(now->totals.wait_ns).text,
+                                           words_threads(report_threads_lost(now)).text));
+    if (now->allocator.coverage != COVERAGE_FULL)
+        g_ptr_array_add(lines, g_strdup_printf("Not everything can be seen. %s",
+                                               words_safe(now->allocator.note)));
+    for (unsigned i = 0; i < now->remarks->len; i++)
+        g_ptr_array_add(lines, g_strdup(words_safe(now->remarks->pdata[i])));
+    return lines;
+}
+
+char *watch_column_names(const struct watch *watch)
+{
+    return g_strdup_printf(ROW_FORMAT, watch->holders ? "HOLDS/S" : "WAITS/S", "THREADS", "CALL",
+                           "SIZE", watch->holders ? "HOLDER" : "WAITER");
+}
+
+/* The program's own frames, which a C++ or Rust library's would push off the line. */
+static char *describe_callers(const struct stack *stack, bool shorten)
+{
+    unsigned own = 0;
+    if (!stack || !stack_own_frame(stack, &own))
+        return g_strdup(FRAME_NO_STACK);
+    GString *callers = g_string_new(own ? "... < " : "");
+    for (unsigned i = own; i < MIN(stack->frames->len, own + ROW_FRAMES); i++) {
+        const struct frame *frame = stack->frames->pdata[i];
+        g_string_append_printf(callers, "%s%s", i > own ? " < " : "",
+                               words_short_name(frame->label, shorten ? NAME_COLUMNS : G_MAXUINT));
+        if (i == own && frame->line)
+            g_string_append_printf(callers, " (%s)", words_safe(frame->place));
+    }
+    if (stack->frames->len > own + ROW_FRAMES)
+        g_string_append(callers, " < ...");
+    return g_string_free(callers, FALSE);
+}
+
+char *watch_row_text(const struct watch *watch, const struct watch_row *row, bool shorten)
+{
+    const struct stack *stack = row->stack;
+    g_autofree char *callers = describe_callers(stack, shorten);
+    return g_strdup_printf(
+        ROW_FORMAT, words_rate(per_second(row->waits.count, span_ns(watch))).text,
+        threads_lost(watch, row->waits.wait_ns).text, stack ? words_safe(stack->operation) : "",
+        stack ? words_stack_sizes(stack).text : "", callers);
+}
+
+const char *watch_idle_text(const struct watch *watch)
+{
+    if (watch->holders)
+        return "No holder was recorded in this time.";
+    if (watch->now->allocator.coverage != COVERAGE_FULL)
+        return "No wait was seen in this time, but there may have been some.";
+    return watch->now->totals.unfinished_count ? "No wait ended in this time."
+                                               : "No waits in this time.";
+}

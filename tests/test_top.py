@@ -1,0 +1,182 @@
+"""heapjam top, on a running host: in a pipe, and in tmux."""
+import contextlib
+import os
+import re
+import shlex
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import (HEAPJAM, LIBRARY, finish, host, program, report_of, run, started, wait_until)
+from reports import UNSAFE, heapjam
+
+TOP = [HEAPJAM, "top", "--interval", "0.2", "live.capture"]
+
+
+def steer(process, site):
+    process.stdin.write(site)
+    process.stdin.flush()
+
+
+@contextlib.contextmanager
+def live_host(name="steered", allocator="glibc"):
+    settings = {"HEAPJAM_CAPTURE": "live.capture", "HEAPJAM_LOG": "off", "HEAPJAM_QUIET": "1"}
+    command = [name] if allocator == "glibc" else [host("churn"), 2, 60000]
+    with started(command, allocator, [LIBRARY], settings,
+                 executable=host("steered") if allocator == "glibc" else None) as process:
+        steer(process, "a")
+        wait_until(lambda: run([HEAPJAM, "report", "live.capture"]).status == 0)
+        if allocator == "glibc":
+            wait_until(lambda: report_of("live.capture")["totals"]["count"])
+        yield process
+
+
+@pytest.fixture
+def live():
+    with live_host() as process:
+        yield process
+
+
+def snapshot_where(top, condition):
+    """Reads snapshots until one meets the condition."""
+    def read_one():
+        text = "".join(iter(top.stdout.readline, "\n"))
+        assert top.poll() is None
+        return text if condition(text) else None
+    return wait_until(read_one)
+
+
+class Pane:
+    """A tmux pane, on a server of its own, in which a shell runs `heapjam top`."""
+
+    def __init__(self, prefix):
+        top = shlex.join(["sh", "-c", f'echo $$ >pid; {prefix} exec "$@"', "sh", *map(str, TOP)])
+        Path("script").write_text(
+            f"trap : INT; stty -g >before; echo OLD SCREEN; {top}; status=$?; stty -g >after\n"
+            "echo STATUS $status; read line\n")
+        self.tmux("-f", "/dev/null", "-u", "new-session", "-d", "-x", 100, "-y", 30, "sh script")
+
+    def tmux(self, *arguments):
+        result = run([program("tmux"), "-S", "tmux.socket", *arguments],
+                     env={"LC_ALL": "C.UTF-8", "SHELL": "/bin/sh"})
+        assert result.status == 0, result.stderr
+        return result.stdout
+
+    def screen_with(self, pattern, *flags):
+        def matching():
+            screen = self.tmux("capture-pane", "-p", *flags)
+            return screen if re.search(pattern, screen, re.MULTILINE) else None
+        return wait_until(matching)
+
+    def assert_restored(self, status):
+        screen = self.screen_with("STATUS")
+        assert f"STATUS {status}\n" in screen and "OLD SCREEN" in screen and "quit" not in screen
+        assert Path("before").read_text() == Path("after").read_text()
+        assert self.tmux("display", "-p", "#{alternate_on} #{cursor_flag}") == "0 1\n"
+        return screen
+
+
+@contextlib.contextmanager
+def pane(prefix=""):
+    opened = Pane(prefix)
+    try:
+        yield opened
+    finally:
+        opened.tmux("kill-server")
+
+
+def test_snapshots_show_what_is_hot_now_and_not_what_was(live):
+    with started(TOP) as top:
+        first = snapshot_where(top, lambda text: "first_site" in text)
+        assert re.search(r"^ +[\d.,]+ +\S+ +malloc .* first_site \(steered.c:\d+\) < main", first,
+                         re.MULTILINE)
+        steer(live, "b")
+        snapshot_where(top, lambda text: "second_site" in text and "first_site" not in text)
+        steer(live, "-")
+        idle = snapshot_where(top, lambda text: "No waits in this time" in text)
+        assert ": 0 waits/s" in idle and "In all: 0 " not in idle and not UNSAFE.search(idle)
+
+
+def test_rate_is_the_growth_of_the_total_over_the_time_between(live):
+    text = heapjam("top", "--interval", "1.5", "--updates", "2", "live.capture")
+    [earlier, later] = [int(n.replace(",", "")) for n in re.findall(r"In all: (\S+) wait", text)]
+    seconds, rate = re.search(r"\n\n.*\nLast (\S+) s: (\S+) waits/s", text).groups()
+    assert float(rate) * float(seconds) == pytest.approx(later - earlier, rel=0.05)
+
+
+@pytest.mark.parametrize("ending", ["exit", "kill", "capture removed"])
+def test_snapshots_end_with_a_summary_when_the_host_does(live, ending):
+    with started(TOP) as top:
+        snapshot_where(top, lambda text: "first_site" in text)
+        {"exit": live.stdin.close, "kill": live.kill,
+         "capture removed": Path("live.capture").unlink}[ending]()
+        result = finish(top)
+    assert result.status == 0
+    assert re.search(r"The host.*\n.*\n.* waits? for allocator locks took", result.stdout)
+
+
+def test_unseen_allocator_does_not_read_as_idle():
+    with live_host(allocator="mimalloc"):
+        text = heapjam("top", "--updates", "1", "live.capture")
+    assert "Not everything can be seen" in text and "No waits in" not in text
+
+
+def test_missing_capture_gets_advice():
+    result = run(TOP)
+    assert result.status == 1 and "HEAPJAM_CAPTURE" in result.stderr
+
+
+@pytest.mark.parametrize("how, status", [("q", 0), ("C-c", 130), (signal.SIGTERM, 143)])
+def test_terminal_is_restored(live, how, status):
+    with pane() as terminal:
+        terminal.screen_with("first_site(.|\n)*q quit")
+        if isinstance(how, str):
+            terminal.tmux("send-keys", how)
+        else:
+            os.kill(int(Path("pid").read_text()), how)
+        terminal.assert_restored(status)
+
+
+def test_screen_follows_the_host_and_ends_with_it(live):
+    with pane() as terminal:
+        terminal.screen_with(r"^> .* first_site(.|\n)*^  main +steered.c:\d+")
+        steer(live, "b")
+        terminal.screen_with(r"^> .* free .* second_site")
+        live.stdin.close()
+        terminal.screen_with("STATUS 0")
+        assert "The host has ended" in terminal.screen_with("STATUS", "-S", "-")
+        assert Path("before").read_text() == Path("after").read_text()
+
+
+def test_keys_switch_the_view_and_pause_it(live):
+    with pane() as terminal:
+        terminal.screen_with("sort by time")
+        terminal.tmux("send-keys", "s", "h")
+        terminal.screen_with("HOLDER(.|\n)*hold_lock(.|\n)*sort by count")
+        terminal.tmux("send-keys", "Space")
+        paused = terminal.screen_with("PAUSED")
+        heapjam("top", "--interval", "0.5", "--updates", "2", "live.capture")
+        assert terminal.screen_with("PAUSED") == paused
+
+
+def test_screen_is_laid_out_again_when_resized(live):
+    with pane() as terminal:
+        terminal.screen_with("q quit")
+        for columns, lines in (60, 12), (3, 2), (140, 45):
+            terminal.tmux("resize-window", "-x", columns, "-y", lines)
+            terminal.screen_with(rf"\A(.*\n){{{lines - 1}}}q.*\n\Z")
+        terminal.screen_with("first_site")
+
+
+@pytest.mark.parametrize("prefix, coloured", [("", True), ("NO_COLOR=1", False)])
+def test_colour_obeys_no_color(live, prefix, coloured):
+    with pane(prefix) as terminal:
+        assert ("\x1b[33m" in terminal.screen_with("first_site", "-e")) == coloured
+
+
+def test_hostile_command_name_does_not_reach_the_terminal():
+    with live_host("x\x1b]2;owned\x07\n\udcff"), pane() as terminal:
+        terminal.screen_with(r"\Aheapjam: x\\x1b\]2;owned\\x07\\x0a\ufffd ")
+        assert "owned" not in terminal.tmux("display", "-p", "#{pane_title}")
+        assert not UNSAFE.search(heapjam("top", "--updates", "1", "live.capture"))

@@ -6,7 +6,8 @@
 #include "report/commands/command.h"
 
 static const struct command *const commands[] = {
-    &report_command, &top_command, &diff_command, &exit_report_command, NULL,
+    &run_command,  &report_command,      &top_command, &diff_command,
+    &tune_command, &exit_report_command, NULL,
 };
 
 static void print_help(FILE *stream)

@@ -1,0 +1,201 @@
+/* heapjam run: traces a command and its descendants, and reports on them as one. */
+#include <errno.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "report/commands/output.h"
+#include "report/commands/run_settings.h"
+#include "report/launch/child.h"
+#include "report/launch/libraries.h"
+#include "report/launch/pattern.h"
+#include "report/launch/supervise.h"
+#include "report/verdict.h"
+#include "report/words.h"
+
+#define DEFAULT_LOG "heapjam.%e.%p.log"
+
+enum {
+    STATUS_ABOVE_LIMIT = 124
+};
+
+static const char *program_name(char **command)
+{
+    const char *slash = strrchr(command[0], '/');
+    return slash ? slash + 1 : command[0];
+}
+
+/* Better to learn of a wrong path now than after a run that was hard to reproduce. */
+static bool can_write_to(const char *pattern, const char *what, char **command)
+{
+    if (!pattern || path_is_off(pattern))
+        return true;
+    g_autofree char *path = pattern_vacant_path(pattern, getpid(), program_name(command));
+    g_autofree char *folder = g_path_get_dirname(path);
+    bool is_device = access(path, F_OK) == 0 && !g_file_test(path, G_FILE_TEST_IS_REGULAR);
+    if (g_file_test(path, G_FILE_TEST_IS_DIR))
+        errno = EISDIR;
+    else if (is_device || g_str_has_prefix(path, "/dev/std") || access(folder, W_OK | X_OK) == 0)
+        return true;
+    command_error("cannot write the %s %s: %s. Name a file in a directory that you may write to",
+                  what, pattern, g_strerror(errno));
+    return false;
+}
+
+static const struct format *log_format(const char *path)
+{
+    return run_settings.format ? format_named(run_settings.format) : format_for_path(path);
+}
+
+/* Sets `path` if there is a log now. Returns false if there should have been one. */
+static bool write_log(const struct trace *trace, const struct report *report, char **path)
+{
+    const char *pattern = run_settings.log;
+    bool has_waits = report->totals.count || report->totals.unfinished_count;
+    if (path_is_off(pattern) || (!pattern && !has_waits))
+        return true;
+
+    GError *error = NULL;
+    *path = pattern_vacant_path(pattern ? pattern : DEFAULT_LOG, trace->pid,
+                                program_name(trace->options.command));
+    if (output_to_path(*path, log_format(*path), report, run_settings.top, &error))
+        return true;
+    command_fail(error);
+    g_clear_pointer(path, g_free);
+    return false;
+}
+
+static void write_summary(const struct trace *trace, const struct report *report, const char *log)
+{
+    struct text_options options = {
+        .top = run_settings.top,
+        .colour = stream_has_colour(stderr),
+        .columns = stream_columns(stderr),
+        .log_name = report_string(log),
+        .log_is_text = log && format_is_text(log_format(log)),
+    };
+    if (trace->seen && !run_settings.quiet)
+        text_write_summary(stderr, report, &options);
+    else if (trace->unseen > (trace->obstacle.text != NULL) ||
+             (!trace->seen && !trace->unseen && !run_settings.quiet))
+        command_error("%s", report->allocator.note ? report->allocator.note : "nothing was seen");
+}
+
+/* What a gate has to say it says even under --quiet. */
+static int judge(const struct trace *trace, const struct report *report)
+{
+    double limit = run_settings.fail_above, lost = report_threads_lost(report);
+    if (limit < 0)
+        return 0;
+    if (lost > limit) {
+        command_error("%.3g threads were waiting on average, which is above the limit of %g", lost,
+                      limit);
+        return STATUS_ABOVE_LIMIT;
+    }
+    if (trace->unseen) {
+        command_error("--fail-above cannot pass, because the waits of %s could not be seen",
+                      trace->unseen == 1 ? "a process" : "several processes");
+        return STATUS_OWN_FAILURE;
+    }
+    if (!trace->seen)
+        command_error("--fail-above passes only because no threaded process was seen");
+    else if (report->allocator.coverage != COVERAGE_FULL)
+        command_error("--fail-above passes, but not every kind of wait could be seen");
+    return 0;
+}
+
+/* Reports, and closes the trace. Returns the exit status for a command that succeeded. */
+static int conclude(struct trace *trace, const struct outcome *outcome)
+{
+    supervise_allow_abort(trace);
+    struct loader *loader = loader_new();
+    struct report *report = trace_report(trace, loader);
+    loader_free(loader);
+    report_rank(report, run_settings.sort < 0 ? SORT_COUNT : (enum sort_key)run_settings.sort);
+
+    /* Files come first, because stderr may be a pipe that nobody reads. */
+    g_autofree char *log = NULL;
+    bool kept = trace_keep(trace), logged = write_log(trace, report, &log);
+    write_summary(trace, report, log);
+    int status = judge(trace, report);
+    report_free(report);
+
+    bool saved = kept && (logged || !run_settings.log);
+    if (outcome->descendants_live)
+        command_error("the command left processes running, and what they do from now on is not in "
+                      "this report (--wait waits for them). They go on writing captures to %s; "
+                      "remove %s when they have ended",
+                      trace->scratch.captures, trace->scratch.folder);
+    else if (!saved)
+        command_error("the captures are left in %s, for 'heapjam report' to read",
+                      trace->scratch.captures);
+    trace_close(trace, outcome->descendants_live || !saved);
+    return status || saved ? status : STATUS_OWN_FAILURE;
+}
+
+static bool prepare(struct trace *trace, char **command)
+{
+    GError *error = NULL;
+    struct trace_options options = {
+        .command = command,
+        .release_stack = run_settings.release_stack,
+        .keep = run_settings.capture,
+    };
+    if (!can_write_to(run_settings.log, "log", command) ||
+        !can_write_to(run_settings.capture, "capture", command))
+        return false;
+    if (run_settings.allocator) {
+        g_autofree char *library = library_allocator(run_settings.allocator, &error);
+        options.allocator = g_intern_string(library);
+    }
+    g_auto(GStrv) environment = run_settings_environment();
+    if (!error && trace_open(trace, &options, environment, &error))
+        return true;
+    command_fail(error);
+    return false;
+}
+
+static int run(int count G_GNUC_UNUSED, char **command)
+{
+    int status = run_settings_complete();
+    if (status)
+        return status;
+    struct trace trace;
+    int signal_fd = supervise_prepare();
+    if (signal_fd < 0 || !prepare(&trace, command))
+        return STATUS_OWN_FAILURE;
+    if (trace.obstacle.text)
+        command_error("%s It runs all the same.", trace.obstacle.text);
+
+    struct outcome outcome = {0};
+    status = supervise(&trace, signal_fd, run_settings.wait, &outcome);
+    if (status) {
+        trace_close(&trace, false);
+        return status;
+    }
+    status = conclude(&trace, &outcome);
+    if (WIFSIGNALED(outcome.wait_status))
+        signals_die(WTERMSIG(outcome.wait_status));
+    return WEXITSTATUS(outcome.wait_status) ? WEXITSTATUS(outcome.wait_status) : status;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .summary = "trace a command and its children",
+    .operands = "[--] COMMAND [ARGUMENT]...",
+    .description =
+        "Runs COMMAND with heapjam preloaded. When it has ended, even by SIGKILL, prints\n"
+        "one summary and writes one log for it and all its descendants.\n\n"
+        "The exit status is the command's. If that is 0, it may be 124 (--fail-above) or\n"
+        "125 (heapjam failed, or --fail-above could not see). It is 126 if the command\n"
+        "cannot be run and 127 if it is not found. HEAPJAM_TOP, _LOG, _FORMAT, _SORT,\n"
+        "_DEPTH, _UNWIND, _CAPTURE and _QUIET are the defaults for their options.\n",
+    .examples = "  heapjam run -- ./server --port 8080\n"
+                "  heapjam run --allocator jemalloc -o report.html -- ./server\n"
+                "  heapjam run --fail-above 0.1 -- make check\n",
+    .options = run_options,
+    .min_operands = 1,
+    .takes_command = true,
+    .usage_status = STATUS_OWN_FAILURE,
+    .run = run,
+};

@@ -1,0 +1,127 @@
+#include "report/commands/run_settings.h"
+
+#include <string.h>
+
+#include "report/formats/format.h"
+#include "report/launch/pattern.h"
+
+#define PATH_FORMS "off, or a path whose only patterns are %p, %e, %h and %%"
+
+enum {
+    TOP_MAX = 1000000,
+    DEPTH_MAX = 256,
+    WITH_VARIABLE = 8, /* so many options, at the table's start, have one */
+};
+
+static const char *const unwind_names[] = {"auto", "fp", NULL};
+
+struct run_settings run_settings = {.sort = -1, .unwind = -1, .fail_above = -1};
+
+const struct command_option run_options[] = {
+    {"top", 'n', "N", "stacks to show in text (3 on stderr, 10 in the log)",
+     .number = &run_settings.top, .min = 1, .max = TOP_MAX},
+    {"log", 'o', "FILE",
+     "the log, or off (heapjam.%e.%p.log); %e is the command, %p its pid and %h the host name",
+     .text = &run_settings.log},
+    {"format", 'f', "FORMAT", "the log's: " FORMAT_NAMES " (by its ending, else text)",
+     .text = &run_settings.format},
+    {"sort", 's', "KEY", "rank stacks by count or by wait (count)", .choice = &run_settings.sort,
+     .choices = sort_names},
+    {"depth", 0, "N", "frames to keep of a stack (64)", .number = &run_settings.depth, .min = 1,
+     .max = DEPTH_MAX},
+    {"unwind", 0, "MODE", "auto, or fp for frame pointers only (auto)",
+     .choice = &run_settings.unwind, .choices = unwind_names},
+    {"capture", 0, "FILE", "keep each process's capture, named as the log is",
+     .text = &run_settings.capture},
+    {"quiet", 'q', NULL, "print no summary", .flag = &run_settings.quiet},
+
+    {"allocator", 0, "NAME", "preload jemalloc, tcmalloc, mimalloc, tbbmalloc or a library's path",
+     .text = &run_settings.allocator},
+    {"release-stack", 0, NULL, "put off frees while their lock is busy",
+     .flag = &run_settings.release_stack},
+    {"fail-above", 0, "THREADS", "exit with 124 if more threads than this were waiting on average",
+     .real = &run_settings.fail_above},
+    {"wait", 0, NULL, "wait for descendants that outlive the command, such as a daemon",
+     .flag = &run_settings.wait},
+    {0},
+};
+
+static bool is_path(const struct command_option *option)
+{
+    return option->text == &run_settings.log || option->text == &run_settings.capture;
+}
+
+static bool is_given(const struct command_option *option)
+{
+    if (option->text)
+        return *option->text != NULL;
+    if (option->number)
+        return *option->number != 0;
+    return option->flag ? *option->flag : *option->choice >= 0;
+}
+
+/* Returns NULL, or what the option takes instead of this text. */
+static const char *check_text(const struct command_option *option, const char *text)
+{
+    if (is_path(option))
+        return pattern_is_valid(text) ? NULL : PATH_FORMS;
+    return format_named(text) ? NULL : FORMAT_NAMES;
+}
+
+static char *store_variable(const struct command_option *option, const char *value)
+{
+    if (option->flag && strcmp(value, "1") != 0)
+        return strcmp(value, "0") == 0 ? NULL : g_strdup("0 or 1");
+    const char *wanted = option->text ? check_text(option, value) : NULL;
+    return wanted ? g_strdup(wanted) : command_store(option, g_intern_string(value));
+}
+
+static void read_variable(const struct command_option *option)
+{
+    g_autofree char *upper = g_ascii_strup(option->name, -1);
+    g_autofree char *name = g_strconcat("HEAPJAM_", upper, NULL);
+    const char *value = g_getenv(name);
+    g_autofree char *trimmed = g_strstrip(g_strdup(value ? value : ""));
+    if (!*trimmed)
+        return;
+    g_autofree char *wanted = store_variable(option, is_path(option) ? value : trimmed);
+    if (wanted)
+        command_error("%s=%s is not valid, so the default is used; it must be %s", name, value,
+                      wanted);
+}
+
+int run_settings_complete(void)
+{
+    for (const struct command_option *option = run_options; option < run_options + WITH_VARIABLE;
+         option++) {
+        const char *text = option->text ? *option->text : NULL;
+        const char *wanted = text ? check_text(option, text) : NULL;
+        if (wanted)
+            return command_usage_error(&run_command, "--%s takes %s, not '%s'", option->name,
+                                       wanted, text);
+        if (!is_given(option))
+            read_variable(option);
+    }
+    if (path_is_off(run_settings.capture))
+        run_settings.capture = NULL;
+    return 0;
+}
+
+bool path_is_off(const char *path)
+{
+    g_autofree char *trimmed = g_strstrip(g_strdup(path ? path : ""));
+    return g_ascii_strcasecmp(trimmed, "off") == 0;
+}
+
+char **run_settings_environment(void)
+{
+    char **environment = g_environ_unsetenv(g_get_environ(), "HEAPJAM_DEPTH");
+    environment = g_environ_unsetenv(environment, "HEAPJAM_UNWIND");
+    if (run_settings.depth)
+        environment = g_environ_setenv(environment, "HEAPJAM_DEPTH",
+                                       report_printf("%u", run_settings.depth), TRUE);
+    if (run_settings.unwind >= 0)
+        environment = g_environ_setenv(environment, "HEAPJAM_UNWIND",
+                                       unwind_names[run_settings.unwind], TRUE);
+    return environment;
+}

@@ -1,0 +1,29 @@
+/* The options of `heapjam run`, and the HEAPJAM_ variables that are their defaults. */
+#ifndef REPORT_COMMANDS_RUN_SETTINGS_H
+#define REPORT_COMMANDS_RUN_SETTINGS_H
+
+#include "report/commands/command.h"
+
+/* What was not given is NULL, 0, false or negative. */
+struct run_settings {
+    unsigned top, depth;
+    const char *log, *format, *capture, *allocator;
+    int sort, unwind;
+    bool quiet, release_stack, wait;
+    double fail_above;
+};
+
+extern struct run_settings run_settings;
+extern const struct command_option run_options[];
+
+/* Checks what the options gave and fills in the rest from the environment. A bad variable gets a
+ * warning. Returns 0, or the exit status for a bad option. */
+int run_settings_complete(void);
+
+/* Whether a log or capture path asks for no file. */
+bool path_is_off(const char *path);
+
+/* This process's environment, with the settings that the library has to know. */
+char **run_settings_environment(void);
+
+#endif

@@ -1,0 +1,75 @@
+/* heapjam tune: tries remedies on a command, and says which one really helps. */
+#include "report/commands/command.h"
+#include "report/commands/output.h"
+#include "report/launch/child.h"
+#include "report/tune/experiment.h"
+
+#define NS_PER_SECOND 1e9
+#define TIMEOUT_MAX_SECONDS 1e9
+
+enum {
+    DEFAULT_RUNS = 5,
+    AS_TEXT = 0,
+};
+
+static const char *const format_names[] = {"text", "json", NULL};
+
+static struct {
+    int format;
+    unsigned runs;
+    double timeout;
+} settings = {.runs = DEFAULT_RUNS, .timeout = -1};
+
+static int run(int count G_GNUC_UNUSED, char **command)
+{
+    if (settings.timeout == 0)
+        return command_usage_error(&tune_command, "--timeout takes a number above 0");
+    struct experiment experiment = {.runs = settings.runs};
+    if (!bench_open(&experiment.bench, command))
+        return STATUS_FAILED;
+    if (settings.timeout > 0)
+        experiment.bench.timeout_ns =
+            (uint64_t)MAX(MIN(settings.timeout, TIMEOUT_MAX_SECONDS) * NS_PER_SECOND, 1);
+
+    experiment_run(&experiment);
+    int status = experiment.bench.failure;
+    if (!status || experiment.candidates->len > 1)
+        (settings.format == AS_TEXT ? experiment_write_text : experiment_write_json)(stdout,
+                                                                                     &experiment);
+    g_ptr_array_unref(experiment.candidates);
+
+    GError *error = NULL;
+    if (!output_flush(stdout, "standard output", &error))
+        status = command_fail(error);
+    if (experiment.bench.interruption)
+        signals_die(experiment.bench.interruption);
+    return status;
+}
+
+const struct command tune_command = {
+    .name = "tune",
+    .summary = "try allocators and their settings, and say which is fastest",
+    .operands = "[--] COMMAND [ARGUMENT]...",
+    .description =
+        "Traces COMMAND once, picks remedies for what it finds, and times each against\n"
+        "the command as it is. It recommends one only if fresh runs confirm the gain.\n\n"
+        "COMMAND runs some 50 to 70 times. It must be safe to repeat, do the same work\n"
+        "each time, and end by itself. Its output is not shown. It gets standard input\n"
+        "only if that is a file.\n",
+    .examples = "  heapjam tune -- ./indexer corpus/\n"
+                "  heapjam tune --runs 10 --format json -- ./convert < input > tune.json\n",
+    .options =
+        (const struct command_option[]){
+            {"format", 'f', "FORMAT", "text or json (text)", .choice = &settings.format,
+             .choices = format_names},
+            {"runs", 0, "N", "timed runs of each candidate (5)", .number = &settings.runs, .min = 1,
+             .max = RUNS_MAX},
+            {"timeout", 0, "SECONDS",
+             "give up on a run that takes longer (3 times the first run, plus 10)",
+             .real = &settings.timeout},
+            {0},
+        },
+    .min_operands = 1,
+    .takes_command = true,
+    .run = run,
+};

@@ -1,0 +1,137 @@
+#include "report/launch/libraries.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "report/report.h"
+
+#define PRELOAD_SEPARATORS " :"
+#define OWN_PROGRAM "/proc/self/exe"
+
+const struct known_allocator known_allocators[] = {
+    {"jemalloc", {"libjemalloc.so.2"}, "libjemalloc2", "MALLOC_CONF", ""},
+    {"tcmalloc",
+     {"libtcmalloc_minimal.so.4", "libtcmalloc.so.4"},
+     "libtcmalloc-minimal4",
+     "TCMALLOC_MAX_TOTAL_THREAD_CACHE_BYTES",
+     "33554432"},
+    {"mimalloc", {"libmimalloc.so.3", "libmimalloc.so.2"}, "libmimalloc-dev", NULL, NULL},
+    {"tbbmalloc", {"libtbbmalloc_proxy.so.2"}, "libtbbmalloc2", NULL, NULL},
+    {0},
+};
+
+char *library_own(bool release_stack, GError **error)
+{
+    const char *name = release_stack ? "libheapjam-release-stack.so" : "libheapjam.so";
+    g_autofree char *program = g_file_read_link(OWN_PROGRAM, error);
+    if (!program)
+        return NULL;
+    g_autofree char *beside = g_path_get_dirname(program);
+    g_autofree char *installed = g_canonicalize_filename(HEAPJAM_BINDIR_TO_LIBDIR, beside);
+
+    const char *folders[] = {beside, installed};
+    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+        g_autofree char *path = g_build_filename(folders[i], name, NULL);
+        if (access(path, R_OK) == 0)
+            return g_steal_pointer(&path);
+    }
+    g_set_error(error, REPORT_ERROR, 0, "%s is neither in %s nor in %s. Install heapjam again",
+                name, beside, installed);
+    return NULL;
+}
+
+/* Asks the loader, as ldd(1) does, so that none of the library's code runs. */
+static bool loader_accepts(const char *library)
+{
+    g_autofree char *folder = g_path_get_dirname(library);
+    /* From its own folder, a path has no separator in it unless its last part does. */
+    g_autofree char *name =
+        strchr(library, '/') ? g_strconcat(".", strrchr(library, '/'), NULL) : g_strdup(library);
+    g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "LD_PRELOAD", name, TRUE);
+    environment = g_environ_setenv(environment, "LD_TRACE_LOADED_OBJECTS", "1", TRUE);
+
+    char program[] = OWN_PROGRAM;
+    char *command[] = {program, NULL};
+    g_autofree char *listing = NULL;
+    return g_spawn_sync(folder, command, environment, G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL,
+                        &listing, NULL, NULL, NULL) &&
+           strstr(listing, name) && !strstr(listing, "=> not found");
+}
+
+static char *find_known(const struct known_allocator *allocator, GError **error)
+{
+    for (const char *const *soname = allocator->sonames; *soname; soname++) {
+        if (loader_accepts(*soname))
+            return g_strdup(*soname);
+    }
+    g_set_error(error, REPORT_ERROR, 0,
+                "%s is not installed: the loader finds no %s. Install the package %s, or give "
+                "the library's path",
+                allocator->name, allocator->sonames[0], allocator->package);
+    return NULL;
+}
+
+static char *find_file(const char *name, GError **error)
+{
+    g_autofree char *path = realpath(name, NULL);
+    if (!path)
+        g_set_error(error, REPORT_ERROR, 0, "cannot preload '%s': %s", name, g_strerror(errno));
+    else if (preload_can_name(strrchr(path, '/')) && !loader_accepts(path))
+        g_set_error(error, REPORT_ERROR, 0,
+                    "cannot preload '%s': it is not an x86-64 shared library, or needs one that "
+                    "is missing. See what ldd says of it",
+                    name);
+    else
+        return g_steal_pointer(&path);
+    return NULL;
+}
+
+char *library_allocator(const char *name, GError **error)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (const struct known_allocator *known = known_allocators; known->name; known++) {
+        if (g_ascii_strcasecmp(name, known->name) == 0)
+            return find_known(known, error);
+        g_string_append_printf(names, "%s, ", known->name);
+    }
+    if (strchr(name, '/') || access(name, F_OK) == 0)
+        return find_file(name, error);
+    if (strstr(name, ".so") && preload_can_name(name) && loader_accepts(name))
+        return g_strdup(name);
+    g_set_error(error, REPORT_ERROR, 0, "no allocator is named '%s'. Give %sor a library's path",
+                name, names->str);
+    return NULL;
+}
+
+bool preload_can_name(const char *path)
+{
+    return !strpbrk(path, PRELOAD_SEPARATORS "$");
+}
+
+static bool is_filtered(const char *library, enum preload_filter filter)
+{
+    g_autofree char *name = g_path_get_basename(library);
+    if (g_str_has_prefix(name, "libheapjam"))
+        return true;
+    if (filter == WITHOUT_HEAPJAM)
+        return false;
+    for (const struct known_allocator *known = known_allocators; known->name; known++) {
+        if (strstr(name, known->name))
+            return true;
+    }
+    return strstr(name, "scudo") != NULL;
+}
+
+char *preload_list(const char *first, char **environment, enum preload_filter filter)
+{
+    const char *present = g_environ_getenv(environment, "LD_PRELOAD");
+    g_auto(GStrv) libraries = g_strsplit_set(present ? present : "", PRELOAD_SEPARATORS, -1);
+    GString *list = g_string_new(first);
+    for (char **library = libraries; *library; library++) {
+        if (**library && !is_filtered(*library, filter))
+            g_string_append_printf(list, "%s%s", list->len ? " " : "", *library);
+    }
+    return g_string_free(list, FALSE);
+}

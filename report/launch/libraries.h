@@ -1,0 +1,37 @@
+/* What can go in LD_PRELOAD: heapjam's own libraries, and allocators. Callers free the strings. */
+#ifndef REPORT_LAUNCH_LIBRARIES_H
+#define REPORT_LAUNCH_LIBRARIES_H
+
+#include <glib.h>
+#include <stdbool.h>
+
+struct known_allocator {
+    const char *name; /* as reports have it */
+    const char *sonames[3];
+    const char *package;
+    /* The variable that tunes it, and the value that is the same as not setting it. */
+    const char *variable, *neutral_value;
+};
+
+extern const struct known_allocator known_allocators[]; /* ended by a row with no name */
+
+/* The path of libheapjam.so or its release-stack twin, found from this program's own. */
+char *library_own(bool release_stack, GError **error);
+
+/* For a known allocator's name, or else a path or soname: a name by which the loader finds it from
+ * any directory. */
+char *library_allocator(const char *name, GError **error);
+
+/* Whether LD_PRELOAD can hold this path: it splits at spaces and colons, and expands "$". */
+bool preload_can_name(const char *path);
+
+enum preload_filter {
+    WITHOUT_HEAPJAM,
+    WITHOUT_HEAPJAM_OR_ALLOCATORS,
+};
+
+/* A value for LD_PRELOAD: `first`, if not NULL, and then what the filter leaves of the
+ * environment's. */
+char *preload_list(const char *first, char **environment, enum preload_filter filter);
+
+#endif

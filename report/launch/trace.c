@@ -1,0 +1,167 @@
+/* The life of a trace's folder. gather.c makes the report. */
+#include "report/launch/trace.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdalign.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include "report/commands/command.h"
+#include "report/launch/capture_file.h"
+#include "report/launch/libraries.h"
+#include "report/launch/pattern.h"
+
+enum {
+    EVENT_BUFFER_BYTES = 4096
+};
+
+static void set_variable(struct trace *trace, const char *name, const char *value)
+{
+    trace->environment = value ? g_environ_setenv(trace->environment, name, value, TRUE)
+                               : g_environ_unsetenv(trace->environment, name);
+}
+
+static bool set_preload(struct trace *trace, GError **error)
+{
+    g_autofree char *library = library_own(trace->options.release_stack, error);
+    g_autofree char *own = library ? scratch_alias(&trace->scratch, library, error) : NULL;
+    g_autofree char *allocator = NULL;
+    if (!own || (trace->options.allocator &&
+                 !(allocator = scratch_alias(&trace->scratch, trace->options.allocator, error))))
+        return false;
+
+    g_autofree char *first = g_strjoin(" ", own, allocator, NULL);
+    g_autofree char *list = preload_list(first, trace->environment, WITHOUT_HEAPJAM);
+    if (!trace->obstacle.preload_harms)
+        set_variable(trace, "LD_PRELOAD", list);
+    return true;
+}
+
+static void set_settings(struct trace *trace)
+{
+    static const char *const unused[] = {"HEAPJAM_TOP", "HEAPJAM_FORMAT", "HEAPJAM_SORT",
+                                         "HEAPJAM_RUN"};
+    for (size_t i = 0; i < G_N_ELEMENTS(unused); i++)
+        set_variable(trace, unused[i], NULL);
+    set_variable(trace, "HEAPJAM_QUIET", "1");
+    set_variable(trace, "HEAPJAM_LOG", "off");
+
+    g_autoptr(GString) pattern = g_string_new(trace->scratch.captures);
+    g_string_replace(pattern, "%", "%%", 0);
+    g_string_append(pattern, "/" CAPTURE_FILE_PATTERN);
+    set_variable(trace, "HEAPJAM_CAPTURE", pattern->str);
+}
+
+bool trace_open(struct trace *trace, const struct trace_options *options, char **environment,
+                GError **error)
+{
+    *trace = (struct trace){.options = *options, .obstacle = program_obstacle(options->command[0])};
+    if (!scratch_create(&trace->scratch, error))
+        return false;
+    trace->environment = g_strdupv(environment);
+    trace->closed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    trace->links = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    /* Without a watch, only the command's own death is timed, and no capture is linked early. */
+    trace->watch_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    inotify_add_watch(trace->watch_fd, trace->scratch.captures, IN_CREATE | IN_CLOSE_WRITE);
+
+    set_settings(trace);
+    if (set_preload(trace, error))
+        return true;
+    trace_close(trace, false);
+    return false;
+}
+
+static char *lasting_path(const struct trace *trace, const char *name)
+{
+    struct capture_owner owner = capture_file_owner(name);
+    return pattern_vacant_path(trace->options.keep, owner.pid, owner.program);
+}
+
+/* So that `heapjam top` finds the capture while the command runs. It also reserves the name. */
+static const char *link_capture(struct trace *trace, const char *name)
+{
+    const char *known = g_hash_table_lookup(trace->links, name);
+    if (known)
+        return known;
+    char *path = lasting_path(trace, name);
+    g_autofree char *target = g_build_filename(trace->scratch.captures, name, NULL);
+    if (g_file_test(path, G_FILE_TEST_IS_REGULAR))
+        unlink(path);
+    if (symlink(target, path) != 0) {
+        g_free(path);
+        return NULL;
+    }
+    g_hash_table_insert(trace->links, g_strdup(name), path);
+    return path;
+}
+
+static void follow_captures(struct trace *trace)
+{
+    alignas(struct inotify_event) char buffer[EVENT_BUFFER_BYTES];
+    for (ssize_t size; (size = read(trace->watch_fd, buffer, sizeof buffer)) > 0;) {
+        uint64_t now = monotonic_ns();
+        for (const char *at = buffer; at < buffer + size;) {
+            const struct inotify_event *event = (const void *)at;
+            at += sizeof *event + event->len;
+            if (!event->len || !capture_file_owner(event->name).pid)
+                continue;
+            /* A mapping holds its file open, so this is the moment at which the process went. */
+            if (event->mask & IN_CLOSE_WRITE)
+                g_hash_table_insert(trace->closed, g_strdup(event->name),
+                                    g_memdup2(&now, sizeof now));
+            else if (trace->options.keep)
+                link_capture(trace, event->name);
+        }
+    }
+}
+
+void trace_sleep(struct trace *trace, int signal_fd, int timeout_ms)
+{
+    struct pollfd sources[] = {
+        {.fd = signal_fd, .events = POLLIN},
+        {.fd = trace ? trace->watch_fd : -1, .events = POLLIN},
+    };
+    poll(sources, G_N_ELEMENTS(sources), timeout_ms);
+    if (trace)
+        follow_captures(trace);
+}
+
+static bool keep_capture(struct trace *trace, const char *name)
+{
+    const char *path = link_capture(trace, name);
+    if (!path) {
+        int cause = errno;
+        g_autofree char *wanted = lasting_path(trace, name);
+        command_error("cannot keep the capture %s: %s", wanted, g_strerror(cause));
+        return false;
+    }
+    g_autofree char *source = g_build_filename(trace->scratch.captures, name, NULL);
+    g_autoptr(GError) error = NULL;
+    if (capture_file_copy(source, path, &error))
+        return true;
+    command_error("cannot keep the capture %s: %s", path, error->message);
+    return false;
+}
+
+bool trace_keep(struct trace *trace)
+{
+    if (!trace->options.keep)
+        return true;
+    bool kept = true;
+    g_autoptr(GPtrArray) names = capture_file_list(trace->scratch.captures);
+    for (guint i = 0; i < names->len; i++)
+        kept &= keep_capture(trace, names->pdata[i]);
+    return kept;
+}
+
+void trace_close(struct trace *trace, bool leave)
+{
+    scratch_close(&trace->scratch, leave);
+    if (trace->watch_fd >= 0)
+        close(trace->watch_fd);
+    g_clear_pointer(&trace->environment, g_strfreev);
+    g_clear_pointer(&trace->closed, g_hash_table_unref);
+    g_clear_pointer(&trace->links, g_hash_table_unref);
+}

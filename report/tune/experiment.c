@@ -1,0 +1,244 @@
+#include "report/tune/experiment.h"
+
+#include <sys/wait.h>
+
+#include "report/commands/command.h"
+#include "report/launch/child.h"
+#include "report/words.h"
+
+#define TIMEOUT_MARGIN_NS UINT64_C(10000000000)
+
+enum {
+    /* With eight a side, one wild run still leaves a clear gain significant. */
+    CONFIRMING_RUNS_MIN = 8,
+    TIMEOUT_FACTOR = 3,
+};
+
+static unsigned confirming_runs(const struct experiment *experiment)
+{
+    return MAX(experiment->runs, CONFIRMING_RUNS_MIN);
+}
+
+static bool stands(const struct candidate *candidate)
+{
+    return candidate->standing == STANDING_OK;
+}
+
+static const char *with_last_words(const char *text, const struct trial *trial)
+{
+    return trial->last_words ? report_printf("%s (\"%s\")", text, trial->last_words) : text;
+}
+
+/* Returns whether the experiment can go on. */
+static bool judge(struct experiment *experiment, struct candidate *candidate,
+                  const struct trial *trial)
+{
+    if (trial->overran) {
+        candidate->standing = STANDING_OVERRAN;
+        candidate->problem = report_printf("overran the limit of %s",
+                                           words_duration(experiment->bench.timeout_ns).text);
+    } else if (trial->wait_status != experiment->wait_status) {
+        candidate->standing = STANDING_FAILED;
+        candidate->problem =
+            with_last_words(report_printf("failed: it %s", child_fate(trial->wait_status)), trial);
+    }
+    if (stands(experiment->baseline))
+        return true;
+    progress_clear(&experiment->progress);
+    command_error("with no change, the command %s. It must end by itself, and in the same way, "
+                  "every time",
+                  candidate->problem);
+    experiment->bench.failure = STATUS_FAILED;
+    return false;
+}
+
+static bool trace_candidate(struct experiment *experiment, struct candidate *candidate,
+                            struct trial *trial)
+{
+    g_auto(GStrv) environment = candidate_environment(candidate);
+    return trial_trace(&experiment->bench, environment, candidate->release_stack, trial,
+                       &candidate->diagnosis);
+}
+
+static bool trace_baseline(struct experiment *experiment, struct trial *trial)
+{
+    command_error("tracing the command once to choose candidates; its output is not shown");
+    if (!trace_candidate(experiment, experiment->baseline, trial))
+        return false;
+    /* Any exit status will do, if it stays the same. A crash won't. */
+    experiment->wait_status = WIFEXITED(trial->wait_status) ? trial->wait_status : 0;
+    if (!judge(experiment, experiment->baseline, trial))
+        return false;
+    if (experiment->wait_status)
+        command_error("the command %s, so every run has to",
+                      with_last_words(child_fate(trial->wait_status), trial));
+
+    const struct diagnosis *diagnosis = &experiment->baseline->diagnosis;
+    if (!diagnosis->seen && diagnosis->unseen) {
+        command_error("%s", diagnosis->note);
+        experiment->bench.failure = STATUS_FAILED;
+        return false;
+    }
+    if (!experiment->bench.timeout_ns)
+        experiment->bench.timeout_ns = TIMEOUT_FACTOR * trial->wall_ns + TIMEOUT_MARGIN_NS;
+    return true;
+}
+
+static void announce(struct experiment *experiment, uint64_t run_ns)
+{
+    unsigned usable = 0;
+    for (guint i = 1; i < experiment->candidates->len; i++)
+        usable += stands(experiment->candidates->pdata[i]);
+    unsigned runs = usable + (usable + 1) * experiment->runs + 2 * confirming_runs(experiment);
+    command_error("%s: the command will run up to %u more times, for about %s. Ctrl-C shows what "
+                  "is known so far",
+                  words_counted(usable, "candidate").text, runs,
+                  words_duration(runs * run_ns).text);
+    progress_start(&experiment->progress, runs);
+}
+
+/* These runs also warm the caches for each candidate's libraries. */
+static bool trace_candidates(struct experiment *experiment)
+{
+    progress_stage(&experiment->progress, "tracing the candidates");
+    for (guint i = 1; i < experiment->candidates->len; i++) {
+        struct candidate *candidate = experiment->candidates->pdata[i];
+        struct trial trial;
+        if (!stands(candidate))
+            continue;
+        progress_step(&experiment->progress, candidate->name);
+        if (!trace_candidate(experiment, candidate, &trial) ||
+            !judge(experiment, candidate, &trial))
+            return false;
+        if (stands(candidate) && candidate->allocator && candidate->diagnosis.seen &&
+            !diagnosis_uses(&candidate->diagnosis, candidate->allocator)) {
+            candidate->standing = STANDING_UNUSABLE;
+            candidate->problem = report_printf("had no effect: the allocator was still %s",
+                                               candidate->diagnosis.allocator);
+        }
+    }
+    return true;
+}
+
+static void shuffle(GPtrArray *items)
+{
+    for (guint i = items->len; i > 1; i--) {
+        void **other = &items->pdata[g_random_int_range(0, (gint32)i)];
+        void *last = items->pdata[i - 1];
+        items->pdata[i - 1] = *other;
+        *other = last;
+    }
+}
+
+static void record(struct experiment *experiment, struct candidate *candidate,
+                   const struct trial *trial)
+{
+    if (experiment->finalist) {
+        series_add(candidate == experiment->finalist ? &experiment->final_candidate_ns
+                                                     : &experiment->final_baseline_ns,
+                   (double)trial->wall_ns);
+        return;
+    }
+    series_add(&candidate->wall_ns, (double)trial->wall_ns);
+    series_add(&candidate->cpu_ns, (double)trial->cpu_ns);
+    series_add(&candidate->peak_bytes, (double)trial->peak_bytes);
+}
+
+/* Each runs once a round, in a new order, so that a change in the machine's load hits all alike. */
+static bool time_round(struct experiment *experiment, GPtrArray *field)
+{
+    shuffle(field);
+    for (guint i = 0; i < field->len; i++) {
+        struct candidate *candidate = field->pdata[i];
+        struct trial trial;
+        if (!stands(candidate))
+            continue;
+        g_auto(GStrv) environment = candidate_environment(candidate);
+        progress_step(&experiment->progress, candidate->name);
+        if (!trial_time(&experiment->bench, environment, &trial) ||
+            !judge(experiment, candidate, &trial))
+            return false;
+        if (stands(candidate))
+            record(experiment, candidate, &trial);
+    }
+    return true;
+}
+
+static bool screen(struct experiment *experiment)
+{
+    g_autoptr(GPtrArray) field = g_ptr_array_new();
+    g_ptr_array_extend(field, experiment->candidates, NULL, NULL);
+    for (unsigned round = 1; round <= experiment->runs; round++) {
+        progress_stage(&experiment->progress,
+                       report_printf("timing, round %u of %u", round, experiment->runs));
+        if (!time_round(experiment, field))
+            return false;
+    }
+    return true;
+}
+
+/* A more drastic remedy has to be clearly faster than a milder one. */
+static struct candidate *pick_finalist(const struct experiment *experiment)
+{
+    struct candidate *best = experiment->baseline;
+    for (guint i = 1; i < experiment->candidates->len; i++) {
+        struct candidate *candidate = experiment->candidates->pdata[i];
+        if (stands(candidate) && series_summary(&candidate->wall_ns).median <
+                                     series_summary(&best->wall_ns).median * (1 - LEAST_GAIN))
+            best = candidate;
+    }
+    return best == experiment->baseline ? NULL : best;
+}
+
+static bool confirm(struct experiment *experiment)
+{
+    g_autoptr(GPtrArray) pair = g_ptr_array_new();
+    g_ptr_array_add(pair, experiment->baseline);
+    g_ptr_array_add(pair, experiment->finalist);
+    progress_stage(&experiment->progress, "confirming the fastest with fresh runs");
+    for (unsigned i = 0; i < confirming_runs(experiment) && stands(experiment->finalist); i++) {
+        if (!time_round(experiment, pair))
+            return false;
+    }
+    return true;
+}
+
+static enum conclusion conduct(struct experiment *experiment)
+{
+    struct trial first;
+    if (!trace_baseline(experiment, &first))
+        return CONCLUSION_UNFINISHED;
+    const struct diagnosis *diagnosis = &experiment->baseline->diagnosis;
+    if (!diagnosis->seen || diagnosis->severity == SEVERITY_NEGLIGIBLE)
+        return CONCLUSION_NO_CONTENTION;
+
+    candidates_choose(experiment->candidates, diagnosis);
+    if (experiment->candidates->len == 1)
+        return CONCLUSION_NO_GAIN;
+    announce(experiment, first.wall_ns);
+    if (!trace_candidates(experiment) || !screen(experiment))
+        return CONCLUSION_UNFINISHED;
+
+    experiment->finalist = pick_finalist(experiment);
+    if (!experiment->finalist)
+        return CONCLUSION_NO_GAIN;
+    if (!confirm(experiment))
+        return CONCLUSION_UNFINISHED;
+    experiment->luck = series_luck(&experiment->final_candidate_ns, &experiment->final_baseline_ns);
+    return stands(experiment->finalist) && experiment->luck <= SIGNIFICANCE ? CONCLUSION_GAIN
+                                                                            : CONCLUSION_NO_GAIN;
+}
+
+void experiment_run(struct experiment *experiment)
+{
+    experiment->candidates = g_ptr_array_new_with_free_func(candidate_free);
+    experiment->baseline = candidate_add(experiment->candidates, "baseline");
+    experiment->conclusion = conduct(experiment);
+    progress_clear(&experiment->progress);
+}
+
+double experiment_gain(const struct experiment *experiment)
+{
+    return 1 - series_summary(&experiment->final_candidate_ns).median /
+                   series_summary(&experiment->final_baseline_ns).median;
+}

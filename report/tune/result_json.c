@@ -1,0 +1,109 @@
+/* An experiment's result, for programs. docs/run-and-tune.md describes it. */
+#include <jansson.h>
+#include <string.h>
+
+#include "report/tune/experiment.h"
+
+enum {
+    TUNE_JSON_VERSION = 1
+};
+
+static const char *const standing_names[] = {
+    [STANDING_OK] = "ok",
+    [STANDING_FAILED] = "failed",
+    [STANDING_OVERRAN] = "overran",
+    [STANDING_UNUSABLE] = "unusable",
+};
+
+static const char *const conclusion_names[] = {
+    [CONCLUSION_UNFINISHED] = "unfinished",
+    [CONCLUSION_NO_CONTENTION] = "no-contention",
+    [CONCLUSION_NO_GAIN] = "no-gain",
+    [CONCLUSION_GAIN] = "gain",
+};
+
+static json_t *any_string(const char *bytes)
+{
+    return json_string(*bytes ? report_string(bytes) : "");
+}
+
+static json_t *series_json(const struct series *series)
+{
+    if (!series->count)
+        return NULL;
+    json_t *samples = json_array();
+    for (size_t i = 0; i < series->count; i++)
+        json_array_append_new(samples, json_integer((json_int_t)series->values[i]));
+    struct summary summary = series_summary(series);
+    return json_pack("{sI sI sI so}", "median", (json_int_t)summary.median, "min",
+                     (json_int_t)summary.min, "max", (json_int_t)summary.max, "samples", samples);
+}
+
+static json_t *settings_json(const struct candidate *candidate)
+{
+    json_t *settings = json_object();
+    for (char **setting = candidate->settings; *setting; setting++) {
+        g_auto(GStrv) parts = g_strsplit(*setting, "=", 2);
+        json_object_set_new(settings, parts[0], any_string(parts[1]));
+    }
+    return settings;
+}
+
+static json_t *waiting_json(const struct diagnosis *diagnosis)
+{
+    if (!diagnosis->seen || diagnosis->coverage == COVERAGE_NONE)
+        return NULL;
+    json_t *findings = json_array();
+    for (size_t i = 0; i < FINDINGS_MAX && *diagnosis->findings[i]; i++)
+        json_array_append_new(findings, any_string(diagnosis->findings[i]));
+    return json_pack("{so ss sI sI sf so}", "allocator", any_string(diagnosis->allocator),
+                     "coverage", coverage_name(diagnosis->coverage), "count",
+                     (json_int_t)diagnosis->count, "wait_ns", (json_int_t)diagnosis->wait_ns,
+                     "threads_lost", diagnosis->threads_lost, "findings", findings);
+}
+
+static json_t *candidate_json(const struct candidate *candidate)
+{
+    return json_pack("{ss so ss ss? so? so? so? so?}", "name", candidate->name, "environment",
+                     settings_json(candidate), "status", standing_names[candidate->standing],
+                     "problem", candidate->problem, "wall_ns", series_json(&candidate->wall_ns),
+                     "cpu_ns", series_json(&candidate->cpu_ns), "peak_memory_bytes",
+                     series_json(&candidate->peak_bytes), "waiting",
+                     waiting_json(&candidate->diagnosis));
+}
+
+static json_t *confirmation_json(const struct experiment *experiment)
+{
+    if (!experiment->finalist || experiment->conclusion == CONCLUSION_UNFINISHED)
+        return NULL;
+    return json_pack("{ss so? so? sf}", "name", experiment->finalist->name, "baseline_wall_ns",
+                     series_json(&experiment->final_baseline_ns), "wall_ns",
+                     series_json(&experiment->final_candidate_ns), "p_value", experiment->luck);
+}
+
+static json_t *recommendation_json(const struct experiment *experiment)
+{
+    if (experiment->conclusion != CONCLUSION_GAIN)
+        return NULL;
+    return json_pack("{ss so sf}", "name", experiment->finalist->name, "environment",
+                     settings_json(experiment->finalist), "gain", experiment_gain(experiment));
+}
+
+void experiment_write_json(FILE *out, const struct experiment *experiment)
+{
+    json_t *command = json_array(), *candidates = json_array();
+    for (char **word = experiment->bench.command; *word; word++)
+        json_array_append_new(command, any_string(*word));
+    for (guint i = 1; i < experiment->candidates->len; i++)
+        json_array_append_new(candidates, candidate_json(experiment->candidates->pdata[i]));
+
+    json_t *result = json_pack(
+        "{ss si so so so so? ss ss so?}", "format", "heapjam-tune", "version", TUNE_JSON_VERSION,
+        "command", command, "baseline", candidate_json(experiment->baseline), "candidates",
+        candidates, "confirmation", confirmation_json(experiment), "conclusion",
+        conclusion_names[experiment->conclusion], "text", experiment_conclusion(experiment),
+        "recommendation", recommendation_json(experiment));
+    json_dumpf(result, out, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    fputc('\n', out);
+    json_decref(result);
+}

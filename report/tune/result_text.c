@@ -1,0 +1,129 @@
+/* An experiment's result, for people. */
+#include <string.h>
+
+#include "report/tune/experiment.h"
+#include "report/words.h"
+
+#define ROW "%-20s %8s  %-19s %6s %8s %9s  %s\n"
+
+static struct words duration(double ns)
+{
+    return words_duration((uint64_t)ns);
+}
+
+static struct words waiting(const struct diagnosis *diagnosis)
+{
+    if (!diagnosis->made || !diagnosis->seen || diagnosis->coverage == COVERAGE_NONE)
+        return (struct words){"unseen"};
+    struct words words = words_threads(diagnosis->threads_lost);
+    if (diagnosis->coverage == COVERAGE_PARTIAL)
+        g_strlcat(words.text, "+", sizeof words.text);
+    return words;
+}
+
+static void write_row(FILE *out, const struct candidate *candidate,
+                      const struct candidate *baseline)
+{
+    if (candidate->problem || !candidate->wall_ns.count) {
+        fprintf(out, "%-20s %s\n", candidate->name,
+                candidate->problem ? words_safe(candidate->problem) : "not timed yet");
+        return;
+    }
+    struct summary wall = series_summary(&candidate->wall_ns);
+    double before = series_summary(&baseline->wall_ns).median;
+    bool compares = candidate != baseline && before > 0;
+    fprintf(out, ROW, candidate->name, duration(wall.median).text,
+            report_printf("%s to %s", duration(wall.min).text, duration(wall.max).text),
+            compares ? report_printf("%+.0f%%", 100 * (wall.median / before - 1)) : "",
+            duration(series_summary(&candidate->cpu_ns).median).text,
+            words_bytes((uint64_t)series_summary(&candidate->peak_bytes).median).text,
+            waiting(&candidate->diagnosis).text);
+}
+
+/* As a shell takes them. */
+static void write_settings(FILE *out, const struct candidate *candidate)
+{
+    for (char **setting = candidate->settings; *setting; setting++) {
+        const char *value = strchr(*setting, '=') + 1;
+        bool plain = !value[strspn(value, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+=.,:/@%")];
+        g_autofree char *word = plain ? g_strdup(value) : g_shell_quote(value);
+        fprintf(out, "%s%.*s%s", setting == candidate->settings ? "" : " ", (int)(value - *setting),
+                *setting, words_safe(report_string(word)));
+    }
+    fputc('\n', out);
+}
+
+static void write_table(FILE *out, const struct experiment *experiment)
+{
+    const GPtrArray *candidates = experiment->candidates;
+    fputs("\nTried:\n", out);
+    for (guint i = 1; i < candidates->len; i++) {
+        const struct candidate *candidate = candidates->pdata[i];
+        if (*candidate->settings) {
+            fprintf(out, "  %-20s", candidate->name);
+            write_settings(out, candidate);
+        }
+    }
+    fprintf(out, "\n%-20s %8s  %-19s %6s %8s %9s  %s\n", "", "wall", "", "", "CPU", "peak",
+            "threads");
+    fprintf(out, ROW, "", "time", "range", "change", "time", "memory", "waiting");
+    for (guint i = 0; i < candidates->len; i++)
+        write_row(out, candidates->pdata[i], experiment->baseline);
+}
+
+static void write_diagnosis(FILE *out, const struct diagnosis *diagnosis)
+{
+    fprintf(out, "%s\n%s\n", words_safe(report_string(diagnosis->title)), diagnosis->headline);
+    if (*diagnosis->note)
+        fprintf(out, "%s\n", words_safe(report_string(diagnosis->note)));
+    for (size_t i = 0; i < FINDINGS_MAX && *diagnosis->findings[i]; i++)
+        fprintf(out, "%s%s", i ? ", " : "Findings: ", diagnosis->findings[i]);
+    if (*diagnosis->findings[0])
+        fputc('\n', out);
+}
+
+static const char *fresh_runs(const struct experiment *experiment)
+{
+    return report_printf("In %zu fresh runs each, %s took %s and the baseline %s",
+                         experiment->final_candidate_ns.count, experiment->finalist->name,
+                         duration(series_summary(&experiment->final_candidate_ns).median).text,
+                         duration(series_summary(&experiment->final_baseline_ns).median).text);
+}
+
+const char *experiment_conclusion(const struct experiment *experiment)
+{
+    const struct candidate *finalist = experiment->finalist;
+    if (experiment->conclusion == CONCLUSION_UNFINISHED)
+        return "Stopped early: nothing was confirmed, so nothing is recommended.";
+    if (experiment->conclusion == CONCLUSION_GAIN)
+        return report_printf("%s: %.0f%% less.", fresh_runs(experiment),
+                             100 * experiment_gain(experiment));
+    if (experiment->conclusion == CONCLUSION_NO_CONTENTION)
+        return experiment->baseline->diagnosis.seen
+                   ? "Contention is negligible, so nothing is recommended."
+                   : "No traced process started a second thread, so nothing is recommended.";
+    if (experiment->candidates->len == 1)
+        return "There was nothing to try, so nothing is recommended. Install another allocator.";
+    if (finalist && finalist->problem)
+        return report_printf("The fastest, %s, did not get through its fresh runs, so nothing is "
+                             "recommended.",
+                             finalist->name);
+    const char *verdict = "Nothing beat the noise, so nothing is recommended.";
+    return finalist ? report_printf("%s, which may be chance.\n%s", fresh_runs(experiment), verdict)
+                    : verdict;
+}
+
+void experiment_write_text(FILE *out, const struct experiment *experiment)
+{
+    if (experiment->baseline->diagnosis.seen)
+        write_diagnosis(out, &experiment->baseline->diagnosis);
+    if (experiment->candidates->len > 1) {
+        write_table(out, experiment);
+        fputc('\n', out);
+    }
+    fprintf(out, "%s\n", experiment_conclusion(experiment));
+    if (experiment->conclusion == CONCLUSION_GAIN) {
+        fputs("Run the command with:\n\n", out);
+        write_settings(out, experiment->finalist);
+    }
+}

@@ -1,0 +1,65 @@
+#include "report/tune/statistics.h"
+
+#include <glib.h>
+#include <stdlib.h>
+
+void series_add(struct series *series, double value)
+{
+    g_assert(series->count < RUNS_MAX);
+    series->values[series->count++] = value;
+}
+
+static int by_value(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+struct summary series_summary(const struct series *series)
+{
+    size_t count = series->count;
+    if (!count)
+        return (struct summary){0};
+    struct series sorted = *series;
+    qsort(sorted.values, count, sizeof *sorted.values, by_value);
+    return (struct summary){
+        .min = sorted.values[0],
+        .median = (sorted.values[(count - 1) / 2] + sorted.values[count / 2]) / 2,
+        .max = sorted.values[count - 1],
+    };
+}
+
+/* Of all orders of `ours` and `theirs` values, the share in which at most `losses` pairs have ours
+ * above theirs. The largest value is either one of ours, which loses to each of theirs, or not. */
+static double share_of_orders(size_t ours, size_t theirs, size_t losses)
+{
+    size_t width = losses + 1;
+    double *share = g_new(double, (ours + 1) * width);
+    for (size_t at = 0; at < (ours + 1) * width; at++)
+        share[at] = 1;
+
+    for (size_t j = 1; j <= theirs; j++) {
+        for (size_t i = 1; i <= ours; i++) {
+            double largest_is_ours = (double)i / (double)(i + j);
+            double *row = share + i * width;
+            const double *fewer = row - width;
+            for (size_t u = 0; u < width; u++)
+                row[u] =
+                    (1 - largest_is_ours) * row[u] + (u < j ? 0 : largest_is_ours * fewer[u - j]);
+        }
+    }
+    double result = share[ours * width + losses];
+    g_free(share);
+    return result;
+}
+
+double series_luck(const struct series *times, const struct series *baseline)
+{
+    size_t losses = 0;
+    /* A tie counts as a loss, which errs on the side of no recommendation. */
+    for (size_t i = 0; i < times->count; i++) {
+        for (size_t j = 0; j < baseline->count; j++)
+            losses += times->values[i] >= baseline->values[j] * (1 - LEAST_GAIN);
+    }
+    return share_of_orders(times->count, baseline->count, losses);
+}

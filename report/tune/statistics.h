@@ -1,0 +1,34 @@
+/* Statistics of run times. They go by rank, because times are skewed and have outliers. */
+#ifndef REPORT_TUNE_STATISTICS_H
+#define REPORT_TUNE_STATISTICS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* A gain must exceed this share of the time, and luck alone may show it this rarely at most. */
+#define LEAST_GAIN 0.02
+#define SIGNIFICANCE 0.01
+
+enum {
+    RUNS_MAX = 100
+};
+
+struct series {
+    size_t count;
+    double values[RUNS_MAX];
+};
+
+/* All 0 for an empty series. */
+struct summary {
+    double min, median, max;
+};
+
+void series_add(struct series *series, double value);
+struct summary series_summary(const struct series *series);
+
+/* The chance that `times` would rank this far below `baseline` if it truly gained only LEAST_GAIN:
+ * a one-sided, exact Mann-Whitney test. It holds for one comparison that was planned beforehand,
+ * and not for the best of several. */
+double series_luck(const struct series *times, const struct series *baseline);
+
+#endif

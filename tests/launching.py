@@ -1,0 +1,53 @@
+"""What the tests of `heapjam run` and `heapjam tune` share."""
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import HEAPJAM, LIBRARY, RELEASE_STACK_LIBRARY, program, read_json, run
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+
+
+def heapjam_run(*words, status=0, heapjam=HEAPJAM, **options):
+    """Runs `heapjam run` with a JSON log, and checks its status."""
+    log = Path("run.json")
+    log.unlink(missing_ok=True)
+    result = run([heapjam, "run", "--log", log, *words], **options)
+    assert result.status == status, result.stderr
+    result.report = read_json(log) if log.exists() else None
+    return result
+
+
+def copy_heapjam(folder):
+    """Puts the program and its libraries in a folder, and returns the program's path."""
+    folder = Path(folder).resolve()
+    folder.mkdir(exist_ok=True)
+    for file in HEAPJAM, LIBRARY, RELEASE_STACK_LIBRARY:
+        shutil.copy(file, folder)
+    return folder / HEAPJAM.name
+
+
+def script(name, text, interpreter="/bin/sh"):
+    path = Path(name).resolve()
+    path.write_text(f"#!{interpreter}\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
+def compiled(name, source, *flags):
+    result = run([program("gcc"), "-x", "c", "-", "-o", name, *flags], stdin=source)
+    assert result.status == 0, result.stderr
+    return Path(name).resolve()
+
+
+def static_program():
+    return compiled("static", '#include <stdio.h>\nint main(void) { puts("ran"); }', "-static")
+
+
+def is_gone(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return True

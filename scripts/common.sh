@@ -16,7 +16,7 @@ packages_for() {
     test)
         echo g++:g++ clang:clang 'libclang-rt-dev|libclang-common-14-dev' libcmocka-dev \
             python3-pytest binutils:objcopy patch:patch strace:strace tmux:tmux libc6-dbg \
-            debuginfod:debuginfod man-db:man
+            debuginfod:debuginfod dwz:dwz man-db:man groff-base:groff util-linux:setpriv
         # Allocators.
         echo libjemalloc-dev 'libtcmalloc-minimal4t64|libtcmalloc-minimal4' libtbbmalloc2 \
             'libmimalloc3|libmimalloc2.0|libmimalloc-dev'
@@ -29,7 +29,7 @@ packages_for() {
             shellcheck:shellcheck flake8 mypy
         ;;
     package)
-        echo git:git dpkg-dev file:file
+        echo git:git dpkg-dev file:file libunwind8
         ;;
     esac
 }

@@ -34,9 +34,8 @@ def subject_on_terminal(scenario):
 
 def remaining_signals(process):
     process.send_signal(signal.SIGRTMIN)
-    result = finish(process)
-    assert result.status == 0, result.stderr
-    return result.stdout.splitlines()
+    assert process.wait(TIME_LIMIT) == 0
+    return process.stdout.read().splitlines()
 
 
 def test_streams_arguments_and_status_pass_through():

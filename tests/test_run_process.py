@@ -154,3 +154,9 @@ def test_wait_waits_for_descendants():
         result = finish(process)
     assert result.status == 0 and "left processes running" not in result.stderr
     assert read_json("run.json")["processes"][0]["ending"] == "exit"
+
+
+def test_child_left_by_the_shell_is_not_taken_for_a_descendant():
+    result = run(["bash", "-c", 'exec "$0" run --wait true 2> >(cat)', HEAPJAM])
+    assert result.status == 0
+    assert "second thread" in result.stdout and "left processes" not in result.stdout

@@ -60,8 +60,29 @@ static bool is_told_to_stop(int signal_fd)
     return false;
 }
 
+/* Their pids, or NULL if the kernel does not list them. */
+static char **list_children(void)
+{
+    g_autofree char *list = NULL;
+    if (!g_file_get_contents("/proc/thread-self/children", &list, NULL, NULL))
+        return NULL;
+    return g_strsplit(g_strstrip(list), " ", -1);
+}
+
+static bool has_child_besides(char **strangers)
+{
+    g_auto(GStrv) children = list_children();
+    if (!children || !strangers)
+        return true;
+    for (char **child = children; *child; child++) {
+        if (!g_strv_contains((const char *const *)strangers, *child))
+            return true;
+    }
+    return false;
+}
+
 /* Collects the command and any orphans that have ended. */
-static void reap(struct trace *trace, struct outcome *outcome)
+static void reap(struct trace *trace, char **strangers, struct outcome *outcome)
 {
     int status;
     pid_t pid;
@@ -71,13 +92,15 @@ static void reap(struct trace *trace, struct outcome *outcome)
             outcome->wait_status = status;
         }
     }
-    outcome->descendants_live = pid == 0;
+    outcome->descendants_live = pid == 0 && trace->end_ns && has_child_besides(strangers);
 }
 
 int supervise(struct trace *trace, int signal_fd, bool wait_for_all, struct outcome *outcome)
 {
     /* Orphans become our children, which is how we know whether any are left. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    /* A shell can leave us children of its own, as for 2> >(tee). */
+    g_auto(GStrv) strangers = list_children();
     trace->start_ns = monotonic_ns();
     trace->pid = child_start(trace->options.command, trace->environment, NULL);
     if (trace->pid < 0)
@@ -86,7 +109,7 @@ int supervise(struct trace *trace, int signal_fd, bool wait_for_all, struct outc
     while (!trace->end_ns) {
         trace_sleep(trace, signal_fd, -1);
         forward_signals(signal_fd, trace->pid);
-        reap(trace, outcome);
+        reap(trace, strangers, outcome);
     }
     while (outcome->descendants_live) {
         int64_t left_ms = GRACE_MS - (int64_t)((monotonic_ns() - trace->end_ns) / NS_PER_MS);
@@ -94,7 +117,7 @@ int supervise(struct trace *trace, int signal_fd, bool wait_for_all, struct outc
             break;
         trace_sleep(trace, signal_fd, wait_for_all ? -1 : (int)left_ms);
         wait_for_all &= !is_told_to_stop(signal_fd);
-        reap(trace, outcome);
+        reap(trace, strangers, outcome);
     }
     return 0;
 }

@@ -28,6 +28,10 @@ packages_for() {
         echo git:git g++:g++ 'clang-format-14|clang-format' 'clang-tidy-14|clang-tidy' \
             shellcheck:shellcheck flake8 mypy
         ;;
+    bench)
+        echo python3 libjemalloc2 valgrind:valgrind ruby:ruby fd-find:fdfind \
+            redis-server:redis-server 'heaptrack:heaptrack?' 'linux-perf|linux-tools-generic:perf?'
+        ;;
     package)
         echo git:git dpkg-dev file:file libunwind8
         ;;

@@ -132,8 +132,7 @@ static const char *larger_cache(const struct report *report, uint64_t bytes)
         return report_printf("Try %s=lg_tcache_max:%u.", jemalloc_variable(report),
                              g_bit_storage(bytes - 1));
     }
-    return report_string("Try reusing these blocks in each thread: no setting is known to make "
-                         "this allocator cache them.");
+    return report_string("Try reusing them in each thread; this allocator won't cache them.");
 }
 
 static bool find_above_thread_cache(const struct report *report, struct finding *finding)

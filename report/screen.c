@@ -128,10 +128,19 @@ const char *words_short_name(const char *function, unsigned columns)
 
 const char *words_call(const struct stack *stack)
 {
-    const struct frame *frame = stack_own_frame(stack, NULL);
+    guint own;
+    const struct frame *frame = stack_own_frame(stack, &own);
     if (!frame)
         return stack->operation;
-    if (frame->label == frame->place)
+
+    /* In stripped code, a caller with a name says more than an offset. */
+    for (guint i = own + 1; !frame->function && i < stack->frames->len; i++) {
+        const struct frame *caller = stack->frames->pdata[i];
+        if (caller->function && caller->module == frame->module)
+            return report_printf("%s under %s", stack->operation,
+                                 words_short_name(caller->label, CALL_NAME_COLUMNS));
+    }
+    if (!frame->function)
         return report_printf("%s in %s", stack->operation, frame->label);
     return report_printf("%s in %s (%s)", stack->operation,
                          words_short_name(frame->label, CALL_NAME_COLUMNS), frame->place);

@@ -8,7 +8,7 @@
 #define FRAME_INDENT "      "
 
 enum {
-    COLUMNS_DEFAULT = 100,
+    COLUMNS_DEFAULT = 120,
     COLUMNS_MIN = 40,
     ALIGNED_NAME_MAX = 60, /* a longer name, when whole, pushes only its own line out */
     GAP = 3,
@@ -45,16 +45,22 @@ void page_print(struct page *page, enum style style, const char *format, ...)
         [STYLE_BOLD] = "1",     [STYLE_DIM] = "2",    [STYLE_GOOD] = "32",
         [STYLE_WARNING] = "33", [STYLE_BAD] = "1;31",
     };
-    bool styled = page->colour && style != STYLE_PLAIN;
     va_list arguments;
-
-    if (styled)
-        g_string_append_printf(page->text, "\033[%sm", codes[style]);
     va_start(arguments, format);
-    g_string_append_vprintf(page->text, format, arguments);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    if (styled)
-        g_string_append(page->text, "\033[0m");
+
+    if (page->colour && style != STYLE_PLAIN && *text)
+        g_string_append_printf(page->text, "\033[%sm%s\033[0m", codes[style], text);
+    else
+        g_string_append(page->text, text);
+}
+
+void page_end_line(struct page *page)
+{
+    while (page->text->len && page->text->str[page->text->len - 1] == ' ')
+        g_string_truncate(page->text, page->text->len - 1);
+    g_string_append_c(page->text, '\n');
 }
 
 /* How many bytes of the text go on its first line. */
@@ -81,7 +87,7 @@ void page_paragraph(struct page *page, enum style style, const char *text, unsig
             rest = words_fit(rest, columns);
         int bytes = line_bytes(rest, columns);
         page_print(page, style, "%s%.*s", indent, bytes, rest);
-        g_string_append_c(page->text, '\n');
+        page_end_line(page);
         rest += bytes + (rest[bytes] == ' ');
     }
 }
@@ -127,16 +133,21 @@ static void print_padded(struct page *page, enum style style, const char *text, 
                "");
 }
 
-static void print_frames(struct page *page, struct frame *const *frames, guint count)
+/* `more` ends the last line. */
+static void print_frames(struct page *page, struct frame *const *frames, guint count,
+                         const char *more)
 {
     unsigned name_columns = 0, place_columns = 0, mark_columns = 0;
+    g_autofree const char **marks = g_new(const char *, count);
 
     for (guint i = 0; i < count; i++) {
+        marks[i] = frame_mark(frames[i]);
+        if (more && i == count - 1)
+            marks[i] = report_printf("%s%s%s", marks[i], *marks[i] ? " " : "", more);
         place_columns = MAX(place_columns, words_columns(frame_place(page, frames[i])));
-        if (*frame_mark(frames[i]))
-            mark_columns = MAX(mark_columns, (unsigned)strlen(frame_mark(frames[i])) + GAP);
+        mark_columns = MAX(mark_columns, (unsigned)strlen(marks[i]));
     }
-    unsigned others = (unsigned)strlen(FRAME_INDENT) + GAP + place_columns + mark_columns;
+    unsigned others = (unsigned)strlen(FRAME_INDENT) + 2 * GAP + place_columns + mark_columns;
     unsigned room = MAX(page->columns - MIN(page->columns, others), COLUMNS_MIN / 2);
     unsigned name_max = page->shorten ? room : G_MAXUINT;
     for (guint i = 0; i < count; i++) {
@@ -149,10 +160,8 @@ static void print_frames(struct page *page, struct frame *const *frames, guint c
         page_print(page, STYLE_PLAIN, FRAME_INDENT);
         print_padded(page, STYLE_PLAIN, words_short_name(frames[i]->label, name_max), name_columns);
         print_padded(page, STYLE_DIM, frame_place(page, frames[i]), place_columns);
-        page_print(page, STYLE_DIM, "%s", frame_mark(frames[i]));
-        while (page->text->str[page->text->len - 1] == ' ')
-            g_string_truncate(page->text, page->text->len - 1);
-        g_string_append_c(page->text, '\n');
+        page_print(page, STYLE_DIM, "%s", marks[i]);
+        page_end_line(page);
     }
 }
 
@@ -178,26 +187,21 @@ static void print_figures(struct page *page, const struct report *report, enum r
 
 static void page_frames(struct page *page, const struct stack *stack, unsigned lines_max)
 {
-    guint first = 0, count = stack->frames->len;
+    guint first = 0, all = stack->frames->len;
+    const char *more = stack->truncated ? "... truncated" : NULL;
 
     /* Where room is short, the program's own frames come before the standard library's. */
-    if (count + stack->truncated > lines_max) {
+    if (all > lines_max) {
         stack_own_frame(stack, &first);
-        first -= first > 0;
-        count = MIN(count - first, lines_max - 1);
+        first -= first > 0 && lines_max > 1;
+        first = MIN(first, all - lines_max);
+        more = report_printf("... %s", words_counted(all - lines_max, "more frame").text);
     }
-    if (count)
-        print_frames(page, (struct frame *const *)&stack->frames->pdata[first], count);
-
-    guint outer = stack->frames->len - first - count;
-    if (first || outer)
-        page_print(page, STYLE_DIM, FRAME_INDENT "... %s%s",
-                   words_counted(first + outer, "more frame").text,
-                   first ? report_printf(", %u of them in library code above", first) : "");
-    else if (stack->truncated)
-        page_print(page, STYLE_DIM, FRAME_INDENT "... (truncated: the outer callers are missing)");
-    if (first || outer || stack->truncated)
-        g_string_append_c(page->text, '\n');
+    if (all)
+        print_frames(page, (struct frame *const *)&stack->frames->pdata[first], MIN(all, lines_max),
+                     more);
+    else
+        page_print(page, STYLE_DIM, FRAME_INDENT "(no caller was found)\n");
 }
 
 void page_stack(struct page *page, const struct report *report, enum role role, guint rank,
@@ -208,7 +212,7 @@ void page_stack(struct page *page, const struct report *report, enum role role, 
 
     page_print(page, STYLE_BOLD, "%s#%u  ", role == ROLE_WAITER ? "" : "holder ", rank + 1);
     print_figures(page, report, role, stack);
-    g_string_append_c(page->text, '\n');
+    page_end_line(page);
     page_frames(page, stack, lines_max);
 }
 

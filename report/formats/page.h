@@ -30,6 +30,9 @@ unsigned page_lines(const struct page *page);
 /* Adds text that is safe already. */
 void page_print(struct page *page, enum style style, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
+/* Ends the line without its trailing spaces, or adds an empty one. */
+void page_end_line(struct page *page);
+
 /* Adds any text, made safe, wrapped, and cut after `lines_max` lines. */
 void page_paragraph(struct page *page, enum style style, const char *text, unsigned lines_max);
 

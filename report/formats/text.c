@@ -16,7 +16,7 @@ enum {
 
 static void heading(struct page *page, const char *text)
 {
-    g_string_append_c(page->text, '\n');
+    page_end_line(page);
     page_paragraph(page, STYLE_BOLD, text, WHOLE);
 }
 
@@ -25,9 +25,7 @@ static void table_heading(struct page *page, const char *title, const char *name
     heading(page, title);
     page_print(page, STYLE_DIM, "  %-*s %13s %6s %9s %6s%s", NAME_COLUMNS, name, "waits", "",
                "time", "", rest);
-    while (page->text->str[page->text->len - 1] == ' ')
-        g_string_truncate(page->text, page->text->len - 1);
-    g_string_append_c(page->text, '\n');
+    page_end_line(page);
 }
 
 /* Leaves the line open, for more columns. */
@@ -76,7 +74,7 @@ static void write_stacks(struct page *page, const struct report *report, enum ro
         heading(page, report_printf("%s (%s of %s)", title, words_count(MIN(top, count)).text,
                                     words_count(count).text));
     for (guint i = 0; i < MIN(top, count); i++) {
-        g_string_append_c(page->text, '\n');
+        page_end_line(page);
         page_stack(page, report, role, i, WHOLE);
     }
 }
@@ -84,7 +82,7 @@ static void write_stacks(struct page *page, const struct report *report, enum ro
 static void write_aside(struct page *page, const char *text)
 {
     if (text)
-        g_string_append_c(page->text, '\n');
+        page_end_line(page);
     page_paragraph(page, STYLE_PLAIN, text, WHOLE);
 }
 
@@ -111,7 +109,7 @@ static void write_size_classes(struct page *page, const struct report *report)
     for (guint i = 0; i < report->size_classes->len; i++) {
         const struct size_range *range = &g_array_index(report->size_classes, struct size_range, i);
         table_row(page, report, words_size_range(range).text, range->count, range->wait_ns);
-        g_string_append_c(page->text, '\n');
+        page_end_line(page);
     }
 }
 
@@ -127,7 +125,7 @@ static void write_locks(struct page *page, const struct report *report, unsigned
         if (lock->unfinished_count)
             page_print(page, STYLE_WARNING, "   %s unfinished",
                        words_count(lock->unfinished_count).text);
-        g_string_append_c(page->text, '\n');
+        page_end_line(page);
     }
     table_end(page, report->locks->len, rows);
 }
@@ -166,7 +164,8 @@ static void write_timeline(struct page *page, const struct report *report)
         double waiting_ns = (double)rows[i].wait_ns;
         g_autofree char *bar =
             g_strnfill((gsize)lround(BAR_COLUMNS * waiting_ns / (double)most_ns), '#');
-        table_row(page, report, words_duration(start_ns).text, rows[i].count, rows[i].wait_ns);
+        table_row(page, report, i ? words_duration(start_ns).text : "the start", rows[i].count,
+                  rows[i].wait_ns);
         page_print(page, STYLE_PLAIN, " %8s%s%s\n", words_threads(waiting_ns / (double)row_ns).text,
                    *bar ? " " : "", bar);
     }

@@ -5,7 +5,9 @@
 
 enum {
     SCREEN_LINES = 24,
-    FRAME_LINES_MIN = 5, /* for each stack, even if the screen then overflows */
+    MAJOR_FRAME_LINES = 4, /* at least, even if the screen then overflows */
+    MINOR_FRAME_LINES = 2,
+    MAJOR_SHARE = 10, /* a major stack has one part in this many of the waits, or of their time */
     FRAME_LINES_MAX = 12,
     NOTES_END_LINE = 13, /* with these limits, three stacks never make more than 40 lines */
     SENTENCE_LINES = 2,
@@ -21,7 +23,18 @@ static void write_one_line(struct page *page, const struct report *report)
         page_print(page, STYLE_WARNING, " %s", words_safe(caveats->pdata[i]));
     if (report->release_stack)
         page_print(page, STYLE_PLAIN, " %s", text_of_release_stack(report));
-    g_string_append_c(page->text, '\n');
+    page_end_line(page);
+}
+
+/* The first in full, and the others by name. */
+static const char *text_of_findings(const struct report *report)
+{
+    g_autoptr(GString) text = g_string_new(text_of_finding(report, 0));
+    for (guint i = 1; i < report->findings->len; i++)
+        g_string_append_printf(text, "%s%s%s", i == 1 ? " Also found: " : ", ",
+                               g_array_index(report->findings, struct finding, i).id,
+                               i + 1 == report->findings->len ? "." : "");
+    return report_string(text->str);
 }
 
 /* Caveats come first: advice is worth little to a reader who trusts the wrong figures. */
@@ -32,8 +45,8 @@ static void write_notes(struct page *page, const struct report *report)
 
     if (report->release_stack)
         g_ptr_array_add(notes, (void *)text_of_release_stack(report));
-    for (guint i = 0; i < report->findings->len; i++)
-        g_ptr_array_add(notes, (void *)text_of_finding(report, i));
+    if (report->findings->len)
+        g_ptr_array_add(notes, (void *)text_of_findings(report));
 
     for (; shown < notes->len && page_lines(page) + SENTENCE_LINES <= NOTES_END_LINE; shown++)
         page_paragraph(page, shown < caveats ? STYLE_WARNING : STYLE_PLAIN, notes->pdata[shown],
@@ -64,28 +77,54 @@ static void write_ending(struct page *page, const struct report *report,
         page_print(page, STYLE_PLAIN, "Full report in %s\n", words_safe(options->log_name));
 }
 
+/* Shares `room` among the stacks, a line at a time, once each has its least. */
+static void share_lines(const struct report *report, unsigned shown, int room,
+                        unsigned lines[TEXT_SUMMARY_TOP])
+{
+    struct stack *const *stacks = (struct stack *const *)report->stacks->pdata;
+    bool major[TEXT_SUMMARY_TOP];
+
+    for (unsigned i = 0; i < shown; i++) {
+        major[i] = !i || stacks[i]->count > report->totals.count / MAJOR_SHARE ||
+                   stacks[i]->wait_ns > report->totals.wait_ns / MAJOR_SHARE;
+        lines[i] = major[i] ? MAJOR_FRAME_LINES : MINOR_FRAME_LINES;
+        room -= (int)MIN(lines[i], stacks[i]->frames->len);
+    }
+    for (unsigned round = 0; round < FRAME_LINES_MAX; round++) {
+        for (unsigned i = 0; i < shown && room > 0; i++) {
+            if (lines[i] < MIN(stacks[i]->frames->len, FRAME_LINES_MAX) &&
+                (major[i] || round >= MAJOR_FRAME_LINES)) {
+                lines[i]++;
+                room--;
+            }
+        }
+    }
+}
+
 static void write_screen(struct page *page, const struct report *report,
                          const struct text_options *options)
 {
     unsigned shown = MIN(options->top ? options->top : TEXT_SUMMARY_TOP, report->stacks->len);
+    unsigned lines[TEXT_SUMMARY_TOP] = {0};
     struct page ending = page_new(options);
 
     page_verdict(page, report);
     write_notes(page, report);
     write_ending(&ending, report, options, shown);
 
+    /* A reader who asks for more stacks has given up on one screen. Each stack has a blank line
+     * and a heading, and the last a blank line after it too. */
+    bool fits = shown <= TEXT_SUMMARY_TOP;
+    if (fits)
+        share_lines(report, shown,
+                    SCREEN_LINES - (int)(page_lines(page) + page_lines(&ending) + 2 * shown + 1),
+                    lines);
     for (unsigned i = 0; i < shown; i++) {
-        /* Each stack has a blank line and a heading, and the last a blank line after it too. */
-        unsigned used = page_lines(page) + page_lines(&ending) + 2 * (shown - i) + 1;
-        unsigned lines = (SCREEN_LINES - MIN(used, SCREEN_LINES)) / (shown - i);
-        g_string_append_c(page->text, '\n');
-        /* A reader who asks for more stacks than fit has given up on one screen. */
-        page_stack(page, report, ROLE_WAITER, i,
-                   shown > TEXT_SUMMARY_TOP ? FRAME_LINES_MAX
-                                            : CLAMP(lines, FRAME_LINES_MIN, FRAME_LINES_MAX));
+        page_end_line(page);
+        page_stack(page, report, ROLE_WAITER, i, fits ? lines[i] : FRAME_LINES_MAX);
     }
     if (shown && ending.text->len)
-        g_string_append_c(page->text, '\n');
+        page_end_line(page);
     g_string_append(page->text, ending.text->str);
     g_string_free(ending.text, TRUE);
 }

@@ -58,11 +58,11 @@ struct stack *namer_stack(struct namer *namer, const struct capture_stack *from,
         entry.operation = report_string(operation_name(operation));
 
     struct stack *stack = stack_new(entry.operation);
-    struct callee callee = {.operation = entry.operation};
+    struct callee callee = {.operation = entry.operation,
+                            .adjacent = !(from->flags & STACK_INSIDE)};
     for (unsigned i = entry.caller; i < from->depth; i++) {
         if (modules_flags(&namer->modules, from->frames[i]) & MODULE_HEAPJAM) {
-            callee.site = NULL;
-            callee.operation = stack->frames->len ? NULL : entry.operation;
+            callee = (struct callee){0};
             continue;
         }
         const struct site *site = modules_site(&namer->modules, from->frames[i]);

@@ -36,9 +36,11 @@ static guint gap_hash(const void *item)
                      32);
 }
 
-static gboolean gap_equal(const void *a, const void *b)
+static gboolean gap_equal(const void *left, const void *right)
 {
-    return memcmp(a, b, offsetof(struct gap, frames)) == 0;
+    const struct gap *a = left, *b = right;
+    return a->caller == b->caller && a->callee.site == b->callee.site &&
+           a->callee.operation == b->callee.operation && a->callee.adjacent == b->callee.adjacent;
 }
 
 static void gap_free(void *item)
@@ -163,12 +165,14 @@ static void gap_fill(struct targets *targets, struct gap *gap)
 {
     struct target called = targets_of_call(targets, gap->caller);
     const struct target *at = &called;
+    /* Where a frame may be missing, it takes a known way to the callee to prove a jump. */
+    enum reach needed = gap->callee.adjacent ? REACH_MAYBE : REACH_KNOWN;
 
-    /* A walk by frame pointers can miss a frame, so a different callee alone proves no jump. */
-    for (unsigned i = 0; i < CHAIN_MAX && at && at->function && !has_arrived(at, gap->callee) &&
-                         reach_of(targets, at, gap->callee) == REACH_KNOWN;
-         i++)
+    for (unsigned i = 0; i < CHAIN_MAX && at && at->function; i++) {
+        if (has_arrived(at, gap->callee) || reach_of(targets, at, gap->callee) < needed)
+            return;
         at = follow(targets, at, gap);
+    }
 }
 
 void tail_calls_restore(struct tail_calls *tail_calls, const struct site *caller,

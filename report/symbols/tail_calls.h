@@ -8,6 +8,7 @@
 struct callee {
     const struct site *site;
     const char *operation;
+    bool adjacent; /* no frame can be missing, as one can in a walk by frame pointers */
 };
 
 struct tail_calls;

@@ -130,14 +130,17 @@ struct target targets_of_call(struct targets *targets, const struct site *site)
     return call ? target_of(targets, site->image, unit, call) : (struct target){0};
 }
 
-static bool is_described(const GArray *jumps, const struct jump *jump)
+/* The jump's own target if a call-site entry describes it, or else a new and empty one. */
+static struct target *target_for(GArray *jumps, const struct jump *jump)
 {
-    for (guint i = 0; i < jumps->len; i++) {
+    guint i = 0;
+    for (; i < jumps->len; i++) {
         uint64_t from = g_array_index(jumps, struct target, i).from;
         if (from >= jump->start && from < jump->end)
-            return true;
+            break;
     }
-    return false;
+    g_array_set_size(jumps, MAX(jumps->len, i + 1));
+    return &g_array_index(jumps, struct target, i);
 }
 
 /* Clang says that it describes every call, and leaves out those to built-in functions like free. */
@@ -147,11 +150,11 @@ static void add_undescribed(struct targets *targets, const struct target *functi
 
     for (guint i = 0; i < found->len; i++) {
         const struct jump *jump = &g_array_index(found, struct jump, i);
-        if (is_described(jumps, jump))
-            continue;
-        struct target target = target_named(targets, function->image, jump->symbol, jump->address);
-        target.from = jump->end - 1;
-        g_array_append_val(jumps, target);
+        struct target *target = target_for(jumps, jump);
+        if (!target->symbol) {
+            *target = target_named(targets, function->image, jump->symbol, jump->address);
+            target->from = jump->end - 1;
+        }
     }
 }
 

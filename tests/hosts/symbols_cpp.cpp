@@ -1,0 +1,36 @@
+/* One wait under the standard library, a lambda, a template and an anonymous namespace. */
+#include <vector>
+
+#include "tests/support/force.h"
+
+namespace shop
+{
+template <typename Item> struct Basket {
+    std::vector<Item> items;
+
+    FRAME void make_room(size_t count)
+    {
+        auto reserve = [&]() __attribute__((always_inline))
+        {
+            FORCED(items.reserve(count));
+        };
+        reserve();
+    }
+};
+
+namespace
+{
+inline __attribute__((always_inline)) void fill(Basket<char> &basket)
+{
+    basket.make_room(force.bytes);
+}
+} // namespace
+} // namespace shop
+
+int main()
+{
+    shop::Basket<char> basket;
+    force_init();
+    shop::fill(basket);
+    return 0;
+}

@@ -32,6 +32,8 @@ ALLOCATOR_FILES = {
 
 # Settings under which free-running threads of any allocator here meet at the same locks.
 ONE_ARENA = {"MALLOC_ARENA_MAX": "1", "MALLOC_CONF": "narenas:1,tcache:false"}
+# Makes glibc lock the arena for small blocks too.
+NO_GLIBC_CACHES = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"}
 
 
 def host(name):
@@ -61,6 +63,11 @@ def environment(allocator="glibc", preload=(), env=None):
         result["LD_PRELOAD"] = " ".join(map(str, libraries))
     result.update({name: str(value) for name, value in (env or {}).items()})
     return result
+
+
+def preload_setting(allocator):
+    """LD_PRELOAD=..., for a launcher that must not be traced itself."""
+    return "LD_PRELOAD=" + environment(allocator, [LIBRARY])["LD_PRELOAD"]
 
 
 def prepare_child():

@@ -5,8 +5,9 @@ import shutil
 
 import pytest
 
-from harness import (BUILD, LIBRARY, allocator_file, assert_true_time, functions, host, program,
-                     run, stacks_through, trace, trace_unchanged, waits_in)
+from harness import (BUILD, LIBRARY, allocator_file, assert_true_time, functions, host,
+                     preload_setting, program, run, stacks_through, trace, trace_unchanged,
+                     waits_in)
 
 with_holders = pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
 
@@ -117,9 +118,8 @@ def trace_hardened(policy, allocator):
     launcher = [host("hardened"), policy]
     if run([*launcher, "/bin/true"]).status == 77:
         pytest.skip(f"this kernel can't enforce {policy}")
-    # The launcher isn't traced: it would be patched before it hardens itself.
-    preload = " ".join(map(str, [LIBRARY, *[allocator_file(allocator)] * (allocator != "glibc")]))
-    return trace([*launcher, program("env"), f"LD_PRELOAD={preload}", host("forced")], preload=[])
+    preload = preload_setting(allocator)
+    return trace([*launcher, program("env"), preload, host("forced")], preload=[])
 
 
 def test_without_writable_code_waits_are_exact_or_said_to_be_unseen(allocator):

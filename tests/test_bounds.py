@@ -23,7 +23,7 @@ def test_a_full_table_keeps_totals_the_late_hot_stack_and_its_memory_bound():
     summary = " ".join(result.stderr.split())
     assert "8,500 waits" in summary
     assert re.search(r"#1 49\d waits .*? hot ", summary), summary
-    assert re.search(r"[1-4],\d{3}\b[^.]* no stack", summary), summary
+    assert re.search(r"no stack[^.]* [1-4],\d{3} waits", summary), summary
     assert added_memory([host("many_stacks")], result) < 32 * MIB
 
 
@@ -31,7 +31,7 @@ def test_100000_short_lived_threads_leak_nothing_and_lose_no_waits(allocator):
     result = trace([host("threads"), "short-lives"], allocator, timeout=300)
     assert waits_in(result.report, "wait_once") == 1000
     assert result.report["processes"][0]["threads"] == 100002
-    # The table's fixed parts are touched bit by bit: a page for each thread that waits, at most.
+    # 2 MiB of the fixed table is touched bit by bit, as new threads wait.
     assert int(result.stdout) < 3 * MIB
 
 

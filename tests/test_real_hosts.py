@@ -1,8 +1,8 @@
 """Real programs contend under heapjam, and give the output and status that they give without it."""
 import signal
 
-from harness import (LIBRARY, ONE_ARENA, SOURCE, finish, functions, host, program, read_json, run,
-                     started, trace, trace_unchanged, wait_until)
+from harness import (LIBRARY, NO_GLIBC_CACHES, ONE_ARENA, SOURCE, finish, functions, host, program,
+                     read_json, run, started, trace, trace_unchanged, wait_until)
 
 SCRIPTS = SOURCE / "tests/hosts/real"
 RUBY = '''p 4.times.map { Ractor.new {
@@ -11,7 +11,7 @@ RUBY = '''p 4.times.map { Ractor.new {
 
 
 def assert_contends_unchanged(command, allocator):
-    result = trace_unchanged(command, allocator, env=ONE_ARENA, timeout=200)
+    result = trace_unchanged(command, allocator, env=ONE_ARENA | NO_GLIBC_CACHES, timeout=200)
     assert result.stdout
     assert result.report["allocator"]["coverage"] == "full"
     assert result.report["totals"]["count"] > 0
@@ -24,7 +24,7 @@ def build(*command):
 
 
 def test_python(allocator):
-    assert_contends_unchanged(["/usr/bin/python3", SCRIPTS / "compress.py"], allocator)
+    assert_contends_unchanged(["/usr/bin/python3", SCRIPTS / "keys.py"], allocator)
 
 
 def test_ruby(allocator):

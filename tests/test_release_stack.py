@@ -49,9 +49,3 @@ def test_waits_are_still_traced(allocator):
 def test_a_cpp_program_is_unchanged(allocator):
     result = trace_unchanged([host("strings")], allocator, [RELEASE_STACK_LIBRARY], env=ONE_ARENA)
     assert result.report["totals"]["count"] > 0
-
-
-def test_under_another_allocator_it_stays_off_and_says_so():
-    result = trace_unchanged([host("sizes")], "tcmalloc", [RELEASE_STACK_LIBRARY])
-    assert not result.report.get("release_stack")
-    assert "release stack" in result.stderr

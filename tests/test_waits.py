@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (LIBRARY, ONE_ARENA, SOURCE, assert_true_time, functions, host, read_json, run,
-                     stacks_through, trace, trace_unchanged, waits_in)
+from harness import (LIBRARY, NO_GLIBC_CACHES, ONE_ARENA, SOURCE, assert_true_time, functions, host,
+                     read_json, run, stacks_through, trace, trace_unchanged, waits_in)
 
 SHARED_OPERATIONS = ["malloc", "calloc", "realloc", "reallocarray", "posix_memalign",
                      "aligned_alloc", "memalign", "valloc", "free"]
@@ -18,7 +18,6 @@ OPERATIONS = {
                                      "malloc_stats_print"],
 }
 FORMS_OF_NEW = 12
-NO_GLIBC_CACHES = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"}
 
 
 def assert_forced_waits(report, forced):

@@ -138,6 +138,8 @@ void force_init(void)
     force.bytes = locks_small_blocks ? ABOVE_THREAD_CACHE : ABOVE_SIZE_CLASSES;
     if (!force.arena)
         mallopt(M_ARENA_MAX, 1);
+    if (mallctl)
+        mallctl("epoch", NULL, NULL, NULL, 0); /* The first call takes every lock. */
 
     stalling_stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = stall_at_heading});
     CHECK(stalling_stream && setvbuf(stalling_stream, NULL, _IONBF, 0) == 0);

@@ -1,0 +1,111 @@
+"""What the library imports, exports and asks of the kernel."""
+import re
+from pathlib import Path
+
+import pytest
+
+from harness import (BUILD, LIBRARY, RELEASE_STACK_LIBRARY, SOURCE, host, preload_setting, program,
+                     read_json, run, waits_in)
+
+# None of these allocates, takes a lock or is a cancellation point.
+PURE = {"memchr", "memcmp", "bcmp", "memcpy", "memmem", "memmove", "memset", "strchr", "strcmp",
+        "strcspn", "strlen", "strncmp", "strrchr", "strspn", "strstr", "strverscmp"}
+FROM_THE_COMPILER = {"_GLOBAL_OFFSET_TABLE_", "__dso_handle", "__ehdr_start", "__stack_chk_fail"}
+WHILE_RECORDING = {"__errno_location", "__libc_stack_end", "_r_debug", "getauxval", "pthread_self",
+                   "strerrordesc_np", "syscall"}
+
+# Anything beyond the lists above, and the files whose start-up code may use it.
+AT_START_UP = {
+    "__libc_single_threaded": {"startup.c"},
+    "at_quick_exit": {"ending.c"},
+    "atexit": {"ending.c"},
+    "dlerror": {"rules.c"},
+    "dlopen": {"rule.c"},
+    "environ": {"exec.c", "place.c", "startup.c"},
+    "gnu_get_libc_version": {"glibc.c"},
+    "program_invocation_name": {"startup.c"},
+    "pthread_atfork": {"release_stack.c", "startup.c"},
+}
+
+both_libraries = pytest.mark.parametrize("library", [LIBRARY, RELEASE_STACK_LIBRARY],
+                                         ids=lambda path: path.name)
+
+
+def symbols(*arguments):
+    result = run([program("nm"), "--format=posix", *arguments])
+    assert result.status == 0, result.stderr
+    lines = [line for line in result.stdout.splitlines() if not line.endswith(":")]
+    # A fortified build calls __memcpy_chk for memcpy.
+    return {re.sub(r"^__(\w+)_chk$", r"\1", re.split("[ @]", line)[0]) for line in lines if line}
+
+
+def libc_exports():
+    [libc] = set(re.findall(r"/\S*/libc\.so\.6", Path("/proc/self/maps").read_text()))
+    return symbols("--dynamic", "--defined-only", libc)
+
+
+def test_the_collector_imports_only_pure_functions():
+    archive = BUILD / "collector/libcollector.a"
+    imports = symbols("--undefined-only", archive) - symbols("--defined-only", archive)
+    assert imports and imports <= PURE | FROM_THE_COMPILER
+
+
+def test_the_recording_path_imports_only_what_is_safe_inside_malloc():
+    objects = sorted((BUILD / "preload").rglob("*.o"))
+    assert "record.c.o" in [path.name for path in objects]
+    ours = symbols("--defined-only", "--extern-only", *objects, BUILD / "collector/libcollector.a")
+    # Our own malloc is as unsafe to call as libc's.
+    ours -= symbols("--dynamic", "--defined-only", LIBRARY)
+    allowed = ours | PURE | FROM_THE_COMPILER | WHILE_RECORDING
+    unsafe = [(path.stem, name) for path in objects
+              for name in symbols("--undefined-only", path) - allowed
+              if path.stem not in AT_START_UP.get(name, ())]
+    assert unsafe == []
+
+
+@both_libraries
+def test_only_names_that_libc_exports_are_exported(library):
+    exports = symbols("--dynamic", "--defined-only", library)
+    assert {"malloc", "free"} <= exports <= libc_exports()
+
+
+@both_libraries
+def test_nothing_but_libc_is_needed_and_nothing_is_bound_lazily(library):
+    dynamic = run([program("readelf"), "--dynamic", library]).stdout
+    assert set(re.findall(r"NEEDED.*\[(.*)\]", dynamic)) <= {"libc.so.6", "ld-linux-x86-64.so.2"}
+    assert "BIND_NOW" in dynamic
+
+
+def documented_calls():
+    return set(re.findall(r"`(\w+)`", (SOURCE / "docs/safety.md").read_text()))
+
+
+def test_every_system_call_in_the_source_is_documented():
+    source = "".join(path.read_text() for path in (SOURCE / "preload").rglob("*.[cS]"))
+    calls = set(re.findall(r"\b(?:SYSCALL\(|SYS_)([a-z_0-9]+)", source))
+    assert "getpid" in calls
+    assert calls - documented_calls() == set()
+
+
+def calls_made_by_heapjam(log):
+    """The system calls in an strace log whose nearest caller beyond glibc is ours."""
+    for name, stack in re.findall(r"^(\w+)\(.*\n((?: > .*\n)*)", log, re.MULTILINE):
+        callers = [line for line in stack.splitlines() if not re.search("/libc.so|/ld-linux", line)]
+        if callers and re.search("libheapjam|libunwind", callers[0]):
+            yield name
+
+
+@pytest.mark.parametrize("ending", ["exit", "execve", "15"])
+def test_every_system_call_that_strace_sees_is_documented(allocator, ending):
+    strace = [program("strace"), "-ff", "-k", "-b", "execve", "-o", "calls"]
+    if run([*strace, "true"]).status != 0:
+        pytest.skip("strace can't trace or print stacks here")
+    run([*strace, "-E", preload_setting(allocator), host("endings"), ending],
+        env={"HEAPJAM_LOG": "report.json", "HEAPJAM_CAPTURE": "capture"})
+    assert waits_in(read_json("report.json"), "wait_here") >= 3
+
+    calls = {name for log in Path().glob("calls.*")
+             for name in calls_made_by_heapjam(log.read_text())}
+    assert "flock" in calls
+    made_by_glibcs_malloc = {"brk", "getrandom"}
+    assert calls - made_by_glibcs_malloc - documented_calls() == set()

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "report/commands/command.h"
+#include "report/commands/output.h"
 
 static const struct command *const commands[] = {
     &run_command,  &report_command,      &top_command, &diff_command,
@@ -37,11 +38,8 @@ static bool is_either(const char *argument, const char *one, const char *other)
     return strcmp(argument, one) == 0 || strcmp(argument, other) == 0;
 }
 
-int main(int argc, char **argv)
+static int dispatch(int argc, char **argv)
 {
-    /* Only for the terminal's character set: numbers and messages are the same everywhere. */
-    setlocale(LC_CTYPE, "");
-
     if (argc < 2) {
         print_help(stderr);
         return STATUS_USAGE;
@@ -62,4 +60,16 @@ int main(int argc, char **argv)
                   argv[1]);
     fputs("Try 'heapjam --help'.\n", stderr);
     return STATUS_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    /* Only for the terminal's character set: numbers and messages are the same everywhere. */
+    setlocale(LC_CTYPE, "");
+
+    GError *error = NULL;
+    int status = dispatch(argc, argv);
+    if (status == 0 && !output_flush(stdout, "standard output", &error))
+        return command_fail(error);
+    return status;
 }

@@ -36,7 +36,7 @@ def test_text_has_each_stack_under_its_change():
                                    ("stack shrank", "900 -> 90", "down"),
                                    ("stack went", "50 -> 0", "old"),
                                    ("holder went", "3 -> 0", "trim")]:
-        assert re.search(rf"^1 {heading}\n\n  malloc +{figures} .*\n +{name} ", text, re.MULTILINE)
+        assert re.search(rf"^1 {heading}\n\n  malloc .* {figures} .*\n +{name} ", text, re.MULTILINE)
     assert "flat" not in text and "1 stack changed by less than 10%" in text
     assert re.search(r"Waits +1,150 +569 +-51%", text)
 
@@ -45,7 +45,7 @@ def test_top_limits_the_text_and_says_so():
     write_report("a.json", [])
     write_report("b.json", [stack(f"site{i} main", i) for i in range(1, 10)])
     text = heapjam("diff", "--top", "2", "a.json", "b.json")
-    assert "9 stacks appeared (the top 2" in text
+    assert "9 stacks appeared (showing 2)" in text
     assert re.findall(r"site\d", text) == ["site9", "site8"]
 
 

@@ -109,6 +109,20 @@ def test_real_run_has_the_same_waits_in_pprof_and_folded(allocator):
     assert re.search(r"^ *7 .* wait_in_malloc$", top, re.MULTILINE)
 
 
+@pytest.mark.parametrize("name", ["text", "json", "folded", "pprof", "html"])
+def test_hostile_bytes_in_a_real_program_stay_text(name):
+    """The file's name is also that of the command, the module and the main thread."""
+    hostile = "<b>;\x1b[2J\n\udcff\udc9b"
+    assert run([program("objcopy"), "--strip-debug", "--redefine-sym", f"wait_in_malloc={hostile}f",
+                host("forced"), hostile]).status == 0
+    result = run([f"./{hostile}"], preload=[LIBRARY],
+                 env={"HEAPJAM_LOG": "log", "HEAPJAM_FORMAT": name})
+    assert "\\x1b[2J\\x0a\ufffd\ufffdf" in result.stderr and not UNSAFE.search(result.stderr)
+    log = pprof("-raw", "log") if name == "pprof" else Path("log").read_bytes().decode()
+    assert re.search(r"\[2J\\(\\?x0a|n)(\ufffd|\\uFFFD){2}f", log) and not UNSAFE.search(log)
+    assert name != "html" or "<b>;" not in log
+
+
 @pytest.mark.parametrize("settings, start", [
     ({"HEAPJAM_LOG": "log.html"}, b"<!DOCTYPE html>"),
     ({"HEAPJAM_LOG": "log.pb.gz"}, b"\x1f\x8b"),

@@ -93,7 +93,8 @@ def test_unwritable_output_is_named_with_the_cause(source, path, cause):
     assert cause in result.stderr
 
 
-@pytest.mark.parametrize("arguments", [["report", "in.json"], ["diff", "in.json", "in.json"]])
+@pytest.mark.parametrize("arguments", [["report", "in.json"], ["diff", "in.json", "in.json"],
+                                       ["top", "in.json"], ["--version"]])
 def test_full_standard_output_is_an_error(source, arguments):
     with open("/dev/full", "w") as full:
         result = run([HEAPJAM, *arguments], stdout=full)

@@ -6,7 +6,6 @@
 
 #include "report/commands/command.h"
 #include "report/commands/loader.h"
-#include "report/commands/output.h"
 #include "report/verdict.h"
 
 enum {
@@ -101,10 +100,8 @@ static int run(int count G_GNUC_UNUSED, char **paths)
     GError *error = NULL;
     struct loader *loader = loader_new();
     if (load_side(&diff.before, loader, paths[0], &error) &&
-        load_side(&diff.after, loader, paths[1], &error)) {
+        load_side(&diff.after, loader, paths[1], &error))
         compare_and_write(&diff);
-        output_flush(stdout, "standard output", &error);
-    }
     loader_free(loader);
     g_clear_pointer(&diff.before.report, report_free);
     g_clear_pointer(&diff.after.report, report_free);

@@ -43,18 +43,36 @@ static json_t *side_json(const struct diff_side *side)
     return json;
 }
 
+/* Stacks share most of their frames, so `known` keeps one object for each. */
+static json_t *frames_json(GHashTable *known, const GPtrArray *frames)
+{
+    json_t *list = json_array();
+    for (unsigned i = 0; i < frames->len; i++) {
+        void *frame = frames->pdata[i];
+        if (!g_hash_table_contains(known, frame)) {
+            g_autoptr(GPtrArray) one = g_ptr_array_new();
+            g_ptr_array_add(one, frame);
+            g_hash_table_insert(known, frame, json_of_frames(one));
+        }
+        json_array_extend(list, g_hash_table_lookup(known, frame));
+    }
+    return list;
+}
+
 static json_t *changes_json(const struct diff *diff, const GArray *changes)
 {
+    g_autoptr(GHashTable) known =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)json_decref);
     json_t *list = json_array();
     for (unsigned i = 0; i < changes->len; i++) {
         const struct change *change = &g_array_index(changes, struct change, i);
         const struct stack *stack = change->pair.stack;
-        json_array_append_new(list,
-                              json_pack("{ss so so ss sb so}", "change", change_names[change->kind],
-                                        "before", waits_json(&diff->before, change->pair.before),
-                                        "after", waits_json(&diff->after, change->pair.after),
-                                        "operation", stack->operation, "truncated",
-                                        stack->truncated, "frames", json_of_frames(stack->frames)));
+        json_array_append_new(
+            list,
+            json_pack("{ss so so ss sb so}", "change", change_names[change->kind], "before",
+                      waits_json(&diff->before, change->pair.before), "after",
+                      waits_json(&diff->after, change->pair.after), "operation", stack->operation,
+                      "truncated", stack->truncated, "frames", frames_json(known, stack->frames)));
     }
     return list;
 }

@@ -111,18 +111,18 @@ static void write_change(FILE *out, const struct diff *diff, const struct change
                          const char *events, const struct text_options *options)
 {
     const struct stack_pair *pair = &change->pair;
-    fprintf(out, "\n  %s   %s -> %s %s, %s -> %s", words_safe(pair->stack->operation),
-            words_count(pair->before.count).text, words_count(pair->after.count).text, events,
-            words_duration(pair->before.wait_ns).text, words_duration(pair->after.wait_ns).text);
+    fprintf(out, "\n  %s   ", words_safe(pair->stack->operation));
+    if (change->kind == CHANGE_GREW || change->kind == CHANGE_SHRANK)
+        fprintf(out, "%s   ", change_words(change->before, change->after).text);
     if (diff->by_rate) {
         double unit = diff->sort == SORT_WAIT ? 1e9 : 1;
-        fprintf(out, "   %s -> %s %s", words_rate(change->before / unit).text,
+        fprintf(out, "%s -> %s %s; in all ", words_rate(change->before / unit).text,
                 words_rate(change->after / unit).text,
                 diff->sort == SORT_WAIT ? "threads lost" : "a second");
     }
-    if (change->kind == CHANGE_GREW || change->kind == CHANGE_SHRANK)
-        fprintf(out, "   %s", change_words(change->before, change->after).text);
-    fputc('\n', out);
+    fprintf(out, "%s -> %s %s, %s -> %s\n", words_count(pair->before.count).text,
+            words_count(pair->after.count).text, events, words_duration(pair->before.wait_ns).text,
+            words_duration(pair->after.wait_ns).text);
     text_write_frames(out, pair->stack, options->columns ? SCREEN_FRAMES : 0, options);
 }
 
@@ -147,7 +147,7 @@ static void write_changes(FILE *out, const struct diff *diff, const GArray *chan
                 words_counted(count, holders ? "holder" : "stack").text, change_names[kind],
                 options->colour ? "\033[0m" : "");
         if (count > options->top)
-            fprintf(out, " (the top %u follow)", options->top);
+            fprintf(out, " (showing %u)", options->top);
         fputc('\n', out);
         for (unsigned i = 0, shown = 0; i < changes->len && shown < options->top; i++) {
             const struct change *change = &g_array_index(changes, struct change, i);

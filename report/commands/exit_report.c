@@ -70,8 +70,6 @@ static int run(int count G_GNUC_UNUSED, char **operands G_GNUC_UNUSED)
     fill_closed_descriptors();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    /* In one piece, the summary doesn't mix with those of processes that end at the same time. */
-    setvbuf(stderr, NULL, _IOFBF, 0);
 
     GError *error = NULL;
     struct symbolizer *symbolizer = symbolizer_new(NULL);

@@ -53,7 +53,6 @@ static void print_ending(struct watch *watch)
                               : "The host has ended.");
     report_rank(watch->now, watch->sort);
     text_write_summary(stdout, watch->now, &options);
-    output_flush(stdout, "standard output", &watch->error);
 }
 
 static void show(struct watch *watch)

@@ -1,6 +1,7 @@
 /* The full-screen display of `heapjam top`. */
 #include <curses.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "report/commands/top.h"
 #include "report/words.h"
@@ -154,7 +155,8 @@ static bool show_until_due(struct screen *screen)
 {
     int64_t due_us = g_get_monotonic_time() + screen->watch->interval_us;
     draw(screen);
-    while (!ending_signal) {
+    /* A terminal that has hung up is one no more, and getch() would return at once for ever. */
+    while (!ending_signal && isatty(STDIN_FILENO)) {
         int key = getch();
         if (key != ERR) {
             if (!obey(screen, key))

@@ -136,6 +136,8 @@ static void write_stack(FILE *out, const struct stack *stack, const char *event,
     for (unsigned i = own; i < MIN(stack->frames->len, own + SUMMARY_FRAMES); i++) {
         const struct frame *frame = stack->frames->pdata[i];
         html_printf(out, " &lsaquo; %s", words_short_name(frame->label, SUMMARY_NAME_COLUMNS));
+        if (i == own && frame->line)
+            html_printf(out, "<small>%s</small>", words_safe(frame->place));
     }
     html_printf(out,
                 "</span><span>%s</span><span>%s</span><span>%s</span><span>%s max</span>"

@@ -5,6 +5,8 @@ const ROW_PX = 23;
 const NARROW_PX = 3; // Narrower frames are drawn as groups, which open when clicked.
 const GROUP_PX = 24;
 const LABEL_PX = 28;
+const CHARACTER_PX = 7.5;
+const SHARE_PX = 64;
 const PROGRAM_HUE = 30;
 const LIBRARY_HUES = [205, 150, 228, 178, 95];
 const LEGEND_MODULES = 5;
@@ -27,7 +29,7 @@ function element(tag, className, text = "") {
 const formatCount = (count) => count.toLocaleString("en-US");
 
 function formatTime(ns) {
-  const units = [["s", 1e9], ["ms", 1e6], ["µs", 1e3]];
+  const units = [["s", 1e9], ["ms", 1e6], ["us", 1e3]];
   const [unit, scale] = units.find(([, size]) => ns >= size) ?? ["ns", 1];
   return `${formatCount(Number((ns / scale).toPrecision(3)))} ${unit}`;
 }
@@ -137,8 +139,16 @@ function hueOf(frame) {
 function newBox(node, row, leftPx, widthPx) {
   const { frame } = node;
   const box = element("button", `box ${frame.kind ?? (frame.module ? "" : "plain")}`);
-  if (widthPx >= LABEL_PX) box.textContent = frame.short ??= shortName(frame.name);
-  else box.tabIndex = -1;
+  frame.short ??= shortName(frame.name);
+  if (widthPx >= LABEL_PX) box.textContent = frame.short;
+  else Object.assign(box, { tabIndex: -1, ariaLabel: frame.short });
+  // A share is shown where it changes, and where the name leaves room.
+  const weight = node[view.measure];
+  if (node.parent && weight < node.parent[view.measure] &&
+      widthPx >= frame.short.length * CHARACTER_PX + SHARE_PX) {
+    box.dataset.share = formatShare(weight, view.root[view.measure]);
+  }
+  box.classList.toggle("narrow", widthPx < NARROW_PX);
   if (frame.module) box.style.setProperty("--hue", hueOf(frame));
   box.style.top = `${row * ROW_PX}px`;
   box.style.left = `${leftPx}px`;
@@ -198,7 +208,7 @@ function showTooltip(box, x, y) {
   const { frame } = node;
   const where = [
     node.severalPlaces ? `${frame.place} and elsewhere` : frame.place !== frame.name && frame.place,
-    frame.module,
+    !frame.place?.startsWith(`${frame.module}+`) && frame.module,
     frame.inlined && "inlined",
     frame.tail_call && "tail call",
   ];

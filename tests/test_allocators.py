@@ -57,8 +57,7 @@ def test_a_lock_has_its_name_count_time_and_threads(allocator, name):
 @pytest.mark.parametrize("tunables", ["", "glibc.malloc.hugetlb=2"])
 def test_a_secondary_arena_is_named(tunables):
     [lock] = trace([host("second_arena")], env={"GLIBC_TUNABLES": tunables}).report["locks"]
-    assert re.fullmatch(r"arena [1-9]", lock["name"])
-    assert lock["count"] == 1
+    assert (lock["name"], lock["count"]) == ("arena 2", 1)
 
 
 def test_waits_are_counted_for_each_thread_name():
@@ -69,8 +68,9 @@ def test_waits_are_counted_for_each_thread_name():
     assert report["locks"][0]["threads"] == report["processes"][0]["threads"] == 11
 
 
-def test_tcmalloc_is_seen_in_full():
-    result = trace([host("forced"), 7, 20], "tcmalloc")
+@pytest.mark.parametrize("build", ["tcmalloc", "tcmalloc-with-profiler"])
+def test_tcmalloc_is_seen_in_full(build):
+    result = trace([host("forced"), 7, 20], build)
     allocator = result.report["allocator"]
     assert (allocator["name"], allocator["coverage"]) == ("tcmalloc", "full")
     [stack] = result.report["stacks"]

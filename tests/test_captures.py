@@ -142,9 +142,12 @@ def test_programs_that_a_script_runs_overwrite_nothing(setting):
     assert sorted(report_of(path)["totals"]["count"] for path in Path().iterdir()) == [1, 2, 3, 4]
 
 
-def test_forking_200_times_during_contention(allocator):
-    trace_unchanged([host("family"), "many-while-busy"], allocator)
-    reports = [read_json(path) for path in Path().iterdir()]
+@pytest.mark.parametrize("capture", ["", "capture"])
+def test_forking_200_times_during_contention(allocator, capture):
+    env = {"HEAPJAM_CAPTURE": capture}
+    trace_unchanged([host("family"), "many-while-busy"], allocator, env=env)
+    reports = [read_json(path) for path in Path().glob("report*")]
+    assert len(list(Path().glob("capture*"))) == (5 if capture else 0)
     assert sorted(map(family_waits, reports)) == [(0, 1)] * 4 + [(2, 0)]
     assert sorted(report["totals"]["count"] for report in reports)[:4] == [1] * 4
 

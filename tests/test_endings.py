@@ -10,7 +10,8 @@ import pytest
 from harness import (LIBRARY, finish, host, in_namespaces, on_small_disk, program, read_json,
                      report_of, run, started, trace, trace_unchanged, wait_until, waits_in)
 
-EXITS = ["return", "exit", "_exit", "_Exit", "quick_exit", "in-contention", "in-other-thread"]
+EXITS = ["return", "exit", "_exit", "_Exit", "quick_exit", "in-contention", "in-other-thread",
+         "without-descriptors"]
 EXECS = ["execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe", "fexecve", "execveat"]
 FATAL_SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
 
@@ -149,6 +150,12 @@ def test_a_hanging_reporter_holds_the_host_for_ten_seconds_only(lone_library):
     assert time.monotonic() - start >= 10
     assert result.status == 0
     assert_raw_report(result.stderr)
+
+
+def test_other_threads_do_not_run_on_while_the_report_is_made(lone_library):
+    add_reporter(lone_library, "/bin/sleep 0.5; : >reporting; /bin/sleep 0.5")
+    assert run([host("endings"), "with-latecomer"], preload=[lone_library]).status == 7
+    assert Path("reporting").exists()
 
 
 def test_the_reporter_is_not_traced_and_inherits_no_descriptor(lone_library):

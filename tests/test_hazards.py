@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import functions, host, stacks_through, trace_unchanged, waits_in
+from harness import functions, host, read_json, stacks_through, trace_unchanged, waits_in
 
 
 def test_allocations_and_threads_before_heapjams_constructor(allocator):
@@ -29,12 +29,18 @@ def test_results_errno_and_the_presence_of_mallocx_are_unchanged(allocator):
     ("large-malloc-first", "first_act_waits", 30),
     ("getattr-first", "wait_in_getattr", 30),
     ("smallest-stack", "wait_once", 1),
-    ("one-page-of-stack-left", "wait_near", 1),
     ("cancellation-pending", "wait_while_cancelled", 1),
 ])
 def test_threads_in_delicate_states_survive_a_wait(allocator, scenario, function, waits):
     report = trace_unchanged([host("threads"), scenario], allocator).report
     assert waits_in(report, function) == waits
+
+
+@pytest.mark.parametrize("depth", [64, 256])
+def test_a_wait_needs_under_4_kib_of_stack(allocator, depth):
+    command = [host("threads"), "one-page-of-stack-left"]
+    report = trace_unchanged(command, allocator, env={"HEAPJAM_DEPTH": depth}).report
+    assert waits_in(report, "wait_near") == 1
 
 
 @pytest.mark.parametrize("scenario, callers", [
@@ -84,6 +90,12 @@ def test_a_busy_loader_does_not_deadlock(allocator):
     assert waits_in(report, "wait_here") >= 102
 
 
+def test_a_child_forked_while_the_loader_is_locked_can_still_wait(allocator):
+    trace_unchanged([host("loader"), "fork-under-lock"], allocator)
+    waits = [waits_in(read_json(log), "fork_in_thread") for log in Path().iterdir()]
+    assert sorted(waits) == [0, 1]
+
+
 def test_libraries_loaded_at_one_address_each_get_their_own_waits(allocator):
     first, twin = host("libplugin.so"), host("libplugin-twin.so")
     command = [host("loader"), "one-after-another", first, twin, first, twin, twin]
@@ -120,3 +132,30 @@ def test_no_descriptor_of_heapjams_stays_open(capture):
     result = trace_unchanged(command, env={"HEAPJAM_CAPTURE": capture})
     assert result.stdout == "1 is open\n2 is open\n"
     assert waits_in(result.report, "wait_here") == 3
+
+
+@pytest.mark.parametrize("allocator, scenario, options", [
+    ("glibc", "c11", ""),
+    ("glibc", "timer", ""),
+    ("glibc", "preinit", ""),
+    ("jemalloc", "c11", ""),
+    ("jemalloc", "timer", ""),
+    ("jemalloc", "preinit", ""),
+    ("jemalloc", "jemalloc", ""),
+    ("jemalloc", "none", "background_thread:true"),
+])
+def test_the_second_thread_may_come_from_anywhere(allocator, scenario, options):
+    command = [host("first_thread"), scenario]
+    report = trace_unchanged(command, allocator, env={"MALLOC_CONF": options}).report
+    [stack] = stacks_through(report, "wait_here")
+    assert (stack["count"], functions(stack)[:2]) == (1, ["wait_here", "main"])
+    assert report["processes"][0]["command"] == [str(word) for word in command]
+    assert report["processes"][0]["threads"] >= 3
+    assert not report["locks"][0]["name"].startswith("0x")
+
+
+def test_a_program_at_a_fixed_address_that_takes_mallocs_address(allocator):
+    report = trace_unchanged([host("odd_stacks-no-pie"), "realigned"], allocator).report
+    assert (report["allocator"]["name"], report["allocator"]["coverage"]) == (allocator, "full")
+    [stack] = report["stacks"]
+    assert (stack["operation"], functions(stack)[:2]) == ("malloc", ["wait_here", "realigned"])

@@ -193,3 +193,17 @@ def test_the_reporter_is_found_beside_a_linked_library(tmp_path):
         shutil.copy(file, "real")
     Path("link.so").symlink_to(f"real/{LIBRARY.name}")
     assert trace([host("forced")], preload=["./link.so"]).report["totals"]["count"] == 7
+
+
+def test_a_very_long_command_line_is_cut():
+    [process] = trace([host("forced"), 1, 0, *["x" * 1000] * 100]).report["processes"]
+    assert process["command"][:4] == [str(host("forced")), "1", "0", "x" * 1000]
+
+
+@pytest.mark.parametrize("log, added", [("", []), ("log.%p", []), ("log", ["HEAPJAM_RUN"])])
+def test_the_environment_gains_a_run_id_only_where_names_could_clash(log, added):
+    def names(preload):
+        lines = run(["env", "-0"], preload=preload, env={"HEAPJAM_LOG": log}).stdout.split("\0")
+        return {line.split("=")[0] for line in lines}
+
+    assert names([LIBRARY]) ^ names([]) == {"LD_PRELOAD", *added}

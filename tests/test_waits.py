@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import (LIBRARY, NO_GLIBC_CACHES, ONE_ARENA, SOURCE, assert_true_time, functions, host,
-                     read_json, run, stacks_through, trace, trace_unchanged, waits_in)
+                     run, stacks_through, trace, trace_unchanged, waits_in)
 
 SHARED_OPERATIONS = ["malloc", "calloc", "realloc", "reallocarray", "posix_memalign",
                      "aligned_alloc", "memalign", "valloc", "free"]
@@ -44,22 +44,48 @@ def test_forced_waits_are_exact(allocator, name, unwind):
     assert result.report["totals"]["unfinished_count"] == 0
 
 
-@pytest.mark.parametrize("version", ["2.34", "2.39"])
-@pytest.mark.parametrize("name", ["forced", "forced-fp"])
-def test_forced_waits_are_exact_on_other_glibcs(version, name):
+@pytest.fixture(params=["2.34", "2.39"])
+def trace_on_other_glibc(request):
+    """Like trace(), on a glibc that scripts/install-glibcs has installed."""
+    version = request.param
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "heapjam"
     loaders = sorted(cache.glob(f"glibc-{version}/*/sysroot/lib64/ld-linux-x86-64.so.2"))
     if not loaders:
         pytest.skip(f"no sysroot for glibc {version} in {cache}")
-    command = [loaders[0], "--library-path", f"{loaders[0].parent}:/usr/lib/x86_64-linux-gnu",
-               "--preload", LIBRARY, host(name), 7, 20]
-    result = run(command, env={"HEAPJAM_LOG": "report.json"})
-    if re.search(r"version `GLIBC_[^']*' not found", result.stderr):
+    folders = f"{loaders[0].parent}:/usr/lib/x86_64-linux-gnu"
+    launcher = [loaders[0], "--library-path", folders, "--preload", LIBRARY]
+    if re.search(r"version `GLIBC_\S*' not found", run([*launcher, host("forced"), 0]).stderr):
         pytest.skip(f"what was built here needs a newer glibc than {version}")
-    assert result.status == 0, result.stderr
-    report = read_json("report.json")
-    assert report["allocator"]["version"] == version
-    assert_forced_waits(report, json.loads(result.stdout))
+
+    def trace_there(command):
+        result = trace([*launcher, *command], preload=[])
+        assert result.report["allocator"]["version"] == version
+        return result
+
+    return trace_there
+
+
+@pytest.mark.parametrize("name", ["forced", "forced-fp"])
+def test_forced_waits_are_exact_on_other_glibcs(trace_on_other_glibc, name):
+    result = trace_on_other_glibc([host(name), 7, 20])
+    assert_forced_waits(result.report, json.loads(result.stdout))
+
+
+@pytest.mark.parametrize("command, waits, lock", [
+    (["operations"], len(OPERATIONS["glibc"]), "main arena"),
+    (["own_locks", 2], 2, "main arena"),
+    (["unwrapped", "thread-exit"], 1, "main arena"),
+    (["second_arena"], 1, "arena 2"),
+])
+def test_only_arenas_count_on_other_glibcs(trace_on_other_glibc, command, waits, lock):
+    report = trace_on_other_glibc([host(command[0]), *command[1:]]).report
+    assert [(entry["name"], entry["count"]) for entry in report["locks"]] == [(lock, waits)]
+
+
+def test_reloaded_libraries_stay_apart_on_other_glibcs(trace_on_other_glibc):
+    plugins = [host("libplugin.so"), host("libplugin-twin.so"), host("libplugin.so")]
+    report = trace_on_other_glibc([host("loader"), "one-after-another", *plugins]).report
+    assert [waits_in(report, name) for name in ("in_first", "in_twin", "main")] == [2, 1, 4]
 
 
 def test_a_whole_stack_ends_at_the_programs_start(allocator):

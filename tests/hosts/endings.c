@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -89,6 +90,26 @@ static void exit_in_other_thread(void)
     pthread_exit(NULL);
 }
 
+/* The file appears only under a test's slow reporter, long after this thread should have died. */
+static void *outlive_exit(void *unused)
+{
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, NULL);
+    AWAIT(access("reporting", F_OK) == 0);
+    abort();
+    return unused;
+}
+
+static void exit_without_descriptors(void)
+{
+    const struct rlimit limit = {32, 32};
+    CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    while (dup(STDIN_FILENO) >= 0)
+        continue;
+    exit(STATUS);
+}
+
 int main(int argc, char **argv)
 {
     CHECK(argc == 2);
@@ -111,6 +132,8 @@ int main(int argc, char **argv)
     ENDING("in-handler", exit_in_handler());
     ENDING("in-contention", exit_in_contention());
     ENDING("in-other-thread", exit_in_other_thread());
+    ENDING("without-descriptors", exit_without_descriptors());
+    ENDING("with-latecomer", (thread_start(outlive_exit, NULL), exit(STATUS)));
     try_exec(ending);
 
     /* Returning at once shows up a handler that lets the other threads finish first. */

@@ -3,6 +3,7 @@
 #include <link.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/hosts/plugin.h"
@@ -91,19 +92,19 @@ static void *wait_in_thread(void *unused)
     return unused;
 }
 
-/* Runs with the loader's lock held, so the other thread's stack must be walked without it. */
-static int wait_under_loader_lock(struct dl_phdr_info *module, size_t bytes, void *context)
+/* Holds the loader's lock while another thread runs a function. */
+static int run_under_loader_lock(struct dl_phdr_info *module, size_t bytes, void *function)
 {
     (void)module;
     (void)bytes;
-    thread_join(thread_start(wait_in_thread, context));
+    thread_join(thread_start(function, NULL));
     wait_here();
     return 1;
 }
 
 static void busy_loader(void)
 {
-    dl_iterate_phdr(wait_under_loader_lock, NULL);
+    dl_iterate_phdr(run_under_loader_lock, wait_in_thread);
     pthread_t thread = thread_start(keep_loader_busy, NULL);
     churn_start(2, force.bytes);
     for (unsigned i = 0; i < ROUNDS; i++)
@@ -111,6 +112,24 @@ static void busy_loader(void)
     stopping = true;
     churn_stop();
     thread_join(thread);
+}
+
+static FRAME void *fork_in_thread(void *unused)
+{
+    int status;
+    pid_t child = fork();
+    if (!child) {
+        force_init();
+        wait_here();
+        _exit(0);
+    }
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    return unused;
+}
+
+static void fork_under_lock(void)
+{
+    dl_iterate_phdr(run_under_loader_lock, fork_in_thread);
 }
 
 int main(int argc, char **argv)
@@ -121,8 +140,9 @@ int main(int argc, char **argv)
         {"one-after-another", one_after_another},
         {"change-folder-first", change_folder_first},
         {"busy-loader", busy_loader},
+        {"fork-under-lock", fork_under_lock},
     };
-    CHECK(argc > 2);
+    CHECK(argc > 1);
     plugins = argv + 2;
     force_init();
     scenario_run(argv[1], scenarios, COUNT_OF(scenarios));

@@ -1,4 +1,4 @@
-/* Under glibc: a thread waits once for an arena of its own. */
+/* Under glibc: a thread waits once for an arena of its own, which is made after the holder's. */
 #include "tests/support/force.h"
 
 static void *wait_once(void *unused)

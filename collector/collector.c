@@ -170,7 +170,8 @@ static __attribute__((noinline)) struct capture_tally *
 tally_choose(struct collector *collector, unsigned lane, const struct sample *sample)
 {
     struct capture_tally *shared = shared_tally(collector, sample);
-    if (lane == LANE_SHARED || shared->sums[SUM_EVENTS] < HOT_EVENTS ||
+    if (lane == LANE_SHARED || shared->stack != sample->stack ||
+        shared->sums[SUM_EVENTS] < HOT_EVENTS ||
         !pool_take(&collector->lane_tallies_used, 1, COLLECTOR_LANE_TALLIES))
         return shared;
     struct capture_tally *own = tally_add(collector, tally_key(sample, lane));

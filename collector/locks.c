@@ -10,11 +10,11 @@ enum {
 
 struct capture_lock *lock_add(struct collector *collector, uintptr_t address)
 {
-    struct capture_lock *lock = lock_find(collector, address);
-    if (lock)
-        return lock;
-
     struct capture_lock *locks = collector->table->locks;
+    unsigned known = lock_index(collector, address);
+    if (known)
+        return &locks[known];
+
     uint32_t index = pool_take(&collector->locks_used, 1, COLLECTOR_LOCKS);
     if (!index)
         return &locks[0];

@@ -13,18 +13,22 @@ enum {
     LOCK_INDEX_BITS = 16 /* a slot holds a lock's address above its index */
 };
 
-/* Returns the record of a lock that has had a wait, or NULL. Writes nothing. */
-static inline struct capture_lock *lock_find(struct collector *collector, uintptr_t address)
+static inline unsigned lock_index(struct collector *collector, uintptr_t address)
 {
     /* There are twice as many slots as locks, so the search meets an empty one. */
     for (unsigned at = hash_slot(address, LOCK_SLOT_BITS);; at = (at + 1) % (1 << LOCK_SLOT_BITS)) {
         /* Acquire pairs with the exchange in lock_add(). */
         uint64_t slot = atomic_load_explicit(&collector->lock_slots[at], memory_order_acquire);
-        if (!slot)
-            return NULL;
-        if (slot >> LOCK_INDEX_BITS == address)
-            return &collector->table->locks[(uint16_t)slot];
+        if (!slot || slot >> LOCK_INDEX_BITS == address)
+            return (uint16_t)slot;
     }
+}
+
+/* Returns the record of a lock that has had a wait, or NULL. Writes nothing. */
+static inline struct capture_lock *lock_find(struct collector *collector, uintptr_t address)
+{
+    unsigned index = lock_index(collector, address);
+    return index ? &collector->table->locks[index] : NULL;
 }
 
 /* Returns the lock's record, new if need be, or record 0 if there is no room. */

@@ -93,7 +93,7 @@ static bool choose_name(struct place *place, const char *pattern, unsigned attem
     if (dot && dot - name > 3 && strcmp(dot - 3, ".pb.gz") == 0)
         dot -= 3;
     if (dot && strlen(dot) < sizeof ending && strspn(dot + 1, "0123456789") < strlen(dot + 1)) {
-        memcpy(ending, dot, strlen(dot));
+        memcpy(ending, dot, strlen(dot) + 1);
         path.length -= strlen(dot);
     }
     text_add(&path, ".%u", session.pid);

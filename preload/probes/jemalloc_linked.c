@@ -67,7 +67,7 @@ static bool ends_with(const struct file *file, const ElfW(Shdr) * names, uint64_
 static struct range find_function(const struct file *file, const ElfW(Shdr) * symbols,
                                   const char *ending, size_t prefix_max)
 {
-    ElfW(Shdr) names;
+    ElfW(Shdr) names = {0};
     uint64_t matches[MATCHES_MAX];
     size_t match_count = 0;
 
@@ -129,7 +129,7 @@ static bool inspect(const struct file *file, const struct object *program,
                     struct linked_jemalloc *linked)
 {
     static const char message[] = "<jemalloc>: ";
-    ElfW(Shdr) section;
+    ElfW(Shdr) section = {0};
 
     for (unsigned i = 0; read_section(file, i, &section); i++)
         if (section.sh_type == SHT_SYMTAB && read_symbols(file, &section, program, linked))

@@ -1,0 +1,24 @@
+# Built only by `cmake --build build --target bench`, which scripts/bench runs.
+add_custom_target(bench DEPENDS heapjam libheapjam libheapjam-release-stack)
+
+function(add_bench_program name source)
+    add_executable(bench-${name} EXCLUDE_FROM_ALL ${source})
+    set_target_properties(bench-${name} PROPERTIES OUTPUT_NAME ${name})
+    target_compile_options(bench-${name} PRIVATE -O2 -g -fno-builtin ${ARGN})
+    target_link_libraries(bench-${name} PRIVATE Threads::Threads)
+    add_dependencies(bench bench-${name})
+endfunction()
+
+foreach(name loop contend spawn)
+    add_bench_program(${name} ${name}.c)
+endforeach()
+foreach(name record stacks)
+    add_bench_program(${name} ${name}.c -fomit-frame-pointer)
+    target_link_libraries(bench-${name} PRIVATE libheapjam-bench)
+endforeach()
+add_bench_program(record-fp record.c -fno-omit-frame-pointer)
+target_link_libraries(bench-record-fp PRIVATE libheapjam-bench)
+
+# The real library, with a way in that makes up a wait.
+add_preload_library(heapjam-bench fake_wait.c)
+set_target_properties(libheapjam-bench PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -1,0 +1,210 @@
+"""The benchmark's cases, each a table in Markdown. docs/performance.md explains them."""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import workloads
+from measure import (JEMALLOC, LIBRARY, RELEASE_STACK, Environment, Trial, instructions,
+                     interleave, preload, printed, program, ratio, row, run, spread, table,
+                     waits_a_second)
+
+ALLOCATORS = {"glibc": "", "jemalloc": JEMALLOC}
+ONE_ARENA = {"MALLOC_ARENA_MAX": "1", "MALLOC_CONF": "narenas:1"}
+SILENT = {"HEAPJAM_QUIET": "1", "HEAPJAM_LOG": "off"}
+TO_JSON = {"HEAPJAM_QUIET": "1", "HEAPJAM_LOG": "report.json"}
+PERF = ["perf", "record", "-q", "-e", "syscalls:sys_enter_futex", "--call-graph", "dwarf",
+        "-o", "perf.data", "--"]
+HEAPTRACK = ["heaptrack", "-o", "heaptrack.data"]
+
+
+def against_plain(plain: Trial, traced: Trial, rounds: int) -> tuple[str, str]:
+    """The ratio, and the noise floor."""
+    times = interleave({"plain": plain, "again": plain, "traced": traced}, rounds)
+    return ratio(times["traced"], times["plain"]), ratio(times["again"], times["plain"])
+
+
+def added_instructions(mode: str, function: str, allocator: str) -> float:
+    """The difference between two lengths of run leaves out what happens only once."""
+    def per_call(libraries: Environment) -> float:
+        short, long = (instructions([program("loop"), mode, str(count)], libraries, function)
+                       for count in (20000, 40000))
+        return (long - short) / 20000
+    return per_call(preload(LIBRARY, allocator)) - per_call(preload(allocator))
+
+
+def uncontended(rounds: int) -> None:
+    table("No contention", "Allocator", "Instructions added to malloc", "to free",
+          "to the host's mutex calls", "malloc/free loop", "Plain against plain")
+    loop = [program("loop"), "pairs", "20000000"]
+    for name, allocator in ALLOCATORS.items():
+        counts = [f"{added_instructions(mode, 'measured_' + function, allocator):.1f}"
+                  for mode, function in (("batches", "malloc"), ("batches", "free"),
+                                         ("mutex", "mutex"))]
+        row(name, *counts, *against_plain(printed(loop, preload(allocator)),
+                                          printed(loop, preload(LIBRARY, allocator) | SILENT),
+                                          3 * rounds))
+
+
+def contended(rounds: int) -> None:
+    table("Heavy contention, on one arena", "Program", "Waits a second", "heapjam",
+          "Plain against plain")
+    hosts = {
+        "glibc, 4 threads": ("", ["own", "4", "300000", "2000"]),
+        "glibc, producer and consumer": ("", ["handed", "1", "600000", "2000"]),
+        "jemalloc, 4 threads": (JEMALLOC, ["own", "4", "50000", "40000"]),
+    }
+    for name, (allocator, arguments) in hosts.items():
+        command = [program("contend"), *arguments]
+        ratios = against_plain(printed(command, preload(allocator) | ONE_ARENA),
+                               printed(command, preload(LIBRARY, allocator) | ONE_ARENA | TO_JSON),
+                               2 * rounds)
+        row(name, f"{waits_a_second('report.json'):,.0f}", *ratios)
+    if ruby := workloads.installed().get("ruby"):
+        ratios = against_plain(partial(ruby, [], ONE_ARENA),
+                               partial(ruby, [], preload(LIBRARY) | ONE_ARENA | SILENT), rounds)
+        ruby([], preload(LIBRARY) | ONE_ARENA | TO_JSON)
+        row("glibc, ruby", f"{waits_a_second('report.json'):,.0f}", *ratios)
+
+
+def recording(rounds: int) -> None:
+    table("Recording one wait with a known stack of 32 frames", "Case", "Time", "Instructions",
+          "Two threads at once")
+    cases = {
+        "With frame pointers": ("record-fp", "finished"),
+        "Without": ("record", "finished"),
+        "With frame pointers, walked each time": ("record-fp", "alternating"),
+        "Without, walked each time": ("record", "alternating"),
+        "With the probe's clock readings and lock record": ("record", "whole"),
+    }
+    for name, (host, mode) in cases.items():
+        command = [program(host), mode]
+        times = interleave({threads: printed([*command, threads, "500000"], SILENT)
+                            for threads in "12"}, rounds)
+        short, long = (instructions([*command, "1", count], {}, "fake_*_wait")
+                       for count in ("10000", "20000"))
+        row(name, spread(times["1"], 0, " ns"), f"{(long - short) / 10000:.0f}",
+            ratio(times["2"], times["1"]))
+
+
+def exit_seconds(stacks: int) -> float:
+    returned_ns = int(run([program("stacks"), str(stacks)], {"HEAPJAM_LOG": "stacks.log"}))
+    return (time.monotonic_ns() - returned_ns) / 1e9
+
+
+def life_cycle(rounds: int) -> None:
+    table("Start and exit", "Case", "Time")
+    spawn = [program("spawn"), "200", "/bin/true"]
+    times = interleave({"plain": printed(spawn, {}), "again": printed(spawn, {}),
+                        "traced": printed([*spawn, f"LD_PRELOAD={LIBRARY}"], {})}, 2 * rounds)
+    for name, key in ("Added to a process with no threads", "traced"), ("Plain less plain", "again"):
+        added = [(value - plain) / 1e6 for value, plain in zip(times[key], times["plain"])]
+        row(name, spread(added, 2, " ms"))
+
+    times = interleave({f"{count:,}": partial(exit_seconds, count) for count in (1000, 10000)},
+                       rounds)
+    for count, values in times.items():
+        row(f"The text report for {count} distinct stacks", spread(values, 3, " s"))
+    row("Ten times the stacks", ratio(times["10,000"], times["1,000"]))
+
+
+def works(prefix: Sequence[str]) -> bool:
+    try:
+        if shutil.which(prefix[0]):
+            run([*prefix, "/bin/true"], {})
+            return True
+    except RuntimeError as error:
+        print(f"\n{error}")
+    print(f"\n{prefix[0]} is not available here, and is left out.")
+    return False
+
+
+def output_size(pattern: str) -> str:
+    size = max(path.stat().st_size for path in Path().glob(pattern))
+    return f"{size / 1e6:.1f} MB" if size > 1e6 else f"{size / 1e3:.0f} kB"
+
+
+def real_programs(rounds: int) -> None:
+    others = {prefix[0]: prefix for prefix in (PERF, HEAPTRACK) if works(prefix)}
+    programs = workloads.installed()
+    table("Real programs, with default settings, from start to exit", "Program", "Plain",
+          "Plain against plain", "heapjam", "without its report", *others)
+    for name, workload in programs.items():
+        times = interleave({
+            "plain": partial(workload, [], {}),
+            "again": partial(workload, [], {}),
+            "traced": partial(workload, [], preload(LIBRARY) | {"HEAPJAM_LOG": "real.log"}),
+            "silent": partial(workload, [], preload(LIBRARY) | SILENT),
+        }, 2 * rounds)
+        # These are slow, and what they write would disturb the runs around them.
+        slow = interleave({tool: partial(workload, prefix, {})
+                           for tool, prefix in ({"plain": []} | others).items()}, 3)
+        row(name, f"{statistics.median(times['plain']):.2f} s",
+            ratio(times["again"], times["plain"]),
+            f"{ratio(times['traced'], times['plain'])}, {output_size('real.log')}",
+            ratio(times["silent"], times["plain"]),
+            *[f"{ratio(slow[tool], slow['plain'])}, {output_size(tool + '.data*')}"
+              for tool in others])
+        for path in Path().glob("*.data*"):
+            path.unlink()
+        os.sync()
+
+
+def release_stack(rounds: int) -> None:
+    table("The release stack, against no heapjam at all", "Program", "Time", "Plain against plain",
+          "Frees deferred")
+    handed = workloads.command(program("contend"), "handed", "1", "600000", "2000")
+    cases: dict[str, tuple[workloads.Workload, str, Environment]] = {
+        f"Producer and consumer, {name}": (handed, allocator, {})
+        for name, allocator in ALLOCATORS.items()}
+    for name, workload in workloads.installed().items():
+        cases[name] = (workload, "", {})
+        if name in ("ruby", "fdfind"):
+            cases[f"{name}, one arena"] = (workload, "", ONE_ARENA)
+    for name, (workload, allocator, added) in cases.items():
+        deferring = preload(RELEASE_STACK, allocator) | {**added}
+        ratios = against_plain(partial(workload, [], preload(allocator) | {**added}),
+                               partial(workload, [], deferring | SILENT), rounds)
+        workload([], deferring | TO_JSON)
+        row(name, *ratios, f"{json.loads(Path('report.json').read_text())['deferred_frees']:,}")
+
+
+CASES: dict[str, Callable[[int], None]] = {
+    "uncontended": uncontended,
+    "contended": contended,
+    "recording": recording,
+    "life-cycle": life_cycle,
+    "real": real_programs,
+    "release-stack": release_stack,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--rounds", type=int, default=7, help="short cases take a multiple")
+    options = parser.parse_args()
+    for name in options.cases:
+        if name not in CASES:
+            parser.error(f"no case is named {name}: use {', '.join(CASES)}")
+    if options.rounds < 2:
+        parser.error("a spread needs at least 2 rounds")
+
+    model = next(line for line in Path("/proc/cpuinfo").read_text().splitlines()
+                 if line.startswith("model name")).partition(": ")[2]
+    print(f"{model}, {len(os.sched_getaffinity(0))} CPUs. Medians, with quartiles in brackets.")
+    with tempfile.TemporaryDirectory(prefix="heapjam-bench-") as scratch:
+        os.chdir(scratch)
+        for name in options.cases or CASES:
+            CASES[name](options.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,33 @@
+#include "bench/fake_wait.h"
+
+#include "preload/call.h"
+#include "preload/record.h"
+#include "preload/wait.h"
+
+EXPORT void *fake_whole_wait(const void *lock, size_t size)
+{
+    struct wait wait;
+
+    call_begin_allocation(OP_MALLOC, size);
+    wait_begin(&wait, lock, NULL, os_clock_ns(CLOCK_MONOTONIC));
+    wait_continue(&wait);
+    wait_end(&wait);
+    CALL_END();
+    return NULL;
+}
+
+EXPORT void *fake_finished_wait(const void *lock, size_t size)
+{
+    static THREAD_LOCAL uint64_t moment;
+
+    call_begin_allocation(OP_MALLOC, size);
+    moment += 200;
+    record_event(&(struct event){.lock = lock_add(session.collector, (uintptr_t)lock),
+                                 .role = ROLE_WAITER,
+                                 .operation = OP_MALLOC,
+                                 .size_class = (uint8_t)size_class_of(size, 0),
+                                 .end_ns = moment,
+                                 .wait_ns = 200});
+    CALL_END();
+    return NULL;
+}

@@ -1,5 +1,6 @@
 # Built only by `cmake --build build --target bench`, which scripts/bench runs.
-add_custom_target(bench DEPENDS heapjam libheapjam libheapjam-release-stack)
+add_custom_target(bench)
+add_dependencies(bench heapjam_program libheapjam libheapjam-release-stack)
 
 function(add_bench_program name source)
     add_executable(bench-${name} EXCLUDE_FROM_ALL ${source})

@@ -104,7 +104,8 @@ def life_cycle(rounds: int) -> None:
     spawn = [program("spawn"), "200", "/bin/true"]
     times = interleave({"plain": printed(spawn, {}), "again": printed(spawn, {}),
                         "traced": printed([*spawn, f"LD_PRELOAD={LIBRARY}"], {})}, 2 * rounds)
-    for name, key in ("Added to a process with no threads", "traced"), ("Plain less plain", "again"):
+    rows = {"Added to a process with no threads": "traced", "Plain less plain": "again"}
+    for name, key in rows.items():
         added = [(value - plain) / 1e6 for value, plain in zip(times[key], times["plain"])]
         row(name, spread(added, 2, " ms"))
 
@@ -144,8 +145,8 @@ def real_programs(rounds: int) -> None:
             "silent": partial(workload, [], preload(LIBRARY) | SILENT),
         }, 2 * rounds)
         # These are slow, and what they write would disturb the runs around them.
-        slow = interleave({tool: partial(workload, prefix, {})
-                           for tool, prefix in ({"plain": []} | others).items()}, 3)
+        trials: dict[str, Trial] = {tool: partial(workload, others[tool], {}) for tool in others}
+        slow = interleave(trials | {"plain": partial(workload, [], {})}, 3)
         row(name, f"{statistics.median(times['plain']):.2f} s",
             ratio(times["again"], times["plain"]),
             f"{ratio(times['traced'], times['plain'])}, {output_size('real.log')}",

@@ -19,13 +19,16 @@ EXPORT void *fake_whole_wait(const void *lock, size_t size)
 EXPORT void *fake_finished_wait(const void *lock, size_t size)
 {
     static THREAD_LOCAL uint64_t moment;
+    static THREAD_LOCAL struct capture_lock *record;
 
     call_begin_allocation(OP_MALLOC, size);
     moment += 200;
-    record_event(&(struct event){.lock = lock_add(session.collector, (uintptr_t)lock),
+    if (!record)
+        record = lock_add(session.collector, (uintptr_t)lock);
+    record_event(&(struct event){.lock = record,
                                  .role = ROLE_WAITER,
                                  .operation = OP_MALLOC,
-                                 .size_class = (uint8_t)size_class_of(size, 0),
+                                 .size_class = 1,
                                  .end_ns = moment,
                                  .wait_ns = 200});
     CALL_END();

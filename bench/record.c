@@ -1,6 +1,6 @@
 /* record finished|whole|alternating THREADS WAITS: prints the CPU nanoseconds that recording one
- * wait takes, under a stack of 32 frames that every thread shares. `alternating` goes back and
- * forth between two such stacks that differ only far out, so each has to be walked. */
+ * wait takes, under a stack of 32 frames that every thread shares. `alternating` goes round
+ * more such stacks than a thread remembers, so each has to be walked. */
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,6 +10,7 @@
 
 enum {
     FRAMES = 32,
+    SITES = 8,
     OUTER_FRAMES = 4, /* clone3, start_thread, work and a branch */
 };
 
@@ -33,8 +34,9 @@ static NOINLINE void descend(unsigned frames, size_t count, void *(*wait)(const 
 static NOINLINE void branch(size_t turns, size_t count, void *(*wait)(const void *, size_t))
 {
     for (size_t i = 0; i < turns; i++) {
-        descend(FRAMES - OUTER_FRAMES, count, wait);
-        descend(FRAMES - OUTER_FRAMES, count, wait);
+#pragma GCC unroll 8
+        for (int site = 0; site < SITES; site++)
+            descend(FRAMES - OUTER_FRAMES, count, wait);
     }
     KEEP_FRAME();
 }
@@ -47,7 +49,7 @@ static void *nothing(const void *unused, size_t size)
 
 static void *work(void *alternates)
 {
-    size_t turns = alternates ? waits / 2 : 1, count = alternates ? 1 : waits / 2;
+    size_t turns = alternates ? waits / SITES : 1, count = alternates ? 1 : waits / SITES;
     uint64_t moments[3];
 
     /* The same calls with nothing to record are taken off. */

@@ -4,6 +4,8 @@
 
 #include "collector/internal.h"
 
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
 enum {
     HOT_EVENTS = 64, /* from here on, each lane gets its own copy of a tally */
     LANE_TRIES = 8,
@@ -27,21 +29,14 @@ void collector_init(struct collector *collector, struct capture_table *table)
     }
 }
 
-unsigned collector_enter(struct collector *collector, unsigned preferred)
+unsigned collector_enter_any(struct collector *collector, unsigned preferred)
 {
     for (unsigned i = 0; i < LANE_TRIES; i++) {
         unsigned lane = 1 + (preferred - 1 + i) % (COLLECTOR_LANES - 1);
-        /* Acquire pairs with the release in collector_leave(). */
-        if (!atomic_exchange_explicit(&collector->lanes[lane].taken, true, memory_order_acquire))
+        if (collector_try_enter(collector, lane))
             return lane;
     }
     return LANE_SHARED;
-}
-
-void collector_leave(struct collector *collector, unsigned lane)
-{
-    if (lane != LANE_SHARED)
-        atomic_store_explicit(&collector->lanes[lane].taken, false, memory_order_release);
 }
 
 /* A majority vote in each slot: the count never exceeds the key's true sightings, so keys seen
@@ -166,8 +161,8 @@ static struct capture_tally *shared_tally(struct collector *collector, const str
     return &collector->table->tallies[overflow];
 }
 
-static __attribute__((noinline)) struct capture_tally *
-tally_choose(struct collector *collector, unsigned lane, const struct sample *sample)
+static struct capture_tally *tally_choose(struct collector *collector, unsigned lane,
+                                          const struct sample *sample)
 {
     struct capture_tally *shared = shared_tally(collector, sample);
     if (lane == LANE_SHARED || shared->stack != sample->stack ||
@@ -189,10 +184,9 @@ static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount, bool 
         atomic_fetch_add_explicit(counter, amount, memory_order_release);
 }
 
-static inline void add_to_tally(struct capture_tally *tally, const struct sample *sample)
+static ALWAYS_INLINE void add_to_tally(struct capture_tally *tally, const struct sample *sample,
+                                       bool owned)
 {
-    bool owned = tally->lane != LANE_SHARED;
-
     counter_add(&tally->sums[SUM_WAIT_NS], sample->wait_ns, owned);
     if (sample->role == ROLE_WAITER) {
         counter_raise(&tally->max_ns, sample->wait_ns);
@@ -207,8 +201,8 @@ static inline void add_to_tally(struct capture_tally *tally, const struct sample
 }
 
 /* A wait counts where it ended, and its time where it was spent. */
-static inline void add_to_timeline(struct capture_lane *lane, const struct sample *sample,
-                                   bool owned)
+static ALWAYS_INLINE void add_to_timeline(struct capture_lane *lane, const struct sample *sample,
+                                          bool owned)
 {
     unsigned bucket = timeline_bucket(sample->end_ns);
     uint64_t until = sample->end_ns;
@@ -224,19 +218,35 @@ static inline void add_to_timeline(struct capture_lane *lane, const struct sampl
     counter_add(&lane->timeline[bucket].wait_ns, left, owned);
 }
 
-void collector_add(struct collector *collector, unsigned lane, const struct sample *sample)
+static ALWAYS_INLINE void add_to_lane(struct capture_lane *lane, const struct sample *sample,
+                                      bool owned)
 {
-    struct capture_tally *tally = tally_find(collector, tally_key(sample, lane));
-    add_to_tally(tally ? tally : tally_choose(collector, lane, sample), sample);
     if (sample->role != ROLE_WAITER)
         return;
+    counter_add(&lane->histogram[histogram_bucket(sample->wait_ns)], 1, owned);
+    counter_add(&lane->names[sample->thread_name].count, 1, owned);
+    counter_add(&lane->names[sample->thread_name].wait_ns, sample->wait_ns, owned);
+    add_to_timeline(lane, sample, owned);
+    if (sample->end_ns > atomic_load_explicit(&lane->latest_ns, memory_order_relaxed))
+        atomic_store_explicit(&lane->latest_ns, sample->end_ns, memory_order_relaxed);
+}
 
-    struct capture_lane *counts = &collector->table->lanes[lane];
-    bool owned = lane != LANE_SHARED;
-    counter_add(&counts->histogram[histogram_bucket(sample->wait_ns)], 1, owned);
-    counter_add(&counts->names[sample->thread_name].count, 1, owned);
-    counter_add(&counts->names[sample->thread_name].wait_ns, sample->wait_ns, owned);
-    add_to_timeline(counts, sample, owned);
-    if (sample->end_ns > atomic_load_explicit(&counts->latest_ns, memory_order_relaxed))
-        atomic_store_explicit(&counts->latest_ns, sample->end_ns, memory_order_relaxed);
+static __attribute__((noinline)) void add_slowly(struct collector *collector, unsigned lane,
+                                                 const struct sample *sample)
+{
+    struct capture_tally *tally = tally_choose(collector, lane, sample);
+    add_to_tally(tally, sample, tally->lane != LANE_SHARED);
+    add_to_lane(&collector->table->lanes[lane], sample, lane != LANE_SHARED);
+}
+
+void collector_add(struct collector *collector, unsigned lane, const struct sample *sample)
+{
+    struct capture_tally *own =
+        lane == LANE_SHARED ? NULL : tally_find(collector, tally_key(sample, lane));
+    if (!own) {
+        add_slowly(collector, lane, sample);
+        return;
+    }
+    add_to_tally(own, sample, true);
+    add_to_lane(&collector->table->lanes[lane], sample, true);
 }

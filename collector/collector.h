@@ -89,9 +89,26 @@ void collector_init(struct collector *collector, struct capture_table *table);
 /* Writes the header of a full-size table. */
 void capture_table_describe(struct capture_table *table);
 
+static inline bool collector_try_enter(struct collector *collector, unsigned lane)
+{
+    /* Acquire pairs with the release in collector_leave(). */
+    return !atomic_exchange_explicit(&collector->lanes[lane].taken, true, memory_order_acquire);
+}
+
+unsigned collector_enter_any(struct collector *collector, unsigned preferred);
+
 /* Takes a lane for the caller alone, trying `preferred` first, or else returns LANE_SHARED. */
-unsigned collector_enter(struct collector *collector, unsigned preferred);
-void collector_leave(struct collector *collector, unsigned lane);
+static inline unsigned collector_enter(struct collector *collector, unsigned preferred)
+{
+    if (preferred - 1 < COLLECTOR_LANES - 1 && collector_try_enter(collector, preferred))
+        return preferred;
+    return collector_enter_any(collector, preferred);
+}
+
+static inline void collector_leave(struct collector *collector, unsigned lane)
+{
+    atomic_store_explicit(&collector->lanes[lane].taken, false, memory_order_release);
+}
 
 /* Returns the stack's number, or 0 if it found no room. As the table fills, a stack has to be seen
  * more and more often to get in, so there is still room for one that turns hot late. */

@@ -13,7 +13,8 @@
 /* One call can wait a dozen times. Any further events are recorded where they happen. */
 static THREAD_LOCAL struct event pending[12];
 
-static struct sample sample_of(struct thread *thread, const struct event *event, uint32_t stack)
+static ALWAYS_INLINE struct sample sample_of(struct thread *thread, const struct event *event,
+                                             uint32_t stack)
 {
     struct sample sample = {.stack = stack,
                             .role = event->role,
@@ -35,6 +36,22 @@ static struct sample sample_of(struct thread *thread, const struct event *event,
     return sample;
 }
 
+/* Outside a wrapper, a thread may be allocating for all we know. */
+static bool may_allocate(const struct event *event)
+{
+    return event->operation == OP_NONE || operation_allocates(event->operation);
+}
+
+static NOINLINE void meet(struct collector *collector, struct thread *thread,
+                          const struct event *event)
+{
+    lock_meet(collector, event->lock, thread->number, may_allocate(event));
+    thread->met[may_allocate(event)] = event->lock;
+    /* mallocx() may name any arena. */
+    if (operation_allocates(event->operation) && event->operation != OP_MALLOCX)
+        thread->home_arena = event->lock->arena;
+}
+
 static ALWAYS_INLINE void record(const struct event *events, unsigned count, struct registers from,
                                  unsigned flags)
 {
@@ -44,7 +61,7 @@ static ALWAYS_INLINE void record(const struct event *events, unsigned count, str
 
     struct thread *thread = thread_get();
     unsigned lane = collector_enter(collector, thread->lane);
-    uint32_t stack = walk_stack(collector, lane, from, flags);
+    uint32_t stack = walk_stack(collector, lane, &from, flags);
 
     for (const struct event *event = events; event < events + count; event++) {
         struct sample sample = sample_of(thread, event, stack);
@@ -55,11 +72,8 @@ static ALWAYS_INLINE void record(const struct event *events, unsigned count, str
         sample.thread_name = (uint16_t)thread->name_index;
         collector_add(collector, lane, &sample);
 
-        bool allocates = operation_allocates(event->operation);
-        lock_meet(collector, event->lock, thread->number, allocates || !event->operation);
-        /* mallocx() may name any arena. */
-        if (allocates && event->operation != OP_MALLOCX)
-            thread->home_arena = event->lock->arena;
+        if (event->lock != thread->met[may_allocate(event)])
+            meet(collector, thread, event);
         if (release_stack_note_wait && !flags && event->role == ROLE_WAITER &&
             operation_frees(event->operation))
             release_stack_note_wait(event->lock, from.ip);
@@ -68,16 +82,21 @@ static ALWAYS_INLINE void record(const struct event *events, unsigned count, str
     thread->lane = lane == LANE_SHARED ? thread->number + (uint32_t)events->end_ns : lane;
 }
 
-void record_pending(struct registers caller)
+static ALWAYS_INLINE void record_pending_from(struct registers caller)
 {
     unsigned count = call.pending;
     call.pending = 0;
     record(pending, count, caller, 0);
 }
 
+void record_pending(struct registers caller)
+{
+    record_pending_from(caller);
+}
+
 NOINLINE void *record_pending_and_return(void *result)
 {
-    record_pending(CALLER_REGISTERS());
+    record_pending_from(CALLER_REGISTERS());
     return result;
 }
 

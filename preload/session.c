@@ -117,16 +117,11 @@ void session_begin(void)
 
 void session_restart(void)
 {
-    if (atomic_exchange(&session.has_restarted, true))
+    if (atomic_exchange(&session.successor, &memory.successor))
         return;
     record_in(&memory.successor, &memory.table);
     session_remark("The capture file was cut short while the program ran. The waits recorded "
                    "before that are lost.");
-}
-
-bool session_is_successor(const struct collector *collector)
-{
-    return collector == &memory.successor;
 }
 
 bool session_is_ours(void)

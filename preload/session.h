@@ -9,15 +9,15 @@
 struct session {
     /* NULL until recording begins; then everything below is set. */
     WHOLE_PAGES struct collector *_Atomic collector;
-    uint64_t start_ns; /* on the monotonic clock */
-    uint64_t id;       /* differs for each table that a thread may come to record in */
+    struct collector *_Atomic successor; /* see session_restart() */
+    uint64_t start_ns;                   /* on the monotonic clock */
+    uint64_t id; /* differs for each table that a thread may come to record in */
     uint64_t start_cpu_ns;
     uint32_t pid;
     bool is_mapped; /* whether the table is a file */
     char host[65];
 
     alignas(CAPTURE_ALIGNMENT) atomic_bool has_begun;
-    atomic_bool has_restarted;
     atomic_bool has_waited;
     _Atomic uint32_t threads_started;
     _Atomic uint32_t threads_seen;
@@ -36,7 +36,6 @@ void session_begin(void);
 
 /* Goes on in a fresh table in memory, when the file's content is gone. Safe in a signal handler. */
 void session_restart(void);
-bool session_is_successor(const struct collector *collector);
 
 /* Whether there is a recording and it is this process's: a vfork child shares our memory. */
 bool session_is_ours(void);

@@ -19,6 +19,7 @@ struct thread {
     uint32_t lane;
     uint32_t home_arena; /* where it last met others while allocating, as a lock's `arena` */
     uint32_t name_index;
+    const struct capture_lock *met[2]; /* the last lock it was counted at; [1], to allocate */
     char name[CAPTURE_NAME_BYTES];
     struct usage usage;
     uint64_t run_delay_ns; /* at its last long hold */

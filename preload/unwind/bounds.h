@@ -17,13 +17,13 @@ void bounds_start(void);
 
 void bounds_extend(uintptr_t sp);
 
-/* The verified range, taken down to `sp` if that is on the thread's own stack. Other stacks can be
- * unmapped at any time, so nothing is remembered of them. */
-static inline struct range bounds_for(uintptr_t sp)
+/* If `sp` is on the thread's own stack, returns its end, up to which all is readable. Other stacks
+ * can be unmapped at any time, so nothing is remembered of them, and this returns 0. */
+static inline uintptr_t bounds_limit(uintptr_t sp)
 {
     if (unlikely(!range_has(stack_bounds.verified, sp)))
         bounds_extend(sp);
-    return stack_bounds.verified;
+    return range_has(stack_bounds.verified, sp) ? stack_bounds.verified.end : 0;
 }
 
 #endif

@@ -8,8 +8,8 @@
 
 /* In each, the return address lies just below the caller's stack pointer, unless it says not. */
 enum rule_kind {
-    RULE_FROM_SP,   /* caller's sp = sp + sp_offset; its fp is saved at that + fp_offset */
-    RULE_FROM_FP,   /* caller's sp = fp + sp_offset; likewise */
+    RULE_FROM_SP, /* caller's sp = sp + sp_offset; its fp is saved at that + fp_offset, if not 0 */
+    RULE_FROM_FP, /* caller's sp = fp + sp_offset; likewise */
     RULE_REALIGNED, /* caller's sp is saved at fp + sp_offset, and its fp at fp + fp_offset */
     RULE_SIGNAL,    /* sp is saved at sp + sp_offset, ip after it, and fp at sp + fp_offset */
     RULE_CHAIN,     /* there is no unwind entry: try the frame pointer */
@@ -26,9 +26,9 @@ struct rule {
 };
 
 enum {
-    RULE_KEEPS_FP = 1, /* the caller's frame pointer is still in its register */
-    RULE_HIDDEN = 2,   /* a frame of our own */
-    RULE_NO_FILE = 4,  /* generated code */
+    RULE_HIDDEN = 1,   /* a frame of our own */
+    RULE_NO_FILE = 2,  /* generated code */
+    RULE_UNSTABLE = 4, /* asking again may give a better answer */
 };
 
 /* Loads libunwind, if it can. Calls dlopen(), so it is not for the recording path. */

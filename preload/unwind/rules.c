@@ -4,25 +4,18 @@
 #include <errno.h>
 #include <linux/futex.h>
 
-#include "preload/session.h"
 #include "preload/settings.h"
 #include "preload/unwind/modules.h"
 
 #define LEARNER_WAIT_NS (100 * MILLISECOND)
 
-/* A tag lies above the address: a bit for the table, a bit that says which kind, and the epoch. */
-#define TAG_SUCCESSOR (UINT64_C(1) << 63)
-#define TAG_PERMANENT (UINT64_C(1) << 62)
-#define TAG_EPOCHS ((UINT64_C(1) << (62 - ADDRESS_BITS)) - 1)
-
 struct rule_cache rule_cache;
-
-static _Atomic uint64_t unloads;
-static _Atomic unsigned unloading;
+struct unloads unloads;
 
 /* A child inherits these: if it was forked in mid-step, libunwind's mutexes stay locked. */
 static atomic_bool has_libunwind, is_stepping;
 static bool was_tried;
+static atomic_bool is_settled;
 
 /* Learning takes far more stack than a host may have left. */
 static alignas(16) char learner_stack[64 << 10];
@@ -38,12 +31,8 @@ static void **pending_dlerror(void)
     return wanted && known ? (void **)((char *)&errno - known->st_value + wanted->st_value) : NULL;
 }
 
-void rules_load_unwinder(void)
+static void load_libunwind(void)
 {
-    if (was_tried || settings.frame_pointers_only)
-        return;
-    was_tried = true;
-
     void *nothing = NULL;
     void **slot = pending_dlerror();
     slot = slot ? slot : &nothing;
@@ -58,6 +47,16 @@ void rules_load_unwinder(void)
     if (!has_libunwind)
         session_remark(ARCH_LIBUNWIND " could not be loaded, so stacks follow frame pointers only "
                                       "and may skip callers. Install libunwind.");
+}
+
+void rules_load_unwinder(void)
+{
+    if (was_tried)
+        return;
+    was_tried = true;
+    if (!settings.frame_pointers_only)
+        load_libunwind();
+    is_settled = true;
 }
 
 void rules_begin_session(void)
@@ -76,24 +75,20 @@ void rules_begin_session(void)
 
 void rules_unload_begin(void)
 {
-    unloading++;
+    unloads.under_way++;
 }
 
 void rules_unload_end(void)
 {
-    /* An epoch's tag is about to come round again. */
-    if (++unloads % TAG_EPOCHS == 0)
+    uint64_t epoch = ++unloads.count % TAG_EPOCHS;
+
+    /* The tags are about to come round again. */
+    if (!epoch) {
         for (size_t i = 0; i < LENGTH(rule_cache.entries); i++)
             if (rule_cache.entries[i].key)
                 rule_cache.entries[i].key = 0;
-    unloading--;
-}
-
-struct rule_tags rules_tags(const struct collector *collector)
-{
-    uint64_t table = session_is_successor(collector) ? TAG_SUCCESSOR : 0;
-    uint64_t epoch = unloading ? 0 : table | (unloads % TAG_EPOCHS + 1) << ADDRESS_BITS;
-    return (struct rule_tags){.permanent = table | TAG_PERMANENT, .transient = epoch};
+    }
+    unloads.under_way--;
 }
 
 static bool lock_learner(void)
@@ -164,9 +159,10 @@ struct lesson {
 static void learn(void *argument)
 {
     const struct lesson *lesson = argument;
+    bool is_final = is_settled;
     uintptr_t ip = lesson->ip;
     const struct module *module =
-        module_at(lesson->collector, ip - 1, lesson->tags.transient ? unloads + 1 : 0);
+        module_at(lesson->collector, ip - 1, lesson->tags.transient ? unloads.count + 1 : 0);
     uint64_t tag = module && module->is_permanent ? lesson->tags.permanent : lesson->tags.transient;
 
     if (module) {
@@ -176,7 +172,9 @@ static void learn(void *argument)
         *lesson->site = (struct site){frame_make(0, ip - 1), {.kind = kind, .flags = RULE_NO_FILE}};
     }
     /* A rule learnt before libunwind has arrived would outstay its use. */
-    if (tag && (was_tried || settings.frame_pointers_only))
+    if (!is_final)
+        lesson->site->rule.flags |= RULE_UNSTABLE;
+    else if (tag)
         store(ip | tag, ip, lesson->site);
 }
 

@@ -6,13 +6,19 @@
 
 #include "collector/collector.h"
 #include "collector/hash.h"
-#include "preload/os.h"
+#include "preload/session.h"
 #include "preload/unwind/rule.h"
 
 enum {
     RULE_SLOT_BITS = 15,
     RULE_WAYS = 4,
 };
+
+/* A tag lies above the address: a bit for the table, one for each kind, and the unloads so far. */
+#define TAG_SUCCESSOR (UINT64_C(1) << 63)
+#define TAG_PERMANENT (UINT64_C(1) << 62)
+#define TAG_TRANSIENT (UINT64_C(1) << 61)
+#define TAG_EPOCHS (UINT64_C(1) << (61 - ADDRESS_BITS))
 
 struct site {
     uint64_t frame; /* as the capture has it */
@@ -33,7 +39,13 @@ struct rule_cache {
     _Atomic int lock;
 };
 
+struct unloads {
+    _Atomic uint64_t count;
+    _Atomic unsigned under_way;
+};
+
 extern HIDDEN struct rule_cache rule_cache;
+extern HIDDEN struct unloads unloads;
 
 void rules_load_unwinder(void);
 void rules_begin_session(void);
@@ -42,7 +54,14 @@ void rules_begin_session(void);
 void rules_unload_begin(void);
 void rules_unload_end(void);
 
-struct rule_tags rules_tags(const struct collector *collector);
+static inline struct rule_tags rules_tags(const struct collector *collector)
+{
+    uint64_t table = collector == session.successor ? TAG_SUCCESSOR : 0;
+    struct rule_tags tags = {.permanent = table | TAG_PERMANENT};
+    if (likely(!unloads.under_way))
+        tags.transient = table | TAG_TRANSIENT | (unloads.count % TAG_EPOCHS) << ADDRESS_BITS;
+    return tags;
+}
 
 /* The one place on the recording path that can meet another thread. Returns false if that thread
  * takes longer than 100 ms. */

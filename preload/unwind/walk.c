@@ -2,6 +2,7 @@
 
 #include "preload/settings.h"
 #include "preload/unwind/bounds.h"
+#include "preload/unwind/memo.h"
 #include "preload/unwind/modules.h"
 #include "preload/unwind/rules.h"
 
@@ -12,37 +13,19 @@ enum {
     OWN_FRAMES_MAX = 16,
     /* How far a bare frame pointer may point, on a stack whose end we don't know. */
     CHAIN_STEP_MAX = 256 << 10,
-    MEMO_SLOT_BITS = 4,
-    MEMO_READS = 132,
 };
 
-/* A walk is a chain of loads, each of which needs the one before. But its result depends only on
- * its first registers and on the words that it read. A memo lists those, and checking them all is
- * several times faster, as the loads no longer wait for each other. */
-struct memo {
-    alignas(CAPTURE_ALIGNMENT) uintptr_t ip; /* 0 if it is not valid */
-    uintptr_t sp, fp, fp_mask;
-    uintptr_t highest;
-    uint64_t tag;
-    uint32_t stack;
-    uint32_t count;
-    uint32_t offsets[MEMO_READS]; /* from sp */
-    uintptr_t words[MEMO_READS];
-};
-
-/* Each is used only by the thread that has entered its lane. */
-static struct {
-    WHOLE_PAGES struct memo of_lane[COLLECTOR_LANES][1 << MEMO_SLOT_BITS];
-} memos;
+static struct memos memos;
 
 struct walk {
     struct registers at;
     /* Code without frame pointers keeps anything in that register, so it is read only when a rule
      * needs it. Until then, this is where it was saved; 0 if it is in `at`. */
     uintptr_t fp_at;
-    struct range verified;
-    uintptr_t probed_page;
-    struct memo *memo; /* NULL once the walk can't be remembered */
+    uintptr_t base, span; /* the verified part of the stack, from the first stack pointer up */
+    uintptr_t *probed_page;
+    struct memo *memo;
+    size_t reads; /* MEMO_READS - 1 once the walk can't be remembered */
 };
 
 void walk_begin_session(void)
@@ -55,34 +38,42 @@ void walk_begin_session(void)
     rules_begin_session();
 }
 
-static inline bool read_stack(struct walk *walk, uintptr_t address, uintptr_t *word)
+static ALWAYS_INLINE void forget(struct walk *walk)
 {
-    if (address % WORD)
+    walk->reads = MEMO_READS - 1;
+}
+
+/* On a fibre or a signal stack. Nothing is carried over from one walk to the next. */
+static NOINLINE bool is_readable(uintptr_t address, uintptr_t *probed_page)
+{
+    if (address % WORD || (address / PAGE_BYTES != *probed_page && !os_is_readable(address)))
         return false;
-    if (unlikely(!range_has(walk->verified, address))) {
-        walk->memo = NULL;
-        if (address / PAGE_BYTES != walk->probed_page && !os_is_readable(address))
+    *probed_page = address / PAGE_BYTES;
+    return true;
+}
+
+static ALWAYS_INLINE bool read_stack(struct walk *walk, uintptr_t address, uintptr_t *word)
+{
+    uintptr_t offset = address - walk->base;
+
+    if (unlikely(offset >= walk->span)) {
+        forget(walk);
+        if (!is_readable(address, walk->probed_page))
             return false;
-        walk->probed_page = address / PAGE_BYTES;
     }
     *word = *(const uintptr_t *)address;
-
-    struct memo *memo = walk->memo;
-    if (memo && memo->count < MEMO_READS && address - memo->sp <= UINT32_MAX) {
-        memo->offsets[memo->count] = (uint32_t)(address - memo->sp);
-        memo->words[memo->count++] = *word;
-        memo->highest = address > memo->highest ? address : memo->highest;
-    } else {
-        walk->memo = NULL;
+    if (likely(walk->reads < MEMO_READS - 1)) {
+        walk->memo->offsets[walk->reads] = (int32_t)offset;
+        walk->memo->words[walk->reads++] = *word;
     }
     return true;
 }
 
-static inline bool load_fp(struct walk *walk)
+static ALWAYS_INLINE bool load_fp(struct walk *walk)
 {
     uintptr_t saved_at = walk->fp_at;
     walk->fp_at = 0;
-    if (saved_at)
+    if (likely(saved_at))
         return read_stack(walk, saved_at, &walk->at.fp);
     if (walk->memo)
         walk->memo->fp_mask = UINTPTR_MAX;
@@ -95,7 +86,7 @@ static uintptr_t plus(uintptr_t address, int32_t offset)
 }
 
 /* A signal may have been taken on another stack, and at any instruction. */
-static bool leave_signal_frame(struct walk *walk, struct rule rule)
+static ALWAYS_INLINE bool leave_signal_frame(struct walk *walk, struct rule rule)
 {
     uintptr_t saved = plus(walk->at.sp, rule.sp_offset);
 
@@ -106,125 +97,144 @@ static bool leave_signal_frame(struct walk *walk, struct rule rule)
     return true;
 }
 
-static bool chain_is_plausible(const struct walk *walk)
+static ALWAYS_INLINE bool chain_is_plausible(const struct walk *walk)
 {
-    return (range_has(walk->verified, walk->at.fp) && range_has(walk->verified, walk->at.sp)) ||
-           walk->at.fp - walk->at.sp < CHAIN_STEP_MAX;
+    return walk->at.fp >= walk->at.sp &&
+           (walk->at.fp - walk->at.sp < CHAIN_STEP_MAX ||
+            (walk->at.fp - walk->base < walk->span && walk->at.sp >= walk->base));
 }
 
-static inline bool step(struct walk *walk, struct rule rule)
+static ALWAYS_INLINE bool step(struct walk *walk, struct rule rule)
 {
     uintptr_t sp;
 
-    if (likely(rule.kind == RULE_FROM_SP)) {
-        sp = plus(walk->at.sp, rule.sp_offset);
-    } else if (rule.kind == RULE_SIGNAL) {
-        return leave_signal_frame(walk, rule);
-    } else if (rule.kind > RULE_CHAIN || !load_fp(walk)) {
-        return false;
-    } else if (rule.kind == RULE_FROM_FP) {
-        sp = plus(walk->at.fp, rule.sp_offset);
+    if (rule.kind == RULE_FROM_SP || rule.kind == RULE_FROM_FP) {
+        if (rule.kind == RULE_FROM_FP && !load_fp(walk))
+            return false;
+        sp = plus(rule.kind == RULE_FROM_FP ? walk->at.fp : walk->at.sp, rule.sp_offset);
+        if (rule.fp_offset)
+            walk->fp_at = plus(sp, rule.fp_offset);
+    } else if (rule.kind == RULE_CHAIN) {
+        if (!load_fp(walk) || !chain_is_plausible(walk))
+            return false;
+        sp = walk->at.fp + 2 * (uintptr_t)WORD;
+        walk->fp_at = walk->at.fp;
     } else if (rule.kind == RULE_REALIGNED) {
-        if (!read_stack(walk, plus(walk->at.fp, rule.sp_offset), &sp))
+        if (!load_fp(walk) || !read_stack(walk, plus(walk->at.fp, rule.sp_offset), &sp))
             return false;
-    } else {
-        if (walk->at.fp < walk->at.sp || !chain_is_plausible(walk))
-            return false;
-        sp = walk->at.fp + 2 * WORD;
-    }
-
-    if (rule.kind == RULE_REALIGNED || rule.kind == RULE_CHAIN)
         walk->fp_at = plus(walk->at.fp, rule.fp_offset);
-    else if (!(rule.flags & RULE_KEEPS_FP))
-        walk->fp_at = plus(sp, rule.fp_offset);
-    if (sp <= walk->at.sp)
+    } else {
+        return rule.kind == RULE_SIGNAL && leave_signal_frame(walk, rule);
+    }
+    if (unlikely(sp <= walk->at.sp))
         return false;
     walk->at.sp = sp;
     return read_stack(walk, sp - WORD, &walk->at.ip);
 }
 
-static inline bool find_site(struct collector *collector, struct rule_tags tags, struct walk *walk,
-                             struct site *site)
+/* Returns a site of the kind RULE_NOT_CODE if the walk must end before `ip`. */
+static NOINLINE struct site find_unusual_site(struct collector *collector, struct rule_tags tags,
+                                              uintptr_t ip)
 {
-    uintptr_t ip = walk->at.ip;
-
-    if (ip < PAGE_BYTES || ip >> ADDRESS_BITS)
-        return false;
-    bool found = rules_find(tags, ip, site);
-    if (likely(found && !(site->rule.flags & RULE_NO_FILE)))
-        return site->rule.kind != RULE_NOT_CODE;
-
-    /* A library can be loaded where generated code was, with no dlclose() to tell us. */
-    walk->memo = NULL;
-    if ((!found || module_is_known_at(ip)) && !rules_learn(collector, tags, ip, site))
-        return false;
-    return site->rule.kind != RULE_NOT_CODE;
-}
-
-static NOINLINE uint32_t walk_afresh(struct collector *collector, struct rule_tags tags,
-                                     struct walk *walk, unsigned flags)
-{
-    unsigned limit = (unsigned)settings.depth + (flags & STACK_INSIDE ? ALLOCATOR_FRAMES : 0);
-    uint64_t frames[limit];
-    unsigned depth = 0;
-    bool is_whole = false;
     struct site site;
 
-    for (unsigned steps = 0; steps < limit + OWN_FRAMES_MAX; steps++) {
-        if (!find_site(collector, tags, walk, &site))
-            break;
-        if (!(site.rule.flags & RULE_HIDDEN)) {
-            if (depth == limit)
+    if (ip < PAGE_BYTES || ip >> ADDRESS_BITS)
+        return (struct site){.rule.kind = RULE_NOT_CODE};
+    /* A library can be loaded where generated code was, with no dlclose() to tell us. */
+    if (rules_find(tags, ip, &site) && !(site.rule.flags & RULE_NO_FILE && module_is_known_at(ip)))
+        return site;
+    if (rules_learn(collector, tags, ip, &site))
+        return site;
+    return (struct site){.rule = {.kind = RULE_NOT_CODE, .flags = RULE_UNSTABLE}};
+}
+
+/* Returns the depth, and adds STACK_TRUNCATED to the flags unless the walk reaches the end. */
+static ALWAYS_INLINE unsigned collect(struct collector *collector, struct rule_tags tags,
+                                      struct walk *walk, uint64_t *frames, unsigned limit,
+                                      unsigned *flags)
+{
+    unsigned depth = 0;
+
+    for (unsigned hidden = 0; hidden < OWN_FRAMES_MAX;) {
+        struct site site;
+        if (unlikely(walk->at.ip >> ADDRESS_BITS || !rules_find(tags, walk->at.ip, &site) ||
+                     site.rule.flags || site.rule.kind == RULE_NOT_CODE)) {
+            site = find_unusual_site(collector, tags, walk->at.ip);
+            if (site.rule.flags & (RULE_NO_FILE | RULE_UNSTABLE))
+                forget(walk);
+            if (site.rule.kind == RULE_NOT_CODE)
                 break;
+        }
+        if (unlikely(site.rule.flags & RULE_HIDDEN))
+            hidden++;
+        else if (likely(depth < limit))
             frames[depth++] = site.frame;
-        }
-        if (!step(walk, site.rule)) {
-            /* The ABI ends a chain with a frame pointer of 0. */
-            is_whole =
-                site.rule.kind == RULE_OUTERMOST || (site.rule.kind == RULE_CHAIN && !walk->at.fp);
+        else
             break;
-        }
+        if (likely(step(walk, site.rule)))
+            continue;
+        /* The ABI ends a chain with a frame pointer of 0. */
+        if (site.rule.kind == RULE_OUTERMOST || (site.rule.kind == RULE_CHAIN && !walk->at.fp))
+            return depth;
+        break;
     }
-    return collector_stack(collector, frames, depth, flags | (is_whole ? 0 : STACK_TRUNCATED));
+    *flags |= STACK_TRUNCATED;
+    return depth;
 }
 
-static inline bool memo_holds(const struct memo *memo, struct registers start, uint64_t tag,
-                              struct range verified)
+/* What else a walk depends on. While a library is being unloaded it is 0, which no memo has. */
+static inline uint64_t memo_tag(const struct collector *collector, unsigned flags)
 {
-    if (memo->ip != start.ip || memo->sp != start.sp || memo->tag != tag ||
-        (memo->fp ^ start.fp) & memo->fp_mask || memo->highest >= verified.end)
-        return false;
-
-    uintptr_t difference = 0;
-#pragma GCC unroll 4
-    for (uint32_t i = 0; i < memo->count; i++)
-        difference |= *(const uintptr_t *)(start.sp + memo->offsets[i]) ^ memo->words[i];
-    return !difference;
+    uint64_t table = collector == session.successor;
+    return unloads.under_way ? 0 : ((unloads.count + 1) << 1 | table) << 8 | flags;
 }
 
-uint32_t walk_stack(struct collector *collector, unsigned lane, struct registers start,
-                    unsigned flags)
+/* `limit` is the end of the readable stack, or 0 if that isn't known. `memo` may be NULL. */
+static NOINLINE uint32_t walk_afresh(struct collector *collector, struct registers start,
+                                     uintptr_t limit, struct memo *memo, unsigned flags)
 {
+    uint64_t tag = memo_tag(collector, flags);
     struct rule_tags tags = rules_tags(collector);
-    struct range verified = bounds_for(start.sp);
-    struct memo *memo = NULL;
+    unsigned room = (unsigned)settings.depth + (flags & STACK_INSIDE ? ALLOCATOR_FRAMES : 0);
+    uint64_t frames[room];
+    uintptr_t probed_page = UINTPTR_MAX;
+    uintptr_t span = limit > start.sp + WORD ? limit - start.sp - (WORD - 1) : 0;
+    struct walk walk = {.at = start,
+                        .base = start.sp,
+                        .span = span < INT32_MAX ? span : INT32_MAX,
+                        .probed_page = &probed_page,
+                        .memo = memo};
 
-    if (likely(lane != LANE_SHARED && tags.transient && range_has(verified, start.sp))) {
-        memo = &memos.of_lane[lane][hash_slot(start.ip + start.sp, MEMO_SLOT_BITS)];
-        if (memo_holds(memo, start, tags.transient | flags, verified))
-            return memo->stack;
-        memo->ip = memo->fp_mask = memo->highest = memo->count = 0;
+    if (memo)
+        memo->ip = memo->fp_mask = 0;
+    if (!memo || !tag)
+        forget(&walk);
+    unsigned depth = collect(collector, tags, &walk, frames, room, &flags);
+    uint32_t stack = collector_stack(collector, frames, depth, flags);
+
+    if (memo && stack && walk.reads < MEMO_READS - 1) {
+        memo->ip = start.ip;
         memo->sp = start.sp;
         memo->fp = start.fp;
-        memo->tag = tags.transient | flags;
-    }
-
-    struct walk walk = {
-        .at = start, .verified = verified, .probed_page = UINTPTR_MAX, .memo = memo};
-    uint32_t stack = walk_afresh(collector, tags, &walk, flags);
-    if (walk.memo && stack) {
-        walk.memo->stack = stack;
-        walk.memo->ip = start.ip;
+        memo->limit = limit;
+        memo->tag = tag;
+        memo->stack = stack;
+        memo->count = (uint32_t)walk.reads;
     }
     return stack;
+}
+
+uint32_t walk_stack(struct collector *collector, unsigned lane, const struct registers *start,
+                    unsigned flags)
+{
+    uintptr_t limit = bounds_limit(start->sp);
+    if (unlikely(lane == LANE_SHARED || !limit))
+        return walk_afresh(collector, *start, limit, NULL, flags);
+
+    struct memo *set = memo_set(&memos, lane, *start);
+    uint64_t tag = memo_tag(collector, flags);
+    for (struct memo *memo = set; memo < set + MEMO_WAYS; memo++)
+        if (memo_holds(memo, *start, tag, limit))
+            return memo->stack;
+    return walk_afresh(collector, *start, limit, &set[set->next_victim++ % MEMO_WAYS], flags);
 }

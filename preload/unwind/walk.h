@@ -10,7 +10,7 @@
  *
  * Safe under the allocator's locks and in a signal handler, whatever is in the registers and on the
  * stack. Needs 1 KiB of stack and 8 bytes a frame. */
-uint32_t walk_stack(struct collector *collector, unsigned lane, struct registers start,
+uint32_t walk_stack(struct collector *collector, unsigned lane, const struct registers *start,
                     unsigned flags);
 
 void walk_begin_session(void);

@@ -154,10 +154,7 @@ static struct rule deduce(const struct step *step, struct registers caller)
         enum rule_kind kind = sp.origin == ORIGIN_SP ? RULE_FROM_SP : RULE_FROM_FP;
         if (fp_at.origin == sp.origin)
             return make_rule(kind, sp.offset, fp_at.offset - sp.offset);
-        struct rule rule =
-            make_rule(caller.fp == made_up(ORIGIN_FP) ? kind : RULE_UNKNOWN, sp.offset, 0);
-        rule.flags = RULE_KEEPS_FP;
-        return rule;
+        return make_rule(caller.fp == made_up(ORIGIN_FP) ? kind : RULE_UNKNOWN, sp.offset, 0);
     }
     if (is_call && sp_at.origin == ORIGIN_FP && fp_at.origin == ORIGIN_FP)
         return make_rule(RULE_REALIGNED, sp_at.offset, fp_at.offset);

@@ -117,6 +117,8 @@ install_packages() {
     done
     if ((${#wanted[@]})); then
         apt_get install --no-install-recommends "${wanted[@]}"
+        # CMake remembers what it did not find, such as a C++ compiler, and would leave tests out.
+        rm -f build/CMakeCache.txt
     fi
 }
 

@@ -76,8 +76,10 @@ class Browser:
 
     def point_at(self, selector, text=None):
         """Moves the mouse to the first such element with this text."""
-        places = self.each(selector, "[e.textContent, e.getBoundingClientRect().toJSON()]")
-        box = next(box for label, box in places if text in (None, label))
+        index = self.each(selector, "e.textContent").index(text) if text else 0
+        element = f"document.querySelectorAll({json.dumps(selector)})[{index}]"
+        self.evaluate(f"{element}.scrollIntoView({{block: 'nearest'}})")
+        box = self.evaluate(f"{element}.getBoundingClientRect().toJSON()")
         point = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
         self.call("Input.dispatchMouseEvent", type="mouseMoved", **point)
         return point

@@ -36,7 +36,7 @@ def test_text_has_each_stack_under_its_change():
                                    ("stack shrank", "900 -> 90", "down"),
                                    ("stack went", "50 -> 0", "old"),
                                    ("holder went", "3 -> 0", "trim")]:
-        assert re.search(rf"^1 {heading}\n\n  malloc .* {figures} .*\n +{name} ", text, re.MULTILINE)
+        assert re.search(rf"\n1 {heading}\n\n  malloc .* {figures} .*\n +{name} ", text)
     assert "flat" not in text and "1 stack changed by less than 10%" in text
     assert re.search(r"Waits +1,150 +569 +-51%", text)
 

@@ -141,7 +141,7 @@ def test_hostile_names_stay_text(show):
     page = show(write_hostile_report("in.json"))
     assert page.evaluate("document.title").startswith("heapjam: ")
     assert page.each("script", "e.id") == ["data", ""] and page.each("img", "0") == []
-    page.point_at(".operation")
+    page.point_at(".box.operation")
     for part in "#locks", "#threads", "#caveats", "#findings", "#waiters", "#tooltip", "h1":
         text = "".join(page.each(part, "e.textContent"))
         assert "<!--<img src=x>&amp;{{data}}%s%n;e\\x0af" in text, part

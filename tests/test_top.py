@@ -1,5 +1,6 @@
 """heapjam top, on a running host: in a pipe, and in tmux."""
 import contextlib
+import itertools
 import os
 import re
 import shlex
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import (HEAPJAM, LIBRARY, finish, host, program, report_of, run, started, wait_until)
+from harness import HEAPJAM, LIBRARY, finish, host, program, report_of, run, started, wait_until
 from reports import UNSAFE, heapjam
 
 TOP = [HEAPJAM, "top", "--interval", "0.2", "live.capture"]
@@ -41,8 +42,8 @@ def live():
 def snapshot_where(top, condition):
     """Reads snapshots until one meets the condition."""
     def read_one():
-        text = "".join(iter(top.stdout.readline, "\n"))
-        assert top.poll() is None
+        text = "".join(itertools.takewhile(str.strip, top.stdout))
+        assert text, top.stderr.read()
         return text if condition(text) else None
     return wait_until(read_one)
 
@@ -120,6 +121,17 @@ def test_unseen_allocator_does_not_read_as_idle():
     with live_host(allocator="mimalloc"):
         text = heapjam("top", "--updates", "1", "live.capture")
     assert "Not everything can be seen" in text and "No waits in" not in text
+
+
+def test_capture_that_run_keeps_can_be_watched():
+    with started([HEAPJAM, "run", "--capture", "live.capture", "--", host("steered")]) as traced:
+        steer(traced, "a")
+        wait_until(Path("live.capture").exists)
+        with started(TOP) as top:
+            snapshot_where(top, lambda text: "first_site" in text)
+            traced.stdin.close()
+            result = finish(top)
+    assert result.status == 0 and "for allocator locks took" in result.stdout
 
 
 def test_missing_capture_gets_advice():

@@ -97,8 +97,7 @@ const struct command report_command = {
             {"output", 'o', "FILE", "write to FILE instead of standard output",
              .text = &settings.output},
             {"sort", 's', "KEY",
-             "rank stacks, and weigh flame graphs, by count or by wait time: count (default) or "
-             "wait",
+             "rank stacks, and weigh flame graphs, by count (default) or by wait time (wait)",
              .choice = &settings.sort, .choices = sort_names},
             {"top", 'n', "N", "stacks to show in text (default: 10); other formats have them all",
              .number = &settings.top, .min = 1, .max = INT_MAX},

@@ -2,6 +2,7 @@
 #include "report/commands/top.h"
 
 #include <limits.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "report/commands/command.h"
@@ -10,6 +11,11 @@
 
 #define INTERVAL_MIN_SECONDS 0.1
 #define INTERVAL_MAX_SECONDS 86400.0
+
+enum {
+    START_WAIT_US = 2 * G_USEC_PER_SEC,
+    START_POLL_US = 50 * 1000,
+};
 
 static struct {
     double interval;
@@ -65,12 +71,24 @@ static void show(struct watch *watch)
         print_ending(watch);
 }
 
+/* A host that was started just before us may not have made its capture yet. */
+static bool await_capture(const char *path)
+{
+    struct stat file;
+    for (unsigned waited_us = 0; waited_us < START_WAIT_US; waited_us += START_POLL_US) {
+        if (stat(path, &file) == 0 && (file.st_size || !S_ISREG(file.st_mode)))
+            break;
+        g_usleep(START_POLL_US);
+    }
+    return g_file_test(path, G_FILE_TEST_IS_REGULAR);
+}
+
 static int run(int count G_GNUC_UNUSED, char **paths)
 {
     if (settings.interval < INTERVAL_MIN_SECONDS || settings.interval > INTERVAL_MAX_SECONDS)
         return command_usage_error(&top_command, "--interval takes %g to %g seconds, not %g",
                                    INTERVAL_MIN_SECONDS, INTERVAL_MAX_SECONDS, settings.interval);
-    if (!g_file_test(paths[0], G_FILE_TEST_IS_REGULAR)) {
+    if (!await_capture(paths[0])) {
         command_error("%s is not a capture file. Start the host with HEAPJAM_CAPTURE=FILE, or with "
                       "'heapjam run --capture FILE'; the file appears with its second thread",
                       paths[0]);

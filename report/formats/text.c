@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "report/build.h"
-#include "report/formats/page.h"
+#include "report/formats/text_page.h"
 #include "report/verdict.h"
 #include "report/words.h"
 

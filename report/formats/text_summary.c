@@ -1,5 +1,5 @@
 /* The one screen that a host's exit prints. */
-#include "report/formats/page.h"
+#include "report/formats/text_page.h"
 #include "report/verdict.h"
 #include "report/words.h"
 

@@ -1,4 +1,4 @@
-#include "report/formats/page.h"
+#include "report/formats/text_page.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* What the text report and its one-screen summary are both made of. */
-#ifndef REPORT_FORMATS_PAGE_H
-#define REPORT_FORMATS_PAGE_H
+#ifndef REPORT_FORMATS_TEXT_PAGE_H
+#define REPORT_FORMATS_TEXT_PAGE_H
 
 #include "report/formats/text.h"
 

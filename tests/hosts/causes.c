@@ -1,0 +1,166 @@
+/* causes SCENARIO: for each finding, contention that has that cause, and some that nearly has. */
+#include <sched.h>
+#include <sys/resource.h>
+
+#include "tests/support/force.h"
+
+enum {
+    THREADS = 4,
+    HOLD_MS = 20,
+    BLOCKS = 2000,
+    FORCED_FREES = 5,
+    BATCH = 64, /* more than a thread cache holds of one size */
+    SLEEPS = 100,
+    STARVED_NS = 100000000,
+    DILUTION = 150,
+};
+
+static void *blocks[BLOCKS];
+
+static void *wait_once(void *unused)
+{
+    FORCE_MALLOC();
+    return unused;
+}
+
+static void threads_allocate(void)
+{
+    force_init();
+    for (unsigned i = 0; i < THREADS; i++)
+        thread_join(thread_start(wait_once, NULL));
+}
+
+static void one_thread_allocates(void)
+{
+    force_init();
+    for (unsigned i = 0; i < THREADS; i++)
+        wait_once(NULL);
+}
+
+static void threads_allocate_and_idle(void)
+{
+    force.hold_ms = 1;
+    threads_allocate();
+    sleep_us((unsigned)(force.most_ns / 1000 * DILUTION));
+}
+
+static void allocate_blocks(void)
+{
+    for (unsigned i = 0; i < BLOCKS; i++)
+        blocks[i] = malloc(force.bytes);
+}
+
+static FRAME void *free_blocks(void *unused)
+{
+    for (unsigned i = FORCED_FREES; i < BLOCKS; i++)
+        free(blocks[i]);
+    for (unsigned i = 0; i < FORCED_FREES; i++)
+        FORCED(free(blocks[i]));
+    return unused;
+}
+
+static void another_thread_frees(void)
+{
+    force_init();
+    allocate_blocks();
+    thread_join(thread_start(free_blocks, NULL));
+}
+
+static void the_same_thread_frees(void)
+{
+    force_init();
+    allocate_blocks();
+    free_blocks(NULL);
+}
+
+static long sleeps_so_far(void)
+{
+    struct rusage usage;
+    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
+    return usage.ru_nvcsw;
+}
+
+/* Only a lock puts these threads to sleep. */
+static void *run_until_often_asleep(void *bytes)
+{
+    for (long end = sleeps_so_far() + SLEEPS; sleeps_so_far() < end;) {
+        for (unsigned round = 0; round < BATCH; round++) {
+            void *batch[BATCH];
+            for (unsigned i = 0; i < BATCH; i++)
+                batch[i] = malloc((size_t)bytes);
+            for (unsigned i = 0; i < BATCH; i++)
+                free(batch[i]);
+        }
+    }
+    return NULL;
+}
+
+static void use_one_cpu(void)
+{
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    CPU_SET((size_t)sched_getcpu(), &cpus);
+    CHECK(sched_setaffinity(0, sizeof cpus, &cpus) == 0);
+}
+
+/* On one CPU, waiting starts only when a thread is preempted with the lock held. */
+static void crowd_one_cpu(size_t bytes)
+{
+    pthread_t threads[THREADS];
+
+    use_one_cpu();
+    for (unsigned i = 0; i < THREADS; i++)
+        threads[i] = thread_start(run_until_often_asleep, (void *)bytes);
+    for (unsigned i = 0; i < THREADS; i++)
+        thread_join(threads[i]);
+}
+
+static void small_blocks(void)
+{
+    crowd_one_cpu(500);
+}
+
+static void large_blocks(void)
+{
+    crowd_one_cpu(1500);
+}
+
+static void *hog(void *unused)
+{
+    for (volatile bool forever = true; forever;)
+        continue;
+    return unused;
+}
+
+static void stay_ready_but_give_way(void)
+{
+    for (uint64_t end_ns = now_ns() + STARVED_NS; now_ns() < end_ns;)
+        sched_yield();
+}
+
+static void holder_starves(void)
+{
+    use_one_cpu();
+    for (unsigned i = 0; i < THREADS; i++)
+        thread_start(hog, NULL);
+    force.hold_ms = 0;
+    force.while_blocked = stay_ready_but_give_way;
+    one_thread_allocates();
+}
+
+int main(__attribute__((unused)) int argc, char **argv)
+{
+    static const struct scenario scenarios[] = {
+        {"threads-allocate", threads_allocate},
+        {"one-thread-allocates", one_thread_allocates},
+        {"threads-allocate-and-idle", threads_allocate_and_idle},
+        {"another-thread-frees", another_thread_frees},
+        {"the-same-thread-frees", the_same_thread_frees},
+        {"holder-starves", holder_starves},
+        {"small-blocks", small_blocks},
+        {"large-blocks", large_blocks},
+    };
+    force.hold_ms = HOLD_MS;
+    scenario_run(argv[1], scenarios, COUNT_OF(scenarios));
+    return 0;
+}

@@ -1,0 +1,41 @@
+/* One wait in each of malloc, calloc, realloc and free, for builds in which they bypass heapjam's
+ * wrappers. The name of the function that calls malloc only looks like an allocator's. */
+#include "tests/hosts/tail_calls.h"
+#include "tests/support/force.h"
+
+static void *volatile block;
+
+static FRAME void zmalloc(void)
+{
+    FORCED(block = malloc(force.bytes));
+}
+
+static FRAME void call_calloc(void)
+{
+    FORCED(block = calloc(1, force.bytes));
+}
+
+static FRAME void call_realloc(void)
+{
+    void *small = malloc(1);
+    void *neighbour = malloc(1);
+    FORCED(block = realloc(small, force.bytes));
+    free(neighbour);
+}
+
+static JUMPER void jump_to_free(void)
+{
+    free(block);
+}
+
+int main(void)
+{
+    force_init();
+    zmalloc();
+    free(block);
+    call_calloc();
+    free(block);
+    call_realloc();
+    FORCED(jump_to_free());
+    return 0;
+}

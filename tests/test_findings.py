@@ -1,0 +1,69 @@
+"""Each finding has a host that triggers it, and a near miss that contends without that cause."""
+from harness import LIBRARY, host, run, trace
+
+ONE_ARENA = {"MALLOC_ARENA_MAX": 1}
+
+
+def findings(scenario, allocator="glibc", env=None):
+    """Each finding's text by its id, for a scenario whose contention is worth attention."""
+    result = trace([host("causes"), scenario], allocator, env={**ONE_ARENA, **(env or {})})
+    assert result.report["verdict"]["severity"] in ("moderate", "severe"), result.stderr
+    assert all(finding["id"] in result.stderr for finding in result.report["findings"])
+    return {finding["id"]: finding["text"] for finding in result.report["findings"]}
+
+
+def test_few_arenas(allocator):
+    text = findings("threads-allocate", allocator)["few-arenas"]
+    assert "6 threads share 1 arena" in text
+    assert ("MALLOC_ARENA_MAX=" if allocator == "glibc" else "MALLOC_CONF=narenas:") in text
+
+
+def test_one_arena_is_enough_for_one_allocating_thread(allocator):
+    assert "few-arenas" not in findings("one-thread-allocates", allocator)
+
+
+def test_above_thread_cache():
+    text = findings("large-blocks")["above-thread-cache"]
+    assert "1,032 bytes" in text and "1-2 KiB" in text
+
+
+def test_blocks_that_only_overflow_the_cache_are_not_above_it():
+    assert not {"above-thread-cache", "long-holder"} & findings("small-blocks").keys()
+
+
+def test_cross_thread_free(allocator):
+    assert "free in free_blocks" in findings("another-thread-frees", allocator)["cross-thread-free"]
+
+
+def test_a_thread_that_frees_its_own_blocks_is_not_blamed(allocator):
+    assert "cross-thread-free" not in findings("the-same-thread-frees", allocator)
+
+
+def test_long_holder():
+    found = findings("one-thread-allocates")
+    assert "malloc_stats in hold_lock" in found["long-holder"]
+    assert "Try calling malloc_stats less often" in found["long-holder"]
+    assert "preempted-holder" not in found
+
+
+def test_a_holder_that_lost_its_cpu_is_not_a_long_holder():
+    found = findings("holder-starves")
+    assert "long-holder" not in found
+    assert "lost their CPU" in found["preempted-holder"] and "1 CPU)" in found["preempted-holder"]
+
+
+def test_negligible_contention_gets_no_advice():
+    result = trace([host("causes"), "threads-allocate-and-idle"], env=ONE_ARENA)
+    assert result.report["totals"]["count"] >= 4
+    assert result.report["verdict"]["severity"] == "negligible"
+    assert result.report["findings"] == [] and "Try" not in result.stderr
+
+
+def test_the_log_has_the_detail():
+    run([host("causes"), "threads-allocate"], preload=[LIBRARY],
+        env={**ONE_ARENA, "HEAPJAM_LOG": "log"})
+    with open("log") as log:
+        text = log.read()
+    for part in ("Median wait", "99th percentile", "few-arenas: ", "long-holder: ", "holder #1",
+                 "Waking waiters cost", "  4-8 KiB ", "  main arena ", "  causes ", "over time"):
+        assert part in text

@@ -13,7 +13,9 @@ static struct words duration(double ns)
 
 static struct words waiting(const struct diagnosis *diagnosis)
 {
-    if (!diagnosis->made || !diagnosis->seen || diagnosis->coverage == COVERAGE_NONE)
+    if (!diagnosis->made)
+        return (struct words){"-"};
+    if (!diagnosis->seen || diagnosis->coverage == COVERAGE_NONE)
         return (struct words){"unseen"};
     struct words words = words_threads(diagnosis->threads_lost);
     if (diagnosis->coverage == COVERAGE_PARTIAL)
@@ -24,9 +26,13 @@ static struct words waiting(const struct diagnosis *diagnosis)
 static void write_row(FILE *out, const struct candidate *candidate,
                       const struct candidate *baseline)
 {
-    if (candidate->problem || !candidate->wall_ns.count) {
-        fprintf(out, "%-20s %s\n", candidate->name,
-                candidate->problem ? words_safe(candidate->problem) : "not timed yet");
+    if (candidate->problem) {
+        fprintf(out, "%-20s %s\n", candidate->name, words_safe(candidate->problem));
+        return;
+    }
+    if (!candidate->wall_ns.count) {
+        fprintf(out, ROW, candidate->name, "-", "", "", "-", "-",
+                waiting(&candidate->diagnosis).text);
         return;
     }
     struct summary wall = series_summary(&candidate->wall_ns);
@@ -64,8 +70,7 @@ static void write_table(FILE *out, const struct experiment *experiment)
             write_settings(out, candidate);
         }
     }
-    fprintf(out, "\n%-20s %8s  %-19s %6s %8s %9s  %s\n", "", "wall", "", "", "CPU", "peak",
-            "threads");
+    fprintf(out, "\n" ROW, "", "wall", "", "", "CPU", "peak", "threads");
     fprintf(out, ROW, "", "time", "range", "change", "time", "memory", "waiting");
     for (guint i = 0; i < candidates->len; i++)
         write_row(out, candidates->pdata[i], experiment->baseline);

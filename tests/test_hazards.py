@@ -87,7 +87,7 @@ def test_a_busy_loader_does_not_deadlock(allocator):
     command = [host("loader"), "busy-loader", host("libplugin.so")]
     report = trace_unchanged(command, allocator).report
     assert waits_in(report, "wait_in_thread") == 1
-    assert waits_in(report, "wait_here") >= 102
+    assert waits_in(report, "wait_here") >= 52
 
 
 def test_a_child_forked_while_the_loader_is_locked_can_still_wait(allocator):

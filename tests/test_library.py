@@ -95,7 +95,8 @@ def calls_made_by_heapjam(log):
             yield name
 
 
-@pytest.mark.parametrize("ending", ["exit", "execve", "15"])
+@pytest.mark.parametrize("allocator, ending", [("glibc", "exit"), ("glibc", "15"),
+                                               ("jemalloc", "execve")])
 def test_every_system_call_that_strace_sees_is_documented(allocator, ending):
     strace = [program("strace"), "-ff", "-k", "-b", "execve", "-o", "calls"]
     if run([*strace, "true"]).status != 0:

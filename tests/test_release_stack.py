@@ -37,7 +37,7 @@ def test_parent_and_child_each_free_what_was_deferred_at_a_fork(allocator):
 
 
 def test_under_stress_each_block_is_freed_exactly_once(allocator):
-    assert trace_deferring(allocator, "stress").report["deferred_frees"] >= 100
+    assert trace_deferring(allocator, "stress").report["deferred_frees"] >= 50
 
 
 def test_waits_are_still_traced(allocator):

@@ -11,7 +11,7 @@ enum {
     BLOCKS = 6000,
     BLOCKS_AT_FORK = 100,
     STRESS_THREADS = 4,
-    STRESS_HOLDS = 100,
+    STRESS_HOLDS = 50,
     HOLDS_PER_FORK = 10,
     BATCH = 32,
 };

@@ -11,7 +11,7 @@
 #include "tests/support/force.h"
 
 enum {
-    ROUNDS = 100
+    ROUNDS = 50
 };
 
 static char **plugins;

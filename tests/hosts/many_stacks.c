@@ -10,8 +10,9 @@ static FRAME void descend(unsigned levels, unsigned path) // NOLINT(misc-no-recu
     if (!levels) {
         FORCE_MALLOC();
     } else if (path % 2) {
+        __asm__ volatile("nop"); /* These keep the compiler from merging the two calls. */
         descend(levels - 1, path / 2);
-        __asm__ volatile("nop"); /* keeps the two calls apart */
+        __asm__ volatile("nop");
     } else {
         descend(levels - 1, path / 2);
     }

@@ -11,7 +11,7 @@
 #include "preload/attributes.h"
 #include "preload/x86_64/arch.h"
 
-/* SYSCALL(name, arguments...) returns the result, or -errno. */
+/* Takes the name of a call and its arguments. Returns the result, or -errno. */
 #define SYSCALL(...) SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define SYSCALL_PADDED(name, a, b, c, d, e, f, ...)                                                \
     arch_syscall(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))

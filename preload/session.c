@@ -1,6 +1,8 @@
 #include "preload/session.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "preload/launch.h"
@@ -54,12 +56,17 @@ static unsigned count_cpus(void)
     return count;
 }
 
-/* Threads that libc or the allocator start go uncounted until they wait. */
+static uint32_t larger(uint32_t a, uint32_t b)
+{
+    return a > b ? a : b;
+}
+
+/* Threads that libc or the allocator start get past the wrappers. They show only when they wait, or
+ * are alive at a sample. */
 static void publish_threads(struct capture_process *process)
 {
-    uint32_t started = session.threads_started + 1;
-    uint32_t known = started > session.threads_seen ? started : session.threads_seen;
-    process->threads = known > 2 ? known : 2;
+    process->threads = larger(larger(session.threads_started + 1, session.threads_seen),
+                              larger(session.threads_at_once, 2));
 }
 
 static void describe(struct capture_process *process)
@@ -162,9 +169,13 @@ uint32_t session_number_thread(void)
 void session_sample(uint64_t now)
 {
     struct capture_process *process = session_process();
+    struct stat tasks = {0};
 
     process->sampled_ns = now;
     process->cpu_ns = os_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - session.start_cpu_ns;
     process->deferred_frees = session.deferred_frees;
+    /* A directory has two links of its own, and one for each directory in it. */
+    if (SYSCALL(newfstatat, AT_FDCWD, "/proc/self/task", &tasks) == 0 && tasks.st_nlink > 2)
+        session.threads_at_once = larger(session.threads_at_once, (uint32_t)tasks.st_nlink - 2);
     publish_threads(process);
 }

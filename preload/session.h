@@ -21,6 +21,7 @@ struct session {
     atomic_bool has_waited;
     _Atomic uint32_t threads_started;
     _Atomic uint32_t threads_seen;
+    _Atomic uint32_t threads_at_once;
     _Atomic uint64_t deferred_frees;
     _Atomic int ending_thread; /* see ending.c */
 };

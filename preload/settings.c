@@ -61,6 +61,17 @@ static bool set_switch(bool *setting, const char *value, const char *off, const 
     return *setting || strcmp(value, off) == 0;
 }
 
+/* The host's descriptors are its own, and its stdout above all. */
+static bool names_descriptor(const char *path)
+{
+    static const char *const starts[] = {"/dev/stdout", "/dev/stdin", "/dev/fd/", "/proc/self/fd/"};
+
+    for (size_t i = 0; i < LENGTH(starts); i++)
+        if (strncmp(path, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
 static bool set_pattern(char setting[PATH_MAX], const char *value)
 {
     char word[8];
@@ -68,7 +79,7 @@ static bool set_pattern(char setting[PATH_MAX], const char *value)
     add_normalised(&normalised, value);
     if (strcmp(word, "off") == 0)
         value = "";
-    if (strlen(value) >= PATH_MAX || !pattern_is_valid(value))
+    if (strlen(value) >= PATH_MAX || !pattern_is_valid(value) || names_descriptor(value))
         return false;
     memcpy(setting, value, strlen(value) + 1);
     return true;
@@ -128,12 +139,13 @@ static bool set_quiet(const char *value)
 
 static const struct setting known[] = {
     {"TOP", set_top, "a whole number from 1 to 1000000", false},
-    {"LOG", set_log, "off, or a path whose only patterns are %p, %e, %h and %%", true},
+    {"LOG", set_log, "off, /dev/stderr, or a file's path whose only patterns are %p, %e, %h and %%",
+     true},
     {"FORMAT", set_format, "text, json, folded, pprof or html", false},
     {"SORT", set_sort, "count or wait", false},
     {"DEPTH", set_depth, "a whole number from 1 to 256", false},
     {"UNWIND", set_unwind, "auto or fp", false},
-    {"CAPTURE", set_capture, "a path whose only patterns are %p, %e, %h and %%", true},
+    {"CAPTURE", set_capture, "a file's path whose only patterns are %p, %e, %h and %%", true},
     {"QUIET", set_quiet, "0 or 1", false},
     {"RUN", set_run, "the number that heapjam gave it", false},
 };

@@ -154,10 +154,16 @@ void probes_prepare(void)
         !jemalloc_find_linked(&program, &linked))
         return;
     /* With a prefix, it shares the process with the allocator that malloc means. */
-    const struct probe *other = chosen;
+    bool other_is_unseen =
+        !object_is_program(&allocator.object) && allocator.facts.coverage != COVERAGE_FULL;
+    allocator.is_direct &= chosen == &glibc_probe;
     choose(&jemalloc_probe, &program);
-    allocator.is_direct &= other == &glibc_probe;
     jemalloc_attach_linked(&linked);
+    if (other_is_unseen)
+        probe_falls_short(
+            COVERAGE_PARTIAL,
+            "Beside this jemalloc the program uses malloc, not all of whose waits "
+            "can be seen. Trace a program without jemalloc in the same way to see why.");
 }
 
 void probes_survey(const void *routine)

@@ -1,0 +1,68 @@
+/* A walk is a chain of loads, each of which needs the one before. But its result depends only on
+ * its first registers and on the words that it read. A memo lists those, and checking them is
+ * several times faster than walking, as the loads no longer wait for each other. */
+#ifndef PRELOAD_UNWIND_MEMO_H
+#define PRELOAD_UNWIND_MEMO_H
+
+#include "collector/collector.h"
+#include "collector/hash.h"
+#include "preload/os.h"
+#include "preload/range.h"
+
+enum {
+    MEMO_SET_BITS = 2,
+    MEMO_WAYS = 4,    /* for stacks that part only further out */
+    MEMO_READS = 144, /* two a frame at the default depth; the last is only ever scratch */
+};
+
+struct memo {
+    alignas(CAPTURE_ALIGNMENT) uintptr_t ip; /* 0 if it is not valid */
+    uintptr_t sp;
+    uintptr_t fp, fp_mask; /* the mask is 0 if the walk never used that register */
+    uintptr_t limit;       /* of the range that was readable */
+    uint64_t tag;
+    uint32_t stack;
+    uint32_t count;
+    uint32_t telltale;           /* the word that last differed, and so the one to look at first */
+    uint32_t next_victim;        /* in a set's first memo */
+    int32_t offsets[MEMO_READS]; /* from sp */
+    uintptr_t words[MEMO_READS];
+};
+
+/* Each set is used only by the thread that has entered its lane. */
+struct memos {
+    WHOLE_PAGES struct memo sets[COLLECTOR_LANES][1 << MEMO_SET_BITS][MEMO_WAYS];
+};
+
+static inline struct memo *memo_set(struct memos *memos, unsigned lane, struct registers start)
+{
+    return memos->sets[lane][hash_slot(start.ip + start.sp, MEMO_SET_BITS)];
+}
+
+static inline bool memo_word_holds(const struct memo *memo, uintptr_t sp, size_t i)
+{
+    return *(const uintptr_t *)(sp + (uintptr_t)(intptr_t)memo->offsets[i]) == memo->words[i];
+}
+
+/* Everything from start.sp up to `limit` must be readable. */
+static inline bool memo_holds(struct memo *memo, struct registers start, uint64_t tag,
+                              uintptr_t limit)
+{
+    if (memo->ip != start.ip || memo->sp != start.sp || memo->tag != tag || memo->limit != limit ||
+        (memo->fp ^ start.fp) & memo->fp_mask)
+        return false;
+
+    size_t count = memo->count;
+    if (memo->telltale < count && !memo_word_holds(memo, start.sp, memo->telltale))
+        return false;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++) {
+        if (unlikely(!memo_word_holds(memo, start.sp, i))) {
+            memo->telltale = (uint32_t)i;
+            return false;
+        }
+    }
+    return true;
+}
+
+#endif

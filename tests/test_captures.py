@@ -78,6 +78,7 @@ def test_a_live_capture_of_another_run_is_not_overwritten():
 
 @pytest.mark.parametrize("size", [0, 8192])
 def test_a_host_survives_the_truncation_of_its_capture(allocator, size):
+    """As long as its threads leave SIGBUS unblocked: docs/safety.md states that limit."""
     with captured_host(allocator) as process:
         tell(process, "w")
         os.truncate("capture", size)

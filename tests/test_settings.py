@@ -111,6 +111,12 @@ def test_log_off_writes_nothing():
     assert os.listdir() == []
 
 
+def test_the_log_can_go_to_stderr():
+    result = run_with(many_stacks(), LOG="/dev/stderr", QUIET=1)
+    assert ranks_in(result.stderr) == 10
+    assert os.listdir() == []
+
+
 def test_an_older_runs_log_is_replaced():
     Path("out.json").write_text("x" * 100000)
     for waits in (5, 2):
@@ -148,6 +154,7 @@ def test_a_path_that_cannot_be_written_is_an_error_even_when_quiet(setting):
     ("UNWIND", "dwarf", "fp"),
     ("QUIET", "maybe", "1"),
     ("LOG", "out.%q", "%p"),
+    ("LOG", "/dev/stdout", "stdout"),
     ("CAPTURE", "out.%", "%p"),
     ("DEPHT", "5", "DEPTH"),
 ])

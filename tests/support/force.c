@@ -119,6 +119,7 @@ static void *holder_main(void *unused)
     sigset_t others;
     sigfillset(&others);
     sigdelset(&others, SIGSEGV);
+    sigdelset(&others, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &others, NULL);
     pthread_setname_np(pthread_self(), "holder");
     free(malloc(1)); /* A thread's first call takes locks of its own. */

@@ -31,8 +31,8 @@ def test_100000_short_lived_threads_leak_nothing_and_lose_no_waits(allocator):
     result = trace([host("threads"), "short-lives"], allocator, timeout=300)
     assert waits_in(result.report, "wait_once") == 1000
     assert result.report["processes"][0]["threads"] == 100002
-    # 2 MiB of the fixed table is touched bit by bit, as new threads wait.
-    assert int(result.stdout) < 3 * MIB
+    # In the second half, new threads still touch a few more pages of the fixed table.
+    assert int(result.stdout) < 2 * MIB
 
 
 def test_2000_threads_wait_at_once_and_none_is_lost(allocator):

@@ -136,7 +136,7 @@ static void *allocate_small(void *unused)
     return unused;
 }
 
-/* Prints by how much the process grew after the first tenth. */
+/* Prints by how much the process grew in the second half. */
 static void short_lives(void)
 {
     /* libc keeps stacks this small for reuse, which makes the run much shorter. */
@@ -147,7 +147,7 @@ static void short_lives(void)
     for (unsigned lives = 0; lives < SHORT_LIVES; lives += SHORT_LIVES_PER_WAIT) {
         run_batch(allocate_small, SHORT_LIVES_PER_WAIT - 1);
         run_batch(wait_once, 1);
-        if (lives == SHORT_LIVES / 10)
+        if (lives == SHORT_LIVES / 2)
             early_bytes = resident_bytes();
     }
     printf("%zd\n", (ssize_t)(resident_bytes() - early_bytes));

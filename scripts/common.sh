@@ -19,7 +19,8 @@ packages_for() {
             debuginfod:debuginfod dwz:dwz man-db:man groff-base:groff util-linux:setpriv
         # Allocators.
         echo libjemalloc-dev 'libtcmalloc-minimal4t64|libtcmalloc-minimal4' libtbbmalloc2 \
-            'libmimalloc3|libmimalloc2.0|libmimalloc-dev'
+            'libmimalloc3|libmimalloc2.0|libmimalloc-dev' \
+            'libgoogle-perftools4t64|libgoogle-perftools4'
         # Real hosts, and readers of our formats. Ubuntu's Chromium is a snap, not a package.
         echo ruby:ruby nodejs:node default-jdk-headless:javac rustc:rustc fd-find:fdfind \
             redis-server:redis-server golang-go:go 'chromium:chromium?'

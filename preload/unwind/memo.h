@@ -39,9 +39,9 @@ static inline struct memo *memo_set(struct memos *memos, unsigned lane, struct r
     return memos->sets[lane][hash_slot(start.ip + start.sp, MEMO_SET_BITS)];
 }
 
-static inline bool memo_word_holds(const struct memo *memo, uintptr_t sp, size_t i)
+static inline uintptr_t memo_difference(const struct memo *memo, uintptr_t sp, size_t i)
 {
-    return *(const uintptr_t *)(sp + (uintptr_t)(intptr_t)memo->offsets[i]) == memo->words[i];
+    return *(const uintptr_t *)(sp + (uintptr_t)(intptr_t)memo->offsets[i]) ^ memo->words[i];
 }
 
 /* Everything from start.sp up to `limit` must be readable. */
@@ -53,16 +53,19 @@ static inline bool memo_holds(struct memo *memo, struct registers start, uint64_
         return false;
 
     size_t count = memo->count;
-    if (memo->telltale < count && !memo_word_holds(memo, start.sp, memo->telltale))
+    if (memo->telltale < count && memo_difference(memo, start.sp, memo->telltale))
         return false;
+
+    uintptr_t difference = 0;
 #pragma GCC unroll 8
-    for (size_t i = 0; i < count; i++) {
-        if (unlikely(!memo_word_holds(memo, start.sp, i))) {
-            memo->telltale = (uint32_t)i;
-            return false;
-        }
-    }
-    return true;
+    for (size_t i = 0; i < count; i++)
+        difference |= memo_difference(memo, start.sp, i);
+    if (likely(!difference))
+        return true;
+    while (--count && !memo_difference(memo, start.sp, count))
+        continue;
+    memo->telltale = (uint32_t)count;
+    return false;
 }
 
 #endif

@@ -1,6 +1,7 @@
 #include "preload/startup.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/single_threaded.h>
 
@@ -13,6 +14,7 @@
 #include "preload/release_stack.h"
 #include "preload/session.h"
 #include "preload/settings.h"
+#include "preload/text.h"
 #include "preload/unwind/bounds.h"
 #include "preload/unwind/modules.h"
 #include "preload/unwind/rules.h"
@@ -22,8 +24,7 @@ extern void *__libc_stack_end;
 
 bool has_started;
 
-/* In a setuid program we would act on the variables of a user with fewer rights. */
-static bool is_privileged;
+static bool stands_aside; /* the wrappers only forward */
 static bool is_configured, is_constructed, has_threads;
 static void *(*plain_calloc)(size_t, size_t);
 
@@ -36,17 +37,24 @@ static void *calloc_until_threads(size_t count, size_t size)
     return plain_calloc(count, size);
 }
 
+static bool is_named_like_us(const struct object *object)
+{
+    return strncmp(text_file_name(object->map->l_name), "libheapjam", strlen("libheapjam")) == 0;
+}
+
 void startup_now(void)
 {
     int saved_errno = errno;
     struct object heapjam = {0};
 
     has_started = true;
+    /* A second copy would take the hooks from the first, whose wrappers the host calls. */
     while (object_next(&heapjam) && !object_is_heapjam(&heapjam))
-        continue;
+        stands_aside |= is_named_like_us(&heapjam);
     real_resolve(&heapjam);
-    is_privileged = getauxval(AT_SECURE);
-    if (!is_privileged) {
+    /* In a setuid program we would act on the variables of a user with fewer rights. */
+    stands_aside |= getauxval(AT_SECURE) != 0;
+    if (!stands_aside) {
         os_start();
         session_note_birth();
         bounds_start();
@@ -94,7 +102,7 @@ static void load_unwinder(void)
 void startup_for_threads(void)
 {
     startup();
-    if (is_privileged || session.collector)
+    if (stands_aside || session.collector)
         return;
 
     int saved_errno = errno;
@@ -125,7 +133,7 @@ static void after_fork(void)
 __attribute__((constructor)) static void construct(int count, char **arguments, char **environment)
 {
     startup();
-    if (is_privileged)
+    if (stands_aside)
         return;
 
     int saved_errno = errno;

@@ -136,7 +136,8 @@ void glibc_note_arena_limit(unsigned limit)
 {
     if (strcmp(allocator.facts.name, glibc_probe.name) == 0) {
         allocator.facts.arena_limit = limit;
-        session_describe();
+        session_remark("The program limits its arenas with mallopt(), which overrides "
+                       "MALLOC_ARENA_MAX.");
     }
 }
 

@@ -68,11 +68,13 @@ static void begin_once(pthread_mutex_t *mutex)
 /* Once a call has had a lock, its block may be gone. Before there is contention, we don't ask. */
 static void settle_block(bool failed)
 {
-    /* Asking would give a thread that has only ever freed a cache, and so change the host. In a
-     * thread that is past its destructors it would leave jemalloc with a dangling pointer. */
-    if (call.allocations &&
-        (failed || atomic_load_explicit(&session.has_waited, memory_order_relaxed)))
-        wait_measure_block();
+    if (failed || atomic_load_explicit(&session.has_waited, memory_order_relaxed)) {
+        size_t size = jemalloc_block_size(call.argument);
+        if (size)
+            call_begin((call.state & CALL_OPERATION) | CALL_SIZE, size);
+        else if (call.allocations) /* jemalloc_sizes.c says why other threads may not ask */
+            wait_measure_block();
+    }
     call.state &= ~(uint32_t)CALL_BLOCK;
 }
 

@@ -1,5 +1,5 @@
-/* What jemalloc's three files share: the probe, the names of its locks, and finding it in a
- * program. */
+/* What jemalloc's files share: the probe, the names of its locks, the sizes of its blocks, and
+ * finding it in a program. */
 #ifndef PRELOAD_PROBES_JEMALLOC_H
 #define PRELOAD_PROBES_JEMALLOC_H
 
@@ -22,6 +22,13 @@ void jemalloc_attach_linked(const struct linked_jemalloc *linked);
 /* Learns jemalloc's settings and where an arena keeps each of its mutexes. */
 void jemalloc_survey(mallctl_function *mallctl);
 void jemalloc_describe(struct capture_lock *lock);
+
+/* For the survey: reads a value with mallctl(), and finds the sizes from arena 0 and its base. */
+bool jemalloc_read(const char *name, void *value, size_t size);
+void jemalloc_learn_sizes(struct range arena, uintptr_t base);
+
+/* The usable size of an allocated block, or 0. It doesn't call jemalloc. */
+size_t jemalloc_block_size(uintptr_t block);
 
 struct mutex_trace {
     size_t count;

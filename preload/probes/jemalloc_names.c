@@ -40,9 +40,9 @@ static struct {
 static mallctl_function *control;
 static atomic_bool has_stale_statistics, host_has_controlled;
 
-#define READ(name, variable) read_value(name, &(variable), sizeof(variable))
+#define READ(name, variable) jemalloc_read(name, &(variable), sizeof(variable))
 
-static bool read_value(const char *name, void *value, size_t size)
+bool jemalloc_read(const char *name, void *value, size_t size)
 {
     return control(name, value, &size, NULL, 0) == 0;
 }
@@ -141,6 +141,9 @@ static void learn_layout(void)
     layout.control_mutex = trace.mutexes[0];
     layout.first_base_mutex = base_mutex;
     layout.is_ready = last && find_pointers(anchor, (struct range){seen[0], last}, base_mutex);
+    if (layout.is_ready)
+        jemalloc_learn_sizes((struct range){anchor, last},
+                             *(const uintptr_t *)(anchor + (uintptr_t)layout.base_at));
 }
 
 void jemalloc_survey(mallctl_function *mallctl)

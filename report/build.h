@@ -23,6 +23,9 @@ static inline void add_threads(uint32_t *sum, uint32_t threads)
     *sum = (uint32_t)MIN((uint64_t)*sum + threads, UINT32_MAX);
 }
 
+/* A table whose keys are GBytes, which it owns. */
+GHashTable *bytes_table_new(void);
+
 /* Takes `stack`, which has its frames and no figures yet. Returns the report's stack of that name,
  * which is an earlier one if there is any. */
 struct stack *report_take_stack(struct report *report, enum role role, struct stack *stack);

@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+#include "collector/hash.h"
+#include "report/build.h"
+
 static void process_clear(void *item)
 {
     struct process *process = item;
@@ -19,9 +22,25 @@ static GArray *array_of(size_t item_bytes)
     return g_array_new(FALSE, TRUE, (guint)item_bytes);
 }
 
-static GHashTable *stack_index_new(void)
+/* A word at a time, which g_bytes_hash() is not. */
+static guint bytes_hash(const void *bytes)
 {
-    return g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
+    size_t size, at = 0;
+    const char *data = g_bytes_get_data((GBytes *)bytes, &size);
+    uint64_t hash = size, word;
+
+    for (; at + sizeof word <= size; at += sizeof word) {
+        memcpy(&word, data + at, sizeof word);
+        hash = hash_add(hash, word);
+    }
+    for (; at < size; at++)
+        hash = hash_add(hash, (uint8_t)data[at]);
+    return hash_slot(hash, 32);
+}
+
+GHashTable *bytes_table_new(void)
+{
+    return g_hash_table_new_full(bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
 }
 
 struct report *report_new(void)
@@ -39,8 +58,8 @@ struct report *report_new(void)
     report->threads = array_of(sizeof(struct thread_group));
     report->timeline = array_of(sizeof(struct interval));
     report->findings = array_of(sizeof(struct finding));
-    report->stack_index = stack_index_new();
-    report->holder_index = stack_index_new();
+    report->stack_index = bytes_table_new();
+    report->holder_index = bytes_table_new();
     return report;
 }
 

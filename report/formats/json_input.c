@@ -17,7 +17,7 @@ enum {
 bool json_input_refuse(struct json_input *input, const char *format, ...)
 {
     size_t line = 1;
-    for (const char *at = input->start; at < input->at; at++)
+    for (const char *at = input->file; at < input->at; at++)
         line += *at == '\n';
 
     va_list arguments;
@@ -71,18 +71,28 @@ static bool expect(struct json_input *input, char wanted)
                                    : json_input_refuse(input, "'%c' is expected", wanted);
 }
 
+/* `at` is an opening quote. Returns the closing one, or NULL. */
+static const char *closing_quote(const char *at, const char *end)
+{
+    while ((at = memchr(at + 1, '"', (size_t)(end - at - 1)))) {
+        const char *escapes = at;
+        while (escapes[-1] == '\\')
+            escapes--;
+        if ((at - escapes) % 2 == 0)
+            break;
+    }
+    return at;
+}
+
 /* Finds where the value at input->at ends, by its brackets and quotes alone. */
 static bool find_end(struct json_input *input, const char **end)
 {
     unsigned depth = 0;
-    bool quoted = false;
 
     for (const char *at = input->at; at < input->end; at++) {
-        if (quoted) {
-            quoted = *at != '"';
-            at += *at == '\\' && at + 1 < input->end;
-        } else if (*at == '"') {
-            quoted = true;
+        if (*at == '"') {
+            if (!(at = closing_quote(at, input->end)))
+                break;
         } else if (*at == '[' || *at == '{') {
             if (++depth >= NESTING_MAX)
                 return json_input_refuse(input, "it is nested deeper than the limit of %d levels",
@@ -175,8 +185,22 @@ static bool refuse_type(struct json_input *input, const char *key, const char *w
     return json_input_refuse(input, "\"%s\" must be %s", key, wanted);
 }
 
-bool json_input_list(struct json_input *input, const char *key, json_item_reader *read,
-                     void *context)
+bool json_input_own_fields(struct json_input *input, const struct field *fields, void *item)
+{
+    json_auto_t *object = json_object();
+
+    for (const struct field *field = fields; field->key; field++) {
+        json_t *value;
+        if (!json_input_member(input, field->key, &value))
+            return false;
+        json_object_set_new(object, field->key, value);
+    }
+    input->at = input->start;
+    return json_input_fields(input, object, fields, item);
+}
+
+bool json_input_texts(struct json_input *input, const char *key, json_text_reader *read,
+                      void *context)
 {
     const char *start = g_hash_table_lookup(input->members, key);
     if (!start)
@@ -188,15 +212,37 @@ bool json_input_list(struct json_input *input, const char *key, json_item_reader
     if (take(input, ']'))
         return true;
     do {
-        json_t *item = NULL;
         const char *end = NULL;
-        bool sound = parse_piece(input, &item, &end) && read(input, item, context);
-        json_decref(item);
-        if (!sound)
+        if (!find_end(input, &end) || !read(input, input->at, (size_t)(end - input->at), context))
             return false;
         input->at = end;
     } while (take(input, ','));
     return expect(input, ']');
+}
+
+bool json_input_parse(struct json_input *input, json_item_reader *read, void *context)
+{
+    json_auto_t *item = NULL;
+    const char *end;
+    return parse_piece(input, &item, &end) && read(input, item, context);
+}
+
+struct list {
+    json_item_reader *read;
+    void *context;
+};
+
+static bool parse_item(struct json_input *input, G_GNUC_UNUSED const char *text,
+                       G_GNUC_UNUSED size_t size, void *context)
+{
+    const struct list *list = context;
+    return json_input_parse(input, list->read, list->context);
+}
+
+bool json_input_list(struct json_input *input, const char *key, json_item_reader *read,
+                     void *context)
+{
+    return json_input_texts(input, key, parse_item, &(struct list){read, context});
 }
 
 bool json_input_items(struct json_input *input, json_t *object, const char *key,

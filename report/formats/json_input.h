@@ -1,5 +1,5 @@
-/* Reads a large JSON object piece by piece. Only one member, or one item of a list, is a jansson
- * tree at a time, so the memory needed stays near the size of the text. */
+/* Reads a large JSON object piece by piece. Only one small piece is a jansson tree at a time, so
+ * the memory needed stays near the size of the text. */
 #ifndef REPORT_FORMATS_JSON_INPUT_H
 #define REPORT_FORMATS_JSON_INPUT_H
 
@@ -7,11 +7,14 @@
 
 #include "report/formats/json_fields.h"
 
+/* An object in a file's text. Set the first three fields, and open it. */
 struct json_input {
-    const char *name, *start, *end;
+    const char *name, *file;
+    GError **error;
+
+    const char *start, *end;
     GHashTable *members; /* key to where its value starts */
     const char *at;      /* the start of the piece that is being read */
-    GError **error;
 };
 
 /* Every function here that fails returns false, and has set the error. */
@@ -23,9 +26,21 @@ void json_input_close(struct json_input *input);
 /* `value` becomes a new reference, or NULL if the member is absent. */
 bool json_input_member(struct json_input *input, const char *key, json_t **value);
 
+/* Fills fields of `item` from the members, as json_input_fields() does. */
+bool json_input_own_fields(struct json_input *input, const struct field *fields, void *item);
+
+typedef bool json_text_reader(struct json_input *input, const char *text, size_t size,
+                              void *context);
 typedef bool json_item_reader(struct json_input *input, json_t *item, void *context);
 
 /* Calls `read` for each item of a member that is a list. An absent or null one is empty. */
+bool json_input_texts(struct json_input *input, const char *key, json_text_reader *read,
+                      void *context);
+
+/* Within a json_text_reader: parses the item after all, and passes it on. */
+bool json_input_parse(struct json_input *input, json_item_reader *read, void *context);
+
+/* The two together. */
 bool json_input_list(struct json_input *input, const char *key, json_item_reader *read,
                      void *context);
 

@@ -9,6 +9,7 @@
 struct reader {
     struct report *report;
     GHashTable *modules; /* by path */
+    GHashTable *frames;  /* by their text */
     enum role role;      /* of the stacks that are being read */
     struct stack *stack;
 };
@@ -112,17 +113,37 @@ static bool read_frame(struct json_input *input, json_t *item, void *context)
     return true;
 }
 
-static bool read_stack(struct json_input *input, json_t *item, void *context)
+/* A few thousand distinct frames make up most of a large report, and each is parsed only once. */
+static bool read_frame_text(struct json_input *input, const char *text, size_t size, void *context)
 {
     struct reader *reader = context;
+    GPtrArray *frames = reader->stack->frames;
+    g_autoptr(GBytes) key = g_bytes_new_static(text, size);
+    void *known = g_hash_table_lookup(reader->frames, key);
+
+    if (known)
+        g_ptr_array_add(frames, known);
+    else if (json_input_parse(input, read_frame, reader))
+        g_hash_table_insert(reader->frames, g_bytes_ref(key), frames->pdata[frames->len - 1]);
+    else
+        return false;
+    return true;
+}
+
+static bool read_stack(struct json_input *outer, const char *text, size_t size, void *context)
+{
+    struct reader *reader = context;
+    struct json_input input = {.name = outer->name, .file = outer->file, .error = outer->error};
     struct stack *stack = reader->stack = stack_new(report_string("internal"));
-    bool sound =
-        json_input_fields(input, item, reader->role == ROLE_WAITER ? waiter_fields : holder_fields,
-                          stack) &&
-        json_input_items(input, item, "size_classes", read_size_range, stack->size_classes) &&
-        json_input_items(input, item, "frames", read_frame, reader);
+    const struct field *fields = reader->role == ROLE_WAITER ? waiter_fields : holder_fields;
+
+    bool sound = json_input_open(&input, text, size) &&
+                 json_input_own_fields(&input, fields, stack) &&
+                 json_input_list(&input, "size_classes", read_size_range, stack->size_classes) &&
+                 json_input_texts(&input, "frames", read_frame_text, reader);
     if (sound)
         report_add_stack(reader->report, reader->role, stack);
+    json_input_close(&input);
     stack_free(stack);
     return sound;
 }
@@ -131,7 +152,7 @@ static bool read_stacks(struct json_input *input, struct reader *reader, const c
                         enum role role)
 {
     reader->role = role;
-    return json_input_list(input, key, read_stack, reader);
+    return json_input_texts(input, key, read_stack, reader);
 }
 
 static bool read_bucket(struct json_input *input, json_t *item, void *context)
@@ -205,14 +226,7 @@ static bool read_members(struct json_input *input, struct report *report)
         if (present && !members[i].read(input, value, report))
             return false;
     }
-    json_auto_t *rest = json_object();
-    for (const struct field *field = report_fields; field->key; field++) {
-        json_t *value;
-        if (!json_input_member(input, field->key, &value))
-            return false;
-        json_object_set_new(rest, field->key, value);
-    }
-    return json_input_fields(input, rest, report_fields, report);
+    return json_input_own_fields(input, report_fields, report);
 }
 
 static bool check_format(struct json_input *input)
@@ -239,7 +253,8 @@ static bool check_format(struct json_input *input)
 static bool read_lists(struct json_input *input, struct report *report)
 {
     g_autoptr(GHashTable) modules = g_hash_table_new(NULL, NULL);
-    struct reader reader = {.report = report, .modules = modules};
+    g_autoptr(GHashTable) frames = bytes_table_new();
+    struct reader reader = {.report = report, .modules = modules, .frames = frames};
 
     return json_input_list(input, "processes", read_process, report->processes) &&
            (report->processes->len ||
@@ -256,7 +271,7 @@ static bool read_lists(struct json_input *input, struct report *report)
 
 struct report *json_report_read(const char *text, size_t size, const char *name, GError **error)
 {
-    struct json_input input = {.name = name, .error = error};
+    struct json_input input = {.name = name, .file = text, .error = error};
     struct report *report = report_new();
 
     if (json_input_open(&input, text, size) && check_format(&input) &&

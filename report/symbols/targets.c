@@ -101,14 +101,19 @@ static uint64_t only_instance(struct unit *unit, Dwarf_Die *origin)
     return address;
 }
 
+static bool origin_of(struct call *call, Dwarf_Die *origin)
+{
+    return die_reference(&call->die, DW_AT_call_origin, origin) ||
+           die_reference(&call->die, DW_AT_abstract_origin, origin);
+}
+
 static struct target target_of(struct targets *targets, struct image *image, struct unit *unit,
                                struct call *call)
 {
     struct target target = {.from = call->address};
     Dwarf_Die origin;
 
-    if (!die_reference(&call->die, DW_AT_call_origin, &origin) &&
-        !die_reference(&call->die, DW_AT_abstract_origin, &origin))
+    if (!origin_of(call, &origin))
         return target;
     uint64_t address = die_start(&origin);
     if (!address && !die_flag(&origin, DW_AT_external) && !(address = only_instance(unit, &origin)))
@@ -123,11 +128,18 @@ static struct target target_of(struct targets *targets, struct image *image, str
     return target;
 }
 
-struct target targets_of_call(struct targets *targets, const struct site *site)
+struct target targets_of_call(struct targets *targets, const struct site *site,
+                              struct scope *likely)
 {
     struct unit *unit = site->function->unit;
     struct call *call = unit_call_returning_to(unit, site->offset + 1);
-    return call ? target_of(targets, site->image, unit, call) : (struct target){0};
+    Dwarf_Die origin;
+
+    if (!call || !origin_of(call, &origin))
+        return (struct target){0};
+    if (likely && likely->die.addr == origin.addr)
+        return (struct target){.from = call->address, .image = site->image, .function = likely};
+    return target_of(targets, site->image, unit, call);
 }
 
 /* The jump's own target if a call-site entry describes it, or else a new and empty one. */

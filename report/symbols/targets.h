@@ -19,8 +19,10 @@ struct targets;
 struct targets *targets_new(struct modules *modules, const char *prefix);
 void targets_free(struct targets *targets);
 
-/* Of the call that a frame made. The site must have a function. */
-struct target targets_of_call(struct targets *targets, const struct site *site);
+/* Of the call that a frame made. The site must have a function. It is quickest if the call was to
+ * `likely`, which may be NULL. */
+struct target targets_of_call(struct targets *targets, const struct site *site,
+                              struct scope *likely);
 
 /* A struct target for each way in which a function may end in a jump. `targets` owns the array. */
 const GArray *targets_of_jumps(struct targets *targets, const struct target *function);

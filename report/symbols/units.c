@@ -189,7 +189,7 @@ struct scope *unit_scope_at(const struct unit *unit, uint64_t address)
 {
     const struct span *span = unit ? spans_before(unit->spans, address) : NULL;
     struct scope *scope = span ? (struct scope *)span->item : NULL;
-    while (scope && dwarf_haspc(&scope->die, address) != 1)
+    while (scope && address >= span->end && dwarf_haspc(&scope->die, address) != 1)
         scope = scope->outer;
     return scope;
 }

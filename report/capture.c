@@ -53,10 +53,8 @@ static void add_process(struct report *report, const struct capture_process *fro
         .duration_ns = duration_ns,
         .cpu_ns = cpu_time_of(from, duration_ns),
     };
-    for (size_t at = 0; at < from->command_bytes; at += strlen(&from->command[at]) + 1) {
-        const char *argument = report_string(&from->command[at]);
-        g_ptr_array_add(process.command, (void *)(argument ? argument : g_intern_string("")));
-    }
+    for (size_t at = 0; at < from->command_bytes; at += strlen(&from->command[at]) + 1)
+        g_ptr_array_add(process.command, (void *)report_text(&from->command[at]));
     g_array_append_val(report->processes, process);
 
     g_auto(GStrv) remarks = g_strsplit(from->remarks, "\n", 0);

@@ -5,14 +5,25 @@
 #include "collector/hash.h"
 #include "report/report.h"
 
+enum {
+    STRING_BLOCK_BYTES = 64 << 10
+};
+
+const char *report_text(const char *text)
+{
+    static GStringChunk *strings;
+    if (!strings)
+        strings = g_string_chunk_new(STRING_BLOCK_BYTES);
+
+    if (!text || g_utf8_validate(text, -1, NULL))
+        return g_string_chunk_insert_const(strings, text ? text : "");
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    return g_string_chunk_insert_const(strings, valid);
+}
+
 const char *report_string(const char *text)
 {
-    if (!text || !*text)
-        return NULL;
-    if (g_utf8_validate(text, -1, NULL))
-        return g_intern_string(text);
-    g_autofree char *valid = g_utf8_make_valid(text, -1);
-    return g_intern_string(valid);
+    return text && *text ? report_text(text) : NULL;
 }
 
 const char *report_printf(const char *format, ...)
@@ -37,9 +48,10 @@ static guint module_hash(const void *item)
                      32);
 }
 
-static gboolean module_equal(const void *a, const void *b)
+static gboolean module_equal(const void *left, const void *right)
 {
-    return memcmp(a, b, sizeof(struct module)) == 0;
+    const struct module *a = left, *b = right;
+    return a->path == b->path && a->build_id == b->build_id;
 }
 
 const struct module *report_module(const char *path, const char *build_id)
@@ -48,10 +60,12 @@ const struct module *report_module(const char *path, const char *build_id)
     if (!modules)
         modules = g_hash_table_new(module_hash, module_equal);
 
-    struct module wanted = {path, build_id};
+    struct module wanted = {.path = path, .build_id = build_id};
     struct module *module = g_hash_table_lookup(modules, &wanted);
     if (!module) {
+        const char *name = path_tail(path), *ending = strstr(name, ".so");
         module = g_memdup2(&wanted, sizeof wanted);
+        module->library = ending ? report_printf("%.*s", (int)(ending - name), name) : NULL;
         g_hash_table_add(modules, module);
     }
     return module;

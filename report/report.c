@@ -118,29 +118,34 @@ const struct frame *stack_own_frame(const struct stack *stack, guint *index)
     return stack->frames->len ? stack->frames->pdata[own] : NULL;
 }
 
-/* An offset means the same only within one build. */
-static void name_frame(const struct frame *frame, enum key_detail detail, uintptr_t name[2])
+struct frame_name {
+    uintptr_t what, where, library;
+};
+
+/* A program may be renamed and a library get a new version, but two plugins stay apart. An offset
+ * means the same only within one build. */
+static struct frame_name name_of(const struct frame *frame, enum key_detail detail)
 {
-    if (frame->function) {
-        name[0] = (uintptr_t)frame->function;
-        name[1] = detail == KEY_LINES && frame->file ? (uintptr_t)frame->place : 0;
-    } else if (frame->module && frame->module->build_id) {
-        name[0] = (uintptr_t)frame->module->build_id;
-        name[1] = frame->offset;
-    } else {
-        name[0] = (uintptr_t)frame->label;
-        name[1] = 0;
-    }
+    const struct module *module = frame->module;
+
+    if (frame->function)
+        return (struct frame_name){
+            .what = (uintptr_t)frame->function,
+            .where = detail == KEY_LINES && frame->file ? (uintptr_t)frame->place : 0,
+            .library = module ? (uintptr_t)module->library : 0,
+        };
+    if (module && module->build_id)
+        return (struct frame_name){.what = (uintptr_t)module->build_id, .where = frame->offset};
+    return (struct frame_name){.what = (uintptr_t)frame->label};
 }
 
 GBytes *stack_key(const struct stack *stack, enum key_detail detail)
 {
-    size_t words = 2 * ((size_t)stack->frames->len + 1);
-    uintptr_t *key = g_new(uintptr_t, words);
+    size_t count = (size_t)stack->frames->len + 1;
+    struct frame_name *key = g_new(struct frame_name, count);
 
-    key[0] = (uintptr_t)stack->operation;
-    key[1] = stack->truncated;
+    key[0] = (struct frame_name){.what = (uintptr_t)stack->operation, .where = stack->truncated};
     for (guint i = 0; i < stack->frames->len; i++)
-        name_frame(stack->frames->pdata[i], detail, &key[2 * (i + 1)]);
-    return g_bytes_new_take(key, words * sizeof *key);
+        key[i + 1] = name_of(stack->frames->pdata[i], detail);
+    return g_bytes_new_take(key, count * sizeof *key);
 }

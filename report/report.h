@@ -21,6 +21,7 @@ enum sort_key {
 struct module {
     const char *path;
     const char *build_id; /* in hexadecimal */
+    const char *library;  /* "libfoo" for /lib/libfoo.so.2; NULL unless it is named like that */
 };
 
 struct frame {
@@ -135,6 +136,9 @@ struct report {
 /* The shared copy of a string, with invalid UTF-8 replaced. NULL and "" give NULL. */
 const char *report_string(const char *text);
 const char *report_printf(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* As report_string(), but NULL and "" give "". */
+const char *report_text(const char *text);
 
 /* What follows the last slash. It points into `path`, and is not a shared string. */
 const char *path_tail(const char *path);

@@ -13,11 +13,6 @@ enum {
     CLASSIC_COLUMNS = 80,
 };
 
-static const char *shared(const GString *text)
-{
-    return g_intern_string(text->str);
-}
-
 static bool is_inert(gunichar c)
 {
     GUnicodeType type = g_unichar_type(c);
@@ -27,17 +22,16 @@ static bool is_inert(gunichar c)
 
 const char *words_safe(const char *text)
 {
-    g_autofree char *valid = g_utf8_make_valid(text ? text : "", -1);
     g_autoptr(GString) safe = g_string_new(NULL);
 
-    for (const char *at = valid; *at; at = g_utf8_next_char(at)) {
+    for (const char *at = report_text(text); *at; at = g_utf8_next_char(at)) {
         gunichar c = g_utf8_get_char(at);
         if (is_inert(c))
             g_string_append_unichar(safe, c);
         else
             g_string_append_printf(safe, c < 0x80 ? "\\x%02x" : "\\u%04x", c);
     }
-    return shared(safe);
+    return report_text(safe->str);
 }
 
 static unsigned cells_of(const char *character)
@@ -70,7 +64,7 @@ const char *words_fit(const char *text, unsigned columns)
 
     g_autoptr(GString) cut = g_string_new_len(safe, head - safe);
     g_string_append_len(cut, ELLIPSIS, dots);
-    return shared(g_string_append(cut, tail));
+    return report_text(g_string_append(cut, tail)->str);
 }
 
 /* How many bytes at `at` are part of a name although they look like brackets. */
@@ -109,7 +103,7 @@ static const char *collapse(const char *name, const char brackets[2], unsigned k
             g_string_append(brief, ELLIPSIS);
         at += bytes;
     }
-    return depth ? name : shared(brief);
+    return depth ? name : report_text(brief->str);
 }
 
 const char *words_short_name(const char *function, unsigned columns)

@@ -89,6 +89,8 @@ def test_an_installed_debug_file_is_found_by_build_id():
         pytest.skip("libc6-dbg is not installed")
     assert top_frames(report)[3]["function"] == "__libc_start_call_main"
     assert top_frames(report)[3]["line"] > 0
+    text = run([host("symbols")], preload=[LIBRARY]).stderr
+    assert "__libc_start_call_main" in text and "libc.so.6+0x" in text
 
 
 def test_entries_that_dwz_moved_are_found_and_a_wrong_file_is_not_used():

@@ -72,7 +72,8 @@ static int run(int count G_GNUC_UNUSED, char **operands G_GNUC_UNUSED)
     signal(SIGXFSZ, SIG_IGN);
 
     GError *error = NULL;
-    struct symbolizer *symbolizer = symbolizer_new(NULL);
+    struct symbolizer *symbolizer =
+        symbolizer_new(&(struct symbolizer_options){.skip_libc_lines = format_is_text(format)});
     struct report *report = report_load_fd(STDIN_FILENO, "the host's capture", symbolizer, &error);
     symbolizer_free(symbolizer);
     if (!report)

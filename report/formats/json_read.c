@@ -47,7 +47,7 @@ static bool read_string(struct json_input *input, json_t *item, void *strings)
 {
     if (!json_is_string(item))
         return json_input_refuse(input, "a string is expected");
-    g_ptr_array_add(strings, (void *)g_intern_string(json_string_value(item)));
+    g_ptr_array_add(strings, (void *)report_text(json_string_value(item)));
     return true;
 }
 

@@ -46,6 +46,8 @@ static void open_dwarf(struct image *image)
     if (!file_has_section(image->code, ".debug_info") &&
         !file_has_section(image->code, ".zdebug_info"))
         image->debug = file_find_debug(image->module, image->code, image->options, &debug_path);
+    if (image->is_libc && image->options->skip_libc_lines)
+        return;
 
     Elf *elf = image->debug ? image->debug : image->code;
     image->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;

@@ -10,6 +10,7 @@ struct image {
     const struct module *module; /* NULL for code outside any file */
     const struct symbolizer_options *options;
     Elf *code; /* NULL if the file is gone or has changed */
+    bool is_libc;
 
     /* Set by image_read(). */
     Elf *debug, *shared;

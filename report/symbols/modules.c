@@ -12,8 +12,11 @@ const struct module *modules_get(const struct modules *modules, size_t index)
 
 struct image *modules_image(struct modules *modules, size_t index)
 {
-    if (!modules->images[index])
-        modules->images[index] = symbolizer_image(modules->symbolizer, modules_get(modules, index),
-                                                  modules->capture->process);
-    return modules->images[index];
+    struct image **image = &modules->images[index];
+    if (!*image) {
+        *image = symbolizer_image(modules->symbolizer, modules_get(modules, index),
+                                  modules->capture->process);
+        (*image)->is_libc = modules->capture->modules[index].flags & MODULE_LIBC;
+    }
+    return *image;
 }

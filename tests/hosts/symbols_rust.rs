@@ -18,5 +18,6 @@ mod shop {
 
 fn main() {
     unsafe { force_init() };
-    println!("{:p}", shop::make_room::<u8>(unsafe { force }).as_ptr());
+    let items = shop::make_room::<u8>(unsafe { force });
+    println!("{:p}", items.as_ptr());
 }

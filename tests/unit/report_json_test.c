@@ -129,12 +129,15 @@ static guint stacks_after_merging(const char *first_frame, const char *second_fr
 TEST(stacks_merge_by_name_and_not_by_address)
 {
     const char *named = "{'function': 'f', 'file': '/a/f.c', 'line': 3, 'module': '/a/p'}";
+    const char *shared = replaced(named, "/a/p", "/a/libp.so.1");
     const char *bare = "{'module': '/a/p', 'build_id': 'aa', 'offset': 16}";
 
     assert_int_equal(stacks_after_merging(named, replaced(named, "/a/", "/b/")), 1);
     assert_int_equal(stacks_after_merging(named, replaced(named, "}", ", 'offset': 9}")), 1);
     assert_int_equal(stacks_after_merging(named, replaced(named, "'f'", "'g'")), 2);
     assert_int_equal(stacks_after_merging(named, replaced(named, "3", "4")), 2);
+    assert_int_equal(stacks_after_merging(shared, replaced(shared, "so.1", "so.2")), 1);
+    assert_int_equal(stacks_after_merging(shared, replaced(shared, "libp", "libq")), 2);
     assert_int_equal(stacks_after_merging(bare, replaced(bare, "/a/", "/b/")), 1);
     assert_int_equal(stacks_after_merging(bare, replaced(bare, "aa", "bb")), 2);
 }

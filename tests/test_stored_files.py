@@ -1,0 +1,49 @@
+"""Every release must open the version 1 files in tests/data/. Never make them again."""
+import pytest
+
+from harness import HEAPJAM, SOURCE, read_json, report_of, run
+
+CAPTURE = SOURCE / "tests" / "data" / "version-1.capture"
+REPORT = CAPTURE.with_suffix(".json")
+
+
+def assert_includes(new, old):
+    """A later release may add members, and must keep the rest."""
+    if isinstance(old, dict):
+        for key in old:
+            assert_includes(new[key], old[key])
+    elif isinstance(old, list):
+        assert len(new) == len(old)
+        for new_item, old_item in zip(new, old):
+            assert_includes(new_item, old_item)
+    else:
+        assert new == old
+
+
+def test_the_report_opens_whole():
+    stored = read_json(REPORT)
+    del stored["verdict"]["text"]
+    assert_includes(report_of(REPORT), stored)
+
+
+def test_the_capture_opens_whole():
+    """The report was made from it. Names need the binaries, which are not kept."""
+    loaded, stored = report_of(CAPTURE), read_json(REPORT)
+    for key in ("processes", "modules", "allocator", "totals", "size_classes", "locks", "threads",
+                "timeline"):
+        assert_includes(loaded[key], stored[key])
+    for kind in ("stacks", "holders"):
+        assert stored[kind] and len(loaded[kind]) == len(stored[kind])
+        for new, old in zip(loaded[kind], stored[kind]):
+            assert addresses(new.pop("frames")) == addresses(old.pop("frames"))
+            assert_includes(new, old)
+
+
+def addresses(frames):
+    return [(frame["module"], frame["offset"]) for frame in frames
+            if not frame["inlined"] and not frame["tail_call"]]
+
+
+@pytest.mark.parametrize("path", [CAPTURE, REPORT])
+def test_both_give_the_same_headline(path):
+    assert "3 waits for allocator locks took" in run([HEAPJAM, "report", path]).stdout

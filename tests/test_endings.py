@@ -234,11 +234,15 @@ def test_names_are_right_although_their_sources_changed(allocator, scenario):
 
 
 @pytest.mark.parametrize("setting", ["HEAPJAM_LOG", "HEAPJAM_CAPTURE"])
-def test_a_symbolic_link_is_not_followed(setting):
-    Path("victim").write_text("precious")
-    Path("out.json").symlink_to("victim")
+@pytest.mark.parametrize("kind", ["symlink", "link", pytest.param("owner", marks=needs_root)])
+def test_a_link_or_another_users_file_is_not_written_to(setting, kind):
+    Path("out.json" if kind == "owner" else "victim").write_text("precious")
+    if kind == "owner":
+        shutil.chown("out.json", 65534)
+    else:
+        getattr(os, kind)("victim", "out.json")
     result = run([host("forced")], preload=[LIBRARY], env={setting: "out.json"})
-    assert Path("victim").read_text() == "precious"
+    assert Path("out.json").read_text() == "precious"
     assert waits_in(report_of(f"out.{result.pid}.json"), "wait_in_malloc") == 7
 
 

@@ -32,6 +32,12 @@ def test_the_plain_library_never_defers(allocator):
     assert not result.report.get("release_stack") and not result.report.get("deferred_frees")
 
 
+def test_nothing_is_deferred_once_the_host_has_made_an_arena():
+    result = trace_deferring("jemalloc", "own-arena")
+    assert int(result.stdout) == result.report["deferred_frees"] == 0
+    assert "stopped deferring" in " ".join(result.stderr.split())
+
+
 def test_parent_and_child_each_free_what_was_deferred_at_a_fork(allocator):
     assert trace_deferring(allocator, "across-fork").report["deferred_frees"] == 100
 

@@ -54,6 +54,15 @@ static void fill_up(void)
     printf("%u\n", frees_without_waiting);
 }
 
+/* A host may destroy an arena that it made, and any deferred blocks with it. */
+static void fill_up_with_own_arena(void)
+{
+    unsigned arena;
+    size_t bytes = sizeof arena;
+    CHECK(mallctl("arenas.create", &arena, &bytes, NULL, 0) == 0);
+    fill_up();
+}
+
 static void reap(pid_t child)
 {
     int status;
@@ -145,6 +154,7 @@ int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {"fill-up", fill_up},
+        {"own-arena", fill_up_with_own_arena},
         {"across-fork", across_fork},
         {"stress", stress},
     };

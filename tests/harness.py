@@ -26,7 +26,7 @@ ALLOCATOR_FILES = {
     "jemalloc": "lib/x86_64-linux-gnu/libjemalloc.so.2",
     "tcmalloc": "lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4",
     "tcmalloc-with-profiler": "lib/x86_64-linux-gnu/libtcmalloc.so.4",
-    "mimalloc": "lib/x86_64-linux-gnu/libmimalloc.so.2",
+    "mimalloc": "lib/x86_64-linux-gnu/libmimalloc.so.[0-9]",
     "tbbmalloc": "lib/x86_64-linux-gnu/libtbbmalloc_proxy.so.2",
     "scudo": "lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.scudo_standalone-x86_64.so",
 }

@@ -24,7 +24,7 @@ def build(*command):
 
 
 def test_python(allocator):
-    assert_contends_unchanged(["/usr/bin/python3", SCRIPTS / "keys.py"], allocator)
+    assert_contends_unchanged(["/usr/bin/python3", SCRIPTS / "patterns.py"], allocator)
 
 
 def test_ruby(allocator):

@@ -100,6 +100,11 @@ void stack_free(struct stack *stack)
 
 static bool is_standard_library(const struct frame *frame)
 {
+    static const char *const libraries[] = {"libc", "libstdc++", "libc++", "libc++abi", NULL};
+
+    if (frame->module && frame->module->library &&
+        g_strv_contains(libraries, frame->module->library))
+        return true;
     return frame->file &&
            (g_str_has_prefix(frame->file, "/usr/include/") ||
             strstr(frame->file, "/include/c++/") || g_str_has_prefix(frame->file, "/rustc/") ||

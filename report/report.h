@@ -154,7 +154,7 @@ void report_free(struct report *report);
 struct stack *stack_new(const char *operation);
 void stack_free(struct stack *stack);
 
-/* The first frame that is not from a system header or Rust's standard library, or else the first
+/* The first frame that is not from the standard library of C, C++ or Rust, or else the first
  * of all, or NULL if there is none. `index`, unless NULL, gets its position. */
 const struct frame *stack_own_frame(const struct stack *stack, guint *index);
 

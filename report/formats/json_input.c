@@ -17,8 +17,8 @@ enum {
 bool json_input_refuse(struct json_input *input, const char *format, ...)
 {
     size_t line = 1;
-    for (const char *at = input->file; at < input->at; at++)
-        line += *at == '\n';
+    for (size_t i = 0; i < (size_t)(input->at - input->file); i++)
+        line += input->file[i] == '\n';
 
     va_list arguments;
     va_start(arguments, format);
@@ -84,8 +84,8 @@ static const char *closing_quote(const char *at, const char *end)
     return at;
 }
 
-/* Finds where the value at input->at ends, by its brackets and quotes alone. */
-static bool find_end(struct json_input *input, const char **end)
+/* Where the value at input->at ends, by its brackets and quotes alone, or NULL on an error. */
+static const char *find_end(struct json_input *input)
 {
     unsigned depth = 0;
 
@@ -95,24 +95,29 @@ static bool find_end(struct json_input *input, const char **end)
                 break;
         } else if (*at == '[' || *at == '{') {
             if (++depth >= NESTING_MAX)
-                return json_input_refuse(input, "it is nested deeper than the limit of %d levels",
-                                         NESTING_MAX);
+                break;
         } else if (depth) {
             depth -= *at == ']' || *at == '}';
         } else if (*at == ']' || *at == '}' || *at == ',' || *at == ':') {
-            *end = at;
-            return true;
+            return at;
         }
     }
-    return refuse_cut(input);
+    if (depth >= NESTING_MAX)
+        json_input_refuse(input, "it is nested deeper than the limit of %d levels", NESTING_MAX);
+    else
+        refuse_cut(input);
+    return NULL;
 }
 
 /* Parses the value at input->at, and points `end` after it. */
 static bool parse_piece(struct json_input *input, json_t **value, const char **end)
 {
-    if (!find_end(input, end))
+    *end = find_end(input);
+    if (!*end)
         return false;
     size_t size = (size_t)(*end - input->at);
+    if (!size)
+        return json_input_refuse(input, "something is missing before '%c'", *input->at);
     if (size > PIECE_MIB_MAX << 20)
         return json_input_refuse(input, "one item is larger than the limit of %d MiB",
                                  PIECE_MIB_MAX);
@@ -141,7 +146,7 @@ static bool add_member(struct json_input *input)
         return json_input_refuse(input, "it has more members than the limit of %d", MEMBERS_MAX);
 
     input->at = end;
-    if (!expect(input, ':') || !find_end(input, &end))
+    if (!expect(input, ':') || !(end = find_end(input)))
         return false;
     g_hash_table_insert(input->members, g_steal_pointer(&name), (void *)input->at);
     input->at = end;
@@ -212,8 +217,8 @@ bool json_input_texts(struct json_input *input, const char *key, json_text_reade
     if (take(input, ']'))
         return true;
     do {
-        const char *end = NULL;
-        if (!find_end(input, &end) || !read(input, input->at, (size_t)(end - input->at), context))
+        const char *end = find_end(input);
+        if (!end || !read(input, input->at, (size_t)(end - input->at), context))
             return false;
         input->at = end;
     } while (take(input, ','));

@@ -246,7 +246,7 @@ static bool check_format(struct json_input *input)
                     input->name, json_number_value(version));
     else
         return json_number_value(version) == JSON_REPORT_VERSION ||
-               json_input_refuse(input, "\"version\" must be %d", JSON_REPORT_VERSION);
+               json_input_refuse(input, "\"version\" must be the number %d", JSON_REPORT_VERSION);
     return false;
 }
 

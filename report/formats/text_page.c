@@ -138,14 +138,14 @@ static void print_frames(struct page *page, struct frame *const *frames, guint c
                          const char *more)
 {
     unsigned name_columns = 0, place_columns = 0, mark_columns = 0;
-    g_autofree const char **marks = g_new(const char *, count);
+    const char *last_mark = frame_mark(frames[count - 1]);
 
+    if (more)
+        last_mark = report_printf("%s%s%s", last_mark, *last_mark ? " " : "", more);
     for (guint i = 0; i < count; i++) {
-        marks[i] = frame_mark(frames[i]);
-        if (more && i == count - 1)
-            marks[i] = report_printf("%s%s%s", marks[i], *marks[i] ? " " : "", more);
+        const char *mark = i + 1 < count ? frame_mark(frames[i]) : last_mark;
         place_columns = MAX(place_columns, words_columns(frame_place(page, frames[i])));
-        mark_columns = MAX(mark_columns, (unsigned)strlen(marks[i]));
+        mark_columns = MAX(mark_columns, (unsigned)strlen(mark));
     }
     unsigned others = (unsigned)strlen(FRAME_INDENT) + 2 * GAP + place_columns + mark_columns;
     unsigned room = MAX(page->columns - MIN(page->columns, others), COLUMNS_MIN / 2);
@@ -160,7 +160,7 @@ static void print_frames(struct page *page, struct frame *const *frames, guint c
         page_print(page, STYLE_PLAIN, FRAME_INDENT);
         print_padded(page, STYLE_PLAIN, words_short_name(frames[i]->label, name_max), name_columns);
         print_padded(page, STYLE_DIM, frame_place(page, frames[i]), place_columns);
-        page_print(page, STYLE_DIM, "%s", marks[i]);
+        page_print(page, STYLE_DIM, "%s", i + 1 < count ? frame_mark(frames[i]) : last_mark);
         page_end_line(page);
     }
 }

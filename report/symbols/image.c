@@ -23,6 +23,7 @@ struct image *image_new(const struct module *module, Elf *code,
 
 void image_free(struct image *image)
 {
+    g_clear_pointer(&image->exports, g_hash_table_unref);
     g_clear_pointer(&image->sites, g_hash_table_unref);
     g_clear_pointer(&image->units, units_free);
     g_clear_pointer(&image->symtab, symtab_free);
@@ -46,7 +47,7 @@ static void open_dwarf(struct image *image)
     if (!file_has_section(image->code, ".debug_info") &&
         !file_has_section(image->code, ".zdebug_info"))
         image->debug = file_find_debug(image->module, image->code, image->options, &debug_path);
-    if (image->is_libc && image->options->skip_libc_lines)
+    if (image->flags & MODULE_LIBC && image->options->skip_libc_lines)
         return;
 
     Elf *elf = image->debug ? image->debug : image->code;
@@ -73,6 +74,13 @@ void image_read(struct image *image)
     image->symtab = symtab_new(image->code, image->debug);
     image->units = units_new(image->dwarf);
     image->sites = g_hash_table_new_full(NULL, NULL, NULL, site_free);
+}
+
+bool image_exports(struct image *image, const char *symbol)
+{
+    if (!image->exports)
+        image->exports = file_exports(image->code);
+    return g_hash_table_contains(image->exports, symbol);
 }
 
 static const char *source_path(struct unit *unit, const char *file)

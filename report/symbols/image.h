@@ -9,8 +9,9 @@
 struct image {
     const struct module *module; /* NULL for code outside any file */
     const struct symbolizer_options *options;
-    Elf *code; /* NULL if the file is gone or has changed */
-    bool is_libc;
+    Elf *code;           /* NULL if the file is gone or has changed */
+    unsigned flags;      /* MODULE_PROGRAM and so on */
+    GHashTable *exports; /* NULL until image_exports() */
 
     /* Set by image_read(). */
     Elf *debug, *shared;
@@ -40,6 +41,8 @@ void image_free(struct image *image);
 
 /* Finds and indexes the symbols, unless that is done. */
 void image_read(struct image *image);
+
+bool image_exports(struct image *image, const char *symbol);
 
 const struct site *image_site(struct image *image, uint64_t offset);
 

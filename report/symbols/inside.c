@@ -10,7 +10,7 @@ enum {
 
 static const char *without(const char *prefix, const char *name)
 {
-    return prefix && g_str_has_prefix(name, prefix) ? name + strlen(prefix) : name;
+    return prefix && strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : name;
 }
 
 const char *entry_operation(const char *symbol, const char *prefix)
@@ -73,9 +73,11 @@ static const struct {
 static const char *private_name(const char *name, const char *prefix)
 {
     const char *const namespaces[] = {NULL, "_rjem_", prefix};
-    for (size_t i = 0; i < G_N_ELEMENTS(namespaces); i++)
-        if (g_str_has_prefix(without(namespaces[i], name), "je_"))
-            return without("je_", without(namespaces[i], name));
+    for (size_t i = 0; i < G_N_ELEMENTS(namespaces); i++) {
+        const char *rest = without(namespaces[i], name);
+        if (without("je_", rest) != rest)
+            return without("je_", rest);
+    }
     return NULL;
 }
 

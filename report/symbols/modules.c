@@ -16,7 +16,7 @@ struct image *modules_image(struct modules *modules, size_t index)
     if (!*image) {
         *image = symbolizer_image(modules->symbolizer, modules_get(modules, index),
                                   modules->capture->process);
-        (*image)->is_libc = modules->capture->modules[index].flags & MODULE_LIBC;
+        (*image)->flags = modules->capture->modules[index].flags;
     }
     return *image;
 }

@@ -136,11 +136,13 @@ const char *symtab_ending_in(const struct symtab *symtab, const char *ending)
     return shortest;
 }
 
-bool file_exports(Elf *code, const char *name)
+GHashTable *file_exports(Elf *code)
 {
+    GHashTable *names = g_hash_table_new(g_str_hash, g_str_equal);
     struct cursor at = {.files = &code, .file_count = 1, .only_dynamic = true};
+
     while (next_symbol(&at))
-        if (at.symbol.st_shndx != SHN_UNDEF && strcmp(at.name, name) == 0)
-            return true;
-    return false;
+        if (at.symbol.st_shndx != SHN_UNDEF)
+            g_hash_table_add(names, (void *)at.name);
+    return names;
 }

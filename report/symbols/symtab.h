@@ -22,7 +22,7 @@ uint64_t symtab_lookup(struct symtab *symtab, const char *name);
 /* The shortest name of a function or variable that has this ending, or NULL. */
 const char *symtab_ending_in(const struct symtab *symtab, const char *ending);
 
-/* Whether the file offers a function of this name to other modules. */
-bool file_exports(Elf *code, const char *name);
+/* A new set of the names that the file offers to other modules. */
+GHashTable *file_exports(Elf *code);
 
 #endif

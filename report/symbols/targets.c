@@ -9,8 +9,7 @@
 struct targets {
     struct modules *modules;
     const char *prefix;
-    GHashTable *jumps;     /* struct scope to GArray */
-    GHashTable *exporters; /* a shared string to struct image, or to NULL */
+    GHashTable *jumps; /* struct scope to GArray */
 };
 
 struct targets *targets_new(struct modules *modules, const char *prefix)
@@ -20,7 +19,6 @@ struct targets *targets_new(struct modules *modules, const char *prefix)
         .modules = modules,
         .prefix = prefix,
         .jumps = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
-        .exporters = g_hash_table_new(NULL, NULL),
     };
     return targets;
 }
@@ -28,24 +26,22 @@ struct targets *targets_new(struct modules *modules, const char *prefix)
 void targets_free(struct targets *targets)
 {
     g_hash_table_unref(targets->jumps);
-    g_hash_table_unref(targets->exporters);
     g_free(targets);
 }
 
 /* Where several modules export a name, the capture doesn't say which one the loader chose. */
 static struct image *only_exporter(struct targets *targets, const char *symbol)
 {
-    void *exporter = NULL;
-    unsigned count = 0;
+    struct image *exporter = NULL;
 
-    if (g_hash_table_lookup_extended(targets->exporters, symbol, NULL, &exporter))
-        return exporter;
     for (size_t i = 1; i < targets->modules->capture->module_count; i++) {
         struct image *image = modules_image(targets->modules, i);
-        if (image != exporter && file_exports(image->code, symbol))
-            exporter = count++ ? NULL : image;
+        if (image == exporter || !image_exports(image, symbol))
+            continue;
+        if (exporter)
+            return NULL;
+        exporter = image;
     }
-    g_hash_table_insert(targets->exporters, (void *)symbol, exporter);
     return exporter;
 }
 
@@ -70,7 +66,11 @@ static struct target target_named(struct targets *targets, struct image *image, 
     target.entry = NULL;
     if (!address)
         address = symtab_lookup(image->symtab, symbol);
-    if (!address && (image = only_exporter(targets, target.symbol))) {
+    /* Another module can replace even a library's own function, if that is exported. */
+    if (!address || (!(image->flags & MODULE_PROGRAM) && image_exports(image, symbol))) {
+        image = only_exporter(targets, symbol);
+        if (!image)
+            return target;
         image_read(image);
         address = symtab_lookup(image->symtab, symbol);
     }

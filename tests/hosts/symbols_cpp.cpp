@@ -5,9 +5,11 @@
 
 namespace shop
 {
-template <typename Item> struct Basket {
+template <typename Item> class Basket
+{
     std::vector<Item> items;
 
+  public:
     FRAME void make_room(size_t count)
     {
         auto reserve = [&]() __attribute__((always_inline))

@@ -97,6 +97,7 @@ TEST(wrong_content_is_refused_with_its_line)
     assert_change_refused("\"full\"", "\"most\"", "\"coverage\" must be");
     assert_change_refused("[{}]", "7", "\"frames\" must be a list");
     assert_change_refused("\"locks\"", "\"stacks\"", "\"stacks\" stands twice");
+    assert_change_refused("[{}]", "[{},]", "line 6, something is missing before ']'");
     assert_change_refused("]}]}", "]}]}{}", "more text follows");
 }
 
@@ -113,6 +114,13 @@ TEST(the_limits_are_named)
     g_autofree char *large = g_strnfill(17 << 20, 'x');
     assert_change_refused("[{}]", deep, "limit of 32 levels");
     assert_change_refused("main arena", large, "limit of 16 MiB");
+
+    g_autoptr(GError) error = NULL;
+    int sparse = memfd_create("input", 0);
+    assert_int_equal(ftruncate(sparse, (1 << 30) + 1), 0);
+    assert_null(report_load_fd(sparse, "input", NULL, &error));
+    assert_contains(error->message, "is 1 GiB");
+    close(sparse);
 }
 
 static guint stacks_after_merging(const char *first_frame, const char *second_frame)

@@ -169,6 +169,24 @@ TEST(hostile_names_stay_text)
     report_free(report);
 }
 
+TEST(a_summary_skips_the_standard_library_to_reach_the_program)
+{
+    struct report *report = made_report(busy());
+    void **frames = ((struct stack *)report->stacks->pdata[0])->frames->pdata;
+    frames[0] = (void *)report_frame(
+        &(struct frame){.module = report_module(report_string("/lib/libstdc++.so.6"), NULL)});
+    for (unsigned i = 1; i < 20; i++)
+        frames[i] =
+            (void *)report_frame(&(struct frame){.function = report_printf("std::f%u", i),
+                                                 .file = report_string("/usr/include/vector")});
+
+    assert_contains(summary_of(report), "std::f19 ");
+    assert_contains(summary_of(report), "0x1014\n");
+    assert_lacks(summary_of(report), "std::f18");
+    assert_contains(log_of(report), "libstdc++.so.6+0x0");
+    report_free(report);
+}
+
 TEST(names_are_short_on_screen_and_whole_in_a_file)
 {
     g_autofree char *arguments = g_strnfill(300, 'T');
@@ -199,6 +217,7 @@ int main(void)
         cmocka_unit_test(the_fullest_summary_stays_within_40_lines),
         cmocka_unit_test(the_release_stack_is_mentioned_when_it_was_on),
         cmocka_unit_test(hostile_names_stay_text),
+        cmocka_unit_test(a_summary_skips_the_standard_library_to_reach_the_program),
         cmocka_unit_test(names_are_short_on_screen_and_whole_in_a_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

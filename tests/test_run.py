@@ -208,7 +208,7 @@ def test_command_that_cannot_run_is_126_or_127():
 def test_gate_fails_only_above_its_limit():
     waiting = [host("forced"), 5, 20]
     assert "above the limit" in heapjam_run("--fail-above", 0.001, *waiting, status=124).stderr
-    assert "limit" not in heapjam_run("--fail-above", 1.5, *waiting).stderr
+    heapjam_run("--fail-above", 1.5, *waiting, status=0)
     heapjam_run("--fail-above", 0, "sh", "-c", '"$0"; exit 3', host("forced"), status=3)
 
 

@@ -53,19 +53,21 @@ static uint64_t search(const struct file *file, const ElfW(Shdr) * section, uint
     return section->sh_size;
 }
 
-static bool ends_with(const struct file *file, const ElfW(Shdr) * names, uint64_t name,
-                      const char *ending)
+/* Whether the name at an offset is a prefix of that length and then `stem`. The compiler may have
+ * added ".lto_priv.0" or the like; with ".cold" it is only a fragment of the function. */
+static bool has_stem(const struct file *file, const ElfW(Shdr) * names, uint64_t offset,
+                     size_t prefix, const char *stem)
 {
-    char text[NAME_MAX_BYTES + 1] = {0};
-    SYSCALL(pread64, file->fd, text, NAME_MAX_BYTES, names->sh_offset + name);
-    size_t length = strlen(text);
-    return length >= strlen(ending) && strcmp(text + length - strlen(ending), ending) == 0;
+    char name[NAME_MAX_BYTES + 1] = {0};
+
+    SYSCALL(pread64, file->fd, name, NAME_MAX_BYTES, names->sh_offset + offset);
+    return strcspn(name, ".") == prefix + strlen(stem) && !strstr(name, ".cold");
 }
 
-/* The function with the shortest name that has this ending after at most `prefix_max` bytes, as
+/* The function with the shortest name that has this stem after at most `prefix_max` bytes, as
  * addresses in the file. */
 static struct range find_function(const struct file *file, const ElfW(Shdr) * symbols,
-                                  const char *ending, size_t prefix_max)
+                                  const char *stem, size_t prefix_max)
 {
     ElfW(Shdr) names = {0};
     uint64_t matches[MATCHES_MAX];
@@ -74,10 +76,11 @@ static struct range find_function(const struct file *file, const ElfW(Shdr) * sy
     if (!read_section(file, symbols->sh_link, &names))
         return (struct range){0};
     for (uint64_t at = 0; match_count < MATCHES_MAX; at++) {
-        at = search(file, &names, at, ending, strlen(ending) + 1);
+        at = search(file, &names, at, stem, strlen(stem));
         if (at == names.sh_size)
             break;
-        matches[match_count++] = at;
+        if (has_stem(file, &names, at, 0, stem))
+            matches[match_count++] = at;
     }
 
     struct range best = {0};
@@ -91,7 +94,7 @@ static struct range find_function(const struct file *file, const ElfW(Shdr) * sy
             for (size_t i = 0; i < match_count; i++) {
                 uint64_t prefix = matches[i] - symbol->st_name;
                 if (prefix >= shortest || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC ||
-                    !symbol->st_size || !ends_with(file, &names, symbol->st_name, ending))
+                    !symbol->st_size || !has_stem(file, &names, symbol->st_name, prefix, stem))
                     continue;
                 shortest = prefix;
                 best = (struct range){symbol->st_value, symbol->st_value + symbol->st_size};

@@ -112,7 +112,9 @@ def test_every_form_of_new_and_delete_counts_after_an_exception(allocator):
 
     assert len(operations["in_new_handler"]) == 1
     if allocator == "glibc":
-        assert sorted(operations["in_new"]) == ["aligned_alloc"] * 6 + ["malloc"] * 6
+        # Which function an aligned new calls is libstdc++'s choice.
+        aligned = [name for name in operations["in_new"] if "align" in name]
+        assert (len(aligned), operations["in_new"].count("malloc")) == (6, 6)
         assert operations["in_delete"] == ["free"] * FORMS_OF_NEW
     else:
         assert operations["in_new"] == ["new"] * FORMS_OF_NEW

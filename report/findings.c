@@ -71,6 +71,14 @@ static const struct stack *most_of(const GPtrArray *stacks, size_t field_offset,
     return worst;
 }
 
+static bool remarks_mention(const struct report *report, const char *word)
+{
+    for (guint i = 0; i < report->remarks->len; i++)
+        if (strstr(report->remarks->pdata[i], word))
+            return true;
+    return false;
+}
+
 static const char *more_arenas(const struct report *report)
 {
     const struct allocator *allocator = &report->allocator;
@@ -81,8 +89,10 @@ static const char *more_arenas(const struct report *report)
     if (allocator_is(report, "jemalloc"))
         return report_printf("Try %s=narenas:%" PRIu64 "; more arenas use more memory.",
                              jemalloc_variable(report), arenas);
-    return report_printf("Try MALLOC_ARENA_MAX=%" PRIu64 "%s; more arenas use more memory.", arenas,
-                         arenas == allocator->arena_default ? " (the default)" : "");
+    return report_printf("Try MALLOC_ARENA_MAX=%" PRIu64 "%s%s; more arenas use more memory.",
+                         arenas, arenas == allocator->arena_default ? " (the default)" : "",
+                         remarks_mention(report, "mallopt()") ? ", without the call to mallopt()"
+                                                              : "");
 }
 
 static bool find_few_arenas(const struct report *report, struct finding *finding)

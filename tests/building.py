@@ -5,6 +5,7 @@ from pathlib import Path
 from harness import SOURCE, host, program
 
 HOSTS = SOURCE / "tests" / "hosts"
+SUPPORT = SOURCE / "tests" / "support"
 
 
 def tool(name, *arguments):

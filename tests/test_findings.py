@@ -16,6 +16,7 @@ def test_few_arenas(allocator):
     text = findings("threads-allocate", allocator)["few-arenas"]
     assert "6 threads share 1 arena" in text
     assert ("MALLOC_ARENA_MAX=" if allocator == "glibc" else "MALLOC_CONF=narenas:") in text
+    assert ("without the call to mallopt()" in text) == (allocator == "glibc")
 
 
 def test_one_arena_is_enough_for_one_allocating_thread(allocator):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from building import HOSTS, build, tool
+from building import SUPPORT, build, tool
 from harness import functions, host, trace
 
 ARCHIVE = Path("/usr/lib/x86_64-linux-gnu/libjemalloc_pic.a")
@@ -23,7 +23,7 @@ def test_jemalloc_inside_the_program_is_trimmed(prefix, strip):
     public = "malloc calloc realloc free mallctl malloc_conf".split()
     renamings = [f"{name}={prefix}{name}" for name in public if prefix]
     tool("objcopy", *strip, *(f"--redefine-sym={pair}" for pair in renamings), ARCHIVE, "lib.a")
-    path = build("entries.c", HOSTS.parent / "support" / "force.c", "-fno-builtin",
+    path = build("entries.c", SUPPORT / "force.c", "-fno-builtin", "-DINLINED_ENTRY",
                  *(f"-D{pair}" for pair in renamings), "lib.a", "-lm")
     report = trace([path]).report
     assert callers(report) == CALLERS

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from building import HOSTS, build, line_in, tool
+from building import HOSTS, SUPPORT, build, line_in, tool
 from harness import HEAPJAM, LIBRARY, functions, host, report_of, run, trace
 
 EXPECTED = [(name, "symbols.c", line_in("symbols.c", name), name == "inlined_helper")
@@ -94,7 +94,7 @@ def test_an_installed_debug_file_is_found_by_build_id():
 
 
 def test_entries_that_dwz_moved_are_found_and_a_wrong_file_is_not_used():
-    path = build("symbols.c")
+    path = build("symbols.c", SUPPORT / "force.c", SUPPORT / "host.c")  # dwz can't read Clang's
     tool("dwz", "-m", "shared.debug", path, shutil.copy(path, "twin"))
     assert described(report_of(capture(path))) == EXPECTED
     shutil.copy(host("forced"), "shared.debug")
@@ -126,7 +126,7 @@ def test_rust_names_are_demangled(options, start, name):
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
 def test_a_rebuilt_program_gets_a_remark_and_no_names(build_id):
     path = build("symbols.c", f"-Wl,--build-id={build_id}")
-    assert report_of(capture(path))["remarks"] == []
+    assert str(path) not in " ".join(report_of(capture(path))["remarks"])
     build("symbols.c", "-O0", f"-Wl,--build-id={build_id}")
     os.utime(path, (0, 0))
     assert_unnamed(report_of("capture"), path)
@@ -142,7 +142,7 @@ def test_whatever_replaces_a_module_is_left_alone(replace):
     replace(path)
     report = report_of("capture")
     assert_unnamed(report, path)
-    assert str(path) in report["remarks"][0]
+    assert str(path) in " ".join(report["remarks"])
 
 
 def test_builds_at_other_paths_and_addresses_merge_by_name():

@@ -55,6 +55,10 @@ static const struct {
     {"malloc_default", "malloc"},
     {"free_default", "free"},
     {"sdallocx_default", "sdallocx"},
+    {"malloc_with_usize", "malloc"}, /* these four are Redis's */
+    {"calloc_with_usize", "calloc"},
+    {"realloc_with_usize", "realloc"},
+    {"free_with_usize", "free"},
     {"do_rallocx", "realloc"},
     {"background_thread_entry", "background"},
     {"tsd_cleanup", "thread exit"},
@@ -121,22 +125,40 @@ static const char *operation_of_callers(struct modules *modules, const struct ca
     return allocator_is_libc || libc_frames > THREAD_START_FRAMES ? "thread exit" : "background";
 }
 
+/* NULL unless the frame is the allocator's; else its operation, or "". */
+static const char *frame_operation(const struct frame *frame, const char *prefix)
+{
+    if (!frame->symbol)
+        return NULL;
+    const char *name = name_of_symbol(frame->symbol);
+    const char *operation = entry_operation(*frame->symbol == '_' ? frame->symbol : name, prefix);
+    if (!operation)
+        operation = internal_operation(name, prefix);
+    if (!operation && frame->file &&
+        (strstr(frame->file, "/jemalloc/internal/") ||
+         g_str_has_suffix(frame->file, "/src/jemalloc.c")))
+        return "";
+    return operation;
+}
+
 /* Looks through frames `first` to `end` for the outermost that is the allocator's by name. Those
- * before it are the allocator's whatever they are called. */
+ * before it are the allocator's whatever they are called. Link-time optimisation can inline even
+ * an entry point into its caller. */
 static struct entry entry_by_name(struct modules *modules, const struct capture_stack *stack,
                                   unsigned first, unsigned end, const char *prefix)
 {
-    struct entry entry = {first, ""};
+    struct entry entry = {.caller = first, .operation = ""};
 
     for (unsigned i = first; i < end; i++) {
-        const char *symbol = modules_site(modules, stack->frames[i])->symbol;
-        if (!symbol)
-            continue;
-        const char *name = name_of_symbol(symbol);
-        const char *public = entry_operation(*symbol == '_' ? symbol : name, prefix);
-        const char *operation = public ? public : internal_operation(name, prefix);
-        if (operation)
-            entry = (struct entry){i + 1, *operation ? operation : entry.operation};
+        const GPtrArray *frames = modules_site(modules, stack->frames[i])->frames;
+        for (unsigned j = 0; j < frames->len; j++) {
+            const char *operation = frame_operation(frames->pdata[j], prefix);
+            if (!operation)
+                continue;
+            entry.caller = j + 1 < frames->len ? i : i + 1;
+            entry.inlined = (j + 1) % frames->len;
+            entry.operation = *operation ? operation : entry.operation;
+        }
     }
     return entry;
 }
@@ -164,10 +186,10 @@ struct entry inside_find_entry(struct modules *modules, const struct capture_sta
 
     unsigned flags = first < end ? modules_flags(modules, stack->frames[first]) : 0;
     struct entry entry = entry_by_name(modules, stack, first, end, prefix);
-    if (flags & MODULE_LIBC && entry.caller == first)
+    if (flags & MODULE_LIBC && entry.caller == first && !entry.inlined)
         entry.caller = skip_unnamed(modules, stack, first, end);
     else if (flags & MODULE_ALLOCATOR && !(flags & (MODULE_LIBC | MODULE_PROGRAM)))
-        entry.caller = end;
+        entry = (struct entry){.caller = end, .operation = entry.operation};
 
     const char *around = operation_of_callers(modules, stack, entry.caller, flags & MODULE_LIBC);
     bool named = *entry.operation && !(flags & MODULE_LIBC && strcmp(around, "thread exit") == 0);

@@ -9,6 +9,7 @@
 
 struct entry {
     unsigned caller;       /* the index of the first frame that is not the allocator's */
+    unsigned inlined;      /* how many of the functions inlined there are the allocator's still */
     const char *operation; /* a shared string */
 };
 

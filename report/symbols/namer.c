@@ -51,7 +51,7 @@ static void cut_to_depth(struct stack *stack, uint32_t depth)
 struct stack *namer_stack(struct namer *namer, const struct capture_stack *from,
                           enum operation operation)
 {
-    struct entry entry = {0, report_string("internal")};
+    struct entry entry = {.operation = report_string("internal")};
     if (from->flags & STACK_INSIDE)
         entry = inside_find_entry(&namer->modules, from, namer->prefix);
     if (operation != OP_NONE)
@@ -66,8 +66,11 @@ struct stack *namer_stack(struct namer *namer, const struct capture_stack *from,
             continue;
         }
         const struct site *site = modules_site(&namer->modules, from->frames[i]);
-        tail_calls_restore(namer->tail_calls, site, callee, stack->frames);
-        g_ptr_array_extend(stack->frames, site->frames, NULL, NULL);
+        guint trimmed = i == entry.caller ? entry.inlined : 0;
+        if (!trimmed)
+            tail_calls_restore(namer->tail_calls, site, callee, stack->frames);
+        for (guint j = trimmed; j < site->frames->len; j++)
+            g_ptr_array_add(stack->frames, site->frames->pdata[j]);
         callee = (struct callee){.site = site};
     }
     stack->truncated = from->flags & STACK_TRUNCATED;

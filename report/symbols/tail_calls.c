@@ -164,7 +164,7 @@ static const struct target *follow(struct targets *targets, const struct target 
 static void gap_fill(struct targets *targets, struct gap *gap)
 {
     struct target called =
-        targets_of_call(targets, gap->caller, gap->callee.site ? gap->callee.site->function : NULL);
+        targets_of_call(targets, gap->caller, gap->callee.site ? gap->callee.site->symbol : NULL);
     const struct target *at = &called;
     /* Where a frame may be missing, it takes a known way to the callee to prove a jump. */
     enum reach needed = gap->callee.adjacent ? REACH_MAYBE : REACH_KNOWN;

@@ -128,8 +128,7 @@ static struct target target_of(struct targets *targets, struct image *image, str
     return target;
 }
 
-struct target targets_of_call(struct targets *targets, const struct site *site,
-                              struct scope *likely)
+struct target targets_of_call(struct targets *targets, const struct site *site, const char *known)
 {
     struct unit *unit = site->function->unit;
     struct call *call = unit_call_returning_to(unit, site->offset + 1);
@@ -137,8 +136,8 @@ struct target targets_of_call(struct targets *targets, const struct site *site,
 
     if (!call || !origin_of(call, &origin))
         return (struct target){0};
-    if (likely && likely->die.addr == origin.addr)
-        return (struct target){.from = call->address, .image = site->image, .function = likely};
+    if (known && g_strcmp0(die_linkage_name(&origin), known) == 0)
+        return (struct target){.from = call->address, .symbol = known};
     return target_of(targets, site->image, unit, call);
 }
 

@@ -19,10 +19,9 @@ struct targets;
 struct targets *targets_new(struct modules *modules, const char *prefix);
 void targets_free(struct targets *targets);
 
-/* Of the call that a frame made. The site must have a function. It is quickest if the call was to
- * `likely`, which may be NULL. */
-struct target targets_of_call(struct targets *targets, const struct site *site,
-                              struct scope *likely);
+/* Of the call that a frame made. The site must have a function. A call to the symbol `known`, which
+ * may be NULL, is not looked up: that is nearly every call, and spares indexing the names. */
+struct target targets_of_call(struct targets *targets, const struct site *site, const char *known);
 
 /* A struct target for each way in which a function may end in a jump. `targets` owns the array. */
 const GArray *targets_of_jumps(struct targets *targets, const struct target *function);

@@ -10,9 +10,20 @@ static FRAME void zmalloc(void)
     FORCED(block = malloc(force.bytes));
 }
 
+/* As link-time optimisation leaves one of jemalloc's entry points. */
+#ifdef INLINED_ENTRY
+static inline __attribute__((always_inline)) void *je_calloc_with_usize(size_t bytes)
+{
+    return calloc(1, bytes);
+}
+#define CALLOC(bytes) je_calloc_with_usize(bytes)
+#else
+#define CALLOC(bytes) calloc(1, bytes)
+#endif
+
 static FRAME void call_calloc(void)
 {
-    FORCED(block = calloc(1, force.bytes));
+    FORCED(block = CALLOC(force.bytes));
 }
 
 static FRAME void call_realloc(void)

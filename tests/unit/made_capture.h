@@ -41,7 +41,7 @@ static inline struct made *made_new(void)
         .depth = 64,
         .command = "./server",
         .command_bytes = sizeof "./server",
-        .allocator = {"glibc", "2.36", COVERAGE_FULL, GLIBC_SLACK, 64, 64, 1032},
+        .allocator = {"glibc", "2.36", COVERAGE_FULL, GLIBC_SLACK, 64, 64, 1032, ""},
     };
     return made;
 }

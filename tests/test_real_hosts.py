@@ -13,6 +13,7 @@ RUBY = '''p 4.times.map { Ractor.new {
 def assert_contends_unchanged(command, allocator):
     result = trace_unchanged(command, allocator, env=ONE_ARENA | NO_GLIBC_CACHES, timeout=200)
     assert result.stdout
+    assert "for allocator locks took" in result.stderr
     assert result.report["allocator"]["coverage"] == "full"
     assert result.report["totals"]["count"] > 0
     return result.report

@@ -68,7 +68,8 @@ static void keep_only_stderr(void)
         for (int fd = STDERR_FILENO + 1; fd < 65536; fd++)
             SYSCALL(close, fd);
     for (int fd = 0; fd <= STDERR_FILENO; fd++) {
-        if (fd == STDERR_FILENO && launch_has_stderr())
+        /* Node marks its stderr close-on-exec. */
+        if (fd == STDERR_FILENO && launch_has_stderr() && SYSCALL(fcntl, fd, F_SETFD, 0) == 0)
             continue;
         SYSCALL(close, fd);
         if (SYSCALL(openat, AT_FDCWD, "/dev/null", O_RDWR) < 0)

@@ -29,11 +29,11 @@ static void *new_block(size_t number)
 
 static void *work_alone(void *unused)
 {
-    void *live[LIVE_BLOCKS] = {0};
+    static __thread void *live[LIVE_BLOCKS];
 
-    for (size_t i = 0; i < blocks + LIVE_BLOCKS; i++) {
+    for (size_t i = 0; i < blocks; i++) {
         free(live[i % LIVE_BLOCKS]);
-        live[i % LIVE_BLOCKS] = i < blocks ? new_block(i) : NULL;
+        live[i % LIVE_BLOCKS] = new_block(i);
     }
     return unused;
 }

@@ -226,7 +226,7 @@ struct capture_count {
 
 /* Threads record in different lanes so as to share no cache line. Add the lanes up. */
 struct capture_lane {
-    alignas(CAPTURE_ALIGNMENT) _Atomic uint64_t latest_ns; /* the end of its latest wait */
+    alignas(CAPTURE_ALIGNMENT) _Atomic uint64_t latest_ns; /* the host lived at least this long */
     _Atomic uint64_t histogram[HISTOGRAM_BUCKETS];
     struct capture_count names[CAPTURE_NAMES];
     struct capture_count timeline[TIMELINE_BUCKETS];

@@ -7,7 +7,6 @@
 #include "preload/release_stack.h"
 
 #include <string.h>
-#include <sys/auxv.h>
 
 #include "preload/call.h"
 #include "preload/probes/probe.h"
@@ -238,8 +237,22 @@ static struct range extent_of(const char *symbol)
     return owner.extent;
 }
 
+/* "unknown" may be a library that forwards to glibc. If it isn't, no free is ever seen to wait. */
+static bool suits_allocator(void)
+{
+    const char *name = allocator.facts.name;
+    if (strcmp(name, jemalloc_probe.name) == 0)
+        return extras.are_wrapped;
+    return strcmp(name, glibc_probe.name) == 0 || strcmp(name, "unknown") == 0;
+}
+
 void release_stack_start(void)
 {
+    if (!suits_allocator()) {
+        session_remark("The release stack did nothing: it needs glibc's malloc, or a shared "
+                       "jemalloc that is loaded after it.");
+        return;
+    }
     libc_code = extent_of("gnu_get_libc_version");
     loader_code = extent_of("_dl_allocate_tls");
     plain = real;
@@ -249,10 +262,12 @@ void release_stack_start(void)
     real.calloc = draining_calloc;
     real.realloc = draining_realloc;
     real.malloc_trim = draining_malloc_trim;
-    extras.delete[0] = deferring_delete_0;
-    extras.delete[1] = deferring_delete_1;
-    extras.sized_delete[0] = deferring_sized_delete_0;
-    extras.sized_delete[1] = deferring_sized_delete_1;
+    if (allocator.is_direct) {
+        extras.delete[0] = deferring_delete_0;
+        extras.delete[1] = deferring_delete_1;
+        extras.sized_delete[0] = deferring_sized_delete_0;
+        extras.sized_delete[1] = deferring_sized_delete_1;
+    }
     extras.mallctl = watching_mallctl;
     extras.mallctlnametomib = watching_mallctlnametomib;
     pthread_atfork(NULL, NULL, recount_in_child);

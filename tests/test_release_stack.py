@@ -26,6 +26,24 @@ def test_frees_are_deferred_up_to_the_bound_and_drained_afterwards(allocator, si
     assert "release stack" in result.stderr and f"{deferred:,}" in result.stderr
 
 
+def test_a_large_block_is_never_deferred():
+    tunables = {"GLIBC_TUNABLES": "glibc.malloc.mmap_threshold=1048576"}
+    result = trace([host("deferring"), "fill-up", 270000], "glibc",
+                   [RELEASE_STACK_LIBRARY, host("libcounting.so")], env=tunables)
+    assert int(result.stdout) == result.report["deferred_frees"] == 0
+
+
+def test_deferred_deletes_all_reach_jemalloc_once():
+    result = trace([host("deleting")], "jemalloc", [RELEASE_STACK_LIBRARY])
+    assert result.stdout == "100 freed\n"
+    assert result.report["deferred_frees"] == 100
+
+
+def test_under_another_allocator_it_says_that_it_did_nothing():
+    result = trace([host("forced")], "tcmalloc", [RELEASE_STACK_LIBRARY])
+    assert "release stack did nothing" in " ".join(result.stderr.split())
+
+
 def test_the_plain_library_never_defers(allocator):
     result = trace_deferring(allocator, "fill-up", library=LIBRARY)
     assert int(result.stdout) == 0

@@ -119,8 +119,8 @@ static void attach_behind(const struct object *provider, bool hides_wrappers)
                           "unseen. Put libheapjam.so first in LD_PRELOAD.",
                           name_of(provider));
     /* If this fails, the probe still sees the waits of those calls, and walks the stack itself. */
-    else if (probe != &glibc_probe && allocator.facts.coverage != COVERAGE_NONE)
-        extras_wrap(&object);
+    if (probe != &glibc_probe && !hides_wrappers && allocator.facts.coverage != COVERAGE_NONE)
+        extras_wrap(&object, is_provider);
 }
 
 void probes_attach(const struct object *heapjam)

@@ -157,12 +157,12 @@ static const struct redirection redirections[] = {
 /* The operators may be built on these, and the inner call would take the outer one's waits. */
 static const char *const building_blocks[] = {"malloc", "free", "aligned_alloc", "posix_memalign"};
 
-int extras_wrap(const struct object *allocator)
+void extras_wrap(const struct object *allocator, bool is_next)
 {
-    for (size_t i = 0; i < LENGTH(building_blocks); i++) {
+    for (size_t i = 0; is_next && i < LENGTH(building_blocks); i++) {
         void *own = object_find(allocator, building_blocks[i]);
         if (own)
             redirect_import(allocator, building_blocks[i], own);
     }
-    return redirect_exports(allocator, redirections, LENGTH(redirections));
+    extras.are_wrapped = redirect_exports(allocator, redirections, LENGTH(redirections)) == 0;
 }

@@ -21,6 +21,7 @@ enum {
 
 /* The allocator's own functions; NULL where it has none. */
 struct extras {
+    bool are_wrapped;
     new_function *new[NEW_FORMS];
     delete_function *delete[DELETE_FORMS];
     delete_function *sized_delete[SIZED_DELETE_FORMS];
@@ -37,7 +38,7 @@ struct extras {
 
 extern HIDDEN struct extras extras;
 
-/* Returns 0 or -errno. */
-int extras_wrap(const struct object *allocator);
+/* `is_next` says that no other library's malloc stands between ours and the allocator's. */
+void extras_wrap(const struct object *allocator, bool is_next);
 
 #endif

@@ -43,29 +43,29 @@ def added_instructions(mode: str, function: str, allocator: str) -> float:
 def uncontended(rounds: int) -> None:
     table("No contention", "Allocator", "Instructions added to malloc", "to free",
           "to the host's mutex calls", "malloc/free loop", "Plain against plain")
-    loop = [program("loop"), "pairs", "20000000"]
+    loop = [program("loop"), "pairs", "2000000"]
     for name, allocator in ALLOCATORS.items():
         counts = [f"{added_instructions(mode, 'measured_' + function, allocator):.1f}"
                   for mode, function in (("batches", "malloc"), ("batches", "free"),
                                          ("mutex", "mutex"))]
         row(name, *counts, *against_plain(printed(loop, preload(allocator)),
                                           printed(loop, preload(LIBRARY, allocator) | SILENT),
-                                          3 * rounds))
+                                          15 * rounds))
 
 
 def contended(rounds: int) -> None:
     table("Heavy contention, on one arena", "Program", "Waits a second", "heapjam",
           "Plain against plain")
     hosts = {
-        "glibc, 4 threads": ("", ["own", "4", "300000", "2000"]),
-        "glibc, producer and consumer": ("", ["handed", "1", "600000", "2000"]),
-        "jemalloc, 4 threads": (JEMALLOC, ["own", "4", "50000", "40000"]),
+        "glibc, 4 threads": ("", ["own", "4", "60000", "2000"]),
+        "glibc, producer and consumer": ("", ["handed", "1", "150000", "2000"]),
+        "jemalloc, 4 threads": (JEMALLOC, ["own", "4", "25000", "40000"]),
     }
     for name, (allocator, arguments) in hosts.items():
         command = [program("contend"), *arguments]
         ratios = against_plain(printed(command, preload(allocator) | ONE_ARENA),
                                printed(command, preload(LIBRARY, allocator) | ONE_ARENA | TO_JSON),
-                               2 * rounds)
+                               5 * rounds)
         row(name, f"{waits_a_second('report.json'):,.0f}", *ratios)
     if ruby := workloads.installed().get("ruby"):
         ratios = against_plain(partial(ruby, [], ONE_ARENA),
@@ -86,8 +86,8 @@ def recording(rounds: int) -> None:
     }
     for name, (host, mode) in cases.items():
         command = [program(host), mode]
-        times = interleave({threads: printed([*command, threads, "500000"], SILENT)
-                            for threads in "12"}, rounds)
+        times = interleave({threads: printed([*command, threads, "100000"], SILENT)
+                            for threads in "12"}, 5 * rounds)
         short, long = (instructions([*command, "1", count], {}, "fake_*_wait")
                        for count in ("10000", "20000"))
         row(name, spread(times["1"], 0, " ns"), f"{(long - short) / 10000:.0f}",
@@ -161,7 +161,7 @@ def real_programs(rounds: int) -> None:
 def release_stack(rounds: int) -> None:
     table("The release stack, against no heapjam at all", "Program", "Time", "Plain against plain",
           "Frees deferred")
-    handed = workloads.command(program("contend"), "handed", "1", "600000", "2000")
+    handed = workloads.command(program("contend"), "handed", "1", "300000", "2000")
     cases: dict[str, tuple[workloads.Workload, str, Environment]] = {
         f"Producer and consumer, {name}": (handed, allocator, {})
         for name, allocator in ALLOCATORS.items()}
@@ -190,7 +190,7 @@ CASES: dict[str, Callable[[int], None]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
-    parser.add_argument("--rounds", type=int, default=7, help="short cases take a multiple")
+    parser.add_argument("--rounds", type=int, default=5, help="short cases take a multiple")
     options = parser.parse_args()
     for name in options.cases:
         if name not in CASES:

@@ -1,6 +1,6 @@
 /* contend own|handed THREADS BLOCKS BYTES: each thread allocates BLOCKS blocks of up to twice BYTES
- * and fills them. With `own` it frees them itself; with `handed` a consumer thread of its own does.
- * Prints the nanoseconds that it took. */
+ * and fills up to 16 KiB of each. With `own` it frees them itself; with `handed` a consumer thread
+ * of its own does. Prints the nanoseconds that it took. */
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -11,6 +11,7 @@
 
 enum {
     LIVE_BLOCKS = 64,
+    FILLED_BYTES = 16 << 10,
     RING_SLOTS = 1024,
     THREADS_MAX = 64,
 };
@@ -24,7 +25,7 @@ static void *new_block(size_t number)
     void *block = malloc(size);
     if (!block)
         error(1, errno, "malloc");
-    return memset(block, 1, size);
+    return memset(block, 1, size < FILLED_BYTES ? size : FILLED_BYTES);
 }
 
 static void *work_alone(void *unused)

@@ -22,15 +22,15 @@ EXPORT void *fake_finished_wait(const void *lock, size_t size)
     static THREAD_LOCAL struct capture_lock *record;
 
     call_begin_allocation(OP_MALLOC, size);
-    moment += 200;
+    moment += 20; /* slower than the real clock, which decides when a thread is read afresh */
     if (!record)
         record = lock_add(session.collector, (uintptr_t)lock);
-    record_event(&(struct event){.lock = record,
-                                 .role = ROLE_WAITER,
-                                 .operation = OP_MALLOC,
-                                 .size_class = 1,
-                                 .end_ns = moment,
-                                 .wait_ns = 200});
+    record_event((struct event){.lock = record,
+                                .role = ROLE_WAITER,
+                                .operation = OP_MALLOC,
+                                .size_class = 1,
+                                .end_ns = moment,
+                                .wait_ns = 20});
     CALL_END();
     return NULL;
 }

@@ -11,7 +11,7 @@ from measure import Environment, environment, wall_seconds
 
 Workload = Callable[[Sequence[str], Environment], float]
 
-RUBY = ("4.times.map { Ractor.new { 500_000.times { |i| 'x' * (1100 + i % 3000) } } }"
+RUBY = ("4.times.map { Ractor.new { 250_000.times { |i| 'x' * (1100 + i % 3000) } } }"
         ".each(&:take)")
 PYTHON = """
 import concurrent.futures, json, zlib
@@ -23,7 +23,7 @@ with concurrent.futures.ThreadPoolExecutor(4) as pool:
     list(pool.map(work, range(4)))
 """
 # UNLINK hands the set to a background thread, which frees it while the next one is filled.
-REDIS = ('EVAL "for r = 1, 6 do for i = 1, 200000 do redis.call(\'sadd\', \'s\', \'member\' .. i) '
+REDIS = ('EVAL "for r = 1, 4 do for i = 1, 200000 do redis.call(\'sadd\', \'s\', \'member\' .. i) '
          'end redis.call(\'unlink\', \'s\') end" 0\r\nSHUTDOWN NOSAVE\r\n')
 
 

@@ -3,15 +3,13 @@
 
 #include "collector/locks.h"
 #include "collector/reader.h"
-#include "preload/call.h"
 #include "preload/release_stack.h"
 #include "preload/thread.h"
 #include "preload/unwind/walk.h"
 
 #define LONG_HOLD_NS MILLISECOND
 
-/* One call can wait a dozen times. Any further events are recorded where they happen. */
-static THREAD_LOCAL struct event pending[12];
+THREAD_LOCAL struct event pending_events[PENDING_MAX];
 
 static ALWAYS_INLINE struct sample sample_of(struct thread *thread, const struct event *event,
                                              uint32_t stack)
@@ -86,7 +84,7 @@ static ALWAYS_INLINE void record_pending_from(struct registers caller)
 {
     unsigned count = call.pending;
     call.pending = 0;
-    record(pending, count, caller, 0);
+    record(pending_events, count, caller, 0);
 }
 
 void record_pending(struct registers caller)
@@ -100,18 +98,7 @@ NOINLINE void *record_pending_and_return(void *result)
     return result;
 }
 
-static NOINLINE void record_here(const struct event *event)
+NOINLINE void record_here(struct event event)
 {
-    record(event, 1, CALLER_REGISTERS(), STACK_INSIDE);
-}
-
-void record_event(const struct event *event)
-{
-    unsigned count = call.pending;
-    if (call.state && count < LENGTH(pending)) {
-        pending[count] = *event;
-        call.pending = count + 1;
-    } else {
-        record_here(event);
-    }
+    record(&event, 1, CALLER_REGISTERS(), STACK_INSIDE);
 }

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "collector/capture.h"
+#include "preload/call.h"
 
 /* A wait or a release that has no stack yet. */
 struct event {
@@ -16,7 +16,25 @@ struct event {
     bool is_foreign;
 };
 
-/* Leaves the event for the wrapper if there is one, or else walks the stack from here. */
-void record_event(const struct event *event);
+enum {
+    PENDING_MAX = 12 /* one call can wait a dozen times */
+};
+
+extern HIDDEN THREAD_LOCAL struct event pending_events[PENDING_MAX];
+
+/* Walks the stack from inside the allocator. */
+void record_here(struct event event);
+
+/* Leaves the event for the wrapper, if there is one and it has room. */
+static ALWAYS_INLINE void record_event(struct event event)
+{
+    unsigned count = call.pending;
+    if (likely(call.state && count < PENDING_MAX)) {
+        pending_events[count] = event;
+        call.pending = count + 1;
+    } else {
+        record_here(event);
+    }
+}
 
 #endif

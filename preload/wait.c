@@ -101,7 +101,8 @@ static bool call_frees_foreign_block(const struct capture_lock *lock)
     return home && lock->arena && lock->arena != home;
 }
 
-static struct event event_at(struct capture_lock *lock, enum role role, uint64_t end_ns)
+static ALWAYS_INLINE struct event event_at(struct capture_lock *lock, enum role role,
+                                           uint64_t end_ns)
 {
     return (struct event){.lock = lock,
                           .role = (uint8_t)role,
@@ -121,7 +122,7 @@ void wait_end_at(struct wait *wait, uint64_t end_ns)
     event.wait_ns = end_ns - wait->start_ns;
     event.is_foreign = call_frees_foreign_block(lock);
     lock_count_wait(lock, event.wait_ns);
-    record_event(&event);
+    record_event(event);
 }
 
 void wait_end(struct wait *wait)
@@ -153,5 +154,5 @@ void release_end(const struct release *release)
     event.wait_ns = release->charge.wait_ns;
     event.waiters = (uint16_t)release->charge.waiters;
     event.wake_ns = wake_ns;
-    record_event(&event);
+    record_event(event);
 }

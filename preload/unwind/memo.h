@@ -23,10 +23,12 @@ struct memo {
     uint64_t tag;
     uint32_t stack;
     uint32_t count;
-    uint32_t telltale;           /* the word that last differed, and so the one to look at first */
-    uint32_t next_victim;        /* in a set's first memo */
-    int32_t offsets[MEMO_READS]; /* from sp */
-    uintptr_t words[MEMO_READS];
+    uint32_t paired; /* how many of the reads, at the front, are pairs of neighbours */
+    bool was_hit;
+    uint32_t telltale;            /* the word that last differed, and so the one to look at first */
+    uint32_t next_victim;         /* in a set's first memo */
+    uint32_t offsets[MEMO_READS]; /* from sp */
+    alignas(CAPTURE_ALIGNMENT) uintptr_t words[MEMO_READS];
 };
 
 /* Each set is used only by the thread that has entered its lane. */
@@ -41,7 +43,27 @@ static inline struct memo *memo_set(struct memos *memos, unsigned lane, struct r
 
 static inline uintptr_t memo_difference(const struct memo *memo, uintptr_t sp, size_t i)
 {
-    return *(const uintptr_t *)(sp + (uintptr_t)(intptr_t)memo->offsets[i]) ^ memo->words[i];
+    return *(const uintptr_t *)(sp + memo->offsets[i]) ^ memo->words[i];
+}
+
+/* A frame pointer is saved next to its return address, and one load can check both. This moves such
+ * pairs to the front. It is done at the first hit, so that a stack seen once doesn't pay for it. */
+void memo_pair_up(struct memo *memo);
+
+static inline bool memo_words_hold(const struct memo *memo, uintptr_t sp)
+{
+    typedef uintptr_t pair __attribute__((vector_size(2 * sizeof(uintptr_t)), aligned(1)));
+    size_t paired = memo->paired, count = memo->count;
+    pair differences = {0};
+
+#pragma GCC unroll 4
+    for (size_t i = 0; i < paired; i += 2)
+        differences |= *(const pair *)(sp + memo->offsets[i]) ^ *(const pair *)&memo->words[i];
+    uintptr_t difference = differences[0] | differences[1];
+#pragma GCC unroll 4
+    for (size_t i = paired; i < count; i++)
+        difference |= memo_difference(memo, sp, i);
+    return !difference;
 }
 
 /* Everything from start.sp up to `limit` must be readable. */
@@ -51,21 +73,17 @@ static inline bool memo_holds(struct memo *memo, struct registers start, uint64_
     if (memo->ip != start.ip || memo->sp != start.sp || memo->tag != tag || memo->limit != limit ||
         (memo->fp ^ start.fp) & memo->fp_mask)
         return false;
-
-    size_t count = memo->count;
-    if (memo->telltale < count && memo_difference(memo, start.sp, memo->telltale))
+    if (memo->telltale < memo->count && memo_difference(memo, start.sp, memo->telltale))
         return false;
-
-    uintptr_t difference = 0;
-#pragma GCC unroll 8
-    for (size_t i = 0; i < count; i++)
-        difference |= memo_difference(memo, start.sp, i);
-    if (likely(!difference))
-        return true;
-    while (--count && !memo_difference(memo, start.sp, count))
-        continue;
-    memo->telltale = (uint32_t)count;
-    return false;
+    if (unlikely(!memo_words_hold(memo, start.sp))) {
+        memo->telltale = memo->count - 1;
+        while (memo->telltale && !memo_difference(memo, start.sp, memo->telltale))
+            memo->telltale--;
+        return false;
+    }
+    if (unlikely(!memo->was_hit))
+        memo_pair_up(memo);
+    return true;
 }
 
 #endif

@@ -63,7 +63,7 @@ static ALWAYS_INLINE bool read_stack(struct walk *walk, uintptr_t address, uintp
     }
     *word = *(const uintptr_t *)address;
     if (likely(walk->reads < MEMO_READS - 1)) {
-        walk->memo->offsets[walk->reads] = (int32_t)offset;
+        walk->memo->offsets[walk->reads] = (uint32_t)offset;
         walk->memo->words[walk->reads++] = *word;
     }
     return true;
@@ -220,6 +220,8 @@ static NOINLINE uint32_t walk_afresh(struct collector *collector, struct registe
         memo->tag = tag;
         memo->stack = stack;
         memo->count = (uint32_t)walk.reads;
+        memo->paired = 0;
+        memo->was_hit = false;
     }
     return stack;
 }

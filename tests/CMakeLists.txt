@@ -15,9 +15,7 @@ endif()
 
 add_subdirectory(hosts)
 add_subdirectory(unit)
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/CMakeLists.txt)
-    add_subdirectory(fuzz)
-endif()
+add_subdirectory(fuzz)
 
 # The distribution's Python comes first, because that is where its pytest package goes.
 find_program(HEAPJAM_PYTHON python3 HINTS /usr/bin)

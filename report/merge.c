@@ -6,7 +6,7 @@
 struct stack *report_take_stack(struct report *report, enum role role, struct stack *stack)
 {
     GHashTable *index = role == ROLE_HOLDER ? report->holder_index : report->stack_index;
-    GBytes *key = stack_key(stack, KEY_LINES);
+    GBytes *key = stack_key(stack, report->detail);
     struct stack *earlier = g_hash_table_lookup(index, key);
 
     if (earlier) {
@@ -140,10 +140,43 @@ static void merge_timeline(struct report *into, const struct report *from)
     replay_timeline(into, from->timeline, from->interval_ns, other_start - start);
 }
 
+static void add_all_stacks(struct report *into, const struct report *from)
+{
+    for (guint i = 0; i < from->stacks->len; i++)
+        report_add_stack(into, ROLE_WAITER, from->stacks->pdata[i]);
+    for (guint i = 0; i < from->holders->len; i++)
+        report_add_stack(into, ROLE_HOLDER, from->holders->pdata[i]);
+}
+
+static void move_all(GPtrArray *into, GPtrArray *from)
+{
+    gsize count;
+    void **items = g_ptr_array_steal(from, &count);
+    for (gsize i = 0; i < count; i++)
+        g_ptr_array_add(into, items[i]);
+    g_free(items);
+}
+
+/* Another process may run another build, in which an offset means something else. */
+static void forget_offsets(struct report *report)
+{
+    if (report->detail == KEY_LINES)
+        return;
+    struct report *before = report_new();
+    move_all(before->stacks, report->stacks);
+    move_all(before->holders, report->holders);
+    g_hash_table_remove_all(report->stack_index);
+    g_hash_table_remove_all(report->holder_index);
+    report->detail = KEY_LINES;
+    add_all_stacks(report, before);
+    report_free(before);
+}
+
 void report_merge(struct report *into, const struct report *from)
 {
     if (into->processes->len) {
         merge_allocator(&into->allocator, &from->allocator);
+        forget_offsets(into);
     } else {
         into->allocator = from->allocator;
         into->sort = from->sort;
@@ -159,10 +192,7 @@ void report_merge(struct report *into, const struct report *from)
     merge_totals(&into->totals, &from->totals);
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
         add_to(&into->histogram[i], from->histogram[i]);
-    for (guint i = 0; i < from->stacks->len; i++)
-        report_add_stack(into, ROLE_WAITER, from->stacks->pdata[i]);
-    for (guint i = 0; i < from->holders->len; i++)
-        report_add_stack(into, ROLE_HOLDER, from->holders->pdata[i]);
+    add_all_stacks(into, from);
     append_all(into->size_classes, from->size_classes);
     append_all(into->locks, from->locks);
     append_all(into->threads, from->threads);

@@ -60,6 +60,7 @@ struct report *report_new(void)
     report->findings = array_of(sizeof(struct finding));
     report->stack_index = bytes_table_new();
     report->holder_index = bytes_table_new();
+    report->detail = KEY_SITES;
     return report;
 }
 
@@ -127,6 +128,13 @@ struct frame_name {
     uintptr_t what, where, library;
 };
 
+static uintptr_t position_of(const struct frame *frame, enum key_detail detail)
+{
+    if (detail != KEY_FUNCTIONS && frame->file)
+        return (uintptr_t)frame->place;
+    return detail == KEY_SITES ? frame->offset : 0;
+}
+
 /* A program may be renamed and a library get a new version, but two plugins stay apart. An offset
  * means the same only within one build. */
 static struct frame_name name_of(const struct frame *frame, enum key_detail detail)
@@ -136,7 +144,7 @@ static struct frame_name name_of(const struct frame *frame, enum key_detail deta
     if (frame->function)
         return (struct frame_name){
             .what = (uintptr_t)frame->function,
-            .where = detail == KEY_LINES && frame->file ? (uintptr_t)frame->place : 0,
+            .where = position_of(frame, detail),
             .library = module ? (uintptr_t)module->library : 0,
         };
     if (module && module->build_id)

@@ -18,6 +18,13 @@ enum sort_key {
     SORT_WAIT,
 };
 
+/* What tells two frames of one function apart. */
+enum key_detail {
+    KEY_SITES,     /* their lines, or else their offsets: for one process */
+    KEY_LINES,     /* their lines: survives a rebuild */
+    KEY_FUNCTIONS, /* nothing: survives an edit that moves lines */
+};
+
 struct module {
     const char *path;
     const char *build_id; /* in hexadecimal */
@@ -127,7 +134,9 @@ struct report {
     uint64_t deferred_frees;
     enum sort_key sort;
 
-    GHashTable *stack_index, *holder_index; /* private to merge.c */
+    /* Private to merge.c. */
+    GHashTable *stack_index, *holder_index;
+    enum key_detail detail;
 };
 
 /* The domain of every GError from here. Its message names the file, the cause and the cure. */
@@ -163,11 +172,6 @@ void report_merge(struct report *into, const struct report *from);
 
 /* Puts every list in its order. A loaded report is ranked already, by its `sort`. */
 void report_rank(struct report *report, enum sort_key sort);
-
-enum key_detail {
-    KEY_LINES,     /* as merging tells stacks apart */
-    KEY_FUNCTIONS, /* survives an edit that moves lines */
-};
 
 /* The stack's operation and frames by name, for g_bytes_hash() and g_bytes_equal(). */
 GBytes *stack_key(const struct stack *stack, enum key_detail detail);

@@ -171,3 +171,12 @@ def test_debuginfod_serves_the_report_command_but_never_an_exit(debuginfod):
     assert_unnamed(report_of(capture(path)), path)
     assert not Path("cache").exists()
     assert "inlined_helper" in run([HEAPJAM, "report", "capture"], env=env).stdout
+
+
+def test_without_lines_calls_in_one_function_stay_apart_until_they_are_merged():
+    tool("objcopy", "--strip-debug", host("two_sites"), "no-lines")
+    path = capture("./no-lines")
+    stacks = report_of(path)["stacks"]
+    assert [(functions(stack)[0], stack["count"]) for stack in stacks] == [
+        ("wait_at_either", 2), ("wait_at_either", 1)]
+    assert [stack["count"] for stack in report_of(path, path)["stacks"]] == [6]

@@ -90,8 +90,8 @@ GArray *watch_rows(const struct watch *watch)
     const struct report *earlier = watch->earlier;
     const struct report *now = watch->now;
     g_autoptr(GArray) pairs = watch->holders
-                                  ? pair_stacks(earlier->holders, now->holders, KEY_LINES)
-                                  : pair_stacks(earlier->stacks, now->stacks, KEY_LINES);
+                                  ? pair_stacks(earlier->holders, now->holders, KEY_SITES)
+                                  : pair_stacks(earlier->stacks, now->stacks, KEY_SITES);
     GArray *rows = g_array_new(FALSE, FALSE, sizeof(struct watch_row));
     for (unsigned i = 0; i < pairs->len; i++) {
         const struct stack_pair *pair = &g_array_index(pairs, struct stack_pair, i);

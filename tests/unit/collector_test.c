@@ -18,8 +18,11 @@ TEST(equal_stacks_share_a_number_and_others_do_not)
 /* The second frame that makes a two-frame stack's hash 0. */
 static uint64_t cancelling_frame(uint64_t first_frame)
 {
-    uint64_t hash = hash_add(2 << 16, first_frame);
-    return hash << 27 | hash >> 37;
+    /* Newton's method doubles the correct bits of the multiplier's inverse in each round. */
+    uint64_t inverse = HASH_MULTIPLIER;
+    for (int round = 0; round < 5; round++)
+        inverse *= 2 - HASH_MULTIPLIER * inverse;
+    return -hash_add(hash_add(2 << 16, first_frame), 0) * inverse;
 }
 
 TEST(stacks_with_one_hash_stay_apart)

@@ -84,14 +84,14 @@ def recording(rounds: int) -> None:
         "Without, walked each time": ("record", "alternating"),
         "With the probe's clock readings and lock record": ("record", "whole"),
     }
+    times = interleave({
+        f"{threads} {name}": printed([program(host), mode, threads, "100000"], SILENT)
+        for name, (host, mode) in cases.items() for threads in "12"}, 15 * rounds)
     for name, (host, mode) in cases.items():
-        command = [program(host), mode]
-        times = interleave({threads: printed([*command, threads, "100000"], SILENT)
-                            for threads in "12"}, 5 * rounds)
-        short, long = (instructions([*command, "1", count], {}, "fake_*_wait")
+        short, long = (instructions([program(host), mode, "1", count], {}, "fake_*_wait")
                        for count in ("10000", "20000"))
-        row(name, spread(times["1"], 0, " ns"), f"{(long - short) / 10000:.0f}",
-            ratio(times["2"], times["1"]))
+        row(name, spread(times[f"1 {name}"], 0, " ns"), f"{(long - short) / 10000:.0f}",
+            ratio(times[f"2 {name}"], times[f"1 {name}"]))
 
 
 def exit_seconds(stacks: int) -> float:

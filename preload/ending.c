@@ -107,7 +107,7 @@ void ending_attach(const struct object *self)
     struct object libc;
 
     heapjam = *self;
-    if (objects_find("gnu_get_libc_version", NULL, &libc))
+    if (objects_find_libc(&libc))
         exit_is_redirected = !redirect_code(&libc, object_find(&libc, "_exit"), redirected_exit);
 }
 

@@ -253,7 +253,7 @@ void release_stack_start(void)
                        "jemalloc that is loaded after it.");
         return;
     }
-    libc_code = extent_of("gnu_get_libc_version");
+    libc_code = extent_of(LIBC_MARK);
     loader_code = extent_of("_dl_allocate_tls");
     plain = real;
     plain_extras = extras;

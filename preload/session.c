@@ -11,6 +11,7 @@
 #include "preload/release_stack.h"
 #include "preload/settings.h"
 #include "preload/text.h"
+#include "preload/unwind/rules.h"
 #include "preload/unwind/walk.h"
 
 struct session session;
@@ -108,6 +109,7 @@ void session_begin(void)
     if (!is_inherited) {
         is_inherited = true;
         os_forget_on_fork(&memory, sizeof memory);
+        walk_forget_on_fork();
     }
     /* _Fork() and a raw clone run no fork handlers. */
     if (!session.start_ns)
@@ -119,7 +121,7 @@ void session_begin(void)
     struct capture_table *table = *settings.capture ? capture_file_map() : NULL;
     session.is_mapped = table != NULL;
     record_in(&memory.collector, table ? table : &memory.table);
-    walk_begin_session();
+    rules_begin_session();
 }
 
 void session_restart(void)

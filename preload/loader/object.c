@@ -111,7 +111,7 @@ bool object_is_heapjam(const struct object *object)
 
 bool object_is_libc(const struct object *object)
 {
-    return object_symbol(object, "gnu_get_libc_version") != NULL;
+    return object_symbol(object, LIBC_MARK) != NULL;
 }
 
 struct range object_segment_range(const struct object *object, const ElfW(Phdr) * segment)
@@ -157,7 +157,7 @@ ElfW(Sym) * object_symbol(const struct object *object, const char *name)
     struct range run = candidates(object, name);
     ElfW(Sym) *old_version = NULL;
 
-    for (size_t i = run.start; i < run.end; i++) {
+    for (size_t i = run.start; object->symbols && i < run.end; i++) {
         ElfW(Sym) *symbol = &object->symbols[i];
         if (symbol->st_shndx == SHN_UNDEF || strcmp(object->strings + symbol->st_name, name) != 0)
             continue;
@@ -189,6 +189,11 @@ void *objects_find(const char *name, const struct object *after, struct object *
             return address;
     }
     return NULL;
+}
+
+bool objects_find_libc(struct object *libc)
+{
+    return objects_find(LIBC_MARK, NULL, libc) != NULL;
 }
 
 size_t object_build_id(const struct object *object, const uint8_t **build_id)

@@ -8,6 +8,9 @@
 
 #include "preload/range.h"
 
+/* A name that only glibc exports. */
+#define LIBC_MARK "gnu_get_libc_version"
+
 struct object {
     const struct link_map *map;
     uintptr_t bias; /* from the file's addresses to ours */
@@ -43,6 +46,8 @@ void *object_find(const struct object *object, const char *name);
 /* Searches the objects after `after`, or all of them if that is NULL, with the same caution as
  * object_next(). Returns the address, and fills `owner` unless that is NULL. */
 void *objects_find(const char *name, const struct object *after, struct object *owner);
+
+bool objects_find_libc(struct object *libc);
 
 /* Returns the length of the build id, or 0. */
 size_t object_build_id(const struct object *object, const uint8_t **build_id);

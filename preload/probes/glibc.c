@@ -197,7 +197,7 @@ static bool survey(const void *routine)
 
 const struct probe glibc_probe = {
     .name = "glibc",
-    .marks = {"gnu_get_libc_version"},
+    .marks = {LIBC_MARK},
     .attach = attach,
     .configure = configure,
     .survey = survey,

@@ -127,8 +127,7 @@ void probes_attach(const struct object *heapjam)
 {
     struct object libc, provider;
 
-    if (!objects_find("gnu_get_libc_version", NULL, &libc) ||
-        !objects_find("malloc", NULL, &provider))
+    if (!objects_find_libc(&libc) || !objects_find("malloc", NULL, &provider))
         return;
     bool hides_wrappers = provider.map != heapjam->map;
     if (!hides_wrappers)

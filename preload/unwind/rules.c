@@ -24,7 +24,7 @@ static alignas(16) char learner_stack[64 << 10];
 static void **pending_dlerror(void)
 {
     struct object libc;
-    if (!objects_find("gnu_get_libc_version", NULL, &libc))
+    if (!objects_find_libc(&libc))
         return NULL;
     const ElfW(Sym) *wanted = object_symbol(&libc, "__libc_dlerror_result");
     const ElfW(Sym) *known = object_symbol(&libc, "errno");
@@ -61,13 +61,6 @@ void rules_load_unwinder(void)
 
 void rules_begin_session(void)
 {
-    static bool is_inherited;
-
-    if (!is_inherited) {
-        is_inherited = true;
-        os_forget_on_fork(&rule_cache, sizeof rule_cache);
-        modules_forget_on_fork();
-    }
     if (is_stepping && atomic_exchange(&has_libunwind, false))
         session_remark("This process was forked while libunwind was busy, so its stacks follow "
                        "frame pointers only and may skip callers.");

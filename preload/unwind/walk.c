@@ -28,14 +28,11 @@ struct walk {
     size_t reads; /* MEMO_READS - 1 once the walk can't be remembered */
 };
 
-void walk_begin_session(void)
+void walk_forget_on_fork(void)
 {
-    static bool is_inherited;
-
-    if (!is_inherited)
-        os_forget_on_fork(&memos, sizeof memos);
-    is_inherited = true;
-    rules_begin_session();
+    os_forget_on_fork(&memos, sizeof memos);
+    os_forget_on_fork(&rule_cache, sizeof rule_cache);
+    modules_forget_on_fork();
 }
 
 static ALWAYS_INLINE void forget(struct walk *walk)

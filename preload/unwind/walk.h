@@ -13,6 +13,7 @@
 uint32_t walk_stack(struct collector *collector, unsigned lane, const struct registers *start,
                     unsigned flags);
 
-void walk_begin_session(void);
+/* The walker's caches hold numbers from this process's table, which a child must not use. */
+void walk_forget_on_fork(void);
 
 #endif

@@ -3,9 +3,9 @@ pkg_check_modules(REPORT_PACKAGES REQUIRED IMPORTED_TARGET
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 
 # The HTML report's page, style and script, as strings.
-file(GLOB HTML_SOURCES html/page.*)
-add_library(report_assets STATIC html/assets.S)
-set_source_files_properties(html/assets.S PROPERTIES OBJECT_DEPENDS "${HTML_SOURCES}")
+file(GLOB HTML_SOURCES formats/html/page.*)
+add_library(report_assets STATIC formats/html/assets.S)
+set_source_files_properties(formats/html/assets.S PROPERTIES OBJECT_DEPENDS "${HTML_SOURCES}")
 
 # What the sources need besides the collector. Imported targets' headers count as system headers.
 add_library(report_dependencies INTERFACE)
@@ -14,7 +14,6 @@ target_link_libraries(report_dependencies INTERFACE report_assets
 
 file(GLOB_RECURSE REPORT_SOURCES CONFIGURE_DEPENDS *.c)
 list(REMOVE_ITEM REPORT_SOURCES ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
-set(REPORT_SOURCES ${REPORT_SOURCES} PARENT_SCOPE) # the tests build a sanitised copy
 
 add_library(report STATIC ${REPORT_SOURCES})
 target_link_libraries(report PUBLIC report_dependencies collector)

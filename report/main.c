@@ -5,6 +5,10 @@
 
 #include "report/commands/command.h"
 #include "report/commands/output.h"
+#include "report/display/terminal.h"
+
+extern const struct command run_command, report_command, top_command, diff_command, tune_command,
+    exit_report_command;
 
 static const struct command *const commands[] = {
     &run_command,  &report_command,      &top_command, &diff_command,
@@ -56,7 +60,7 @@ static int dispatch(int argc, char **argv)
         if (strcmp(argv[1], (*command)->name) == 0)
             return command_main(*command, argc - 1, argv + 1);
     }
-    command_error("'%s' is not a subcommand. To trace a program, use 'heapjam run -- COMMAND'",
+    print_message("'%s' is not a subcommand. To trace a program, use 'heapjam run -- COMMAND'",
                   argv[1]);
     fputs("Try 'heapjam --help'.\n", stderr);
     return STATUS_USAGE;
@@ -70,6 +74,6 @@ int main(int argc, char **argv)
     GError *error = NULL;
     int status = dispatch(argc, argv);
     if (status == 0 && !output_flush(stdout, "standard output", &error))
-        return command_fail(error);
+        return print_failure(error);
     return status;
 }

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "report/words.h"
+#include "report/display/terminal.h"
 
 enum {
     HELP_COLUMN = 26,
@@ -15,37 +15,14 @@ enum {
     KEEP_GOING = -1,
 };
 
-const char *const sort_names[] = {[SORT_COUNT] = "count", [SORT_WAIT] = "wait", NULL};
-
 static const struct command_option help_option = {
     .name = "help", .letter = 'h', .help = "show this help"};
-
-static void G_GNUC_PRINTF(1, 0) print_error(const char *format, va_list arguments)
-{
-    g_autofree char *message = g_strdup_vprintf(format, arguments);
-    fprintf(stderr, "heapjam: %s\n", words_safe(message));
-}
-
-void command_error(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    print_error(format, arguments);
-    va_end(arguments);
-}
-
-int command_fail(GError *error)
-{
-    command_error("%s", error->message);
-    g_error_free(error);
-    return STATUS_FAILED;
-}
 
 int command_usage_error(const struct command *command, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_error(format, arguments);
+    vprint_message(format, arguments);
     va_end(arguments);
     fprintf(stderr, "Try 'heapjam %s --help'.\n", command->name);
     return command->usage_status ? command->usage_status : STATUS_USAGE;
@@ -189,5 +166,5 @@ int command_main(const struct command *command, int argc, char **argv)
         return command_usage_error(command, "%s takes only %s, so '%s' is one too many",
                                    command->name, command->operands,
                                    argv[optind + command->max_operands]);
-    return command->run(count, argv + optind);
+    return command->run(command, argv + optind);
 }

@@ -1,15 +1,10 @@
 /* What the subcommands share: options, help and errors. A new subcommand is a file that defines a
- * `struct command`, a declaration here, and a row in main.c. */
+ * `struct command`, and a row in main.c. */
 #ifndef REPORT_COMMANDS_COMMAND_H
 #define REPORT_COMMANDS_COMMAND_H
 
 #include <glib.h>
 #include <stdbool.h>
-
-enum {
-    STATUS_FAILED = 1,
-    STATUS_USAGE = 2,
-};
 
 /* Exactly one of flag, text, choice, number and real points to where the value goes. It is left
  * alone, and so is the default, unless the option is given. */
@@ -40,27 +35,14 @@ struct command {
     int usage_status;                     /* for bad usage; 0 means STATUS_USAGE */
 
     /* Returns the exit status. The operands are ended by NULL. */
-    int (*run)(int count, char **operands);
+    int (*run)(const struct command *self, char **operands);
 };
-
-extern const struct command run_command, report_command, top_command, diff_command, tune_command,
-    exit_report_command;
-
-/* The names of enum sort_key, as an option's `choices`. */
-extern const char *const sort_names[];
 
 /* Parses the arguments, of which the first is the subcommand's name, and runs it. */
 int command_main(const struct command *command, int argc, char **argv);
 
 /* Stores a value as if the option had been given it. Returns NULL, or what it takes instead. */
 char *command_store(const struct command_option *option, const char *value);
-
-/* Prints "heapjam: MESSAGE" as one line on stderr. Any bytes may be in it: what a terminal would
- * obey is escaped. */
-void command_error(const char *format, ...) G_GNUC_PRINTF(1, 2);
-
-/* Prints the error and frees it. Returns STATUS_FAILED. */
-int command_fail(GError *error);
 
 /* Prints the message and where to find help. Returns the command's status for bad usage. */
 int command_usage_error(const struct command *command, const char *format, ...) G_GNUC_PRINTF(2, 3);

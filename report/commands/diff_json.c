@@ -1,8 +1,7 @@
-/* The JSON of `heapjam diff`, which docs/command.md describes. */
-#include "report/commands/command.h"
-#include "report/commands/diff.h"
-#include "report/formats/json.h"
-#include "report/verdict.h"
+#include "report/commands/diff_json.h"
+
+#include "report/analysis/verdict.h"
+#include "report/formats/json_write.h"
 
 enum {
     JSON_DIFF_VERSION = 1

@@ -1,9 +1,12 @@
-/* The text of `heapjam diff`. */
+#include "report/commands/diff_text.h"
+
 #include <math.h>
 
-#include "report/commands/diff.h"
-#include "report/formats/text.h"
-#include "report/verdict.h"
+#include "report/analysis/verdict.h"
+#include "report/display/figures.h"
+#include "report/display/names.h"
+#include "report/display/terminal.h"
+#include "report/formats/text_page.h"
 
 #define ROW_FORMAT "%-16s %14s %14s %10s\n"
 

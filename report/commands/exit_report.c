@@ -6,10 +6,14 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "report/analysis/rank.h"
 #include "report/commands/command.h"
 #include "report/commands/output.h"
-#include "report/load.h"
-#include "report/words.h"
+#include "report/display/terminal.h"
+#include "report/formats/format.h"
+#include "report/formats/text_summary.h"
+#include "report/load/load.h"
+#include "report/symbols/symbolizer.h"
 
 enum {
     LOG_FD = 3
@@ -35,16 +39,16 @@ static bool write_log(const struct format *format, const struct report *report)
 {
     FILE *log = fdopen(LOG_FD, "w");
     if (!log) {
-        command_error("cannot write %s: descriptor %d is not open for writing", settings.log,
+        print_message("cannot write %s: descriptor %d is not open for writing", settings.log,
                       LOG_FD);
         return false;
     }
     GError *error = NULL;
     bool written = output_to_stream(log, settings.log, format, report, settings.top, &error);
     if (!written)
-        command_fail(error);
+        print_failure(error);
     if (fclose(log) != 0 && written) {
-        command_error("cannot write %s: %s", settings.log, g_strerror(errno));
+        print_message("cannot write %s: %s", settings.log, g_strerror(errno));
         return false;
     }
     return written;
@@ -56,17 +60,17 @@ static void write_summary(const struct report *report, const struct format *log_
         .top = settings.top,
         .colour = stream_has_colour(stderr),
         .columns = stream_columns(stderr),
-        .log_name = log_format ? report_string(settings.log) : NULL,
+        .log_name = log_format ? intern_string(settings.log) : NULL,
         .log_is_text = log_format && format_is_text(log_format),
     };
     text_write_summary(stderr, report, &options);
 }
 
-static int run(int count G_GNUC_UNUSED, char **operands G_GNUC_UNUSED)
+static int run(const struct command *self, char **operands G_GNUC_UNUSED)
 {
     const struct format *format = format_named(settings.format);
     if (!format)
-        return command_usage_error(&exit_report_command, "--format takes " FORMAT_NAMES);
+        return command_usage_error(self, "--format takes " FORMAT_NAMES);
     fill_closed_descriptors();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -77,7 +81,7 @@ static int run(int count G_GNUC_UNUSED, char **operands G_GNUC_UNUSED)
     struct report *report = report_load_fd(STDIN_FILENO, "the host's capture", symbolizer, &error);
     symbolizer_free(symbolizer);
     if (!report)
-        return command_fail(error);
+        return print_failure(error);
     report_rank(report, (enum sort_key)settings.sort);
 
     /* The log comes first, because stderr may be a pipe that nobody reads. */

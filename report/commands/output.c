@@ -44,7 +44,7 @@ bool output_flush(FILE *out, const char *name, GError **error)
 bool output_to_stream(FILE *out, const char *name, const struct format *format,
                       const struct report *report, unsigned top, GError **error)
 {
-    if (format->binary && isatty(fileno(out))) {
+    if (format->writer->binary && isatty(fileno(out))) {
         g_set_error(error, REPORT_ERROR, 0,
                     "%s is a terminal, and %s is binary. Write it to a file with -o, or to a pipe",
                     name, format->name);

@@ -2,10 +2,14 @@
 #include <limits.h>
 #include <string.h>
 
+#include "report/analysis/rank.h"
+#include "report/analysis/verdict.h"
 #include "report/commands/command.h"
-#include "report/commands/loader.h"
 #include "report/commands/output.h"
-#include "report/verdict.h"
+#include "report/display/terminal.h"
+#include "report/formats/format.h"
+#include "report/load/input_reader.h"
+#include "report/model/merge.h"
 
 static struct {
     const char *format, *output;
@@ -16,10 +20,10 @@ static struct {
 /* An input that can't be read fails the whole: a merge without it would look complete. */
 static struct report *load_all(char **paths, GError **error)
 {
-    struct loader *loader = loader_new();
-    struct report *all = loader_load(loader, *paths, error);
+    struct input_reader *reader = input_reader_new();
+    struct report *all = input_reader_load(reader, *paths, error);
     while (all && *++paths) {
-        struct report *one = loader_load(loader, *paths, error);
+        struct report *one = input_reader_load(reader, *paths, error);
         if (one) {
             report_merge(all, one);
             report_free(one);
@@ -27,7 +31,7 @@ static struct report *load_all(char **paths, GError **error)
             g_clear_pointer(&all, report_free);
         }
     }
-    loader_free(loader);
+    input_reader_free(reader);
     return all;
 }
 
@@ -46,35 +50,34 @@ static void print_caveats(const struct report *report)
 {
     g_autoptr(GPtrArray) caveats = report_caveats(report);
     for (unsigned i = 0; i < caveats->len; i++)
-        command_error("%s", (const char *)caveats->pdata[i]);
+        print_message("%s", (const char *)caveats->pdata[i]);
 }
 
-static int run(int count G_GNUC_UNUSED, char **inputs)
+static int run(const struct command *self, char **inputs)
 {
     const char *path = g_strcmp0(settings.output, "-") == 0 ? NULL : settings.output;
     const struct format *format =
         settings.format ? format_named(settings.format) : format_for_path(path);
     if (!format)
-        return command_usage_error(&report_command, "--format takes " FORMAT_NAMES ", not '%s'",
+        return command_usage_error(self, "--format takes " FORMAT_NAMES ", not '%s'",
                                    settings.format);
     if (path && input_at(path, inputs))
-        return command_usage_error(&report_command,
-                                   "-o %s would destroy the input %s. Choose another name", path,
-                                   input_at(path, inputs));
+        return command_usage_error(self, "-o %s would destroy the input %s. Choose another name",
+                                   path, input_at(path, inputs));
 
     GError *error = NULL;
     struct report *report = load_all(inputs, &error);
     if (!report)
-        return command_fail(error);
+        return print_failure(error);
     report_rank(report, (enum sort_key)settings.sort);
 
     bool written =
         path ? output_to_path(path, format, report, settings.top, &error)
              : output_to_stream(stdout, "standard output", format, report, settings.top, &error);
-    if (written && format->hides_caveats)
+    if (written && format->writer->hides_caveats)
         print_caveats(report);
     report_free(report);
-    return written ? 0 : command_fail(error);
+    return written ? 0 : print_failure(error);
 }
 
 const struct command report_command = {

@@ -4,14 +4,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "report/analysis/rank.h"
+#include "report/analysis/verdict.h"
 #include "report/commands/output.h"
 #include "report/commands/run_settings.h"
+#include "report/display/terminal.h"
+#include "report/formats/format.h"
+#include "report/formats/text_summary.h"
 #include "report/launch/child.h"
 #include "report/launch/libraries.h"
 #include "report/launch/pattern.h"
 #include "report/launch/supervise.h"
-#include "report/verdict.h"
-#include "report/words.h"
+#include "report/launch/trace_report.h"
+#include "report/load/input_reader.h"
 
 #define DEFAULT_LOG "heapjam.%e.%p.log"
 
@@ -37,7 +42,7 @@ static bool can_write_to(const char *pattern, const char *what, char **command)
         errno = EISDIR;
     else if (is_device || g_str_has_prefix(path, "/dev/std") || access(folder, W_OK | X_OK) == 0)
         return true;
-    command_error("cannot write the %s %s: %s. Name a file in a directory that you may write to",
+    print_message("cannot write the %s %s: %s. Name a file in a directory that you may write to",
                   what, pattern, g_strerror(errno));
     return false;
 }
@@ -60,7 +65,7 @@ static bool write_log(const struct trace *trace, const struct report *report, ch
                                 program_name(trace->options.command));
     if (output_to_path(*path, log_format(*path), report, run_settings.top, &error))
         return true;
-    command_fail(error);
+    print_failure(error);
     g_clear_pointer(path, g_free);
     return false;
 }
@@ -71,14 +76,14 @@ static void write_summary(const struct trace *trace, const struct report *report
         .top = run_settings.top,
         .colour = stream_has_colour(stderr),
         .columns = stream_columns(stderr),
-        .log_name = report_string(log),
+        .log_name = intern_string(log),
         .log_is_text = log && format_is_text(log_format(log)),
     };
     if (trace->seen && !run_settings.quiet)
         text_write_summary(stderr, report, &options);
     else if (trace->unseen > (trace->obstacle.text != NULL) ||
              (!trace->seen && !trace->unseen && !run_settings.quiet))
-        command_error("%s", report->allocator.note ? report->allocator.note : "nothing was seen");
+        print_message("%s", report->allocator.note ? report->allocator.note : "nothing was seen");
 }
 
 /* What a gate has to say it says even under --quiet. */
@@ -88,19 +93,19 @@ static int judge(const struct trace *trace, const struct report *report)
     if (limit < 0)
         return 0;
     if (lost > limit) {
-        command_error("%.3g threads were waiting on average, which is above the limit of %g", lost,
+        print_message("%.3g threads were waiting on average, which is above the limit of %g", lost,
                       limit);
         return STATUS_ABOVE_LIMIT;
     }
     if (trace->unseen) {
-        command_error("--fail-above cannot pass, because the waits of %s could not be seen",
+        print_message("--fail-above cannot pass, because the waits of %s could not be seen",
                       trace->unseen == 1 ? "a process" : "several processes");
         return STATUS_OWN_FAILURE;
     }
     if (!trace->seen)
-        command_error("--fail-above passes only because no threaded process was seen");
+        print_message("--fail-above passes only because no threaded process was seen");
     else if (report->allocator.coverage != COVERAGE_FULL)
-        command_error("--fail-above passes, but not every kind of wait could be seen");
+        print_message("--fail-above passes, but not every kind of wait could be seen");
     return 0;
 }
 
@@ -108,9 +113,9 @@ static int judge(const struct trace *trace, const struct report *report)
 static int conclude(struct trace *trace, const struct outcome *outcome)
 {
     supervise_allow_abort(trace);
-    struct loader *loader = loader_new();
-    struct report *report = trace_report(trace, loader);
-    loader_free(loader);
+    struct input_reader *reader = input_reader_new();
+    struct report *report = trace_report(trace, reader);
+    input_reader_free(reader);
     report_rank(report, run_settings.sort < 0 ? SORT_COUNT : (enum sort_key)run_settings.sort);
 
     /* Files come first, because stderr may be a pipe that nobody reads. */
@@ -122,12 +127,12 @@ static int conclude(struct trace *trace, const struct outcome *outcome)
 
     bool saved = kept && (logged || !run_settings.log);
     if (outcome->descendants_live)
-        command_error("the command left processes running, and what they do from now on is not in "
+        print_message("the command left processes running, and what they do from now on is not in "
                       "this report (--wait waits for them). They go on writing captures to %s; "
                       "remove %s when they have ended",
                       trace->scratch.captures, trace->scratch.folder);
     else if (!saved)
-        command_error("the captures are left in %s, for 'heapjam report' to read",
+        print_message("the captures are left in %s, for 'heapjam report' to read",
                       trace->scratch.captures);
     trace_close(trace, outcome->descendants_live || !saved);
     return status || saved ? status : STATUS_OWN_FAILURE;
@@ -151,13 +156,13 @@ static bool prepare(struct trace *trace, char **command)
     g_auto(GStrv) environment = run_settings_environment();
     if (!error && trace_open(trace, &options, environment, &error))
         return true;
-    command_fail(error);
+    print_failure(error);
     return false;
 }
 
-static int run(int count G_GNUC_UNUSED, char **command)
+static int run(const struct command *self, char **command)
 {
-    int status = run_settings_complete();
+    int status = run_settings_complete(self);
     if (status)
         return status;
     struct trace trace;
@@ -165,7 +170,7 @@ static int run(int count G_GNUC_UNUSED, char **command)
     if (signal_fd < 0 || !prepare(&trace, command))
         return STATUS_OWN_FAILURE;
     if (trace.obstacle.text)
-        command_error("%s It runs all the same.", trace.obstacle.text);
+        print_message("%s It runs all the same.", trace.obstacle.text);
 
     struct outcome outcome = {0};
     status = supervise(&trace, signal_fd, run_settings.wait, &outcome);

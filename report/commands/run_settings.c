@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "report/display/terminal.h"
 #include "report/formats/format.h"
 #include "report/launch/pattern.h"
 
@@ -86,19 +87,19 @@ static void read_variable(const struct command_option *option)
         return;
     g_autofree char *wanted = store_variable(option, is_path(option) ? value : trimmed);
     if (wanted)
-        command_error("%s=%s is not valid, so the default is used; it must be %s", name, value,
+        print_message("%s=%s is not valid, so the default is used; it must be %s", name, value,
                       wanted);
 }
 
-int run_settings_complete(void)
+int run_settings_complete(const struct command *command)
 {
     for (const struct command_option *option = run_options; option < run_options + WITH_VARIABLE;
          option++) {
         const char *text = option->text ? *option->text : NULL;
         const char *wanted = text ? check_text(option, text) : NULL;
         if (wanted)
-            return command_usage_error(&run_command, "--%s takes %s, not '%s'", option->name,
-                                       wanted, text);
+            return command_usage_error(command, "--%s takes %s, not '%s'", option->name, wanted,
+                                       text);
         if (!is_given(option))
             read_variable(option);
     }
@@ -119,7 +120,7 @@ char **run_settings_environment(void)
     environment = g_environ_unsetenv(environment, "HEAPJAM_UNWIND");
     if (run_settings.depth)
         environment = g_environ_setenv(environment, "HEAPJAM_DEPTH",
-                                       report_printf("%u", run_settings.depth), TRUE);
+                                       intern_printf("%u", run_settings.depth), TRUE);
     if (run_settings.unwind >= 0)
         environment = g_environ_setenv(environment, "HEAPJAM_UNWIND",
                                        unwind_names[run_settings.unwind], TRUE);

@@ -18,7 +18,7 @@ extern const struct command_option run_options[];
 
 /* Checks what the options gave and fills in the rest from the environment. A bad variable gets a
  * warning. Returns 0, or the exit status for a bad option. */
-int run_settings_complete(void);
+int run_settings_complete(const struct command *command);
 
 /* Whether a log or capture path asks for no file. */
 bool path_is_off(const char *path);

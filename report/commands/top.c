@@ -1,13 +1,15 @@
 /* heapjam top: a live view of a running host. */
-#include "report/commands/top.h"
-
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "report/analysis/rank.h"
 #include "report/commands/command.h"
 #include "report/commands/output.h"
-#include "report/words.h"
+#include "report/commands/top_screen.h"
+#include "report/display/terminal.h"
+#include "report/formats/text_summary.h"
+#include "report/load/input_reader.h"
 
 #define INTERVAL_MIN_SECONDS 0.1
 #define INTERVAL_MAX_SECONDS 86400.0
@@ -83,13 +85,13 @@ static bool await_capture(const char *path)
     return g_file_test(path, G_FILE_TEST_IS_REGULAR);
 }
 
-static int run(int count G_GNUC_UNUSED, char **paths)
+static int run(const struct command *self, char **paths)
 {
     if (settings.interval < INTERVAL_MIN_SECONDS || settings.interval > INTERVAL_MAX_SECONDS)
-        return command_usage_error(&top_command, "--interval takes %g to %g seconds, not %g",
+        return command_usage_error(self, "--interval takes %g to %g seconds, not %g",
                                    INTERVAL_MIN_SECONDS, INTERVAL_MAX_SECONDS, settings.interval);
     if (!await_capture(paths[0])) {
-        command_error("%s is not a capture file. Start the host with HEAPJAM_CAPTURE=FILE, or with "
+        print_message("%s is not a capture file. Start the host with HEAPJAM_CAPTURE=FILE, or with "
                       "'heapjam run --capture FILE'; the file appears with its second thread",
                       paths[0]);
         return STATUS_FAILED;
@@ -97,21 +99,21 @@ static int run(int count G_GNUC_UNUSED, char **paths)
 
     struct watch watch = {
         .path = paths[0],
-        .loader = loader_new(),
+        .reader = input_reader_new(),
         .interval_us = (int64_t)(settings.interval * G_USEC_PER_SEC),
         .updates_left = settings.updates,
         .sort = (enum sort_key)settings.sort,
         .holders = settings.holders,
         .earlier = report_new(),
     };
-    watch.now = loader_load(watch.loader, watch.path, &watch.error);
+    watch.now = input_reader_load(watch.reader, watch.path, &watch.error);
     if (watch.now) {
         show(&watch);
         report_free(watch.now);
     }
     report_free(watch.earlier);
-    loader_free(watch.loader);
-    return watch.error ? command_fail(watch.error) : 0;
+    input_reader_free(watch.reader);
+    return watch.error ? print_failure(watch.error) : 0;
 }
 
 const struct command top_command = {

@@ -1,10 +1,11 @@
-/* The full-screen display of `heapjam top`. */
+#include "report/commands/top_screen.h"
+
 #include <curses.h>
 #include <signal.h>
 #include <unistd.h>
 
-#include "report/commands/top.h"
-#include "report/words.h"
+#include "report/display/names.h"
+#include "report/display/terminal.h"
 
 enum {
     KEY_POLL_MS = 100, /* also the longest that a signal waits to be noticed */
@@ -190,7 +191,7 @@ bool watch_on_screen(struct watch *watch)
         curs_set(0);
         keypad(stdscr, TRUE);
         timeout(KEY_POLL_MS);
-        loader_hide_progress(watch->loader);
+        input_reader_hide_progress(watch->reader);
 
         struct screen screen = {.watch = watch, .accent = choose_accent()};
         while (show_until_due(&screen) && watch_update(watch))

@@ -1,8 +1,10 @@
-/* Rates from two readings of a live capture. */
-#include "report/commands/top.h"
-#include "report/compare.h"
-#include "report/formats/format.h"
-#include "report/verdict.h"
+#include "report/commands/top_watch.h"
+
+#include "report/analysis/compare.h"
+#include "report/analysis/verdict.h"
+#include "report/display/figures.h"
+#include "report/display/names.h"
+#include "report/model/sums.h"
 
 #define ROW_FORMAT "%11s %8s  %-8s %-14s %s"
 
@@ -33,7 +35,7 @@ bool watch_update(struct watch *watch)
     if (watch->updates_left && --watch->updates_left == 0)
         return false;
 
-    struct report *report = loader_load(watch->loader, watch->path, &watch->error);
+    struct report *report = input_reader_load(watch->reader, watch->path, &watch->error);
     if (!report) {
         /* `heapjam run` removes the captures that it was not asked to keep. */
         watch->host_ended = !g_file_test(watch->path, G_FILE_TEST_EXISTS);

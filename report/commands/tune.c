@@ -1,8 +1,10 @@
 /* heapjam tune: tries remedies on a command, and says which one really helps. */
 #include "report/commands/command.h"
 #include "report/commands/output.h"
+#include "report/display/terminal.h"
 #include "report/launch/child.h"
-#include "report/tune/experiment.h"
+#include "report/tune/result_json.h"
+#include "report/tune/result_text.h"
 
 #define NS_PER_SECOND 1e9
 #define TIMEOUT_MAX_SECONDS 1e9
@@ -20,10 +22,10 @@ static struct {
     double timeout;
 } settings = {.runs = DEFAULT_RUNS, .timeout = -1};
 
-static int run(int count G_GNUC_UNUSED, char **command)
+static int run(const struct command *self, char **command)
 {
     if (settings.timeout == 0)
-        return command_usage_error(&tune_command, "--timeout takes a number above 0");
+        return command_usage_error(self, "--timeout takes a number above 0");
     struct experiment experiment = {.runs = settings.runs};
     if (!bench_open(&experiment.bench, command))
         return STATUS_FAILED;
@@ -40,7 +42,7 @@ static int run(int count G_GNUC_UNUSED, char **command)
 
     GError *error = NULL;
     if (!output_flush(stdout, "standard output", &error))
-        status = command_fail(error);
+        status = print_failure(error);
     if (experiment.bench.interruption)
         signals_die(experiment.bench.interruption);
     return status;

@@ -1,9 +1,10 @@
 /* Folded stacks, as flamegraph.pl and speedscope read them: "main;work;free 12". */
 #include <inttypes.h>
 
-#include "report/formats/format.h"
-#include "report/verdict.h"
-#include "report/words.h"
+#include "report/analysis/verdict.h"
+#include "report/display/names.h"
+#include "report/formats/writer.h"
+#include "report/model/sums.h"
 
 struct line {
     const char *frames;
@@ -64,7 +65,8 @@ static void add_caveats(struct folding *folding, const struct report *report)
     }
 }
 
-void folded_write(FILE *out, const struct report *report)
+static void folded_write(FILE *out, const struct report *report,
+                         G_GNUC_UNUSED const struct text_options *options)
 {
     const struct totals *totals = &report->totals;
     g_autoptr(GPtrArray) lines = g_ptr_array_new();
@@ -88,3 +90,5 @@ void folded_write(FILE *out, const struct report *report)
         fprintf(out, "%s %" PRIu64 "\n", line->frames, line->weight);
     }
 }
+
+const struct format_writer folded_writer = {.write = folded_write, .hides_caveats = true};

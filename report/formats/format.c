@@ -1,18 +1,14 @@
 #include "report/formats/format.h"
 
-#include "report/formats/json.h"
-#include "report/words.h"
+#include "report/display/terminal.h"
+
+extern const struct format_writer text_writer, json_writer, folded_writer, pprof_writer,
+    html_writer;
 
 static const struct format formats[] = {
-    {.name = "text"},
-    {.name = "json", .endings = {".json"}, .write = json_report_write},
-    {.name = "folded", .endings = {".folded"}, .write = folded_write, .hides_caveats = true},
-    {.name = "pprof",
-     .endings = {".pprof", ".pb.gz"},
-     .write = pprof_write,
-     .binary = true,
-     .hides_caveats = true},
-    {.name = "html", .endings = {".html"}, .write = html_write},
+    {"text", {NULL}, &text_writer},          {"json", {".json"}, &json_writer},
+    {"folded", {".folded"}, &folded_writer}, {"pprof", {".pprof", ".pb.gz"}, &pprof_writer},
+    {"html", {".html"}, &html_writer},
 };
 
 static const struct format *const text_format = &formats[0];
@@ -47,8 +43,5 @@ void format_write(const struct format *format, FILE *out, const struct report *r
 {
     struct text_options options = {
         .top = top, .colour = stream_has_colour(out), .columns = stream_columns(out)};
-    if (format_is_text(format))
-        text_write(out, report, &options);
-    else
-        format->write(out, report);
+    format->writer->write(out, report, &options);
 }

@@ -4,22 +4,15 @@
 
 #include <stdio.h>
 
-#include "report/formats/text.h"
-#include "report/report.h"
+#include "report/formats/writer.h"
 
 /* For help and errors. */
 #define FORMAT_NAMES "text, json, folded, pprof or html"
 
-/* The frames that flame graphs and profiles get in place of those that are missing. */
-#define FRAME_NO_STACK "[no stack]"
-#define FRAME_TRUNCATED "[truncated]"
-
 struct format {
     const char *name;
-    const char *endings[3];                       /* of file names; ended by NULL */
-    void (*write)(FILE *, const struct report *); /* NULL for text, which takes options */
-    bool binary;
-    bool hides_caveats; /* its viewers may not show report_caveats() */
+    const char *endings[3]; /* of file names; ended by NULL */
+    const struct format_writer *writer;
 };
 
 /* In any letter case. NULL if there is none. */
@@ -34,9 +27,5 @@ bool format_is_text(const struct format *format);
  * only text fits itself to a terminal. */
 void format_write(const struct format *format, FILE *out, const struct report *report,
                   unsigned top);
-
-void folded_write(FILE *out, const struct report *report);
-void pprof_write(FILE *out, const struct report *report);
-void html_write(FILE *out, const struct report *report);
 
 #endif

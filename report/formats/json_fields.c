@@ -1,5 +1,7 @@
 #include "report/formats/json_fields.h"
 
+#include "report/model/report.h"
+
 #define FIELD_WITH(owner, name, flags)                                                             \
     {                                                                                              \
 #name, offsetof(struct owner, name),                                                       \

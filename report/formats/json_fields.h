@@ -4,9 +4,11 @@
 
 #include <stddef.h>
 
-#include "report/report.h"
-
 #define JSON_REPORT_FORMAT "heapjam-report"
+
+enum {
+    JSON_REPORT_VERSION = 1
+};
 
 enum field_type {
     FIELD_STRING,

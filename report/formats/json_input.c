@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "report/formats/json.h"
-#include "report/words.h"
+#include "report/display/figures.h"
+#include "report/display/names.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -275,7 +275,7 @@ static bool read_field(struct json_input *input, const json_t *value, const stru
                        void *into)
 {
     if (field->type == FIELD_STRING) {
-        const char *string = report_string(json_string_value(value));
+        const char *string = intern_string(json_string_value(value));
         if (string)
             *(const char **)into = string;
         return string || (json_is_string(value) && !(field->flags & FIELD_REQUIRED)) ||

@@ -3,7 +3,9 @@
 #ifndef REPORT_FORMATS_JSON_INPUT_H
 #define REPORT_FORMATS_JSON_INPUT_H
 
+#include <glib.h>
 #include <jansson.h>
+#include <stdbool.h>
 
 #include "report/formats/json_fields.h"
 
@@ -17,7 +19,10 @@ struct json_input {
     const char *at;      /* the start of the piece that is being read */
 };
 
-/* Every function here that fails returns false, and has set the error. */
+/* Whether these first bytes of a file could be those of a JSON report. */
+bool json_report_may_start(const char *text, size_t size);
+
+/* Every function below that fails returns false, and has set the error. */
 
 /* Finds the members, and checks the limits. Call json_input_close() whatever it returns. */
 bool json_input_open(struct json_input *input, const char *text, size_t size);

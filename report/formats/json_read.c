@@ -1,10 +1,13 @@
 /* From JSON back to a report. What can be worked out again, such as the verdict, is not read. */
+#include "report/formats/json_read.h"
+
 #include <string.h>
 
-#include "report/build.h"
-#include "report/formats/json.h"
+#include "report/analysis/rank.h"
+#include "report/analysis/verdict.h"
 #include "report/formats/json_input.h"
-#include "report/verdict.h"
+#include "report/model/merge.h"
+#include "report/model/sums.h"
 
 struct reader {
     struct report *report;
@@ -47,7 +50,7 @@ static bool read_string(struct json_input *input, json_t *item, void *strings)
 {
     if (!json_is_string(item))
         return json_input_refuse(input, "a string is expected");
-    g_ptr_array_add(strings, (void *)report_text(json_string_value(item)));
+    g_ptr_array_add(strings, (void *)intern_or_empty(json_string_value(item)));
     return true;
 }
 
@@ -55,7 +58,7 @@ static bool read_process(struct json_input *input, json_t *item, void *processes
 {
     struct process *process = array_grow(processes);
     process->command = g_ptr_array_new();
-    process->ending = report_string("exit");
+    process->ending = intern_string("exit");
     return json_input_fields(input, item, process_fields, process) &&
            json_input_items(input, item, "command", read_string, process->command);
 }
@@ -63,7 +66,7 @@ static bool read_process(struct json_input *input, json_t *item, void *processes
 static const struct module *add_module(struct reader *reader, const char *path,
                                        const char *build_id)
 {
-    const struct module *module = report_module(path, build_id);
+    const struct module *module = intern_module(path, build_id);
     g_ptr_array_add(reader->report->modules, (void *)module);
     if (!g_hash_table_contains(reader->modules, path))
         g_hash_table_insert(reader->modules, (void *)path, (void *)module);
@@ -109,7 +112,7 @@ static bool read_frame(struct json_input *input, json_t *item, void *context)
         frame.module = g_hash_table_lookup(reader->modules, path);
     if (path && !frame.module)
         frame.module = add_module(reader, path, build_id);
-    g_ptr_array_add(reader->stack->frames, (void *)report_frame(&frame));
+    g_ptr_array_add(reader->stack->frames, (void *)intern_frame(&frame));
     return true;
 }
 
@@ -134,7 +137,7 @@ static bool read_stack(struct json_input *outer, const char *text, size_t size, 
 {
     struct reader *reader = context;
     struct json_input input = {.name = outer->name, .file = outer->file, .error = outer->error};
-    struct stack *stack = reader->stack = stack_new(report_string("internal"));
+    struct stack *stack = reader->stack = stack_new(intern_string("internal"));
     const struct field *fields = reader->role == ROLE_WAITER ? waiter_fields : holder_fields;
 
     bool sound = json_input_open(&input, text, size) &&
@@ -199,7 +202,8 @@ static bool read_timeline(struct json_input *input, json_t *value, struct report
 
 static bool read_sort(struct json_input *input, json_t *value, struct report *report)
 {
-    report->sort = g_strcmp0(json_string_value(value), "wait") == 0 ? SORT_WAIT : SORT_COUNT;
+    report->sort =
+        g_strcmp0(json_string_value(value), sort_names[SORT_WAIT]) == 0 ? SORT_WAIT : SORT_COUNT;
     return json_is_string(value) || json_input_refuse(input, "\"sort\" must be a string");
 }
 

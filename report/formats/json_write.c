@@ -1,12 +1,14 @@
 /* Writes JSON as it goes, an item a line. A tree of 10,000 deep stacks would take half a gigabyte,
  * so jansson only quotes the strings, and each distinct frame is spelled out once. */
+#include "report/formats/json_write.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "report/formats/json.h"
+#include "report/analysis/verdict.h"
 #include "report/formats/json_fields.h"
-#include "report/verdict.h"
+#include "report/formats/writer.h"
 
 struct writer {
     FILE *out;
@@ -236,7 +238,7 @@ static void put_verdict(GString *text, const struct report *report)
     g_string_append_c(text, '{');
     put_string(put_key(text, "severity"), severity_name(report_severity(report)));
     put_string(put_key(text, "text"),
-               report_printf("%s %s", report_headline(report), report_verdict(report)));
+               intern_printf("%s %s", report_headline(report), report_verdict(report)));
     g_string_append_c(text, '}');
 }
 
@@ -272,7 +274,7 @@ static void put_report(struct writer *writer, const struct report *report)
     put_timeline(writer, report);
     put_section(writer, "modules");
     put_modules(writer, report->modules);
-    put_string(put_section(writer, "sort"), report->sort == SORT_WAIT ? "wait" : "count");
+    put_string(put_section(writer, "sort"), sort_names[report->sort]);
     put_section(writer, "stacks");
     put_stacks(writer, waiter_fields, report->stacks);
     put_section(writer, "holders");
@@ -289,6 +291,14 @@ void json_report_write(FILE *out, const struct report *report)
     put_report(&writer, report);
     flush(&writer);
 }
+
+static void write_ignoring_options(FILE *out, const struct report *report,
+                                   G_GNUC_UNUSED const struct text_options *options)
+{
+    json_report_write(out, report);
+}
+
+const struct format_writer json_writer = {.write = write_ignoring_options};
 
 json_t *json_of_frames(const GPtrArray *frames)
 {

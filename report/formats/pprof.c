@@ -2,10 +2,11 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "report/formats/format.h"
+#include "report/analysis/verdict.h"
+#include "report/display/figures.h"
+#include "report/display/names.h"
 #include "report/formats/protobuf.h"
-#include "report/verdict.h"
-#include "report/words.h"
+#include "report/formats/writer.h"
 
 /* The numbers of the fields that we write, message by message. */
 enum {
@@ -149,7 +150,7 @@ static unsigned location_id(struct profile *profile, const struct frame *const *
 
 static unsigned placeholder_id(struct profile *profile, const char *name)
 {
-    const struct frame *frame = report_frame(&(struct frame){.function = report_string(name)});
+    const struct frame *frame = intern_frame(&(struct frame){.function = intern_string(name)});
     return location_id(profile, &frame, 1);
 }
 
@@ -218,7 +219,7 @@ static void add_stack(struct profile *profile, const struct stack *stack)
 
 static void add_unattributed(struct profile *profile, const struct totals *totals)
 {
-    struct stack *stack = stack_new(report_string("unknown"));
+    struct stack *stack = stack_new(intern_string("unknown"));
     stack->count = totals->unattributed_count;
     stack->wait_ns = totals->unattributed_ns;
     add_stack(profile, stack);
@@ -253,7 +254,7 @@ static void add_description(struct profile *profile, const struct report *report
     protobuf_number(message, PROFILE_TIME, earliest_start_ns(report));
     protobuf_number(message, PROFILE_DURATION, report_duration_ns(report));
 
-    add_comment(profile, report_printf("heapjam: %s", report_title(report)));
+    add_comment(profile, intern_printf("heapjam: %s", report_title(report)));
     g_autoptr(GPtrArray) caveats = report_caveats(report);
     for (unsigned i = 0; i < caveats->len; i++)
         add_comment(profile, caveats->pdata[i]);
@@ -275,7 +276,8 @@ static void write_gzipped(FILE *out, const GByteArray *bytes)
     deflateEnd(&stream);
 }
 
-void pprof_write(FILE *out, const struct report *report)
+static void pprof_write(FILE *out, const struct report *report,
+                        G_GNUC_UNUSED const struct text_options *options)
 {
     g_autoptr(GByteArray) message = g_byte_array_new();
     g_autoptr(GHashTable) strings = ids_new();
@@ -294,3 +296,6 @@ void pprof_write(FILE *out, const struct report *report)
         add_unattributed(&profile, &report->totals);
     write_gzipped(out, message);
 }
+
+const struct format_writer pprof_writer = {
+    .write = pprof_write, .binary = true, .hides_caveats = true};

@@ -1,10 +1,13 @@
 /* The whole report as text. */
+#include "report/formats/text.h"
+
 #include <math.h>
 
-#include "report/build.h"
-#include "report/formats/text_page.h"
-#include "report/verdict.h"
-#include "report/words.h"
+#include "report/analysis/verdict.h"
+#include "report/display/figures.h"
+#include "report/display/names.h"
+#include "report/formats/writer.h"
+#include "report/model/sums.h"
 
 enum {
     WHOLE = G_MAXINT,
@@ -71,7 +74,7 @@ static void write_stacks(struct page *page, const struct report *report, enum ro
     guint count = role == ROLE_WAITER ? report->stacks->len : report->holders->len;
 
     if (count)
-        heading(page, report_printf("%s (%s of %s)", title, words_count(MIN(top, count)).text,
+        heading(page, intern_printf("%s (%s of %s)", title, words_count(MIN(top, count)).text,
                                     words_count(count).text));
     for (guint i = 0; i < MIN(top, count); i++) {
         page_end_line(page);
@@ -92,10 +95,10 @@ static const char *text_of_handoff(const struct report *report)
     if (!report->holders->len)
         return NULL;
 
-    const char *wakes = report_printf(" Waking waiters cost the holders %s, in %s.",
+    const char *wakes = intern_printf(" Waking waiters cost the holders %s, in %s.",
                                       words_duration(totals->wake_ns).text,
                                       words_counted(totals->wake_count, "wake").text);
-    return report_printf("No holder is charged for %s of the waiting (%s): mostly hand-off, when "
+    return intern_printf("No holder is charged for %s of the waiting (%s): mostly hand-off, when "
                          "the lock was free and its next owner was not yet running.%s",
                          words_duration(totals->handoff_ns).text,
                          words_percent(totals->handoff_ns, totals->wait_ns).text,
@@ -209,3 +212,5 @@ void text_write(FILE *out, const struct report *report, const struct text_option
     write_processes(&page, report, rows);
     page_end(&page, out);
 }
+
+const struct format_writer text_writer = {.write = text_write};

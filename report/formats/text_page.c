@@ -2,8 +2,9 @@
 
 #include <string.h>
 
-#include "report/verdict.h"
-#include "report/words.h"
+#include "report/analysis/verdict.h"
+#include "report/display/figures.h"
+#include "report/display/names.h"
 
 #define FRAME_INDENT "      "
 
@@ -104,10 +105,10 @@ void page_verdict(struct page *page, const struct report *report)
     bool complete = report->allocator.coverage == COVERAGE_FULL && totals->count &&
                     !totals->unfinished_count && !totals->unattributed_count;
 
-    page_paragraph(page, STYLE_BOLD, report_printf("heapjam: %s", report_title(report)), 2);
+    page_paragraph(page, STYLE_BOLD, intern_printf("heapjam: %s", report_title(report)), 2);
     page_paragraph(
         page, STYLE_PLAIN,
-        report_printf("%s%s", report_headline(report), complete ? " All were recorded." : ""), 3);
+        intern_printf("%s%s", report_headline(report), complete ? " All were recorded." : ""), 3);
     page_paragraph(page, styles[report_severity(report)], report_verdict(report), 4);
 }
 
@@ -141,7 +142,7 @@ static void print_frames(struct page *page, struct frame *const *frames, guint c
     const char *last_mark = frame_mark(frames[count - 1]);
 
     if (more)
-        last_mark = report_printf("%s%s%s", last_mark, *last_mark ? " " : "", more);
+        last_mark = intern_printf("%s%s%s", last_mark, *last_mark ? " " : "", more);
     for (guint i = 0; i < count; i++) {
         const char *mark = i + 1 < count ? frame_mark(frames[i]) : last_mark;
         place_columns = MAX(place_columns, words_columns(frame_place(page, frames[i])));
@@ -195,7 +196,7 @@ static void page_frames(struct page *page, const struct stack *stack, unsigned l
         stack_own_frame(stack, &first);
         first -= first > 0 && lines_max > 1;
         first = MIN(first, all - lines_max);
-        more = report_printf("... %s", words_counted(all - lines_max, "more frame").text);
+        more = intern_printf("... %s", words_counted(all - lines_max, "more frame").text);
     }
     if (all)
         print_frames(page, (struct frame *const *)&stack->frames->pdata[first], MIN(all, lines_max),
@@ -238,7 +239,7 @@ const char *text_of_unshown_worst(const struct report *report, unsigned shown)
     }
     if (!worst || rank < shown)
         return NULL;
-    return report_printf("The worst stack by time is not shown: #%u, %s, %s. HEAPJAM_SORT=wait or "
+    return intern_printf("The worst stack by time is not shown: #%u, %s, %s. HEAPJAM_SORT=wait or "
                          "--sort wait puts it first.",
                          rank + 1, words_call(worst), words_duration(worst->wait_ns).text);
 }
@@ -247,7 +248,7 @@ const char *text_of_release_stack(const struct report *report)
 {
     if (!report->release_stack)
         return NULL;
-    return report_printf("The release stack was on, and deferred %s.",
+    return intern_printf("The release stack was on, and deferred %s.",
                          words_counted(report->deferred_frees, "free").text);
 }
 
@@ -255,6 +256,6 @@ const char *text_of_finding(const struct report *report, guint index)
 {
     const struct finding *finding = &g_array_index(report->findings, struct finding, index);
     if (report->processes->len > 1 && finding->pid)
-        return report_printf("%s (pid %u): %s", finding->id, finding->pid, finding->text);
-    return report_printf("%s: %s", finding->id, finding->text);
+        return intern_printf("%s (pid %u): %s", finding->id, finding->pid, finding->text);
+    return intern_printf("%s: %s", finding->id, finding->text);
 }

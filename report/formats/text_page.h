@@ -2,7 +2,24 @@
 #ifndef REPORT_FORMATS_TEXT_PAGE_H
 #define REPORT_FORMATS_TEXT_PAGE_H
 
-#include "report/formats/text.h"
+#include <stdio.h>
+
+#include "report/model/report.h"
+
+enum {
+    TEXT_SUMMARY_TOP = 3,
+    TEXT_LOG_TOP = 10,
+};
+
+struct text_options {
+    unsigned top; /* stacks to show; 0 for the default */
+    bool colour;
+    unsigned columns; /* to shorten names to; 0 keeps them whole in the log */
+
+    /* For the summary's last line: the file that has the rest, or NULL, and whether it is text. */
+    const char *log_name;
+    bool log_is_text;
+};
 
 struct page {
     GString *text;
@@ -42,6 +59,10 @@ void page_verdict(struct page *page, const struct report *report);
 /* Shows no more than `lines_max` lines of frames. */
 void page_stack(struct page *page, const struct report *report, enum role role, guint rank,
                 unsigned lines_max);
+
+/* A stack's frames, on no more than `lines_max` lines unless that is 0. */
+void text_write_frames(FILE *out, const struct stack *stack, unsigned lines_max,
+                       const struct text_options *options);
 
 /* Sentences, as shared strings. The first two are NULL where there is nothing to say. */
 const char *text_of_unshown_worst(const struct report *report, unsigned shown);

@@ -1,7 +1,8 @@
-/* The one screen that a host's exit prints. */
-#include "report/formats/text_page.h"
-#include "report/verdict.h"
-#include "report/words.h"
+#include "report/formats/text_summary.h"
+
+#include "report/analysis/verdict.h"
+#include "report/display/figures.h"
+#include "report/display/names.h"
 
 enum {
     SCREEN_LINES = 24,
@@ -34,7 +35,7 @@ static const char *text_of_findings(const struct report *report)
         g_string_append_printf(text, "%s%s%s", i == 1 ? " Also found: " : ", ",
                                g_array_index(report->findings, struct finding, i).id,
                                i + 1 == report->findings->len ? "." : "");
-    return report_string(text->str);
+    return intern_string(text->str);
 }
 
 /* Caveats come first: advice is worth little to a reader who trusts the wrong figures. */
@@ -53,7 +54,7 @@ static void write_notes(struct page *page, const struct report *report)
                        NOTES_END_LINE - page_lines(page));
     if (shown < notes->len)
         page_paragraph(page, STYLE_WARNING,
-                       report_printf("The full report has %s.",
+                       intern_printf("The full report has %s.",
                                      words_counted(notes->len - shown, "more note").text),
                        1);
 }
@@ -66,7 +67,7 @@ static void write_ending(struct page *page, const struct report *report,
     page_paragraph(page, STYLE_PLAIN, text_of_unshown_worst(report, shown), SENTENCE_LINES);
     if (holder && report_severity(report) >= SEVERITY_MODERATE)
         page_paragraph(page, STYLE_PLAIN,
-                       report_printf("Top holder: %s, caused %s of the waiting.",
+                       intern_printf("Top holder: %s, caused %s of the waiting.",
                                      words_call(holder),
                                      words_percent(holder->wait_ns, report->totals.wait_ns).text),
                        1);

@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "report/commands/command.h"
-#include "report/report.h"
+#include "report/display/terminal.h"
+#include "report/model/intern.h"
 
 enum {
     STATUS_SIGNAL_BASE = 128
@@ -44,7 +44,7 @@ int signals_take(const int *signals)
     fill_closed_streams();
     int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     if (fd < 0)
-        command_error("cannot wait for signals: %s", g_strerror(errno));
+        print_message("cannot wait for signals: %s", g_strerror(errno));
     return fd;
 }
 
@@ -89,7 +89,7 @@ static int explain_exec_failure(const char *name, int cause)
         hint = ". The file is there, so its interpreter is missing";
     else if (cause == ENOENT && !strchr(name, '/') && access(name, X_OK) == 0)
         hint = ". It is not on the PATH: put ./ before its name";
-    command_error("cannot run '%s': %s%s", name, g_strerror(cause), hint);
+    print_message("cannot run '%s': %s%s", name, g_strerror(cause), hint);
     return cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
 }
 
@@ -106,7 +106,7 @@ pid_t child_start(char *const *command, char *const *environment, const int stre
 
     close(ends[1]);
     if (pid < 0) {
-        command_error("cannot start a process: %s", g_strerror(cause));
+        print_message("cannot start a process: %s", g_strerror(cause));
         pid = -STATUS_OWN_FAILURE;
     } else if (read(ends[0], &cause, sizeof cause) == sizeof cause) {
         waitpid(pid, NULL, 0);
@@ -119,8 +119,8 @@ pid_t child_start(char *const *command, char *const *environment, const int stre
 const char *child_fate(int wait_status)
 {
     if (WIFEXITED(wait_status))
-        return report_printf("exited with status %d", WEXITSTATUS(wait_status));
+        return intern_printf("exited with status %d", WEXITSTATUS(wait_status));
     const char *name = sigabbrev_np(WTERMSIG(wait_status));
-    return name ? report_printf("was killed by SIG%s", name)
-                : report_printf("was killed by signal %d", WTERMSIG(wait_status));
+    return name ? intern_printf("was killed by SIG%s", name)
+                : intern_printf("was killed by signal %d", WTERMSIG(wait_status));
 }

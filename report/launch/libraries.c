@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "report/report.h"
+#include "report/model/report.h"
 
 #define PRELOAD_SEPARATORS " :"
 #define OWN_PROGRAM "/proc/self/exe"

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "report/launch/libraries.h"
-#include "report/report.h"
+#include "report/model/report.h"
 
 enum {
     AMPLE_BYTES = 1 << 30, /* about 45 live captures */

@@ -7,10 +7,10 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#include "report/commands/command.h"
-#include "report/launch/capture_file.h"
+#include "report/display/terminal.h"
 #include "report/launch/libraries.h"
 #include "report/launch/pattern.h"
+#include "report/launch/scratch_captures.h"
 
 enum {
     EVENT_BUFFER_BYTES = 4096
@@ -49,14 +49,14 @@ static void set_settings(struct trace *trace)
 
     g_autoptr(GString) pattern = g_string_new(trace->scratch.captures);
     g_string_replace(pattern, "%", "%%", 0);
-    g_string_append(pattern, "/" CAPTURE_FILE_PATTERN);
+    g_string_append(pattern, "/" SCRATCH_CAPTURE_PATTERN);
     set_variable(trace, "HEAPJAM_CAPTURE", pattern->str);
 }
 
 bool trace_open(struct trace *trace, const struct trace_options *options, char **environment,
                 GError **error)
 {
-    *trace = (struct trace){.options = *options, .obstacle = program_obstacle(options->command[0])};
+    *trace = (struct trace){.options = *options, .obstacle = obstacle_find(options->command[0])};
     if (!scratch_create(&trace->scratch, error))
         return false;
     trace->environment = g_strdupv(environment);
@@ -75,7 +75,7 @@ bool trace_open(struct trace *trace, const struct trace_options *options, char *
 
 static char *lasting_path(const struct trace *trace, const char *name)
 {
-    struct capture_owner owner = capture_file_owner(name);
+    struct capture_owner owner = scratch_capture_owner(name);
     return pattern_vacant_path(trace->options.keep, owner.pid, owner.program);
 }
 
@@ -105,7 +105,7 @@ static void follow_captures(struct trace *trace)
         for (const char *at = buffer; at < buffer + size;) {
             const struct inotify_event *event = (const void *)at;
             at += sizeof *event + event->len;
-            if (!event->len || !capture_file_owner(event->name).pid)
+            if (!event->len || !scratch_capture_owner(event->name).pid)
                 continue;
             /* A mapping holds its file open, so this is the moment at which the process went. */
             if (event->mask & IN_CLOSE_WRITE)
@@ -134,14 +134,14 @@ static bool keep_capture(struct trace *trace, const char *name)
     if (!path) {
         int cause = errno;
         g_autofree char *wanted = lasting_path(trace, name);
-        command_error("cannot keep the capture %s: %s", wanted, g_strerror(cause));
+        print_message("cannot keep the capture %s: %s", wanted, g_strerror(cause));
         return false;
     }
     g_autofree char *source = g_build_filename(trace->scratch.captures, name, NULL);
     g_autoptr(GError) error = NULL;
-    if (capture_file_copy(source, path, &error))
+    if (scratch_capture_copy(source, path, &error))
         return true;
-    command_error("cannot keep the capture %s: %s", path, error->message);
+    print_message("cannot keep the capture %s: %s", path, error->message);
     return false;
 }
 
@@ -150,7 +150,7 @@ bool trace_keep(struct trace *trace)
     if (!trace->options.keep)
         return true;
     bool kept = true;
-    g_autoptr(GPtrArray) names = capture_file_list(trace->scratch.captures);
+    g_autoptr(GPtrArray) names = scratch_capture_list(trace->scratch.captures);
     for (guint i = 0; i < names->len; i++)
         kept &= keep_capture(trace, names->pdata[i]);
     return kept;

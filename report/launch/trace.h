@@ -3,8 +3,10 @@
 #ifndef REPORT_LAUNCH_TRACE_H
 #define REPORT_LAUNCH_TRACE_H
 
-#include "report/commands/loader.h"
-#include "report/launch/program.h"
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "report/launch/obstacle.h"
 #include "report/launch/scratch.h"
 
 struct trace_options {
@@ -44,9 +46,6 @@ bool trace_open(struct trace *trace, const struct trace_options *options, char *
 /* Sleeps until `signal_fd` is readable or the time is up, and may return earlier. Meanwhile it
  * follows the captures, unless `trace` is NULL. A timeout of -1 is for ever. */
 void trace_sleep(struct trace *trace, int signal_fd, int timeout_ms);
-
-/* The report of all processes, to be ranked. With no capture it says why there is none. */
-struct report *trace_report(struct trace *trace, struct loader *loader);
 
 /* Copies finished captures to their lasting paths. Returns false after printing why it could not.
  */

@@ -1,10 +1,10 @@
 /* Downloads debug files. The client library brings libcurl and TLS with it, which take longer to
  * load than most reports take to write, so it is opened only when it is needed. */
+#include "report/symbols/debuginfod.h"
+
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-#include "report/symbols/files.h"
 
 struct client;
 

@@ -9,6 +9,9 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "collector/capture.h"
+#include "report/symbols/debuginfod.h"
+
 #define DEBUG_ROOT "/usr/lib/debug"
 
 const char *build_id_text(const uint8_t *bytes, size_t size)
@@ -17,7 +20,7 @@ const char *build_id_text(const uint8_t *bytes, size_t size)
     /* A capture keeps no more than this. */
     for (size_t i = 0; i < MIN(size, CAPTURE_BUILD_ID_MAX); i++)
         g_string_append_printf(text, "%02x", bytes[i]);
-    return report_string(text->str);
+    return intern_string(text->str);
 }
 
 static Elf *keep_if_built_as(Elf *elf, const char *build_id)

@@ -6,7 +6,8 @@
 
 #include <elfutils/libdw.h>
 
-#include "report/symbols/symbolizer.h"
+#include "report/model/intern.h"
+#include "report/symbols/options.h"
 
 /* NULL unless the file is ELF and has this build id. With a NULL id, it must have none. */
 Elf *file_open(const char *path, const char *build_id);
@@ -21,10 +22,6 @@ Elf *file_find_debug(const struct module *module, Elf *code,
 /* The file that dwz moved shared entries to. `path` is that of the file that holds `dwarf`. */
 Elf *file_find_shared(Dwarf *dwarf, const char *path, const struct module *module,
                       const struct symbolizer_options *options);
-
-/* Returns the path of a downloaded debug file, to be freed, or NULL. */
-char *debuginfod_fetch(const char *build_id, const struct module *module,
-                       const struct symbolizer_options *options);
 
 bool file_has_section(Elf *elf, const char *name);
 

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <string.h>
 
+#include "collector/capture.h"
 #include "report/symbols/files.h"
 #include "report/symbols/names.h"
 
@@ -87,8 +88,8 @@ static const char *source_path(struct unit *unit, const char *file)
 {
     const char *folder = die_string(&unit->die, DW_AT_comp_dir);
     if (!file || *file == '/' || !folder || *folder != '/')
-        return report_string(file);
-    return report_printf("%s/%s", folder, file);
+        return intern_string(file);
+    return intern_printf("%s/%s", folder, file);
 }
 
 static void locate_code(struct frame *frame, struct unit *unit)
@@ -127,25 +128,25 @@ static void site_describe(struct site *site)
         locate_code(&frame, unit);
     for (; scope && scope->outer; scope = scope->outer) {
         frame.function = name_of_scope(scope, NULL);
-        frame.symbol = report_string(die_linkage_name(&scope->die));
+        frame.symbol = intern_string(die_linkage_name(&scope->die));
         frame.inlined = true;
-        g_ptr_array_add(site->frames, (void *)report_frame(&frame));
+        g_ptr_array_add(site->frames, (void *)intern_frame(&frame));
         locate_inlining(&frame, scope);
     }
     if (scope && !site->symbol)
-        site->symbol = report_string(die_linkage_name(&scope->die));
+        site->symbol = intern_string(die_linkage_name(&scope->die));
     site->function = scope;
     frame.function = scope ? name_of_scope(scope, site->symbol) : name_of_symbol(site->symbol);
     frame.symbol = site->symbol;
     frame.inlined = false;
-    g_ptr_array_add(site->frames, (void *)report_frame(&frame));
+    g_ptr_array_add(site->frames, (void *)intern_frame(&frame));
 }
 
 /* Without the version in "fork@@GLIBC_2.2.5". */
 static const char *symbol_at(const struct image *image, uint64_t offset)
 {
     const struct span *symbol = symtab_at(image->symtab, offset);
-    return symbol ? report_printf("%.*s", (int)strcspn(symbol->item, "@"), (char *)symbol->item)
+    return symbol ? intern_printf("%.*s", (int)strcspn(symbol->item, "@"), (char *)symbol->item)
                   : NULL;
 }
 

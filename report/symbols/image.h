@@ -2,7 +2,8 @@
 #ifndef REPORT_SYMBOLS_IMAGE_H
 #define REPORT_SYMBOLS_IMAGE_H
 
-#include "report/symbols/symbolizer.h"
+#include "report/model/intern.h"
+#include "report/symbols/options.h"
 #include "report/symbols/symtab.h"
 #include "report/symbols/units.h"
 
@@ -29,10 +30,6 @@ struct site {
     struct scope *function; /* or NULL */
     GPtrArray *frames;      /* const struct frame, innermost first; at least one */
 };
-
-/* The symbolizer's image of a module that this process had loaded. `module` may be NULL. */
-struct image *symbolizer_image(struct symbolizer *symbolizer, const struct module *module,
-                               const struct capture_process *process);
 
 /* Takes `code`, which may be NULL. */
 struct image *image_new(const struct module *module, Elf *code,

@@ -5,8 +5,8 @@
 const struct module *modules_get(const struct modules *modules, size_t index)
 {
     const struct capture_module *module = &modules->capture->modules[index];
-    const char *path = index ? report_string(&modules->capture->paths[module->path]) : NULL;
-    return path ? report_module(path, build_id_text(module->build_id, module->build_id_bytes))
+    const char *path = index ? intern_string(&modules->capture->paths[module->path]) : NULL;
+    return path ? intern_module(path, build_id_text(module->build_id, module->build_id_bytes))
                 : NULL;
 }
 

@@ -4,6 +4,7 @@
 
 #include "collector/reader.h"
 #include "report/symbols/image.h"
+#include "report/symbols/symbolizer.h"
 
 struct modules {
     const struct capture *capture;

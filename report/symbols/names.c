@@ -7,7 +7,7 @@
 #define HAVE_DECL_BASENAME 1 /* or libiberty declares its own */
 #include <libiberty/demangle.h>
 
-#include "report/report.h"
+#include "report/model/intern.h"
 
 enum {
     REFERENCES_MAX = 8
@@ -37,7 +37,7 @@ const char *name_of_symbol(const char *symbol)
 
     char *demangled =
         is_mangled(name) ? cplus_demangle(name, DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI) : NULL;
-    const char *shared = report_string(demangled ? demangled : name);
+    const char *shared = intern_string(demangled ? demangled : name);
     free(demangled);
     return shared;
 }
@@ -83,11 +83,11 @@ static const char *qualified_name(Dwarf_Die declaration, const char *name)
     g_autoptr(GString) text = g_string_new(NULL);
     Dwarf_Die die;
     if (!dwarf_diecu(&declaration, &die, NULL, NULL))
-        return report_string(name);
+        return intern_string(name);
     while (step_towards(&die, &declaration) && die.addr != declaration.addr)
         if (qualifier_of(&die))
             g_string_append_printf(text, "%s::", qualifier_of(&die));
-    return report_string(g_string_append(text, name)->str);
+    return intern_string(g_string_append(text, name)->str);
 }
 
 static bool is_cplusplus(struct unit *unit)
@@ -106,5 +106,5 @@ const char *name_of_scope(struct scope *scope, const char *symbol)
         return name_of_symbol(linkage_name);
     if (is_mangled(symbol) || !name)
         return name_of_symbol(symbol);
-    return is_cplusplus(scope->unit) ? qualified_name(scope->die, name) : report_string(name);
+    return is_cplusplus(scope->unit) ? qualified_name(scope->die, name) : intern_string(name);
 }

@@ -40,7 +40,7 @@ static const char *version_of(const struct module *module, const struct capture_
         return NULL;
     uint64_t changed_ns =
         (uint64_t)status.st_ctim.tv_sec * 1000000000 + (uint64_t)status.st_ctim.tv_nsec;
-    return changed_ns <= process->start_realtime_ns ? report_printf("at %" PRIu64, changed_ns)
+    return changed_ns <= process->start_realtime_ns ? intern_printf("at %" PRIu64, changed_ns)
                                                     : NULL;
 }
 
@@ -48,7 +48,7 @@ struct image *symbolizer_image(struct symbolizer *symbolizer, const struct modul
                                const struct capture_process *process)
 {
     const char *version = module ? version_of(module, process) : NULL;
-    const char *key = module ? report_printf("%s:%s", version ? version : "", module->path) : NULL;
+    const char *key = module ? intern_printf("%s:%s", version ? version : "", module->path) : NULL;
     struct image *image = g_hash_table_lookup(symbolizer->images, key);
 
     if (!image) {

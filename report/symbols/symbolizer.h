@@ -2,23 +2,19 @@
 #ifndef REPORT_SYMBOLS_SYMBOLIZER_H
 #define REPORT_SYMBOLS_SYMBOLIZER_H
 
-#include "report/report.h"
+#include "collector/capture.h"
+#include "report/model/intern.h"
+#include "report/symbols/options.h"
 
-struct symbolizer_options {
-    /* Fetch missing debug files from the servers in DEBUGINFOD_URLS, if that is set. */
-    bool debuginfod;
-    /* Name libc's functions but not its lines. Every stack ends in libc, whose installed debug file
-     * takes longer to decompress than all the rest of a usual report. */
-    bool skip_libc_lines;
-    /* Called before a module's symbols are read, and often while that goes on. May be NULL. */
-    void (*progress)(const char *module_path, void *context);
-    void *context;
-};
-
+struct image;
 struct symbolizer;
 
 /* `options` is copied, and may be NULL. Reports outlive their symbolizer. */
 struct symbolizer *symbolizer_new(const struct symbolizer_options *options);
 void symbolizer_free(struct symbolizer *symbolizer);
+
+/* The symbolizer's image of a module that this process had loaded. `module` may be NULL. */
+struct image *symbolizer_image(struct symbolizer *symbolizer, const struct module *module,
+                               const struct capture_process *process);
 
 #endif

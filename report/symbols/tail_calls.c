@@ -128,7 +128,7 @@ static void prepend_function(GPtrArray *frames, const struct target *target, uin
         struct frame frame = *(const struct frame *)site->frames->pdata[site->frames->len - i];
         frame.tail_call = true;
         frame.line = jump ? frame.line : 0;
-        g_ptr_array_insert(frames, 0, (void *)report_frame(&frame));
+        g_ptr_array_insert(frames, 0, (void *)intern_frame(&frame));
     }
 }
 

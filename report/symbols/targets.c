@@ -3,8 +3,8 @@
 #include <dwarf.h>
 #include <string.h>
 
-#include "report/symbols/inside.h"
-#include "report/symbols/x86.h"
+#include "report/symbols/allocator_frames.h"
+#include "report/symbols/jumps.h"
 
 struct targets {
     struct modules *modules;
@@ -56,7 +56,7 @@ static bool is_replaced_operator(struct image *image, const char *symbol)
 static struct target target_named(struct targets *targets, struct image *image, const char *symbol,
                                   uint64_t address)
 {
-    struct target target = {.symbol = report_string(symbol)};
+    struct target target = {.symbol = intern_string(symbol)};
     if (!target.symbol)
         return target;
     target.entry = entry_operation(symbol, targets->prefix);
@@ -157,7 +157,7 @@ static struct target *target_for(GArray *jumps, const struct jump *jump)
 /* Clang says that it describes every call, and leaves out those to built-in functions like free. */
 static void add_undescribed(struct targets *targets, const struct target *function, GArray *jumps)
 {
-    g_autoptr(GArray) found = x86_jumps_out(function->image, &function->function->die);
+    g_autoptr(GArray) found = jumps_out_of(function->image, &function->function->die);
 
     for (guint i = 0; i < found->len; i++) {
         const struct jump *jump = &g_array_index(found, struct jump, i);

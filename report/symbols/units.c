@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "report/symbols/spans.h"
+
 enum {
     NESTING_MAX = 512
 };

@@ -4,9 +4,8 @@
 #define REPORT_SYMBOLS_UNITS_H
 
 #include <elfutils/libdw.h>
+#include <glib.h>
 #include <stdbool.h>
-
-#include "report/symbols/spans.h"
 
 struct unit {
     Dwarf_Die die;

@@ -74,12 +74,12 @@ static void set_in_list(struct candidate *candidate, const char *name, const cha
 static void set_tunable(struct candidate *candidate, const char *name, uint64_t value)
 {
     set_in_list(candidate, GLIBC_TUNABLES, ":",
-                report_printf("glibc.malloc.%s=%" PRIu64, name, value));
+                intern_printf("glibc.malloc.%s=%" PRIu64, name, value));
 }
 
 static void set_glibc_arenas(struct candidate *candidate, unsigned arenas)
 {
-    set(candidate, "MALLOC_ARENA_MAX", report_printf("%u", arenas));
+    set(candidate, "MALLOC_ARENA_MAX", intern_printf("%u", arenas));
     /* The tunable overrules the variable. */
     if (strstr(value_of(candidate, GLIBC_TUNABLES), GLIBC_ARENA_MAX))
         set_tunable(candidate, "arena_max", arenas);
@@ -127,7 +127,7 @@ static void set_jemalloc(struct candidate *candidate, const struct diagnosis *di
                          const char *option)
 {
     g_autofree char *prefix = g_ascii_strup(diagnosis->prefix, -1);
-    set_in_list(candidate, report_printf("%sMALLOC_CONF", prefix), ",", option);
+    set_in_list(candidate, intern_printf("%sMALLOC_CONF", prefix), ",", option);
 }
 
 static void add_jemalloc_cache(GPtrArray *candidates, const struct diagnosis *diagnosis)
@@ -142,8 +142,8 @@ static void add_jemalloc_cache(GPtrArray *candidates, const struct diagnosis *di
     uint64_t bytes = MAX(can_widen ? diagnosis->uncached_bytes : 0, JEMALLOC_CACHE_DEFAULT);
     set_jemalloc(cache, diagnosis, "tcache:true");
     set_jemalloc(cache, diagnosis,
-                 is_recent ? report_printf("tcache_max:%" PRIu64, bytes)
-                           : report_printf("lg_tcache_max:%u", g_bit_storage(bytes - 1)));
+                 is_recent ? intern_printf("tcache_max:%" PRIu64, bytes)
+                           : intern_printf("lg_tcache_max:%u", g_bit_storage(bytes - 1)));
     if (is_recent) {
         set_jemalloc(cache, diagnosis, "tcache_nslots_small_min:200");
         set_jemalloc(cache, diagnosis, "tcache_nslots_small_max:1024");
@@ -154,7 +154,7 @@ static void add_jemalloc_settings(GPtrArray *candidates, const struct diagnosis 
 {
     if (arenas_wanted(diagnosis)) {
         struct candidate *arenas = candidate_add(candidates, "more arenas");
-        set_jemalloc(arenas, diagnosis, report_printf("narenas:%u", arenas_wanted(diagnosis)));
+        set_jemalloc(arenas, diagnosis, intern_printf("narenas:%u", arenas_wanted(diagnosis)));
         if (strstr(arenas->settings[0], "percpu_arena"))
             set_jemalloc(arenas, diagnosis, "percpu_arena:disabled");
     }

@@ -2,6 +2,11 @@
 
 #include <string.h>
 
+#include "report/analysis/rank.h"
+#include "report/launch/trace_report.h"
+#include "report/load/input_reader.h"
+#include "report/model/sums.h"
+
 #define GOOD_PART 0.1
 #define COPY(field, text) g_strlcpy(field, (text) ? (text) : "", sizeof(field))
 
@@ -34,10 +39,10 @@ void diagnosis_make(struct diagnosis *diagnosis, struct trace *trace)
 {
     /* No name is shown, so none is worth a download. */
     g_unsetenv("DEBUGINFOD_URLS");
-    struct loader *loader = loader_new();
-    loader_hide_progress(loader);
-    struct report *report = trace_report(trace, loader);
-    loader_free(loader);
+    struct input_reader *reader = input_reader_new();
+    input_reader_hide_progress(reader);
+    struct report *report = trace_report(trace, reader);
+    input_reader_free(reader);
     report_rank(report, SORT_WAIT);
 
     const struct allocator *allocator = &report->allocator;

@@ -3,8 +3,8 @@
 #ifndef REPORT_TUNE_DIAGNOSIS_H
 #define REPORT_TUNE_DIAGNOSIS_H
 
+#include "report/analysis/verdict.h"
 #include "report/launch/trace.h"
-#include "report/verdict.h"
 
 enum {
     FINDINGS_MAX = 16

@@ -2,9 +2,9 @@
 
 #include <sys/wait.h>
 
-#include "report/commands/command.h"
+#include "report/display/figures.h"
+#include "report/display/terminal.h"
 #include "report/launch/child.h"
-#include "report/words.h"
 
 #define TIMEOUT_MARGIN_NS UINT64_C(10000000000)
 
@@ -26,7 +26,7 @@ static bool stands(const struct candidate *candidate)
 
 static const char *with_last_words(const char *text, const struct trial *trial)
 {
-    return trial->last_words ? report_printf("%s (\"%s\")", text, trial->last_words) : text;
+    return trial->last_words ? intern_printf("%s (\"%s\")", text, trial->last_words) : text;
 }
 
 /* Returns whether the experiment can go on. */
@@ -35,17 +35,17 @@ static bool judge(struct experiment *experiment, struct candidate *candidate,
 {
     if (trial->overran) {
         candidate->standing = STANDING_OVERRAN;
-        candidate->problem = report_printf("overran the limit of %s",
+        candidate->problem = intern_printf("overran the limit of %s",
                                            words_duration(experiment->bench.timeout_ns).text);
     } else if (trial->wait_status != experiment->wait_status) {
         candidate->standing = STANDING_FAILED;
         candidate->problem =
-            with_last_words(report_printf("failed: it %s", child_fate(trial->wait_status)), trial);
+            with_last_words(intern_printf("failed: it %s", child_fate(trial->wait_status)), trial);
     }
     if (stands(experiment->baseline))
         return true;
     progress_clear(&experiment->progress);
-    command_error("with no change, the command %s. It must end by itself, and in the same way, "
+    print_message("with no change, the command %s. It must end by itself, and in the same way, "
                   "every time",
                   candidate->problem);
     experiment->bench.failure = STATUS_FAILED;
@@ -62,7 +62,7 @@ static bool trace_candidate(struct experiment *experiment, struct candidate *can
 
 static bool trace_baseline(struct experiment *experiment, struct trial *trial)
 {
-    command_error("tracing the command once to choose candidates; its output is not shown");
+    print_message("tracing the command once to choose candidates; its output is not shown");
     if (!trace_candidate(experiment, experiment->baseline, trial))
         return false;
     /* Any exit status will do, if it stays the same. A crash won't. */
@@ -70,12 +70,12 @@ static bool trace_baseline(struct experiment *experiment, struct trial *trial)
     if (!judge(experiment, experiment->baseline, trial))
         return false;
     if (experiment->wait_status)
-        command_error("the command %s, so every run has to",
+        print_message("the command %s, so every run has to",
                       with_last_words(child_fate(trial->wait_status), trial));
 
     const struct diagnosis *diagnosis = &experiment->baseline->diagnosis;
     if (!diagnosis->seen && diagnosis->unseen) {
-        command_error("%s", diagnosis->note);
+        print_message("%s", diagnosis->note);
         experiment->bench.failure = STATUS_FAILED;
         return false;
     }
@@ -90,7 +90,7 @@ static void announce(struct experiment *experiment, uint64_t run_ns)
     for (guint i = 1; i < experiment->candidates->len; i++)
         usable += stands(experiment->candidates->pdata[i]);
     unsigned runs = usable + (usable + 1) * experiment->runs + 2 * confirming_runs(experiment);
-    command_error("%s: the command will run up to %u more times, for about %s. Ctrl-C shows what "
+    print_message("%s: the command will run up to %u more times, for about %s. Ctrl-C shows what "
                   "is known so far",
                   words_counted(usable, "candidate").text, runs,
                   words_duration(runs * run_ns).text);
@@ -113,7 +113,7 @@ static bool trace_candidates(struct experiment *experiment)
         if (stands(candidate) && candidate->allocator && candidate->diagnosis.seen &&
             !diagnosis_uses(&candidate->diagnosis, candidate->allocator)) {
             candidate->standing = STANDING_UNUSABLE;
-            candidate->problem = report_printf("had no effect: the allocator was still %s",
+            candidate->problem = intern_printf("had no effect: the allocator was still %s",
                                                candidate->diagnosis.allocator);
         }
     }
@@ -170,7 +170,7 @@ static bool screen(struct experiment *experiment)
     g_ptr_array_extend(field, experiment->candidates, NULL, NULL);
     for (unsigned round = 1; round <= experiment->runs; round++) {
         progress_stage(&experiment->progress,
-                       report_printf("timing, round %u of %u", round, experiment->runs));
+                       intern_printf("timing, round %u of %u", round, experiment->runs));
         if (!time_round(experiment, field))
             return false;
     }

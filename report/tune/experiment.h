@@ -5,8 +5,6 @@
 #ifndef REPORT_TUNE_EXPERIMENT_H
 #define REPORT_TUNE_EXPERIMENT_H
 
-#include <stdio.h>
-
 #include "report/tune/candidates.h"
 #include "report/tune/progress.h"
 #include "report/tune/trial.h"
@@ -39,11 +37,5 @@ void experiment_run(struct experiment *experiment);
 
 /* The share of the wall time that the finalist saved in the fresh runs. */
 double experiment_gain(const struct experiment *experiment);
-
-/* A sentence or two, as a shared string. */
-const char *experiment_conclusion(const struct experiment *experiment);
-
-void experiment_write_text(FILE *out, const struct experiment *experiment);
-void experiment_write_json(FILE *out, const struct experiment *experiment);
 
 #endif

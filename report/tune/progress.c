@@ -1,8 +1,8 @@
 #include "report/tune/progress.h"
 
-#include "report/commands/command.h"
+#include "report/display/figures.h"
+#include "report/display/terminal.h"
 #include "report/launch/trace.h"
-#include "report/words.h"
 
 #define BAR_FULL "################"
 #define BAR_CELLS ((unsigned)sizeof BAR_FULL - 1)
@@ -16,7 +16,7 @@ void progress_stage(struct progress *progress, const char *stage)
 {
     progress->stage = stage;
     if (!stream_columns(stderr))
-        command_error("%s (%u of %u runs done)", stage, progress->started, progress->total);
+        print_message("%s (%u of %u runs done)", stage, progress->started, progress->total);
 }
 
 void progress_step(struct progress *progress, const char *name)

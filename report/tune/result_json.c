@@ -1,8 +1,9 @@
-/* An experiment's result, for programs. docs/run-and-tune.md describes it. */
+#include "report/tune/result_json.h"
+
 #include <jansson.h>
 #include <string.h>
 
-#include "report/tune/experiment.h"
+#include "report/tune/result_text.h"
 
 enum {
     TUNE_JSON_VERSION = 1
@@ -24,7 +25,7 @@ static const char *const conclusion_names[] = {
 
 static json_t *any_string(const char *bytes)
 {
-    return json_string(*bytes ? report_string(bytes) : "");
+    return json_string(*bytes ? intern_string(bytes) : "");
 }
 
 static json_t *series_json(const struct series *series)

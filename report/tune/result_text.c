@@ -1,8 +1,9 @@
-/* An experiment's result, for people. */
+#include "report/tune/result_text.h"
+
 #include <string.h>
 
-#include "report/tune/experiment.h"
-#include "report/words.h"
+#include "report/display/figures.h"
+#include "report/display/names.h"
 
 #define ROW "%-20s %8s  %-19s %6s %8s %9s  %s\n"
 
@@ -39,8 +40,8 @@ static void write_row(FILE *out, const struct candidate *candidate,
     double before = series_summary(&baseline->wall_ns).median;
     bool compares = candidate != baseline && before > 0;
     fprintf(out, ROW, candidate->name, duration(wall.median).text,
-            report_printf("%s to %s", duration(wall.min).text, duration(wall.max).text),
-            compares ? report_printf("%+.0f%%", 100 * (wall.median / before - 1)) : "",
+            intern_printf("%s to %s", duration(wall.min).text, duration(wall.max).text),
+            compares ? intern_printf("%+.0f%%", 100 * (wall.median / before - 1)) : "",
             duration(series_summary(&candidate->cpu_ns).median).text,
             words_bytes((uint64_t)series_summary(&candidate->peak_bytes).median).text,
             waiting(&candidate->diagnosis).text);
@@ -54,7 +55,7 @@ static void write_settings(FILE *out, const struct candidate *candidate)
         bool plain = !value[strspn(value, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+=.,:/@%")];
         g_autofree char *word = plain ? g_strdup(value) : g_shell_quote(value);
         fprintf(out, "%s%.*s%s", setting == candidate->settings ? "" : " ", (int)(value - *setting),
-                *setting, words_safe(report_string(word)));
+                *setting, words_safe(intern_string(word)));
     }
     fputc('\n', out);
 }
@@ -78,9 +79,9 @@ static void write_table(FILE *out, const struct experiment *experiment)
 
 static void write_diagnosis(FILE *out, const struct diagnosis *diagnosis)
 {
-    fprintf(out, "%s\n%s\n", words_safe(report_string(diagnosis->title)), diagnosis->headline);
+    fprintf(out, "%s\n%s\n", words_safe(intern_string(diagnosis->title)), diagnosis->headline);
     if (*diagnosis->note)
-        fprintf(out, "%s\n", words_safe(report_string(diagnosis->note)));
+        fprintf(out, "%s\n", words_safe(intern_string(diagnosis->note)));
     for (size_t i = 0; i < FINDINGS_MAX && *diagnosis->findings[i]; i++)
         fprintf(out, "%s%s", i ? ", " : "Findings: ", diagnosis->findings[i]);
     if (*diagnosis->findings[0])
@@ -89,7 +90,7 @@ static void write_diagnosis(FILE *out, const struct diagnosis *diagnosis)
 
 static const char *fresh_runs(const struct experiment *experiment)
 {
-    return report_printf("In %zu fresh runs each, %s took %s and the baseline %s",
+    return intern_printf("In %zu fresh runs each, %s took %s and the baseline %s",
                          experiment->final_candidate_ns.count, experiment->finalist->name,
                          duration(series_summary(&experiment->final_candidate_ns).median).text,
                          duration(series_summary(&experiment->final_baseline_ns).median).text);
@@ -101,7 +102,7 @@ const char *experiment_conclusion(const struct experiment *experiment)
     if (experiment->conclusion == CONCLUSION_UNFINISHED)
         return "Stopped early: nothing was confirmed, so nothing is recommended.";
     if (experiment->conclusion == CONCLUSION_GAIN)
-        return report_printf("%s: %.0f%% less.", fresh_runs(experiment),
+        return intern_printf("%s: %.0f%% less.", fresh_runs(experiment),
                              100 * experiment_gain(experiment));
     if (experiment->conclusion == CONCLUSION_NO_CONTENTION)
         return experiment->baseline->diagnosis.seen
@@ -110,11 +111,11 @@ const char *experiment_conclusion(const struct experiment *experiment)
     if (experiment->candidates->len == 1)
         return "There was nothing to try, so nothing is recommended. Install another allocator.";
     if (finalist && finalist->problem)
-        return report_printf("The fastest, %s, did not get through its fresh runs, so nothing is "
+        return intern_printf("The fastest, %s, did not get through its fresh runs, so nothing is "
                              "recommended.",
                              finalist->name);
     const char *verdict = "Nothing beat the noise, so nothing is recommended.";
-    return finalist ? report_printf("%s, which may be chance.\n%s", fresh_runs(experiment), verdict)
+    return finalist ? intern_printf("%s, which may be chance.\n%s", fresh_runs(experiment), verdict)
                     : verdict;
 }
 

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "report/commands/command.h"
+#include "report/display/terminal.h"
 #include "report/launch/child.h"
 
 enum {
@@ -28,7 +28,7 @@ static int open_input(struct bench *bench)
     bool known = fstat(STDIN_FILENO, &input) == 0;
     bench->input_start = known && S_ISREG(input.st_mode) ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
     if (known && S_ISFIFO(input.st_mode))
-        command_error("a pipe can be read only once, so the command gets no input; use < FILE");
+        print_message("a pipe can be read only once, so the command gets no input; use < FILE");
     return bench->input_start >= 0 ? STDIN_FILENO : open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
@@ -48,7 +48,7 @@ bool bench_open(struct bench *bench, char **command)
     bench->streams[STDERR_FILENO] = memfd_create("stderr", MFD_CLOEXEC);
     for (size_t i = 0; i < G_N_ELEMENTS(bench->streams); i++) {
         if (bench->streams[i] < 0) {
-            command_error("cannot open the command's streams: %s", g_strerror(errno));
+            print_message("cannot open the command's streams: %s", g_strerror(errno));
             return false;
         }
     }
@@ -93,7 +93,7 @@ static const char *take_last_words(int fd)
         return NULL;
     lseek(fd, 0, SEEK_SET);
     const char *newline = strrchr(g_strchomp(tail), '\n');
-    return report_string(newline ? newline + 1 : tail);
+    return intern_string(newline ? newline + 1 : tail);
 }
 
 static uint64_t ns_of(struct timeval time)
@@ -162,7 +162,7 @@ static void diagnose(struct bench *bench, struct trace *trace, struct diagnosis 
     if (shared != MAP_FAILED)
         munmap(shared, sizeof *shared);
     if (!diagnosis->made && !bench->interruption) {
-        command_error("cannot make a report of the traced run. See what 'heapjam run' says");
+        print_message("cannot make a report of the traced run. See what 'heapjam run' says");
         bench->failure = STATUS_FAILED;
     }
 }
@@ -174,7 +174,7 @@ bool trial_trace(struct bench *bench, char **environment, bool release_stack, st
     struct trace_options options = {.command = bench->command, .release_stack = release_stack};
     GError *error = NULL;
     if (!trace_open(&trace, &options, environment, &error)) {
-        bench->failure = command_fail(error);
+        bench->failure = print_failure(error);
         return false;
     }
     if (run_once(bench, trace.environment, &trace, trial))

@@ -19,10 +19,12 @@ if(NOT probe_status EQUAL 0)
     return()
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/collector/*.c
-     ${PROJECT_SOURCE_DIR}/report/*.c ${PROJECT_SOURCE_DIR}/report/symbols/*.c
-     ${PROJECT_SOURCE_DIR}/report/formats/json*.c ${PROJECT_SOURCE_DIR}/report/formats/text*.c)
-list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+# Everything that loading a file and writing it as text or JSON needs.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/collector/*.c)
+get_target_property(report_sources report SOURCES)
+list(FILTER report_sources EXCLUDE REGEX
+     "/report/(launch/|tune/|commands/|formats/(html/|format|folded|pprof|protobuf))")
+list(APPEND sources ${report_sources})
 pkg_check_modules(FUZZ REQUIRED glib-2.0 libdw libelf jansson zlib)
 add_test(NAME fuzz_build COMMAND
     ${HEAPJAM_CLANG} -gline-tables-only -w ${fuzz_flags} -D_GNU_SOURCE -I${PROJECT_SOURCE_DIR} ${FUZZ_CFLAGS}

@@ -6,9 +6,13 @@
 #include <unistd.h>
 
 #include "collector/reader.h"
-#include "report/formats/json.h"
+#include "report/analysis/rank.h"
+#include "report/formats/json_write.h"
 #include "report/formats/text.h"
-#include "report/load.h"
+#include "report/formats/text_summary.h"
+#include "report/load/load.h"
+#include "report/model/merge.h"
+#include "report/symbols/symbolizer.h"
 
 enum {
     WINDOW_BYTES = 16

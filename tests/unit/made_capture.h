@@ -9,9 +9,11 @@
 #include <unistd.h>
 
 #include "collector/locks.h"
-#include "report/formats/json.h"
+#include "report/formats/json_write.h"
 #include "report/formats/text.h"
-#include "report/load.h"
+#include "report/formats/text_summary.h"
+#include "report/load/load.h"
+#include "report/symbols/symbolizer.h"
 #include "tests/unit/unit.h"
 
 #define MS UINT64_C(1000000)
@@ -139,10 +141,10 @@ static inline void assert_refused(const char *bytes, size_t size, const char *re
     assert_contains(error->message, reason);
 }
 
-typedef void text_writer(FILE *, const struct report *, const struct text_options *);
+typedef void text_write_function(FILE *, const struct report *, const struct text_options *);
 
 /* A shared string: the report's text, or its JSON if `write` is NULL. */
-static inline const char *written(text_writer *write, const struct report *report,
+static inline const char *written(text_write_function *write, const struct report *report,
                                   struct text_options options)
 {
     g_autofree char *text = NULL;
@@ -154,7 +156,7 @@ static inline const char *written(text_writer *write, const struct report *repor
         json_report_write(out, report);
     assert_int_equal(fclose(out), 0);
     assert_true(g_utf8_validate(text, (gssize)size, NULL));
-    return report_string(text);
+    return intern_string(text);
 }
 
 static inline const char *summary_of(const struct report *report)

@@ -1,5 +1,5 @@
 /* Each finding's evidence, its near miss, and the advice for each allocator and version. */
-#include "report/verdict.h"
+#include "report/analysis/verdict.h"
 #include "tests/unit/made_capture.h"
 
 /* Frees `made`. Returns the finding's text, or "". */

@@ -1,5 +1,7 @@
 /* Reading JSON reports, and merging. */
-#include "report/verdict.h"
+#include "report/analysis/rank.h"
+#include "report/analysis/verdict.h"
+#include "report/model/merge.h"
 #include "tests/unit/made_capture.h"
 
 /* The least that a report can be, with one stack of one frame. */
@@ -14,7 +16,7 @@ static const char *minimal(uint64_t start_ns, const char *allocator, const char 
         " 'timeline': {'interval_ns': 500000000, 'intervals': [{'count': 2}, {'count': 3}]},\n"
         " 'stacks': [{'count': 5, 'wait_ns': 500000000, 'operation': 'free', 'frames': [%s]}]}",
         start_ns, allocator ? allocator : "{'name': 'glibc', 'coverage': 'full'}", frame);
-    return report_string(g_strdelimit(text, "'", '"'));
+    return intern_string(g_strdelimit(text, "'", '"'));
 }
 
 static struct report *merged(const char *first, const char *second)
@@ -42,7 +44,7 @@ static const char *replaced(const char *text, const char *old, const char *new)
 {
     g_autoptr(GString) copy = g_string_new(text);
     assert_true(g_string_replace(copy, old, new, 0));
-    return report_string(copy->str);
+    return intern_string(copy->str);
 }
 
 static const char *full_report(void)
@@ -75,7 +77,7 @@ TEST(line_ends_a_byte_order_mark_and_key_order_make_no_difference)
 
     assert_string_equal(rewritten(sorted), json);
     assert_string_equal(rewritten(replaced(json, "\n", "\r\n")), json);
-    assert_string_equal(rewritten(report_printf("\xef\xbb\xbf %s", json)), json);
+    assert_string_equal(rewritten(intern_printf("\xef\xbb\xbf %s", json)), json);
     assert_string_equal(rewritten(replaced(json, "1000000000000", "1e12")), json);
     assert_string_equal(rewritten(replaced(json, "\"sort\"", "\"later\": [\"]\\\"\"], \"sort\"")),
                         json);

@@ -1,4 +1,4 @@
-#include "report/words.h"
+#include "report/analysis/rank.h"
 #include "tests/unit/made_capture.h"
 
 static unsigned lines_in(const char *text)
@@ -155,8 +155,8 @@ TEST(hostile_names_stay_text)
     made_lock(made, hostile, MS, 1);
     struct report *report = made_report(made);
     struct stack *stack = report->stacks->pdata[0];
-    const char *name = stack->operation = report_string(hostile);
-    stack->frames->pdata[0] = (void *)report_frame(&(struct frame){.function = name, .file = name});
+    const char *name = stack->operation = intern_string(hostile);
+    stack->frames->pdata[0] = (void *)intern_frame(&(struct frame){.function = name, .file = name});
 
     const char *texts[] = {
         log_of(report), json_of(report),
@@ -173,12 +173,12 @@ TEST(a_summary_skips_the_standard_library_to_reach_the_program)
 {
     struct report *report = made_report(busy());
     void **frames = ((struct stack *)report->stacks->pdata[0])->frames->pdata;
-    frames[0] = (void *)report_frame(
-        &(struct frame){.module = report_module(report_string("/lib/libstdc++.so.6"), NULL)});
+    frames[0] = (void *)intern_frame(
+        &(struct frame){.module = intern_module(intern_string("/lib/libstdc++.so.6"), NULL)});
     for (unsigned i = 1; i < 20; i++)
         frames[i] =
-            (void *)report_frame(&(struct frame){.function = report_printf("std::f%u", i),
-                                                 .file = report_string("/usr/include/vector")});
+            (void *)intern_frame(&(struct frame){.function = intern_printf("std::f%u", i),
+                                                 .file = intern_string("/usr/include/vector")});
 
     assert_contains(summary_of(report), "std::f19 ");
     assert_contains(summary_of(report), "0x1014\n");
@@ -190,10 +190,10 @@ TEST(a_summary_skips_the_standard_library_to_reach_the_program)
 TEST(names_are_short_on_screen_and_whole_in_a_file)
 {
     g_autofree char *arguments = g_strnfill(300, 'T');
-    const char *name = report_printf("cache<%s>::insert(int)", arguments);
+    const char *name = intern_printf("cache<%s>::insert(int)", arguments);
     struct report *report = made_report(busy());
     ((struct stack *)report->stacks->pdata[0])->frames->pdata[0] =
-        (void *)report_frame(&(struct frame){.function = name});
+        (void *)intern_frame(&(struct frame){.function = name});
 
     assert_contains(log_of(report), name);
     assert_contains(summary_of(report), "cache<...>::insert(...)");

@@ -1,4 +1,5 @@
-#include "report/words.h"
+#include "report/display/figures.h"
+#include "report/display/names.h"
 #include "tests/unit/unit.h"
 
 TEST(counts_have_commas_and_plurals)

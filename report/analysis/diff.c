@@ -1,0 +1,52 @@
+#include "report/analysis/diff.h"
+
+#include <math.h>
+
+const char *const change_names[CHANGE_KINDS] = {
+    [CHANGE_GREW] = "grew", [CHANGE_APPEARED] = "appeared", [CHANGE_SHRANK] = "shrank",
+    [CHANGE_WENT] = "went", [CHANGE_NONE] = "unchanged",
+};
+
+bool figures_differ(double before, double after)
+{
+    return after != before && fabs(after - before) * 100 >= before * CHANGE_PERCENT;
+}
+
+static double figure_of(const struct diff *diff, const struct diff_side *side,
+                        struct interval waits)
+{
+    uint64_t amount = measure_of(waits, diff->sort);
+    return diff->by_rate ? per_second(amount, side->duration_ns) : (double)amount;
+}
+
+static enum change_kind kind_of(const struct change *change)
+{
+    if (!change->pair.before.count != !change->pair.after.count)
+        return change->pair.after.count ? CHANGE_APPEARED : CHANGE_WENT;
+    if (!figures_differ(change->before, change->after))
+        return CHANGE_NONE;
+    return change->after > change->before ? CHANGE_GREW : CHANGE_SHRANK;
+}
+
+static int by_difference(const void *one, const void *other)
+{
+    const struct change *a = one;
+    const struct change *b = other;
+    double lead = fabs(a->after - a->before) - fabs(b->after - b->before);
+    return (lead < 0) - (lead > 0);
+}
+
+GArray *diff_find_changes(const struct diff *diff, const GPtrArray *before, const GPtrArray *after)
+{
+    g_autoptr(GArray) pairs = pair_stacks(before, after, KEY_FUNCTIONS);
+    GArray *changes = g_array_sized_new(FALSE, FALSE, sizeof(struct change), pairs->len);
+    for (unsigned i = 0; i < pairs->len; i++) {
+        struct change change = {.pair = g_array_index(pairs, struct stack_pair, i)};
+        change.before = figure_of(diff, &diff->before, change.pair.before);
+        change.after = figure_of(diff, &diff->after, change.pair.after);
+        change.kind = kind_of(&change);
+        g_array_append_val(changes, change);
+    }
+    g_array_sort(changes, by_difference);
+    return changes;
+}

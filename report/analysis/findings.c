@@ -1,0 +1,274 @@
+/* Causes of contention: the evidence for each, and one thing to try. */
+#include "report/analysis/findings.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "report/analysis/rank.h"
+#include "report/analysis/verdict.h"
+#include "report/display/figures.h"
+#include "report/display/names.h"
+#include "report/model/sums.h"
+
+/* The share of all waiting that a cause must explain. A foreign free makes its block's owner wait
+ * about as much again, and a long hold is followed by hand-offs, so those two need less. */
+#define MAJOR_SHARE 0.5
+#define FOREIGN_SHARE 0.15
+#define LONG_HOLD_SHARE 0.25
+
+enum {
+    RECURRING_WAITS = 20, /* fewer say nothing about a workload's habits */
+    GLIBC_CACHE_DEFAULT = 1032,
+    GLIBC_CACHE_LIMIT = 4 << 20,
+    JEMALLOC_CACHE_DEFAULT = 32 << 10,
+    JEMALLOC_CACHE_LIMIT = 8 << 20,
+};
+
+static bool explains(const struct report *report, uint64_t wait_ns, double share)
+{
+    return wait_ns && (double)wait_ns >= share * (double)report->totals.wait_ns;
+}
+
+static struct words share_of(const struct report *report, uint64_t wait_ns)
+{
+    return words_percent(wait_ns, report->totals.wait_ns);
+}
+
+static const struct process *process_of(const struct report *report)
+{
+    return &g_array_index(report->processes, struct process, 0);
+}
+
+static bool allocator_is(const struct report *report, const char *name)
+{
+    return strcmp(report->allocator.name, name) == 0;
+}
+
+static bool version_from(const struct report *report, const char *version)
+{
+    return report->allocator.version && strverscmp(report->allocator.version, version) >= 0;
+}
+
+/* A prefixed jemalloc reads a variable with the same prefix. */
+static const char *jemalloc_variable(const struct report *report)
+{
+    const char *prefix = report->allocator.prefix;
+    g_autofree char *upper = g_ascii_strup(prefix ? prefix : "", -1);
+    return intern_printf("%sMALLOC_CONF", upper);
+}
+
+/* Returns the stack with the most in the field at `field_offset`, and adds that field up. */
+static const struct stack *most_of(const GPtrArray *stacks, size_t field_offset, uint64_t *sum)
+{
+    const struct stack *worst = NULL;
+    uint64_t most = 0;
+
+    *sum = 0;
+    for (guint i = 0; i < stacks->len; i++) {
+        uint64_t value = G_STRUCT_MEMBER(uint64_t, stacks->pdata[i], (glong)field_offset);
+        add_to(sum, value);
+        if (value > most) {
+            most = value;
+            worst = stacks->pdata[i];
+        }
+    }
+    return worst;
+}
+
+static bool remarks_mention(const struct report *report, const char *word)
+{
+    for (guint i = 0; i < report->remarks->len; i++)
+        if (strstr(report->remarks->pdata[i], word))
+            return true;
+    return false;
+}
+
+static const char *more_arenas(const struct report *report)
+{
+    const struct allocator *allocator = &report->allocator;
+    uint64_t arenas = allocator->arena_limit < allocator->arena_default
+                          ? allocator->arena_default
+                          : MIN(process_of(report)->threads, 4 * (uint64_t)allocator->arena_limit);
+
+    if (allocator_is(report, "jemalloc"))
+        return intern_printf("Try %s=narenas:%" PRIu64 "; more arenas use more memory.",
+                             jemalloc_variable(report), arenas);
+    return intern_printf("Try MALLOC_ARENA_MAX=%" PRIu64 "%s%s; more arenas use more memory.",
+                         arenas, arenas == allocator->arena_default ? " (the default)" : "",
+                         remarks_mention(report, "mallopt()") ? ", without the call to mallopt()"
+                                                              : "");
+}
+
+static bool find_few_arenas(const struct report *report, struct finding *finding)
+{
+    const struct allocator *allocator = &report->allocator;
+    const struct lock *busiest = NULL;
+    uint64_t foreign_ns;
+
+    if (!allocator->arena_limit || process_of(report)->threads <= allocator->arena_limit ||
+        !(allocator_is(report, "glibc") || allocator_is(report, "jemalloc")))
+        return false;
+    /* Threads that follow one another reuse an arena, and then only seem to share it. */
+    most_of(report->stacks, offsetof(struct stack, foreign_ns), &foreign_ns);
+    if (allocator->arena_limit >= allocator->arena_default &&
+        explains(report, foreign_ns, FOREIGN_SHARE))
+        return false;
+    for (guint i = 0; i < report->locks->len; i++) {
+        const struct lock *lock = &g_array_index(report->locks, struct lock, i);
+        if (lock->allocating_threads > 1) {
+            add_to(&finding->wait_ns, lock->wait_ns);
+            busiest = busiest ? busiest : lock;
+        }
+    }
+    if (!busiest || !explains(report, finding->wait_ns, MAJOR_SHARE))
+        return false;
+
+    finding->evidence = intern_printf(
+        "%s share %s: %s of the waiting was where several allocate (%u at %s).",
+        words_counted(process_of(report)->threads, "thread").text,
+        words_counted(allocator->arena_limit, "arena").text,
+        share_of(report, finding->wait_ns).text, busiest->allocating_threads, busiest->name);
+    finding->advice = more_arenas(report);
+    return true;
+}
+
+static const char *larger_cache(const struct report *report, uint64_t bytes)
+{
+    if (allocator_is(report, "glibc") &&
+        bytes <= (version_from(report, "2.42") ? GLIBC_CACHE_LIMIT : GLIBC_CACHE_DEFAULT))
+        return intern_printf("Try GLIBC_TUNABLES=glibc.malloc.tcache_max=%" PRIu64 ".", bytes);
+
+    if (allocator_is(report, "jemalloc") && report->allocator.version &&
+        bytes <= (version_from(report, "5.3.1") ? JEMALLOC_CACHE_DEFAULT : JEMALLOC_CACHE_LIMIT)) {
+        if (version_from(report, "5.3"))
+            return intern_printf("Try %s=tcache_max:%" PRIu64 ".", jemalloc_variable(report),
+                                 bytes);
+        return intern_printf("Try %s=lg_tcache_max:%u.", jemalloc_variable(report),
+                             g_bit_storage(bytes - 1));
+    }
+    return intern_string("Try reusing them in each thread; this allocator won't cache them.");
+}
+
+static bool find_above_thread_cache(const struct report *report, struct finding *finding)
+{
+    uint64_t cache_max = report->allocator.thread_cache_max, count = 0, long_ns;
+    const struct size_range *worst = NULL;
+
+    /* Behind a long hold every size waits, and the cache is beside the point. */
+    most_of(report->holders, offsetof(struct stack, long_ns), &long_ns);
+    if (!cache_max || explains(report, long_ns, MAJOR_SHARE))
+        return false;
+    for (guint i = 0; i < report->size_classes->len; i++) {
+        const struct size_range *range = &g_array_index(report->size_classes, struct size_range, i);
+        if (range->known && range->min > cache_max) {
+            add_to(&count, range->count);
+            add_to(&finding->wait_ns, range->wait_ns);
+            worst = worst && worst->wait_ns > range->wait_ns ? worst : range;
+        }
+    }
+    if (!worst || count < RECURRING_WAITS || !explains(report, finding->wait_ns, MAJOR_SHARE))
+        return false;
+
+    finding->evidence = intern_printf(
+        "%s of the waiting was for blocks above the thread cache's %s bytes, most of all %s.",
+        share_of(report, finding->wait_ns).text, words_count(cache_max).text,
+        words_size_range(worst).text);
+    finding->advice = larger_cache(report, worst->max);
+    return true;
+}
+
+static bool find_cross_thread_free(const struct report *report, struct finding *finding)
+{
+    const struct stack *worst =
+        most_of(report->stacks, offsetof(struct stack, foreign_ns), &finding->wait_ns);
+    if (!worst || !explains(report, finding->wait_ns, FOREIGN_SHARE))
+        return false;
+
+    finding->evidence = intern_printf(
+        "%s of the waiting was to free blocks that another thread allocated, most of all %s.",
+        share_of(report, finding->wait_ns).text, words_call(worst));
+    finding->advice =
+        intern_string("Try handing the blocks back, to be reused or freed where they came from.");
+    return true;
+}
+
+static const char *shorter_holds(const struct report *report, const struct stack *holder)
+{
+    static const char *const sweeps[] = {
+        "malloc_trim", "mallinfo",           "mallinfo2", "malloc_stats", "malloc_info",
+        "mallctl",     "malloc_stats_print", "mallopt",   "fork",         NULL,
+    };
+    if (g_strv_contains(sweeps, holder->operation))
+        return intern_printf("Try calling %s less often, or when the other threads are idle.",
+                             holder->operation);
+    if (allocator_is(report, "jemalloc") && version_from(report, "5") &&
+        strcmp(holder->operation, "free") == 0)
+        return intern_printf("Try %s=background_thread:true, which moves purging out of free.",
+                             jemalloc_variable(report));
+    return intern_string("Try keeping that call's blocks for reuse, or doing its work in smaller "
+                         "steps.");
+}
+
+static bool find_long_holder(const struct report *report, struct finding *finding)
+{
+    const struct stack *worst = NULL;
+
+    for (guint i = 0; i < report->holders->len; i++) {
+        const struct stack *holder = report->holders->pdata[i];
+        /* One that mostly lost its CPU is not to blame for the odd hold that looked otherwise. */
+        if (holder->long_ns <= holder->preempted_ns)
+            continue;
+        add_to(&finding->wait_ns, holder->long_ns);
+        worst = worst && worst->long_ns >= holder->long_ns ? worst : holder;
+    }
+    if (!worst || !explains(report, finding->wait_ns, LONG_HOLD_SHARE))
+        return false;
+
+    finding->evidence = intern_printf(
+        "%s held a lock for up to %s at a time, which caused %s of the waiting.", words_call(worst),
+        words_duration(worst->max_wait_ns).text, share_of(report, worst->long_ns).text);
+    finding->advice = shorter_holds(report, worst);
+    return true;
+}
+
+static bool find_preempted_holder(const struct report *report, struct finding *finding)
+{
+    const struct process *process = process_of(report);
+
+    most_of(report->holders, offsetof(struct stack, preempted_ns), &finding->wait_ns);
+    if (!explains(report, finding->wait_ns, MAJOR_SHARE))
+        return false;
+
+    finding->evidence = intern_printf(
+        "%s of the waiting was behind threads that lost their CPU with a lock held (%s, %s).",
+        share_of(report, finding->wait_ns).text, words_counted(process->threads, "thread").text,
+        words_counted(process->cpus, "CPU").text);
+    finding->advice = intern_string("Try fewer busy threads, or more CPUs free of other work.");
+    return true;
+}
+
+static const struct {
+    const char *id;
+    bool (*find)(const struct report *report, struct finding *finding);
+} causes[] = {
+    {"few-arenas", find_few_arenas},
+    {"above-thread-cache", find_above_thread_cache},
+    {"cross-thread-free", find_cross_thread_free},
+    {"long-holder", find_long_holder},
+    {"preempted-holder", find_preempted_holder},
+};
+
+void report_find_causes(struct report *report)
+{
+    if (report_severity(report) < SEVERITY_MODERATE)
+        return;
+    for (size_t i = 0; i < G_N_ELEMENTS(causes); i++) {
+        struct finding finding = {.id = intern_string(causes[i].id),
+                                  .pid = process_of(report)->pid};
+        if (causes[i].find(report, &finding)) {
+            finding.text = intern_printf("%s %s", finding.evidence, finding.advice);
+            g_array_append_val(report->findings, finding);
+        }
+    }
+    report_rank(report, report->sort);
+}

@@ -1,0 +1,175 @@
+/* Puts a report's lists in order, with one entry for each name. GLib's sorts are stable, and ties
+ * are settled by name, so the order does not depend on that of the input. */
+#include "report/analysis/rank.h"
+
+#include <string.h>
+
+#include "report/analysis/verdict.h"
+#include "report/model/sums.h"
+
+#define DESCENDING(a, b) (((a) < (b)) - ((a) > (b)))
+
+enum {
+    FINDING_SHARE_MIN = 20 /* after a merge, a finding must explain one part in this many */
+};
+
+/* Sorts, and adds up the neighbours that compare equal. */
+static void fold(GArray *array, GCompareFunc compare, void (*add)(void *into, const void *from))
+{
+    size_t bytes = g_array_get_element_size(array);
+    guint kept = 0;
+
+    g_array_sort(array, compare);
+    for (guint i = 0; i < array->len; i++) {
+        char *item = array->data + i * bytes, *next = array->data + kept * bytes;
+        if (kept && compare(next - bytes, item) == 0) {
+            add(next - bytes, item);
+        } else {
+            memmove(next, item, bytes);
+            kept++;
+        }
+    }
+    g_array_set_size(array, kept);
+}
+
+static void drop_repeats(GPtrArray *array)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    gint kept = 0;
+
+    for (guint i = 0; i < array->len; i++)
+        if (g_hash_table_add(seen, array->pdata[i]))
+            array->pdata[kept++] = array->pdata[i];
+    g_ptr_array_set_size(array, kept);
+}
+
+static int by_size(const void *left, const void *right)
+{
+    const struct size_range *a = left, *b = right;
+    if (a->known != b->known)
+        return DESCENDING(a->known, b->known);
+    return a->min != b->min ? DESCENDING(b->min, a->min) : DESCENDING(b->max, a->max);
+}
+
+static void size_range_add(void *sum, const void *part)
+{
+    struct size_range *into = sum;
+    const struct size_range *from = part;
+    add_to(&into->count, from->count);
+    add_to(&into->wait_ns, from->wait_ns);
+}
+
+/* For locks, thread groups and findings, which all start with their name. */
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static void lock_add_up(void *sum, const void *part)
+{
+    struct lock *into = sum;
+    const struct lock *from = part;
+    add_to(&into->count, from->count);
+    add_to(&into->wait_ns, from->wait_ns);
+    raise_to(&into->max_wait_ns, from->max_wait_ns);
+    add_to(&into->unfinished_count, from->unfinished_count);
+    add_threads(&into->threads, from->threads);
+    add_threads(&into->allocating_threads, from->allocating_threads);
+}
+
+static int lock_by_time(const void *a, const void *b)
+{
+    return DESCENDING(((const struct lock *)a)->wait_ns, ((const struct lock *)b)->wait_ns);
+}
+
+static void thread_group_add(void *sum, const void *part)
+{
+    struct thread_group *into = sum;
+    const struct thread_group *from = part;
+    add_threads(&into->threads, from->threads);
+    add_to(&into->count, from->count);
+    add_to(&into->wait_ns, from->wait_ns);
+}
+
+static int thread_group_by_time(const void *left, const void *right)
+{
+    const struct thread_group *a = left, *b = right;
+    return DESCENDING(a->wait_ns, b->wait_ns);
+}
+
+/* The process where a cause cost the most speaks for the others. */
+static void finding_add(void *sum, const void *part)
+{
+    struct finding *into = sum;
+    const struct finding *from = part;
+    uint64_t wait_ns = sum_of(into->wait_ns, from->wait_ns);
+    if (from->wait_ns > into->wait_ns)
+        *into = *from;
+    into->wait_ns = wait_ns;
+}
+
+static int finding_by_time(const void *a, const void *b)
+{
+    return DESCENDING(((const struct finding *)a)->wait_ns, ((const struct finding *)b)->wait_ns);
+}
+
+static void rank_findings(struct report *report)
+{
+    GArray *findings = report->findings;
+
+    fold(findings, by_name, finding_add);
+    g_array_sort(findings, finding_by_time);
+    if (report->processes->len < 2)
+        return;
+    /* What mattered in one process may not matter in the whole. */
+    if (report_severity(report) < SEVERITY_MODERATE)
+        g_array_set_size(findings, 0);
+    while (findings->len && g_array_index(findings, struct finding, findings->len - 1).wait_ns <
+                                report->totals.wait_ns / FINDING_SHARE_MIN)
+        g_array_set_size(findings, findings->len - 1);
+}
+
+static int stack_by_name(const struct stack *a, const struct stack *b)
+{
+    for (guint i = 0; i < a->frames->len && i < b->frames->len; i++) {
+        const struct frame *x = a->frames->pdata[i], *y = b->frames->pdata[i];
+        if (x->label != y->label)
+            return strcmp(x->label, y->label);
+        if (x->place != y->place)
+            return strcmp(x->place, y->place);
+    }
+    int order = DESCENDING(b->frames->len, a->frames->len);
+    return order ? order : strcmp(a->operation, b->operation);
+}
+
+static int stack_by_key(const void *left, const void *right, void *key)
+{
+    const struct stack *a = *(struct stack *const *)left, *b = *(struct stack *const *)right;
+    int by_count = DESCENDING(a->count, b->count), by_wait = DESCENDING(a->wait_ns, b->wait_ns);
+
+    if (by_wait && (*(enum sort_key *)key == SORT_WAIT || !by_count))
+        return by_wait;
+    return by_count ? by_count : stack_by_name(a, b);
+}
+
+static void rank_stacks(GPtrArray *stacks, enum sort_key key)
+{
+    g_ptr_array_sort_with_data(stacks, stack_by_key, &key);
+    for (guint i = 0; i < stacks->len; i++)
+        fold(((struct stack *)stacks->pdata[i])->size_classes, by_size, size_range_add);
+}
+
+void report_rank(struct report *report, enum sort_key sort)
+{
+    report->sort = sort;
+    drop_repeats(report->modules);
+    drop_repeats(report->remarks);
+    rank_stacks(report->stacks, sort);
+    rank_stacks(report->holders, SORT_WAIT);
+    fold(report->size_classes, by_size, size_range_add);
+    fold(report->locks, by_name, lock_add_up);
+    g_array_sort(report->locks, lock_by_time);
+    fold(report->threads, by_name, thread_group_add);
+    g_array_sort(report->threads, thread_group_by_time);
+    rank_findings(report);
+}

@@ -1,0 +1,253 @@
+#include "report/analysis/verdict.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "report/display/figures.h"
+#include "report/model/sums.h"
+
+/* Threads lost for each busy CPU, from which contention counts as moderate, and as severe. */
+#define MODERATE_LOSS 0.01
+#define SEVERE_LOSS 0.1
+#define CPUS_FULL 0.9
+
+enum {
+    NEGLIGIBLE_NS = 2000000, /* in all, however short the run */
+    NOTICEABLE_WAIT_NS = 10000000,
+};
+
+static const struct process *process_at(const struct report *report, guint index)
+{
+    return &g_array_index(report->processes, struct process, index);
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const struct process *a = *(const struct process *const *)left;
+    const struct process *b = *(const struct process *const *)right;
+    return (a->start_realtime_ns > b->start_realtime_ns) -
+           (a->start_realtime_ns < b->start_realtime_ns);
+}
+
+uint64_t report_duration_ns(const struct report *report)
+{
+    g_autoptr(GPtrArray) processes = g_ptr_array_new();
+    uint64_t duration = 0, covered_until = 0;
+
+    for (guint i = 0; i < report->processes->len; i++)
+        g_ptr_array_add(processes, (void *)process_at(report, i));
+    g_ptr_array_sort(processes, by_start);
+    for (guint i = 0; i < processes->len; i++) {
+        const struct process *process = processes->pdata[i];
+        uint64_t end = process->start_realtime_ns + process->duration_ns;
+        if (end > covered_until) {
+            add_to(&duration, end - MAX(covered_until, process->start_realtime_ns));
+            covered_until = end;
+        }
+    }
+    return duration;
+}
+
+static double per_wall_time(const struct report *report, uint64_t ns)
+{
+    uint64_t duration = report_duration_ns(report);
+    return duration ? (double)ns / (double)duration : 0;
+}
+
+static uint64_t all_waiting_ns(const struct report *report)
+{
+    return sum_of(report->totals.wait_ns, report->totals.unfinished_ns);
+}
+
+double report_threads_lost(const struct report *report)
+{
+    return per_wall_time(report, all_waiting_ns(report));
+}
+
+double report_busy_cpus(const struct report *report)
+{
+    uint64_t cpu_ns = 0;
+    for (guint i = 0; i < report->processes->len; i++)
+        add_to(&cpu_ns, process_at(report, i)->cpu_ns);
+    return per_wall_time(report, cpu_ns);
+}
+
+uint64_t report_percentile_ns(const struct report *report, double fraction)
+{
+    uint64_t count = 0, below = 0;
+    for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
+        add_to(&count, report->histogram[i]);
+
+    for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++) {
+        add_to(&below, report->histogram[i]);
+        if (below && (double)below >= fraction * (double)count)
+            return MIN((histogram_start_ns(i) + histogram_start_ns(i + 1)) / 2,
+                       report->totals.max_wait_ns);
+    }
+    return 0;
+}
+
+enum severity report_severity(const struct report *report)
+{
+    double loss = report_threads_lost(report) / fmax(report_busy_cpus(report), 1);
+
+    if (loss >= MODERATE_LOSS && all_waiting_ns(report) >= NEGLIGIBLE_NS)
+        return loss >= SEVERE_LOSS ? SEVERITY_SEVERE : SEVERITY_MODERATE;
+    if (report->allocator.coverage != COVERAGE_FULL || report->totals.unfinished_count ||
+        (report->totals.count && !report_duration_ns(report)))
+        return SEVERITY_UNKNOWN;
+    return SEVERITY_NEGLIGIBLE;
+}
+
+const char *severity_name(enum severity severity)
+{
+    static const char *const names[] = {
+        [SEVERITY_UNKNOWN] = "unknown",
+        [SEVERITY_NEGLIGIBLE] = "negligible",
+        [SEVERITY_MODERATE] = "moderate",
+        [SEVERITY_SEVERE] = "severe",
+    };
+    return names[severity];
+}
+
+static const char *program_of(const struct process *process)
+{
+    const char *program = process->command->len ? process->command->pdata[0] : "";
+    return *program ? path_tail(program) : "unnamed program";
+}
+
+static void append_programs(GString *title, const struct report *report)
+{
+    const struct process *first = process_at(report, 0);
+    bool alike = true;
+
+    for (guint i = 1; i < report->processes->len; i++)
+        alike &= strcmp(program_of(first), program_of(process_at(report, i))) == 0;
+    g_string_append_printf(title, "%s%s (", program_of(first), alike ? "" : " and others");
+    if (report->processes->len == 1)
+        g_string_append_printf(title, "pid %u), ", first->pid);
+    else
+        g_string_append_printf(title, "%s processes), ", words_count(report->processes->len).text);
+}
+
+const char *report_title(const struct report *report)
+{
+    const struct allocator *allocator = &report->allocator;
+    g_autoptr(GString) title = g_string_new(NULL);
+    uint64_t threads = 0;
+
+    if (report->processes->len)
+        append_programs(title, report);
+    for (guint i = 0; i < report->processes->len; i++)
+        threads += process_at(report, i)->threads;
+    g_string_append(title, allocator->name);
+    if (strcmp(allocator->name, "unknown") == 0)
+        g_string_append(title, " allocator");
+    if (allocator->version) /* jemalloc's goes on with a commit's hash */
+        g_string_append_printf(title, " %.*s", (int)strcspn(allocator->version, "-"),
+                               allocator->version);
+    return intern_printf("%s, %s, %s", title->str, words_counted(threads, "thread").text,
+                         words_duration(report_duration_ns(report)).text);
+}
+
+const char *report_headline(const struct report *report)
+{
+    const struct totals *totals = &report->totals;
+
+    if (totals->count)
+        return intern_printf("%s for allocator locks took %s: on average %s threads were waiting.",
+                             words_counted(totals->count, "wait").text,
+                             words_duration(totals->wait_ns).text,
+                             words_threads(report_threads_lost(report)).text);
+    if (totals->unfinished_count)
+        return intern_printf("%s for allocator locks began, and none ended.",
+                             words_counted(totals->unfinished_count, "wait").text);
+    if (report->allocator.coverage == COVERAGE_FULL)
+        return intern_string("No waits for allocator locks.");
+    return intern_string(report->allocator.coverage == COVERAGE_NONE
+                             ? "Waits for this allocator's locks could not be seen."
+                             : "Some kinds of wait could not be seen, and the rest did not occur.");
+}
+
+static bool cpus_were_full(const struct report *report)
+{
+    uint32_t cpus = report->processes->len == 1 ? process_at(report, 0)->cpus : 0;
+    return cpus && report_busy_cpus(report) >= CPUS_FULL * cpus;
+}
+
+const char *report_verdict(const struct report *report)
+{
+    static const char *const verdicts[] = {
+        [SEVERITY_UNKNOWN] = "Inconclusive%s: what was not seen in full may matter.",
+        [SEVERITY_NEGLIGIBLE] = "Negligible%s: the allocator's locks are not worth your attention.",
+        [SEVERITY_MODERATE] = "Moderate%s: the allocator is worth a look, for a modest gain.",
+        [SEVERITY_SEVERE] = "Severe%s: the allocator is worth your attention.",
+    };
+    enum severity severity = report_severity(report);
+    double busy = report_busy_cpus(report);
+    g_autoptr(GString) text = g_string_new(verdicts[severity]);
+
+    const char *beside = intern_printf(", beside %s busy CPUs", words_threads(busy).text);
+    g_string_replace(text, "%s", busy > 0 && report->totals.count ? beside : "", 1);
+    if (severity == SEVERITY_NEGLIGIBLE && report->totals.max_wait_ns >= NOTICEABLE_WAIT_NS)
+        g_string_append_printf(text, " Only latency may suffer: the longest wait took %s.",
+                               words_duration(report->totals.max_wait_ns).text);
+    if (severity >= SEVERITY_MODERATE && cpus_were_full(report))
+        g_string_append(text, " Every CPU was busy, so not all of that time can be won back.");
+    return intern_string(text->str);
+}
+
+static void add_ending_caveat(GPtrArray *caveats, const struct report *report, const char *ending,
+                              const char *meaning)
+{
+    guint count = 0;
+    for (guint i = 0; i < report->processes->len; i++)
+        count += g_strcmp0(process_at(report, i)->ending, ending) == 0;
+
+    if (count && report->processes->len == 1)
+        g_ptr_array_add(caveats, (void *)intern_printf("The process %s.", meaning));
+    else if (count)
+        g_ptr_array_add(caveats, (void *)intern_printf("%u of the processes %s.", count, meaning));
+}
+
+GPtrArray *report_caveats(const struct report *report)
+{
+    const struct totals *totals = &report->totals;
+    const struct allocator *allocator = &report->allocator;
+    GPtrArray *caveats = g_ptr_array_new();
+
+    if (allocator->coverage != COVERAGE_FULL)
+        g_ptr_array_add(caveats,
+                        (void *)intern_printf(
+                            "Coverage is %s: %s", coverage_name(allocator->coverage),
+                            allocator->note ? allocator->note : "waits may have gone unseen."));
+    if (totals->unfinished_count)
+        g_ptr_array_add(
+            caveats, (void *)intern_printf("Unfinished, and so without a stack: %s, of %s or more.",
+                                           words_counted(totals->unfinished_count, "wait").text,
+                                           words_duration(totals->unfinished_ns).text));
+    if (totals->unattributed_count)
+        g_ptr_array_add(
+            caveats,
+            (void *)intern_printf(
+                "Counted with no stack, because the table was full: %s (%s), %s. A smaller "
+                "HEAPJAM_DEPTH makes room.",
+                words_counted(totals->unattributed_count, "wait").text,
+                words_percent(totals->unattributed_count, totals->count).text,
+                words_duration(totals->unattributed_ns).text));
+    add_ending_caveat(caveats, report, "running", "had not ended, and may still be running");
+    add_ending_caveat(caveats, report, "unknown",
+                      "ended abruptly (killed or crashed), some time after the last wait");
+    g_ptr_array_extend(caveats, report->remarks, NULL, NULL);
+    return caveats;
+}
+
+const char *coverage_name(enum coverage coverage)
+{
+    static const char *const names[] = {
+        [COVERAGE_NONE] = "none",
+        [COVERAGE_PARTIAL] = "partial",
+        [COVERAGE_FULL] = "full",
+    };
+    return names[coverage];
+}

@@ -1,0 +1,49 @@
+/* What a report's figures come to. */
+#ifndef REPORT_ANALYSIS_VERDICT_H
+#define REPORT_ANALYSIS_VERDICT_H
+
+#include "report/model/report.h"
+
+/* The wall time in which any of the processes ran. Overlapping runs count once. */
+uint64_t report_duration_ns(const struct report *report);
+
+/* How many threads were waiting on average, unfinished waits included. */
+double report_threads_lost(const struct report *report);
+
+/* How many CPUs the processes kept busy on average, or 0 if that is unknown. */
+double report_busy_cpus(const struct report *report);
+
+/* The wait time that `fraction` (0 to 1) of the waits did not exceed, within about 3%. */
+uint64_t report_percentile_ns(const struct report *report, double fraction);
+
+enum severity {
+    SEVERITY_UNKNOWN, /* little or nothing was seen, but not everything could be */
+    SEVERITY_NEGLIGIBLE,
+    SEVERITY_MODERATE,
+    SEVERITY_SEVERE,
+};
+
+enum severity report_severity(const struct report *report);
+
+/* "unknown", "negligible", "moderate" or "severe". */
+const char *severity_name(enum severity severity);
+
+/* "none", "partial" or "full". */
+const char *coverage_name(enum coverage coverage);
+
+/* The rest return shared strings, which may hold control characters. */
+
+/* "server (pid 4242), glibc 2.36, 8 threads, 12.4 s" */
+const char *report_title(const struct report *report);
+
+/* "293,207 waits for allocator locks took 4.1 s: on average 0.33 threads were waiting." */
+const char *report_headline(const struct report *report);
+
+/* A sentence or two on whether the allocator is worth the reader's attention. */
+const char *report_verdict(const struct report *report);
+
+/* Strings for all that the figures leave out: the allocator's note, waits without a stack or an
+ * end, a killed or running process, and the remarks. The caller unrefs the array. */
+GPtrArray *report_caveats(const struct report *report);
+
+#endif

@@ -1,0 +1,48 @@
+/* What `heapjam top` knows of a running host, and the lines that both of its displays show. */
+#ifndef REPORT_COMMANDS_TOP_WATCH_H
+#define REPORT_COMMANDS_TOP_WATCH_H
+
+#include "report/load/input_reader.h"
+
+struct watch {
+    const char *path;
+    struct input_reader *reader;
+    int64_t interval_us;
+    unsigned updates_left; /* including the one on show; 0 for no limit */
+    enum sort_key sort;
+    bool holders;
+
+    struct report *now;
+    struct report *earlier; /* empty at first, so the first rates are those since the start */
+    bool host_ended;
+    GError *error;
+};
+
+/* What a stack did between the last two readings. */
+struct watch_row {
+    const struct stack *stack; /* NULL for the waits that have none */
+    struct interval waits;
+};
+
+/* Whether the host was running at the latest reading. */
+bool watch_is_live(const struct watch *watch);
+
+/* Reads the capture again. Returns false when there is no more to show: the host has ended, the
+ * updates are used up, or there is an error. */
+bool watch_update(struct watch *watch);
+
+/* The stacks that were active, hottest first, until the next update. */
+GArray *watch_rows(const struct watch *watch);
+
+/* The rest return lines that are safe on a terminal. The caller frees them. */
+
+/* The title, the rates, the totals and what can't be seen. */
+GPtrArray *watch_heading(const struct watch *watch);
+
+char *watch_column_names(const struct watch *watch);
+char *watch_row_text(const struct watch *watch, const struct watch_row *row, bool shorten);
+
+/* What stands in place of the rows when there are none. This one is not to be freed. */
+const char *watch_idle_text(const struct watch *watch);
+
+#endif

@@ -1,0 +1,136 @@
+#include "report/display/names.h"
+
+#include <string.h>
+
+#define ELLIPSIS "..."
+
+enum {
+    CALL_NAME_COLUMNS = 80,
+};
+
+static bool is_inert(gunichar c)
+{
+    GUnicodeType type = g_unichar_type(c);
+    return type != G_UNICODE_CONTROL && type != G_UNICODE_FORMAT &&
+           type != G_UNICODE_LINE_SEPARATOR && type != G_UNICODE_PARAGRAPH_SEPARATOR;
+}
+
+const char *words_safe(const char *text)
+{
+    g_autoptr(GString) safe = g_string_new(NULL);
+
+    for (const char *at = intern_or_empty(text); *at; at = g_utf8_next_char(at)) {
+        gunichar c = g_utf8_get_char(at);
+        if (is_inert(c))
+            g_string_append_unichar(safe, c);
+        else
+            g_string_append_printf(safe, c < 0x80 ? "\\x%02x" : "\\u%04x", c);
+    }
+    return intern_or_empty(safe->str);
+}
+
+static unsigned cells_of(const char *character)
+{
+    gunichar c = g_utf8_get_char(character);
+    return g_unichar_iszerowidth(c) ? 0 : g_unichar_iswide(c) ? 2 : 1;
+}
+
+unsigned words_columns(const char *safe_text)
+{
+    unsigned columns = 0;
+    for (const char *at = safe_text; *at; at = g_utf8_next_char(at))
+        columns += cells_of(at);
+    return columns;
+}
+
+/* The middle goes, because a qualified name ends in what matters most. */
+const char *words_fit(const char *text, unsigned columns)
+{
+    const char *safe = words_safe(text);
+    if (words_columns(safe) <= columns)
+        return safe;
+
+    unsigned dots = MIN(columns, (unsigned)strlen(ELLIPSIS)), room = columns - dots, used = 0;
+    const char *head = safe, *tail = safe + strlen(safe);
+    for (; used + cells_of(head) <= room / 2; head = g_utf8_next_char(head))
+        used += cells_of(head);
+    for (; used + cells_of(g_utf8_prev_char(tail)) <= room; tail = g_utf8_prev_char(tail))
+        used += cells_of(g_utf8_prev_char(tail));
+
+    g_autoptr(GString) cut = g_string_new_len(safe, head - safe);
+    g_string_append_len(cut, ELLIPSIS, dots);
+    return intern_or_empty(g_string_append(cut, tail)->str);
+}
+
+/* How many bytes at `at` are part of a name although they look like brackets. */
+static size_t literal_bytes(const char *at)
+{
+    static const char *const literals[] = {
+        "(anonymous namespace)",
+        "operator()",
+        "operator<=>",
+        "operator<<",
+        "operator>>",
+        "operator->",
+        "operator<",
+        "operator>",
+        "->",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(literals); i++)
+        if (g_str_has_prefix(at, literals[i]))
+            return strlen(literals[i]);
+    return 0;
+}
+
+/* Replaces what stands in brackets nested deeper than `kept` by an ellipsis. */
+static const char *collapse(const char *name, const char brackets[2], unsigned kept)
+{
+    g_autoptr(GString) brief = g_string_new(NULL);
+    unsigned depth = 0;
+
+    for (const char *at = name; *at;) {
+        size_t literal = literal_bytes(at), bytes = MAX(literal, 1);
+        if (!literal && *at == brackets[1] && depth)
+            depth--;
+        if (depth <= kept)
+            g_string_append_len(brief, at, (gssize)bytes);
+        if (!literal && *at == brackets[0] && depth++ == kept && at[1] != brackets[1])
+            g_string_append(brief, ELLIPSIS);
+        at += bytes;
+    }
+    return depth ? name : intern_or_empty(brief->str);
+}
+
+const char *words_short_name(const char *function, unsigned columns)
+{
+    const char *name = words_safe(function);
+
+    if (words_columns(name) > columns)
+        name = collapse(name, "()", 0);
+    if (words_columns(name) > columns)
+        name = collapse(name, "<>", 1);
+    /* Rust's <Type as Trait>::method would be left with no type. */
+    if (words_columns(name) > columns && *name != '<')
+        name = collapse(name, "<>", 0);
+    return words_fit(name, columns);
+}
+
+const char *words_call(const struct stack *stack)
+{
+    guint own;
+    const struct frame *frame = stack_own_frame(stack, &own);
+    if (!frame)
+        return stack->operation;
+
+    /* In stripped code, a caller with a name says more than an offset. */
+    for (guint i = own + 1; !frame->function && i < stack->frames->len; i++) {
+        const struct frame *caller = stack->frames->pdata[i];
+        if (caller->function && caller->module == frame->module)
+            return intern_printf("%s under %s", stack->operation,
+                                 words_short_name(caller->label, CALL_NAME_COLUMNS));
+    }
+    if (!frame->function)
+        return intern_printf("%s in %s", stack->operation, frame->label);
+    return intern_printf("%s in %s (%s)", stack->operation,
+                         words_short_name(frame->label, CALL_NAME_COLUMNS), frame->place);
+}

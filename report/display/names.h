@@ -1,0 +1,26 @@
+/* Names and other untrusted text, made safe and short enough for a terminal. Every function takes
+ * valid UTF-8, or NULL for "", and the strings that they return are interned. */
+#ifndef REPORT_DISPLAY_NAMES_H
+#define REPORT_DISPLAY_NAMES_H
+
+#include "report/model/report.h"
+
+/* The frames that flame graphs and profiles get in place of those that are missing. */
+#define FRAME_NO_STACK "[no stack]"
+#define FRAME_TRUNCATED "[truncated]"
+
+/* With control and direction characters written out, as in \x1b, so that it is one inert line. */
+const char *words_safe(const char *text);
+
+/* Safe, and cut to at most `columns` terminal cells. */
+const char *words_fit(const char *text, unsigned columns);
+
+/* The same for a function's name, which first loses its parameters and template arguments. */
+const char *words_short_name(const char *function, unsigned columns);
+
+/* "free in event_destroy (events.c:88)". This one is not safe yet. */
+const char *words_call(const struct stack *stack);
+
+unsigned words_columns(const char *safe_text);
+
+#endif

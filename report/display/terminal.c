@@ -1,0 +1,47 @@
+#include "report/display/terminal.h"
+
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "report/display/names.h"
+
+enum {
+    FALLBACK_COLUMNS = 80 /* for a terminal that does not know its size */
+};
+
+bool stream_has_colour(FILE *stream)
+{
+    const char *no_colour = getenv("NO_COLOR");
+    return isatty(fileno(stream)) && !(no_colour && *no_colour) &&
+           g_strcmp0(getenv("TERM"), "dumb") != 0;
+}
+
+unsigned stream_columns(FILE *stream)
+{
+    struct winsize size;
+    if (ioctl(fileno(stream), TIOCGWINSZ, &size) != 0)
+        return 0;
+    return size.ws_col ? size.ws_col : FALLBACK_COLUMNS;
+}
+
+void vprint_message(const char *format, va_list arguments)
+{
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    fprintf(stderr, "heapjam: %s\n", words_safe(message));
+}
+
+void print_message(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vprint_message(format, arguments);
+    va_end(arguments);
+}
+
+int print_failure(GError *error)
+{
+    print_message("%s", error->message);
+    g_error_free(error);
+    return STATUS_FAILED;
+}

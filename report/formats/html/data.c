@@ -1,0 +1,103 @@
+#include "report/formats/html/data.h"
+
+#include <jansson.h>
+
+#include "report/display/names.h"
+
+struct frame_list {
+    json_t *items;
+    GHashTable *indices; /* by the shared frame or name that an item stands for */
+};
+
+static const char *module_name(const struct module *module)
+{
+    return module ? words_safe(path_tail(module->path)) : NULL;
+}
+
+static json_t *add_item(struct frame_list *list, const void *key, json_t *item)
+{
+    json_t *index = json_integer((json_int_t)json_array_size(list->items));
+    json_array_append_new(list->items, item);
+    g_hash_table_insert(list->indices, (void *)key, index);
+    return index;
+}
+
+/* Both return a borrowed reference. */
+static json_t *frame_index(struct frame_list *list, const struct frame *frame)
+{
+    json_t *index = g_hash_table_lookup(list->indices, frame);
+    if (index)
+        return index;
+    json_t *item = json_pack("{ss ss ss*}", "name", words_safe(frame->label), "place",
+                             words_safe(frame->place), "module", module_name(frame->module));
+    if (frame->inlined)
+        json_object_set_new(item, "inlined", json_true());
+    if (frame->tail_call)
+        json_object_set_new(item, "tail_call", json_true());
+    return add_item(list, frame, item);
+}
+
+static json_t *name_index(struct frame_list *list, const char *name, const char *kind)
+{
+    json_t *index = g_hash_table_lookup(list->indices, name);
+    return index
+               ? index
+               : add_item(list, name, json_pack("{ss ss}", "name", words_safe(name), "kind", kind));
+}
+
+/* Takes `frames`. */
+static void add_stack(json_t *stacks, uint64_t count, uint64_t wait_ns, json_t *frames)
+{
+    json_array_append_new(stacks, json_pack("{sI sI so}", "count", (json_int_t)count, "time",
+                                            (json_int_t)wait_ns, "frames", frames));
+}
+
+static json_t *list_stacks(struct frame_list *list, const GPtrArray *stacks)
+{
+    json_t *array = json_array();
+    for (unsigned i = 0; i < stacks->len; i++) {
+        const struct stack *stack = stacks->pdata[i];
+        json_t *frames = json_array();
+        if (stack->truncated)
+            json_array_append(frames, name_index(list, FRAME_TRUNCATED, "plain"));
+        for (unsigned depth = stack->frames->len; depth-- > 0;)
+            json_array_append(frames, frame_index(list, stack->frames->pdata[depth]));
+        json_array_append(frames, name_index(list, stack->operation, "operation"));
+        add_stack(array, stack->count, stack->wait_ns, frames);
+    }
+    return array;
+}
+
+/* In JSON a '<' can only be inside a string, where an escape may stand for it. */
+static int write_inert(const char *text, size_t size, void *out)
+{
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] == '<')
+            fputs("\\u003c", out);
+        else
+            putc_unlocked(text[i], out);
+    }
+    return 0;
+}
+
+void html_data(FILE *out, const struct report *report)
+{
+    const struct totals *totals = &report->totals;
+    g_autoptr(GHashTable) indices =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)json_decref);
+    struct frame_list list = {.items = json_array(), .indices = indices};
+
+    json_t *waiters = list_stacks(&list, report->stacks);
+    if (totals->unattributed_count)
+        add_stack(waiters, totals->unattributed_count, totals->unattributed_ns,
+                  json_pack("[O]", name_index(&list, FRAME_NO_STACK, "plain")));
+    json_t *holders = list_stacks(&list, report->holders);
+
+    const struct module *program = report->modules->len ? report->modules->pdata[0] : NULL;
+    bool complete = report->allocator.coverage == COVERAGE_FULL && !totals->unfinished_count;
+    json_t *data = json_pack("{ss? ss sb so so so}", "program", module_name(program), "measure",
+                             report->sort == SORT_WAIT ? "time" : "count", "complete", complete,
+                             "frames", list.items, "waiters", waiters, "holders", holders);
+    json_dump_callback(data, write_inert, out, JSON_COMPACT);
+    json_decref(data);
+}

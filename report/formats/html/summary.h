@@ -1,0 +1,12 @@
+/* The top of the page. Each function fills the {{slot}} of its name in page.html. */
+#ifndef REPORT_FORMATS_HTML_SUMMARY_H
+#define REPORT_FORMATS_HTML_SUMMARY_H
+
+#include <stdio.h>
+
+#include "report/model/report.h"
+
+void html_verdict(FILE *out, const struct report *report);
+void html_findings(FILE *out, const struct report *report);
+
+#endif

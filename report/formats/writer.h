@@ -1,0 +1,16 @@
+/* What each format's file defines, for its row in format.c. */
+#ifndef REPORT_FORMATS_WRITER_H
+#define REPORT_FORMATS_WRITER_H
+
+#include <stdio.h>
+
+#include "report/formats/text_page.h"
+
+struct format_writer {
+    /* Leaves write errors in the stream. Only text uses the options. */
+    void (*write)(FILE *out, const struct report *report, const struct text_options *options);
+    bool binary;
+    bool hides_caveats; /* its viewers may not show report_caveats() */
+};
+
+#endif

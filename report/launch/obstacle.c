@@ -1,0 +1,141 @@
+#include "report/launch/obstacle.h"
+
+#include <fcntl.h>
+#include <gelf.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "report/model/intern.h"
+
+enum {
+    FIRST_LINE_MAX = 256, /* as much of a script as the kernel reads */
+    INTERPRETERS_MAX = 6,
+};
+
+static struct obstacle privilege_obstacle(const char *path, const struct stat *file)
+{
+    struct statvfs mount;
+    if (statvfs(path, &mount) != 0 || mount.f_flag & ST_NOSUID ||
+        prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
+        return (struct obstacle){0};
+
+    const char *cause = NULL;
+    if (file->st_mode & S_ISUID && file->st_uid != getuid())
+        cause = "is setuid";
+    else if (file->st_mode & S_ISGID && file->st_mode & S_IXGRP && file->st_gid != getgid())
+        cause = "is setgid";
+    else if (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0)
+        cause = "has file capabilities";
+    if (!cause)
+        return (struct obstacle){0};
+    return (struct obstacle){.text = intern_printf("%s, so the loader ignores LD_PRELOAD. Trace a "
+                                                   "plain copy of it, as the user that it needs",
+                                                   cause)};
+}
+
+/* Of the programs that name no loader, only the loader itself has a library's name. */
+static bool has_soname(Elf *elf, const GElf_Phdr *dynamic)
+{
+    Elf_Data *data =
+        elf_getdata_rawchunk(elf, (int64_t)dynamic->p_offset, dynamic->p_filesz, ELF_T_DYN);
+    for (size_t i = 0; data && i < data->d_size / sizeof(Elf64_Dyn); i++) {
+        if (((const Elf64_Dyn *)data->d_buf)[i].d_tag == DT_SONAME)
+            return true;
+    }
+    return false;
+}
+
+static struct obstacle loader_obstacle(Elf *elf, const GElf_Phdr *interpreter)
+{
+    Elf_Data *data = elf_getdata_rawchunk(elf, (int64_t)interpreter->p_offset,
+                                          interpreter->p_filesz, ELF_T_BYTE);
+    if (data && g_strstr_len(data->d_buf, (gssize)data->d_size, "ld-musl"))
+        return (struct obstacle){"uses musl, and heapjam needs glibc. Build it against glibc",
+                                 true};
+    return (struct obstacle){0};
+}
+
+static struct obstacle elf_obstacle(Elf *elf)
+{
+    GElf_Ehdr header;
+    if (!gelf_getehdr(elf, &header) || (header.e_type != ET_EXEC && header.e_type != ET_DYN))
+        return (struct obstacle){0};
+    if (gelf_getclass(elf) == ELFCLASS32)
+        return (struct obstacle){.text = "is a 32-bit program. Build it for x86-64"};
+    if (header.e_machine != EM_X86_64)
+        return (struct obstacle){.text = "is for another kind of CPU. Build it for x86-64"};
+
+    GElf_Phdr segment;
+    bool is_loader = false;
+    for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
+        if (segment.p_type == PT_INTERP)
+            return loader_obstacle(elf, &segment);
+        is_loader |= segment.p_type == PT_DYNAMIC && has_soname(elf, &segment);
+    }
+    if (is_loader)
+        return (struct obstacle){0};
+    return (struct obstacle){
+        .text = "is statically linked, so LD_PRELOAD can't get in. Link it dynamically"};
+}
+
+/* The program on a script's "#!" line, or the one that env(1) is asked for there; or NULL. */
+static char *script_interpreter(int fd)
+{
+    char line[FIRST_LINE_MAX + 1] = "";
+    if (pread(fd, line, FIRST_LINE_MAX, 0) < 0 || !g_str_has_prefix(line, "#!"))
+        return NULL;
+    line[strcspn(line, "\n")] = '\0';
+
+    char *rest;
+    const char *word = strtok_r(line + strlen("#!"), " \t", &rest);
+    if (word && g_str_has_suffix(word, "/env")) {
+        do
+            word = strtok_r(NULL, " \t", &rest);
+        while (word && (word[0] == '-' || strchr(word, '=')));
+    }
+    return g_strdup(word);
+}
+
+/* For a script, it sets `interpreter` instead. */
+static struct obstacle file_obstacle(const char *name, char **interpreter)
+{
+    struct obstacle obstacle = {0};
+    struct stat file;
+    g_autofree char *path = g_find_program_in_path(name);
+    if (!path || stat(path, &file) != 0 || !S_ISREG(file.st_mode))
+        return obstacle;
+
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        *interpreter = script_interpreter(fd);
+        elf_version(EV_CURRENT);
+        Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+        obstacle = elf_obstacle(elf);
+        elf_end(elf);
+        close(fd);
+    }
+    /* The kernel ignores a script's own setuid bit. */
+    return obstacle.text || *interpreter ? obstacle : privilege_obstacle(path, &file);
+}
+
+struct obstacle obstacle_find(const char *name)
+{
+    g_autofree char *program = g_strdup(name);
+    for (int level = 0; program && level < INTERPRETERS_MAX; level++) {
+        char *interpreter = NULL;
+        struct obstacle obstacle = file_obstacle(program, &interpreter);
+        if (obstacle.text) {
+            const char *subject = level ? intern_printf("its interpreter '%s'", program) : "it";
+            obstacle.text =
+                intern_printf("'%s' cannot be traced: %s %s.", name, subject, obstacle.text);
+            return obstacle;
+        }
+        g_free(program);
+        program = interpreter;
+    }
+    return (struct obstacle){0};
+}

@@ -1,0 +1,16 @@
+/* Tells beforehand whether LD_PRELOAD can get into a program. */
+#ifndef REPORT_LAUNCH_OBSTACLE_H
+#define REPORT_LAUNCH_OBSTACLE_H
+
+#include <stdbool.h>
+
+struct obstacle {
+    const char *text;   /* the program, the cause and the cure; NULL if nothing is in the way */
+    bool preload_harms; /* it would not even start with our library in LD_PRELOAD */
+};
+
+/* Looks the name up as exec does, and follows a script to its interpreter. A file that can't be
+ * found or understood has no obstacle: exec has the last word on those. */
+struct obstacle obstacle_find(const char *name);
+
+#endif

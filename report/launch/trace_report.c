@@ -1,0 +1,128 @@
+#include "report/launch/trace_report.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "report/display/figures.h"
+#include "report/launch/scratch_captures.h"
+#include "report/model/merge.h"
+
+struct losses {
+    unsigned count;
+    const char *first; /* what happened to the first of them */
+};
+
+static void time_death(const struct trace *trace, const char *name, const char *path)
+{
+    const uint64_t *closed_ns = g_hash_table_lookup(trace->closed, name);
+    if (closed_ns)
+        scratch_capture_note_death(path, *closed_ns);
+    else if (scratch_capture_owner(name).pid == trace->pid)
+        scratch_capture_note_death(path, trace->end_ns);
+}
+
+static struct report *load_descriptor(struct input_reader *reader, int fd, const char *shown,
+                                      GError **error)
+{
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
+    g_autoptr(GError) cause = NULL;
+    struct report *report = input_reader_load(reader, path, &cause);
+    if (!report)
+        g_set_error(error, REPORT_ERROR, 0, "%s%s", shown,
+                    cause->message + (g_str_has_prefix(cause->message, path) ? strlen(path) : 0));
+    return report;
+}
+
+static struct report *load_capture(const struct trace *trace, const char *name,
+                                   struct input_reader *reader, GError **error)
+{
+    struct capture_owner owner = scratch_capture_owner(name);
+    g_autofree char *shown =
+        g_strdup_printf("the capture of %s (pid %d)", owner.program, owner.pid);
+    g_autofree char *path = g_build_filename(trace->scratch.captures, name, NULL);
+    time_death(trace, name, path);
+
+    int fd = scratch_capture_open(path, O_RDONLY);
+    if (fd < 0) {
+        g_set_error(error, REPORT_ERROR, 0, "%s: %s", shown, g_strerror(errno));
+        return NULL;
+    }
+    struct report *report = NULL;
+    char byte;
+    if (pread(fd, &byte, 1, 0) == 1)
+        report = load_descriptor(reader, fd, shown, error);
+    else
+        g_set_error(error, REPORT_ERROR, 0,
+                    "%s found no room in %s. Each live process needs 22 MB there, within its "
+                    "limit on file size",
+                    shown, trace->scratch.folder);
+    close(fd);
+    return report;
+}
+
+/* A report must name a process, so one without captures names the command. */
+static void describe_command(const struct trace *trace, struct report *report)
+{
+    struct process process = {
+        .pid = (uint32_t)trace->pid,
+        .threads = 1,
+        .cpus = g_get_num_processors(),
+        .host = intern_string(g_get_host_name()),
+        .command = g_ptr_array_new(),
+        .ending = intern_string("exit"),
+        .start_realtime_ns =
+            (uint64_t)g_get_real_time() * 1000 - (monotonic_ns() - trace->start_ns),
+        .duration_ns = trace->end_ns - trace->start_ns,
+    };
+    for (char **word = trace->options.command; *word; word++)
+        g_ptr_array_add(process.command, (void *)(**word ? intern_string(*word) : ""));
+    g_array_append_val(report->processes, process);
+    report->allocator.coverage = COVERAGE_NONE;
+}
+
+static void admit(struct report *report, const char *gap)
+{
+    const char *note = report->allocator.note;
+    report->allocator.note = note ? intern_printf("%s %s", note, gap) : intern_string(gap);
+    report->allocator.coverage = MIN(report->allocator.coverage, COVERAGE_PARTIAL);
+}
+
+struct report *trace_report(struct trace *trace, struct input_reader *reader)
+{
+    struct report *report = report_new();
+    struct losses lost = {0};
+
+    trace_sleep(trace, -1, 0);
+    g_autoptr(GPtrArray) names = scratch_capture_list(trace->scratch.captures);
+    for (guint i = 0; i < names->len; i++) {
+        g_autoptr(GError) error = NULL;
+        struct report *part = load_capture(trace, names->pdata[i], reader, &error);
+        if (part) {
+            trace->seen++;
+            trace->unseen += part->allocator.coverage == COVERAGE_NONE;
+            report_merge(report, part);
+            report_free(part);
+        } else if (!lost.count++) {
+            lost.first = intern_string(error->message);
+        }
+    }
+
+    if (!trace->seen)
+        describe_command(trace, report);
+    if (trace->obstacle.text) {
+        trace->unseen++;
+        admit(report, trace->obstacle.text);
+    }
+    if (lost.count) {
+        trace->unseen += lost.count;
+        admit(report, intern_printf("%s could not be read: %s.",
+                                    words_counted(lost.count, "capture").text, lost.first));
+    }
+    if (!trace->seen && !trace->unseen)
+        admit(report,
+              "No traced process started a second thread, so none could wait for a lock. "
+              "A child that is static, setuid or started without LD_PRELOAD is not traced.");
+    return report;
+}

@@ -1,0 +1,252 @@
+#include "report/load/from_capture.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "report/analysis/findings.h"
+#include "report/analysis/rank.h"
+#include "report/model/merge.h"
+#include "report/model/sums.h"
+#include "report/model/timeline.h"
+#include "report/symbols/stack_builder.h"
+
+static uint64_t duration_of(const struct capture *capture, bool live)
+{
+    const struct capture_process *process = capture->process;
+    uint64_t now = (uint64_t)g_get_monotonic_time() * 1000, duration = 0;
+
+    raise_to(&duration, process->sampled_ns);
+    for (size_t i = 0; i < capture->lane_count; i++)
+        raise_to(&duration, capture->lanes[i].latest_ns);
+    if (live && process->ending == ENDING_NONE && now > process->start_monotonic_ns)
+        raise_to(&duration, now - process->start_monotonic_ns);
+    return duration;
+}
+
+static const char *ending_name(enum ending ending, bool live)
+{
+    static const char *const names[] = {
+        [ENDING_NONE] = "unknown",
+        [ENDING_EXIT] = "exit",
+        [ENDING_SIGNAL] = "signal",
+        [ENDING_EXEC] = "exec",
+    };
+    return intern_string(live && ending == ENDING_NONE ? "running" : names[ending]);
+}
+
+/* Without an ending, the CPU time is that of an earlier moment: carry its rate forward. */
+static uint64_t cpu_time_of(const struct capture_process *process, uint64_t duration_ns)
+{
+    if (!process->sampled_ns)
+        return 0;
+    return (uint64_t)MIN((unsigned __int128)process->cpu_ns * duration_ns / process->sampled_ns,
+                         INT64_MAX);
+}
+
+static void add_process(struct report *report, const struct capture_process *from, bool live,
+                        uint64_t duration_ns)
+{
+    struct process process = {
+        .pid = from->pid,
+        .threads = from->threads,
+        .cpus = from->cpus,
+        .host = intern_string(from->host),
+        .command = g_ptr_array_new(),
+        .ending = ending_name(from->ending, live),
+        .start_realtime_ns = sum_of(from->start_realtime_ns, 0),
+        .duration_ns = duration_ns,
+        .cpu_ns = cpu_time_of(from, duration_ns),
+    };
+    for (size_t at = 0; at < from->command_bytes; at += strlen(&from->command[at]) + 1)
+        g_ptr_array_add(process.command, (void *)intern_or_empty(&from->command[at]));
+    g_array_append_val(report->processes, process);
+
+    g_auto(GStrv) remarks = g_strsplit(from->remarks, "\n", 0);
+    for (char **remark = remarks; *remark; remark++)
+        if (**remark)
+            g_ptr_array_add(report->remarks, (void *)intern_string(*remark));
+    report->release_stack = from->release_stack;
+    report->deferred_frees = sum_of(from->deferred_frees, 0);
+}
+
+static void add_allocator(struct report *report, const struct capture_allocator *from)
+{
+    struct allocator *allocator = &report->allocator;
+
+    if (*from->name)
+        allocator->name = intern_string(from->name);
+    allocator->version = intern_string(from->version);
+    allocator->note = intern_string(from->note);
+    allocator->coverage = from->coverage;
+    allocator->arena_limit = from->arena_limit;
+    allocator->arena_default = from->arena_default;
+    allocator->thread_cache_max = sum_of(from->thread_cache_max, 0);
+    if (allocator->coverage == COVERAGE_NONE && report->totals.count)
+        allocator->coverage = COVERAGE_PARTIAL;
+}
+
+static struct size_range size_range_of(const struct capture *capture,
+                                       const struct capture_tally *tally)
+{
+    unsigned slack = capture->process->allocator.class_slack;
+    struct size_range range = {
+        .known = tally->size_class != SIZE_CLASS_UNKNOWN,
+        .count = sum_of(tally->sums[SUM_EVENTS], 0),
+        .wait_ns = sum_of(tally->sums[SUM_WAIT_NS], 0),
+    };
+    if (range.known) {
+        range.min = size_class_min(tally->size_class, slack);
+        range.max = MIN(size_class_max(tally->size_class, slack), SIZE_UNBOUNDED);
+    }
+    return range;
+}
+
+static void add_tally(struct stack *stack, const struct capture_tally *tally,
+                      struct size_range range)
+{
+    add_to(&stack->count, range.count);
+    add_to(&stack->wait_ns, range.wait_ns);
+    raise_to(&stack->max_wait_ns, tally->max_ns);
+    if (tally->role == ROLE_WAITER) {
+        add_to(&stack->foreign_ns, tally->sums[SUM_FOREIGN_NS]);
+    } else {
+        add_to(&stack->wake_ns, tally->sums[SUM_WAKE_NS]);
+        add_to(&stack->long_ns, tally->sums[SUM_LONG_NS]);
+        add_to(&stack->preempted_ns, tally->sums[SUM_PREEMPTED_NS]);
+    }
+    g_array_append_val(stack->size_classes, range);
+}
+
+static void count_waits(struct report *report, const struct capture_tally *tally,
+                        struct size_range range)
+{
+    struct totals *totals = &report->totals;
+
+    add_to(&totals->count, range.count);
+    add_to(&totals->wait_ns, range.wait_ns);
+    raise_to(&totals->max_wait_ns, tally->max_ns);
+    if (!tally->stack) {
+        add_to(&totals->unattributed_count, range.count);
+        add_to(&totals->unattributed_ns, range.wait_ns);
+    }
+    g_array_append_val(report->size_classes, range);
+}
+
+static void add_stacks(struct report *report, const struct capture *capture,
+                       struct stack_builder *builder)
+{
+    /* A stack has a tally for each size class and lane, and is named only for the first. */
+    g_autoptr(GHashTable) named = g_hash_table_new(NULL, NULL);
+    uint64_t charged_ns = 0;
+
+    for (size_t i = 0; i < capture->tally_count; i++) {
+        const struct capture_tally *tally = &capture->tallies[i];
+        if (!tally->sums[SUM_EVENTS])
+            continue;
+        struct size_range range = size_range_of(capture, tally);
+        if (tally->role == ROLE_WAITER)
+            count_waits(report, tally, range);
+        else
+            add_to(&charged_ns, range.wait_ns);
+        if (!tally->stack)
+            continue;
+
+        void *key = (void *)((uintptr_t)tally->operation << 40 | (uintptr_t)tally->role << 32 |
+                             tally->stack);
+        struct stack *stack = g_hash_table_lookup(named, key);
+        if (!stack) {
+            stack =
+                stack_builder_build(builder, capture_stack_of(capture, tally), tally->operation);
+            stack = report_take_stack(report, tally->role, stack);
+            g_hash_table_insert(named, key, stack);
+        }
+        add_tally(stack, tally, range);
+    }
+    report->totals.handoff_ns = report->totals.wait_ns - MIN(charged_ns, report->totals.wait_ns);
+}
+
+static const char *lock_name(const struct capture_lock *lock, size_t index)
+{
+    if (*lock->name)
+        return intern_string(lock->name);
+    return index ? intern_printf("0x%" PRIx64, lock->address) : intern_string("(other locks)");
+}
+
+static void add_locks(struct report *report, const struct capture *capture, uint64_t duration_ns)
+{
+    struct totals *totals = &report->totals;
+
+    for (size_t i = 0; i < capture->lock_count; i++) {
+        const struct capture_lock *from = &capture->locks[i];
+        add_to(&totals->wake_count, from->wake_count);
+        add_to(&totals->wake_ns, from->wake_ns);
+        if (!from->count && !queue_count(from->unfinished))
+            continue;
+        struct lock lock = {
+            .name = lock_name(from, i),
+            .count = sum_of(from->count, 0),
+            .wait_ns = sum_of(from->wait_ns, 0),
+            .max_wait_ns = sum_of(from->max_wait_ns, 0),
+            .unfinished_count = queue_count(from->unfinished),
+            .threads = from->threads,
+            .allocating_threads = from->allocating_threads,
+        };
+        add_to(&totals->unfinished_count, lock.unfinished_count);
+        add_to(&totals->unfinished_ns, queue_elapsed(from->unfinished, duration_ns));
+        g_array_append_val(report->locks, lock);
+    }
+}
+
+static void add_threads_by_name(struct report *report, const struct capture *capture)
+{
+    for (size_t i = 0; i < CAPTURE_NAMES; i++) {
+        const struct capture_name *name = &capture->names[i];
+        struct thread_group group = {.threads = name->threads};
+        for (size_t lane = 0; lane < capture->lane_count; lane++) {
+            add_to(&group.count, capture->lanes[lane].names[i].count);
+            add_to(&group.wait_ns, capture->lanes[lane].names[i].wait_ns);
+        }
+        if (!group.count)
+            continue;
+        group.name = intern_string(*name->text ? name->text : i ? "(no name)" : "(other names)");
+        g_array_append_val(report->threads, group);
+    }
+}
+
+/* Intervals widen just as the capture's buckets do, so a bucket never straddles two. */
+static void add_lanes(struct report *report, const struct capture *capture, uint64_t duration_ns)
+{
+    report->interval_ns = timeline_start_ns(1);
+    timeline_add(report, duration_ns, (struct interval){0});
+
+    for (size_t i = 0; i < capture->lane_count; i++) {
+        const struct capture_lane *lane = &capture->lanes[i];
+        for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
+            add_to(&report->histogram[bucket], lane->histogram[bucket]);
+        for (unsigned bucket = 0; bucket < TIMELINE_BUCKETS; bucket++) {
+            struct interval waits = {lane->timeline[bucket].count, lane->timeline[bucket].wait_ns};
+            if (waits.count || waits.wait_ns)
+                timeline_add(report, timeline_start_ns(bucket), waits);
+        }
+    }
+}
+
+struct report *report_of_capture(const struct capture *capture, bool live,
+                                 struct symbolizer *symbolizer)
+{
+    struct report *report = report_new();
+    uint64_t duration_ns = duration_of(capture, live);
+    struct stack_builder *builder = stack_builder_new(symbolizer, capture);
+
+    add_process(report, capture->process, live, duration_ns);
+    add_stacks(report, capture, builder);
+    stack_builder_add_modules(builder, report);
+    stack_builder_free(builder);
+    add_allocator(report, &capture->process->allocator);
+    add_locks(report, capture, duration_ns);
+    add_threads_by_name(report, capture);
+    add_lanes(report, capture, duration_ns);
+    report_rank(report, SORT_COUNT);
+    report_find_causes(report);
+    return report;
+}

@@ -1,0 +1,45 @@
+/* Interned strings, modules and frames: each value is stored once and lives as long as the program,
+ * so equal values are the same pointer. Not safe from several threads at once. */
+#ifndef REPORT_MODEL_INTERN_H
+#define REPORT_MODEL_INTERN_H
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct module {
+    const char *path;
+    const char *build_id; /* in hexadecimal */
+    const char *library;  /* "libfoo" for /lib/libfoo.so.2; NULL unless it is named like that */
+};
+
+struct frame {
+    const char *function; /* demangled */
+    const char *symbol;
+    const char *file;
+    unsigned line;
+    bool inlined;
+    bool tail_call;
+    const struct module *module; /* NULL for code outside any file */
+    uint64_t offset;
+
+    /* Filled in by intern_frame(), and never NULL. */
+    const char *label; /* the function, or else "libfoo.so+0x1a2b" */
+    const char *place; /* "events.c:88", or else "libfoo.so+0x1a2b" */
+};
+
+/* The shared copy of a string, with invalid UTF-8 replaced. NULL and "" give NULL. */
+const char *intern_string(const char *text);
+const char *intern_printf(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* As intern_string(), but NULL and "" give "". */
+const char *intern_or_empty(const char *text);
+
+/* What follows the last slash. It points into `path`, and is not a shared string. */
+const char *path_tail(const char *path);
+
+/* The shared copy of a module, which needs a path, or of a frame. Pass shared strings. */
+const struct module *intern_module(const char *path, const char *build_id);
+const struct frame *intern_frame(const struct frame *frame);
+
+#endif

@@ -1,0 +1,165 @@
+/* The life of a report and of its stacks. */
+#include "report/model/report.h"
+
+#include <string.h>
+
+#include "collector/hash.h"
+
+const char *const sort_names[] = {[SORT_COUNT] = "count", [SORT_WAIT] = "wait", NULL};
+
+static void process_clear(void *item)
+{
+    struct process *process = item;
+    g_ptr_array_unref(process->command);
+}
+
+static void stack_destroy(void *stack)
+{
+    stack_free(stack);
+}
+
+static GArray *array_of(size_t item_bytes)
+{
+    return g_array_new(FALSE, TRUE, (guint)item_bytes);
+}
+
+/* A word at a time, which g_bytes_hash() is not. */
+static guint bytes_hash(const void *bytes)
+{
+    size_t size, at = 0;
+    const char *data = g_bytes_get_data((GBytes *)bytes, &size);
+    uint64_t hash = size, word;
+
+    for (; at + sizeof word <= size; at += sizeof word) {
+        memcpy(&word, data + at, sizeof word);
+        hash = hash_add(hash, word);
+    }
+    for (; at < size; at++)
+        hash = hash_add(hash, (uint8_t)data[at]);
+    return hash_slot(hash, 32);
+}
+
+GHashTable *bytes_table_new(void)
+{
+    return g_hash_table_new_full(bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
+}
+
+struct report *report_new(void)
+{
+    struct report *report = g_new0(struct report, 1);
+    report->processes = array_of(sizeof(struct process));
+    g_array_set_clear_func(report->processes, process_clear);
+    report->modules = g_ptr_array_new();
+    report->allocator.name = intern_string("unknown");
+    report->remarks = g_ptr_array_new();
+    report->stacks = g_ptr_array_new_with_free_func(stack_destroy);
+    report->holders = g_ptr_array_new_with_free_func(stack_destroy);
+    report->size_classes = array_of(sizeof(struct size_range));
+    report->locks = array_of(sizeof(struct lock));
+    report->threads = array_of(sizeof(struct thread_group));
+    report->timeline = array_of(sizeof(struct interval));
+    report->findings = array_of(sizeof(struct finding));
+    report->stack_index = bytes_table_new();
+    report->holder_index = bytes_table_new();
+    report->detail = KEY_SITES;
+    return report;
+}
+
+void report_free(struct report *report)
+{
+    if (!report)
+        return;
+    g_array_unref(report->processes);
+    g_ptr_array_unref(report->modules);
+    g_ptr_array_unref(report->remarks);
+    g_ptr_array_unref(report->stacks);
+    g_ptr_array_unref(report->holders);
+    g_array_unref(report->size_classes);
+    g_array_unref(report->locks);
+    g_array_unref(report->threads);
+    g_array_unref(report->timeline);
+    g_array_unref(report->findings);
+    g_hash_table_unref(report->stack_index);
+    g_hash_table_unref(report->holder_index);
+    g_free(report);
+}
+
+struct stack *stack_new(const char *operation)
+{
+    struct stack *stack = g_new0(struct stack, 1);
+    stack->operation = operation;
+    stack->size_classes = array_of(sizeof(struct size_range));
+    stack->frames = g_ptr_array_new();
+    return stack;
+}
+
+void stack_free(struct stack *stack)
+{
+    g_array_unref(stack->size_classes);
+    g_ptr_array_unref(stack->frames);
+    g_free(stack);
+}
+
+static bool is_standard_library(const struct frame *frame)
+{
+    static const char *const libraries[] = {"libc", "libstdc++", "libc++", "libc++abi", NULL};
+
+    if (frame->module && frame->module->library &&
+        g_strv_contains(libraries, frame->module->library))
+        return true;
+    return frame->file &&
+           (g_str_has_prefix(frame->file, "/usr/include/") ||
+            strstr(frame->file, "/include/c++/") || g_str_has_prefix(frame->file, "/rustc/") ||
+            g_str_has_prefix(frame->file, "/usr/src/rustc-"));
+}
+
+const struct frame *stack_own_frame(const struct stack *stack, guint *index)
+{
+    guint own = 0;
+    while (own < stack->frames->len && is_standard_library(stack->frames->pdata[own]))
+        own++;
+    if (own == stack->frames->len)
+        own = 0;
+    if (index)
+        *index = own;
+    return stack->frames->len ? stack->frames->pdata[own] : NULL;
+}
+
+struct frame_name {
+    uintptr_t what, where, library;
+};
+
+static uintptr_t position_of(const struct frame *frame, enum key_detail detail)
+{
+    if (detail != KEY_FUNCTIONS && frame->file)
+        return (uintptr_t)frame->place;
+    return detail == KEY_SITES ? frame->offset : 0;
+}
+
+/* A program may be renamed and a library get a new version, but two plugins stay apart. An offset
+ * means the same only within one build. */
+static struct frame_name name_of(const struct frame *frame, enum key_detail detail)
+{
+    const struct module *module = frame->module;
+
+    if (frame->function)
+        return (struct frame_name){
+            .what = (uintptr_t)frame->function,
+            .where = position_of(frame, detail),
+            .library = module ? (uintptr_t)module->library : 0,
+        };
+    if (module && module->build_id)
+        return (struct frame_name){.what = (uintptr_t)module->build_id, .where = frame->offset};
+    return (struct frame_name){.what = (uintptr_t)frame->label};
+}
+
+GBytes *stack_key(const struct stack *stack, enum key_detail detail)
+{
+    size_t count = (size_t)stack->frames->len + 1;
+    struct frame_name *key = g_new(struct frame_name, count);
+
+    key[0] = (struct frame_name){.what = (uintptr_t)stack->operation, .where = stack->truncated};
+    for (guint i = 0; i < stack->frames->len; i++)
+        key[i + 1] = name_of(stack->frames->pdata[i], detail);
+    return g_bytes_new_take(key, count * sizeof *key);
+}

@@ -1,0 +1,145 @@
+/* A report: captures with names put to them, ranked. Every format and subcommand works on this.
+ *
+ * All strings are valid UTF-8, come from intern_string() and live as long as the program, so equal
+ * strings are the same pointer. They may hold control characters. Unknown ones are NULL. Modules
+ * and frames are shared in the same way. No count or time exceeds INT64_MAX, but in a damaged file
+ * they need not agree with one another. Nothing here is safe from several threads at once. */
+#ifndef REPORT_MODEL_REPORT_H
+#define REPORT_MODEL_REPORT_H
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "collector/capture.h"
+#include "report/model/intern.h"
+
+enum sort_key {
+    SORT_COUNT,
+    SORT_WAIT,
+};
+
+/* The names of enum sort_key in options and JSON, ended by NULL. */
+extern const char *const sort_names[];
+
+/* What tells two frames of one function apart. */
+enum key_detail {
+    KEY_SITES,     /* their lines, or else their offsets: for one process */
+    KEY_LINES,     /* their lines: survives a rebuild */
+    KEY_FUNCTIONS, /* nothing: survives an edit that moves lines */
+};
+
+/* The last size class ends here: the largest integer that every JSON reader keeps exact. */
+#define SIZE_UNBOUNDED ((UINT64_C(1) << 53) - 1)
+
+struct size_range {
+    bool known;
+    uint64_t min, max;
+    uint64_t count, wait_ns;
+};
+
+/* A waiter's stack or a holder's. See enum sum for the times. */
+struct stack {
+    const char *operation; /* never NULL */
+    bool truncated;
+    uint64_t count, wait_ns, max_wait_ns;
+    uint64_t foreign_ns, wake_ns, long_ns, preempted_ns;
+    GArray *size_classes; /* struct size_range, by size */
+    GPtrArray *frames;    /* const struct frame; the first one called the allocator */
+};
+
+struct process {
+    uint32_t pid, threads, cpus;
+    const char *host;
+    GPtrArray *command; /* strings */
+    const char *ending; /* "exit", "signal", "exec", "running" or "unknown" */
+    uint64_t start_realtime_ns, duration_ns, cpu_ns;
+};
+
+struct allocator {
+    const char *name; /* never NULL; "glibc+jemalloc" after a merge of both */
+    const char *version, *note;
+    const char *prefix; /* of the functions of a jemalloc inside the program, as in "je_" */
+    enum coverage coverage;
+    uint32_t arena_limit, arena_default;
+    uint64_t thread_cache_max;
+};
+
+struct totals {
+    uint64_t count, wait_ns, max_wait_ns;
+    uint64_t unattributed_count, unattributed_ns;
+    uint64_t unfinished_count, unfinished_ns;
+    uint64_t handoff_ns; /* waiting that no holder is charged for */
+    uint64_t wake_count, wake_ns;
+};
+
+struct lock {
+    const char *name; /* its address, where no name is certain */
+    uint64_t count, wait_ns, max_wait_ns, unfinished_count;
+    uint32_t threads, allocating_threads;
+};
+
+/* The threads that bore one name. */
+struct thread_group {
+    const char *name;
+    uint32_t threads;
+    uint64_t count, wait_ns;
+};
+
+struct interval {
+    uint64_t count, wait_ns;
+};
+
+struct finding {
+    const char *id;
+    const char *text; /* the evidence, and then the advice */
+    const char *evidence, *advice;
+    uint32_t pid;     /* the process that gave the evidence */
+    uint64_t wait_ns; /* the waiting that it explains */
+};
+
+struct report {
+    GArray *processes;  /* struct process */
+    GPtrArray *modules; /* const struct module; the program is first */
+    struct allocator allocator;
+    GPtrArray *remarks; /* strings: what else the reader must know to trust the report */
+    struct totals totals;
+    uint64_t histogram[HISTOGRAM_BUCKETS];
+    GPtrArray *stacks;    /* struct stack, ranked */
+    GPtrArray *holders;   /* struct stack, by the waiting that they caused */
+    GArray *size_classes; /* struct size_range, by size */
+    GArray *locks;        /* struct lock, by time */
+    GArray *threads;      /* struct thread_group, by time */
+    GArray *timeline;     /* struct interval, from the start of the run */
+    uint64_t interval_ns;
+    GArray *findings; /* struct finding */
+    bool release_stack;
+    uint64_t deferred_frees;
+    enum sort_key sort;
+
+    /* Private to merge.c. */
+    GHashTable *stack_index, *holder_index;
+    enum key_detail detail;
+};
+
+/* The domain of every GError from here. Its message names the file, the cause and the cure. */
+#define REPORT_ERROR g_quark_from_static_string("heapjam-report")
+
+/* An empty report, of no process. Its arrays own their stacks and commands. */
+struct report *report_new(void);
+void report_free(struct report *report);
+
+struct stack *stack_new(const char *operation);
+void stack_free(struct stack *stack);
+
+/* The first frame that is not from the standard library of C, C++ or Rust, or else the first
+ * of all, or NULL if there is none. `index`, unless NULL, gets its position. */
+const struct frame *stack_own_frame(const struct stack *stack, guint *index);
+
+/* The stack's operation and frames by name, for g_bytes_hash() and g_bytes_equal(). */
+GBytes *stack_key(const struct stack *stack, enum key_detail detail);
+
+/* A table whose keys are GBytes, which it owns. */
+GHashTable *bytes_table_new(void);
+
+#endif

@@ -1,0 +1,29 @@
+/* Arithmetic that saturates, because the figures of a damaged file may be anything. */
+#ifndef REPORT_MODEL_SUMS_H
+#define REPORT_MODEL_SUMS_H
+
+#include <glib.h>
+#include <stdint.h>
+
+/* A sum that stops at INT64_MAX. */
+static inline uint64_t sum_of(uint64_t a, uint64_t b)
+{
+    return a < INT64_MAX && b < INT64_MAX - a ? a + b : INT64_MAX;
+}
+
+static inline void add_to(uint64_t *sum, uint64_t amount)
+{
+    *sum = sum_of(*sum, amount);
+}
+
+static inline void raise_to(uint64_t *maximum, uint64_t value)
+{
+    *maximum = MAX(*maximum, sum_of(value, 0));
+}
+
+static inline void add_threads(uint32_t *sum, uint32_t threads)
+{
+    *sum = (uint32_t)MIN((uint64_t)*sum + threads, UINT32_MAX);
+}
+
+#endif

@@ -1,0 +1,14 @@
+/* A report's waits over time, in a bounded number of equal intervals. */
+#ifndef REPORT_MODEL_TIMELINE_H
+#define REPORT_MODEL_TIMELINE_H
+
+#include "report/model/report.h"
+
+/* Adds waits at a moment since the report's start, widening the intervals if they run out. The
+ * report's interval_ns must not be 0. */
+void timeline_add(struct report *report, uint64_t moment_ns, struct interval waits);
+
+/* Adds the timeline of `from`, aligned by the wall clock. Call it before adding the processes. */
+void timeline_merge(struct report *into, const struct report *from);
+
+#endif

@@ -1,0 +1,17 @@
+/* Finds, in x86-64 code, the jumps that leave a function for the start of another. */
+#ifndef REPORT_SYMBOLS_JUMPS_H
+#define REPORT_SYMBOLS_JUMPS_H
+
+#include "report/symbols/image.h"
+
+struct jump {
+    uint64_t start, end; /* of the instruction */
+    const char *symbol;
+    uint64_t address; /* of the symbol; 0 if it is imported */
+};
+
+/* Returns an array of struct jump. It misses no 32-bit jump to a symbol. It tries every byte, so
+ * the middle of another instruction may pass for one, if by chance it points at a symbol. */
+GArray *jumps_out_of(const struct image *image, Dwarf_Die *function);
+
+#endif

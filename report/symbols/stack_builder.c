@@ -1,0 +1,114 @@
+#include "report/symbols/stack_builder.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "report/symbols/allocator_frames.h"
+#include "report/symbols/tail_calls.h"
+
+struct stack_builder {
+    struct modules modules;
+    struct tail_calls *tail_calls;
+    const char *prefix;
+};
+
+static bool has_waits(const struct capture *capture)
+{
+    for (size_t i = 0; i < capture->tally_count; i++)
+        if (capture->tallies[i].sums[SUM_EVENTS])
+            return true;
+    return false;
+}
+
+struct stack_builder *stack_builder_new(struct symbolizer *symbolizer,
+                                        const struct capture *capture)
+{
+    struct stack_builder *builder = g_new0(struct stack_builder, 1);
+    builder->modules =
+        (struct modules){capture, symbolizer, g_new0(struct image *, capture->module_count)};
+    builder->prefix = has_waits(capture) ? allocator_prefix(&builder->modules) : NULL;
+    builder->tail_calls = tail_calls_new(&builder->modules, builder->prefix);
+    return builder;
+}
+
+void stack_builder_free(struct stack_builder *builder)
+{
+    tail_calls_free(builder->tail_calls);
+    g_free(builder->modules.images);
+    g_free(builder);
+}
+
+/* An inlined frame is free: it is part of the one that follows. */
+static void cut_to_depth(struct stack *stack, uint32_t depth)
+{
+    guint kept = 0;
+    for (; kept < stack->frames->len && depth; kept++)
+        depth -= !((const struct frame *)stack->frames->pdata[kept])->inlined;
+    stack->truncated |= kept < stack->frames->len;
+    g_ptr_array_set_size(stack->frames, (gint)kept);
+}
+
+struct stack *stack_builder_build(struct stack_builder *builder, const struct capture_stack *from,
+                                  enum operation operation)
+{
+    struct entry entry = {.operation = intern_string("internal")};
+    if (from->flags & STACK_INSIDE)
+        entry = allocator_find_entry(&builder->modules, from, builder->prefix);
+    if (operation != OP_NONE)
+        entry.operation = intern_string(operation_name(operation));
+
+    struct stack *stack = stack_new(entry.operation);
+    struct callee callee = {.operation = entry.operation,
+                            .adjacent = !(from->flags & STACK_INSIDE)};
+    for (unsigned i = entry.caller; i < from->depth; i++) {
+        if (modules_flags(&builder->modules, from->frames[i]) & MODULE_HEAPJAM) {
+            callee = (struct callee){0};
+            continue;
+        }
+        const struct site *site = modules_site(&builder->modules, from->frames[i]);
+        guint trimmed = i == entry.caller ? entry.inlined : 0;
+        if (!trimmed)
+            tail_calls_restore(builder->tail_calls, site, callee, stack->frames);
+        for (guint j = trimmed; j < site->frames->len; j++)
+            g_ptr_array_add(stack->frames, site->frames->pdata[j]);
+        callee = (struct callee){.site = site};
+    }
+    stack->truncated = from->flags & STACK_TRUNCATED;
+    cut_to_depth(stack, builder->modules.capture->process->depth);
+    return stack;
+}
+
+static const char *remark_on(const struct image *image)
+{
+    if (!image || !image->module || !image->sites || image->code || image->debug)
+        return NULL;
+    const char *path = image->module->path;
+    if (*path != '/') /* the vDSO of another kernel */
+        return NULL;
+    if (access(path, R_OK) != 0)
+        return intern_printf("%s can't be read (%s), so its frames have no names. Make the report "
+                             "where the program ran, as JSON.",
+                             path, strerror(errno));
+    return intern_printf("%s has changed since the capture (%s), so its frames have no names. "
+                         "Restore it, or trace again.",
+                         path,
+                         image->module->build_id ? "rebuilt: its build id differs"
+                                                 : "it is newer, and has no build id");
+}
+
+void stack_builder_add_modules(struct stack_builder *builder, struct report *report)
+{
+    const struct capture *capture = builder->modules.capture;
+
+    report->allocator.prefix = builder->prefix;
+    for (size_t i = 1; i < capture->module_count; i++) {
+        const struct module *module = modules_get(&builder->modules, i);
+        unsigned flags = capture->modules[i].flags;
+        const char *remark = remark_on(builder->modules.images[i]);
+        if (module && !(flags & MODULE_HEAPJAM))
+            g_ptr_array_insert(report->modules, flags & MODULE_PROGRAM ? 0 : -1, (void *)module);
+        if (remark)
+            g_ptr_array_add(report->remarks, (void *)remark);
+    }
+}

@@ -1,18 +1,17 @@
-"""Holders, locks and threads under each allocator, and honesty about what can't be seen."""
+"""Holders, locks and threads under each allocator, and what is said of unseen waits."""
 import json
 import re
 import shutil
 
 import pytest
 
-from harness import (BUILD, LIBRARY, allocator_file, assert_true_time, functions, host,
-                     preload_setting, program, run, stacks_through, trace, trace_unchanged,
-                     waits_in)
+from harness import (LIBRARY, allocator_file, assert_true_time, functions, host, preload_setting,
+                     program, run, stacks_through, trace, trace_unchanged, waits_in)
 
 with_holders = pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
 
 
-def assert_admits_blindness(result, *words):
+def assert_says_waits_are_unseen(result, *words):
     """Both the JSON and the summary say that something is unseen."""
     allocator = result.report["allocator"]
     assert allocator["coverage"] in ("partial", "none")
@@ -85,7 +84,7 @@ def test_scudos_sleeps_are_seen_and_marked_partial():
     result = trace([host("forced"), 7, 20], "scudo")
     allocator = result.report["allocator"]
     assert (allocator["name"], allocator["coverage"]) == ("scudo", "partial")
-    assert_admits_blindness(result, "spin")
+    assert_says_waits_are_unseen(result, "spin")
     # Scudo's holder lets go of its locks one by one, so a call may wait for several.
     [stack] = stacks_through(result.report, "wait_in_malloc")
     assert stack["count"] >= 7
@@ -96,17 +95,17 @@ def test_scudos_sleeps_are_seen_and_marked_partial():
 def test_an_allocator_without_a_probe_is_named_with_a_note(allocator):
     result = trace_unchanged([host("churn"), 4, 50], allocator)
     assert result.report["allocator"]["name"] == allocator
-    assert_admits_blindness(result, allocator)
+    assert_says_waits_are_unseen(result, allocator)
 
 
 def test_an_unknown_allocator_is_admitted():
     result = trace([host("forced"), 0], preload=[LIBRARY, host("libbump.so")])
     assert result.report["allocator"]["name"] == "unknown"
-    assert_admits_blindness(result, "libbump.so")
+    assert_says_waits_are_unseen(result, "libbump.so")
 
 
 def test_an_executables_own_malloc_is_admitted():
-    assert_admits_blindness(trace([host("forced-own-malloc"), 0]), "malloc")
+    assert_says_waits_are_unseen(trace([host("forced-own-malloc"), 0]), "malloc")
 
 
 @pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc", "mimalloc"])
@@ -114,7 +113,7 @@ def test_the_wrong_preload_order_is_explained(allocator):
     command = [host("churn"), 4, 50]
     result = trace(command, preload=[allocator_file(allocator), LIBRARY])
     assert result.report["allocator"]["name"] == allocator
-    assert_admits_blindness(result, "LD_PRELOAD")
+    assert_says_waits_are_unseen(result, "LD_PRELOAD")
 
 
 def trace_hardened(policy, allocator):
@@ -125,25 +124,27 @@ def trace_hardened(policy, allocator):
     return trace([*launcher, program("env"), preload, host("forced")], preload=[])
 
 
-def test_without_writable_code_waits_are_exact_or_said_to_be_unseen(allocator):
-    result = trace_hardened("mdwe", allocator)
-    if result.report["allocator"]["coverage"] == "full":
-        assert waits_in(result.report, "wait_in_malloc") == 7
-    else:
-        assert_admits_blindness(result)
+with_read_only_code = pytest.mark.parametrize("policy", ["mdwe", "no-code-writes"])
 
 
-def test_a_libc_that_cannot_be_patched_is_admitted():
-    result = trace_hardened("no-code-writes", "glibc")
+@with_read_only_code
+def test_jemalloc_is_seen_in_full_without_writable_code(policy):
+    report = trace_hardened(policy, "jemalloc").report
+    assert report["allocator"]["coverage"] == "full"
+    assert waits_in(report, "wait_in_malloc") == 7
+
+
+@with_read_only_code
+def test_a_libc_that_cannot_be_patched_is_admitted(policy):
+    result = trace_hardened(policy, "glibc")
     assert result.report["allocator"]["coverage"] == "none"
-    assert_admits_blindness(result)
+    assert result.report["totals"]["count"] == 0
+    assert_says_waits_are_unseen(result)
 
 
 @pytest.fixture(params=["embedded", "embedded-prefixed"])
 def embedded(request):
     """A host that contains jemalloc, and blocks on its own mutex as well."""
-    if not (BUILD / "tests/hosts" / request.param).exists():
-        pytest.skip("libjemalloc_pic.a is not installed")
     return host(request.param)
 
 
@@ -168,8 +169,9 @@ def test_jemalloc_inside_a_stripped_executable_is_admitted(embedded):
     assert run([program("strip"), "stripped"]).status == 0
     result = trace_unchanged(["./stripped", 5])
     assert result.report["allocator"]["name"] == "jemalloc"
-    assert_admits_blindness(result, "stripped")
-    assert result.report["totals"]["count"] in (0, 5)
+    assert_says_waits_are_unseen(result, "stripped")
+    assert result.report["allocator"]["coverage"] == "none"
+    assert result.report["totals"]["count"] == 0
 
 
 def test_a_thread_that_only_frees_has_its_sizes_and_gains_no_cache():

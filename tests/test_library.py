@@ -76,8 +76,27 @@ def test_nothing_but_libc_is_needed_and_nothing_is_bound_lazily(library):
     assert "BIND_NOW" in dynamic
 
 
+@both_libraries
+def test_no_glibc_after_2_34_is_needed(library):
+    needs = run([program("readelf"), "--version-info", library]).stdout
+    versions = set(re.findall(r"Name: GLIBC_(\S+)", needs))
+    supported = {version for version in versions
+                 if (minor := re.fullmatch(r"2\.(\d+)(\.\d+)?", version)) and int(minor[1]) <= 34}
+    assert versions and versions == supported
+
+
 def documented_calls():
-    return set(re.findall(r"`(\w+)`", (SOURCE / "docs/safety.md").read_text()))
+    """The names in the "Calls" column of the table of system calls. Constants are upper-case."""
+    page = (SOURCE / "docs/safety.md").read_text()
+    section = page.partition("\n## Every system call\n")[2].partition("\n## ")[0]
+    cells = [line.split("|")[2] for line in section.splitlines() if line.startswith("|")]
+    return set(re.findall(r"`([a-z_0-9]+)`", " ".join(cells)))
+
+
+def test_every_documented_name_is_a_system_call():
+    macros = run([program("gcc"), "-E", "-dM", "-"], stdin="#include <sys/syscall.h>").stdout
+    assert "getpid" in documented_calls()
+    assert documented_calls() - set(re.findall(r"#define __NR_(\w+)", macros)) == set()
 
 
 def test_every_system_call_in_the_source_is_documented():

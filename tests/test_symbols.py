@@ -2,6 +2,7 @@
 import ctypes.util
 import http.server
 import os
+import re
 import shutil
 import threading
 from pathlib import Path
@@ -84,8 +85,8 @@ def test_a_debug_link_is_followed_only_to_the_right_file(debug_file, build_id):
 def test_an_installed_debug_file_is_found_by_build_id():
     report = trace([host("symbols")]).report
     [libc] = [module for module in report["modules"] if module["path"].endswith("/libc.so.6")]
-    if not Path("/usr/lib/debug/.build-id", libc["build_id"][:2],
-                libc["build_id"][2:] + ".debug").exists():
+    build_id = re.search(r"Build ID: (\w+)", tool("readelf", "--notes", libc["path"]))[1]
+    if not Path("/usr/lib/debug/.build-id", build_id[:2], build_id[2:] + ".debug").exists():
         pytest.skip("libc6-dbg is not installed")
     assert top_frames(report)[3]["function"] == "__libc_start_call_main"
     assert top_frames(report)[3]["line"] > 0

@@ -51,14 +51,15 @@ def trace_on_other_glibc(request):
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "heapjam"
     loaders = sorted(cache.glob(f"glibc-{version}/*/sysroot/lib64/ld-linux-x86-64.so.2"))
     if not loaders:
-        pytest.skip(f"no sysroot for glibc {version} in {cache}")
+        pytest.skip(f"glibc {version} is not installed: run scripts/install-glibcs")
     folders = f"{loaders[0].parent}:/usr/lib/x86_64-linux-gnu"
-    launcher = [loaders[0], "--library-path", folders, "--preload", LIBRARY]
-    if re.search(r"version `GLIBC_\S*' not found", run([*launcher, host("forced"), 0]).stderr):
-        pytest.skip(f"what was built here needs a newer glibc than {version}")
+    launcher = [loaders[0], "--library-path", folders]
 
     def trace_there(command):
-        result = trace([*launcher, *command], preload=[])
+        # Checked without the library, which has to load on every supported glibc.
+        if re.search("version `GLIBC_.*' not found", run([*launcher, "--list", command[0]]).stderr):
+            pytest.skip(f"the hosts that are built here need a newer glibc than {version}")
+        result = trace([*launcher, "--preload", LIBRARY, *command], preload=[])
         assert result.report["allocator"]["version"] == version
         return result
 

@@ -16,7 +16,7 @@ packages_for() {
     test)
         echo g++:g++ clang:clang 'libclang-rt-dev|libclang-common-14-dev' libcmocka-dev \
             python3-pytest binutils:objcopy patch:patch strace:strace tmux:tmux libc6-dbg \
-            debuginfod:debuginfod dwz:dwz man-db:man groff-base:groff util-linux:setpriv
+            debuginfod:debuginfod dwz:dwz man-db:man groff-base:groff util-linux:setpriv mount:mount
         # Allocators.
         echo libjemalloc-dev 'libtcmalloc-minimal4t64|libtcmalloc-minimal4' libtbbmalloc2 \
             'libmimalloc3|libmimalloc2.0|libmimalloc-dev' \
@@ -119,7 +119,7 @@ install_packages() {
     if ((${#wanted[@]})); then
         apt_get install --no-install-recommends "${wanted[@]}"
         # CMake remembers what it did not find, such as a C++ compiler, and would leave tests out.
-        rm -f build/CMakeCache.txt
+        rm -f "${BUILD_DIR:-build}/CMakeCache.txt"
     fi
 }
 

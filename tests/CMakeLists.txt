@@ -5,12 +5,16 @@
 include(CheckCSourceCompiles)
 include(CheckLanguage)
 
+# Stands in for a suite that can't be built here, so that it is counted as skipped.
+function(add_skipped_test name label reason)
+    add_test(NAME ${name} COMMAND sh -c "echo \"$0\"; exit 77" "${reason}")
+    set_tests_properties(${name} PROPERTIES LABELS "${label}" SKIP_RETURN_CODE 77)
+endfunction()
+
 check_language(CXX)
 if(CMAKE_CXX_COMPILER)
     enable_language(CXX)
     set(CMAKE_CXX_STANDARD 17)
-else()
-    message(NOTICE "No C++ compiler: the tests' C++ hosts are left out")
 endif()
 
 add_subdirectory(hosts)
@@ -19,14 +23,25 @@ add_subdirectory(fuzz)
 
 # The distribution's Python comes first, because that is where its pytest package goes.
 find_program(HEAPJAM_PYTHON python3 HINTS /usr/bin)
-if(NOT HEAPJAM_PYTHON)
-    message(NOTICE "No python3: the end-to-end tests are left out")
-    return()
-endif()
+
+# These test the heapjam program or the scripts. Every other suite has the label "library".
+set(not_of_the_library conventions counting diff formats html layers report_command stored_files
+    symbols top tune)
+list(TRANSFORM not_of_the_library PREPEND test_)
+
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
 foreach(script ${scripts})
     get_filename_component(name ${script} NAME_WE)
-    add_test(NAME ${name} COMMAND ${HEAPJAM_PYTHON} -B -m pytest ${script})
+    set(labels end-to-end)
+    if(NOT name IN_LIST not_of_the_library)
+        list(APPEND labels library)
+    endif()
+    if(NOT HEAPJAM_PYTHON)
+        add_skipped_test(${name} "${labels}" "python3 is not installed")
+        continue()
+    endif()
+    add_test(NAME ${name} COMMAND ${HEAPJAM_PYTHON} -B -m pytest ${script}
+             --junitxml=${PROJECT_BINARY_DIR}/test-results/${name}.xml)
     set_tests_properties(${name} PROPERTIES
-        ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR} LABELS end-to-end TIMEOUT 900)
+        ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR} LABELS "${labels}" TIMEOUT 900)
 endforeach()

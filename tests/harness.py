@@ -38,9 +38,15 @@ NO_GLIBC_CACHES = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.m
 
 
 def host(name):
-    """The path of a program or library built from tests/hosts/."""
+    """The path of a program or library built from tests/hosts/.
+
+    Skips the test if CMake had to leave that host out.
+    """
     path = BUILD / "tests" / "hosts" / name
-    assert path.exists(), f"{path} was not built: see cmake's notices"
+    reason = path.parent / "left-out" / path.stem
+    if reason.exists():
+        pytest.skip(reason.read_text())
+    assert path.exists(), f"{path} was not built"
     return path
 
 

@@ -15,7 +15,7 @@ if(HEAPJAM_CLANG)
                     RESULT_VARIABLE probe_status OUTPUT_QUIET ERROR_QUIET)
 endif()
 if(NOT probe_status EQUAL 0)
-    message(NOTICE "No clang with libFuzzer: the readers are not fuzzed")
+    add_skipped_test(fuzz_load fuzz "clang with libFuzzer is not installed")
     return()
 endif()
 

@@ -54,7 +54,7 @@ TEST(the_vdso_has_names_although_it_is_no_file)
 {
     void *library = dlopen(VDSO, RTLD_LAZY | RTLD_NOLOAD);
     if (!library)
-        skip();
+        SKIP("this kernel maps no vDSO");
     uintptr_t base = getauxval(AT_SYSINFO_EHDR);
     const Elf64_Ehdr *header = (const void *)base;
     size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;

@@ -11,4 +11,11 @@
 
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 
+/* Use this in place of skip(), which has no reason for scripts/count-tests to show. */
+#define SKIP(reason)                                                                               \
+    do {                                                                                           \
+        print_message("Skipped: %s\n", reason);                                                    \
+        skip();                                                                                    \
+    } while (0)
+
 #endif

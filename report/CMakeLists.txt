@@ -14,6 +14,8 @@ target_link_libraries(report_dependencies INTERFACE report_assets
 
 file(GLOB_RECURSE REPORT_SOURCES CONFIGURE_DEPENDS *.c)
 list(REMOVE_ITEM REPORT_SOURCES ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
+list(FILTER REPORT_SOURCES EXCLUDE REGEX "/report/arch/[^/]*$")
+list(APPEND REPORT_SOURCES ${CMAKE_CURRENT_SOURCE_DIR}/arch/${CMAKE_SYSTEM_PROCESSOR}.c)
 
 add_library(report STATIC ${REPORT_SOURCES})
 target_link_libraries(report PUBLIC report_dependencies collector)

@@ -1,13 +1,12 @@
 /* Causes of contention: the evidence for each, and one thing to try. */
 #include "report/analysis/findings.h"
 
-#include <inttypes.h>
-#include <string.h>
-
+#include "report/allocators/table.h"
 #include "report/analysis/rank.h"
 #include "report/analysis/verdict.h"
 #include "report/display/figures.h"
 #include "report/display/names.h"
+#include "report/model/operation.h"
 #include "report/model/sums.h"
 
 /* The share of all waiting that a cause must explain. A foreign free makes its block's owner wait
@@ -18,10 +17,6 @@
 
 enum {
     RECURRING_WAITS = 20, /* fewer say nothing about a workload's habits */
-    GLIBC_CACHE_DEFAULT = 1032,
-    GLIBC_CACHE_LIMIT = 4 << 20,
-    JEMALLOC_CACHE_DEFAULT = 32 << 10,
-    JEMALLOC_CACHE_LIMIT = 8 << 20,
 };
 
 static bool explains(const struct report *report, uint64_t wait_ns, double share)
@@ -39,22 +34,9 @@ static const struct process *process_of(const struct report *report)
     return &g_array_index(report->processes, struct process, 0);
 }
 
-static bool allocator_is(const struct report *report, const char *name)
+static const struct allocator_descriptor *descriptor_of(const struct report *report)
 {
-    return strcmp(report->allocator.name, name) == 0;
-}
-
-static bool version_from(const struct report *report, const char *version)
-{
-    return report->allocator.version && strverscmp(report->allocator.version, version) >= 0;
-}
-
-/* A prefixed jemalloc reads a variable with the same prefix. */
-static const char *jemalloc_variable(const struct report *report)
-{
-    const char *prefix = report->allocator.prefix;
-    g_autofree char *upper = g_ascii_strup(prefix ? prefix : "", -1);
-    return intern_printf("%sMALLOC_CONF", upper);
+    return allocator_descriptor_named(report->allocator.name);
 }
 
 /* Returns the stack with the most in the field at `field_offset`, and adds that field up. */
@@ -75,14 +57,6 @@ static const struct stack *most_of(const GPtrArray *stacks, size_t field_offset,
     return worst;
 }
 
-static bool remarks_mention(const struct report *report, const char *word)
-{
-    for (guint i = 0; i < report->remarks->len; i++)
-        if (strstr(report->remarks->pdata[i], word))
-            return true;
-    return false;
-}
-
 static const char *more_arenas(const struct report *report)
 {
     const struct allocator *allocator = &report->allocator;
@@ -90,13 +64,7 @@ static const char *more_arenas(const struct report *report)
                           ? allocator->arena_default
                           : MIN(process_of(report)->threads, 4 * (uint64_t)allocator->arena_limit);
 
-    if (allocator_is(report, "jemalloc"))
-        return intern_printf("Try %s=narenas:%" PRIu64 "; more arenas use more memory.",
-                             jemalloc_variable(report), arenas);
-    return intern_printf("Try MALLOC_ARENA_MAX=%" PRIu64 "%s%s; more arenas use more memory.",
-                         arenas, arenas == allocator->arena_default ? " (the default)" : "",
-                         remarks_mention(report, "mallopt()") ? ", without the call to mallopt()"
-                                                              : "");
+    return descriptor_of(report)->advise_more_arenas(allocator, arenas);
 }
 
 static bool find_few_arenas(const struct report *report, struct finding *finding)
@@ -106,7 +74,7 @@ static bool find_few_arenas(const struct report *report, struct finding *finding
     uint64_t foreign_ns;
 
     if (!allocator->arena_limit || process_of(report)->threads <= allocator->arena_limit ||
-        !(allocator_is(report, "glibc") || allocator_is(report, "jemalloc")))
+        !descriptor_of(report)->advise_more_arenas)
         return false;
     /* Threads that follow one another reuse an arena, and then only seem to share it. */
     most_of(report->stacks, offsetof(struct stack, foreign_ns), &foreign_ns);
@@ -134,19 +102,13 @@ static bool find_few_arenas(const struct report *report, struct finding *finding
 
 static const char *larger_cache(const struct report *report, uint64_t bytes)
 {
-    if (allocator_is(report, "glibc") &&
-        bytes <= (version_from(report, "2.42") ? GLIBC_CACHE_LIMIT : GLIBC_CACHE_DEFAULT))
-        return intern_printf("Try GLIBC_TUNABLES=glibc.malloc.tcache_max=%" PRIu64 ".", bytes);
-
-    if (allocator_is(report, "jemalloc") && report->allocator.version &&
-        bytes <= (version_from(report, "5.3.1") ? JEMALLOC_CACHE_DEFAULT : JEMALLOC_CACHE_LIMIT)) {
-        if (version_from(report, "5.3"))
-            return intern_printf("Try %s=tcache_max:%" PRIu64 ".", jemalloc_variable(report),
-                                 bytes);
-        return intern_printf("Try %s=lg_tcache_max:%u.", jemalloc_variable(report),
-                             g_bit_storage(bytes - 1));
-    }
-    return intern_string("Try reusing them in each thread; this allocator won't cache them.");
+    const struct allocator_descriptor *descriptor = descriptor_of(report);
+    const char *advice = descriptor->advise_larger_cache
+                             ? descriptor->advise_larger_cache(&report->allocator, bytes)
+                             : NULL;
+    return advice
+               ? advice
+               : intern_string("Try reusing them in each thread; this allocator won't cache them.");
 }
 
 static bool find_above_thread_cache(const struct report *report, struct finding *finding)
@@ -194,19 +156,18 @@ static bool find_cross_thread_free(const struct report *report, struct finding *
 
 static const char *shorter_holds(const struct report *report, const struct stack *holder)
 {
-    static const char *const sweeps[] = {
-        "malloc_trim", "mallinfo",           "mallinfo2", "malloc_stats", "malloc_info",
-        "mallctl",     "malloc_stats_print", "mallopt",   "fork",         NULL,
-    };
-    if (g_strv_contains(sweeps, holder->operation))
+    if (operation_visits_whole_heap(holder->operation_id))
         return intern_printf("Try calling %s less often, or when the other threads are idle.",
                              holder->operation);
-    if (allocator_is(report, "jemalloc") && version_from(report, "5") &&
-        strcmp(holder->operation, "free") == 0)
-        return intern_printf("Try %s=background_thread:true, which moves purging out of free.",
-                             jemalloc_variable(report));
-    return intern_string("Try keeping that call's blocks for reuse, or doing its work in smaller "
-                         "steps.");
+
+    const struct allocator_descriptor *descriptor = descriptor_of(report);
+    const char *advice =
+        descriptor->advise_shorter_holds
+            ? descriptor->advise_shorter_holds(&report->allocator, holder->operation_id)
+            : NULL;
+    return advice ? advice
+                  : intern_string("Try keeping that call's blocks for reuse, or doing its work in "
+                                  "smaller steps.");
 }
 
 static bool find_long_holder(const struct report *report, struct finding *finding)
@@ -247,25 +208,23 @@ static bool find_preempted_holder(const struct report *report, struct finding *f
     return true;
 }
 
-static const struct {
-    const char *id;
-    bool (*find)(const struct report *report, struct finding *finding);
-} causes[] = {
-    {"few-arenas", find_few_arenas},
-    {"above-thread-cache", find_above_thread_cache},
-    {"cross-thread-free", find_cross_thread_free},
-    {"long-holder", find_long_holder},
-    {"preempted-holder", find_preempted_holder},
+/* Each returns whether the report shows its cause, and if so fills in the finding. */
+static bool (*const finders[FINDING_KINDS])(const struct report *, struct finding *) = {
+    [FINDING_FEW_ARENAS] = find_few_arenas,
+    [FINDING_ABOVE_THREAD_CACHE] = find_above_thread_cache,
+    [FINDING_CROSS_THREAD_FREE] = find_cross_thread_free,
+    [FINDING_LONG_HOLDER] = find_long_holder,
+    [FINDING_PREEMPTED_HOLDER] = find_preempted_holder,
 };
 
 void report_find_causes(struct report *report)
 {
     if (report_severity(report) < SEVERITY_MODERATE)
         return;
-    for (size_t i = 0; i < G_N_ELEMENTS(causes); i++) {
-        struct finding finding = {.id = intern_string(causes[i].id),
+    for (size_t i = 0; i < FINDING_KINDS; i++) {
+        struct finding finding = {.id = intern_string(finding_ids[i]),
                                   .pid = process_of(report)->pid};
-        if (causes[i].find(report, &finding)) {
+        if (finders[i](report, &finding)) {
             finding.text = intern_printf("%s %s", finding.evidence, finding.advice);
             g_array_append_val(report->findings, finding);
         }

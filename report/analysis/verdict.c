@@ -141,7 +141,7 @@ const char *report_title(const struct report *report)
     for (guint i = 0; i < report->processes->len; i++)
         threads += process_at(report, i)->threads;
     g_string_append(title, allocator->name);
-    if (strcmp(allocator->name, "unknown") == 0)
+    if (allocator_is_unknown(allocator))
         g_string_append(title, " allocator");
     if (allocator->version) /* jemalloc's goes on with a commit's hash */
         g_string_append_printf(title, " %.*s", (int)strcspn(allocator->version, "-"),
@@ -177,18 +177,22 @@ static bool cpus_were_full(const struct report *report)
 
 const char *report_verdict(const struct report *report)
 {
-    static const char *const verdicts[] = {
-        [SEVERITY_UNKNOWN] = "Inconclusive%s: what was not seen in full may matter.",
-        [SEVERITY_NEGLIGIBLE] = "Negligible%s: the allocator's locks are not worth your attention.",
-        [SEVERITY_MODERATE] = "Moderate%s: the allocator is worth a look, for a modest gain.",
-        [SEVERITY_SEVERE] = "Severe%s: the allocator is worth your attention.",
+    static const struct {
+        const char *word, *meaning;
+    } verdicts[] = {
+        [SEVERITY_UNKNOWN] = {"Inconclusive", "what was not seen in full may matter."},
+        [SEVERITY_NEGLIGIBLE] = {"Negligible",
+                                 "the allocator's locks are not worth your attention."},
+        [SEVERITY_MODERATE] = {"Moderate", "the allocator is worth a look, for a modest gain."},
+        [SEVERITY_SEVERE] = {"Severe", "the allocator is worth your attention."},
     };
     enum severity severity = report_severity(report);
     double busy = report_busy_cpus(report);
-    g_autoptr(GString) text = g_string_new(verdicts[severity]);
+    g_autoptr(GString) text = g_string_new(verdicts[severity].word);
 
-    const char *beside = intern_printf(", beside %s busy CPUs", words_threads(busy).text);
-    g_string_replace(text, "%s", busy > 0 && report->totals.count ? beside : "", 1);
+    if (busy > 0 && report->totals.count)
+        g_string_append_printf(text, ", beside %s busy CPUs", words_threads(busy).text);
+    g_string_append_printf(text, ": %s", verdicts[severity].meaning);
     if (severity == SEVERITY_NEGLIGIBLE && report->totals.max_wait_ns >= NOTICEABLE_WAIT_NS)
         g_string_append_printf(text, " Only latency may suffer: the longest wait took %s.",
                                words_duration(report->totals.max_wait_ns).text);
@@ -197,12 +201,12 @@ const char *report_verdict(const struct report *report)
     return intern_string(text->str);
 }
 
-static void add_ending_caveat(GPtrArray *caveats, const struct report *report, const char *ending,
-                              const char *meaning)
+static void add_ending_caveat(GPtrArray *caveats, const struct report *report,
+                              enum process_ending ending, const char *meaning)
 {
     guint count = 0;
     for (guint i = 0; i < report->processes->len; i++)
-        count += g_strcmp0(process_at(report, i)->ending, ending) == 0;
+        count += process_at(report, i)->ending == ending;
 
     if (count && report->processes->len == 1)
         g_ptr_array_add(caveats, (void *)intern_printf("The process %s.", meaning));
@@ -235,8 +239,8 @@ GPtrArray *report_caveats(const struct report *report)
                 words_counted(totals->unattributed_count, "wait").text,
                 words_percent(totals->unattributed_count, totals->count).text,
                 words_duration(totals->unattributed_ns).text));
-    add_ending_caveat(caveats, report, "running", "had not ended, and may still be running");
-    add_ending_caveat(caveats, report, "unknown",
+    add_ending_caveat(caveats, report, PROCESS_RUNNING, "had not ended, and may still be running");
+    add_ending_caveat(caveats, report, PROCESS_ENDED_ABRUPTLY,
                       "ended abruptly (killed or crashed), some time after the last wait");
     g_ptr_array_extend(caveats, report->remarks, NULL, NULL);
     return caveats;

@@ -35,7 +35,11 @@ static void print_option(const struct command_option *option)
     if (option->value_name)
         column += printf(" %s", option->value_name);
 
-    g_auto(GStrv) words = g_strsplit(option->help, " ", -1);
+    g_autoptr(GString) help = g_string_new(option->help);
+    if (option->help_list)
+        g_string_replace(help, "{}", option->help_list(), 1);
+
+    g_auto(GStrv) words = g_strsplit(help->str, " ", -1);
     for (char **word = words; *word; word++) {
         if (word == words ? column >= HELP_COLUMN - 1 : column + (int)strlen(*word) >= HELP_WIDTH) {
             putchar('\n');

@@ -21,6 +21,9 @@ struct command_option {
     unsigned *number;           /* from `min` to `max` */
     unsigned min, max;
     double *real; /* finite, and 0 or more */
+
+    /* If set, it gives the text that replaces "{}" in `help`: a list that comes from a table. */
+    const char *(*help_list)(void);
 };
 
 struct command {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "report/allocators/table.h"
 #include "report/display/terminal.h"
 #include "report/formats/format.h"
 #include "report/launch/pattern.h"
@@ -36,8 +37,8 @@ const struct command_option run_options[] = {
      .text = &run_settings.capture},
     {"quiet", 'q', NULL, "print no summary", .flag = &run_settings.quiet},
 
-    {"allocator", 0, "NAME", "preload jemalloc, tcmalloc, mimalloc, tbbmalloc or a library's path",
-     .text = &run_settings.allocator},
+    {"allocator", 0, "NAME", "preload {} or a library's path", .text = &run_settings.allocator,
+     .help_list = preloadable_allocator_names},
     {"release-stack", 0, NULL, "put off frees while their lock is busy",
      .flag = &run_settings.release_stack},
     {"fail-above", 0, "THREADS", "exit with 124 if more threads than this were waiting on average",

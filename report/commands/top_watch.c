@@ -26,8 +26,7 @@ static bool is_same_host(const struct report *one, const struct report *other)
 
 bool watch_is_live(const struct watch *watch)
 {
-    return watch->now->processes->len == 1 &&
-           g_strcmp0(host_of(watch->now)->ending, "running") == 0;
+    return watch->now->processes->len == 1 && host_of(watch->now)->ending == PROCESS_RUNNING;
 }
 
 bool watch_update(struct watch *watch)

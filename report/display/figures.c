@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum {
-    EXACT_BYTES_MAX = 1040 /* so that glibc's 1032 stays as it is */
+    EXACT_BYTES_MAX = 1024 + 16 /* size classes end up to a block header above 1 KiB */
 };
 
 static G_GNUC_PRINTF(1, 2) struct words words_of(const char *format, ...)

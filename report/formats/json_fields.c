@@ -14,9 +14,15 @@
 #define NULLABLE(owner, name) FIELD_WITH(owner, name, FIELD_ZERO_IS_NULL)
 
 const struct field process_fields[] = {
-    FIELD(process, pid),       FIELD(process, duration_ns), FIELD(process, threads),
-    FIELD(process, host),      FIELD(process, ending),      NULLABLE(process, start_realtime_ns),
-    NULLABLE(process, cpu_ns), NULLABLE(process, cpus),     {0},
+    FIELD(process, pid),
+    FIELD(process, duration_ns),
+    FIELD(process, threads),
+    FIELD(process, host),
+    {"ending", offsetof(struct process, ending_name), FIELD_STRING, 0},
+    NULLABLE(process, start_realtime_ns),
+    NULLABLE(process, cpu_ns),
+    NULLABLE(process, cpus),
+    {0},
 };
 
 const struct field module_fields[] = {

@@ -7,6 +7,7 @@
 #include "report/analysis/verdict.h"
 #include "report/formats/json_input.h"
 #include "report/model/merge.h"
+#include "report/model/operation.h"
 #include "report/model/sums.h"
 
 struct reader {
@@ -58,9 +59,11 @@ static bool read_process(struct json_input *input, json_t *item, void *processes
 {
     struct process *process = array_grow(processes);
     process->command = g_ptr_array_new();
-    process->ending = intern_string("exit");
-    return json_input_fields(input, item, process_fields, process) &&
-           json_input_items(input, item, "command", read_string, process->command);
+    process_set_ending(process, PROCESS_EXITED);
+    if (!json_input_fields(input, item, process_fields, process))
+        return false;
+    process_set_ending_by_name(process, process->ending_name);
+    return json_input_items(input, item, "command", read_string, process->command);
 }
 
 static const struct module *add_module(struct reader *reader, const char *path,
@@ -137,7 +140,7 @@ static bool read_stack(struct json_input *outer, const char *text, size_t size, 
 {
     struct reader *reader = context;
     struct json_input input = {.name = outer->name, .file = outer->file, .error = outer->error};
-    struct stack *stack = reader->stack = stack_new(intern_string("internal"));
+    struct stack *stack = reader->stack = stack_new(operation_label(OP_INTERNAL));
     const struct field *fields = reader->role == ROLE_WAITER ? waiter_fields : holder_fields;
 
     bool sound = json_input_open(&input, text, size) &&

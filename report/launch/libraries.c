@@ -5,22 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "report/model/report.h"
+#include "report/allocators/table.h"
+#include "report/arch/arch.h"
 
 #define PRELOAD_SEPARATORS " :"
 #define OWN_PROGRAM "/proc/self/exe"
-
-const struct known_allocator known_allocators[] = {
-    {"jemalloc", {"libjemalloc.so.2"}, "libjemalloc2", "MALLOC_CONF", ""},
-    {"tcmalloc",
-     {"libtcmalloc_minimal.so.4", "libtcmalloc.so.4"},
-     "libtcmalloc-minimal4",
-     "TCMALLOC_MAX_TOTAL_THREAD_CACHE_BYTES",
-     "33554432"},
-    {"mimalloc", {"libmimalloc.so.3", "libmimalloc.so.2"}, "libmimalloc-dev", NULL, NULL},
-    {"tbbmalloc", {"libtbbmalloc_proxy.so.2"}, "libtbbmalloc2", NULL, NULL},
-    {0},
-};
 
 char *library_own(bool release_stack, GError **error)
 {
@@ -60,7 +49,7 @@ static bool loader_accepts(const char *library)
            strstr(listing, name) && !strstr(listing, "=> not found");
 }
 
-static char *find_known(const struct known_allocator *allocator, GError **error)
+static char *find_known(const struct allocator_descriptor *allocator, GError **error)
 {
     for (const char *const *soname = allocator->sonames; *soname; soname++) {
         if (loader_accepts(*soname))
@@ -80,9 +69,9 @@ static char *find_file(const char *name, GError **error)
         g_set_error(error, REPORT_ERROR, 0, "cannot preload '%s': %s", name, g_strerror(errno));
     else if (preload_can_name(strrchr(path, '/')) && !loader_accepts(path))
         g_set_error(error, REPORT_ERROR, 0,
-                    "cannot preload '%s': it is not an x86-64 shared library, or needs one that "
+                    "cannot preload '%s': it is not an %s shared library, or needs one that "
                     "is missing. See what ldd says of it",
-                    name);
+                    name, arch_name);
     else
         return g_steal_pointer(&path);
     return NULL;
@@ -90,18 +79,17 @@ static char *find_file(const char *name, GError **error)
 
 char *library_allocator(const char *name, GError **error)
 {
-    g_autoptr(GString) names = g_string_new(NULL);
-    for (const struct known_allocator *known = known_allocators; known->name; known++) {
-        if (g_ascii_strcasecmp(name, known->name) == 0)
+    for (size_t i = 0; known_allocators[i]; i++) {
+        const struct allocator_descriptor *known = known_allocators[i];
+        if (known->sonames[0] && g_ascii_strcasecmp(name, known->name) == 0)
             return find_known(known, error);
-        g_string_append_printf(names, "%s, ", known->name);
     }
     if (strchr(name, '/') || access(name, F_OK) == 0)
         return find_file(name, error);
     if (strstr(name, ".so") && preload_can_name(name) && loader_accepts(name))
         return g_strdup(name);
-    g_set_error(error, REPORT_ERROR, 0, "no allocator is named '%s'. Give %sor a library's path",
-                name, names->str);
+    g_set_error(error, REPORT_ERROR, 0, "no allocator is named '%s'. Give %s, or a library's path",
+                name, preloadable_allocator_names());
     return NULL;
 }
 
@@ -117,11 +105,11 @@ static bool is_filtered(const char *library, enum preload_filter filter)
         return true;
     if (filter == WITHOUT_HEAPJAM)
         return false;
-    for (const struct known_allocator *known = known_allocators; known->name; known++) {
-        if (strstr(name, known->name))
+    for (size_t i = 0; known_allocators[i]; i++) {
+        if (!known_allocators[i]->is_libc && strstr(name, known_allocators[i]->name))
             return true;
     }
-    return strstr(name, "scudo") != NULL;
+    return false;
 }
 
 char *preload_list(const char *first, char **environment, enum preload_filter filter)

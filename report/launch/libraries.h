@@ -5,16 +5,6 @@
 #include <glib.h>
 #include <stdbool.h>
 
-struct known_allocator {
-    const char *name; /* as reports have it */
-    const char *sonames[3];
-    const char *package;
-    /* The variable that tunes it, and the value that is the same as not setting it. */
-    const char *variable, *neutral_value;
-};
-
-extern const struct known_allocator known_allocators[]; /* ended by a row with no name */
-
 /* The path of libheapjam.so or its release-stack twin, found from this program's own. */
 char *library_own(bool release_stack, GError **error);
 

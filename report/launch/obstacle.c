@@ -9,6 +9,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "report/arch/arch.h"
 #include "report/model/intern.h"
 
 enum {
@@ -65,9 +66,11 @@ static struct obstacle elf_obstacle(Elf *elf)
     if (!gelf_getehdr(elf, &header) || (header.e_type != ET_EXEC && header.e_type != ET_DYN))
         return (struct obstacle){0};
     if (gelf_getclass(elf) == ELFCLASS32)
-        return (struct obstacle){.text = "is a 32-bit program. Build it for x86-64"};
-    if (header.e_machine != EM_X86_64)
-        return (struct obstacle){.text = "is for another kind of CPU. Build it for x86-64"};
+        return (struct obstacle){
+            .text = intern_printf("is a 32-bit program. Build it for %s", arch_name)};
+    if (header.e_machine != arch_elf_machine)
+        return (struct obstacle){
+            .text = intern_printf("is for another kind of CPU. Build it for %s", arch_name)};
 
     GElf_Phdr segment;
     bool is_loader = false;

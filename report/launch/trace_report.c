@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "report/display/figures.h"
@@ -23,18 +22,6 @@ static void time_death(const struct trace *trace, const char *name, const char *
         scratch_capture_note_death(path, trace->end_ns);
 }
 
-static struct report *load_descriptor(struct input_reader *reader, int fd, const char *shown,
-                                      GError **error)
-{
-    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
-    g_autoptr(GError) cause = NULL;
-    struct report *report = input_reader_load(reader, path, &cause);
-    if (!report)
-        g_set_error(error, REPORT_ERROR, 0, "%s%s", shown,
-                    cause->message + (g_str_has_prefix(cause->message, path) ? strlen(path) : 0));
-    return report;
-}
-
 static struct report *load_capture(const struct trace *trace, const char *name,
                                    struct input_reader *reader, GError **error)
 {
@@ -52,7 +39,7 @@ static struct report *load_capture(const struct trace *trace, const char *name,
     struct report *report = NULL;
     char byte;
     if (pread(fd, &byte, 1, 0) == 1)
-        report = load_descriptor(reader, fd, shown, error);
+        report = input_reader_load_fd(reader, fd, shown, error);
     else
         g_set_error(error, REPORT_ERROR, 0,
                     "%s found no room in %s. Each live process needs 22 MB there, within its "
@@ -71,13 +58,13 @@ static void describe_command(const struct trace *trace, struct report *report)
         .cpus = g_get_num_processors(),
         .host = intern_string(g_get_host_name()),
         .command = g_ptr_array_new(),
-        .ending = intern_string("exit"),
         .start_realtime_ns =
             (uint64_t)g_get_real_time() * 1000 - (monotonic_ns() - trace->start_ns),
         .duration_ns = trace->end_ns - trace->start_ns,
     };
+    process_set_ending(&process, PROCESS_EXITED);
     for (char **word = trace->options.command; *word; word++)
-        g_ptr_array_add(process.command, (void *)(**word ? intern_string(*word) : ""));
+        g_ptr_array_add(process.command, (void *)intern_or_empty(*word));
     g_array_append_val(report->processes, process);
     report->allocator.coverage = COVERAGE_NONE;
 }

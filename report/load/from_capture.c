@@ -23,15 +23,15 @@ static uint64_t duration_of(const struct capture *capture, bool live)
     return duration;
 }
 
-static const char *ending_name(enum ending ending, bool live)
+static enum process_ending ending_of(enum ending ending, bool live)
 {
-    static const char *const names[] = {
-        [ENDING_NONE] = "unknown",
-        [ENDING_EXIT] = "exit",
-        [ENDING_SIGNAL] = "signal",
-        [ENDING_EXEC] = "exec",
+    static const enum process_ending endings[] = {
+        [ENDING_NONE] = PROCESS_ENDED_ABRUPTLY,
+        [ENDING_EXIT] = PROCESS_EXITED,
+        [ENDING_SIGNAL] = PROCESS_SIGNALLED,
+        [ENDING_EXEC] = PROCESS_EXECUTED,
     };
-    return intern_string(live && ending == ENDING_NONE ? "running" : names[ending]);
+    return live && ending == ENDING_NONE ? PROCESS_RUNNING : endings[ending];
 }
 
 /* Without an ending, the CPU time is that of an earlier moment: carry its rate forward. */
@@ -52,11 +52,11 @@ static void add_process(struct report *report, const struct capture_process *fro
         .cpus = from->cpus,
         .host = intern_string(from->host),
         .command = g_ptr_array_new(),
-        .ending = ending_name(from->ending, live),
         .start_realtime_ns = sum_of(from->start_realtime_ns, 0),
         .duration_ns = duration_ns,
         .cpu_ns = cpu_time_of(from, duration_ns),
     };
+    process_set_ending(&process, ending_of(from->ending, live));
     for (size_t at = 0; at < from->command_bytes; at += strlen(&from->command[at]) + 1)
         g_ptr_array_add(process.command, (void *)intern_or_empty(&from->command[at]));
     g_array_append_val(report->processes, process);
@@ -65,6 +65,7 @@ static void add_process(struct report *report, const struct capture_process *fro
     for (char **remark = remarks; *remark; remark++)
         if (**remark)
             g_ptr_array_add(report->remarks, (void *)intern_string(*remark));
+    report->allocator.limit_set_by_mallopt = strstr(from->remarks, "mallopt()");
     report->release_stack = from->release_stack;
     report->deferred_frees = sum_of(from->deferred_frees, 0);
 }

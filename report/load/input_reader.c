@@ -83,22 +83,40 @@ void input_reader_hide_progress(struct input_reader *reader)
     reader->columns = 0;
 }
 
-struct report *input_reader_load(struct input_reader *reader, const char *path, GError **error)
+/* Returns the thread that shows progress, or NULL. */
+static GThread *start_progress(struct input_reader *reader)
 {
     reader->loading = true;
     reader->module = NULL;
-    GThread *ticker =
-        reader->columns ? g_thread_try_new("progress", show_progress, reader, NULL) : NULL;
+    return reader->columns ? g_thread_try_new("progress", show_progress, reader, NULL) : NULL;
+}
 
-    struct report *report = strcmp(path, "-") == 0 ? report_load_fd(STDIN_FILENO, "standard input",
-                                                                    reader->symbolizer, error)
-                                                   : report_load(path, reader->symbolizer, error);
-
+static void stop_progress(struct input_reader *reader, GThread *thread)
+{
     g_mutex_lock(&reader->mutex);
     reader->loading = false;
     g_cond_signal(&reader->finished);
     g_mutex_unlock(&reader->mutex);
-    if (ticker)
-        g_thread_join(ticker);
+    if (thread)
+        g_thread_join(thread);
+}
+
+struct report *input_reader_load_fd(struct input_reader *reader, int fd, const char *name,
+                                    GError **error)
+{
+    GThread *progress = start_progress(reader);
+    struct report *report = report_load_fd(fd, name, reader->symbolizer, error);
+    stop_progress(reader, progress);
+    return report;
+}
+
+struct report *input_reader_load(struct input_reader *reader, const char *path, GError **error)
+{
+    if (strcmp(path, "-") == 0)
+        return input_reader_load_fd(reader, STDIN_FILENO, "standard input", error);
+
+    GThread *progress = start_progress(reader);
+    struct report *report = report_load(path, reader->symbolizer, error);
+    stop_progress(reader, progress);
     return report;
 }

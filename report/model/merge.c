@@ -1,7 +1,5 @@
 #include "report/model/merge.h"
 
-#include <string.h>
-
 #include "report/model/sums.h"
 #include "report/model/timeline.h"
 
@@ -57,33 +55,6 @@ static void merge_totals(struct totals *into, const struct totals *from)
     add_to(&into->wake_ns, from->wake_ns);
 }
 
-static const char *joined(const char *first, const char *separator, const char *second)
-{
-    if (!first || !second)
-        return first ? first : second;
-    if (strstr(first, second))
-        return first;
-    return strstr(second, first) ? second : intern_printf("%s%s%s", first, separator, second);
-}
-
-/* What the two don't have in common becomes unknown. */
-static void merge_allocator(struct allocator *into, const struct allocator *from)
-{
-    bool same = into->name == from->name;
-
-    *into = (struct allocator){
-        .name = joined(into->name, "+", from->name),
-        .version = same && into->version == from->version ? from->version : NULL,
-        .prefix = into->prefix == from->prefix ? from->prefix : NULL,
-        .note = joined(into->note, " ", from->note),
-        .coverage = into->coverage == from->coverage ? from->coverage : COVERAGE_PARTIAL,
-        .arena_limit = into->arena_limit == from->arena_limit ? from->arena_limit : 0,
-        .arena_default = into->arena_default == from->arena_default ? from->arena_default : 0,
-        .thread_cache_max =
-            into->thread_cache_max == from->thread_cache_max ? from->thread_cache_max : 0,
-    };
-}
-
 static void add_all_stacks(struct report *into, const struct report *from)
 {
     for (guint i = 0; i < from->stacks->len; i++)
@@ -119,7 +90,7 @@ static void forget_offsets(struct report *report)
 void report_merge(struct report *into, const struct report *from)
 {
     if (into->processes->len) {
-        merge_allocator(&into->allocator, &from->allocator);
+        allocator_merge(&into->allocator, &from->allocator);
         forget_offsets(into);
     } else {
         into->allocator = from->allocator;

@@ -4,8 +4,25 @@
 #include <string.h>
 
 #include "collector/hash.h"
+#include "report/model/operation.h"
 
 const char *const sort_names[] = {[SORT_COUNT] = "count", [SORT_WAIT] = "wait", NULL};
+
+const char *const finding_ids[FINDING_KINDS] = {
+    [FINDING_FEW_ARENAS] = "few-arenas",
+    [FINDING_ABOVE_THREAD_CACHE] = "above-thread-cache",
+    [FINDING_CROSS_THREAD_FREE] = "cross-thread-free",
+    [FINDING_LONG_HOLDER] = "long-holder",
+    [FINDING_PREEMPTED_HOLDER] = "preempted-holder",
+};
+
+static const char *const ending_names[PROCESS_ENDING_OTHER] = {
+    [PROCESS_EXITED] = "exit",
+    [PROCESS_SIGNALLED] = "signal",
+    [PROCESS_EXECUTED] = "exec",
+    [PROCESS_RUNNING] = "running",
+    [PROCESS_ENDED_ABRUPTLY] = "unknown",
+};
 
 static void process_clear(void *item)
 {
@@ -50,7 +67,7 @@ struct report *report_new(void)
     report->processes = array_of(sizeof(struct process));
     g_array_set_clear_func(report->processes, process_clear);
     report->modules = g_ptr_array_new();
-    report->allocator.name = intern_string("unknown");
+    report->allocator = allocator_unknown();
     report->remarks = g_ptr_array_new();
     report->stacks = g_ptr_array_new_with_free_func(stack_destroy);
     report->holders = g_ptr_array_new_with_free_func(stack_destroy);
@@ -84,10 +101,26 @@ void report_free(struct report *report)
     g_free(report);
 }
 
+void process_set_ending(struct process *process, enum process_ending ending)
+{
+    process->ending = ending;
+    process->ending_name = intern_string(ending_names[ending]);
+}
+
+void process_set_ending_by_name(struct process *process, const char *name)
+{
+    process->ending_name = name;
+    process->ending = 0;
+    while (process->ending < PROCESS_ENDING_OTHER &&
+           strcmp(name, ending_names[process->ending]) != 0)
+        process->ending++;
+}
+
 struct stack *stack_new(const char *operation)
 {
     struct stack *stack = g_new0(struct stack, 1);
     stack->operation = operation;
+    stack->operation_id = operation_with_label(operation, OP_REPORTED_COUNT);
     stack->size_classes = array_of(sizeof(struct size_range));
     stack->frames = g_ptr_array_new();
     return stack;

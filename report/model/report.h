@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 #include "collector/capture.h"
+#include "report/model/allocator.h"
 #include "report/model/intern.h"
 
 enum sort_key {
@@ -41,6 +42,7 @@ struct size_range {
 /* A waiter's stack or a holder's. See enum sum for the times. */
 struct stack {
     const char *operation; /* never NULL */
+    unsigned operation_id; /* see operation.h; OP_NONE for a name that this version does not know */
     bool truncated;
     uint64_t count, wait_ns, max_wait_ns;
     uint64_t foreign_ns, wake_ns, long_ns, preempted_ns;
@@ -48,21 +50,22 @@ struct stack {
     GPtrArray *frames;    /* const struct frame; the first one called the allocator */
 };
 
+enum process_ending {
+    PROCESS_EXITED,
+    PROCESS_SIGNALLED,
+    PROCESS_EXECUTED, /* another program */
+    PROCESS_RUNNING,
+    PROCESS_ENDED_ABRUPTLY, /* with no chance to record it, as by SIGKILL */
+    PROCESS_ENDING_OTHER,   /* a JSON report gave a name that this version does not know */
+};
+
 struct process {
     uint32_t pid, threads, cpus;
     const char *host;
     GPtrArray *command; /* strings */
-    const char *ending; /* "exit", "signal", "exec", "running" or "unknown" */
+    enum process_ending ending;
+    const char *ending_name; /* as JSON has it */
     uint64_t start_realtime_ns, duration_ns, cpu_ns;
-};
-
-struct allocator {
-    const char *name; /* never NULL; "glibc+jemalloc" after a merge of both */
-    const char *version, *note;
-    const char *prefix; /* of the functions of a jemalloc inside the program, as in "je_" */
-    enum coverage coverage;
-    uint32_t arena_limit, arena_default;
-    uint64_t thread_cache_max;
 };
 
 struct totals {
@@ -90,8 +93,19 @@ struct interval {
     uint64_t count, wait_ns;
 };
 
+enum finding_kind {
+    FINDING_FEW_ARENAS,
+    FINDING_ABOVE_THREAD_CACHE,
+    FINDING_CROSS_THREAD_FREE,
+    FINDING_LONG_HOLDER,
+    FINDING_PREEMPTED_HOLDER,
+    FINDING_KINDS,
+};
+
+extern const char *const finding_ids[FINDING_KINDS];
+
 struct finding {
-    const char *id;
+    const char *id;   /* one of finding_ids, or any other that a JSON report gave */
     const char *text; /* the evidence, and then the advice */
     const char *evidence, *advice;
     uint32_t pid;     /* the process that gave the evidence */
@@ -128,6 +142,10 @@ struct report {
 /* An empty report, of no process. Its arrays own their stacks and commands. */
 struct report *report_new(void);
 void report_free(struct report *report);
+
+/* Each sets both `ending` and `ending_name`. */
+void process_set_ending(struct process *process, enum process_ending ending);
+void process_set_ending_by_name(struct process *process, const char *name);
 
 struct stack *stack_new(const char *operation);
 void stack_free(struct stack *stack);

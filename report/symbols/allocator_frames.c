@@ -2,32 +2,50 @@
 
 #include <string.h>
 
+#include "report/allocators/table.h"
+#include "report/model/operation.h"
 #include "report/symbols/names.h"
 
 enum {
     THREAD_START_FRAMES = 2 /* libc's start_thread() and clone() */
 };
 
-static const char *without(const char *prefix, const char *name)
+static const char *without_alias_prefix(const char *symbol)
 {
-    return prefix && strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : name;
+    for (size_t i = 0; known_allocators[i]; i++)
+        symbol = without_prefix(known_allocators[i]->alias_prefix, symbol);
+    return symbol;
 }
 
-const char *entry_operation(const char *symbol, const char *prefix)
+unsigned entry_operation(const char *symbol, const char *prefix)
 {
     if (!symbol)
-        return NULL;
+        return OP_NONE;
     if (g_str_has_prefix(symbol, "_Znw") || g_str_has_prefix(symbol, "_Zna"))
-        return intern_string(operation_name(OP_NEW));
+        return OP_NEW;
     if (g_str_has_prefix(symbol, "_Zdl") || g_str_has_prefix(symbol, "_Zda"))
-        return intern_string(operation_name(OP_DELETE));
+        return OP_DELETE;
 
-    const char *name = without(prefix, without("__libc_", without("__builtin_", symbol)));
-    for (unsigned operation = OP_NONE + 1; operation < OP_COUNT; operation++)
-        if (operation != OP_NEW && operation != OP_DELETE &&
-            strcmp(name, operation_name(operation)) == 0)
-            return intern_string(name);
-    return NULL;
+    const char *name =
+        without_prefix(prefix, without_alias_prefix(without_prefix("__builtin_", symbol)));
+    unsigned operation = operation_with_label(name, OP_COUNT);
+    /* A C function may be called new or delete. */
+    return operation == OP_NEW || operation == OP_DELETE ? OP_NONE : operation;
+}
+
+bool image_has_allocator(struct image *image, const char **prefix)
+{
+    image_read(image);
+    for (size_t i = 0; known_allocators[i]; i++) {
+        const char *marker = known_allocators[i]->marker_symbol;
+        const char *name = marker ? symtab_ending_in(image->symtab, marker) : NULL;
+        if (!name)
+            continue;
+        if (prefix)
+            *prefix = intern_printf("%.*s", (int)(strlen(name) - strlen(marker)), name);
+        return true;
+    }
+    return false;
 }
 
 const char *allocator_prefix(struct modules *modules)
@@ -36,76 +54,23 @@ const char *allocator_prefix(struct modules *modules)
 
     for (size_t i = 1; i < capture->module_count; i++) {
         unsigned flags = capture->modules[i].flags;
-        if (!(flags & MODULE_PROGRAM) || !(flags & MODULE_ALLOCATOR))
-            continue;
-        struct image *image = modules_image(modules, i);
-        image_read(image);
-        const char *name = symtab_ending_in(image->symtab, JEMALLOC_VARIABLE);
-        if (name)
-            return intern_printf("%.*s", (int)(strlen(name) - strlen(JEMALLOC_VARIABLE)), name);
+        const char *prefix;
+        if (flags & MODULE_PROGRAM && flags & MODULE_ALLOCATOR &&
+            image_has_allocator(modules_image(modules, i), &prefix))
+            return prefix;
     }
     return NULL;
-}
-
-/* Functions that can be the allocator's outermost frame, because an entry point jumps to them or
- * because libc calls them. An empty operation leaves the question open. */
-static const struct {
-    const char *name, *operation;
-} internals[] = {
-    {"malloc_default", "malloc"},
-    {"free_default", "free"},
-    {"sdallocx_default", "sdallocx"},
-    {"malloc_with_usize", "malloc"}, /* these four are Redis's */
-    {"calloc_with_usize", "calloc"},
-    {"realloc_with_usize", "realloc"},
-    {"free_with_usize", "free"},
-    {"do_rallocx", "realloc"},
-    {"background_thread_entry", "background"},
-    {"tsd_cleanup", "thread exit"},
-    {"tsd_cleanup_wrapper", "thread exit"},
-    {"jemalloc_prefork", "fork"},
-    {"_int_malloc", "malloc"},
-    {"_int_free", "free"},
-    {"_int_realloc", "realloc"},
-    {"_mid_memalign", "memalign"},
-    {"__malloc_fork_lock_parent", "fork"},
-    {"__malloc_arena_thread_freeres", "thread exit"},
-    {"__libc_thread_freeres", "thread exit"},
-};
-
-/* jemalloc puts "je_", after any namespace of the build's choice, before its private functions. */
-static const char *private_name(const char *name, const char *prefix)
-{
-    const char *const namespaces[] = {NULL, "_rjem_", prefix};
-    for (size_t i = 0; i < G_N_ELEMENTS(namespaces); i++) {
-        const char *rest = without(namespaces[i], name);
-        if (without("je_", rest) != rest)
-            return without("je_", rest);
-    }
-    return NULL;
-}
-
-/* NULL unless the name shows that the function is the allocator's; else its operation, or "". */
-static const char *internal_operation(const char *name, const char *prefix)
-{
-    const char *private = private_name(name, prefix);
-
-    for (size_t i = 0; i < G_N_ELEMENTS(internals); i++)
-        if (strcmp(private ? private : name, internals[i].name) == 0)
-            return internals[i].operation;
-    if (strstr(name, "fallback_impl<") || strstr(name, "fallbackNewImpl<"))
-        return operation_name(OP_NEW);
-    return private || g_str_has_suffix(name, "malloc_mutex_lock_slow") ? "" : NULL;
 }
 
 static bool is_fork(const struct site *site)
 {
-    return site->symbol && strcmp(without("__libc_", without("__GI_", site->symbol)), "fork") == 0;
+    return site->symbol &&
+           strcmp(without_prefix("__libc_", without_prefix("__GI_", site->symbol)), "fork") == 0;
 }
 
 /* For a stack whose allocator frames don't name the operation: libc's frames after them may. */
-static const char *operation_of_callers(struct modules *modules, const struct capture_stack *stack,
-                                        unsigned first, bool allocator_is_libc)
+static unsigned operation_of_callers(struct modules *modules, const struct capture_stack *stack,
+                                     unsigned first, bool allocator_is_libc)
 {
     unsigned libc_frames = 0;
 
@@ -114,30 +79,27 @@ static const char *operation_of_callers(struct modules *modules, const struct ca
         if (flags & MODULE_HEAPJAM)
             continue;
         if (!(flags & MODULE_LIBC))
-            return "internal";
+            return OP_INTERNAL;
         if (is_fork(modules_site(modules, stack->frames[i])))
-            return "fork";
+            return OP_FORK;
         libc_frames++;
     }
     if (stack->flags & STACK_TRUNCATED || !libc_frames)
-        return "internal";
+        return OP_INTERNAL;
     /* A thread's own function is either the allocator's, or has returned. */
-    return allocator_is_libc || libc_frames > THREAD_START_FRAMES ? "thread exit" : "background";
+    return allocator_is_libc || libc_frames > THREAD_START_FRAMES ? OP_THREAD_EXIT : OP_BACKGROUND;
 }
 
-/* NULL unless the frame is the allocator's; else its operation, or "". */
-static const char *frame_operation(const struct frame *frame, const char *prefix)
+/* OP_NONE unless the frame is an allocator's. OP_INTERNAL if it does not show the operation. */
+static unsigned frame_operation(const struct frame *frame, const char *prefix)
 {
     if (!frame->symbol)
-        return NULL;
+        return OP_NONE;
     const char *name = name_of_symbol(frame->symbol);
-    const char *operation = entry_operation(*frame->symbol == '_' ? frame->symbol : name, prefix);
-    if (!operation)
-        operation = internal_operation(name, prefix);
-    if (!operation && frame->file &&
-        (strstr(frame->file, "/jemalloc/internal/") ||
-         g_str_has_suffix(frame->file, "/src/jemalloc.c")))
-        return "";
+    unsigned operation = entry_operation(*frame->symbol == '_' ? frame->symbol : name, prefix);
+    for (size_t i = 0; operation == OP_NONE && known_allocators[i]; i++)
+        if (known_allocators[i]->frame_operation)
+            operation = known_allocators[i]->frame_operation(name, frame->file, prefix);
     return operation;
 }
 
@@ -147,17 +109,18 @@ static const char *frame_operation(const struct frame *frame, const char *prefix
 static struct entry entry_by_name(struct modules *modules, const struct capture_stack *stack,
                                   unsigned first, unsigned end, const char *prefix)
 {
-    struct entry entry = {.caller = first, .operation = ""};
+    struct entry entry = {.caller = first, .operation = OP_INTERNAL};
 
     for (unsigned i = first; i < end; i++) {
         const GPtrArray *frames = modules_site(modules, stack->frames[i])->frames;
         for (unsigned j = 0; j < frames->len; j++) {
-            const char *operation = frame_operation(frames->pdata[j], prefix);
-            if (!operation)
+            unsigned operation = frame_operation(frames->pdata[j], prefix);
+            if (operation == OP_NONE)
                 continue;
             entry.caller = j + 1 < frames->len ? i : i + 1;
             entry.inlined = (j + 1) % frames->len;
-            entry.operation = *operation ? operation : entry.operation;
+            if (operation != OP_INTERNAL)
+                entry.operation = operation;
         }
     }
     return entry;
@@ -191,8 +154,9 @@ struct entry allocator_find_entry(struct modules *modules, const struct capture_
     else if (flags & MODULE_ALLOCATOR && !(flags & (MODULE_LIBC | MODULE_PROGRAM)))
         entry = (struct entry){.caller = end, .operation = entry.operation};
 
-    const char *around = operation_of_callers(modules, stack, entry.caller, flags & MODULE_LIBC);
-    bool named = *entry.operation && !(flags & MODULE_LIBC && strcmp(around, "thread exit") == 0);
-    entry.operation = intern_string(named ? entry.operation : around);
+    /* libc frees a thread's cache at exit with its ordinary free(). */
+    unsigned by_callers = operation_of_callers(modules, stack, entry.caller, flags & MODULE_LIBC);
+    if (entry.operation == OP_INTERNAL || (flags & MODULE_LIBC && by_callers == OP_THREAD_EXIT))
+        entry.operation = by_callers;
     return entry;
 }

@@ -1,4 +1,4 @@
-/* Finds, in x86-64 code, the jumps that leave a function for the start of another. */
+/* Finds, in machine code, the jumps that leave a function for the start of another. */
 #ifndef REPORT_SYMBOLS_JUMPS_H
 #define REPORT_SYMBOLS_JUMPS_H
 
@@ -10,8 +10,8 @@ struct jump {
     uint64_t address; /* of the symbol; 0 if it is imported */
 };
 
-/* Returns an array of struct jump. It misses no 32-bit jump to a symbol. It tries every byte, so
- * the middle of another instruction may pass for one, if by chance it points at a symbol. */
+/* Returns an array of struct jump. It tries every address at which an instruction could start, so
+ * the middle of one may be taken for a jump, if by chance it points at a symbol. */
 GArray *jumps_out_of(const struct image *image, Dwarf_Die *function);
 
 #endif

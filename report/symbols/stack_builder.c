@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "report/model/operation.h"
 #include "report/symbols/allocator_frames.h"
 #include "report/symbols/tail_calls.h"
 
@@ -52,13 +53,13 @@ static void cut_to_depth(struct stack *stack, uint32_t depth)
 struct stack *stack_builder_build(struct stack_builder *builder, const struct capture_stack *from,
                                   enum operation operation)
 {
-    struct entry entry = {.operation = intern_string("internal")};
+    struct entry entry = {.operation = OP_INTERNAL};
     if (from->flags & STACK_INSIDE)
         entry = allocator_find_entry(&builder->modules, from, builder->prefix);
     if (operation != OP_NONE)
-        entry.operation = intern_string(operation_name(operation));
+        entry.operation = operation;
 
-    struct stack *stack = stack_new(entry.operation);
+    struct stack *stack = stack_new(operation_label(entry.operation));
     struct callee callee = {.operation = entry.operation,
                             .adjacent = !(from->flags & STACK_INSIDE)};
     for (unsigned i = entry.caller; i < from->depth; i++) {

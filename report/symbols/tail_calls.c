@@ -2,8 +2,6 @@
  * then follow that function's tail calls for as long as only one way can lead there. */
 #include "report/symbols/tail_calls.h"
 
-#include <string.h>
-
 #include "collector/hash.h"
 #include "report/symbols/targets.h"
 
@@ -66,14 +64,16 @@ void tail_calls_free(struct tail_calls *tail_calls)
 }
 
 /* Some entry points only jump to another. */
-static bool entry_leads_to(const char *entry, const char *operation)
+static bool entry_leads_to(unsigned entry, unsigned operation)
 {
-    static const char *const forwards[][2] = {
-        {"delete", "free"},          {"delete", "sdallocx"}, {"new", "malloc"},
-        {"reallocarray", "realloc"}, {"rallocx", "realloc"}, {"aligned_alloc", "memalign"},
+    static const struct {
+        unsigned from, to;
+    } jumps[] = {
+        {OP_DELETE, OP_FREE},          {OP_DELETE, OP_SDALLOCX}, {OP_NEW, OP_MALLOC},
+        {OP_REALLOCARRAY, OP_REALLOC}, {OP_RALLOCX, OP_REALLOC}, {OP_ALIGNED_ALLOC, OP_MEMALIGN},
     };
-    for (size_t i = 0; i < G_N_ELEMENTS(forwards); i++)
-        if (strcmp(entry, forwards[i][0]) == 0 && strcmp(operation, forwards[i][1]) == 0)
+    for (size_t i = 0; i < G_N_ELEMENTS(jumps); i++)
+        if (entry == jumps[i].from && operation == jumps[i].to)
             return true;
     return entry == operation;
 }

@@ -7,7 +7,7 @@
 /* Where a call ended up: in the next frame, or in the allocator. With neither, it is unknown. */
 struct callee {
     const struct site *site;
-    const char *operation;
+    unsigned operation;
     bool adjacent; /* no frame can be missing, as one can in a walk by frame pointers */
 };
 

@@ -49,7 +49,7 @@ static struct image *only_exporter(struct targets *targets, const char *symbol)
 static bool is_replaced_operator(struct image *image, const char *symbol)
 {
     return g_str_has_prefix(symbol, "_Z") && symtab_lookup(image->symtab, symbol) &&
-           !symtab_ending_in(image->symtab, JEMALLOC_VARIABLE);
+           !image_has_allocator(image, NULL);
 }
 
 /* `address` is where the symbol is in `image`, or 0 to look it up as the linker did. */
@@ -63,7 +63,7 @@ static struct target target_named(struct targets *targets, struct image *image, 
     if (target.entry && !is_replaced_operator(image, symbol))
         return target;
 
-    target.entry = NULL;
+    target.entry = OP_NONE;
     if (!address)
         address = symtab_lookup(image->symtab, symbol);
     /* Another module can replace even a library's own function, if that is exported. */

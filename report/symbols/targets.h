@@ -8,7 +8,7 @@
 struct target {
     uint64_t from;      /* an address within the instruction */
     const char *symbol; /* a shared string */
-    const char *entry;  /* the operation, if this is an entry point of the allocator */
+    unsigned entry;     /* the operation, if this is an entry point of the allocator */
     struct image *image;
     struct scope *function; /* NULL for an entry point */
 };

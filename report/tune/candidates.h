@@ -2,6 +2,7 @@
 #ifndef REPORT_TUNE_CANDIDATES_H
 #define REPORT_TUNE_CANDIDATES_H
 
+#include "report/allocators/descriptor.h"
 #include "report/tune/diagnosis.h"
 #include "report/tune/statistics.h"
 
@@ -13,9 +14,8 @@ enum standing {
 };
 
 struct candidate {
-    const char *name;
-    char **settings;       /* NAME=VALUE, to be laid over the user's environment */
-    const char *allocator; /* that it must bring about, or NULL */
+    struct remedy remedy;
+    const struct allocator_descriptor *allocator; /* that it switches to, or NULL */
     bool release_stack;
 
     enum standing standing;

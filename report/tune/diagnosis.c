@@ -1,7 +1,5 @@
 #include "report/tune/diagnosis.h"
 
-#include <string.h>
-
 #include "report/analysis/rank.h"
 #include "report/launch/trace_report.h"
 #include "report/load/input_reader.h"
@@ -10,7 +8,7 @@
 #define GOOD_PART 0.1
 #define COPY(field, text) g_strlcpy(field, (text) ? (text) : "", sizeof(field))
 
-static void read_sizes(struct diagnosis *diagnosis, const struct report *report)
+static void read_sizes(struct symptoms *symptoms, const struct report *report)
 {
     uint64_t cached_ns = 0, worst_ns = 0, cache_max = report->allocator.thread_cache_max;
     for (guint i = 0; i < report->size_classes->len; i++) {
@@ -19,20 +17,36 @@ static void read_sizes(struct diagnosis *diagnosis, const struct report *report)
             cached_ns = sum_of(cached_ns, range->wait_ns);
         } else if (range->wait_ns > worst_ns) {
             worst_ns = range->wait_ns;
-            diagnosis->uncached_bytes = range->max;
+            symptoms->uncached_bytes = range->max;
         }
     }
-    diagnosis->cached_sizes_wait = (double)cached_ns >= GOOD_PART * (double)report->totals.wait_ns;
+    symptoms->cached_sizes_wait = (double)cached_ns >= GOOD_PART * (double)report->totals.wait_ns;
 }
 
-static void read_findings(struct diagnosis *diagnosis, const struct report *report)
+/* A ranked report has each finding once. */
+static void read_findings(struct symptoms *symptoms, const struct report *report)
 {
-    size_t count = 0;
-    for (guint i = 0; i < report->findings->len && count < FINDINGS_MAX; i++) {
+    for (guint i = 0; i < report->findings->len; i++) {
         const char *id = g_array_index(report->findings, struct finding, i).id;
-        if (!diagnosis_found(diagnosis, id))
-            g_strlcpy(diagnosis->findings[count++], id, sizeof *diagnosis->findings);
+        for (enum finding_kind kind = 0; kind < FINDING_KINDS; kind++)
+            if (id == intern_string(finding_ids[kind]))
+                symptoms->findings[symptoms->finding_count++] = kind;
     }
+}
+
+static void read_symptoms(struct symptoms *symptoms, const struct report *report)
+{
+    const struct allocator *allocator = &report->allocator;
+
+    symptoms->arena_limit = allocator->arena_limit;
+    symptoms->arena_default = allocator->arena_default;
+    COPY(symptoms->version, allocator->version);
+    COPY(symptoms->prefix, allocator->prefix);
+    for (guint i = 0; i < report->processes->len; i++)
+        symptoms->threads =
+            MAX(symptoms->threads, g_array_index(report->processes, struct process, i).threads);
+    read_sizes(symptoms, report);
+    read_findings(symptoms, report);
 }
 
 void diagnosis_make(struct diagnosis *diagnosis, struct trace *trace)
@@ -54,35 +68,17 @@ void diagnosis_make(struct diagnosis *diagnosis, struct trace *trace)
         .count = report->totals.count,
         .wait_ns = report->totals.wait_ns,
         .threads_lost = report_threads_lost(report),
-        .arena_limit = allocator->arena_limit,
-        .arena_default = allocator->arena_default,
-        .thread_cache_max = allocator->thread_cache_max,
     };
     COPY(diagnosis->allocator, allocator->name);
-    COPY(diagnosis->version, allocator->version);
-    COPY(diagnosis->prefix, allocator->prefix);
     COPY(diagnosis->note, allocator->note);
     g_strlcpy(diagnosis->title, report_title(report), sizeof diagnosis->title);
     g_strlcpy(diagnosis->headline, report_headline(report), sizeof diagnosis->headline);
-    for (guint i = 0; i < report->processes->len; i++)
-        diagnosis->threads =
-            MAX(diagnosis->threads, g_array_index(report->processes, struct process, i).threads);
-    read_sizes(diagnosis, report);
-    read_findings(diagnosis, report);
+    read_symptoms(&diagnosis->symptoms, report);
     report_free(report);
     diagnosis->made = true;
 }
 
-bool diagnosis_found(const struct diagnosis *diagnosis, const char *finding)
+bool diagnosis_uses(const struct diagnosis *diagnosis, const struct allocator_descriptor *allocator)
 {
-    for (size_t i = 0; i < FINDINGS_MAX; i++) {
-        if (strcmp(diagnosis->findings[i], finding) == 0)
-            return true;
-    }
-    return false;
-}
-
-bool diagnosis_uses(const struct diagnosis *diagnosis, const char *allocator)
-{
-    return strstr(diagnosis->allocator, allocator) != NULL;
+    return allocator_names_include(diagnosis->allocator, allocator->name);
 }

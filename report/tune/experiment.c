@@ -106,7 +106,7 @@ static bool trace_candidates(struct experiment *experiment)
         struct trial trial;
         if (!stands(candidate))
             continue;
-        progress_step(&experiment->progress, candidate->name);
+        progress_step(&experiment->progress, candidate->remedy.name);
         if (!trace_candidate(experiment, candidate, &trial) ||
             !judge(experiment, candidate, &trial))
             return false;
@@ -154,7 +154,7 @@ static bool time_round(struct experiment *experiment, GPtrArray *field)
         if (!stands(candidate))
             continue;
         g_auto(GStrv) environment = candidate_environment(candidate);
-        progress_step(&experiment->progress, candidate->name);
+        progress_step(&experiment->progress, candidate->remedy.name);
         if (!trial_time(&experiment->bench, environment, &trial) ||
             !judge(experiment, candidate, &trial))
             return false;

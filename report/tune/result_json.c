@@ -43,7 +43,7 @@ static json_t *series_json(const struct series *series)
 static json_t *settings_json(const struct candidate *candidate)
 {
     json_t *settings = json_object();
-    for (char **setting = candidate->settings; *setting; setting++) {
+    for (char **setting = candidate->remedy.settings; *setting; setting++) {
         g_auto(GStrv) parts = g_strsplit(*setting, "=", 2);
         json_object_set_new(settings, parts[0], any_string(parts[1]));
     }
@@ -55,8 +55,8 @@ static json_t *waiting_json(const struct diagnosis *diagnosis)
     if (!diagnosis->seen || diagnosis->coverage == COVERAGE_NONE)
         return NULL;
     json_t *findings = json_array();
-    for (size_t i = 0; i < FINDINGS_MAX && *diagnosis->findings[i]; i++)
-        json_array_append_new(findings, any_string(diagnosis->findings[i]));
+    for (size_t i = 0; i < diagnosis->symptoms.finding_count; i++)
+        json_array_append_new(findings, any_string(finding_ids[diagnosis->symptoms.findings[i]]));
     return json_pack("{so ss sI sI sf so}", "allocator", any_string(diagnosis->allocator),
                      "coverage", coverage_name(diagnosis->coverage), "count",
                      (json_int_t)diagnosis->count, "wait_ns", (json_int_t)diagnosis->wait_ns,
@@ -65,11 +65,11 @@ static json_t *waiting_json(const struct diagnosis *diagnosis)
 
 static json_t *candidate_json(const struct candidate *candidate)
 {
-    return json_pack("{ss so ss ss? so? so? so? so?}", "name", candidate->name, "environment",
-                     settings_json(candidate), "status", standing_names[candidate->standing],
-                     "problem", candidate->problem, "wall_ns", series_json(&candidate->wall_ns),
-                     "cpu_ns", series_json(&candidate->cpu_ns), "peak_memory_bytes",
-                     series_json(&candidate->peak_bytes), "waiting",
+    return json_pack("{ss so ss ss? so? so? so? so?}", "name", candidate->remedy.name,
+                     "environment", settings_json(candidate), "status",
+                     standing_names[candidate->standing], "problem", candidate->problem, "wall_ns",
+                     series_json(&candidate->wall_ns), "cpu_ns", series_json(&candidate->cpu_ns),
+                     "peak_memory_bytes", series_json(&candidate->peak_bytes), "waiting",
                      waiting_json(&candidate->diagnosis));
 }
 
@@ -77,8 +77,8 @@ static json_t *confirmation_json(const struct experiment *experiment)
 {
     if (!experiment->finalist || experiment->conclusion == CONCLUSION_UNFINISHED)
         return NULL;
-    return json_pack("{ss so? so? sf}", "name", experiment->finalist->name, "baseline_wall_ns",
-                     series_json(&experiment->final_baseline_ns), "wall_ns",
+    return json_pack("{ss so? so? sf}", "name", experiment->finalist->remedy.name,
+                     "baseline_wall_ns", series_json(&experiment->final_baseline_ns), "wall_ns",
                      series_json(&experiment->final_candidate_ns), "p_value", experiment->luck);
 }
 
@@ -86,7 +86,7 @@ static json_t *recommendation_json(const struct experiment *experiment)
 {
     if (experiment->conclusion != CONCLUSION_GAIN)
         return NULL;
-    return json_pack("{ss so sf}", "name", experiment->finalist->name, "environment",
+    return json_pack("{ss so sf}", "name", experiment->finalist->remedy.name, "environment",
                      settings_json(experiment->finalist), "gain", experiment_gain(experiment));
 }
 

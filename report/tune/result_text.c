@@ -28,18 +28,18 @@ static void write_row(FILE *out, const struct candidate *candidate,
                       const struct candidate *baseline)
 {
     if (candidate->problem) {
-        fprintf(out, "%-20s %s\n", candidate->name, words_safe(candidate->problem));
+        fprintf(out, "%-20s %s\n", candidate->remedy.name, words_safe(candidate->problem));
         return;
     }
     if (!candidate->wall_ns.count) {
-        fprintf(out, ROW, candidate->name, "-", "", "", "-", "-",
+        fprintf(out, ROW, candidate->remedy.name, "-", "", "", "-", "-",
                 waiting(&candidate->diagnosis).text);
         return;
     }
     struct summary wall = series_summary(&candidate->wall_ns);
     double before = series_summary(&baseline->wall_ns).median;
     bool compares = candidate != baseline && before > 0;
-    fprintf(out, ROW, candidate->name, duration(wall.median).text,
+    fprintf(out, ROW, candidate->remedy.name, duration(wall.median).text,
             intern_printf("%s to %s", duration(wall.min).text, duration(wall.max).text),
             compares ? intern_printf("%+.0f%%", 100 * (wall.median / before - 1)) : "",
             duration(series_summary(&candidate->cpu_ns).median).text,
@@ -50,12 +50,12 @@ static void write_row(FILE *out, const struct candidate *candidate,
 /* As a shell takes them. */
 static void write_settings(FILE *out, const struct candidate *candidate)
 {
-    for (char **setting = candidate->settings; *setting; setting++) {
+    for (char **setting = candidate->remedy.settings; *setting; setting++) {
         const char *value = strchr(*setting, '=') + 1;
         bool plain = !value[strspn(value, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+=.,:/@%")];
         g_autofree char *word = plain ? g_strdup(value) : g_shell_quote(value);
-        fprintf(out, "%s%.*s%s", setting == candidate->settings ? "" : " ", (int)(value - *setting),
-                *setting, words_safe(intern_string(word)));
+        fprintf(out, "%s%.*s%s", setting == candidate->remedy.settings ? "" : " ",
+                (int)(value - *setting), *setting, words_safe(intern_string(word)));
     }
     fputc('\n', out);
 }
@@ -66,8 +66,8 @@ static void write_table(FILE *out, const struct experiment *experiment)
     fputs("\nTried:\n", out);
     for (guint i = 1; i < candidates->len; i++) {
         const struct candidate *candidate = candidates->pdata[i];
-        if (*candidate->settings) {
-            fprintf(out, "  %-20s", candidate->name);
+        if (*candidate->remedy.settings) {
+            fprintf(out, "  %-20s", candidate->remedy.name);
             write_settings(out, candidate);
         }
     }
@@ -82,16 +82,16 @@ static void write_diagnosis(FILE *out, const struct diagnosis *diagnosis)
     fprintf(out, "%s\n%s\n", words_safe(intern_string(diagnosis->title)), diagnosis->headline);
     if (*diagnosis->note)
         fprintf(out, "%s\n", words_safe(intern_string(diagnosis->note)));
-    for (size_t i = 0; i < FINDINGS_MAX && *diagnosis->findings[i]; i++)
-        fprintf(out, "%s%s", i ? ", " : "Findings: ", diagnosis->findings[i]);
-    if (*diagnosis->findings[0])
+    for (size_t i = 0; i < diagnosis->symptoms.finding_count; i++)
+        fprintf(out, "%s%s", i ? ", " : "Findings: ", finding_ids[diagnosis->symptoms.findings[i]]);
+    if (diagnosis->symptoms.finding_count)
         fputc('\n', out);
 }
 
 static const char *fresh_runs(const struct experiment *experiment)
 {
     return intern_printf("In %zu fresh runs each, %s took %s and the baseline %s",
-                         experiment->final_candidate_ns.count, experiment->finalist->name,
+                         experiment->final_candidate_ns.count, experiment->finalist->remedy.name,
                          duration(series_summary(&experiment->final_candidate_ns).median).text,
                          duration(series_summary(&experiment->final_baseline_ns).median).text);
 }
@@ -113,7 +113,7 @@ const char *experiment_conclusion(const struct experiment *experiment)
     if (finalist && finalist->problem)
         return intern_printf("The fastest, %s, did not get through its fresh runs, so nothing is "
                              "recommended.",
-                             finalist->name);
+                             finalist->remedy.name);
     const char *verdict = "Nothing beat the noise, so nothing is recommended.";
     return finalist ? intern_printf("%s, which may be chance.\n%s", fresh_runs(experiment), verdict)
                     : verdict;

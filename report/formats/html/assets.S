@@ -11,4 +11,4 @@
     embed html_style, "report/formats/html/page.css"
     embed html_script, "report/formats/html/page.js"
 
-    .section .note.GNU-stack, "", @progbits
+    .section .note.GNU-stack, "", %progbits

@@ -1,0 +1,36 @@
+#include "report/allocators/table.h"
+
+#include <string.h>
+
+extern const struct allocator_descriptor glibc_descriptor, jemalloc_descriptor, tcmalloc_descriptor,
+    mimalloc_descriptor, tbbmalloc_descriptor, scudo_descriptor;
+
+const struct allocator_descriptor *const known_allocators[] = {
+    &glibc_descriptor,
+    &jemalloc_descriptor,
+    &tcmalloc_descriptor,
+    &mimalloc_descriptor,
+    &tbbmalloc_descriptor,
+    &scudo_descriptor,
+    NULL,
+};
+
+const struct allocator_descriptor *allocator_descriptor_named(const char *name)
+{
+    static const struct allocator_descriptor other = {.name = ""};
+
+    for (size_t i = 0; known_allocators[i]; i++)
+        if (strcmp(name, known_allocators[i]->name) == 0)
+            return known_allocators[i];
+    return &other;
+}
+
+const char *preloadable_allocator_names(void)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (size_t i = 0; known_allocators[i]; i++)
+        if (known_allocators[i]->sonames[0])
+            g_string_append_printf(names, "%s%s", names->len ? ", " : "",
+                                   known_allocators[i]->name);
+    return intern_string(names->str);
+}

@@ -1,0 +1,72 @@
+#include <elf.h>
+#include <string.h>
+
+#include "report/arch/arch.h"
+
+enum {
+    DISPLACEMENT_BYTES = 4,
+    JMP = 0xe9,
+    JCC_ESCAPE = 0x0f,
+    JCC_FIRST = 0x80,
+    JCC_LAST = 0x8f,
+};
+
+#define JMP_THROUGH_SLOT "\xff\x25"
+#define ENDBR64 "\xf3\x0f\x1e\xfa"
+#define BND "\xf2"
+
+const char arch_name[] = "x86-64";
+const uint16_t arch_elf_machine = EM_X86_64;
+const size_t arch_instruction_alignment = 1;
+
+static void advance(struct machine_code *code, size_t bytes)
+{
+    *code = (struct machine_code){code->bytes + bytes, code->size - bytes, code->address + bytes};
+}
+
+/* Skips the opcode, if the code starts with it and has room for a displacement after it. */
+static bool take(struct machine_code *code, const char *opcode)
+{
+    if (!code->bytes || code->size < strlen(opcode) + DISPLACEMENT_BYTES ||
+        memcmp(code->bytes, opcode, strlen(opcode)) != 0)
+        return false;
+    advance(code, strlen(opcode));
+    return true;
+}
+
+static bool take_direct_jump(struct machine_code *code)
+{
+    if (take(code, (const char[]){(char)JMP, 0}))
+        return true;
+    return code->size > 1 && code->bytes[1] >= JCC_FIRST && code->bytes[1] <= JCC_LAST &&
+           take(code, (const char[]){JCC_ESCAPE, (char)code->bytes[1], 0});
+}
+
+static uint64_t take_destination(struct machine_code *code)
+{
+    int32_t displacement;
+    memcpy(&displacement, code->bytes, sizeof displacement);
+    advance(code, sizeof displacement);
+    return code->address + (uint64_t)(int64_t)displacement;
+}
+
+/* Only jumps with a 32-bit displacement. */
+bool arch_decode_jump(struct machine_code code, struct decoded_jump *jump)
+{
+    jump->through_slot = take(&code, JMP_THROUGH_SLOT);
+    if (!jump->through_slot && !take_direct_jump(&code))
+        return false;
+    jump->target = take_destination(&code);
+    jump->end = code.address;
+    return true;
+}
+
+bool arch_decode_plt_entry(struct machine_code code, uint64_t *slot)
+{
+    take(&code, ENDBR64);
+    take(&code, BND);
+    if (!take(&code, JMP_THROUGH_SLOT))
+        return false;
+    *slot = take_destination(&code);
+    return true;
+}

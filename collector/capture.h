@@ -2,7 +2,10 @@
  * describes it for other readers.
  *
  * It holds offsets and indices, never pointers, and all-zero items are unused. Times are
- * nanoseconds, and a moment is the time since the capture began, unless a name says otherwise. */
+ * nanoseconds, and a moment is the time since the capture began, unless a name says otherwise.
+ *
+ * A new section, or a new field at the end of an item, needs no new version: the reader gives zeros
+ * for what a file lacks. Any other change does, and a step in convert.c for the older files. */
 #ifndef COLLECTOR_CAPTURE_H
 #define COLLECTOR_CAPTURE_H
 
@@ -11,12 +14,13 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "collector/operations.h"
 #include "collector/scale.h"
 
 #define CAPTURE_MAGIC "HEAPJAM\032"
 
 enum {
-    CAPTURE_VERSION = 1,
+    CAPTURE_VERSION = 2,
     CAPTURE_ALIGNMENT = 64, /* of every section; also a cache line */
     CAPTURE_DEPTH_MAX = 288,
     CAPTURE_BUILD_ID_MAX = 32,
@@ -24,8 +28,7 @@ enum {
     CAPTURE_NAME_BYTES = 16,
 };
 
-/* Sections stand in this order, in which an item refers only to later ones. So a reader that
- * copies a live capture from front to back never finds a reference to something unwritten. */
+/* A stored tag never changes. The sections' order in a file is that of struct capture_table. */
 enum capture_tag {
     SECTION_PROCESS,
     SECTION_LANES,
@@ -59,10 +62,15 @@ enum coverage {
     COVERAGE_FULL,
 };
 
+enum {
+    ALLOCATOR_LIMIT_SET_BY_MALLOPT = 1 /* arena_limit comes from the program, not its environment */
+};
+
 struct capture_allocator {
     char name[16];
     char version[48];
-    uint32_t coverage;
+    uint16_t coverage;
+    uint16_t flags;
     uint32_t class_slack;      /* see size_class_of() */
     uint32_t arena_limit;      /* 0 when unknown */
     uint32_t arena_default;    /* what the limit would be had nobody set it */
@@ -95,37 +103,6 @@ struct capture_process {
     struct capture_allocator allocator;
     char remarks[1024]; /* other things that the reader must know, one a line */
     char command[4096]; /* the arguments, each ended by a zero byte */
-};
-
-/* The allocator's entry point that a call reached. */
-enum operation {
-    OP_NONE, /* the wait was outside every wrapper */
-    OP_MALLOC,
-    OP_CALLOC,
-    OP_POSIX_MEMALIGN,
-    OP_ALIGNED_ALLOC,
-    OP_MEMALIGN,
-    OP_VALLOC,
-    OP_PVALLOC,
-    OP_NEW,
-    OP_MALLOCX,
-    OP_REALLOC,
-    OP_REALLOCARRAY,
-    OP_RALLOCX,
-    OP_XALLOCX,
-    OP_FREE,
-    OP_DELETE,
-    OP_DALLOCX,
-    OP_SDALLOCX,
-    OP_MALLOC_TRIM,
-    OP_MALLINFO,
-    OP_MALLINFO2,
-    OP_MALLOC_STATS,
-    OP_MALLOC_INFO,
-    OP_MALLOPT,
-    OP_MALLCTL,
-    OP_MALLOC_STATS_PRINT,
-    OP_COUNT,
 };
 
 enum role {
@@ -233,8 +210,8 @@ struct capture_lane {
 };
 
 #define CAPTURE_PIN(type, bytes)                                                                   \
-    static_assert(sizeof(struct type) == (bytes), "the layout changed: raise CAPTURE_VERSION")
-CAPTURE_PIN(capture_header, 256);
+    static_assert(sizeof(struct type) == (bytes), "a stored item changed: see the top of this "    \
+                                                  "file")
 CAPTURE_PIN(capture_process, 6336);
 CAPTURE_PIN(capture_tally, 64);
 CAPTURE_PIN(capture_stack, 16);

@@ -1,10 +1,11 @@
 /* Stacks and their tallies. Both are filled first, then published by one compare-and-swap at the
  * head of a hash chain, and never removed. */
+#include "collector/collector.h"
+
 #include <string.h>
 
+#include "collector/common/attributes.h"
 #include "collector/internal.h"
-
-#define ALWAYS_INLINE inline __attribute__((always_inline))
 
 enum {
     HOT_EVENTS = 64, /* from here on, each lane gets its own copy of a tally */
@@ -22,7 +23,7 @@ void collector_init(struct collector *collector, struct capture_table *table)
     collector->locks_used = 1;
     collector->modules_used = 1;
     collector->path_bytes_used = 1;
-    capture_table_describe(table);
+    table->header = layout_full;
     for (unsigned i = 0; i < OVERFLOW_TALLIES; i++) {
         table->tallies[i].role = (uint8_t)(ROLE_WAITER + i / SIZE_CLASSES);
         table->tallies[i].size_class = (uint8_t)(i % SIZE_CLASSES);
@@ -39,11 +40,12 @@ unsigned collector_enter_any(struct collector *collector, unsigned preferred)
     return LANE_SHARED;
 }
 
-/* A majority vote in each slot: the count never exceeds the key's true sightings, so keys seen
- * once can't add up to look hot. A lost update only delays a key. */
+/* Returns a lower bound on how often this hash was seen. Each slot holds one hash and a count,
+ * which other hashes lower (a majority vote), so hashes that are seen once never look frequent.
+ * An update that is lost in a race only delays a hash. */
 static unsigned count_sighting(struct collector *collector, uint64_t hash)
 {
-    _Atomic uint64_t *slot = &collector->sketch[hash_slot(hash, SKETCH_BITS)];
+    _Atomic uint64_t *slot = &collector->sightings[hash_slot(hash, SIGHTING_SLOT_BITS)];
     uint64_t key = hash & ~(uint64_t)SIGHTINGS_MASK;
     uint64_t vote = atomic_load_explicit(slot, memory_order_relaxed);
     unsigned sightings = vote & SIGHTINGS_MASK;
@@ -57,7 +59,8 @@ static unsigned count_sighting(struct collector *collector, uint64_t hash)
     return sightings + 1;
 }
 
-/* The last quarter of a pool is given out in slices, each for keys twice as hot as the last. */
+/* The last quarter of a pool is given out in slices. To get into a slice, a key must have been seen
+ * twice as often as for the slice before it. */
 static bool is_admitted(struct collector *collector, uint64_t hash, uint32_t used,
                         uint32_t capacity)
 {
@@ -129,7 +132,7 @@ static inline struct capture_tally *tally_find(struct collector *collector, uint
     return NULL;
 }
 
-/* Two threads may add the same key at once. Readers add such twins up. */
+/* Two threads may add the same key at once. Readers add such duplicates up. */
 static struct capture_tally *tally_add(struct collector *collector, uint64_t key)
 {
     uint32_t added = pool_take(&collector->tallies_used, 1, COLLECTOR_TALLIES);
@@ -231,8 +234,8 @@ static ALWAYS_INLINE void add_to_lane(struct capture_lane *lane, const struct sa
         atomic_store_explicit(&lane->latest_ns, sample->end_ns, memory_order_relaxed);
 }
 
-static __attribute__((noinline)) void add_slowly(struct collector *collector, unsigned lane,
-                                                 const struct sample *sample)
+static NOINLINE void add_slowly(struct collector *collector, unsigned lane,
+                                const struct sample *sample)
 {
     struct capture_tally *tally = tally_choose(collector, lane, sample);
     add_to_tally(tally, sample, tally->lane != LANE_SHARED);
@@ -249,4 +252,31 @@ void collector_add(struct collector *collector, unsigned lane, const struct samp
     }
     add_to_tally(own, sample, true);
     add_to_lane(&collector->table->lanes[lane], sample, true);
+}
+
+static unsigned lanes_used(const struct capture_table *table)
+{
+    unsigned used = COLLECTOR_LANES;
+    while (used && !table->lanes[used - 1].latest_ns)
+        used--;
+    return used;
+}
+
+void collector_pieces(const struct collector *collector, struct capture_pieces *pieces)
+{
+    uint64_t items[SECTION_COUNT] = {[SECTION_PROCESS] = 1, [SECTION_NAMES] = CAPTURE_NAMES};
+
+    /* In the table's order, so that whatever a counted item refers to is counted too. */
+    items[SECTION_LANES] = lanes_used(collector->table);
+    items[SECTION_TALLIES] = collector->tallies_used;
+    items[SECTION_STACKS] = collector->stack_words_used;
+    items[SECTION_MODULES] = collector->modules_used;
+    items[SECTION_PATHS] = collector->path_bytes_used;
+    items[SECTION_LOCKS] = collector->locks_used;
+
+    pieces->header = layout_compact(items);
+    for (unsigned i = 0; i < SECTION_COUNT; i++) {
+        pieces->sections[i].start = (const char *)collector->table + layout_full.sections[i].offset;
+        pieces->sections[i].bytes = layout_section_bytes(pieces->header.sections[i]);
+    }
 }

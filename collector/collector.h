@@ -9,38 +9,18 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "collector/capture.h"
+#include "collector/layout.h"
 
 enum {
-    COLLECTOR_LANES = 65,
-    LANE_SHARED = 0, /* for threads that find the others taken */
-
-    COLLECTOR_STACK_WORDS = 3 << 19,
-    COLLECTOR_SHARED_TALLIES = 80 << 10,
-    COLLECTOR_LANE_TALLIES = 16 << 10,
-    COLLECTOR_TALLIES = COLLECTOR_SHARED_TALLIES + COLLECTOR_LANE_TALLIES,
-    COLLECTOR_MODULES = 2048,
-    COLLECTOR_PATH_BYTES = 256 << 10,
-    COLLECTOR_LOCKS = 4096,
+    /* A lane is a set of counters that one thread at a time may write without locked instructions.
+     * This one is for threads that find the others taken. */
+    LANE_SHARED = 0,
 
     STACK_BUCKET_BITS = 16,
     SHARD_BUCKET_BITS = 13,
-    SKETCH_BITS = 15,
+    SIGHTING_SLOT_BITS = 15,
     LOCK_SLOT_BITS = 13,
-    MEETING_SLOT_BITS = 18,
-};
-
-/* A capture at its full size: static memory, or a mapped file. */
-struct capture_table {
-    struct capture_header header;
-    struct capture_process process;
-    struct capture_lane lanes[COLLECTOR_LANES];
-    struct capture_tally tallies[COLLECTOR_TALLIES];
-    uint64_t stack_words[COLLECTOR_STACK_WORDS];
-    struct capture_module modules[COLLECTOR_MODULES];
-    char paths[COLLECTOR_PATH_BYTES];
-    struct capture_lock locks[COLLECTOR_LOCKS];
-    struct capture_name names[CAPTURE_NAMES];
+    LOCK_THREAD_SLOT_BITS = 18,
 };
 
 /* What only the writer needs, to find things in the table. */
@@ -58,13 +38,14 @@ struct collector {
         alignas(CAPTURE_ALIGNMENT) atomic_bool taken;
     } lanes[COLLECTOR_LANES];
 
-    /* The shards share the table's tallies, because a program loads only a few of them. */
+    /* A hash table for each size class. They draw on one pool of tallies, because a program uses
+     * only a few classes. */
     _Atomic uint32_t shards[SIZE_CLASSES][1 << SHARD_BUCKET_BITS];
     uint32_t next_tally[COLLECTOR_TALLIES];
     _Atomic uint32_t stack_buckets[1 << STACK_BUCKET_BITS];
-    _Atomic uint64_t sketch[1 << SKETCH_BITS];
+    _Atomic uint64_t sightings[1 << SIGHTING_SLOT_BITS]; /* see count_sighting() */
     _Atomic uint64_t lock_slots[1 << LOCK_SLOT_BITS];
-    _Atomic uint64_t meetings[1 << MEETING_SLOT_BITS];
+    _Atomic uint64_t lock_threads[1 << LOCK_THREAD_SLOT_BITS]; /* see lock_note_thread() */
 };
 
 /* One wait, or one release of a lock that others waited for. */
@@ -85,9 +66,6 @@ struct sample {
 
 /* Both arguments must be all zero, and no other thread may use them yet. */
 void collector_init(struct collector *collector, struct capture_table *table);
-
-/* Writes the header of a full-size table. */
-void capture_table_describe(struct capture_table *table);
 
 static inline bool collector_try_enter(struct collector *collector, unsigned lane)
 {
@@ -117,14 +95,7 @@ uint32_t collector_stack(struct collector *collector, const uint64_t *frames, un
 
 void collector_add(struct collector *collector, unsigned lane, const struct sample *sample);
 
-/* Returns the module's index, or 0 if it found no room. Only one thread at a time may call it. */
-unsigned collector_module(struct collector *collector, const char *path, const uint8_t *build_id,
-                          size_t build_id_bytes, unsigned flags);
-
-/* Returns the index for a name padded with zero bytes, and counts one more thread under it. */
-unsigned collector_thread_name(struct collector *collector, const char name[CAPTURE_NAME_BYTES]);
-
-/* The used part of a table, as the pieces of a smaller capture with the same content. The pieces
+/* The used part of a table, as the pieces of a compact capture with the same content. The pieces
  * point into the table, which may still be written to; copy them in order. */
 struct capture_pieces {
     struct capture_header header;

@@ -2,11 +2,11 @@
 #ifndef COLLECTOR_INTERNAL_H
 #define COLLECTOR_INTERNAL_H
 
-#include "collector/collector.h"
+#include "collector/capture.h"
 #include "collector/hash.h"
 
-/* Takes `amount` from a pool and returns where it starts, or 0 if the pool is spent. Every pool
- * keeps its item 0 back. */
+/* Takes `amount` from a pool and returns where it starts, or 0 if the pool is full. No pool
+ * gives out its item 0. */
 static inline uint32_t pool_take(_Atomic uint32_t *used, uint32_t amount, uint32_t capacity)
 {
     uint32_t start = atomic_load_explicit(used, memory_order_relaxed);

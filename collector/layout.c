@@ -1,23 +1,22 @@
-/* Where the sections lie: in a full-size table, and in a copy of only its used part. */
-#include <string.h>
+#include "collector/layout.h"
 
-#include "collector/collector.h"
-#include "collector/reader.h"
+#include <stddef.h>
 
 #define MEMBER(name) (((struct capture_table *)0)->name)
 #define ARRAY_SECTION(tag, name)                                                                   \
-    [tag] = {tag, sizeof MEMBER(name)[0], offsetof(struct capture_table, name),                    \
-             sizeof MEMBER(name) / sizeof MEMBER(name)[0]}
+    {                                                                                              \
+        tag, sizeof MEMBER(name)[0], offsetof(struct capture_table, name),                         \
+            sizeof MEMBER(name) / sizeof MEMBER(name)[0]                                           \
+    }
 
-static const struct capture_header full_header = {
+const struct capture_header layout_full = {
     .magic = CAPTURE_MAGIC,
     .version = CAPTURE_VERSION,
     .section_count = SECTION_COUNT,
     .file_bytes = sizeof(struct capture_table),
     .sections =
         {
-            [SECTION_PROCESS] = {SECTION_PROCESS, sizeof MEMBER(process),
-                                 offsetof(struct capture_table, process), 1},
+            {SECTION_PROCESS, sizeof MEMBER(process), offsetof(struct capture_table, process), 1},
             ARRAY_SECTION(SECTION_LANES, lanes),
             ARRAY_SECTION(SECTION_TALLIES, tallies),
             ARRAY_SECTION(SECTION_STACKS, stack_words),
@@ -28,45 +27,24 @@ static const struct capture_header full_header = {
         },
 };
 
-void capture_table_describe(struct capture_table *table)
+struct capture_header layout_compact(const uint64_t items[SECTION_COUNT])
 {
-    table->header = full_header;
-}
+    struct capture_header header = layout_full;
 
-uint32_t capture_item_bytes(enum capture_tag tag)
-{
-    return full_header.sections[tag].item_bytes;
-}
-
-static unsigned lanes_used(const struct capture_table *table)
-{
-    unsigned used = COLLECTOR_LANES;
-    while (used && !table->lanes[used - 1].latest_ns)
-        used--;
-    return used;
-}
-
-void collector_pieces(const struct collector *collector, struct capture_pieces *pieces)
-{
-    pieces->header = full_header;
-    struct capture_section *sections = pieces->header.sections;
-
-    /* In the sections' order, so that whatever a counted item refers to is counted too. */
-    sections[SECTION_LANES].items = lanes_used(collector->table);
-    sections[SECTION_TALLIES].items = collector->tallies_used;
-    sections[SECTION_STACKS].items = collector->stack_words_used;
-    sections[SECTION_MODULES].items = collector->modules_used;
-    sections[SECTION_PATHS].items = collector->path_bytes_used;
-    sections[SECTION_LOCKS].items = collector->locks_used;
-
-    uint64_t offset = sizeof pieces->header;
+    header.file_bytes = sizeof header;
     for (unsigned i = 0; i < SECTION_COUNT; i++) {
-        size_t bytes = sections[i].items * sections[i].item_bytes;
-        bytes += -bytes % CAPTURE_ALIGNMENT;
-        pieces->sections[i].start = (const char *)collector->table + sections[i].offset;
-        pieces->sections[i].bytes = bytes;
-        sections[i].offset = offset;
-        offset += bytes;
+        struct capture_section *section = &header.sections[i];
+        section->items = items[section->tag];
+        section->offset = header.file_bytes;
+        header.file_bytes += layout_section_bytes(*section);
     }
-    pieces->header.file_bytes = offset;
+    return header;
+}
+
+struct capture_section layout_section(const struct capture_header *header, enum capture_tag tag)
+{
+    const struct capture_section *section = header->sections;
+    while (section->tag != tag)
+        section++;
+    return *section;
 }

@@ -4,8 +4,8 @@
 enum {
     /* In `uncharged`, the top bit of the count says that the lock is between two holders. */
     HANDOFF = 1 << (QUEUE_COUNT_BITS - 1),
-    MEETING_TRIES = 32,
-    MET_ALLOCATING = 1,
+    LOCK_THREAD_TRIES = 32,
+    NOTED_ALLOCATING = 1,
 };
 
 struct capture_lock *lock_add(struct collector *collector, uintptr_t address)
@@ -39,7 +39,7 @@ static unsigned waiters_in(uint64_t uncharged)
     return queue_count(uncharged) % HANDOFF;
 }
 
-/* The queue after a sign, at `now`, that the lock is held. */
+/* The queue once the lock has been seen held, at `now`. */
 static uint64_t queue_held(uint64_t uncharged, uint64_t now)
 {
     return uncharged & HANDOFF ? queue_of(waiters_in(uncharged), now) : uncharged;
@@ -100,24 +100,25 @@ struct lock_charge lock_release(struct capture_lock *lock, uint64_t now)
     return (struct lock_charge){.wait_ns = queue_elapsed(queue, now), .waiters = waiters_in(queue)};
 }
 
-void lock_meet(struct collector *collector, struct capture_lock *lock, uint32_t thread,
-               bool allocating)
+void lock_note_thread(struct collector *collector, struct capture_lock *lock, uint32_t thread,
+                      bool allocating)
 {
     uint64_t key = ((uint64_t)(lock - collector->table->locks + 1) << 32 | thread) << 1;
-    unsigned first = hash_slot(key, MEETING_SLOT_BITS);
+    unsigned first = hash_slot(key, LOCK_THREAD_SLOT_BITS);
 
-    for (unsigned i = 0; i < MEETING_TRIES; i++) {
-        _Atomic uint64_t *slot = &collector->meetings[(first + i) % (1 << MEETING_SLOT_BITS)];
-        uint64_t met = atomic_load_explicit(slot, memory_order_relaxed);
-        if (!met && atomic_compare_exchange_strong(slot, &met, key)) {
+    for (unsigned i = 0; i < LOCK_THREAD_TRIES; i++) {
+        _Atomic uint64_t *slot =
+            &collector->lock_threads[(first + i) % (1 << LOCK_THREAD_SLOT_BITS)];
+        uint64_t noted = atomic_load_explicit(slot, memory_order_relaxed);
+        if (!noted && atomic_compare_exchange_strong(slot, &noted, key)) {
             lock->threads++;
-            met = key;
+            noted = key;
         }
-        if (met == key && allocating) {
-            atomic_store_explicit(slot, key | MET_ALLOCATING, memory_order_relaxed);
+        if (noted == key && allocating) {
+            atomic_store_explicit(slot, key | NOTED_ALLOCATING, memory_order_relaxed);
             lock->allocating_threads++;
         }
-        if ((met & ~(uint64_t)MET_ALLOCATING) == key)
+        if ((noted & ~(uint64_t)NOTED_ALLOCATING) == key)
             return;
     }
 }

@@ -1,7 +1,8 @@
 /* Each contended lock's record: who waits for it now, and which holder to charge for that.
  *
- * A holder is charged for the waiting between the first sign that the lock was held and its
- * release. From a release to the next such sign the waiters are being woken, and nobody is charged.
+ * A holder is charged for the waiting between the moment when the lock is first seen held and its
+ * release. From a release until it is seen held again, the waiters are being woken: that is the
+ * hand-off, and nobody is charged for it.
  * Like the rest of the collector, all of this is safe from any thread and any signal handler. */
 #ifndef COLLECTOR_LOCKS_H
 #define COLLECTOR_LOCKS_H
@@ -15,7 +16,7 @@ enum {
 
 static inline unsigned lock_index(struct collector *collector, uintptr_t address)
 {
-    /* There are twice as many slots as locks, so the search meets an empty one. */
+    /* There are twice as many slots as locks, so the search ends at an empty one. */
     for (unsigned at = hash_slot(address, LOCK_SLOT_BITS);; at = (at + 1) % (1 << LOCK_SLOT_BITS)) {
         /* Acquire pairs with the exchange in lock_add(). */
         uint64_t slot = atomic_load_explicit(&collector->lock_slots[at], memory_order_acquire);
@@ -58,9 +59,10 @@ struct lock_charge {
 /* The lock is being released. Returns the waiting that its holder caused. */
 struct lock_charge lock_release(struct capture_lock *lock, uint64_t now);
 
-/* Counts a thread among those that met at the lock, once. `thread` is any number that only this
- * thread ever has. The count stops rising near 200,000 pairs of a lock and a thread. */
-void lock_meet(struct collector *collector, struct capture_lock *lock, uint32_t thread,
-               bool allocating);
+/* Counts a thread among those that waited for the lock or held it, once. `thread` is any number
+ * that only this thread ever has. The count stops rising near 200,000 pairs of a lock and a thread.
+ */
+void lock_note_thread(struct collector *collector, struct capture_lock *lock, uint32_t thread,
+                      bool allocating);
 
 #endif

@@ -7,7 +7,7 @@
 #define PRELOAD_CALL_H
 
 #include "collector/capture.h"
-#include "preload/attributes.h"
+#include "collector/common/attributes.h"
 #include "preload/x86_64/arch.h"
 
 /* Beside an operation, these say what the call's argument is. */

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "collector/common/text.h"
 #include "preload/os.h"
-#include "preload/text.h"
 
 struct launch launch;
 

@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "preload/attributes.h"
+#include "collector/common/attributes.h"
 
 struct launch {
     uint32_t command_bytes;

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "preload/attributes.h"
+#include "collector/common/attributes.h"
 #include "preload/x86_64/arch.h"
 
 /* Takes the name of a call and its arguments. Returns the result, or -errno. */

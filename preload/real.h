@@ -9,7 +9,7 @@
 #include <threads.h>
 #include <unistd.h>
 
-#include "preload/attributes.h"
+#include "collector/common/attributes.h"
 #include "preload/loader/object.h"
 
 typedef sighandler_t signal_function(int, sighandler_t);

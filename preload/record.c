@@ -2,7 +2,6 @@
 #include "preload/record.h"
 
 #include "collector/locks.h"
-#include "collector/reader.h"
 #include "preload/release_stack.h"
 #include "preload/thread.h"
 #include "preload/unwind/walk.h"
@@ -37,16 +36,16 @@ static ALWAYS_INLINE struct sample sample_of(struct thread *thread, const struct
 /* Outside a wrapper, a thread may be allocating for all we know. */
 static bool may_allocate(const struct event *event)
 {
-    return event->operation == OP_NONE || operation_allocates(event->operation);
+    return event->operation == OP_NONE || operation_has(event->operation, OPERATION_ALLOCATES);
 }
 
 static NOINLINE void meet(struct collector *collector, struct thread *thread,
                           const struct event *event)
 {
-    lock_meet(collector, event->lock, thread->number, may_allocate(event));
+    lock_note_thread(collector, event->lock, thread->number, may_allocate(event));
     thread->met[may_allocate(event)] = event->lock;
-    /* mallocx() may name any arena. */
-    if (operation_allocates(event->operation) && event->operation != OP_MALLOCX)
+    if (operation_has(event->operation, OPERATION_ALLOCATES) &&
+        !operation_has(event->operation, OPERATION_CHOOSES_ARENA))
         thread->home_arena = event->lock->arena;
 }
 
@@ -73,7 +72,7 @@ static ALWAYS_INLINE void record(const struct event *events, unsigned count, str
         if (event->lock != thread->met[may_allocate(event)])
             meet(collector, thread, event);
         if (release_stack_note_wait && !flags && event->role == ROLE_WAITER &&
-            operation_frees(event->operation))
+            operation_has(event->operation, OPERATION_FREES))
             release_stack_note_wait(event->lock, from.ip);
     }
     collector_leave(collector, lane);

@@ -4,7 +4,7 @@
 #define PRELOAD_RELEASE_STACK_H
 
 #include "collector/capture.h"
-#include "preload/attributes.h"
+#include "collector/common/attributes.h"
 
 /* Call while the host has one thread. */
 HIDDEN __attribute__((weak)) void release_stack_start(void);

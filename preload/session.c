@@ -5,12 +5,12 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "collector/common/text.h"
 #include "preload/launch.h"
 #include "preload/output/capture_file.h"
 #include "preload/probes/probe.h"
 #include "preload/release_stack.h"
 #include "preload/settings.h"
-#include "preload/text.h"
 #include "preload/unwind/rules.h"
 #include "preload/unwind/walk.h"
 

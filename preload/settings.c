@@ -2,49 +2,20 @@
 
 #include <string.h>
 
+#include "collector/common/formats.h"
+#include "collector/common/pattern.h"
+#include "collector/common/text.h"
 #include "preload/launch.h"
-#include "preload/output/place.h"
-#include "preload/text.h"
-
-#define PREFIX "HEAPJAM_"
-
-enum {
-    TOP_MAX = 1000000
-};
 
 struct settings settings;
 
-/* Each takes the value as it is for a path, else trimmed and in lower case. */
 struct setting {
     const char *name;
-    bool (*set)(const char *value);
+    bool (*set)(const char *value); /* gets a path as it is, and other values normalised */
     const char *allowed;
     bool is_path;
+    bool is_internal; /* heapjam sets it, so messages don't offer it */
 };
-
-static const struct {
-    const char *name, *ending;
-} formats[] = {
-    {"text", ".txt"},    {"json", ".json"},   {"folded", ".folded"},
-    {"pprof", ".pprof"}, {"pprof", ".pb.gz"}, {"html", ".html"},
-};
-
-static bool is_space(char c)
-{
-    return c == ' ' || (c >= '\t' && c <= '\r');
-}
-
-static void add_normalised(struct text *text, const char *value)
-{
-    size_t length = strlen(value);
-    while (length && is_space(value[length - 1]))
-        length--;
-    for (size_t i = 0; i < length; i++) {
-        char c = (char)(value[i] >= 'A' && value[i] <= 'Z' ? value[i] - 'A' + 'a' : value[i]);
-        if (text->length || !is_space(c))
-            text_add_bytes(text, &c, 1);
-    }
-}
 
 static bool set_number(uint64_t *setting, const char *value, uint64_t max)
 {
@@ -55,13 +26,31 @@ static bool set_number(uint64_t *setting, const char *value, uint64_t max)
     return true;
 }
 
-static bool set_switch(bool *setting, const char *value, const char *off, const char *on)
+/* Returns the value's index in a list that ends with NULL, or -1. */
+static int choice_of(const char *value, const char *const *choices)
 {
-    *setting = strcmp(value, on) == 0;
-    return *setting || strcmp(value, off) == 0;
+    for (int i = 0; choices[i]; i++)
+        if (strcmp(value, choices[i]) == 0)
+            return i;
+    return -1;
 }
 
-/* The host's descriptors are its own, and its stdout above all. */
+static bool set_choice(int *setting, int choice)
+{
+    if (choice >= 0)
+        *setting = choice;
+    return choice >= 0;
+}
+
+static bool set_switch(bool *setting, const char *value)
+{
+    int choice = choice_of(value, (const char *[]){"0", "1", NULL});
+    if (choice >= 0)
+        *setting = choice;
+    return choice >= 0;
+}
+
+/* heapjam never writes to a descriptor of the host's, other than stderr. */
 static bool names_descriptor(const char *path)
 {
     static const char *const starts[] = {"/dev/stdout", "/dev/stdin", "/dev/fd/", "/proc/self/fd/"};
@@ -74,10 +63,7 @@ static bool names_descriptor(const char *path)
 
 static bool set_pattern(char setting[PATH_MAX], const char *value)
 {
-    char word[8];
-    struct text normalised = TEXT_IN(word);
-    add_normalised(&normalised, value);
-    if (strcmp(word, "off") == 0)
+    if (path_is_off(value))
         value = "";
     if (strlen(value) >= PATH_MAX || !pattern_is_valid(value) || names_descriptor(value))
         return false;
@@ -113,41 +99,36 @@ static bool set_capture(const char *value)
 
 static bool set_format(const char *value)
 {
-    for (size_t i = 0; i < LENGTH(formats); i++)
-        if (strcmp(value, formats[i].name) == 0)
-            settings.format = formats[i].name;
-    return settings.format != NULL;
+    return set_choice(&settings.format, format_index(value));
 }
 
 static bool set_sort(const char *value)
 {
-    bool by_wait = false;
-    bool valid = set_switch(&by_wait, value, "count", "wait");
-    settings.sort = by_wait ? "wait" : "count";
-    return valid;
+    return set_choice(&settings.sort, choice_of(value, sort_names));
 }
 
 static bool set_unwind(const char *value)
 {
-    return set_switch(&settings.frame_pointers_only, value, "auto", "fp");
+    return set_choice(&settings.unwind, choice_of(value, unwind_names));
 }
 
 static bool set_quiet(const char *value)
 {
-    return set_switch(&settings.quiet, value, "0", "1");
+    return set_switch(&settings.quiet, value);
 }
 
 static const struct setting known[] = {
-    {"TOP", set_top, "a whole number from 1 to 1000000", false},
-    {"LOG", set_log, "off, /dev/stderr, or a file's path whose only patterns are %p, %e, %h and %%",
-     true},
-    {"FORMAT", set_format, "text, json, folded, pprof or html", false},
-    {"SORT", set_sort, "count or wait", false},
-    {"DEPTH", set_depth, "a whole number from 1 to 256", false},
-    {"UNWIND", set_unwind, "auto or fp", false},
-    {"CAPTURE", set_capture, "a file's path whose only patterns are %p, %e, %h and %%", true},
-    {"QUIET", set_quiet, "0 or 1", false},
-    {"RUN", set_run, "the number that heapjam gave it", false},
+    {VARIABLE_TOP, set_top, .allowed = "a whole number from 1 to 1000000"},
+    {VARIABLE_LOG, set_log, .is_path = true,
+     .allowed = "off, /dev/stderr, or a file's path whose only patterns are " PATTERN_FORMS},
+    {VARIABLE_FORMAT, set_format, .allowed = "one of " FORMAT_NAMES},
+    {VARIABLE_SORT, set_sort, .allowed = "count or wait"},
+    {VARIABLE_DEPTH, set_depth, .allowed = "a whole number from 1 to 256"},
+    {VARIABLE_UNWIND, set_unwind, .allowed = "auto or fp"},
+    {VARIABLE_CAPTURE, set_capture, .is_path = true,
+     .allowed = "a file's path whose only patterns are " PATTERN_FORMS},
+    {VARIABLE_QUIET, set_quiet, .allowed = "0 or 1"},
+    {VARIABLE_RUN, set_run, .is_internal = true, .allowed = "the number that heapjam gave it"},
 };
 
 static void apply(const struct setting *setting, const char *value)
@@ -155,12 +136,12 @@ static void apply(const struct setting *setting, const char *value)
     char word[64];
     struct text normalised = TEXT_IN(word);
 
-    add_normalised(&normalised, value);
+    text_add_normalised(&normalised, value);
     if (!*word || setting->set(setting->is_path ? value : word))
         return;
     struct text shown = TEXT_IN(word);
     text_add(&shown, "%s", value);
-    warn(PREFIX "%s=%s%s is not valid, so the default is used; it must be %s", setting->name, word,
+    warn("%s=%s%s is not valid, so the default is used; it must be %s", setting->name, word,
          shown.cut ? "..." : "", setting->allowed);
 }
 
@@ -172,49 +153,34 @@ static void warn_unknown(const char *entry, size_t name_length)
     text_add_bytes(&text, entry, name_length);
     text = TEXT_IN(names);
     for (size_t i = 0; i < LENGTH(known); i++)
-        if (known[i].set != set_run)
-            text_add(&text, "%s" PREFIX "%s", i ? ", " : "", known[i].name);
+        if (!known[i].is_internal)
+            text_add(&text, "%s%s", i ? ", " : "", known[i].name);
     warn("%s is not a setting, and is ignored; the settings are %s", name, names);
 }
 
 static void read_entry(const char *entry)
 {
-    const char *name = entry + strlen(PREFIX);
-    size_t length = strcspn(name, "=");
+    size_t length = strcspn(entry, "=");
 
-    if (!name[length] || !name[length + 1])
+    if (!entry[length] || !entry[length + 1])
         return;
     for (size_t i = 0; i < LENGTH(known); i++) {
-        if (strlen(known[i].name) == length && memcmp(known[i].name, name, length) == 0) {
-            apply(&known[i], name + length + 1);
+        if (strlen(known[i].name) == length && memcmp(known[i].name, entry, length) == 0) {
+            apply(&known[i], entry + length + 1);
             return;
         }
     }
-    warn_unknown(entry, strlen(PREFIX) + length);
-}
-
-static const char *format_by_ending(const char *path)
-{
-    char name[NAME_MAX + 1];
-    struct text text = TEXT_IN(name);
-
-    add_normalised(&text, text_file_name(path));
-    for (size_t i = 0; i < LENGTH(formats); i++) {
-        size_t length = strlen(formats[i].ending);
-        if (text.length >= length && strcmp(name + text.length - length, formats[i].ending) == 0)
-            return formats[i].name;
-    }
-    return "text";
+    warn_unknown(entry, length);
 }
 
 void settings_read(char **environment)
 {
-    settings.depth = 64;
-    settings.sort = "count";
-    set_pattern(settings.log, "heapjam.%e.%p.log");
+    settings.depth = DEPTH_DEFAULT;
+    settings.format = -1;
+    set_pattern(settings.log, DEFAULT_LOG);
     for (char **entry = environment; entry && *entry; entry++)
-        if (strncmp(*entry, PREFIX, strlen(PREFIX)) == 0)
+        if (strncmp(*entry, VARIABLE_PREFIX, strlen(VARIABLE_PREFIX)) == 0)
             read_entry(*entry);
-    if (!settings.format)
-        settings.format = format_by_ending(settings.log);
+    if (settings.format < 0)
+        settings.format = format_of_path(settings.log, NULL);
 }

@@ -6,18 +6,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "preload/attributes.h"
-
-enum {
-    DEPTH_MAX = 256
-};
+#include "collector/common/variables.h"
 
 struct settings {
     uint64_t top; /* 0 when unset */
     uint64_t depth;
     uint64_t run; /* when the first process of this run started, in real time; 0 when unknown */
-    const char *format, *sort;
-    bool frame_pointers_only;
+    int format;   /* see formats.h */
+    int sort;     /* enum sort_key */
+    int unwind;   /* enum unwind_mode */
     bool quiet;
     bool log_is_set;
     char log[PATH_MAX];     /* a pattern; empty for none */

@@ -5,6 +5,7 @@
 #include <sys/auxv.h>
 #include <sys/single_threaded.h>
 
+#include "collector/common/text.h"
 #include "preload/ending.h"
 #include "preload/launch.h"
 #include "preload/os.h"
@@ -14,7 +15,6 @@
 #include "preload/release_stack.h"
 #include "preload/session.h"
 #include "preload/settings.h"
-#include "preload/text.h"
 #include "preload/unwind/bounds.h"
 #include "preload/unwind/modules.h"
 #include "preload/unwind/rules.h"

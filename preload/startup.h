@@ -9,7 +9,7 @@
 
 #include <stdbool.h>
 
-#include "preload/attributes.h"
+#include "collector/common/attributes.h"
 
 extern HIDDEN bool has_started;
 

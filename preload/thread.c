@@ -5,7 +5,8 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "preload/text.h"
+#include "collector/common/text.h"
+#include "collector/names.h"
 
 #define SAMPLE_PERIOD_NS (100 * MILLISECOND)
 

@@ -3,7 +3,7 @@
 #define PRELOAD_THREAD_H
 
 #include "collector/capture.h"
-#include "preload/attributes.h"
+#include "collector/common/attributes.h"
 #include "preload/session.h"
 
 /* The scheduler's counters, as they were at one moment. */

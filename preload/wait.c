@@ -2,12 +2,11 @@
 
 #include <string.h>
 
-#include "collector/reader.h"
+#include "collector/common/text.h"
 #include "preload/call.h"
 #include "preload/probes/probe.h"
 #include "preload/real.h"
 #include "preload/record.h"
-#include "preload/text.h"
 #include "preload/thread.h"
 
 /* A thread may inherit a few blocks without being anyone's consumer. */
@@ -91,7 +90,7 @@ static uint8_t call_size_class(const struct capture_lock *lock)
 
 static bool call_frees_foreign_block(const struct capture_lock *lock)
 {
-    if (!operation_frees(call.state & CALL_OPERATION))
+    if (!operation_has(call.state & CALL_OPERATION, OPERATION_FREES))
         return false;
     /* It has freed more than it can have allocated. */
     if (!call.allocations || call.frees > 2 * call.allocations + INHERITED_BLOCKS)

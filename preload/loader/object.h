@@ -6,7 +6,7 @@
 #include <link.h>
 #include <stddef.h>
 
-#include "preload/range.h"
+#include "collector/common/range.h"
 
 /* A name that only glibc exports. */
 #define LIBC_MARK "gnu_get_libc_version"

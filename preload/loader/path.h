@@ -1,8 +1,8 @@
 #ifndef PRELOAD_LOADER_PATH_H
 #define PRELOAD_LOADER_PATH_H
 
+#include "collector/common/text.h"
 #include "preload/loader/object.h"
-#include "preload/text.h"
 
 /* Adds the absolute path of the file that an object was loaded from, with links resolved, whatever
  * the host's directory is by now. It may hold a descriptor for a moment, and needs 5 KiB of stack.

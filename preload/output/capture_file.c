@@ -5,11 +5,11 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "collector/common/text.h"
 #include "preload/launch.h"
 #include "preload/output/place.h"
 #include "preload/session.h"
 #include "preload/settings.h"
-#include "preload/text.h"
 
 #define TABLE_BYTES sizeof(struct capture_table)
 

@@ -8,31 +8,20 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "collector/common/pattern.h"
 #include "preload/launch.h"
 #include "preload/os.h"
 #include "preload/session.h"
 #include "preload/settings.h"
-#include "preload/text.h"
 
 enum {
     NAME_TRIES = 10000,
     OPEN_FLAGS = O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NOCTTY | O_NONBLOCK,
 };
 
-bool pattern_is_valid(const char *pattern)
-{
-    for (const char *at = pattern; (at = strchr(at, '%')); at += 2)
-        if (!at[1] || !strchr("peh%", at[1]))
-            return false;
-    return true;
-}
-
 static bool is_shared_name(const char *pattern)
 {
-    for (const char *at = pattern; (at = strchr(at, '%')); at += 2)
-        if (at[1] == 'p')
-            return false;
-    return *pattern != '\0';
+    return *pattern && !pattern_has_pid(pattern);
 }
 
 void place_announce_run(char **original)
@@ -44,7 +33,7 @@ void place_announce_run(char **original)
         return;
     settings.run = session_birth_realtime_ns();
     struct text text = TEXT_IN(entry);
-    text_add(&text, "HEAPJAM_RUN=%lu", settings.run);
+    text_add(&text, VARIABLE_RUN "=%lu", settings.run);
 
     size_t count = 0;
     while (environ[count])
@@ -64,42 +53,14 @@ void place_announce_run(char **original)
     environ = entries;
 }
 
-static void expand(struct text *path, const char *pattern)
-{
-    for (const char *at = pattern; *at; at++) {
-        if (*at != '%' || *++at == '%')
-            text_add_bytes(path, at, 1);
-        else if (*at == 'p')
-            text_add(path, "%u", session.pid);
-        else
-            text_add(path, "%s", *at == 'e' ? launch.program : session.host);
-    }
-}
-
-/* What is added goes before the ending, which tells other tools the format. */
 static bool choose_name(struct place *place, const char *pattern, unsigned attempt)
 {
     struct text path = TEXT_IN(place->path);
     if (pattern[0] != '/')
         text_add(&path, "%s/", launch.directory);
     place->shown = place->path + path.length;
-    expand(&path, pattern);
-    if (!attempt)
-        return !path.cut;
-
-    char ending[16] = "";
-    const char *name = text_file_name(place->path);
-    const char *dot = *name ? strrchr(name + 1, '.') : NULL;
-    if (dot && dot - name > 3 && strcmp(dot - 3, ".pb.gz") == 0)
-        dot -= 3;
-    if (dot && strlen(dot) < sizeof ending && strspn(dot + 1, "0123456789") < strlen(dot + 1)) {
-        memcpy(ending, dot, strlen(dot) + 1);
-        path.length -= strlen(dot);
-    }
-    text_add(&path, ".%u", session.pid);
-    if (attempt > 1)
-        text_add(&path, ".%u", attempt - 1);
-    text_add(&path, "%s", ending);
+    pattern_expand(&path, pattern,
+                   &(struct pattern_values){session.pid, launch.program, session.host}, attempt);
     return !path.cut;
 }
 

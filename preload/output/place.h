@@ -15,8 +15,6 @@ struct place {
     ino_t inode;       /* of the file, once it is ours */
 };
 
-bool pattern_is_valid(const char *pattern);
-
 /* Tells the host's descendants when the run began, if the settings could make two of them choose
  * one name. It replaces `environ`, so it is for the constructor only. `original` is the array
  * that the kernel made. */

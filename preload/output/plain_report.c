@@ -4,18 +4,16 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "collector/reader.h"
+#include "collector/common/formats.h"
+#include "collector/common/text.h"
 #include "preload/launch.h"
 #include "preload/output/capture_file.h"
 #include "preload/output/place.h"
 #include "preload/session.h"
 #include "preload/settings.h"
-#include "preload/text.h"
 
 enum {
-    SUMMARY_STACKS = 3,
     SUMMARY_FRAMES = 6,
-    LOG_STACKS = 10,
     STACKS_MAX = 1000,
 };
 
@@ -45,7 +43,7 @@ static bool is_waiter(const struct capture_tally *tally)
 
 static uint64_t weight(const struct rank *rank)
 {
-    return strcmp(settings.sort, "wait") == 0 ? rank->wait_ns : rank->count;
+    return settings.sort == SORT_WAIT ? rank->wait_ns : rank->count;
 }
 
 /* A stack's tallies are scattered over the shards and lanes. Returns how many stacks there are. */
@@ -156,7 +154,7 @@ static void save_capture(const char *reason)
         warn("cannot write the capture %s: %s", place.path, os_error(error));
     else
         warn("there is no %s log, because %s; make it with: heapjam report --format %s %s",
-             settings.format, reason, settings.format, place.shown);
+             format_name(settings.format), reason, format_name(settings.format), place.shown);
 }
 
 void plain_report_write(struct destination to, const char *reason)
@@ -164,11 +162,11 @@ void plain_report_write(struct destination to, const char *reason)
     if (to.log >= 0) {
         SYSCALL(ftruncate, to.log, 0);
         SYSCALL(lseek, to.log, 0, SEEK_SET);
-        if (strcmp(settings.format, "text") == 0)
-            print_report(to.log, LOG_STACKS, CAPTURE_DEPTH_MAX, reason);
+        if (settings.format == FORMAT_TEXT)
+            print_report(to.log, TOP_IN_LOG, CAPTURE_DEPTH_MAX, reason);
         else
             save_capture(reason);
     }
     if (to.summary)
-        print_report(STDERR_FILENO, SUMMARY_STACKS, SUMMARY_FRAMES, reason);
+        print_report(STDERR_FILENO, TOP_IN_SUMMARY, SUMMARY_FRAMES, reason);
 }

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "collector/common/formats.h"
 #include "preload/launch.h"
 #include "preload/loader/path.h"
 #include "preload/output/capture_file.h"
@@ -53,8 +54,8 @@ static int become_reporter(void)
     struct text text = TEXT_IN(top);
 
     text_add(&text, "%lu", settings.top);
-    add_option(&next, "--format", settings.format);
-    add_option(&next, "--sort", settings.sort);
+    add_option(&next, "--format", format_name(settings.format));
+    add_option(&next, "--sort", sort_names[settings.sort]);
     if (settings.top)
         add_option(&next, "--top", top);
     if (!child.to.summary)

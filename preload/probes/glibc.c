@@ -6,10 +6,10 @@
 #include <linux/futex.h>
 #include <string.h>
 
+#include "collector/common/text.h"
 #include "preload/launch.h"
 #include "preload/loader/redirect.h"
 #include "preload/probes/probe.h"
-#include "preload/text.h"
 #include "preload/wait.h"
 
 enum {
@@ -136,6 +136,7 @@ void glibc_note_arena_limit(unsigned limit)
 {
     if (strcmp(allocator.facts.name, glibc_probe.name) == 0) {
         allocator.facts.arena_limit = limit;
+        allocator.facts.flags |= ALLOCATOR_LIMIT_SET_BY_MALLOPT;
         session_remark("The program limits its arenas with mallopt(), which overrides "
                        "MALLOC_ARENA_MAX.");
     }

@@ -6,9 +6,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "collector/common/text.h"
 #include "preload/probes/jemalloc.h"
 #include "preload/probes/probe.h"
-#include "preload/text.h"
 #include "preload/wait.h"
 
 enum {

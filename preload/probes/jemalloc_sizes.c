@@ -4,11 +4,11 @@
  * complete that state: the thread would gain a cache, which changes the contention, and one that is
  * past its destructors would leave jemalloc with a dangling pointer. So we read the radix tree that
  * jemalloc would, after checking on a block of our own that it has the shape we know. */
+#include "collector/common/text.h"
 #include "preload/os.h"
 #include "preload/probes/jemalloc.h"
 #include "preload/probes/probe.h"
 #include "preload/real.h"
-#include "preload/text.h"
 
 enum {
     LEVEL_BITS = 18,   /* two levels, over the numbers of the pages */

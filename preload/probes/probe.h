@@ -4,7 +4,7 @@
 #define PRELOAD_PROBES_PROBE_H
 
 #include "collector/capture.h"
-#include "preload/attributes.h"
+#include "collector/common/attributes.h"
 #include "preload/loader/object.h"
 
 struct probe {

@@ -2,12 +2,12 @@
 #include <errno.h>
 #include <string.h>
 
+#include "collector/common/text.h"
 #include "preload/os.h"
 #include "preload/probes/jemalloc.h"
 #include "preload/probes/probe.h"
 #include "preload/real.h"
 #include "preload/session.h"
-#include "preload/text.h"
 #include "preload/wrap/extras.h"
 
 struct allocator allocator;
@@ -26,7 +26,7 @@ void probe_falls_short(enum coverage coverage, const char *format, ...)
     va_list arguments;
 
     if (coverage < facts->coverage)
-        facts->coverage = coverage;
+        facts->coverage = (uint16_t)coverage;
     if (note.length)
         text_add(&note, " ");
     va_start(arguments, format);

@@ -1,9 +1,9 @@
 /* gperftools' tcmalloc. SpinLock::SlowLock() is called once for each wait. It spins, and then
  * sleeps on a futex, which is also where the holder's release shows. */
+#include "collector/common/text.h"
 #include "preload/loader/redirect.h"
 #include "preload/probes/futex.h"
 #include "preload/probes/probe.h"
-#include "preload/text.h"
 
 #define SLOW_LOCK "_ZN8SpinLock8SlowLockEv"
 #define PAGE_HEAP_LOCK "_ZN8tcmalloc6Static14pageheap_lock_E"

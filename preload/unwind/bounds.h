@@ -2,8 +2,8 @@
 #ifndef PRELOAD_UNWIND_BOUNDS_H
 #define PRELOAD_UNWIND_BOUNDS_H
 
-#include "preload/attributes.h"
-#include "preload/range.h"
+#include "collector/common/attributes.h"
+#include "collector/common/range.h"
 
 struct stack_bounds {
     struct range verified; /* the part of the thread's own stack that is known to be readable */

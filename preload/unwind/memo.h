@@ -5,9 +5,9 @@
 #define PRELOAD_UNWIND_MEMO_H
 
 #include "collector/collector.h"
+#include "collector/common/range.h"
 #include "collector/hash.h"
 #include "preload/os.h"
-#include "preload/range.h"
 
 enum {
     MEMO_SET_BITS = 2,

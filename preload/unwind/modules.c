@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "collector/names.h"
 #include "preload/loader/path.h"
 #include "preload/os.h"
 #include "preload/probes/probe.h"

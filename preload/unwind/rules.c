@@ -54,7 +54,7 @@ void rules_load_unwinder(void)
     if (was_tried)
         return;
     was_tried = true;
-    if (!settings.frame_pointers_only)
+    if (settings.unwind == UNWIND_AUTO)
         load_libunwind();
     is_settled = true;
 }

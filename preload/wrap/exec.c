@@ -4,13 +4,13 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "collector/common/text.h"
 #include "preload/ending.h"
 #include "preload/launch.h"
 #include "preload/os.h"
 #include "preload/real.h"
 #include "preload/session.h"
 #include "preload/startup.h"
-#include "preload/text.h"
 
 static bool can_run(int directory, const char *path)
 {

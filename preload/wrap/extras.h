@@ -6,7 +6,7 @@
 #ifndef PRELOAD_WRAP_EXTRAS_H
 #define PRELOAD_WRAP_EXTRAS_H
 
-#include "preload/attributes.h"
+#include "collector/common/attributes.h"
 #include "preload/loader/object.h"
 
 /* The operators' forms differ in up to two further arguments. All are passed on in registers. */

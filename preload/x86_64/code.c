@@ -1,7 +1,7 @@
 /* Reading and writing machine code. */
 #include <string.h>
 
-#include "preload/range.h"
+#include "collector/common/range.h"
 #include "preload/x86_64/arch.h"
 
 enum {

@@ -10,7 +10,7 @@
 #include <errno.h>
 #include <libunwind.h>
 
-#include "preload/attributes.h"
+#include "collector/common/attributes.h"
 #include "preload/loader/redirect.h"
 #include "preload/x86_64/arch.h"
 

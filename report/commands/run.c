@@ -18,8 +18,6 @@
 #include "report/launch/trace_report.h"
 #include "report/load/input_reader.h"
 
-#define DEFAULT_LOG "heapjam.%e.%p.log"
-
 enum {
     STATUS_ABOVE_LIMIT = 124
 };

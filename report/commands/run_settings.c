@@ -10,12 +10,8 @@
 #define PATH_FORMS "off, or a path whose only patterns are %p, %e, %h and %%"
 
 enum {
-    TOP_MAX = 1000000,
-    DEPTH_MAX = 256,
     WITH_VARIABLE = 8, /* so many options, at the table's start, have one */
 };
-
-static const char *const unwind_names[] = {"auto", "fp", NULL};
 
 struct run_settings run_settings = {.sort = -1, .unwind = -1, .fail_above = -1};
 
@@ -107,12 +103,6 @@ int run_settings_complete(const struct command *command)
     if (path_is_off(run_settings.capture))
         run_settings.capture = NULL;
     return 0;
-}
-
-bool path_is_off(const char *path)
-{
-    g_autofree char *trimmed = g_strstrip(g_strdup(path ? path : ""));
-    return g_ascii_strcasecmp(trimmed, "off") == 0;
 }
 
 char **run_settings_environment(void)

@@ -8,29 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-bool pattern_is_valid(const char *pattern)
-{
-    for (const char *at = pattern; (at = strchr(at, '%')); at += 2) {
-        if (!at[1] || !strchr("peh%", at[1]))
-            return false;
-    }
-    return true;
-}
-
-char *pattern_expand(const char *pattern, pid_t pid, const char *program)
-{
-    GString *path = g_string_new(NULL);
-    for (const char *at = pattern; *at; at++) {
-        if (*at != '%' || *++at == '%')
-            g_string_append_c(path, *at);
-        else if (*at == 'p')
-            g_string_append_printf(path, "%d", pid);
-        else
-            g_string_append(path, *at == 'e' ? program : g_get_host_name());
-    }
-    return g_string_free(path, FALSE);
-}
-
 static bool is_vacant(const char *path)
 {
     struct stat file;
@@ -55,19 +32,14 @@ static bool is_vacant(const char *path)
 
 char *pattern_vacant_path(const char *pattern, pid_t pid, const char *program)
 {
-    g_autofree char *wanted = pattern_expand(pattern, pid, program);
-    const char *extension = strrchr(wanted, '.');
-    if (g_str_has_suffix(wanted, ".pb.gz"))
-        extension -= strlen(".pb");
-    else if (!extension || strchr(extension, '/'))
-        extension = strchr(wanted, '\0');
-    int stem = (int)(extension - wanted);
+    struct pattern_values values = {(unsigned)pid, program, g_get_host_name()};
+    /* A path that is cut here is too long for the kernel, which then says so. */
+    char path[PATH_MAX + 1];
 
-    char *path = g_strdup(wanted);
-    for (int number = 0; !is_vacant(path); number++) {
-        g_free(path);
-        path = number ? g_strdup_printf("%.*s.%d.%d%s", stem, wanted, pid, number, extension)
-                      : g_strdup_printf("%.*s.%d%s", stem, wanted, pid, extension);
+    for (unsigned attempt = 0;; attempt++) {
+        struct text text = TEXT_IN(path);
+        pattern_expand(&text, pattern, &values, attempt);
+        if (is_vacant(path))
+            return g_strdup(path);
     }
-    return path;
 }

@@ -91,6 +91,25 @@ static struct report *refuse(GError **error, const char *name, const char *probl
     return NULL;
 }
 
+static struct report *parse_capture(const struct input *input, bool live, const char *name,
+                                    struct symbolizer *symbolizer, GError **error)
+{
+    struct stored_capture stored;
+    const char *problem = capture_inspect(&stored, input->bytes, input->size);
+    if (problem)
+        return refuse(error, name, problem);
+
+    void *copy = aligned_alloc(CAPTURE_ALIGNMENT, capture_converted_bytes(&stored));
+    if (!copy)
+        return refuse(error, name, "cannot be read: there is not enough memory");
+    struct capture capture;
+    problem = capture_open(&capture, &stored, copy);
+    struct report *report =
+        problem ? refuse(error, name, problem) : report_of_capture(&capture, live, symbolizer);
+    free(copy);
+    return report;
+}
+
 static struct report *parse(const struct input *input, bool live, const char *name,
                             struct symbolizer *symbolizer, GError **error)
 {
@@ -103,9 +122,7 @@ static struct report *parse(const struct input *input, bool live, const char *na
                       "is not a heapjam capture or JSON report: make one with "
                       "HEAPJAM_CAPTURE=FILE or HEAPJAM_FORMAT=json");
 
-    struct capture capture;
-    const char *problem = capture_open(&capture, input->bytes, input->size);
-    return problem ? refuse(error, name, problem) : report_of_capture(&capture, live, symbolizer);
+    return parse_capture(input, live, name, symbolizer, error);
 }
 
 struct report *report_load_fd(int fd, const char *name, struct symbolizer *symbolizer,

@@ -6,8 +6,6 @@
 #include "collector/hash.h"
 #include "report/model/operation.h"
 
-const char *const sort_names[] = {[SORT_COUNT] = "count", [SORT_WAIT] = "wait", NULL};
-
 const char *const finding_ids[FINDING_KINDS] = {
     [FINDING_FEW_ARENAS] = "few-arenas",
     [FINDING_ABOVE_THREAD_CACHE] = "above-thread-cache",

@@ -12,16 +12,9 @@
 #include <stdint.h>
 
 #include "collector/capture.h"
+#include "collector/common/variables.h"
 #include "report/model/allocator.h"
 #include "report/model/intern.h"
-
-enum sort_key {
-    SORT_COUNT,
-    SORT_WAIT,
-};
-
-/* The names of enum sort_key in options and JSON, ended by NULL. */
-extern const char *const sort_names[];
 
 /* What tells two frames of one function apart. */
 enum key_detail {

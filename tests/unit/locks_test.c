@@ -109,9 +109,9 @@ TEST(a_thread_is_counted_once_at_each_lock)
     struct capture_lock *other = lock_add(collector, ADDRESS(2));
     for (unsigned round = 0; round < 3; round++)
         for (uint32_t thread = 0; thread < 2000; thread++)
-            lock_meet(collector, lock, thread, round == 1 && thread < 10);
-    lock_meet(collector, other, 1, true);
-    lock_meet(collector, other, 1, true);
+            lock_note_thread(collector, lock, thread, round == 1 && thread < 10);
+    lock_note_thread(collector, other, 1, true);
+    lock_note_thread(collector, other, 1, true);
 
     assert_int_equal(lock->threads, 2000);
     assert_int_equal(lock->allocating_threads, 10);
@@ -132,7 +132,7 @@ static void *wait_for_every_lock(void *number)
         lock_join(lock, now);
         lock_leave(lock, now, now + 1);
         lock_count_wait(lock, 1 + thread);
-        lock_meet(collector, lock, thread, true);
+        lock_note_thread(collector, lock, thread, true);
         lock_release(lock, now + 2);
         lock_count_wake(lock, 2);
     }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "collector/locks.h"
+#include "collector/names.h"
 #include "report/formats/json_write.h"
 #include "report/formats/text.h"
 #include "report/formats/text_summary.h"
@@ -43,7 +44,7 @@ static inline struct made *made_new(void)
         .depth = 64,
         .command = "./server",
         .command_bytes = sizeof "./server",
-        .allocator = {"glibc", "2.36", COVERAGE_FULL, GLIBC_SLACK, 64, 64, 1032, ""},
+        .allocator = {"glibc", "2.36", COVERAGE_FULL, 0, GLIBC_SLACK, 64, 64, 1032, ""},
     };
     return made;
 }

@@ -118,7 +118,7 @@ static void assert_capture_is(const struct model *expected, const struct capture
     struct capture capture;
     static struct model found;
     memset(&found, 0, sizeof found);
-    assert_null(capture_open(&capture, header, header->file_bytes));
+    assert_null(open_bytes(&capture, header, header->file_bytes));
     model_read(&found, &capture);
     assert_memory_equal(&found, expected, sizeof found);
 }

@@ -13,7 +13,7 @@ static struct capture_tally *record_one_wait(void)
 static void assert_refused(const void *bytes, size_t size, const char *phrase)
 {
     struct capture capture;
-    const char *problem = capture_open(&capture, bytes, size);
+    const char *problem = open_bytes(&capture, bytes, size);
     if (!problem || !strstr(problem, phrase))
         fail_msg("expected \"%s\", got \"%s\"", phrase, problem ? problem : "no problem");
 }
@@ -64,6 +64,7 @@ TEST(sections_must_all_be_there_and_inside_the_file)
         struct capture_section *section = &table->header.sections[tag];
         ASSERT_REFUSED_WITH(section->tag, 1000, "sections");
         ASSERT_REFUSED_WITH(section->item_bytes, 0, "sections");
+        ASSERT_REFUSED_WITH(section->item_bytes, section->item_bytes / 2, "sections");
         ASSERT_REFUSED_WITH(section->offset, section->offset + 8, "sections");
         ASSERT_REFUSED_WITH(section->offset, sizeof *table + 64, "sections");
         ASSERT_REFUSED_WITH(section->items, UINT64_C(1) << 61, "sections");
@@ -82,6 +83,76 @@ TEST(a_section_with_an_unknown_tag_is_skipped)
 
     struct capture capture = table_open();
     assert_int_equal(sum_of(&capture, 1, SUM_WAIT_NS), 100);
+}
+
+/* A compact capture whose items each have `extra` more bytes, as a later release may write it. */
+static struct capture_header *with_longer_items(unsigned extra)
+{
+    struct capture_header *compact = table_compact();
+    struct capture_header *longer = zeroed(2 * compact->file_bytes);
+
+    *longer = *compact;
+    longer->file_bytes = sizeof *longer;
+    for (unsigned i = 0; i < SECTION_COUNT; i++) {
+        struct capture_section from = compact->sections[i], *to = &longer->sections[i];
+        to->item_bytes += from.tag == SECTION_STACKS || from.tag == SECTION_PATHS ? 0 : extra;
+        to->offset = longer->file_bytes;
+        longer->file_bytes += layout_section_bytes(*to);
+        memset((char *)longer + to->offset, 0xff, layout_section_bytes(*to));
+        for (size_t item = 0; item < from.items; item++)
+            memcpy((char *)longer + to->offset + item * to->item_bytes,
+                   (char *)compact + from.offset + item * from.item_bytes, from.item_bytes);
+    }
+    free(compact);
+    return longer;
+}
+
+TEST(fields_that_a_later_release_added_are_skipped)
+{
+    record_one_wait();
+    struct capture_header *longer = with_longer_items(24);
+    struct capture capture = {0};
+
+    assert_null(open_bytes(&capture, longer, longer->file_bytes));
+    assert_int_equal(sum_of(&capture, 1, SUM_WAIT_NS), 100);
+    assert_string_equal(&capture.paths[capture.modules[1].path], "/bin/host");
+    assert_int_equal(capture.locks[1].address, 0x1000);
+    assert_int_equal(capture.lanes[1].latest_ns, 100);
+}
+
+TEST(fields_and_sections_that_an_earlier_release_lacked_are_zero)
+{
+    /* Locks that end before their names, in a capture that has no lanes. */
+    uint32_t short_bytes = offsetof(struct capture_lock, name);
+    struct capture_lock lock = {.address = 0x1000, .name = "too far"};
+    struct stored_capture stored;
+    struct capture capture = {0};
+
+    assert_null(capture_inspect(&stored, table, sizeof *table));
+    memcpy((char *)table->locks + short_bytes, &lock, sizeof lock);
+    stored.sections[SECTION_LOCKS].item_bytes = short_bytes;
+    stored.sections[SECTION_LOCKS].items = 2;
+    stored.sections[SECTION_LANES] = (struct capture_section){0};
+
+    void *copy = aligned_alloc(CAPTURE_ALIGNMENT, capture_converted_bytes(&stored));
+    memset(copy, 0xff, capture_converted_bytes(&stored));
+    assert_null(capture_open(&capture, &stored, copy));
+    assert_int_equal(capture.lock_count, 2);
+    assert_int_equal(capture.locks[1].address, 0x1000);
+    assert_string_equal(capture.locks[1].name, "");
+    assert_int_equal(capture.lane_count, 0);
+    free(copy);
+}
+
+TEST(only_version_1_takes_the_mallopt_flag_from_its_remark)
+{
+    strcpy(table->process.remarks, "First.\nThe program limits its arenas with mallopt(), which "
+                                   "overrides MALLOC_ARENA_MAX.");
+    assert_int_equal(table_open().process->allocator.flags, 0);
+    table->header.version = 1;
+    assert_int_equal(table_open().process->allocator.flags, ALLOCATOR_LIMIT_SET_BY_MALLOPT);
+    memset(table->process.remarks, 0, sizeof table->process.remarks);
+    assert_int_equal(table_open().process->allocator.flags, 0);
 }
 
 TEST(a_damaged_process_is_refused)
@@ -134,7 +205,7 @@ TEST(the_compact_copy_holds_only_what_is_used)
     struct capture_header *compact = table_compact();
     struct capture capture;
 
-    assert_null(capture_open(&capture, compact, compact->file_bytes));
+    assert_null(open_bytes(&capture, compact, compact->file_bytes));
     assert_in_range(compact->file_bytes, 1, 128 << 10);
     assert_int_equal(sum_of(&capture, 1, SUM_WAIT_NS), 100);
     assert_string_equal(&capture.paths[capture.modules[1].path], "/bin/host");
@@ -147,9 +218,8 @@ TEST(every_operation_has_a_name_of_its_own)
 {
     assert_null(operation_name(OP_NONE));
     for (enum operation operation = OP_MALLOC; operation < OP_COUNT; operation++) {
-        assert_non_null(operation_name(operation));
-        for (enum operation earlier = OP_MALLOC; earlier < operation; earlier++)
-            assert_string_not_equal(operation_name(earlier), operation_name(operation));
+        assert_int_equal(operation_named(operation_name(operation)), operation);
+        assert_int_not_equal(operations[operation].flags, 0);
     }
 }
 
@@ -160,6 +230,9 @@ int main(void)
         TABLE_TEST(a_capture_cut_anywhere_is_refused_as_truncated),
         TABLE_TEST(sections_must_all_be_there_and_inside_the_file),
         TABLE_TEST(a_section_with_an_unknown_tag_is_skipped),
+        TABLE_TEST(fields_that_a_later_release_added_are_skipped),
+        TABLE_TEST(fields_and_sections_that_an_earlier_release_lacked_are_zero),
+        TABLE_TEST(only_version_1_takes_the_mallopt_flag_from_its_remark),
         TABLE_TEST(a_damaged_process_is_refused),
         TABLE_TEST(a_damaged_name_is_refused),
         TABLE_TEST(a_damaged_stack_is_refused),

@@ -38,7 +38,7 @@ TEST(what_was_not_seen_never_reads_as_no_contention)
 {
     for (unsigned coverage = COVERAGE_NONE; coverage < COVERAGE_FULL; coverage++) {
         struct made *made = made_new();
-        made->table.process.allocator.coverage = coverage;
+        made->table.process.allocator.coverage = (uint16_t)coverage;
         strcpy(made->table.process.allocator.note, "Put heapjam first.");
         struct report *report = made_report(made);
         assert_int_equal(lines_in(summary_of(report)), 1);

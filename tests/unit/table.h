@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "collector/collector.h"
+#include "collector/names.h"
 #include "collector/reader.h"
 #include "tests/unit/unit.h"
 
@@ -43,10 +43,23 @@ static inline int table_destroy(__attribute__((unused)) void **state)
 
 #define TABLE_TEST(name) cmocka_unit_test_setup_teardown(name, table_create, table_destroy)
 
+/* Returns NULL, or what is wrong. The capture lasts until the next call. */
+static inline const char *open_bytes(struct capture *capture, const void *bytes, size_t size)
+{
+    static void *copy;
+    struct stored_capture stored;
+    const char *problem = capture_inspect(&stored, bytes, size);
+    if (problem)
+        return problem;
+    free(copy);
+    copy = aligned_alloc(CAPTURE_ALIGNMENT, capture_converted_bytes(&stored));
+    return capture_open(capture, &stored, copy);
+}
+
 static inline struct capture table_open(void)
 {
-    struct capture capture;
-    assert_null(capture_open(&capture, table, sizeof *table));
+    struct capture capture = {0};
+    assert_null(open_bytes(&capture, table, sizeof *table));
     return capture;
 }
 

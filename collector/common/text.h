@@ -1,6 +1,6 @@
 /* Building strings in fixed buffers. Safe anywhere. What doesn't fit is cut off. */
-#ifndef PRELOAD_TEXT_H
-#define PRELOAD_TEXT_H
+#ifndef COLLECTOR_COMMON_TEXT_H
+#define COLLECTOR_COMMON_TEXT_H
 
 #include <stdarg.h>
 #include <stdbool.h>
@@ -29,6 +29,13 @@ void text_make_printable(struct text *text, size_t start);
 /* Reads digits in base 10 or 16 and moves *cursor past them. Saturates instead of wrapping. */
 uint64_t text_read_number(const char **cursor, unsigned base);
 
+/* What follows the last slash. */
 const char *text_file_name(const char *path);
+
+/* Whether a string is `word`, which is in lower case, in any letter case. */
+bool text_is_word(const char *string, const char *word);
+
+/* Adds a value in lower case, without the white space around it. */
+void text_add_normalised(struct text *text, const char *value);
 
 #endif

@@ -1,4 +1,4 @@
-#include "preload/text.h"
+#include "collector/common/text.h"
 
 #include <string.h>
 
@@ -77,4 +77,34 @@ const char *text_file_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+static char to_lower(char c)
+{
+    return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
+}
+
+bool text_is_word(const char *string, const char *word)
+{
+    for (; *word; string++, word++)
+        if (to_lower(*string) != *word)
+            return false;
+    return !*string;
+}
+
+static bool is_space(char c)
+{
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+void text_add_normalised(struct text *text, const char *value)
+{
+    const char *end = value + strlen(value);
+
+    while (value < end && is_space(*value))
+        value++;
+    while (value < end && is_space(end[-1]))
+        end--;
+    for (; value < end; value++)
+        text_add_bytes(text, &(char){to_lower(*value)}, 1);
 }

@@ -1,5 +1,5 @@
-#ifndef PRELOAD_RANGE_H
-#define PRELOAD_RANGE_H
+#ifndef COLLECTOR_COMMON_RANGE_H
+#define COLLECTOR_COMMON_RANGE_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,4 +1,5 @@
-/* The names that a capture keeps: of modules, and of threads. */
+#include "collector/names.h"
+
 #include <string.h>
 
 #include "collector/internal.h"
@@ -35,7 +36,7 @@ unsigned collector_module(struct collector *collector, const char *path, const u
     return index;
 }
 
-/* A name that another thread is still writing is passed over, so a name can stand twice. */
+/* A name that another thread is still writing is skipped, so a name can stand twice. */
 unsigned collector_thread_name(struct collector *collector, const char name[CAPTURE_NAME_BYTES])
 {
     struct capture_name *names = collector->table->names;

@@ -1,0 +1,46 @@
+#include "collector/common/formats.h"
+
+#include <string.h>
+
+#include "collector/common/attributes.h"
+#include "collector/common/text.h"
+
+#define ROW(name, ...) {#name, {__VA_ARGS__}},
+
+static const struct {
+    const char *name;
+    const char *endings[3]; /* ended by NULL */
+} formats[] = {{"text", {NULL}}, FORMATS_BESIDE_TEXT(ROW)};
+
+const char *format_name(int format)
+{
+    return formats[format].name;
+}
+
+int format_index(const char *name)
+{
+    for (int format = 0; format < (int)LENGTH(formats); format++)
+        if (text_is_word(name, formats[format].name))
+            return format;
+    return -1;
+}
+
+static size_t matching_bytes(const char *path, const char *const *endings)
+{
+    for (size_t length = strlen(path); *endings; endings++)
+        if (length >= strlen(*endings) && text_is_word(path + length - strlen(*endings), *endings))
+            return strlen(*endings);
+    return 0;
+}
+
+int format_of_path(const char *path, size_t *ending_bytes)
+{
+    int format = (int)LENGTH(formats);
+    size_t bytes = 0;
+
+    while (!bytes && --format != FORMAT_TEXT)
+        bytes = matching_bytes(path, formats[format].endings);
+    if (ending_bytes)
+        *ending_bytes = bytes;
+    return format;
+}

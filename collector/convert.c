@@ -1,0 +1,129 @@
+#include "collector/convert.h"
+
+#include <string.h>
+
+#include "collector/layout.h"
+
+static const char truncated[] = "is a truncated capture: it is shorter than its header says";
+static const char bad_sections[] = "is a corrupt capture: its list of sections is damaged";
+
+/* The sections that every capture has, with the size of their items in version 1. Items only grow,
+ * so a smaller one means damage. A section that is not listed here is optional. */
+static const uint32_t first_item_bytes[SECTION_COUNT] = {
+    [SECTION_PROCESS] = 6336, [SECTION_LANES] = 49216, [SECTION_TALLIES] = 64, [SECTION_STACKS] = 8,
+    [SECTION_MODULES] = 40,   [SECTION_PATHS] = 1,     [SECTION_LOCKS] = 128,  [SECTION_NAMES] = 24,
+};
+
+bool capture_has_magic(const void *bytes, size_t size)
+{
+    return size >= strlen(CAPTURE_MAGIC) && !memcmp(bytes, CAPTURE_MAGIC, strlen(CAPTURE_MAGIC));
+}
+
+/* The header's fields before its list of sections, whose length differs between versions. */
+struct header_start {
+    char magic[8];
+    uint32_t version, section_count;
+    uint64_t file_bytes;
+    struct capture_section sections[];
+};
+
+static const char *check_header(const struct header_start *header, size_t size)
+{
+    if (!capture_has_magic(header, size))
+        return "is not a heapjam capture";
+    if (size < sizeof *header)
+        return truncated;
+    if (header->version > CAPTURE_VERSION)
+        return "is a capture from a newer heapjam: upgrade to read it";
+    if (size < header->file_bytes)
+        return truncated;
+    if (!header->version || size != header->file_bytes ||
+        header->section_count > (size - sizeof *header) / sizeof *header->sections)
+        return "is a corrupt capture: its header is damaged";
+    return NULL;
+}
+
+static bool section_fits(struct capture_section section, size_t size)
+{
+    return section.item_bytes && section.offset <= size &&
+           section.offset % CAPTURE_ALIGNMENT == 0 &&
+           section.items <= (size - section.offset) / section.item_bytes;
+}
+
+const char *capture_inspect(struct stored_capture *stored, const void *bytes, size_t size)
+{
+    const struct header_start *header = bytes;
+    const char *problem = check_header(header, size);
+    if (problem)
+        return problem;
+
+    *stored = (struct stored_capture){.bytes = bytes, .version = header->version};
+    for (size_t i = 0; i < header->section_count; i++) {
+        struct capture_section section = header->sections[i];
+        if (section.tag >= SECTION_COUNT)
+            continue;
+        if (!section_fits(section, size))
+            return bad_sections;
+        stored->sections[section.tag] = section;
+    }
+    for (unsigned tag = 0; tag < SECTION_COUNT; tag++)
+        if (stored->sections[tag].item_bytes < first_item_bytes[tag])
+            return bad_sections;
+    if (stored->sections[SECTION_PROCESS].items != 1 ||
+        stored->sections[SECTION_NAMES].items != CAPTURE_NAMES)
+        return bad_sections;
+    return NULL;
+}
+
+static struct capture_header converted_header(const struct stored_capture *stored)
+{
+    uint64_t items[SECTION_COUNT];
+    for (unsigned tag = 0; tag < SECTION_COUNT; tag++)
+        items[tag] = stored->sections[tag].items;
+    return layout_compact(items);
+}
+
+size_t capture_converted_bytes(const struct stored_capture *stored)
+{
+    return converted_header(stored).file_bytes;
+}
+
+static void copy_items(char *into, struct capture_section to, const char *bytes,
+                       struct capture_section from)
+{
+    if (to.item_bytes == from.item_bytes) {
+        memcpy(into + to.offset, bytes + from.offset, to.items * to.item_bytes);
+        return;
+    }
+    size_t common = to.item_bytes < from.item_bytes ? to.item_bytes : from.item_bytes;
+    for (size_t i = 0; i < to.items; i++)
+        memcpy(into + to.offset + i * to.item_bytes, bytes + from.offset + i * from.item_bytes,
+               common);
+}
+
+static void *section_in(struct capture_header *header, enum capture_tag tag)
+{
+    return (char *)header + layout_section(header, tag).offset;
+}
+
+/* Version 1 has no flags for the allocator. It has this remark in place of the only one. */
+static void upgrade_version_1(struct capture_header *header)
+{
+    static const char remark[] = "The program limits its arenas with mallopt()";
+    struct capture_process *process = section_in(header, SECTION_PROCESS);
+
+    if (memmem(process->remarks, sizeof process->remarks, remark, strlen(remark)))
+        process->allocator.flags |= ALLOCATOR_LIMIT_SET_BY_MALLOPT;
+}
+
+void capture_convert(const struct stored_capture *stored, void *copy)
+{
+    struct capture_header header = converted_header(stored);
+
+    memset(copy, 0, header.file_bytes);
+    memcpy(copy, &header, sizeof header);
+    for (unsigned tag = 0; tag < SECTION_COUNT; tag++)
+        copy_items(copy, layout_section(&header, tag), stored->bytes, stored->sections[tag]);
+    if (stored->version == 1)
+        upgrade_version_1(copy);
+}

@@ -1,0 +1,68 @@
+/* The allocator's entry points. Captures store these numbers, so a new one goes at the end. */
+#ifndef COLLECTOR_OPERATIONS_H
+#define COLLECTOR_OPERATIONS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "collector/common/attributes.h"
+
+enum operation {
+    OP_NONE, /* the wait was outside every wrapper */
+    OP_MALLOC,
+    OP_CALLOC,
+    OP_POSIX_MEMALIGN,
+    OP_ALIGNED_ALLOC,
+    OP_MEMALIGN,
+    OP_VALLOC,
+    OP_PVALLOC,
+    OP_NEW,
+    OP_MALLOCX,
+    OP_REALLOC,
+    OP_REALLOCARRAY,
+    OP_RALLOCX,
+    OP_XALLOCX,
+    OP_FREE,
+    OP_DELETE,
+    OP_DALLOCX,
+    OP_SDALLOCX,
+    OP_MALLOC_TRIM,
+    OP_MALLINFO,
+    OP_MALLINFO2,
+    OP_MALLOC_STATS,
+    OP_MALLOC_INFO,
+    OP_MALLOPT,
+    OP_MALLCTL,
+    OP_MALLOC_STATS_PRINT,
+    OP_COUNT,
+};
+
+enum {
+    OPERATION_ALLOCATES = 1, /* makes a new block */
+    OPERATION_RESIZES = 2,
+    OPERATION_FREES = 4,
+    OPERATION_MAINTAINS = 8,     /* trims, inspects or configures, and may take every lock */
+    OPERATION_CHOOSES_ARENA = 16 /* its caller may name any arena */
+};
+
+extern HIDDEN const struct operation_facts {
+    const char *name;
+    uint8_t flags;
+} operations[OP_COUNT];
+
+/* "malloc", "new" and so on; NULL for OP_NONE. */
+static inline const char *operation_name(enum operation operation)
+{
+    return operations[operation].name;
+}
+
+/* Whether the operation has any of these flags. */
+static inline bool operation_has(enum operation operation, unsigned flags)
+{
+    return operations[operation].flags & flags;
+}
+
+/* OP_NONE if there is none of that name. */
+enum operation operation_named(const char *name);
+
+#endif

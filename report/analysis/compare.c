@@ -16,13 +16,13 @@ static struct stack_pair *pair_for(GArray *pairs, GHashTable *indices, const str
     return &g_array_index(pairs, struct stack_pair, GPOINTER_TO_UINT(index));
 }
 
-static void add_waits(struct interval *waits, const struct stack *stack)
+static void add_waits(struct waits *waits, const struct stack *stack)
 {
-    waits->count = sum_of(waits->count, stack->count);
-    waits->wait_ns = sum_of(waits->wait_ns, stack->wait_ns);
+    waits->count = saturated_sum(waits->count, stack->count);
+    waits->wait_ns = saturated_sum(waits->wait_ns, stack->wait_ns);
 }
 
-GArray *pair_stacks(const GPtrArray *before, const GPtrArray *after, enum key_detail detail)
+GArray *match_stacks(const GPtrArray *before, const GPtrArray *after, enum key_detail detail)
 {
     GArray *pairs = g_array_new(FALSE, FALSE, sizeof(struct stack_pair));
     g_autoptr(GHashTable) indices =

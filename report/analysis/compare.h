@@ -1,23 +1,23 @@
-/* The same stacks in two reports: two runs for `diff`, or two moments of one run for `top`. */
+/* Matches the stacks of two reports: two runs for `diff`, or two snapshots of one run for `top`. */
 #ifndef REPORT_ANALYSIS_COMPARE_H
 #define REPORT_ANALYSIS_COMPARE_H
 
 #include "report/model/report.h"
 
 struct stack_pair {
-    const struct stack *stack; /* the later report's if it has one; the first of those that match */
-    struct interval before, after;
+    const struct stack *stack; /* the first with this key, from the later report if it has one */
+    struct waits before, after;
 };
 
 /* A struct stack_pair for each key in either list. The pairs point into the lists. */
-GArray *pair_stacks(const GPtrArray *before, const GPtrArray *after, enum key_detail detail);
+GArray *match_stacks(const GPtrArray *before, const GPtrArray *after, enum key_detail detail);
 
-static inline uint64_t measure_of(struct interval waits, enum sort_key key)
+static inline uint64_t waits_by_key(struct waits waits, enum sort_key key)
 {
     return key == SORT_WAIT ? waits.wait_ns : waits.count;
 }
 
-/* 0 if the duration is. */
+/* Returns 0 for a duration of 0. */
 static inline double per_second(uint64_t amount, uint64_t duration_ns)
 {
     return duration_ns ? (double)amount * 1e9 / (double)duration_ns : 0;

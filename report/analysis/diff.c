@@ -7,15 +7,14 @@ const char *const change_names[CHANGE_KINDS] = {
     [CHANGE_WENT] = "went", [CHANGE_NONE] = "unchanged",
 };
 
-bool figures_differ(double before, double after)
+bool differs_significantly(double before, double after)
 {
     return after != before && fabs(after - before) * 100 >= before * CHANGE_PERCENT;
 }
 
-static double figure_of(const struct diff *diff, const struct diff_side *side,
-                        struct interval waits)
+static double figure_of(const struct diff *diff, const struct diff_side *side, struct waits waits)
 {
-    uint64_t amount = measure_of(waits, diff->sort);
+    uint64_t amount = waits_by_key(waits, diff->sort);
     return diff->by_rate ? per_second(amount, side->duration_ns) : (double)amount;
 }
 
@@ -23,7 +22,7 @@ static enum change_kind kind_of(const struct change *change)
 {
     if (!change->pair.before.count != !change->pair.after.count)
         return change->pair.after.count ? CHANGE_APPEARED : CHANGE_WENT;
-    if (!figures_differ(change->before, change->after))
+    if (!differs_significantly(change->before, change->after))
         return CHANGE_NONE;
     return change->after > change->before ? CHANGE_GREW : CHANGE_SHRANK;
 }
@@ -32,13 +31,13 @@ static int by_difference(const void *one, const void *other)
 {
     const struct change *a = one;
     const struct change *b = other;
-    double lead = fabs(a->after - a->before) - fabs(b->after - b->before);
-    return (lead < 0) - (lead > 0);
+    double excess = fabs(a->after - a->before) - fabs(b->after - b->before);
+    return (excess < 0) - (excess > 0);
 }
 
 GArray *diff_find_changes(const struct diff *diff, const GPtrArray *before, const GPtrArray *after)
 {
-    g_autoptr(GArray) pairs = pair_stacks(before, after, KEY_FUNCTIONS);
+    g_autoptr(GArray) pairs = match_stacks(before, after, KEY_FUNCTIONS);
     GArray *changes = g_array_sized_new(FALSE, FALSE, sizeof(struct change), pairs->len);
     for (unsigned i = 0; i < pairs->len; i++) {
         struct change change = {.pair = g_array_index(pairs, struct stack_pair, i)};

@@ -1,4 +1,4 @@
-/* The comparison that `heapjam diff` makes, and its two formats. */
+/* The comparison that `heapjam diff` makes. */
 #ifndef REPORT_ANALYSIS_DIFF_H
 #define REPORT_ANALYSIS_DIFF_H
 
@@ -14,7 +14,7 @@ enum change_kind {
 };
 
 enum {
-    CHANGE_PERCENT = 10 /* a smaller difference is none */
+    CHANGE_PERCENT = 10 /* a smaller difference counts as no change */
 };
 
 extern const char *const change_names[CHANGE_KINDS];
@@ -26,7 +26,7 @@ struct change {
 };
 
 struct diff_side {
-    const char *file; /* a shared string */
+    const char *file; /* an interned string */
     struct report *report;
     uint64_t duration_ns;
 };
@@ -39,7 +39,7 @@ struct diff {
 };
 
 /* Whether the two differ by CHANGE_PERCENT of the first, or more. */
-bool figures_differ(double before, double after);
+bool differs_significantly(double before, double after);
 
 /* Returns a struct change for each stack in either list, the largest difference first. */
 GArray *diff_find_changes(const struct diff *diff, const GPtrArray *before, const GPtrArray *after);

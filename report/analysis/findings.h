@@ -4,7 +4,7 @@
 
 #include "report/model/report.h"
 
-/* Draws the findings from the ranked report of one process. */
-void report_find_causes(struct report *report);
+/* Adds findings to the ranked report of one process, unless its contention is below moderate. */
+void report_add_findings(struct report *report);
 
 #endif

@@ -1,5 +1,5 @@
-/* Puts a report's lists in order, with one entry for each name. GLib's sorts are stable, and ties
- * are settled by name, so the order does not depend on that of the input. */
+/* GLib's sorts are stable and ties are broken by name, so the result does not depend on the order
+ * of the input. */
 #include "report/analysis/rank.h"
 
 #include <string.h>
@@ -10,11 +10,12 @@
 #define DESCENDING(a, b) (((a) < (b)) - ((a) > (b)))
 
 enum {
-    FINDING_SHARE_MIN = 20 /* after a merge, a finding must explain one part in this many */
+    FINDING_SHARE_DIVISOR = 20 /* a merged finding must explain 1/20 of the waiting */
 };
 
 /* Sorts, and adds up the neighbours that compare equal. */
-static void fold(GArray *array, GCompareFunc compare, void (*add)(void *into, const void *from))
+static void sort_and_combine(GArray *array, GCompareFunc compare,
+                             void (*add)(void *into, const void *from))
 {
     size_t bytes = g_array_get_element_size(array);
     guint kept = 0;
@@ -55,8 +56,8 @@ static void size_range_add(void *sum, const void *part)
 {
     struct size_range *into = sum;
     const struct size_range *from = part;
-    add_to(&into->count, from->count);
-    add_to(&into->wait_ns, from->wait_ns);
+    saturated_add(&into->count, from->count);
+    saturated_add(&into->wait_ns, from->wait_ns);
 }
 
 /* For locks, thread groups and findings, which all start with their name. */
@@ -69,12 +70,12 @@ static void lock_add_up(void *sum, const void *part)
 {
     struct lock *into = sum;
     const struct lock *from = part;
-    add_to(&into->count, from->count);
-    add_to(&into->wait_ns, from->wait_ns);
-    raise_to(&into->max_wait_ns, from->max_wait_ns);
-    add_to(&into->unfinished_count, from->unfinished_count);
-    add_threads(&into->threads, from->threads);
-    add_threads(&into->allocating_threads, from->allocating_threads);
+    saturated_add(&into->count, from->count);
+    saturated_add(&into->wait_ns, from->wait_ns);
+    keep_max(&into->max_wait_ns, from->max_wait_ns);
+    saturated_add(&into->unfinished_count, from->unfinished_count);
+    saturated_add_u32(&into->threads, from->threads);
+    saturated_add_u32(&into->allocating_threads, from->allocating_threads);
 }
 
 static int lock_by_time(const void *a, const void *b)
@@ -86,9 +87,9 @@ static void thread_group_add(void *sum, const void *part)
 {
     struct thread_group *into = sum;
     const struct thread_group *from = part;
-    add_threads(&into->threads, from->threads);
-    add_to(&into->count, from->count);
-    add_to(&into->wait_ns, from->wait_ns);
+    saturated_add_u32(&into->threads, from->threads);
+    saturated_add(&into->count, from->count);
+    saturated_add(&into->wait_ns, from->wait_ns);
 }
 
 static int thread_group_by_time(const void *left, const void *right)
@@ -97,12 +98,12 @@ static int thread_group_by_time(const void *left, const void *right)
     return DESCENDING(a->wait_ns, b->wait_ns);
 }
 
-/* The process where a cause cost the most speaks for the others. */
+/* Adds up the times, and keeps the text of the process that waited most. */
 static void finding_add(void *sum, const void *part)
 {
     struct finding *into = sum;
     const struct finding *from = part;
-    uint64_t wait_ns = sum_of(into->wait_ns, from->wait_ns);
+    uint64_t wait_ns = saturated_sum(into->wait_ns, from->wait_ns);
     if (from->wait_ns > into->wait_ns)
         *into = *from;
     into->wait_ns = wait_ns;
@@ -117,15 +118,15 @@ static void rank_findings(struct report *report)
 {
     GArray *findings = report->findings;
 
-    fold(findings, by_name, finding_add);
+    sort_and_combine(findings, by_name, finding_add);
     g_array_sort(findings, finding_by_time);
     if (report->processes->len < 2)
         return;
-    /* What mattered in one process may not matter in the whole. */
+    /* Drop the findings that mattered in one process but are minor in the merged report. */
     if (report_severity(report) < SEVERITY_MODERATE)
         g_array_set_size(findings, 0);
     while (findings->len && g_array_index(findings, struct finding, findings->len - 1).wait_ns <
-                                report->totals.wait_ns / FINDING_SHARE_MIN)
+                                report->totals.wait_ns / FINDING_SHARE_DIVISOR)
         g_array_set_size(findings, findings->len - 1);
 }
 
@@ -156,7 +157,7 @@ static void rank_stacks(GPtrArray *stacks, enum sort_key key)
 {
     g_ptr_array_sort_with_data(stacks, stack_by_key, &key);
     for (guint i = 0; i < stacks->len; i++)
-        fold(((struct stack *)stacks->pdata[i])->size_classes, by_size, size_range_add);
+        sort_and_combine(((struct stack *)stacks->pdata[i])->size_classes, by_size, size_range_add);
 }
 
 void report_rank(struct report *report, enum sort_key sort)
@@ -166,10 +167,10 @@ void report_rank(struct report *report, enum sort_key sort)
     drop_repeats(report->remarks);
     rank_stacks(report->stacks, sort);
     rank_stacks(report->holders, SORT_WAIT);
-    fold(report->size_classes, by_size, size_range_add);
-    fold(report->locks, by_name, lock_add_up);
+    sort_and_combine(report->size_classes, by_size, size_range_add);
+    sort_and_combine(report->locks, by_name, lock_add_up);
     g_array_sort(report->locks, lock_by_time);
-    fold(report->threads, by_name, thread_group_add);
+    sort_and_combine(report->threads, by_name, thread_group_add);
     g_array_sort(report->threads, thread_group_by_time);
     rank_findings(report);
 }

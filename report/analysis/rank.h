@@ -4,7 +4,7 @@
 
 #include "report/model/report.h"
 
-/* Puts every list in its order. A loaded report is ranked already, by its `sort`. */
+/* Puts every list in order. A report that was just loaded is ranked already, by its `sort`. */
 void report_rank(struct report *report, enum sort_key sort);
 
 #endif

@@ -12,7 +12,7 @@
 #define CPUS_FULL 0.9
 
 enum {
-    NEGLIGIBLE_NS = 2000000, /* in all, however short the run */
+    NEGLIGIBLE_NS = 2000000, /* less total waiting is negligible, however short the run */
     NOTICEABLE_WAIT_NS = 10000000,
 };
 
@@ -41,7 +41,7 @@ uint64_t report_duration_ns(const struct report *report)
         const struct process *process = processes->pdata[i];
         uint64_t end = process->start_realtime_ns + process->duration_ns;
         if (end > covered_until) {
-            add_to(&duration, end - MAX(covered_until, process->start_realtime_ns));
+            saturated_add(&duration, end - MAX(covered_until, process->start_realtime_ns));
             covered_until = end;
         }
     }
@@ -56,7 +56,7 @@ static double per_wall_time(const struct report *report, uint64_t ns)
 
 static uint64_t all_waiting_ns(const struct report *report)
 {
-    return sum_of(report->totals.wait_ns, report->totals.unfinished_ns);
+    return saturated_sum(report->totals.wait_ns, report->totals.unfinished_ns);
 }
 
 double report_threads_lost(const struct report *report)
@@ -68,7 +68,7 @@ double report_busy_cpus(const struct report *report)
 {
     uint64_t cpu_ns = 0;
     for (guint i = 0; i < report->processes->len; i++)
-        add_to(&cpu_ns, process_at(report, i)->cpu_ns);
+        saturated_add(&cpu_ns, process_at(report, i)->cpu_ns);
     return per_wall_time(report, cpu_ns);
 }
 
@@ -76,10 +76,10 @@ uint64_t report_percentile_ns(const struct report *report, double fraction)
 {
     uint64_t count = 0, below = 0;
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
-        add_to(&count, report->histogram[i]);
+        saturated_add(&count, report->histogram[i]);
 
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++) {
-        add_to(&below, report->histogram[i]);
+        saturated_add(&below, report->histogram[i]);
         if (below && (double)below >= fraction * (double)count)
             return MIN((histogram_start_ns(i) + histogram_start_ns(i + 1)) / 2,
                        report->totals.max_wait_ns);
@@ -113,17 +113,17 @@ const char *severity_name(enum severity severity)
 static const char *program_of(const struct process *process)
 {
     const char *program = process->command->len ? process->command->pdata[0] : "";
-    return *program ? path_tail(program) : "unnamed program";
+    return *program ? path_basename(program) : "unnamed program";
 }
 
 static void append_programs(GString *title, const struct report *report)
 {
     const struct process *first = process_at(report, 0);
-    bool alike = true;
+    bool same_program = true;
 
     for (guint i = 1; i < report->processes->len; i++)
-        alike &= strcmp(program_of(first), program_of(process_at(report, i))) == 0;
-    g_string_append_printf(title, "%s%s (", program_of(first), alike ? "" : " and others");
+        same_program &= strcmp(program_of(first), program_of(process_at(report, i))) == 0;
+    g_string_append_printf(title, "%s%s (", program_of(first), same_program ? "" : " and others");
     if (report->processes->len == 1)
         g_string_append_printf(title, "pid %u), ", first->pid);
     else
@@ -143,10 +143,10 @@ const char *report_title(const struct report *report)
     g_string_append(title, allocator->name);
     if (allocator_is_unknown(allocator))
         g_string_append(title, " allocator");
-    if (allocator->version) /* jemalloc's goes on with a commit's hash */
+    if (allocator->version) /* without a suffix such as a commit's hash */
         g_string_append_printf(title, " %.*s", (int)strcspn(allocator->version, "-"),
                                allocator->version);
-    return intern_printf("%s, %s, %s", title->str, words_counted(threads, "thread").text,
+    return intern_printf("%s, %s, %s", title->str, words_count_of(threads, "thread").text,
                          words_duration(report_duration_ns(report)).text);
 }
 
@@ -156,12 +156,12 @@ const char *report_headline(const struct report *report)
 
     if (totals->count)
         return intern_printf("%s for allocator locks took %s: on average %s threads were waiting.",
-                             words_counted(totals->count, "wait").text,
+                             words_count_of(totals->count, "wait").text,
                              words_duration(totals->wait_ns).text,
                              words_threads(report_threads_lost(report)).text);
     if (totals->unfinished_count)
         return intern_printf("%s for allocator locks began, and none ended.",
-                             words_counted(totals->unfinished_count, "wait").text);
+                             words_count_of(totals->unfinished_count, "wait").text);
     if (report->allocator.coverage == COVERAGE_FULL)
         return intern_string("No waits for allocator locks.");
     return intern_string(report->allocator.coverage == COVERAGE_NONE
@@ -228,7 +228,7 @@ GPtrArray *report_caveats(const struct report *report)
     if (totals->unfinished_count)
         g_ptr_array_add(
             caveats, (void *)intern_printf("Unfinished, and so without a stack: %s, of %s or more.",
-                                           words_counted(totals->unfinished_count, "wait").text,
+                                           words_count_of(totals->unfinished_count, "wait").text,
                                            words_duration(totals->unfinished_ns).text));
     if (totals->unattributed_count)
         g_ptr_array_add(
@@ -236,7 +236,7 @@ GPtrArray *report_caveats(const struct report *report)
             (void *)intern_printf(
                 "Counted with no stack, because the table was full: %s (%s), %s. A smaller "
                 "HEAPJAM_DEPTH makes room.",
-                words_counted(totals->unattributed_count, "wait").text,
+                words_count_of(totals->unattributed_count, "wait").text,
                 words_percent(totals->unattributed_count, totals->count).text,
                 words_duration(totals->unattributed_ns).text));
     add_ending_caveat(caveats, report, PROCESS_RUNNING, "had not ended, and may still be running");

@@ -1,4 +1,4 @@
-/* What a report's figures come to. */
+/* Figures derived from a report, how severe its contention is, and the sentences that say so. */
 #ifndef REPORT_ANALYSIS_VERDICT_H
 #define REPORT_ANALYSIS_VERDICT_H
 
@@ -17,7 +17,7 @@ double report_busy_cpus(const struct report *report);
 uint64_t report_percentile_ns(const struct report *report, double fraction);
 
 enum severity {
-    SEVERITY_UNKNOWN, /* little or nothing was seen, but not everything could be */
+    SEVERITY_UNKNOWN, /* little or no waiting was seen, but some may have been missed */
     SEVERITY_NEGLIGIBLE,
     SEVERITY_MODERATE,
     SEVERITY_SEVERE,
@@ -31,7 +31,7 @@ const char *severity_name(enum severity severity);
 /* "none", "partial" or "full". */
 const char *coverage_name(enum coverage coverage);
 
-/* The rest return shared strings, which may hold control characters. */
+/* The rest return interned strings, which may hold control characters. */
 
 /* "server (pid 4242), glibc 2.36, 8 threads, 12.4 s" */
 const char *report_title(const struct report *report);
@@ -42,8 +42,8 @@ const char *report_headline(const struct report *report);
 /* A sentence or two on whether the allocator is worth the reader's attention. */
 const char *report_verdict(const struct report *report);
 
-/* Strings for all that the figures leave out: the allocator's note, waits without a stack or an
- * end, a killed or running process, and the remarks. The caller unrefs the array. */
+/* Warnings about what the figures leave out: the allocator's note, waits without a stack or an end,
+ * a killed or running process, and the remarks. The caller unrefs the array of strings. */
 GPtrArray *report_caveats(const struct report *report);
 
 #endif

@@ -25,7 +25,7 @@ static void advance(struct machine_code *code, size_t bytes)
 }
 
 /* Skips the opcode, if the code starts with it and has room for a displacement after it. */
-static bool take(struct machine_code *code, const char *opcode)
+static bool take_opcode(struct machine_code *code, const char *opcode)
 {
     if (!code->bytes || code->size < strlen(opcode) + DISPLACEMENT_BYTES ||
         memcmp(code->bytes, opcode, strlen(opcode)) != 0)
@@ -36,10 +36,10 @@ static bool take(struct machine_code *code, const char *opcode)
 
 static bool take_direct_jump(struct machine_code *code)
 {
-    if (take(code, (const char[]){(char)JMP, 0}))
+    if (take_opcode(code, (const char[]){(char)JMP, 0}))
         return true;
     return code->size > 1 && code->bytes[1] >= JCC_FIRST && code->bytes[1] <= JCC_LAST &&
-           take(code, (const char[]){JCC_ESCAPE, (char)code->bytes[1], 0});
+           take_opcode(code, (const char[]){JCC_ESCAPE, (char)code->bytes[1], 0});
 }
 
 static uint64_t take_destination(struct machine_code *code)
@@ -53,7 +53,7 @@ static uint64_t take_destination(struct machine_code *code)
 /* Only jumps with a 32-bit displacement. */
 bool arch_decode_jump(struct machine_code code, struct decoded_jump *jump)
 {
-    jump->through_slot = take(&code, JMP_THROUGH_SLOT);
+    jump->through_slot = take_opcode(&code, JMP_THROUGH_SLOT);
     if (!jump->through_slot && !take_direct_jump(&code))
         return false;
     jump->target = take_destination(&code);
@@ -63,9 +63,9 @@ bool arch_decode_jump(struct machine_code code, struct decoded_jump *jump)
 
 bool arch_decode_plt_entry(struct machine_code code, uint64_t *slot)
 {
-    take(&code, ENDBR64);
-    take(&code, BND);
-    if (!take(&code, JMP_THROUGH_SLOT))
+    take_opcode(&code, ENDBR64);
+    take_opcode(&code, BND);
+    if (!take_opcode(&code, JMP_THROUGH_SLOT))
         return false;
     *slot = take_destination(&code);
     return true;

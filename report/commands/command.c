@@ -12,7 +12,7 @@ enum {
     HELP_COLUMN = 26,
     HELP_WIDTH = 80,
     FIRST_LONG_CODE = UCHAR_MAX + 1, /* getopt_long()'s codes below this are letters */
-    KEEP_GOING = -1,
+    OPTIONS_PARSED = -1,
 };
 
 static const struct command_option help_option = {
@@ -61,7 +61,7 @@ static void print_help(const struct command *command)
         printf("\nExamples:\n%s", command->examples);
 }
 
-char *command_store(const struct command_option *option, const char *value)
+char *command_option_store(const struct command_option *option, const char *value)
 {
     if (option->flag) {
         *option->flag = true;
@@ -107,8 +107,8 @@ static const struct command_option *option_with_code(const struct command *comma
     return code == help_option.letter ? &help_option : NULL;
 }
 
-static void describe_option(const struct command *command, const struct command_option *option,
-                            GString *letters, GArray *names)
+static void add_getopt_entry(const struct command *command, const struct command_option *option,
+                             GString *letters, GArray *names)
 {
     struct option entry = {.name = option->name,
                            .has_arg = option->value_name ? required_argument : no_argument,
@@ -118,7 +118,7 @@ static void describe_option(const struct command *command, const struct command_
         g_string_append_printf(letters, "%c%s", option->letter, option->value_name ? ":" : "");
 }
 
-static int reject_option(const struct command *command, const char *argument)
+static int report_bad_option(const struct command *command, const char *argument)
 {
     const struct command_option *option = option_with_code(command, optopt);
     if (option && option->value_name)
@@ -130,37 +130,37 @@ static int reject_option(const struct command *command, const char *argument)
     return command_usage_error(command, "%s has no option %s", command->name, argument);
 }
 
-/* Returns KEEP_GOING, or the exit status. */
+/* Returns OPTIONS_PARSED, or the exit status. */
 static int parse_options(const struct command *command, int argc, char **argv)
 {
     g_autoptr(GString) letters = g_string_new(command->takes_command ? "+" : "");
     g_autoptr(GArray) names = g_array_new(TRUE, TRUE, sizeof(struct option));
     for (const struct command_option *option = command->options; option->name; option++)
-        describe_option(command, option, letters, names);
-    describe_option(command, &help_option, letters, names);
+        add_getopt_entry(command, option, letters, names);
+    add_getopt_entry(command, &help_option, letters, names);
 
     opterr = 0;
     const struct option *long_options = &g_array_index(names, struct option, 0);
     for (int code; (code = getopt_long(argc, argv, letters->str, long_options, NULL)) != -1;) {
         const struct command_option *option = option_with_code(command, code);
         if (!option)
-            return reject_option(command, argv[optind - 1]);
+            return report_bad_option(command, argv[optind - 1]);
         if (option == &help_option) {
             print_help(command);
             return 0;
         }
-        g_autofree char *wanted = command_store(option, optarg);
+        g_autofree char *wanted = command_option_store(option, optarg);
         if (wanted)
             return command_usage_error(command, "--%s takes %s, not '%s'", option->name, wanted,
                                        optarg);
     }
-    return KEEP_GOING;
+    return OPTIONS_PARSED;
 }
 
 int command_main(const struct command *command, int argc, char **argv)
 {
     int status = parse_options(command, argc, argv);
-    if (status != KEEP_GOING)
+    if (status != OPTIONS_PARSED)
         return status;
 
     int count = argc - optind;

@@ -6,8 +6,8 @@
 #include <glib.h>
 #include <stdbool.h>
 
-/* Exactly one of flag, text, choice, number and real points to where the value goes. It is left
- * alone, and so is the default, unless the option is given. */
+/* Exactly one of flag, text, choice, number and real points to where the value goes. That variable
+ * keeps its default unless the option is given. */
 struct command_option {
     const char *name; /* without dashes */
     char letter;      /* or 0 */
@@ -15,7 +15,7 @@ struct command_option {
     const char *help; /* one phrase; it is wrapped to fit */
 
     bool *flag;
-    const char **text;          /* any bytes, but not none */
+    const char **text;          /* any string but an empty one */
     int *choice;                /* an index into `choices`, matched in any letter case */
     const char *const *choices; /* ended by NULL */
     unsigned *number;           /* from `min` to `max` */
@@ -44,8 +44,9 @@ struct command {
 /* Parses the arguments, of which the first is the subcommand's name, and runs it. */
 int command_main(const struct command *command, int argc, char **argv);
 
-/* Stores a value as if the option had been given it. Returns NULL, or what it takes instead. */
-char *command_store(const struct command_option *option, const char *value);
+/* Stores a value as if it was given with the option. Returns NULL, or for a bad value a description
+ * of what the option takes, which the caller frees. */
+char *command_option_store(const struct command_option *option, const char *value);
 
 /* Prints the message and where to find help. Returns the command's status for bad usage. */
 int command_usage_error(const struct command *command, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -7,7 +7,7 @@ enum {
     JSON_DIFF_VERSION = 1
 };
 
-static json_t *waits_json(const struct diff_side *side, struct interval waits)
+static json_t *waits_json(const struct diff_side *side, struct waits waits)
 {
     return json_pack("{sI sI sf sf}", "count", (json_int_t)waits.count, "wait_ns",
                      (json_int_t)waits.wait_ns, "count_per_second",
@@ -31,8 +31,7 @@ static json_t *side_json(const struct diff_side *side)
     json_t *json = json_pack("{ss? sI ss ss}", "file", side->file, "duration_ns",
                              (json_int_t)side->duration_ns, "allocator", report->allocator.name,
                              "coverage", coverage_name(report->allocator.coverage));
-    json_object_update_new(json,
-                           waits_json(side, (struct interval){totals->count, totals->wait_ns}));
+    json_object_update_new(json, waits_json(side, (struct waits){totals->count, totals->wait_ns}));
     /* As in a report, a run's threads lost include its unfinished waits. */
     json_object_update_new(json, json_pack("{sf sI sI so so}", "threads_lost",
                                            report_threads_lost(report), "unattributed_count",
@@ -42,7 +41,7 @@ static json_t *side_json(const struct diff_side *side)
     return json;
 }
 
-/* Stacks share most of their frames, so `known` keeps one object for each. */
+/* Stacks share most of their frames, so `known` caches the JSON of each. */
 static json_t *frames_json(GHashTable *known, const GPtrArray *frames)
 {
     json_t *list = json_array();

@@ -85,16 +85,16 @@ static void write_totals(FILE *out, const struct diff *diff)
 
 static void write_side(FILE *out, const char *name, const struct diff_side *side)
 {
-    fprintf(out, "%-7s %s: %s\n", name, words_safe(side->file),
-            words_safe(report_title(side->report)));
+    fprintf(out, "%-7s %s: %s\n", name, words_escaped(side->file),
+            words_escaped(report_title(side->report)));
     const GArray *findings = side->report->findings;
     for (unsigned i = 0; i < findings->len; i++)
         fprintf(out, "%s%s%s", i ? ", " : "        Findings: ",
-                words_safe(g_array_index(findings, struct finding, i).id),
+                words_escaped(g_array_index(findings, struct finding, i).id),
                 i + 1 == findings->len ? "\n" : "");
     g_autoptr(GPtrArray) caveats = report_caveats(side->report);
     for (unsigned i = 0; i < caveats->len; i++)
-        fprintf(out, "        %s\n", words_safe(caveats->pdata[i]));
+        fprintf(out, "        %s\n", words_escaped(caveats->pdata[i]));
 }
 
 static void write_advice(FILE *out, const struct diff *diff)
@@ -103,7 +103,7 @@ static void write_advice(FILE *out, const struct diff *diff)
         diff->after.report->allocator.coverage != COVERAGE_FULL)
         fputs("\nNot every wait could be seen, so a change may be one in what was seen.\n", out);
     if (diff->by_rate &&
-        figures_differ((double)diff->before.duration_ns, (double)diff->after.duration_ns))
+        differs_significantly((double)diff->before.duration_ns, (double)diff->after.duration_ns))
         fputs(
             "\nThe runs differ in length, so stacks are compared by their rates. If both did the\n"
             "same amount of work, use --totals.\n",
@@ -114,7 +114,7 @@ static void write_change(FILE *out, const struct diff *diff, const struct change
                          const char *events, const struct text_options *options)
 {
     const struct stack_pair *pair = &change->pair;
-    fprintf(out, "\n  %s   ", words_safe(pair->stack->operation));
+    fprintf(out, "\n  %s   ", words_escaped(pair->stack->operation));
     if (change->kind == CHANGE_GREW || change->kind == CHANGE_SHRANK)
         fprintf(out, "%s   ", change_words(change->before, change->after).text);
     if (diff->by_rate) {
@@ -147,7 +147,7 @@ static void write_changes(FILE *out, const struct diff *diff, const GArray *chan
             continue;
         const char *colour = kind < CHANGE_SHRANK ? "\033[1;31m" : "\033[1;32m";
         fprintf(out, "\n%s%s %s%s", options->colour ? colour : "",
-                words_counted(count, holders ? "holder" : "stack").text, change_names[kind],
+                words_count_of(count, holders ? "holder" : "stack").text, change_names[kind],
                 options->colour ? "\033[0m" : "");
         if (count > options->top)
             fprintf(out, " (showing %u)", options->top);
@@ -163,7 +163,7 @@ static void write_changes(FILE *out, const struct diff *diff, const GArray *chan
     unsigned same = count_kind(changes, CHANGE_NONE);
     if (same)
         fprintf(out, "\n%s changed by less than %d%%.\n",
-                words_counted(same, holders ? "holder" : "stack").text, CHANGE_PERCENT);
+                words_count_of(same, holders ? "holder" : "stack").text, CHANGE_PERCENT);
 }
 
 void diff_write_text(FILE *out, const struct diff *diff, unsigned top)

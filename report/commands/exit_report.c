@@ -1,5 +1,6 @@
-/* heapjam exit-report: what the library runs when its host ends. The host is waiting, so this asks
- * no debuginfod server. Any status but 0 makes the library print a raw report of its own. */
+/* heapjam exit-report: the library runs this when the traced process ends. That process is waiting,
+ * so no debuginfod server is asked. Any status but 0 makes the library print a raw report
+ * itself. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -26,7 +27,8 @@ static struct {
     bool quiet;
 } settings = {.format = "text"};
 
-/* The host may have closed any of them, and a file that we open must not take its place. */
+/* The traced process may have closed any of these, and a file that we open must not get its
+ * number. */
 static void fill_closed_descriptors(void)
 {
     for (int fd = STDIN_FILENO; fd <= LOG_FD; fd++) {

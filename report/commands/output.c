@@ -10,7 +10,7 @@
 
 #include "collector/reader.h"
 
-static const char *cure_for(int code)
+static const char *hint_for(int code)
 {
     switch (code) {
     case ENOSPC:
@@ -27,12 +27,12 @@ static const char *cure_for(int code)
     }
 }
 
-/* Reports errno, and returns false. */
+/* Sets the error from errno, and returns false. */
 static bool write_failed(const char *name, GError **error)
 {
     int code = errno;
     g_set_error(error, REPORT_ERROR, code, "cannot write %s: %s%s", name, g_strerror(code),
-                cure_for(code));
+                hint_for(code));
     return false;
 }
 
@@ -77,52 +77,53 @@ static bool is_capture(const char *path)
     return capture_has_magic(start, size);
 }
 
-struct job {
+struct output {
     const char *path; /* as the user gave it */
     const struct format *format;
     const struct report *report;
     unsigned top;
 };
 
-/* Takes `fd`, which may be the result of an open() that has just failed. */
-static bool write_and_close(const struct job *job, int fd, GError **error)
+/* Closes `fd`. If that is -1, errno must still be that of the failed open(). */
+static bool write_and_close(const struct output *output, int fd, GError **error)
 {
     FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
     if (!out)
-        return write_failed(job->path, error);
-    bool written = output_to_stream(out, job->path, job->format, job->report, job->top, error);
+        return write_failed(output->path, error);
+    bool written =
+        output_to_stream(out, output->path, output->format, output->report, output->top, error);
     __fpurge(out); /* What could not be written is not tried again. */
     if (fclose(out) != 0 && written)
-        return write_failed(job->path, error);
+        return write_failed(output->path, error);
     return written;
 }
 
 /* `old` is the file to be replaced, or NULL. */
-static bool replace_file(const struct job *job, const char *target, const struct stat *old,
+static bool replace_file(const struct output *output, const char *target, const struct stat *old,
                          GError **error)
 {
     g_autofree char *directory = g_path_get_dirname(target);
-    g_autofree char *draft = g_build_filename(directory, ".heapjam-XXXXXX", NULL);
-    int fd = g_mkstemp_full(draft, O_WRONLY | O_CLOEXEC, DEFFILEMODE);
+    g_autofree char *temporary = g_build_filename(directory, ".heapjam-XXXXXX", NULL);
+    int fd = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, DEFFILEMODE);
     if (fd < 0)
-        return write_failed(job->path, error);
+        return write_failed(output->path, error);
     if (old)
         fchmod(fd, old->st_mode & ACCESSPERMS);
 
-    bool done = write_and_close(job, fd, error) &&
-                (rename(draft, target) == 0 || write_failed(job->path, error));
+    bool done = write_and_close(output, fd, error) &&
+                (rename(temporary, target) == 0 || write_failed(output->path, error));
     if (!done)
-        unlink(draft);
+        unlink(temporary);
     return done;
 }
 
 bool output_to_path(const char *path, const struct format *format, const struct report *report,
                     unsigned top, GError **error)
 {
-    struct job job = {.path = path, .format = format, .report = report, .top = top};
+    struct output output = {.path = path, .format = format, .report = report, .top = top};
     struct stat old;
     if (stat(path, &old) != 0 && !g_file_test(path, G_FILE_TEST_IS_SYMLINK))
-        return replace_file(&job, path, NULL, error);
+        return replace_file(&output, path, NULL, error);
 
     /* To replace the file behind a standard stream would cut off whatever else writes to it. */
     if (is_same_file(path, "/dev/stdout"))
@@ -130,7 +131,7 @@ bool output_to_path(const char *path, const struct format *format, const struct 
     if (is_same_file(path, "/dev/stderr"))
         return output_to_stream(stderr, path, format, report, top, error);
     if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
-        return write_and_close(&job, open(path, O_WRONLY | O_CREAT | O_CLOEXEC, DEFFILEMODE),
+        return write_and_close(&output, open(path, O_WRONLY | O_CREAT | O_CLOEXEC, DEFFILEMODE),
                                error);
 
     if (is_capture(path)) {
@@ -141,5 +142,5 @@ bool output_to_path(const char *path, const struct format *format, const struct 
     char target[PATH_MAX];
     if (!realpath(path, target) || access(target, W_OK) != 0)
         return write_failed(path, error);
-    return replace_file(&job, target, &old, error);
+    return replace_file(&output, target, &old, error);
 }

@@ -35,7 +35,7 @@ static struct report *load_all(char **paths, GError **error)
     return all;
 }
 
-static const char *input_at(const char *output, char **inputs)
+static const char *input_same_as(const char *output, char **inputs)
 {
     if (!g_file_test(output, G_FILE_TEST_IS_REGULAR))
         return NULL;
@@ -61,9 +61,9 @@ static int run(const struct command *self, char **inputs)
     if (!format)
         return command_usage_error(self, "--format takes " FORMAT_NAMES ", not '%s'",
                                    settings.format);
-    if (path && input_at(path, inputs))
+    if (path && input_same_as(path, inputs))
         return command_usage_error(self, "-o %s would destroy the input %s. Choose another name",
-                                   path, input_at(path, inputs));
+                                   path, input_same_as(path, inputs));
 
     GError *error = NULL;
     struct report *report = load_all(inputs, &error);

@@ -28,7 +28,7 @@ static const char *program_name(char **command)
     return slash ? slash + 1 : command[0];
 }
 
-/* Better to learn of a wrong path now than after a run that was hard to reproduce. */
+/* Checks a path before the command runs, because the run may be hard to repeat. */
 static bool can_write_to(const char *pattern, const char *what, char **command)
 {
     if (!pattern || path_is_off(pattern))
@@ -50,7 +50,7 @@ static const struct format *log_format(const char *path)
     return run_settings.format ? format_named(run_settings.format) : format_for_path(path);
 }
 
-/* Sets `path` if there is a log now. Returns false if there should have been one. */
+/* Sets `path` if a log was written. Returns false if writing one failed. */
 static bool write_log(const struct trace *trace, const struct report *report, char **path)
 {
     const char *pattern = run_settings.log;
@@ -84,8 +84,8 @@ static void write_summary(const struct trace *trace, const struct report *report
         print_message("%s", report->allocator.note ? report->allocator.note : "nothing was seen");
 }
 
-/* What a gate has to say it says even under --quiet. */
-static int judge(const struct trace *trace, const struct report *report)
+/* Returns the exit status that --fail-above calls for. It prints its reason even under --quiet. */
+static int check_fail_above(const struct trace *trace, const struct report *report)
 {
     double limit = run_settings.fail_above, lost = report_threads_lost(report);
     if (limit < 0)
@@ -108,9 +108,9 @@ static int judge(const struct trace *trace, const struct report *report)
 }
 
 /* Reports, and closes the trace. Returns the exit status for a command that succeeded. */
-static int conclude(struct trace *trace, const struct outcome *outcome)
+static int report_and_close(struct trace *trace, const struct command_outcome *outcome)
 {
-    supervise_allow_abort(trace);
+    supervise_allow_interrupt(trace);
     struct input_reader *reader = input_reader_new();
     struct report *report = trace_report(trace, reader);
     input_reader_free(reader);
@@ -118,13 +118,13 @@ static int conclude(struct trace *trace, const struct outcome *outcome)
 
     /* Files come first, because stderr may be a pipe that nobody reads. */
     g_autofree char *log = NULL;
-    bool kept = trace_keep(trace), logged = write_log(trace, report, &log);
+    bool kept = trace_save_captures(trace), logged = write_log(trace, report, &log);
     write_summary(trace, report, log);
-    int status = judge(trace, report);
+    int status = check_fail_above(trace, report);
     report_free(report);
 
     bool saved = kept && (logged || !run_settings.log);
-    if (outcome->descendants_live)
+    if (outcome->descendants_running)
         print_message("the command left processes running, and what they do from now on is not in "
                       "this report (--wait waits for them). They go on writing captures to %s; "
                       "remove %s when they have ended",
@@ -132,7 +132,7 @@ static int conclude(struct trace *trace, const struct outcome *outcome)
     else if (!saved)
         print_message("the captures are left in %s, for 'heapjam report' to read",
                       trace->scratch.captures);
-    trace_close(trace, outcome->descendants_live || !saved);
+    trace_close(trace, outcome->descendants_running || !saved);
     return status || saved ? status : STATUS_OWN_FAILURE;
 }
 
@@ -148,7 +148,7 @@ static bool prepare(struct trace *trace, char **command)
         !can_write_to(run_settings.capture, "capture", command))
         return false;
     if (run_settings.allocator) {
-        g_autofree char *library = library_allocator(run_settings.allocator, &error);
+        g_autofree char *library = library_find_allocator(run_settings.allocator, &error);
         options.allocator = g_intern_string(library);
     }
     g_auto(GStrv) environment = run_settings_environment();
@@ -170,15 +170,15 @@ static int run(const struct command *self, char **command)
     if (trace.obstacle.text)
         print_message("%s It runs all the same.", trace.obstacle.text);
 
-    struct outcome outcome = {0};
+    struct command_outcome outcome = {0};
     status = supervise(&trace, signal_fd, run_settings.wait, &outcome);
     if (status) {
         trace_close(&trace, false);
         return status;
     }
-    status = conclude(&trace, &outcome);
+    status = report_and_close(&trace, &outcome);
     if (WIFSIGNALED(outcome.wait_status))
-        signals_die(WTERMSIG(outcome.wait_status));
+        signals_exit_by(WTERMSIG(outcome.wait_status));
     return WEXITSTATUS(outcome.wait_status) ? WEXITSTATUS(outcome.wait_status) : status;
 }
 

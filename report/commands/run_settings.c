@@ -2,10 +2,10 @@
 
 #include <string.h>
 
+#include "collector/common/pattern.h"
 #include "report/allocators/table.h"
 #include "report/display/terminal.h"
 #include "report/formats/format.h"
-#include "report/launch/pattern.h"
 
 #define PATH_FORMS "off, or a path whose only patterns are %p, %e, %h and %%"
 
@@ -71,7 +71,7 @@ static char *store_variable(const struct command_option *option, const char *val
     if (option->flag && strcmp(value, "1") != 0)
         return strcmp(value, "0") == 0 ? NULL : g_strdup("0 or 1");
     const char *wanted = option->text ? check_text(option, value) : NULL;
-    return wanted ? g_strdup(wanted) : command_store(option, g_intern_string(value));
+    return wanted ? g_strdup(wanted) : command_option_store(option, g_intern_string(value));
 }
 
 static void read_variable(const struct command_option *option)

@@ -4,7 +4,7 @@
 
 #include "report/commands/command.h"
 
-/* What was not given is NULL, 0, false or negative. */
+/* An option that was not given is NULL, 0, false or negative. */
 struct run_settings {
     unsigned top, depth;
     const char *log, *format, *capture, *allocator;

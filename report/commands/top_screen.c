@@ -90,7 +90,7 @@ static void draw_frames(const struct stack *stack, int y, int end)
         bool cut = y == end - 1 && i + 1 < stack->frames->len;
         g_autofree char *line = g_strdup_printf(
             "  %s%*s %s%s", name, (int)(name_columns - words_columns(name)), "",
-            frame->function ? words_safe(frame->place) : "", frame->inlined ? " (inlined)" : "");
+            frame->function ? words_escaped(frame->place) : "", frame->inlined ? " (inlined)" : "");
         draw_line(y, A_NORMAL, cut ? "  ..." : line);
     }
 }
@@ -135,7 +135,7 @@ static void draw(struct screen *screen)
 }
 
 /* Returns false to quit. */
-static bool obey(struct screen *screen, int key)
+static bool handle_key(struct screen *screen, int key)
 {
     struct watch *watch = screen->watch;
     if (key == 's')
@@ -156,11 +156,11 @@ static bool show_until_due(struct screen *screen)
 {
     int64_t due_us = g_get_monotonic_time() + screen->watch->interval_us;
     draw(screen);
-    /* A terminal that has hung up is one no more, and getch() would return at once for ever. */
+    /* After a hangup isatty() is false, and getch() would keep returning at once. */
     while (!ending_signal && isatty(STDIN_FILENO)) {
         int key = getch();
         if (key != ERR) {
-            if (!obey(screen, key))
+            if (!handle_key(screen, key))
                 return false;
             draw(screen); /* also for KEY_RESIZE */
         }

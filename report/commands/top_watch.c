@@ -65,8 +65,8 @@ static uint64_t span_ns(const struct watch *watch)
     return growth(report_duration_ns(watch->earlier), report_duration_ns(watch->now));
 }
 
-static void add_row(GArray *rows, const struct stack *stack, struct interval before,
-                    struct interval after)
+static void add_row(GArray *rows, const struct stack *stack, struct waits before,
+                    struct waits after)
 {
     struct watch_row row = {
         stack, {growth(before.count, after.count), growth(before.wait_ns, after.wait_ns)}};
@@ -74,15 +74,15 @@ static void add_row(GArray *rows, const struct stack *stack, struct interval bef
         g_array_append_val(rows, row);
 }
 
-static struct interval unattributed(const struct report *report)
+static struct waits unattributed(const struct report *report)
 {
-    return (struct interval){report->totals.unattributed_count, report->totals.unattributed_ns};
+    return (struct waits){report->totals.unattributed_count, report->totals.unattributed_ns};
 }
 
 static int hottest_first(const void *one, const void *other, void *key)
 {
-    uint64_t a = measure_of(((const struct watch_row *)one)->waits, *(enum sort_key *)key);
-    uint64_t b = measure_of(((const struct watch_row *)other)->waits, *(enum sort_key *)key);
+    uint64_t a = waits_by_key(((const struct watch_row *)one)->waits, *(enum sort_key *)key);
+    uint64_t b = waits_by_key(((const struct watch_row *)other)->waits, *(enum sort_key *)key);
     return (a < b) - (a > b);
 }
 
@@ -91,8 +91,8 @@ GArray *watch_rows(const struct watch *watch)
     const struct report *earlier = watch->earlier;
     const struct report *now = watch->now;
     g_autoptr(GArray) pairs = watch->holders
-                                  ? pair_stacks(earlier->holders, now->holders, KEY_SITES)
-                                  : pair_stacks(earlier->stacks, now->stacks, KEY_SITES);
+                                  ? match_stacks(earlier->holders, now->holders, KEY_SITES)
+                                  : match_stacks(earlier->stacks, now->stacks, KEY_SITES);
     GArray *rows = g_array_new(FALSE, FALSE, sizeof(struct watch_row));
     for (unsigned i = 0; i < pairs->len; i++) {
         const struct stack_pair *pair = &g_array_index(pairs, struct stack_pair, i);
@@ -114,8 +114,8 @@ static char *describe_rates(const struct watch *watch)
 {
     const struct totals *before = &watch->earlier->totals;
     const struct totals *after = &watch->now->totals;
-    uint64_t wait_ns = growth(sum_of(before->wait_ns, before->unfinished_ns),
-                              sum_of(after->wait_ns, after->unfinished_ns));
+    uint64_t wait_ns = growth(saturated_sum(before->wait_ns, before->unfinished_ns),
+                              saturated_sum(after->wait_ns, after->unfinished_ns));
     return g_strdup_printf(
         "Last %s: %s waits/s, %s threads lost, %s waiting right now",
         words_duration(span_ns(watch)).text,
@@ -127,17 +127,17 @@ GPtrArray *watch_heading(const struct watch *watch)
 {
     const struct report *now = watch->now;
     GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
-    g_ptr_array_add(lines, g_strdup_printf("heapjam: %s", words_safe(report_title(now))));
+    g_ptr_array_add(lines, g_strdup_printf("heapjam: %s", words_escaped(report_title(now))));
     g_ptr_array_add(lines, describe_rates(watch));
     g_ptr_array_add(lines, g_strdup_printf("In all: %s, %s, %s threads lost",
-                                           words_counted(now->totals.count, "wait").text,
+                                           words_count_of(now->totals.count, "wait").text,
                                            words_duration(now->totals.wait_ns).text,
                                            words_threads(report_threads_lost(now)).text));
     if (now->allocator.coverage != COVERAGE_FULL)
         g_ptr_array_add(lines, g_strdup_printf("Not everything can be seen. %s",
-                                               words_safe(now->allocator.note)));
+                                               words_escaped(now->allocator.note)));
     for (unsigned i = 0; i < now->remarks->len; i++)
-        g_ptr_array_add(lines, g_strdup(words_safe(now->remarks->pdata[i])));
+        g_ptr_array_add(lines, g_strdup(words_escaped(now->remarks->pdata[i])));
     return lines;
 }
 
@@ -147,11 +147,11 @@ char *watch_column_names(const struct watch *watch)
                            "SIZE", watch->holders ? "HOLDER" : "WAITER");
 }
 
-/* The program's own frames, which a C++ or Rust library's would push off the line. */
+/* Starts at the program's own frames, which the standard library's would push off the line. */
 static char *describe_callers(const struct stack *stack, bool shorten)
 {
     unsigned own = 0;
-    if (!stack || !stack_own_frame(stack, &own))
+    if (!stack || !stack_first_program_frame(stack, &own))
         return g_strdup(FRAME_NO_STACK);
     GString *callers = g_string_new(own ? "... < " : "");
     for (unsigned i = own; i < MIN(stack->frames->len, own + ROW_FRAMES); i++) {
@@ -159,7 +159,7 @@ static char *describe_callers(const struct stack *stack, bool shorten)
         g_string_append_printf(callers, "%s%s", i > own ? " < " : "",
                                words_short_name(frame->label, shorten ? NAME_COLUMNS : G_MAXUINT));
         if (i == own && frame->line)
-            g_string_append_printf(callers, " (%s)", words_safe(frame->place));
+            g_string_append_printf(callers, " (%s)", words_escaped(frame->place));
     }
     if (stack->frames->len > own + ROW_FRAMES)
         g_string_append(callers, " < ...");
@@ -172,7 +172,7 @@ char *watch_row_text(const struct watch *watch, const struct watch_row *row, boo
     g_autofree char *callers = describe_callers(stack, shorten);
     return g_strdup_printf(
         ROW_FORMAT, words_rate(per_second(row->waits.count, span_ns(watch))).text,
-        threads_lost(watch, row->waits.wait_ns).text, stack ? words_safe(stack->operation) : "",
+        threads_lost(watch, row->waits.wait_ns).text, stack ? words_escaped(stack->operation) : "",
         stack ? words_stack_sizes(stack).text : "", callers);
 }
 

@@ -1,4 +1,5 @@
-/* What `heapjam top` knows of a running host, and the lines that both of its displays show. */
+/* The state of `heapjam top`: the last two snapshots of a running process, and the lines that both
+ * the full-screen and the plain display show. */
 #ifndef REPORT_COMMANDS_TOP_WATCH_H
 #define REPORT_COMMANDS_TOP_WATCH_H
 
@@ -21,7 +22,7 @@ struct watch {
 /* What a stack did between the last two readings. */
 struct watch_row {
     const struct stack *stack; /* NULL for the waits that have none */
-    struct interval waits;
+    struct waits waits;
 };
 
 /* Whether the host was running at the latest reading. */
@@ -31,7 +32,7 @@ bool watch_is_live(const struct watch *watch);
  * updates are used up, or there is an error. */
 bool watch_update(struct watch *watch);
 
-/* The stacks that were active, hottest first, until the next update. */
+/* A struct watch_row for each active stack, busiest first. Valid until the next update. */
 GArray *watch_rows(const struct watch *watch);
 
 /* The rest return lines that are safe on a terminal. The caller frees them. */
@@ -42,7 +43,7 @@ GPtrArray *watch_heading(const struct watch *watch);
 char *watch_column_names(const struct watch *watch);
 char *watch_row_text(const struct watch *watch, const struct watch_row *row, bool shorten);
 
-/* What stands in place of the rows when there are none. This one is not to be freed. */
+/* The line to show when there are no rows. This one is not to be freed. */
 const char *watch_idle_text(const struct watch *watch);
 
 #endif

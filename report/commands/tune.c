@@ -27,14 +27,14 @@ static int run(const struct command *self, char **command)
     if (settings.timeout == 0)
         return command_usage_error(self, "--timeout takes a number above 0");
     struct experiment experiment = {.runs = settings.runs};
-    if (!bench_open(&experiment.bench, command))
+    if (!runner_open(&experiment.runner, command))
         return STATUS_FAILED;
     if (settings.timeout > 0)
-        experiment.bench.timeout_ns =
+        experiment.runner.timeout_ns =
             (uint64_t)MAX(MIN(settings.timeout, TIMEOUT_MAX_SECONDS) * NS_PER_SECOND, 1);
 
     experiment_run(&experiment);
-    int status = experiment.bench.failure;
+    int status = experiment.runner.failure_status;
     if (!status || experiment.candidates->len > 1)
         (settings.format == AS_TEXT ? experiment_write_text : experiment_write_json)(stdout,
                                                                                      &experiment);
@@ -43,8 +43,8 @@ static int run(const struct command *self, char **command)
     GError *error = NULL;
     if (!output_flush(stdout, "standard output", &error))
         status = print_failure(error);
-    if (experiment.bench.interruption)
-        signals_die(experiment.bench.interruption);
+    if (experiment.runner.stop_signal)
+        signals_exit_by(experiment.runner.stop_signal);
     return status;
 }
 

@@ -18,7 +18,7 @@ static G_GNUC_PRINTF(1, 2) struct words words_of(const char *format, ...)
     return words;
 }
 
-/* With a full stop in any locale. */
+/* With "." as the decimal point in any locale. */
 static struct words decimal(double value, int places)
 {
     struct words words;
@@ -39,7 +39,7 @@ struct words words_count(uint64_t count)
     return words;
 }
 
-struct words words_counted(uint64_t count, const char *noun)
+struct words words_count_of(uint64_t count, const char *noun)
 {
     return words_of("%s %s%s", words_count(count).text, noun, count == 1 ? "" : "s");
 }

@@ -8,20 +8,20 @@ enum {
     CALL_NAME_COLUMNS = 80,
 };
 
-static bool is_inert(gunichar c)
+static bool is_printable(gunichar c)
 {
     GUnicodeType type = g_unichar_type(c);
     return type != G_UNICODE_CONTROL && type != G_UNICODE_FORMAT &&
            type != G_UNICODE_LINE_SEPARATOR && type != G_UNICODE_PARAGRAPH_SEPARATOR;
 }
 
-const char *words_safe(const char *text)
+const char *words_escaped(const char *text)
 {
     g_autoptr(GString) safe = g_string_new(NULL);
 
     for (const char *at = intern_or_empty(text); *at; at = g_utf8_next_char(at)) {
         gunichar c = g_utf8_get_char(at);
-        if (is_inert(c))
+        if (is_printable(c))
             g_string_append_unichar(safe, c);
         else
             g_string_append_printf(safe, c < 0x80 ? "\\x%02x" : "\\u%04x", c);
@@ -29,7 +29,7 @@ const char *words_safe(const char *text)
     return intern_or_empty(safe->str);
 }
 
-static unsigned cells_of(const char *character)
+static unsigned columns_of(const char *character)
 {
     gunichar c = g_utf8_get_char(character);
     return g_unichar_iszerowidth(c) ? 0 : g_unichar_iswide(c) ? 2 : 1;
@@ -39,30 +39,30 @@ unsigned words_columns(const char *safe_text)
 {
     unsigned columns = 0;
     for (const char *at = safe_text; *at; at = g_utf8_next_char(at))
-        columns += cells_of(at);
+        columns += columns_of(at);
     return columns;
 }
 
-/* The middle goes, because a qualified name ends in what matters most. */
-const char *words_fit(const char *text, unsigned columns)
+/* Cuts out the middle, because the end of a qualified name is its most useful part. */
+const char *words_shortened(const char *text, unsigned columns)
 {
-    const char *safe = words_safe(text);
+    const char *safe = words_escaped(text);
     if (words_columns(safe) <= columns)
         return safe;
 
     unsigned dots = MIN(columns, (unsigned)strlen(ELLIPSIS)), room = columns - dots, used = 0;
     const char *head = safe, *tail = safe + strlen(safe);
-    for (; used + cells_of(head) <= room / 2; head = g_utf8_next_char(head))
-        used += cells_of(head);
-    for (; used + cells_of(g_utf8_prev_char(tail)) <= room; tail = g_utf8_prev_char(tail))
-        used += cells_of(g_utf8_prev_char(tail));
+    for (; used + columns_of(head) <= room / 2; head = g_utf8_next_char(head))
+        used += columns_of(head);
+    for (; used + columns_of(g_utf8_prev_char(tail)) <= room; tail = g_utf8_prev_char(tail))
+        used += columns_of(g_utf8_prev_char(tail));
 
     g_autoptr(GString) cut = g_string_new_len(safe, head - safe);
     g_string_append_len(cut, ELLIPSIS, dots);
     return intern_or_empty(g_string_append(cut, tail)->str);
 }
 
-/* How many bytes at `at` are part of a name although they look like brackets. */
+/* The length of a name at `at` whose brackets don't nest, such as "operator<"; else 0. */
 static size_t literal_bytes(const char *at)
 {
     static const char *const literals[] = {
@@ -83,7 +83,7 @@ static size_t literal_bytes(const char *at)
 }
 
 /* Replaces what stands in brackets nested deeper than `kept` by an ellipsis. */
-static const char *collapse(const char *name, const char brackets[2], unsigned kept)
+static const char *collapse_brackets(const char *name, const char brackets[2], unsigned kept)
 {
     g_autoptr(GString) brief = g_string_new(NULL);
     unsigned depth = 0;
@@ -103,22 +103,22 @@ static const char *collapse(const char *name, const char brackets[2], unsigned k
 
 const char *words_short_name(const char *function, unsigned columns)
 {
-    const char *name = words_safe(function);
+    const char *name = words_escaped(function);
 
     if (words_columns(name) > columns)
-        name = collapse(name, "()", 0);
+        name = collapse_brackets(name, "()", 0);
     if (words_columns(name) > columns)
-        name = collapse(name, "<>", 1);
+        name = collapse_brackets(name, "<>", 1);
     /* Rust's <Type as Trait>::method would be left with no type. */
     if (words_columns(name) > columns && *name != '<')
-        name = collapse(name, "<>", 0);
-    return words_fit(name, columns);
+        name = collapse_brackets(name, "<>", 0);
+    return words_shortened(name, columns);
 }
 
-const char *words_call(const struct stack *stack)
+const char *words_call_site(const struct stack *stack)
 {
     guint own;
-    const struct frame *frame = stack_own_frame(stack, &own);
+    const struct frame *frame = stack_first_program_frame(stack, &own);
     if (!frame)
         return stack->operation;
 

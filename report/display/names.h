@@ -9,17 +9,18 @@
 #define FRAME_NO_STACK "[no stack]"
 #define FRAME_TRUNCATED "[truncated]"
 
-/* With control and direction characters written out, as in \x1b, so that it is one inert line. */
-const char *words_safe(const char *text);
+/* With control and text direction characters escaped, as in \x1b: one line that can't affect a
+ * terminal. */
+const char *words_escaped(const char *text);
 
-/* Safe, and cut to at most `columns` terminal cells. */
-const char *words_fit(const char *text, unsigned columns);
+/* Escaped, and cut to at most `columns` terminal columns. */
+const char *words_shortened(const char *text, unsigned columns);
 
 /* The same for a function's name, which first loses its parameters and template arguments. */
 const char *words_short_name(const char *function, unsigned columns);
 
-/* "free in event_destroy (events.c:88)". This one is not safe yet. */
-const char *words_call(const struct stack *stack);
+/* "free in event_destroy (events.c:88)". Pass it through words_escaped() before printing. */
+const char *words_call_site(const struct stack *stack);
 
 unsigned words_columns(const char *safe_text);
 

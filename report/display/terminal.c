@@ -28,7 +28,7 @@ unsigned stream_columns(FILE *stream)
 void vprint_message(const char *format, va_list arguments)
 {
     g_autofree char *message = g_strdup_vprintf(format, arguments);
-    fprintf(stderr, "heapjam: %s\n", words_safe(message));
+    fprintf(stderr, "heapjam: %s\n", words_escaped(message));
 }
 
 void print_message(const char *format, ...)

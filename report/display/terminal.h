@@ -17,8 +17,7 @@ bool stream_has_colour(FILE *stream);
 /* The width of the terminal behind a stream, or 0 if it is not one. */
 unsigned stream_columns(FILE *stream);
 
-/* Prints "heapjam: MESSAGE" as one line on stderr. Any bytes may be in it: what a terminal would
- * obey is escaped. */
+/* Prints "heapjam: MESSAGE" as one line on stderr, with control characters escaped. */
 void print_message(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void vprint_message(const char *format, va_list arguments) G_GNUC_PRINTF(1, 0);
 

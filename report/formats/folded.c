@@ -21,7 +21,7 @@ struct folding {
 static void append_name(GString *frames, const char *name, const char *reserved, char substitute)
 {
     size_t start = frames->len;
-    g_string_append(frames, words_safe(name));
+    g_string_append(frames, words_escaped(name));
     g_strdelimit(frames->str + start, reserved, substitute);
 }
 
@@ -38,12 +38,12 @@ static char *fold(const struct stack *stack)
     return g_string_free(frames, FALSE);
 }
 
-/* Takes `frames`. */
+/* Takes ownership of `frames`. */
 static void add_line(struct folding *folding, char *frames, uint64_t weight)
 {
     struct line *line = g_hash_table_lookup(folding->by_frames, frames);
     if (line) {
-        line->weight = sum_of(line->weight, weight);
+        line->weight = saturated_sum(line->weight, weight);
         g_free(frames);
         return;
     }
@@ -53,7 +53,8 @@ static void add_line(struct folding *folding, char *frames, uint64_t weight)
     g_ptr_array_add(folding->lines, line);
 }
 
-/* The format has no comments either, but a stack of no weight changes no total. */
+/* The format has no comments, so each caveat becomes a stack of weight 0, which changes no
+ * total. */
 static void add_caveats(struct folding *folding, const struct report *report)
 {
     g_autoptr(GPtrArray) caveats = report_caveats(report);

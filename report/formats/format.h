@@ -23,8 +23,8 @@ const struct format *format_for_path(const char *path);
 
 bool format_is_text(const struct format *format);
 
-/* Write errors are left in the stream. `top` is as in struct text_options; only text heeds it, and
- * only text fits itself to a terminal. */
+/* Leaves write errors in the stream. Only text uses `top` (see struct text_options) and adapts to a
+ * terminal. */
 void format_write(const struct format *format, FILE *out, const struct report *report,
                   unsigned top);
 

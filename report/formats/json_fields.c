@@ -77,7 +77,7 @@ const struct field frame_fields[] = {
     FIELD(frame, inlined),  FIELD(frame, tail_call), FIELD(frame, offset), {0},
 };
 
-/* Without its bounds, which are both null for an unknown size although 0 is a bound. */
+/* min and max are handled apart: they are null for an unknown size, while 0 is a valid bound. */
 const struct field size_range_fields[] = {
     REQUIRED(size_range, count),
     FIELD(size_range, wait_ns),
@@ -104,8 +104,8 @@ const struct field thread_group_fields[] = {
 };
 
 const struct field interval_fields[] = {
-    FIELD(interval, count),
-    FIELD(interval, wait_ns),
+    FIELD(waits, count),
+    FIELD(waits, wait_ns),
     {0},
 };
 

@@ -10,11 +10,11 @@
 
 enum {
     NESTING_MAX = 32,
-    PIECE_MIB_MAX = 16,
+    VALUE_MIB_MAX = 16,
     MEMBERS_MAX = 1000,
 };
 
-bool json_input_refuse(struct json_input *input, const char *format, ...)
+bool json_input_error(struct json_input *input, const char *format, ...)
 {
     size_t line = 1;
     for (size_t i = 0; i < (size_t)(input->at - input->file); i++)
@@ -25,7 +25,7 @@ bool json_input_refuse(struct json_input *input, const char *format, ...)
     g_autofree char *problem = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     g_set_error(input->error, REPORT_ERROR, 0, "%s is not a valid JSON report: from line %zu, %s",
-                input->name, line, words_safe(problem));
+                input->name, line, words_escaped(problem));
     return false;
 }
 
@@ -58,17 +58,17 @@ static bool take(struct json_input *input, char wanted)
     return true;
 }
 
-static bool refuse_cut(struct json_input *input)
+static bool error_truncated(struct json_input *input)
 {
-    return json_input_refuse(input, "the text ends early: the file is truncated");
+    return json_input_error(input, "the text ends early: the file is truncated");
 }
 
 static bool expect(struct json_input *input, char wanted)
 {
     if (take(input, wanted))
         return true;
-    return input->at == input->end ? refuse_cut(input)
-                                   : json_input_refuse(input, "'%c' is expected", wanted);
+    return input->at == input->end ? error_truncated(input)
+                                   : json_input_error(input, "'%c' is expected", wanted);
 }
 
 /* `at` is an opening quote. Returns the closing one, or NULL. */
@@ -103,47 +103,47 @@ static const char *find_end(struct json_input *input)
         }
     }
     if (depth >= NESTING_MAX)
-        json_input_refuse(input, "it is nested deeper than the limit of %d levels", NESTING_MAX);
+        json_input_error(input, "it is nested deeper than the limit of %d levels", NESTING_MAX);
     else
-        refuse_cut(input);
+        error_truncated(input);
     return NULL;
 }
 
 /* Parses the value at input->at, and points `end` after it. */
-static bool parse_piece(struct json_input *input, json_t **value, const char **end)
+static bool parse_value(struct json_input *input, json_t **value, const char **end)
 {
     *end = find_end(input);
     if (!*end)
         return false;
     size_t size = (size_t)(*end - input->at);
     if (!size)
-        return json_input_refuse(input, "something is missing before '%c'", *input->at);
-    if (size > PIECE_MIB_MAX << 20)
-        return json_input_refuse(input, "one item is larger than the limit of %d MiB",
-                                 PIECE_MIB_MAX);
+        return json_input_error(input, "something is missing before '%c'", *input->at);
+    if (size > VALUE_MIB_MAX << 20)
+        return json_input_error(input, "one item is larger than the limit of %d MiB",
+                                VALUE_MIB_MAX);
 
     json_error_t problem;
     *value = json_loadb(input->at, size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &problem);
     if (*value)
         return true;
     input->at += MIN((size_t)MAX(problem.position, 0), size);
-    return json_input_refuse(input, "%s", problem.text);
+    return json_input_error(input, "%s", problem.text);
 }
 
 static bool add_member(struct json_input *input)
 {
     json_t *key = NULL;
     const char *end = NULL;
-    if (!parse_piece(input, &key, &end))
+    if (!parse_value(input, &key, &end))
         return false;
     g_autofree char *name = g_strdup(json_string_value(key));
     json_decref(key);
     if (!name)
-        return json_input_refuse(input, "a key is expected");
+        return json_input_error(input, "a key is expected");
     if (g_hash_table_contains(input->members, name))
-        return json_input_refuse(input, "\"%s\" stands twice", name);
+        return json_input_error(input, "\"%s\" stands twice", name);
     if (g_hash_table_size(input->members) == MEMBERS_MAX)
-        return json_input_refuse(input, "it has more members than the limit of %d", MEMBERS_MAX);
+        return json_input_error(input, "it has more members than the limit of %d", MEMBERS_MAX);
 
     input->at = end;
     if (!expect(input, ':') || !(end = find_end(input)))
@@ -169,7 +169,7 @@ bool json_input_open(struct json_input *input, const char *text, size_t size)
     } while (take(input, ','));
     return expect(input, '}') &&
            (input->at == input->end ||
-            json_input_refuse(input, "more text follows: give each report a file of its own"));
+            json_input_error(input, "more text follows: give each report a file of its own"));
 }
 
 void json_input_close(struct json_input *input)
@@ -182,15 +182,15 @@ bool json_input_member(struct json_input *input, const char *key, json_t **value
     const char *start = g_hash_table_lookup(input->members, key), *end;
     *value = NULL;
     input->at = start ? start : input->start;
-    return !start || parse_piece(input, value, &end);
+    return !start || parse_value(input, value, &end);
 }
 
-static bool refuse_type(struct json_input *input, const char *key, const char *wanted)
+static bool error_wrong_type(struct json_input *input, const char *key, const char *wanted)
 {
-    return json_input_refuse(input, "\"%s\" must be %s", key, wanted);
+    return json_input_error(input, "\"%s\" must be %s", key, wanted);
 }
 
-bool json_input_own_fields(struct json_input *input, const struct field *fields, void *item)
+bool json_input_member_fields(struct json_input *input, const struct field *fields, void *item)
 {
     json_auto_t *object = json_object();
 
@@ -213,7 +213,7 @@ bool json_input_texts(struct json_input *input, const char *key, json_text_reade
     input->at = start;
     if (!take(input, '['))
         return (input->end - start > 4 && memcmp(start, "null", 4) == 0) ||
-               refuse_type(input, key, "a list");
+               error_wrong_type(input, key, "a list");
     if (take(input, ']'))
         return true;
     do {
@@ -229,7 +229,7 @@ bool json_input_parse(struct json_input *input, json_item_reader *read, void *co
 {
     json_auto_t *item = NULL;
     const char *end;
-    return parse_piece(input, &item, &end) && read(input, item, context);
+    return parse_value(input, &item, &end) && read(input, item, context);
 }
 
 struct list {
@@ -255,7 +255,7 @@ bool json_input_items(struct json_input *input, json_t *object, const char *key,
 {
     json_t *list = json_object_get(object, key);
     if (list && !json_is_null(list) && !json_is_array(list))
-        return refuse_type(input, key, "a list");
+        return error_wrong_type(input, key, "a list");
     for (size_t i = 0; i < json_array_size(list); i++)
         if (!read(input, json_array_get(list, i), context))
             return false;
@@ -279,16 +279,16 @@ static bool read_field(struct json_input *input, const json_t *value, const stru
         if (string)
             *(const char **)into = string;
         return string || (json_is_string(value) && !(field->flags & FIELD_REQUIRED)) ||
-               refuse_type(input, field->key, "a string with something in it");
+               error_wrong_type(input, field->key, "a string with something in it");
     }
     if (field->type == FIELD_BOOL) {
         *(bool *)into = json_is_true(value);
-        return json_is_boolean(value) || refuse_type(input, field->key, "true or false");
+        return json_is_boolean(value) || error_wrong_type(input, field->key, "true or false");
     }
     int64_t number = whole_number(value), most = field->type == FIELD_U32 ? UINT32_MAX : INT64_MAX;
     if (number < 0 || number > most)
-        return json_input_refuse(input, "\"%s\" must be a whole number from 0 to %s", field->key,
-                                 words_count((uint64_t)most).text);
+        return json_input_error(input, "\"%s\" must be a whole number from 0 to %s", field->key,
+                                words_count((uint64_t)most).text);
     if (field->type == FIELD_U32)
         *(uint32_t *)into = (uint32_t)number;
     else
@@ -300,14 +300,14 @@ bool json_input_fields(struct json_input *input, json_t *object, const struct fi
                        void *item)
 {
     if (!json_is_object(object))
-        return json_input_refuse(input, "an object with \"%s\" is expected", fields->key);
+        return json_input_error(input, "an object with \"%s\" is expected", fields->key);
     for (const struct field *field = fields; field->key; field++) {
         const json_t *value = json_object_get(object, field->key);
         if (value && !json_is_null(value)) {
             if (!read_field(input, value, field, (char *)item + field->offset))
                 return false;
         } else if (field->flags & FIELD_REQUIRED) {
-            return json_input_refuse(input, "\"%s\" is missing", field->key);
+            return json_input_error(input, "\"%s\" is missing", field->key);
         }
     }
     return true;

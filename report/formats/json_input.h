@@ -1,5 +1,5 @@
-/* Reads a large JSON object piece by piece. Only one small piece is a jansson tree at a time, so
- * the memory needed stays near the size of the text. */
+/* Reads a large JSON object one member or list item at a time. Only that value is parsed into a
+ * jansson tree, so the memory needed stays near the size of the text. */
 #ifndef REPORT_FORMATS_JSON_INPUT_H
 #define REPORT_FORMATS_JSON_INPUT_H
 
@@ -16,7 +16,7 @@ struct json_input {
 
     const char *start, *end;
     GHashTable *members; /* key to where its value starts */
-    const char *at;      /* the start of the piece that is being read */
+    const char *at;      /* the start of the value that is being read */
 };
 
 /* Whether these first bytes of a file could be those of a JSON report. */
@@ -32,24 +32,24 @@ void json_input_close(struct json_input *input);
 bool json_input_member(struct json_input *input, const char *key, json_t **value);
 
 /* Fills fields of `item` from the members, as json_input_fields() does. */
-bool json_input_own_fields(struct json_input *input, const struct field *fields, void *item);
+bool json_input_member_fields(struct json_input *input, const struct field *fields, void *item);
 
 typedef bool json_text_reader(struct json_input *input, const char *text, size_t size,
                               void *context);
 typedef bool json_item_reader(struct json_input *input, json_t *item, void *context);
 
-/* Calls `read` for each item of a member that is a list. An absent or null one is empty. */
+/* Calls `read` with the text of each item of a list member. An absent or null list is empty. */
 bool json_input_texts(struct json_input *input, const char *key, json_text_reader *read,
                       void *context);
 
-/* Within a json_text_reader: parses the item after all, and passes it on. */
+/* For a json_text_reader to call: parses the current item, and passes it to `read`. */
 bool json_input_parse(struct json_input *input, json_item_reader *read, void *context);
 
-/* The two together. */
+/* As json_input_texts(), but `read` gets each item parsed. */
 bool json_input_list(struct json_input *input, const char *key, json_item_reader *read,
                      void *context);
 
-/* The same for a list within a piece. */
+/* The same for a list inside an object that is already parsed. */
 bool json_input_items(struct json_input *input, json_t *object, const char *key,
                       json_item_reader *read, void *context);
 
@@ -58,6 +58,6 @@ bool json_input_items(struct json_input *input, json_t *object, const char *key,
 bool json_input_fields(struct json_input *input, json_t *object, const struct field *fields,
                        void *item);
 
-bool json_input_refuse(struct json_input *input, const char *format, ...) G_GNUC_PRINTF(2, 3);
+bool json_input_error(struct json_input *input, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 #endif

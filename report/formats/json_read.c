@@ -1,4 +1,4 @@
-/* From JSON back to a report. What can be worked out again, such as the verdict, is not read. */
+/* Members that can be computed again, such as the verdict, are not read. */
 #include "report/formats/json_read.h"
 
 #include <string.h>
@@ -50,7 +50,7 @@ static bool read_table(struct json_input *input, const char *key, const struct f
 static bool read_string(struct json_input *input, json_t *item, void *strings)
 {
     if (!json_is_string(item))
-        return json_input_refuse(input, "a string is expected");
+        return json_input_error(input, "a string is expected");
     g_ptr_array_add(strings, (void *)intern_or_empty(json_string_value(item)));
     return true;
 }
@@ -143,15 +143,15 @@ static bool read_stack(struct json_input *outer, const char *text, size_t size, 
     struct stack *stack = reader->stack = stack_new(operation_label(OP_INTERNAL));
     const struct field *fields = reader->role == ROLE_WAITER ? waiter_fields : holder_fields;
 
-    bool sound = json_input_open(&input, text, size) &&
-                 json_input_own_fields(&input, fields, stack) &&
+    bool valid = json_input_open(&input, text, size) &&
+                 json_input_member_fields(&input, fields, stack) &&
                  json_input_list(&input, "size_classes", read_size_range, stack->size_classes) &&
                  json_input_texts(&input, "frames", read_frame_text, reader);
-    if (sound)
+    if (valid)
         report_add_stack(reader->report, reader->role, stack);
     json_input_close(&input);
     stack_free(stack);
-    return sound;
+    return valid;
 }
 
 static bool read_stacks(struct json_input *input, struct reader *reader, const char *key,
@@ -169,7 +169,7 @@ static bool read_bucket(struct json_input *input, json_t *item, void *context)
     if (!read_value(input, item, "min_ns", FIELD_U64, &min_ns) ||
         !read_value(input, item, "count", FIELD_U64, &count))
         return false;
-    add_to(&report->histogram[histogram_bucket(min_ns)], count);
+    saturated_add(&report->histogram[histogram_bucket(min_ns)], count);
     return true;
 }
 
@@ -190,7 +190,7 @@ static bool read_allocator(struct json_input *input, json_t *value, struct repor
         if (g_strcmp0(coverage, coverage_name(level)) == 0)
             return true;
     }
-    return json_input_refuse(input, "\"coverage\" must be \"full\", \"partial\" or \"none\"");
+    return json_input_error(input, "\"coverage\" must be \"full\", \"partial\" or \"none\"");
 }
 
 static bool read_timeline(struct json_input *input, json_t *value, struct report *report)
@@ -200,14 +200,14 @@ static bool read_timeline(struct json_input *input, json_t *value, struct report
                           &(struct table){report->timeline, interval_fields}))
         return false;
     return !report->timeline->len || report->interval_ns ||
-           json_input_refuse(input, "\"interval_ns\" must be above 0");
+           json_input_error(input, "\"interval_ns\" must be above 0");
 }
 
 static bool read_sort(struct json_input *input, json_t *value, struct report *report)
 {
     report->sort =
         g_strcmp0(json_string_value(value), sort_names[SORT_WAIT]) == 0 ? SORT_WAIT : SORT_COUNT;
-    return json_is_string(value) || json_input_refuse(input, "\"sort\" must be a string");
+    return json_is_string(value) || json_input_error(input, "\"sort\" must be a string");
 }
 
 static const struct {
@@ -229,11 +229,11 @@ static bool read_members(struct json_input *input, struct report *report)
             return false;
         bool present = value && !json_is_null(value);
         if (!present && members[i].required)
-            return json_input_refuse(input, "\"%s\" is missing", members[i].key);
+            return json_input_error(input, "\"%s\" is missing", members[i].key);
         if (present && !members[i].read(input, value, report))
             return false;
     }
-    return json_input_own_fields(input, report_fields, report);
+    return json_input_member_fields(input, report_fields, report);
 }
 
 static bool check_format(struct json_input *input)
@@ -253,7 +253,7 @@ static bool check_format(struct json_input *input)
                     input->name, json_number_value(version));
     else
         return json_number_value(version) == JSON_REPORT_VERSION ||
-               json_input_refuse(input, "\"version\" must be the number %d", JSON_REPORT_VERSION);
+               json_input_error(input, "\"version\" must be the number %d", JSON_REPORT_VERSION);
     return false;
 }
 
@@ -265,7 +265,7 @@ static bool read_lists(struct json_input *input, struct report *report)
 
     return json_input_list(input, "processes", read_process, report->processes) &&
            (report->processes->len ||
-            json_input_refuse(input, "\"processes\" is missing or empty")) &&
+            json_input_error(input, "\"processes\" is missing or empty")) &&
            json_input_list(input, "modules", read_module, &reader) &&
            json_input_list(input, "remarks", read_string, report->remarks) &&
            json_input_list(input, "size_classes", read_size_range, report->size_classes) &&

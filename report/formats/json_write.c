@@ -1,5 +1,5 @@
-/* Writes JSON as it goes, an item a line. A tree of 10,000 deep stacks would take half a gigabyte,
- * so jansson only quotes the strings, and each distinct frame is spelled out once. */
+/* Streams the JSON, one item on each line. A jansson tree of 10,000 deep stacks would take half a
+ * gigabyte, so jansson only quotes the strings, and each distinct frame is formatted once. */
 #include "report/formats/json_write.h"
 
 #include <inttypes.h>
@@ -17,7 +17,8 @@ struct writer {
     GHashTable *frame_texts; /* struct frame to its JSON */
 };
 
-/* Only ASCII is written, so no terminal finds a control character in it, nor a web page a tag. */
+/* Writes only printable ASCII and escapes "</", so the output is safe on a terminal and in a web
+ * page. */
 static void put_json(GString *text, const json_t *value)
 {
     char *dump = json_dumps(value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_INDENT(2) |
@@ -54,7 +55,7 @@ static void put_real(GString *text, double real)
     g_string_append(text, g_ascii_formatd(digits, sizeof digits, "%.6g", real));
 }
 
-/* Starts a member. Any member but an object's first follows a value. */
+/* Writes a member's key, after a comma unless it is the object's first. */
 static GString *put_key(GString *text, const char *key)
 {
     bool first = text->len && text->str[text->len - 1] == '{';
@@ -139,7 +140,7 @@ static void put_size_classes(GString *text, const GArray *ranges, const char *be
     g_string_append_c(text, ']');
 }
 
-/* A frame's path stands for this module, unless the frame names another build. */
+/* A reader takes a frame's path to mean this module, unless the frame has a build id of its own. */
 static const struct module *first_module(const struct report *report, const char *path)
 {
     for (guint i = 0; i < report->modules->len; i++)

@@ -10,7 +10,7 @@
 /* Write errors are left in the stream, for the caller to check. */
 void json_report_write(FILE *out, const struct report *report);
 
-/* For other JSON output: frames as a report has them, and a value written as safely as a report. */
+/* For other JSON output: frames in a report's form, and a writer that escapes as a report does. */
 json_t *json_of_frames(const GPtrArray *frames);
 void json_write(FILE *out, const json_t *value);
 

@@ -37,7 +37,7 @@ enum {
     MAPPING_LIMIT = 3,
     MAPPING_FILE = 5,
     MAPPING_BUILD_ID = 6,
-    MAPPING_HAS_FUNCTIONS = 7, /* then file names, line numbers and */
+    MAPPING_HAS_FUNCTIONS = 7, /* 8 and 9 are has_filenames and has_line_numbers */
     MAPPING_HAS_INLINE_FRAMES = 10,
 
     LOCATION_ID = 1,
@@ -86,7 +86,7 @@ static bool id_is_new(GHashTable *ids, const void *key, size_t key_bytes, unsign
 /* pprof prints strings on the terminal as they are, so they are made safe here. */
 static unsigned string_index(struct profile *profile, const char *text)
 {
-    const char *safe = words_safe(text);
+    const char *safe = words_escaped(text);
     unsigned id;
     if (id_is_new(profile->strings, safe, strlen(safe), &id))
         protobuf_bytes(profile->message, PROFILE_STRING, safe, strlen(safe));
@@ -197,8 +197,8 @@ static void add_sample(struct profile *profile, const GByteArray *locations, con
     protobuf_nest(profile->message, PROFILE_SAMPLE, sample);
 }
 
-/* One sample for each size class. They add up to the stack's own figures whatever a JSON report
- * says of its classes, which may have no times or not cover every wait. */
+/* Adds one sample for each size class. In a JSON report the classes may lack times or not cover
+ * every wait, so the samples are adjusted to add up to the stack's totals. */
 static void add_stack(struct profile *profile, const struct stack *stack)
 {
     g_autoptr(GByteArray) locations = pack_locations(profile, stack);

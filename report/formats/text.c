@@ -10,7 +10,7 @@
 #include "report/model/sums.h"
 
 enum {
-    WHOLE = G_MAXINT,
+    NO_LIMIT = G_MAXINT,
     TABLE_ROWS = 20,
     NAME_COLUMNS = 26,
     TIMELINE_ROWS = 16,
@@ -20,7 +20,7 @@ enum {
 static void heading(struct page *page, const char *text)
 {
     page_end_line(page);
-    page_paragraph(page, STYLE_BOLD, text, WHOLE);
+    page_paragraph(page, STYLE_BOLD, text, NO_LIMIT);
 }
 
 static void table_heading(struct page *page, const char *title, const char *name, const char *rest)
@@ -35,7 +35,7 @@ static void table_heading(struct page *page, const char *title, const char *name
 static void table_row(struct page *page, const struct report *report, const char *name,
                       uint64_t count, uint64_t wait_ns)
 {
-    name = page->shorten ? words_fit(name, NAME_COLUMNS) : words_safe(name);
+    name = page->shorten ? words_shortened(name, NAME_COLUMNS) : words_escaped(name);
     page_print(page, STYLE_PLAIN, "  %s%*s %13s %6s %9s %6s", name,
                (int)(NAME_COLUMNS - MIN(NAME_COLUMNS, words_columns(name))), "",
                words_count(count).text, words_percent(count, report->totals.count).text,
@@ -59,13 +59,13 @@ static void write_overview(struct page *page, const struct report *report)
                    words_duration(report_percentile_ns(report, 0.99)).text,
                    words_duration(report->totals.max_wait_ns).text);
     for (guint i = 0; i < caveats->len; i++)
-        page_paragraph(page, STYLE_WARNING, caveats->pdata[i], WHOLE);
-    page_paragraph(page, STYLE_PLAIN, text_of_release_stack(report), WHOLE);
+        page_paragraph(page, STYLE_WARNING, caveats->pdata[i], NO_LIMIT);
+    page_paragraph(page, STYLE_PLAIN, text_of_release_stack(report), NO_LIMIT);
 
     if (report->findings->len)
         heading(page, "Findings");
     for (guint i = 0; i < report->findings->len; i++)
-        page_paragraph(page, STYLE_PLAIN, text_of_finding(report, i), WHOLE);
+        page_paragraph(page, STYLE_PLAIN, text_of_finding(report, i), NO_LIMIT);
 }
 
 static void write_stacks(struct page *page, const struct report *report, enum role role,
@@ -78,15 +78,15 @@ static void write_stacks(struct page *page, const struct report *report, enum ro
                                     words_count(count).text));
     for (guint i = 0; i < MIN(top, count); i++) {
         page_end_line(page);
-        page_stack(page, report, role, i, WHOLE);
+        page_stack(page, report, role, i, NO_LIMIT);
     }
 }
 
-static void write_aside(struct page *page, const char *text)
+static void write_note(struct page *page, const char *text)
 {
     if (text)
         page_end_line(page);
-    page_paragraph(page, STYLE_PLAIN, text, WHOLE);
+    page_paragraph(page, STYLE_PLAIN, text, NO_LIMIT);
 }
 
 static const char *text_of_handoff(const struct report *report)
@@ -97,7 +97,7 @@ static const char *text_of_handoff(const struct report *report)
 
     const char *wakes = intern_printf(" Waking waiters cost the holders %s, in %s.",
                                       words_duration(totals->wake_ns).text,
-                                      words_counted(totals->wake_count, "wake").text);
+                                      words_count_of(totals->wake_count, "wake").text);
     return intern_printf("No holder is charged for %s of the waiting (%s): mostly hand-off, when "
                          "the lock was free and its next owner was not yet running.%s",
                          words_duration(totals->handoff_ns).text,
@@ -148,22 +148,22 @@ static void write_threads(struct page *page, const struct report *report, unsign
 static void write_timeline(struct page *page, const struct report *report)
 {
     const GArray *timeline = report->timeline;
-    struct interval rows[TIMELINE_ROWS] = {0};
+    struct waits rows[TIMELINE_ROWS] = {0};
     guint per_row = (timeline->len + TIMELINE_ROWS - 1) / TIMELINE_ROWS;
     uint64_t row_ns = 0, start_ns = 0, most_ns = 0;
 
     for (guint i = 0; i < timeline->len; i++) {
-        struct interval *row = &rows[i / per_row];
-        add_to(&row->count, g_array_index(timeline, struct interval, i).count);
-        add_to(&row->wait_ns, g_array_index(timeline, struct interval, i).wait_ns);
-        raise_to(&most_ns, row->wait_ns);
-        add_to(&row_ns, i < per_row ? report->interval_ns : 0);
+        struct waits *row = &rows[i / per_row];
+        saturated_add(&row->count, g_array_index(timeline, struct waits, i).count);
+        saturated_add(&row->wait_ns, g_array_index(timeline, struct waits, i).wait_ns);
+        keep_max(&most_ns, row->wait_ns);
+        saturated_add(&row_ns, i < per_row ? report->interval_ns : 0);
     }
     if (!most_ns)
         return;
 
     table_heading(page, "Waits over time", "from", "  threads waiting");
-    for (guint i = 0; i * per_row < timeline->len; i++, add_to(&start_ns, row_ns)) {
+    for (guint i = 0; i * per_row < timeline->len; i++, saturated_add(&start_ns, row_ns)) {
         double waiting_ns = (double)rows[i].wait_ns;
         g_autofree char *bar =
             g_strnfill((gsize)lround(BAR_COLUMNS * waiting_ns / (double)most_ns), '#');
@@ -182,12 +182,12 @@ static void write_processes(struct page *page, const struct report *report, unsi
         g_autoptr(GString) line = g_string_new(NULL);
         g_string_printf(line, "  pid %u%s%s, %s, %s:", process->pid, process->host ? " on " : "",
                         process->host ? process->host : "",
-                        words_counted(process->threads, "thread").text,
+                        words_count_of(process->threads, "thread").text,
                         words_duration(process->duration_ns).text);
         for (guint j = 0; j < process->command->len; j++)
             g_string_append_printf(line, " %s", (const char *)process->command->pdata[j]);
         page_print(page, STYLE_PLAIN, "%s\n",
-                   words_fit(line->str, page->shorten ? page->columns : WHOLE));
+                   words_shortened(line->str, page->shorten ? page->columns : NO_LIMIT));
     }
     table_end(page, report->processes->len, rows);
 }
@@ -202,15 +202,15 @@ void text_write(FILE *out, const struct report *report, const struct text_option
                  report->sort == SORT_WAIT ? "Stacks that waited, by time"
                                            : "Stacks that waited, by count",
                  top);
-    write_aside(&page, text_of_unshown_worst(report, top));
+    write_note(&page, text_of_worst_if_not_shown(report, top));
     write_stacks(&page, report, ROLE_HOLDER, "Holders, by the waiting that they caused", top);
-    write_aside(&page, text_of_handoff(report));
+    write_note(&page, text_of_handoff(report));
     write_size_classes(&page, report);
     write_locks(&page, report, rows);
     write_threads(&page, report, rows);
     write_timeline(&page, report);
     write_processes(&page, report, rows);
-    page_end(&page, out);
+    page_finish(&page, out);
 }
 
 const struct format_writer text_writer = {.write = text_write};

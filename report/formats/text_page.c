@@ -11,7 +11,7 @@
 enum {
     COLUMNS_DEFAULT = 120,
     COLUMNS_MIN = 40,
-    ALIGNED_NAME_MAX = 60, /* a longer name, when whole, pushes only its own line out */
+    ALIGNED_NAME_MAX = 60, /* longer names don't widen the column for the other lines */
     GAP = 3,
 };
 
@@ -25,7 +25,7 @@ struct page page_new(const struct text_options *options)
     };
 }
 
-void page_end(struct page *page, FILE *out)
+void page_finish(struct page *page, FILE *out)
 {
     /* In one piece, because other processes may share an unbuffered stderr. */
     fwrite(page->text->str, 1, page->text->len, out);
@@ -80,12 +80,12 @@ static int line_bytes(const char *text, unsigned columns)
 
 void page_paragraph(struct page *page, enum style style, const char *text, unsigned lines_max)
 {
-    const char *rest = words_safe(text), *indent = "";
+    const char *rest = words_escaped(text), *indent = "";
 
     for (; *rest && lines_max; lines_max--, indent = "  ") {
         unsigned columns = page->columns - (unsigned)strlen(indent);
         if (lines_max == 1)
-            rest = words_fit(rest, columns);
+            rest = words_shortened(rest, columns);
         int bytes = line_bytes(rest, columns);
         page_print(page, style, "%s%.*s", indent, bytes, rest);
         page_end_line(page);
@@ -124,7 +124,8 @@ static const char *frame_place(const struct page *page, const struct frame *fram
 {
     if (frame->place == frame->label)
         return "";
-    return page->shorten ? words_fit(frame->place, page->columns / 3) : words_safe(frame->place);
+    return page->shorten ? words_shortened(frame->place, page->columns / 3)
+                         : words_escaped(frame->place);
 }
 
 static void print_padded(struct page *page, enum style style, const char *text, unsigned columns)
@@ -134,7 +135,7 @@ static void print_padded(struct page *page, enum style style, const char *text, 
                "");
 }
 
-/* `more` ends the last line. */
+/* `more`, unless NULL, is added to the last line. */
 static void print_frames(struct page *page, struct frame *const *frames, guint count,
                          const char *more)
 {
@@ -171,18 +172,18 @@ static void print_figures(struct page *page, const struct report *report, enum r
 {
     if (role == ROLE_WAITER) {
         page_print(page, STYLE_BOLD, "%s (%s)   %s total   %s max",
-                   words_counted(stack->count, "wait").text,
+                   words_count_of(stack->count, "wait").text,
                    words_percent(stack->count, report->totals.count).text,
                    words_duration(stack->wait_ns).text, words_duration(stack->max_wait_ns).text);
     } else {
         page_print(page, STYLE_BOLD, "caused %s (%s)   %s   %s longest   %s waking",
                    words_duration(stack->wait_ns).text,
                    words_percent(stack->wait_ns, report->totals.wait_ns).text,
-                   words_counted(stack->count, "hold").text,
+                   words_count_of(stack->count, "hold").text,
                    words_duration(stack->max_wait_ns).text, words_duration(stack->wake_ns).text);
     }
     struct words sizes = words_stack_sizes(stack);
-    page_print(page, STYLE_BOLD, "   %s%s%s", words_safe(stack->operation),
+    page_print(page, STYLE_BOLD, "   %s%s%s", words_escaped(stack->operation),
                *sizes.text ? "   " : "", sizes.text);
 }
 
@@ -193,10 +194,10 @@ static void page_frames(struct page *page, const struct stack *stack, unsigned l
 
     /* Where room is short, the program's own frames come before the standard library's. */
     if (all > lines_max) {
-        stack_own_frame(stack, &first);
+        stack_first_program_frame(stack, &first);
         first -= first > 0 && lines_max > 1;
         first = MIN(first, all - lines_max);
-        more = intern_printf("... %s", words_counted(all - lines_max, "more frame").text);
+        more = intern_printf("... %s", words_count_of(all - lines_max, "more frame").text);
     }
     if (all)
         print_frames(page, (struct frame *const *)&stack->frames->pdata[first], MIN(all, lines_max),
@@ -222,10 +223,10 @@ void text_write_frames(FILE *out, const struct stack *stack, unsigned lines_max,
 {
     struct page page = page_new(options);
     page_frames(&page, stack, lines_max ? lines_max : G_MAXUINT);
-    page_end(&page, out);
+    page_finish(&page, out);
 }
 
-const char *text_of_unshown_worst(const struct report *report, unsigned shown)
+const char *text_of_worst_if_not_shown(const struct report *report, unsigned shown)
 {
     const struct stack *worst = NULL;
     guint rank = 0;
@@ -241,7 +242,7 @@ const char *text_of_unshown_worst(const struct report *report, unsigned shown)
         return NULL;
     return intern_printf("The worst stack by time is not shown: #%u, %s, %s. HEAPJAM_SORT=wait or "
                          "--sort wait puts it first.",
-                         rank + 1, words_call(worst), words_duration(worst->wait_ns).text);
+                         rank + 1, words_call_site(worst), words_duration(worst->wait_ns).text);
 }
 
 const char *text_of_release_stack(const struct report *report)
@@ -249,7 +250,7 @@ const char *text_of_release_stack(const struct report *report)
     if (!report->release_stack)
         return NULL;
     return intern_printf("The release stack was on, and deferred %s.",
-                         words_counted(report->deferred_frees, "free").text);
+                         words_count_of(report->deferred_frees, "free").text);
 }
 
 const char *text_of_finding(const struct report *report, guint index)

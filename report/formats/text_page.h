@@ -1,4 +1,4 @@
-/* What the text report and its one-screen summary are both made of. */
+/* Builds text in memory, for both the full text report and the one-screen summary. */
 #ifndef REPORT_FORMATS_TEXT_PAGE_H
 #define REPORT_FORMATS_TEXT_PAGE_H
 
@@ -14,7 +14,7 @@ enum {
 struct text_options {
     unsigned top; /* stacks to show; 0 for the default */
     bool colour;
-    unsigned columns; /* to shorten names to; 0 keeps them whole in the log */
+    unsigned columns; /* the width to shorten names to; 0 keeps them whole in the log */
 
     /* For the summary's last line: the file that has the rest, or NULL, and whether it is text. */
     const char *log_name;
@@ -25,7 +25,7 @@ struct page {
     GString *text;
     bool colour;
     unsigned columns; /* that paragraphs are wrapped to */
-    bool shorten;     /* names, to fit those columns */
+    bool shorten;     /* whether names are shortened to fit those columns */
 };
 
 enum style {
@@ -40,17 +40,17 @@ enum style {
 struct page page_new(const struct text_options *options);
 
 /* Writes the page and frees it. */
-void page_end(struct page *page, FILE *out);
+void page_finish(struct page *page, FILE *out);
 
 unsigned page_lines(const struct page *page);
 
-/* Adds text that is safe already. */
+/* Adds text that needs no escaping. */
 void page_print(struct page *page, enum style style, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
 /* Ends the line without its trailing spaces, or adds an empty one. */
 void page_end_line(struct page *page);
 
-/* Adds any text, made safe, wrapped, and cut after `lines_max` lines. */
+/* Adds any text: escaped, wrapped, and cut after `lines_max` lines. */
 void page_paragraph(struct page *page, enum style style, const char *text, unsigned lines_max);
 
 /* The title, the headline and the verdict. */
@@ -64,8 +64,8 @@ void page_stack(struct page *page, const struct report *report, enum role role, 
 void text_write_frames(FILE *out, const struct stack *stack, unsigned lines_max,
                        const struct text_options *options);
 
-/* Sentences, as shared strings. The first two are NULL where there is nothing to say. */
-const char *text_of_unshown_worst(const struct report *report, unsigned shown);
+/* Sentences, as interned strings. The first two are NULL where there is nothing to say. */
+const char *text_of_worst_if_not_shown(const struct report *report, unsigned shown);
 const char *text_of_release_stack(const struct report *report);
 const char *text_of_finding(const struct report *report, guint index);
 

@@ -8,7 +8,7 @@ enum {
     SCREEN_LINES = 24,
     MAJOR_FRAME_LINES = 4, /* at least, even if the screen then overflows */
     MINOR_FRAME_LINES = 2,
-    MAJOR_SHARE = 10, /* a major stack has one part in this many of the waits, or of their time */
+    MAJOR_SHARE_DIVISOR = 10, /* a major stack has over 1/10 of the waits, or of their time */
     FRAME_LINES_MAX = 12,
     NOTES_END_LINE = 13, /* with these limits, three stacks never make more than 40 lines */
     SENTENCE_LINES = 2,
@@ -18,16 +18,16 @@ static void write_one_line(struct page *page, const struct report *report)
 {
     g_autoptr(GPtrArray) caveats = report_caveats(report);
 
-    page_print(page, STYLE_PLAIN, "heapjam: %s. %s", words_safe(report_title(report)),
+    page_print(page, STYLE_PLAIN, "heapjam: %s. %s", words_escaped(report_title(report)),
                report_headline(report));
     for (guint i = 0; i < caveats->len; i++)
-        page_print(page, STYLE_WARNING, " %s", words_safe(caveats->pdata[i]));
+        page_print(page, STYLE_WARNING, " %s", words_escaped(caveats->pdata[i]));
     if (report->release_stack)
         page_print(page, STYLE_PLAIN, " %s", text_of_release_stack(report));
     page_end_line(page);
 }
 
-/* The first in full, and the others by name. */
+/* The first finding in full, and the others by their ids. */
 static const char *text_of_findings(const struct report *report)
 {
     g_autoptr(GString) text = g_string_new(text_of_finding(report, 0));
@@ -38,7 +38,7 @@ static const char *text_of_findings(const struct report *report)
     return intern_string(text->str);
 }
 
-/* Caveats come first: advice is worth little to a reader who trusts the wrong figures. */
+/* Caveats come before advice, because they say whether the figures can be trusted. */
 static void write_notes(struct page *page, const struct report *report)
 {
     g_autoptr(GPtrArray) notes = report_caveats(report);
@@ -55,39 +55,39 @@ static void write_notes(struct page *page, const struct report *report)
     if (shown < notes->len)
         page_paragraph(page, STYLE_WARNING,
                        intern_printf("The full report has %s.",
-                                     words_counted(notes->len - shown, "more note").text),
+                                     words_count_of(notes->len - shown, "more note").text),
                        1);
 }
 
-static void write_ending(struct page *page, const struct report *report,
+static void write_footer(struct page *page, const struct report *report,
                          const struct text_options *options, unsigned shown)
 {
     const struct stack *holder = report->holders->len ? report->holders->pdata[0] : NULL;
 
-    page_paragraph(page, STYLE_PLAIN, text_of_unshown_worst(report, shown), SENTENCE_LINES);
+    page_paragraph(page, STYLE_PLAIN, text_of_worst_if_not_shown(report, shown), SENTENCE_LINES);
     if (holder && report_severity(report) >= SEVERITY_MODERATE)
         page_paragraph(page, STYLE_PLAIN,
                        intern_printf("Top holder: %s, caused %s of the waiting.",
-                                     words_call(holder),
+                                     words_call_site(holder),
                                      words_percent(holder->wait_ns, report->totals.wait_ns).text),
                        1);
     if (options->log_name && options->log_is_text)
         page_print(page, STYLE_PLAIN, "Top %u in %s\n", options->top ? options->top : TEXT_LOG_TOP,
-                   words_safe(options->log_name));
+                   words_escaped(options->log_name));
     else if (options->log_name)
-        page_print(page, STYLE_PLAIN, "Full report in %s\n", words_safe(options->log_name));
+        page_print(page, STYLE_PLAIN, "Full report in %s\n", words_escaped(options->log_name));
 }
 
-/* Shares `room` among the stacks, a line at a time, once each has its least. */
-static void share_lines(const struct report *report, unsigned shown, int room,
-                        unsigned lines[TEXT_SUMMARY_TOP])
+/* Gives each stack its minimum of frame lines, and then hands out the rest of `room` in turn. */
+static void allot_frame_lines(const struct report *report, unsigned shown, int room,
+                              unsigned lines[TEXT_SUMMARY_TOP])
 {
     struct stack *const *stacks = (struct stack *const *)report->stacks->pdata;
     bool major[TEXT_SUMMARY_TOP];
 
     for (unsigned i = 0; i < shown; i++) {
-        major[i] = !i || stacks[i]->count > report->totals.count / MAJOR_SHARE ||
-                   stacks[i]->wait_ns > report->totals.wait_ns / MAJOR_SHARE;
+        major[i] = !i || stacks[i]->count > report->totals.count / MAJOR_SHARE_DIVISOR ||
+                   stacks[i]->wait_ns > report->totals.wait_ns / MAJOR_SHARE_DIVISOR;
         lines[i] = major[i] ? MAJOR_FRAME_LINES : MINOR_FRAME_LINES;
         room -= (int)MIN(lines[i], stacks[i]->frames->len);
     }
@@ -107,27 +107,27 @@ static void write_screen(struct page *page, const struct report *report,
 {
     unsigned shown = MIN(options->top ? options->top : TEXT_SUMMARY_TOP, report->stacks->len);
     unsigned lines[TEXT_SUMMARY_TOP] = {0};
-    struct page ending = page_new(options);
+    struct page footer = page_new(options);
 
     page_verdict(page, report);
     write_notes(page, report);
-    write_ending(&ending, report, options, shown);
+    write_footer(&footer, report, options, shown);
 
-    /* A reader who asks for more stacks has given up on one screen. Each stack has a blank line
-     * and a heading, and the last a blank line after it too. */
+    /* With more stacks than the default, the summary need not fit one screen. Each stack takes a
+     * blank line and a heading, and a blank line follows the last. */
     bool fits = shown <= TEXT_SUMMARY_TOP;
     if (fits)
-        share_lines(report, shown,
-                    SCREEN_LINES - (int)(page_lines(page) + page_lines(&ending) + 2 * shown + 1),
-                    lines);
+        allot_frame_lines(
+            report, shown,
+            SCREEN_LINES - (int)(page_lines(page) + page_lines(&footer) + 2 * shown + 1), lines);
     for (unsigned i = 0; i < shown; i++) {
         page_end_line(page);
         page_stack(page, report, ROLE_WAITER, i, fits ? lines[i] : FRAME_LINES_MAX);
     }
-    if (shown && ending.text->len)
+    if (shown && footer.text->len)
         page_end_line(page);
-    g_string_append(page->text, ending.text->str);
-    g_string_free(ending.text, TRUE);
+    g_string_append(page->text, footer.text->str);
+    g_string_free(footer.text, TRUE);
 }
 
 void text_write_summary(FILE *out, const struct report *report, const struct text_options *options)
@@ -139,5 +139,5 @@ void text_write_summary(FILE *out, const struct report *report, const struct tex
         write_screen(&page, report, options);
     else
         write_one_line(&page, report);
-    page_end(&page, out);
+    page_finish(&page, out);
 }

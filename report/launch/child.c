@@ -20,7 +20,7 @@ static struct {
     sighandler_t on_child, on_pipe;
 } inherited;
 
-/* So that no file of ours is taken for a standard stream. The command still finds them closed. */
+/* Keeps our own files from getting descriptors 0 to 2. The command still finds those closed. */
 static void fill_closed_streams(void)
 {
     for (int fd = 0; fd <= STDERR_FILENO; fd++) {
@@ -29,7 +29,7 @@ static void fill_closed_streams(void)
     }
 }
 
-int signals_take(const int *signals)
+int signals_block(const int *signals)
 {
     sigset_t set;
     sigemptyset(&set);
@@ -53,12 +53,12 @@ bool signals_read(int fd, struct signalfd_siginfo *info)
     return read(fd, info, sizeof *info) == sizeof *info;
 }
 
-void signals_die(int signal_number)
+void signals_exit_by(int signal_number)
 {
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, signal_number);
-    /* Our core would overwrite the command's. */
+    /* A core dump of this process would overwrite the command's. */
     prctl(PR_SET_DUMPABLE, 0);
     signal(signal_number, SIG_DFL);
     sigprocmask(SIG_UNBLOCK, &set, NULL);
@@ -67,7 +67,7 @@ void signals_die(int signal_number)
 }
 
 /* Returns only if it failed, with errno set. */
-static void become(char *const *command, char *const *environment, const int streams[3])
+static void exec_command(char *const *command, char *const *environment, const int streams[3])
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (streams) {
@@ -99,7 +99,7 @@ pid_t child_start(char *const *command, char *const *environment, const int stre
     pid_t pid = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
     int cause = errno;
     if (pid == 0) {
-        become(command, environment, streams);
+        exec_command(command, environment, streams);
         cause = errno;
         _exit(write(ends[1], &cause, sizeof cause) < 0 ? STATUS_OWN_FAILURE : STATUS_CANNOT_RUN);
     }
@@ -116,7 +116,7 @@ pid_t child_start(char *const *command, char *const *environment, const int stre
     return pid;
 }
 
-const char *child_fate(int wait_status)
+const char *child_describe_ending(int wait_status)
 {
     if (WIFEXITED(wait_status))
         return intern_printf("exited with status %d", WEXITSTATUS(wait_status));

@@ -11,7 +11,7 @@
 #define PRELOAD_SEPARATORS " :"
 #define OWN_PROGRAM "/proc/self/exe"
 
-char *library_own(bool release_stack, GError **error)
+char *library_find_own(bool release_stack, GError **error)
 {
     const char *name = release_stack ? "libheapjam-release-stack.so" : "libheapjam.so";
     g_autofree char *program = g_file_read_link(OWN_PROGRAM, error);
@@ -31,11 +31,11 @@ char *library_own(bool release_stack, GError **error)
     return NULL;
 }
 
-/* Asks the loader, as ldd(1) does, so that none of the library's code runs. */
-static bool loader_accepts(const char *library)
+/* Asks the dynamic linker, as ldd(1) does, so that none of the library's code runs. */
+static bool can_be_preloaded(const char *library)
 {
     g_autofree char *folder = g_path_get_dirname(library);
-    /* From its own folder, a path has no separator in it unless its last part does. */
+    /* Run in the library's folder, whose path may have characters that LD_PRELOAD can't hold. */
     g_autofree char *name =
         strchr(library, '/') ? g_strconcat(".", strrchr(library, '/'), NULL) : g_strdup(library);
     g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "LD_PRELOAD", name, TRUE);
@@ -52,7 +52,7 @@ static bool loader_accepts(const char *library)
 static char *find_known(const struct allocator_descriptor *allocator, GError **error)
 {
     for (const char *const *soname = allocator->sonames; *soname; soname++) {
-        if (loader_accepts(*soname))
+        if (can_be_preloaded(*soname))
             return g_strdup(*soname);
     }
     g_set_error(error, REPORT_ERROR, 0,
@@ -67,7 +67,7 @@ static char *find_file(const char *name, GError **error)
     g_autofree char *path = realpath(name, NULL);
     if (!path)
         g_set_error(error, REPORT_ERROR, 0, "cannot preload '%s': %s", name, g_strerror(errno));
-    else if (preload_can_name(strrchr(path, '/')) && !loader_accepts(path))
+    else if (preload_accepts_path(strrchr(path, '/')) && !can_be_preloaded(path))
         g_set_error(error, REPORT_ERROR, 0,
                     "cannot preload '%s': it is not an %s shared library, or needs one that "
                     "is missing. See what ldd says of it",
@@ -77,7 +77,7 @@ static char *find_file(const char *name, GError **error)
     return NULL;
 }
 
-char *library_allocator(const char *name, GError **error)
+char *library_find_allocator(const char *name, GError **error)
 {
     for (size_t i = 0; known_allocators[i]; i++) {
         const struct allocator_descriptor *known = known_allocators[i];
@@ -86,14 +86,14 @@ char *library_allocator(const char *name, GError **error)
     }
     if (strchr(name, '/') || access(name, F_OK) == 0)
         return find_file(name, error);
-    if (strstr(name, ".so") && preload_can_name(name) && loader_accepts(name))
+    if (strstr(name, ".so") && preload_accepts_path(name) && can_be_preloaded(name))
         return g_strdup(name);
     g_set_error(error, REPORT_ERROR, 0, "no allocator is named '%s'. Give %s, or a library's path",
                 name, preloadable_allocator_names());
     return NULL;
 }
 
-bool preload_can_name(const char *path)
+bool preload_accepts_path(const char *path)
 {
     return !strpbrk(path, PRELOAD_SEPARATORS "$");
 }

@@ -5,15 +5,15 @@
 #include <glib.h>
 #include <stdbool.h>
 
-/* The path of libheapjam.so or its release-stack twin, found from this program's own. */
-char *library_own(bool release_stack, GError **error);
+/* The path of libheapjam.so or libheapjam-release-stack.so, found from this program's path. */
+char *library_find_own(bool release_stack, GError **error);
 
-/* For a known allocator's name, or else a path or soname: a name by which the loader finds it from
- * any directory. */
-char *library_allocator(const char *name, GError **error);
+/* Takes a known allocator's name, a path or a soname. Returns what to put in LD_PRELOAD, which
+ * works from any directory. */
+char *library_find_allocator(const char *name, GError **error);
 
 /* Whether LD_PRELOAD can hold this path: it splits at spaces and colons, and expands "$". */
-bool preload_can_name(const char *path);
+bool preload_accepts_path(const char *path);
 
 enum preload_filter {
     WITHOUT_HEAPJAM,

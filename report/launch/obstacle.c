@@ -38,7 +38,7 @@ static struct obstacle privilege_obstacle(const char *path, const struct stat *f
                                                    cause)};
 }
 
-/* Of the programs that name no loader, only the loader itself has a library's name. */
+/* Among programs without PT_INTERP, a soname tells the dynamic linker from a static program. */
 static bool has_soname(Elf *elf, const GElf_Phdr *dynamic)
 {
     Elf_Data *data =
@@ -50,7 +50,7 @@ static bool has_soname(Elf *elf, const GElf_Phdr *dynamic)
     return false;
 }
 
-static struct obstacle loader_obstacle(Elf *elf, const GElf_Phdr *interpreter)
+static struct obstacle libc_obstacle(Elf *elf, const GElf_Phdr *interpreter)
 {
     Elf_Data *data = elf_getdata_rawchunk(elf, (int64_t)interpreter->p_offset,
                                           interpreter->p_filesz, ELF_T_BYTE);
@@ -73,13 +73,13 @@ static struct obstacle elf_obstacle(Elf *elf)
             .text = intern_printf("is for another kind of CPU. Build it for %s", arch_name)};
 
     GElf_Phdr segment;
-    bool is_loader = false;
+    bool is_dynamic_linker = false;
     for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
         if (segment.p_type == PT_INTERP)
-            return loader_obstacle(elf, &segment);
-        is_loader |= segment.p_type == PT_DYNAMIC && has_soname(elf, &segment);
+            return libc_obstacle(elf, &segment);
+        is_dynamic_linker |= segment.p_type == PT_DYNAMIC && has_soname(elf, &segment);
     }
-    if (is_loader)
+    if (is_dynamic_linker)
         return (struct obstacle){0};
     return (struct obstacle){
         .text = "is statically linked, so LD_PRELOAD can't get in. Link it dynamically"};

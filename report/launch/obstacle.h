@@ -5,12 +5,12 @@
 #include <stdbool.h>
 
 struct obstacle {
-    const char *text;   /* the program, the cause and the cure; NULL if nothing is in the way */
-    bool preload_harms; /* it would not even start with our library in LD_PRELOAD */
+    const char *text;       /* the program, the cause and the cure; NULL if nothing is in the way */
+    bool preload_breaks_it; /* it would not even start with our library in LD_PRELOAD */
 };
 
 /* Looks the name up as exec does, and follows a script to its interpreter. A file that can't be
- * found or understood has no obstacle: exec has the last word on those. */
+ * found or parsed gives no obstacle: exec will report the error. */
 struct obstacle obstacle_find(const char *name);
 
 #endif

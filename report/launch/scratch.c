@@ -13,33 +13,33 @@
 #include "report/model/report.h"
 
 enum {
-    AMPLE_BYTES = 1 << 30, /* about 45 live captures */
+    ENOUGH_BYTES = 1 << 30, /* about 45 live captures */
     FOLDER_LEVELS = 2,
 };
 
-static uint64_t room_in(const char *folder)
+static uint64_t free_bytes(const char *folder)
 {
     struct statvfs system;
-    if (!folder || !g_path_is_absolute(folder) || !preload_can_name(folder) ||
+    if (!folder || !g_path_is_absolute(folder) || !preload_accepts_path(folder) ||
         access(folder, W_OK | X_OK) != 0 || statvfs(folder, &system) != 0)
         return 0;
-    return MIN((uint64_t)system.f_bavail * system.f_frsize, AMPLE_BYTES);
+    return MIN((uint64_t)system.f_bavail * system.f_frsize, ENOUGH_BYTES);
 }
 
-/* Memory comes first: on a disk, writing a capture's pages back can stall the host. */
-static const char *roomiest_place(void)
+/* Prefers /dev/shm: on a disk, writing a capture's pages back can stall the traced process. */
+static const char *choose_parent_folder(void)
 {
     const char *places[] = {"/dev/shm", g_getenv("TMPDIR"), "/tmp", "/var/tmp"};
     const char *best = NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
-        if (room_in(places[i]) > room_in(best))
+        if (free_bytes(places[i]) > free_bytes(best))
             best = places[i];
     }
     return best;
 }
 
-/* Root's children may become other users. They can write to the inner folder, and nobody else can
- * find it: the outer one can't be listed, and the name is only in their environment. */
+/* Under root, children may switch to other users, so anyone may write to the inner folder. Only
+ * they can find it: the outer one can't be listed, and the name is only in their environment. */
 static bool make_folders(struct scratch *scratch)
 {
     uint64_t secret[2];
@@ -53,7 +53,7 @@ static bool make_folders(struct scratch *scratch)
 
 bool scratch_create(struct scratch *scratch, GError **error)
 {
-    const char *place = roomiest_place();
+    const char *place = choose_parent_folder();
     if (!place) {
         g_set_error(error, REPORT_ERROR, 0,
                     "there is nowhere to keep captures. Set TMPDIR to a writable folder with no "
@@ -69,9 +69,9 @@ bool scratch_create(struct scratch *scratch, GError **error)
     return false;
 }
 
-char *scratch_alias(const struct scratch *scratch, const char *library, GError **error)
+char *scratch_preloadable_path(const struct scratch *scratch, const char *library, GError **error)
 {
-    if (preload_can_name(library))
+    if (preload_accepts_path(library))
         return g_strdup(library);
     g_autofree char *name = g_strdelimit(g_path_get_basename(library), " :$", '_');
     g_autofree char *alias = g_build_filename(scratch->folder, name, NULL);
@@ -81,7 +81,8 @@ char *scratch_alias(const struct scratch *scratch, const char *library, GError *
     return NULL;
 }
 
-/* It goes no deeper than our own folders: another user could swap a deeper one for a link. */
+/* Removes nothing below our own two folders: another user could replace a deeper one with a
+ * link. */
 static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *file,
                         G_GNUC_UNUSED int type, struct FTW *position)
 {

@@ -5,7 +5,7 @@
 #include <glib.h>
 #include <stdbool.h>
 
-/* Both paths are fit for LD_PRELOAD. */
+/* Neither path has a character that LD_PRELOAD can't hold. */
 struct scratch {
     char *folder;
     char *captures; /* inside it; under root, processes of other users may write here too */
@@ -14,7 +14,7 @@ struct scratch {
 bool scratch_create(struct scratch *scratch, GError **error);
 
 /* The library's path, or else that of a link to it which LD_PRELOAD can hold. */
-char *scratch_alias(const struct scratch *scratch, const char *library, GError **error);
+char *scratch_preloadable_path(const struct scratch *scratch, const char *library, GError **error);
 
 /* Frees the paths, and unless `keep` is set, removes the folder. */
 void scratch_close(struct scratch *scratch, bool keep);

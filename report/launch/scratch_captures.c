@@ -59,7 +59,7 @@ static bool is_live(int fd)
     return flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
-void scratch_capture_note_death(const char *path, uint64_t died_ns)
+void scratch_capture_record_end(const char *path, uint64_t died_ns)
 {
     int fd = scratch_capture_open(path, O_RDWR);
     if (fd < 0)
@@ -68,7 +68,7 @@ void scratch_capture_note_death(const char *path, uint64_t died_ns)
         struct capture_header header;
         struct capture_process process;
     } start;
-    /* Only a clean ending makes a capture compact, so this one is still a whole table. */
+    /* A capture is compacted only at a clean ending, so a killed process leaves the full table. */
     if (!is_live(fd) && read(fd, &start, sizeof start) == sizeof start &&
         start.header.file_bytes == sizeof(struct capture_table) &&
         start.process.ending == ENDING_NONE && died_ns > start.process.start_monotonic_ns) {

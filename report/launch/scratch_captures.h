@@ -1,4 +1,5 @@
-/* The files in a trace's folder. Another user may have made them, so no link is followed. */
+/* The captures in a trace's scratch folder. Another user may have made them, so no link is
+ * followed. */
 #ifndef REPORT_LAUNCH_SCRATCH_CAPTURES_H
 #define REPORT_LAUNCH_SCRATCH_CAPTURES_H
 
@@ -8,7 +9,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* The last comma keeps the program apart from what the library adds to a name that is taken. */
+/* The last comma separates the program's name from the number that the library adds if the file
+ * exists. */
 #define SCRATCH_CAPTURE_PATTERN "%p,%e,.capture"
 
 struct capture_owner {
@@ -21,14 +23,14 @@ struct capture_owner scratch_capture_owner(const char *name);
 /* The names of the folder's captures, by pid. */
 GPtrArray *scratch_capture_list(const char *folder);
 
-/* Opens a plain file with no other name, or returns -1 with errno set. */
+/* Opens a regular file that has only one hard link, or returns -1 with errno set. */
 int scratch_capture_open(const char *path, int access_mode);
 
-/* A killed process last wrote down the time at its last wait. If this capture is of one, it now
- * says that the process lived until `died_ns`, by CLOCK_MONOTONIC. */
-void scratch_capture_note_death(const char *path, uint64_t died_ns);
+/* The capture of a killed process only shows that it lived until its last wait. This records that
+ * it lived until `died_ns`, by CLOCK_MONOTONIC. Other captures are left alone. */
+void scratch_capture_record_end(const char *path, uint64_t died_ns);
 
-/* Replaces `target` in one step. A live capture is not copied, and that is no error. */
+/* Replaces `target` atomically. The capture of a running process is skipped, without an error. */
 bool scratch_capture_copy(const char *source, const char *target, GError **error);
 
 #endif

@@ -9,8 +9,8 @@
 #include "report/launch/child.h"
 
 enum {
-    GRACE_MS = 250, /* for descendants that are ending along with the command */
-    DEAF_MS = 2000, /* to a signal that was meant for the command, and came twice */
+    GRACE_MS = 250,           /* for descendants that are ending along with the command */
+    IGNORE_SIGNALS_MS = 2000, /* a second Ctrl-C this soon was still meant for the command */
     NS_PER_MS = 1000000,
 };
 
@@ -24,7 +24,7 @@ int supervise_prepare(void)
         end++;
     for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
         *end++ = number;
-    return signals_take(signals);
+    return signals_block(signals);
 }
 
 static bool has_reached_command(const struct signalfd_siginfo *info, pid_t command)
@@ -50,7 +50,7 @@ static void forward_signals(int signal_fd, pid_t command)
     }
 }
 
-static bool is_told_to_stop(int signal_fd)
+static bool got_stop_signal(int signal_fd)
 {
     for (struct signalfd_siginfo info; signals_read(signal_fd, &info);) {
         uint32_t number = info.ssi_signo;
@@ -60,7 +60,7 @@ static bool is_told_to_stop(int signal_fd)
     return false;
 }
 
-/* Their pids, or NULL if the kernel does not list them. */
+/* The pids of our children, or NULL if the kernel does not list them. */
 static char **list_children(void)
 {
     g_autofree char *list = NULL;
@@ -69,20 +69,20 @@ static char **list_children(void)
     return g_strsplit(g_strstrip(list), " ", -1);
 }
 
-static bool has_child_besides(char **strangers)
+static bool has_other_children(char **inherited_children)
 {
     g_auto(GStrv) children = list_children();
-    if (!children || !strangers)
+    if (!children || !inherited_children)
         return true;
     for (char **child = children; *child; child++) {
-        if (!g_strv_contains((const char *const *)strangers, *child))
+        if (!g_strv_contains((const char *const *)inherited_children, *child))
             return true;
     }
     return false;
 }
 
 /* Collects the command and any orphans that have ended. */
-static void reap(struct trace *trace, char **strangers, struct outcome *outcome)
+static void reap(struct trace *trace, char **inherited_children, struct command_outcome *outcome)
 {
     int status;
     pid_t pid;
@@ -92,15 +92,17 @@ static void reap(struct trace *trace, char **strangers, struct outcome *outcome)
             outcome->wait_status = status;
         }
     }
-    outcome->descendants_live = pid == 0 && trace->end_ns && has_child_besides(strangers);
+    outcome->descendants_running =
+        pid == 0 && trace->end_ns && has_other_children(inherited_children);
 }
 
-int supervise(struct trace *trace, int signal_fd, bool wait_for_all, struct outcome *outcome)
+int supervise(struct trace *trace, int signal_fd, bool wait_for_all,
+              struct command_outcome *outcome)
 {
     /* Orphans become our children, which is how we know whether any are left. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    /* A shell can leave us children of its own, as for 2> >(tee). */
-    g_auto(GStrv) strangers = list_children();
+    /* A shell can exec us with children already running, as for 2> >(tee). Don't wait for those. */
+    g_auto(GStrv) inherited_children = list_children();
     trace->start_ns = monotonic_ns();
     trace->pid = child_start(trace->options.command, trace->environment, NULL);
     if (trace->pid < 0)
@@ -109,15 +111,15 @@ int supervise(struct trace *trace, int signal_fd, bool wait_for_all, struct outc
     while (!trace->end_ns) {
         trace_sleep(trace, signal_fd, -1);
         forward_signals(signal_fd, trace->pid);
-        reap(trace, strangers, outcome);
+        reap(trace, inherited_children, outcome);
     }
-    while (outcome->descendants_live) {
+    while (outcome->descendants_running) {
         int64_t left_ms = GRACE_MS - (int64_t)((monotonic_ns() - trace->end_ns) / NS_PER_MS);
         if (!wait_for_all && left_ms <= 0)
             break;
         trace_sleep(trace, signal_fd, wait_for_all ? -1 : (int)left_ms);
-        wait_for_all &= !is_told_to_stop(signal_fd);
-        reap(trace, strangers, outcome);
+        wait_for_all &= !got_stop_signal(signal_fd);
+        reap(trace, inherited_children, outcome);
     }
     return 0;
 }
@@ -125,23 +127,23 @@ int supervise(struct trace *trace, int signal_fd, bool wait_for_all, struct outc
 static struct {
     uint64_t from_ns;
     char *message;
-} on_abort;
+} on_interrupt;
 
-static void abort_report(int signal_number)
+static void interrupt_report(int signal_number)
 {
-    if (monotonic_ns() < on_abort.from_ns)
+    if (monotonic_ns() < on_interrupt.from_ns)
         return;
     G_GNUC_UNUSED ssize_t written =
-        write(STDERR_FILENO, on_abort.message, strlen(on_abort.message));
-    signals_die(signal_number);
+        write(STDERR_FILENO, on_interrupt.message, strlen(on_interrupt.message));
+    signals_exit_by(signal_number);
 }
 
-void supervise_allow_abort(const struct trace *trace)
+void supervise_allow_interrupt(const struct trace *trace)
 {
-    on_abort.from_ns = monotonic_ns() + (uint64_t)DEAF_MS * NS_PER_MS;
-    on_abort.message = g_strdup_printf("\nheapjam: interrupted. The captures are left in %s\n",
-                                       trace->scratch.captures);
-    struct sigaction action = {.sa_handler = abort_report, .sa_flags = SA_RESTART};
+    on_interrupt.from_ns = monotonic_ns() + (uint64_t)IGNORE_SIGNALS_MS * NS_PER_MS;
+    on_interrupt.message = g_strdup_printf("\nheapjam: interrupted. The captures are left in %s\n",
+                                           trace->scratch.captures);
+    struct sigaction action = {.sa_handler = interrupt_report, .sa_flags = SA_RESTART};
     sigemptyset(&action.sa_mask);
     sigaddset(&action.sa_mask, SIGINT);
     sigaddset(&action.sa_mask, SIGTERM);

@@ -1,22 +1,26 @@
-/* Stands between the user and the command, and tries not to be noticed. */
+/* Runs the traced command, forwards signals to it, and waits for it and its descendants. */
 #ifndef REPORT_LAUNCH_SUPERVISE_H
 #define REPORT_LAUNCH_SUPERVISE_H
 
 #include "report/launch/trace.h"
 
-struct outcome {
+struct command_outcome {
     int wait_status;
-    bool descendants_live;
+    bool descendants_running;
 };
 
-/* Call it before anything is made that a signal must not leave behind. As signals_take(). */
+/* Blocks the signals to forward, and returns as signals_block() does. Call it before creating any
+ * file that must be cleaned up. */
 int supervise_prepare(void);
 
-/* Runs the traced command to its end, and with `wait_for_all` its descendants too, or until a
- * signal arrives for them. Returns 0, or the exit status for a command that did not start. */
-int supervise(struct trace *trace, int signal_fd, bool wait_for_all, struct outcome *outcome);
+/* Waits until the command ends. With `wait_for_all` it then waits for the descendants too, until
+ * they end or a signal such as SIGINT arrives. Returns 0, or the exit status if it could not
+ * start. */
+int supervise(struct trace *trace, int signal_fd, bool wait_for_all,
+              struct command_outcome *outcome);
 
-/* Lets SIGINT and SIGTERM end a report that is slow in the making, and leaves its captures. */
-void supervise_allow_abort(const struct trace *trace);
+/* Lets SIGINT and SIGTERM interrupt a report that takes long to make. The captures are then
+ * kept. */
+void supervise_allow_interrupt(const struct trace *trace);
 
 #endif

@@ -1,4 +1,3 @@
-/* The life of a trace's folder. gather.c makes the report. */
 #include "report/launch/trace.h"
 
 #include <errno.h>
@@ -24,16 +23,18 @@ static void set_variable(struct trace *trace, const char *name, const char *valu
 
 static bool set_preload(struct trace *trace, GError **error)
 {
-    g_autofree char *library = library_own(trace->options.release_stack, error);
-    g_autofree char *own = library ? scratch_alias(&trace->scratch, library, error) : NULL;
+    g_autofree char *library = library_find_own(trace->options.release_stack, error);
+    g_autofree char *own =
+        library ? scratch_preloadable_path(&trace->scratch, library, error) : NULL;
     g_autofree char *allocator = NULL;
-    if (!own || (trace->options.allocator &&
-                 !(allocator = scratch_alias(&trace->scratch, trace->options.allocator, error))))
+    if (!own ||
+        (trace->options.allocator &&
+         !(allocator = scratch_preloadable_path(&trace->scratch, trace->options.allocator, error))))
         return false;
 
     g_autofree char *first = g_strjoin(" ", own, allocator, NULL);
     g_autofree char *list = preload_list(first, trace->environment, WITHOUT_HEAPJAM);
-    if (!trace->obstacle.preload_harms)
+    if (!trace->obstacle.preload_breaks_it)
         set_variable(trace, "LD_PRELOAD", list);
     return true;
 }
@@ -60,9 +61,10 @@ bool trace_open(struct trace *trace, const struct trace_options *options, char *
     if (!scratch_create(&trace->scratch, error))
         return false;
     trace->environment = g_strdupv(environment);
-    trace->closed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    trace->close_times = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     trace->links = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    /* Without a watch, only the command's own death is timed, and no capture is linked early. */
+    /* If inotify fails, only the command's own end is timed, and captures get no link while it
+     * runs. */
     trace->watch_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
     inotify_add_watch(trace->watch_fd, trace->scratch.captures, IN_CREATE | IN_CLOSE_WRITE);
 
@@ -73,19 +75,20 @@ bool trace_open(struct trace *trace, const struct trace_options *options, char *
     return false;
 }
 
-static char *lasting_path(const struct trace *trace, const char *name)
+static char *saved_path(const struct trace *trace, const char *name)
 {
     struct capture_owner owner = scratch_capture_owner(name);
     return pattern_vacant_path(trace->options.keep, owner.pid, owner.program);
 }
 
-/* So that `heapjam top` finds the capture while the command runs. It also reserves the name. */
+/* Makes the path that a capture will be saved to a link to it, so that `heapjam top` finds it while
+ * the command runs. That also reserves the name. */
 static const char *link_capture(struct trace *trace, const char *name)
 {
     const char *known = g_hash_table_lookup(trace->links, name);
     if (known)
         return known;
-    char *path = lasting_path(trace, name);
+    char *path = saved_path(trace, name);
     g_autofree char *target = g_build_filename(trace->scratch.captures, name, NULL);
     if (g_file_test(path, G_FILE_TEST_IS_REGULAR))
         unlink(path);
@@ -97,7 +100,7 @@ static const char *link_capture(struct trace *trace, const char *name)
     return path;
 }
 
-static void follow_captures(struct trace *trace)
+static void read_folder_events(struct trace *trace)
 {
     alignas(struct inotify_event) char buffer[EVENT_BUFFER_BYTES];
     for (ssize_t size; (size = read(trace->watch_fd, buffer, sizeof buffer)) > 0;) {
@@ -107,9 +110,9 @@ static void follow_captures(struct trace *trace)
             at += sizeof *event + event->len;
             if (!event->len || !scratch_capture_owner(event->name).pid)
                 continue;
-            /* A mapping holds its file open, so this is the moment at which the process went. */
+            /* The mapping keeps the file open, so it is closed when the process ends. */
             if (event->mask & IN_CLOSE_WRITE)
-                g_hash_table_insert(trace->closed, g_strdup(event->name),
+                g_hash_table_insert(trace->close_times, g_strdup(event->name),
                                     g_memdup2(&now, sizeof now));
             else if (trace->options.keep)
                 link_capture(trace, event->name);
@@ -125,15 +128,15 @@ void trace_sleep(struct trace *trace, int signal_fd, int timeout_ms)
     };
     poll(sources, G_N_ELEMENTS(sources), timeout_ms);
     if (trace)
-        follow_captures(trace);
+        read_folder_events(trace);
 }
 
-static bool keep_capture(struct trace *trace, const char *name)
+static bool save_capture(struct trace *trace, const char *name)
 {
     const char *path = link_capture(trace, name);
     if (!path) {
         int cause = errno;
-        g_autofree char *wanted = lasting_path(trace, name);
+        g_autofree char *wanted = saved_path(trace, name);
         print_message("cannot keep the capture %s: %s", wanted, g_strerror(cause));
         return false;
     }
@@ -145,14 +148,14 @@ static bool keep_capture(struct trace *trace, const char *name)
     return false;
 }
 
-bool trace_keep(struct trace *trace)
+bool trace_save_captures(struct trace *trace)
 {
     if (!trace->options.keep)
         return true;
     bool kept = true;
     g_autoptr(GPtrArray) names = scratch_capture_list(trace->scratch.captures);
     for (guint i = 0; i < names->len; i++)
-        kept &= keep_capture(trace, names->pdata[i]);
+        kept &= save_capture(trace, names->pdata[i]);
     return kept;
 }
 
@@ -162,6 +165,6 @@ void trace_close(struct trace *trace, bool leave)
     if (trace->watch_fd >= 0)
         close(trace->watch_fd);
     g_clear_pointer(&trace->environment, g_strfreev);
-    g_clear_pointer(&trace->closed, g_hash_table_unref);
+    g_clear_pointer(&trace->close_times, g_hash_table_unref);
     g_clear_pointer(&trace->links, g_hash_table_unref);
 }

@@ -11,9 +11,9 @@
 
 struct trace_options {
     char **command;
-    const char *allocator; /* from library_allocator(), or NULL */
+    const char *allocator; /* from library_find_allocator(), or NULL */
     bool release_stack;
-    const char *keep; /* a valid pattern for the captures' lasting paths, or NULL */
+    const char *keep; /* a valid pattern for the paths to save captures to, or NULL */
 };
 
 struct trace {
@@ -22,15 +22,16 @@ struct trace {
     struct scratch scratch;
     char **environment; /* for the command */
 
-    int watch_fd;       /* inotify's, or -1 */
-    GHashTable *closed; /* a capture's name to when its writer let go, by monotonic_ns() */
-    GHashTable *links;  /* a capture's name to its lasting path, which is a link until the end */
+    int watch_fd;            /* inotify's, or -1 */
+    GHashTable *close_times; /* capture name to the monotonic_ns() at which it was closed */
+    GHashTable *links;       /* capture name to the path to save it to, a link until then */
 
     /* The caller fills these in as the command runs. */
     pid_t pid;
     uint64_t start_ns, end_ns;
 
-    /* Set by trace_report(): the captures in the report, and the processes whose waits it lacks. */
+    /* Set by trace_report(): the number of captures loaded, and of processes whose waits are
+     * missing. */
     unsigned seen, unseen;
 };
 
@@ -39,19 +40,19 @@ static inline uint64_t monotonic_ns(void)
     return (uint64_t)g_get_monotonic_time() * 1000;
 }
 
-/* Prepares the folder, and an environment on the base of the given one. */
+/* Creates the scratch folder, and the command's environment from the given one. */
 bool trace_open(struct trace *trace, const struct trace_options *options, char **environment,
                 GError **error);
 
-/* Sleeps until `signal_fd` is readable or the time is up, and may return earlier. Meanwhile it
- * follows the captures, unless `trace` is NULL. A timeout of -1 is for ever. */
+/* Sleeps until `signal_fd` is readable or the timeout (-1 for none) expires, and may return
+ * earlier. Unless `trace` is NULL, it then handles the captures that were created or closed. */
 void trace_sleep(struct trace *trace, int signal_fd, int timeout_ms);
 
-/* Copies finished captures to their lasting paths. Returns false after printing why it could not.
- */
-bool trace_keep(struct trace *trace);
+/* Copies finished captures to the paths of `options.keep`. Returns false after printing an
+ * error. */
+bool trace_save_captures(struct trace *trace);
 
-/* With `leave`, the folder stays. */
+/* Frees the trace, and removes its scratch folder unless `leave` is set. */
 void trace_close(struct trace *trace, bool leave);
 
 #endif

@@ -8,18 +8,18 @@
 #include "report/launch/scratch_captures.h"
 #include "report/model/merge.h"
 
-struct losses {
+struct unreadable_captures {
     unsigned count;
     const char *first; /* what happened to the first of them */
 };
 
-static void time_death(const struct trace *trace, const char *name, const char *path)
+static void record_end_time(const struct trace *trace, const char *name, const char *path)
 {
-    const uint64_t *closed_ns = g_hash_table_lookup(trace->closed, name);
+    const uint64_t *closed_ns = g_hash_table_lookup(trace->close_times, name);
     if (closed_ns)
-        scratch_capture_note_death(path, *closed_ns);
+        scratch_capture_record_end(path, *closed_ns);
     else if (scratch_capture_owner(name).pid == trace->pid)
-        scratch_capture_note_death(path, trace->end_ns);
+        scratch_capture_record_end(path, trace->end_ns);
 }
 
 static struct report *load_capture(const struct trace *trace, const char *name,
@@ -29,7 +29,7 @@ static struct report *load_capture(const struct trace *trace, const char *name,
     g_autofree char *shown =
         g_strdup_printf("the capture of %s (pid %d)", owner.program, owner.pid);
     g_autofree char *path = g_build_filename(trace->scratch.captures, name, NULL);
-    time_death(trace, name, path);
+    record_end_time(trace, name, path);
 
     int fd = scratch_capture_open(path, O_RDONLY);
     if (fd < 0) {
@@ -49,7 +49,7 @@ static struct report *load_capture(const struct trace *trace, const char *name,
     return report;
 }
 
-/* A report must name a process, so one without captures names the command. */
+/* Every report has a process. When there is no capture, the command itself is that process. */
 static void describe_command(const struct trace *trace, struct report *report)
 {
     struct process process = {
@@ -69,7 +69,7 @@ static void describe_command(const struct trace *trace, struct report *report)
     report->allocator.coverage = COVERAGE_NONE;
 }
 
-static void admit(struct report *report, const char *gap)
+static void add_coverage_note(struct report *report, const char *gap)
 {
     const char *note = report->allocator.note;
     report->allocator.note = note ? intern_printf("%s %s", note, gap) : intern_string(gap);
@@ -79,7 +79,7 @@ static void admit(struct report *report, const char *gap)
 struct report *trace_report(struct trace *trace, struct input_reader *reader)
 {
     struct report *report = report_new();
-    struct losses lost = {0};
+    struct unreadable_captures unreadable = {0};
 
     trace_sleep(trace, -1, 0);
     g_autoptr(GPtrArray) names = scratch_capture_list(trace->scratch.captures);
@@ -91,8 +91,8 @@ struct report *trace_report(struct trace *trace, struct input_reader *reader)
             trace->unseen += part->allocator.coverage == COVERAGE_NONE;
             report_merge(report, part);
             report_free(part);
-        } else if (!lost.count++) {
-            lost.first = intern_string(error->message);
+        } else if (!unreadable.count++) {
+            unreadable.first = intern_string(error->message);
         }
     }
 
@@ -100,16 +100,17 @@ struct report *trace_report(struct trace *trace, struct input_reader *reader)
         describe_command(trace, report);
     if (trace->obstacle.text) {
         trace->unseen++;
-        admit(report, trace->obstacle.text);
+        add_coverage_note(report, trace->obstacle.text);
     }
-    if (lost.count) {
-        trace->unseen += lost.count;
-        admit(report, intern_printf("%s could not be read: %s.",
-                                    words_counted(lost.count, "capture").text, lost.first));
+    if (unreadable.count) {
+        trace->unseen += unreadable.count;
+        add_coverage_note(report, intern_printf("%s could not be read: %s.",
+                                                words_count_of(unreadable.count, "capture").text,
+                                                unreadable.first));
     }
     if (!trace->seen && !trace->unseen)
-        admit(report,
-              "No traced process started a second thread, so none could wait for a lock. "
-              "A child that is static, setuid or started without LD_PRELOAD is not traced.");
+        add_coverage_note(
+            report, "No traced process started a second thread, so none could wait for a lock. "
+                    "A child that is static, setuid or started without LD_PRELOAD is not traced.");
     return report;
 }

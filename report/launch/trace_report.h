@@ -5,7 +5,7 @@
 #include "report/launch/trace.h"
 #include "report/load/input_reader.h"
 
-/* The report of all processes, to be ranked. With no capture it says why there is none. */
+/* The merged report of all processes, not yet ranked. Its note says which are missing, and why. */
 struct report *trace_report(struct trace *trace, struct input_reader *reader);
 
 #endif

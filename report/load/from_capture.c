@@ -15,11 +15,11 @@ static uint64_t duration_of(const struct capture *capture, bool live)
     const struct capture_process *process = capture->process;
     uint64_t now = (uint64_t)g_get_monotonic_time() * 1000, duration = 0;
 
-    raise_to(&duration, process->sampled_ns);
+    keep_max(&duration, process->sampled_ns);
     for (size_t i = 0; i < capture->lane_count; i++)
-        raise_to(&duration, capture->lanes[i].latest_ns);
+        keep_max(&duration, capture->lanes[i].latest_ns);
     if (live && process->ending == ENDING_NONE && now > process->start_monotonic_ns)
-        raise_to(&duration, now - process->start_monotonic_ns);
+        keep_max(&duration, now - process->start_monotonic_ns);
     return duration;
 }
 
@@ -34,7 +34,7 @@ static enum process_ending ending_of(enum ending ending, bool live)
     return live && ending == ENDING_NONE ? PROCESS_RUNNING : endings[ending];
 }
 
-/* Without an ending, the CPU time is that of an earlier moment: carry its rate forward. */
+/* If the process recorded no ending, its CPU time is from an earlier sample: extrapolate it. */
 static uint64_t cpu_time_of(const struct capture_process *process, uint64_t duration_ns)
 {
     if (!process->sampled_ns)
@@ -52,7 +52,7 @@ static void add_process(struct report *report, const struct capture_process *fro
         .cpus = from->cpus,
         .host = intern_string(from->host),
         .command = g_ptr_array_new(),
-        .start_realtime_ns = sum_of(from->start_realtime_ns, 0),
+        .start_realtime_ns = saturated_sum(from->start_realtime_ns, 0),
         .duration_ns = duration_ns,
         .cpu_ns = cpu_time_of(from, duration_ns),
     };
@@ -67,7 +67,7 @@ static void add_process(struct report *report, const struct capture_process *fro
             g_ptr_array_add(report->remarks, (void *)intern_string(*remark));
     report->allocator.limit_set_by_mallopt = strstr(from->remarks, "mallopt()");
     report->release_stack = from->release_stack;
-    report->deferred_frees = sum_of(from->deferred_frees, 0);
+    report->deferred_frees = saturated_sum(from->deferred_frees, 0);
 }
 
 static void add_allocator(struct report *report, const struct capture_allocator *from)
@@ -81,7 +81,7 @@ static void add_allocator(struct report *report, const struct capture_allocator 
     allocator->coverage = from->coverage;
     allocator->arena_limit = from->arena_limit;
     allocator->arena_default = from->arena_default;
-    allocator->thread_cache_max = sum_of(from->thread_cache_max, 0);
+    allocator->thread_cache_max = saturated_sum(from->thread_cache_max, 0);
     if (allocator->coverage == COVERAGE_NONE && report->totals.count)
         allocator->coverage = COVERAGE_PARTIAL;
 }
@@ -92,8 +92,8 @@ static struct size_range size_range_of(const struct capture *capture,
     unsigned slack = capture->process->allocator.class_slack;
     struct size_range range = {
         .known = tally->size_class != SIZE_CLASS_UNKNOWN,
-        .count = sum_of(tally->sums[SUM_EVENTS], 0),
-        .wait_ns = sum_of(tally->sums[SUM_WAIT_NS], 0),
+        .count = saturated_sum(tally->sums[SUM_EVENTS], 0),
+        .wait_ns = saturated_sum(tally->sums[SUM_WAIT_NS], 0),
     };
     if (range.known) {
         range.min = size_class_min(tally->size_class, slack);
@@ -105,15 +105,15 @@ static struct size_range size_range_of(const struct capture *capture,
 static void add_tally(struct stack *stack, const struct capture_tally *tally,
                       struct size_range range)
 {
-    add_to(&stack->count, range.count);
-    add_to(&stack->wait_ns, range.wait_ns);
-    raise_to(&stack->max_wait_ns, tally->max_ns);
+    saturated_add(&stack->count, range.count);
+    saturated_add(&stack->wait_ns, range.wait_ns);
+    keep_max(&stack->max_wait_ns, tally->max_ns);
     if (tally->role == ROLE_WAITER) {
-        add_to(&stack->foreign_ns, tally->sums[SUM_FOREIGN_NS]);
+        saturated_add(&stack->foreign_ns, tally->sums[SUM_FOREIGN_NS]);
     } else {
-        add_to(&stack->wake_ns, tally->sums[SUM_WAKE_NS]);
-        add_to(&stack->long_ns, tally->sums[SUM_LONG_NS]);
-        add_to(&stack->preempted_ns, tally->sums[SUM_PREEMPTED_NS]);
+        saturated_add(&stack->wake_ns, tally->sums[SUM_WAKE_NS]);
+        saturated_add(&stack->long_ns, tally->sums[SUM_LONG_NS]);
+        saturated_add(&stack->preempted_ns, tally->sums[SUM_PREEMPTED_NS]);
     }
     g_array_append_val(stack->size_classes, range);
 }
@@ -123,12 +123,12 @@ static void count_waits(struct report *report, const struct capture_tally *tally
 {
     struct totals *totals = &report->totals;
 
-    add_to(&totals->count, range.count);
-    add_to(&totals->wait_ns, range.wait_ns);
-    raise_to(&totals->max_wait_ns, tally->max_ns);
+    saturated_add(&totals->count, range.count);
+    saturated_add(&totals->wait_ns, range.wait_ns);
+    keep_max(&totals->max_wait_ns, tally->max_ns);
     if (!tally->stack) {
-        add_to(&totals->unattributed_count, range.count);
-        add_to(&totals->unattributed_ns, range.wait_ns);
+        saturated_add(&totals->unattributed_count, range.count);
+        saturated_add(&totals->unattributed_ns, range.wait_ns);
     }
     g_array_append_val(report->size_classes, range);
 }
@@ -136,7 +136,7 @@ static void count_waits(struct report *report, const struct capture_tally *tally
 static void add_stacks(struct report *report, const struct capture *capture,
                        struct stack_builder *builder)
 {
-    /* A stack has a tally for each size class and lane, and is named only for the first. */
+    /* A stack has a tally for each size class and lane, but is symbolised only once. */
     g_autoptr(GHashTable) named = g_hash_table_new(NULL, NULL);
     uint64_t charged_ns = 0;
 
@@ -148,7 +148,7 @@ static void add_stacks(struct report *report, const struct capture *capture,
         if (tally->role == ROLE_WAITER)
             count_waits(report, tally, range);
         else
-            add_to(&charged_ns, range.wait_ns);
+            saturated_add(&charged_ns, range.wait_ns);
         if (!tally->stack)
             continue;
 
@@ -158,7 +158,7 @@ static void add_stacks(struct report *report, const struct capture *capture,
         if (!stack) {
             stack =
                 stack_builder_build(builder, capture_stack_of(capture, tally), tally->operation);
-            stack = report_take_stack(report, tally->role, stack);
+            stack = report_adopt_stack(report, tally->role, stack);
             g_hash_table_insert(named, key, stack);
         }
         add_tally(stack, tally, range);
@@ -179,21 +179,21 @@ static void add_locks(struct report *report, const struct capture *capture, uint
 
     for (size_t i = 0; i < capture->lock_count; i++) {
         const struct capture_lock *from = &capture->locks[i];
-        add_to(&totals->wake_count, from->wake_count);
-        add_to(&totals->wake_ns, from->wake_ns);
+        saturated_add(&totals->wake_count, from->wake_count);
+        saturated_add(&totals->wake_ns, from->wake_ns);
         if (!from->count && !queue_count(from->unfinished))
             continue;
         struct lock lock = {
             .name = lock_name(from, i),
-            .count = sum_of(from->count, 0),
-            .wait_ns = sum_of(from->wait_ns, 0),
-            .max_wait_ns = sum_of(from->max_wait_ns, 0),
+            .count = saturated_sum(from->count, 0),
+            .wait_ns = saturated_sum(from->wait_ns, 0),
+            .max_wait_ns = saturated_sum(from->max_wait_ns, 0),
             .unfinished_count = queue_count(from->unfinished),
             .threads = from->threads,
             .allocating_threads = from->allocating_threads,
         };
-        add_to(&totals->unfinished_count, lock.unfinished_count);
-        add_to(&totals->unfinished_ns, queue_elapsed(from->unfinished, duration_ns));
+        saturated_add(&totals->unfinished_count, lock.unfinished_count);
+        saturated_add(&totals->unfinished_ns, queue_elapsed(from->unfinished, duration_ns));
         g_array_append_val(report->locks, lock);
     }
 }
@@ -204,8 +204,8 @@ static void add_threads_by_name(struct report *report, const struct capture *cap
         const struct capture_name *name = &capture->names[i];
         struct thread_group group = {.threads = name->threads};
         for (size_t lane = 0; lane < capture->lane_count; lane++) {
-            add_to(&group.count, capture->lanes[lane].names[i].count);
-            add_to(&group.wait_ns, capture->lanes[lane].names[i].wait_ns);
+            saturated_add(&group.count, capture->lanes[lane].names[i].count);
+            saturated_add(&group.wait_ns, capture->lanes[lane].names[i].wait_ns);
         }
         if (!group.count)
             continue;
@@ -214,18 +214,20 @@ static void add_threads_by_name(struct report *report, const struct capture *cap
     }
 }
 
-/* Intervals widen just as the capture's buckets do, so a bucket never straddles two. */
-static void add_lanes(struct report *report, const struct capture *capture, uint64_t duration_ns)
+/* The report's intervals double as the capture's buckets do, so each bucket fits in one
+ * interval. */
+static void add_histogram_and_timeline(struct report *report, const struct capture *capture,
+                                       uint64_t duration_ns)
 {
     report->interval_ns = timeline_start_ns(1);
-    timeline_add(report, duration_ns, (struct interval){0});
+    timeline_add(report, duration_ns, (struct waits){0});
 
     for (size_t i = 0; i < capture->lane_count; i++) {
         const struct capture_lane *lane = &capture->lanes[i];
         for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
-            add_to(&report->histogram[bucket], lane->histogram[bucket]);
+            saturated_add(&report->histogram[bucket], lane->histogram[bucket]);
         for (unsigned bucket = 0; bucket < TIMELINE_BUCKETS; bucket++) {
-            struct interval waits = {lane->timeline[bucket].count, lane->timeline[bucket].wait_ns};
+            struct waits waits = {lane->timeline[bucket].count, lane->timeline[bucket].wait_ns};
             if (waits.count || waits.wait_ns)
                 timeline_add(report, timeline_start_ns(bucket), waits);
         }
@@ -246,8 +248,8 @@ struct report *report_of_capture(const struct capture *capture, bool live,
     add_allocator(report, &capture->process->allocator);
     add_locks(report, capture, duration_ns);
     add_threads_by_name(report, capture);
-    add_lanes(report, capture, duration_ns);
+    add_histogram_and_timeline(report, capture, duration_ns);
     report_rank(report, SORT_COUNT);
-    report_find_causes(report);
+    report_add_findings(report);
     return report;
 }

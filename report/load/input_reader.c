@@ -13,7 +13,7 @@ enum {
     FIXED_COLUMNS = 40,   /* of the line of progress, apart from the module's name */
 };
 
-/* libdw can be silent for seconds, so a thread of its own keeps the line moving. */
+/* A call to libdw can take seconds, so a separate thread updates the line of progress. */
 struct input_reader {
     struct symbolizer *symbolizer;
     unsigned columns; /* 0 for no progress */
@@ -28,7 +28,8 @@ static void note_module(const char *module_path, void *context)
     struct input_reader *reader = context;
     if (!reader->columns)
         return;
-    const char *shown = words_fit(path_tail(module_path), reader->columns - FIXED_COLUMNS);
+    const char *shown =
+        words_shortened(path_basename(module_path), reader->columns - FIXED_COLUMNS);
     g_mutex_lock(&reader->mutex);
     reader->module = shown;
     g_mutex_unlock(&reader->mutex);

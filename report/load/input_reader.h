@@ -1,5 +1,5 @@
-/* Loads reports for a user who is waiting: with debuginfod if DEBUGINFOD_URLS is set, and with a
- * line of progress on stderr if that is a terminal and the symbols take long. */
+/* Reads a subcommand's input files. It uses debuginfod if DEBUGINFOD_URLS is set, and shows a line
+ * of progress if stderr is a terminal and reading the symbols takes long. */
 #ifndef REPORT_LOAD_INPUT_READER_H
 #define REPORT_LOAD_INPUT_READER_H
 
@@ -17,7 +17,7 @@ struct report *input_reader_load(struct input_reader *reader, const char *path, 
 struct report *input_reader_load_fd(struct input_reader *reader, int fd, const char *name,
                                     GError **error);
 
-/* Shows no more progress, because the screen is in other use. */
+/* Turns the line of progress off, for a caller that draws on the terminal itself. */
 void input_reader_hide_progress(struct input_reader *reader);
 
 #endif

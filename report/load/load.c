@@ -18,62 +18,62 @@ enum {
     FIRST_READ_BYTES = 64 << 10,
 };
 
-/* The bytes start at the first aligned address of the block. */
-struct input {
+/* A file's content. `bytes` is the first address in `block` that is aligned for a capture. */
+struct buffer {
     char *block, *bytes;
-    size_t size, room;
+    size_t size, capacity;
 };
 
-static bool input_reserve(struct input *input, size_t room)
+static bool buffer_reserve(struct buffer *buffer, size_t capacity)
 {
-    size_t padding = input->block ? (size_t)(input->bytes - input->block) : 0;
-    char *block = realloc(input->block, room + CAPTURE_ALIGNMENT);
+    size_t padding = buffer->block ? (size_t)(buffer->bytes - buffer->block) : 0;
+    char *block = realloc(buffer->block, capacity + CAPTURE_ALIGNMENT);
     if (!block)
         return false;
-    input->block = block;
-    input->bytes = block + -(uintptr_t)block % CAPTURE_ALIGNMENT;
-    input->room = room;
-    if (input->bytes != block + padding)
-        memmove(input->bytes, block + padding, input->size);
+    buffer->block = block;
+    buffer->bytes = block + -(uintptr_t)block % CAPTURE_ALIGNMENT;
+    buffer->capacity = capacity;
+    if (buffer->bytes != block + padding)
+        memmove(buffer->bytes, block + padding, buffer->size);
     return true;
 }
 
-static bool is_capture(const struct input *input)
+static bool is_capture(const struct buffer *buffer)
 {
-    return capture_has_magic(input->bytes, input->size);
+    return capture_has_magic(buffer->bytes, buffer->size);
 }
 
-/* Returns 0 or -errno. It stops early at what is plainly neither kind of file, such as /dev/zero.
- */
-static int input_read(struct input *input, int fd)
+/* Returns 0 or -errno. Stops early if the input is neither a capture nor JSON, such as
+ * /dev/zero. */
+static int buffer_read(struct buffer *buffer, int fd)
 {
     struct stat status;
     if (fstat(fd, &status) != 0)
         return -errno;
     if (status.st_size > INPUT_BYTES_MAX)
         return -EFBIG;
-    if (!input_reserve(input, (size_t)status.st_size + FIRST_READ_BYTES))
+    if (!buffer_reserve(buffer, (size_t)status.st_size + FIRST_READ_BYTES))
         return -ENOMEM;
 
     for (;;) {
-        ssize_t got = read(fd, input->bytes + input->size, input->room - input->size);
+        ssize_t got = read(fd, buffer->bytes + buffer->size, buffer->capacity - buffer->size);
         if (got < 0 && errno == EINTR)
             continue;
         if (got <= 0)
             return got ? -errno : 0;
-        input->size += (size_t)got;
-        if (input->size > INPUT_BYTES_MAX)
+        buffer->size += (size_t)got;
+        if (buffer->size > INPUT_BYTES_MAX)
             return -EFBIG;
-        if (input->size < input->room)
+        if (buffer->size < buffer->capacity)
             continue;
-        if (!is_capture(input) && !json_report_may_start(input->bytes, input->size))
+        if (!is_capture(buffer) && !json_report_may_start(buffer->bytes, buffer->size))
             return 0;
-        if (!input_reserve(input, MIN(2 * input->room, INPUT_BYTES_MAX + 1U)))
+        if (!buffer_reserve(buffer, MIN(2 * buffer->capacity, INPUT_BYTES_MAX + 1U)))
             return -ENOMEM;
     }
 }
 
-/* A host holds an exclusive lock on its capture for as long as it lives. */
+/* A traced process holds an exclusive lock on its capture for as long as it lives. */
 static bool is_live(int fd)
 {
     struct stat status;
@@ -85,53 +85,53 @@ static bool is_live(int fd)
     return false;
 }
 
-static struct report *refuse(GError **error, const char *name, const char *problem)
+static struct report *fail(GError **error, const char *name, const char *problem)
 {
     g_set_error(error, REPORT_ERROR, 0, "%s %s", name, problem);
     return NULL;
 }
 
-static struct report *parse_capture(const struct input *input, bool live, const char *name,
+static struct report *parse_capture(const struct buffer *buffer, bool live, const char *name,
                                     struct symbolizer *symbolizer, GError **error)
 {
     struct stored_capture stored;
-    const char *problem = capture_inspect(&stored, input->bytes, input->size);
+    const char *problem = capture_inspect(&stored, buffer->bytes, buffer->size);
     if (problem)
-        return refuse(error, name, problem);
+        return fail(error, name, problem);
 
     void *copy = aligned_alloc(CAPTURE_ALIGNMENT, capture_converted_bytes(&stored));
     if (!copy)
-        return refuse(error, name, "cannot be read: there is not enough memory");
+        return fail(error, name, "cannot be read: there is not enough memory");
     struct capture capture;
     problem = capture_open(&capture, &stored, copy);
     struct report *report =
-        problem ? refuse(error, name, problem) : report_of_capture(&capture, live, symbolizer);
+        problem ? fail(error, name, problem) : report_of_capture(&capture, live, symbolizer);
     free(copy);
     return report;
 }
 
-static struct report *parse(const struct input *input, bool live, const char *name,
+static struct report *parse(const struct buffer *buffer, bool live, const char *name,
                             struct symbolizer *symbolizer, GError **error)
 {
-    if (!input->size)
-        return refuse(error, name, "is empty: expected a heapjam capture or JSON report");
-    if (json_report_may_start(input->bytes, input->size))
-        return json_report_read(input->bytes, input->size, name, error);
-    if (!is_capture(input))
-        return refuse(error, name,
-                      "is not a heapjam capture or JSON report: make one with "
-                      "HEAPJAM_CAPTURE=FILE or HEAPJAM_FORMAT=json");
+    if (!buffer->size)
+        return fail(error, name, "is empty: expected a heapjam capture or JSON report");
+    if (json_report_may_start(buffer->bytes, buffer->size))
+        return json_report_read(buffer->bytes, buffer->size, name, error);
+    if (!is_capture(buffer))
+        return fail(error, name,
+                    "is not a heapjam capture or JSON report: make one with "
+                    "HEAPJAM_CAPTURE=FILE or HEAPJAM_FORMAT=json");
 
-    return parse_capture(input, live, name, symbolizer, error);
+    return parse_capture(buffer, live, name, symbolizer, error);
 }
 
 struct report *report_load_fd(int fd, const char *name, struct symbolizer *symbolizer,
                               GError **error)
 {
-    struct input input = {0};
+    struct buffer buffer = {0};
     struct report *report = NULL;
     bool live = is_live(fd);
-    int failure = input_read(&input, fd);
+    int failure = buffer_read(&buffer, fd);
 
     if (failure == -EFBIG)
         g_set_error(error, REPORT_ERROR, 0,
@@ -140,8 +140,8 @@ struct report *report_load_fd(int fd, const char *name, struct symbolizer *symbo
     else if (failure)
         g_set_error(error, REPORT_ERROR, 0, "%s cannot be read: %s", name, strerror(-failure));
     else
-        report = parse(&input, live, name, symbolizer, error);
-    free(input.block);
+        report = parse(&buffer, live, name, symbolizer, error);
+    free(buffer.block);
     return report;
 }
 

@@ -1,12 +1,12 @@
-/* From a file to a report. Captures and JSON reports are told apart by their content. */
+/* Loads a capture or a JSON report, telling them apart by their content. */
 #ifndef REPORT_LOAD_LOAD_H
 #define REPORT_LOAD_LOAD_H
 
 #include "report/model/report.h"
 #include "report/symbols/symbolizer.h"
 
-/* Both return a ranked report, or NULL and an error that starts with the file's name. A live
- * capture gives the state of this moment, and its process's ending is "running". */
+/* Both return a ranked report, or NULL and an error that starts with the file's name. The capture
+ * of a running process gives a snapshot, with the ending PROCESS_RUNNING. */
 struct report *report_load(const char *path, struct symbolizer *symbolizer, GError **error);
 
 /* Reads a file or a pipe to its end, and leaves it open. `name` is for messages. */

@@ -1,4 +1,3 @@
-/* The shared copies of strings, modules and frames. */
 #include "report/model/intern.h"
 
 #include <inttypes.h>
@@ -36,7 +35,7 @@ const char *intern_printf(const char *format, ...)
     return intern_string(text);
 }
 
-const char *path_tail(const char *path)
+const char *path_basename(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash && slash[1] ? slash + 1 : path;
@@ -64,7 +63,7 @@ const struct module *intern_module(const char *path, const char *build_id)
     struct module wanted = {.path = path, .build_id = build_id};
     struct module *module = g_hash_table_lookup(modules, &wanted);
     if (!module) {
-        const char *name = path_tail(path), *ending = strstr(name, ".so");
+        const char *name = path_basename(path), *ending = strstr(name, ".so");
         module = g_memdup2(&wanted, sizeof wanted);
         module->library = ending ? intern_printf("%.*s", (int)(ending - name), name) : NULL;
         g_hash_table_add(modules, module);
@@ -91,7 +90,7 @@ static const char *address_text(const struct frame *frame)
 {
     if (!frame->module)
         return intern_printf("0x%" PRIx64, frame->offset);
-    return intern_printf("%s+0x%" PRIx64, path_tail(frame->module->path), frame->offset);
+    return intern_printf("%s+0x%" PRIx64, path_basename(frame->module->path), frame->offset);
 }
 
 static const char *place_text(const struct frame *frame)
@@ -99,8 +98,8 @@ static const char *place_text(const struct frame *frame)
     if (!frame->file)
         return address_text(frame);
     if (!frame->line)
-        return intern_string(path_tail(frame->file));
-    return intern_printf("%s:%u", path_tail(frame->file), frame->line);
+        return intern_string(path_basename(frame->file));
+    return intern_printf("%s:%u", path_basename(frame->file), frame->line);
 }
 
 const struct frame *intern_frame(const struct frame *frame)

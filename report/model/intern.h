@@ -28,17 +28,18 @@ struct frame {
     const char *place; /* "events.c:88", or else "libfoo.so+0x1a2b" */
 };
 
-/* The shared copy of a string, with invalid UTF-8 replaced. NULL and "" give NULL. */
+/* The interned copy of a string, with invalid UTF-8 replaced. NULL and "" give NULL. */
 const char *intern_string(const char *text);
 const char *intern_printf(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 /* As intern_string(), but NULL and "" give "". */
 const char *intern_or_empty(const char *text);
 
-/* What follows the last slash. It points into `path`, and is not a shared string. */
-const char *path_tail(const char *path);
+/* What follows the last slash. It points into `path`, and is not an interned string. */
+const char *path_basename(const char *path);
 
-/* The shared copy of a module, which needs a path, or of a frame. Pass shared strings. */
+/* The interned copy of a module, which needs a path, or of a frame. Their strings must be
+ * interned. */
 const struct module *intern_module(const char *path, const char *build_id);
 const struct frame *intern_frame(const struct frame *frame);
 

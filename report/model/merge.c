@@ -3,7 +3,7 @@
 #include "report/model/sums.h"
 #include "report/model/timeline.h"
 
-struct stack *report_take_stack(struct report *report, enum role role, struct stack *stack)
+struct stack *report_adopt_stack(struct report *report, enum role role, struct stack *stack)
 {
     GHashTable *index = role == ROLE_HOLDER ? report->holder_index : report->stack_index;
     GBytes *key = stack_key(stack, report->detail);
@@ -29,30 +29,30 @@ void report_add_stack(struct report *report, enum role role, const struct stack 
     struct stack *sum = stack_new(stack->operation);
     sum->truncated = stack->truncated;
     g_ptr_array_extend(sum->frames, stack->frames, NULL, NULL);
-    sum = report_take_stack(report, role, sum);
+    sum = report_adopt_stack(report, role, sum);
 
-    add_to(&sum->count, stack->count);
-    add_to(&sum->wait_ns, stack->wait_ns);
-    raise_to(&sum->max_wait_ns, stack->max_wait_ns);
-    add_to(&sum->foreign_ns, stack->foreign_ns);
-    add_to(&sum->wake_ns, stack->wake_ns);
-    add_to(&sum->long_ns, stack->long_ns);
-    add_to(&sum->preempted_ns, stack->preempted_ns);
+    saturated_add(&sum->count, stack->count);
+    saturated_add(&sum->wait_ns, stack->wait_ns);
+    keep_max(&sum->max_wait_ns, stack->max_wait_ns);
+    saturated_add(&sum->foreign_ns, stack->foreign_ns);
+    saturated_add(&sum->wake_ns, stack->wake_ns);
+    saturated_add(&sum->long_ns, stack->long_ns);
+    saturated_add(&sum->preempted_ns, stack->preempted_ns);
     append_all(sum->size_classes, stack->size_classes);
 }
 
 static void merge_totals(struct totals *into, const struct totals *from)
 {
-    add_to(&into->count, from->count);
-    add_to(&into->wait_ns, from->wait_ns);
-    raise_to(&into->max_wait_ns, from->max_wait_ns);
-    add_to(&into->unattributed_count, from->unattributed_count);
-    add_to(&into->unattributed_ns, from->unattributed_ns);
-    add_to(&into->unfinished_count, from->unfinished_count);
-    add_to(&into->unfinished_ns, from->unfinished_ns);
-    add_to(&into->handoff_ns, from->handoff_ns);
-    add_to(&into->wake_count, from->wake_count);
-    add_to(&into->wake_ns, from->wake_ns);
+    saturated_add(&into->count, from->count);
+    saturated_add(&into->wait_ns, from->wait_ns);
+    keep_max(&into->max_wait_ns, from->max_wait_ns);
+    saturated_add(&into->unattributed_count, from->unattributed_count);
+    saturated_add(&into->unattributed_ns, from->unattributed_ns);
+    saturated_add(&into->unfinished_count, from->unfinished_count);
+    saturated_add(&into->unfinished_ns, from->unfinished_ns);
+    saturated_add(&into->handoff_ns, from->handoff_ns);
+    saturated_add(&into->wake_count, from->wake_count);
+    saturated_add(&into->wake_ns, from->wake_ns);
 }
 
 static void add_all_stacks(struct report *into, const struct report *from)
@@ -72,8 +72,8 @@ static void move_all(GPtrArray *into, GPtrArray *from)
     g_free(items);
 }
 
-/* Another process may run another build, in which an offset means something else. */
-static void forget_offsets(struct report *report)
+/* Stops telling frames apart by offset, because another process may run another build. */
+static void merge_stacks_by_line(struct report *report)
 {
     if (report->detail == KEY_LINES)
         return;
@@ -91,7 +91,7 @@ void report_merge(struct report *into, const struct report *from)
 {
     if (into->processes->len) {
         allocator_merge(&into->allocator, &from->allocator);
-        forget_offsets(into);
+        merge_stacks_by_line(into);
     } else {
         into->allocator = from->allocator;
         into->sort = from->sort;
@@ -106,12 +106,12 @@ void report_merge(struct report *into, const struct report *from)
     g_ptr_array_extend(into->remarks, from->remarks, NULL, NULL);
     merge_totals(&into->totals, &from->totals);
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
-        add_to(&into->histogram[i], from->histogram[i]);
+        saturated_add(&into->histogram[i], from->histogram[i]);
     add_all_stacks(into, from);
     append_all(into->size_classes, from->size_classes);
     append_all(into->locks, from->locks);
     append_all(into->threads, from->threads);
     append_all(into->findings, from->findings);
     into->release_stack |= from->release_stack;
-    add_to(&into->deferred_frees, from->deferred_frees);
+    saturated_add(&into->deferred_frees, from->deferred_frees);
 }

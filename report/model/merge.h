@@ -5,11 +5,11 @@
 
 #include "report/model/report.h"
 
-/* Takes `stack`, which has its frames and no figures yet. Returns the report's stack of that name,
- * which is an earlier one if there is any. */
-struct stack *report_take_stack(struct report *report, enum role role, struct stack *stack);
+/* Takes ownership of `stack`, which has frames but no figures yet, and returns the report's stack
+ * with that key. If the report had one already, `stack` is freed. */
+struct stack *report_adopt_stack(struct report *report, enum role role, struct stack *stack);
 
-/* Adds a copy of a stack, or else its figures to the report's stack of that name. */
+/* Adds the stack's figures to the report's stack with the same key, which is created if need be. */
 void report_add_stack(struct report *report, enum role role, const struct stack *stack);
 
 /* Adds `from` to `into`, matching stacks, locks and threads by name. Rank the result afterwards. */

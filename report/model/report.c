@@ -1,4 +1,4 @@
-/* The life of a report and of its stacks. */
+/* Creates and frees reports and stacks, and makes the keys by which stacks are matched. */
 #include "report/model/report.h"
 
 #include <string.h>
@@ -38,7 +38,7 @@ static GArray *array_of(size_t item_bytes)
     return g_array_new(FALSE, TRUE, (guint)item_bytes);
 }
 
-/* A word at a time, which g_bytes_hash() is not. */
+/* Faster than g_bytes_hash(), which takes a byte at a time. */
 static guint bytes_hash(const void *bytes)
 {
     size_t size, at = 0;
@@ -72,7 +72,7 @@ struct report *report_new(void)
     report->size_classes = array_of(sizeof(struct size_range));
     report->locks = array_of(sizeof(struct lock));
     report->threads = array_of(sizeof(struct thread_group));
-    report->timeline = array_of(sizeof(struct interval));
+    report->timeline = array_of(sizeof(struct waits));
     report->findings = array_of(sizeof(struct finding));
     report->stack_index = bytes_table_new();
     report->holder_index = bytes_table_new();
@@ -144,7 +144,7 @@ static bool is_standard_library(const struct frame *frame)
             g_str_has_prefix(frame->file, "/usr/src/rustc-"));
 }
 
-const struct frame *stack_own_frame(const struct stack *stack, guint *index)
+const struct frame *stack_first_program_frame(const struct stack *stack, guint *index)
 {
     guint own = 0;
     while (own < stack->frames->len && is_standard_library(stack->frames->pdata[own]))
@@ -156,8 +156,8 @@ const struct frame *stack_own_frame(const struct stack *stack, guint *index)
     return stack->frames->len ? stack->frames->pdata[own] : NULL;
 }
 
-struct frame_name {
-    uintptr_t what, where, library;
+struct frame_key {
+    uintptr_t identity, position, library;
 };
 
 static uintptr_t position_of(const struct frame *frame, enum key_detail detail)
@@ -167,30 +167,33 @@ static uintptr_t position_of(const struct frame *frame, enum key_detail detail)
     return detail == KEY_SITES ? frame->offset : 0;
 }
 
-/* A program may be renamed and a library get a new version, but two plugins stay apart. An offset
- * means the same only within one build. */
-static struct frame_name name_of(const struct frame *frame, enum key_detail detail)
+/* A named frame is identified by its function and its library's name without the version. So it
+ * still matches after the program is renamed or the library upgraded, while the same function in
+ * two plugins does not. An unnamed frame has only an offset, which is valid within one build. */
+static struct frame_key key_of(const struct frame *frame, enum key_detail detail)
 {
     const struct module *module = frame->module;
 
     if (frame->function)
-        return (struct frame_name){
-            .what = (uintptr_t)frame->function,
-            .where = position_of(frame, detail),
+        return (struct frame_key){
+            .identity = (uintptr_t)frame->function,
+            .position = position_of(frame, detail),
             .library = module ? (uintptr_t)module->library : 0,
         };
     if (module && module->build_id)
-        return (struct frame_name){.what = (uintptr_t)module->build_id, .where = frame->offset};
-    return (struct frame_name){.what = (uintptr_t)frame->label};
+        return (struct frame_key){.identity = (uintptr_t)module->build_id,
+                                  .position = frame->offset};
+    return (struct frame_key){.identity = (uintptr_t)frame->label};
 }
 
 GBytes *stack_key(const struct stack *stack, enum key_detail detail)
 {
     size_t count = (size_t)stack->frames->len + 1;
-    struct frame_name *key = g_new(struct frame_name, count);
+    struct frame_key *key = g_new(struct frame_key, count);
 
-    key[0] = (struct frame_name){.what = (uintptr_t)stack->operation, .where = stack->truncated};
+    key[0] =
+        (struct frame_key){.identity = (uintptr_t)stack->operation, .position = stack->truncated};
     for (guint i = 0; i < stack->frames->len; i++)
-        key[i + 1] = name_of(stack->frames->pdata[i], detail);
+        key[i + 1] = key_of(stack->frames->pdata[i], detail);
     return g_bytes_new_take(key, count * sizeof *key);
 }

@@ -1,9 +1,9 @@
-/* A report: captures with names put to them, ranked. Every format and subcommand works on this.
+/* A report: the symbolised and ranked content of one or more captures. Every format and subcommand
+ * works on this.
  *
- * All strings are valid UTF-8, come from intern_string() and live as long as the program, so equal
- * strings are the same pointer. They may hold control characters. Unknown ones are NULL. Modules
- * and frames are shared in the same way. No count or time exceeds INT64_MAX, but in a damaged file
- * they need not agree with one another. Nothing here is safe from several threads at once. */
+ * All strings are valid UTF-8 and interned, as modules and frames are (see intern.h). They may hold
+ * control characters. Unknown ones are NULL. No count or time exceeds INT64_MAX, but those from a
+ * damaged file may contradict one another. Nothing here is thread-safe. */
 #ifndef REPORT_MODEL_REPORT_H
 #define REPORT_MODEL_REPORT_H
 
@@ -16,11 +16,11 @@
 #include "report/model/allocator.h"
 #include "report/model/intern.h"
 
-/* What tells two frames of one function apart. */
+/* How exactly two frames of one function must match to count as the same. */
 enum key_detail {
-    KEY_SITES,     /* their lines, or else their offsets: for one process */
-    KEY_LINES,     /* their lines: survives a rebuild */
-    KEY_FUNCTIONS, /* nothing: survives an edit that moves lines */
+    KEY_SITES,     /* same line, or else same offset: within one process */
+    KEY_LINES,     /* same line: still matches after a rebuild */
+    KEY_FUNCTIONS, /* any place: still matches after an edit that moves lines */
 };
 
 /* The last size class ends here: the largest integer that every JSON reader keeps exact. */
@@ -32,7 +32,7 @@ struct size_range {
     uint64_t count, wait_ns;
 };
 
-/* A waiter's stack or a holder's. See enum sum for the times. */
+/* The stack of a thread that waited, or of one that held the lock. enum sum defines the times. */
 struct stack {
     const char *operation; /* never NULL */
     unsigned operation_id; /* see operation.h; OP_NONE for a name that this version does not know */
@@ -70,19 +70,19 @@ struct totals {
 };
 
 struct lock {
-    const char *name; /* its address, where no name is certain */
+    const char *name; /* or its address, if the name is not certain */
     uint64_t count, wait_ns, max_wait_ns, unfinished_count;
     uint32_t threads, allocating_threads;
 };
 
-/* The threads that bore one name. */
+/* All threads with one name. */
 struct thread_group {
     const char *name;
     uint32_t threads;
     uint64_t count, wait_ns;
 };
 
-struct interval {
+struct waits {
     uint64_t count, wait_ns;
 };
 
@@ -109,7 +109,7 @@ struct report {
     GArray *processes;  /* struct process */
     GPtrArray *modules; /* const struct module; the program is first */
     struct allocator allocator;
-    GPtrArray *remarks; /* strings: what else the reader must know to trust the report */
+    GPtrArray *remarks; /* strings: other warnings about the figures */
     struct totals totals;
     uint64_t histogram[HISTOGRAM_BUCKETS];
     GPtrArray *stacks;    /* struct stack, ranked */
@@ -117,14 +117,14 @@ struct report {
     GArray *size_classes; /* struct size_range, by size */
     GArray *locks;        /* struct lock, by time */
     GArray *threads;      /* struct thread_group, by time */
-    GArray *timeline;     /* struct interval, from the start of the run */
+    GArray *timeline;     /* struct waits, from the start of the run */
     uint64_t interval_ns;
     GArray *findings; /* struct finding */
     bool release_stack;
     uint64_t deferred_frees;
     enum sort_key sort;
 
-    /* Private to merge.c. */
+    /* For merge.c: the stacks by their stack_key(), and the detail of those keys. */
     GHashTable *stack_index, *holder_index;
     enum key_detail detail;
 };
@@ -143,11 +143,11 @@ void process_set_ending_by_name(struct process *process, const char *name);
 struct stack *stack_new(const char *operation);
 void stack_free(struct stack *stack);
 
-/* The first frame that is not from the standard library of C, C++ or Rust, or else the first
- * of all, or NULL if there is none. `index`, unless NULL, gets its position. */
-const struct frame *stack_own_frame(const struct stack *stack, guint *index);
+/* The first frame outside the standard libraries of C, C++ and Rust. If all are inside, the first
+ * frame; NULL if there are none. `index`, unless NULL, gets its position. */
+const struct frame *stack_first_program_frame(const struct stack *stack, guint *index);
 
-/* The stack's operation and frames by name, for g_bytes_hash() and g_bytes_equal(). */
+/* A key that is equal for stacks with the same operation and frames, for a bytes_table_new(). */
 GBytes *stack_key(const struct stack *stack, enum key_detail detail);
 
 /* A table whose keys are GBytes, which it owns. */

@@ -6,22 +6,22 @@
 #include <stdint.h>
 
 /* A sum that stops at INT64_MAX. */
-static inline uint64_t sum_of(uint64_t a, uint64_t b)
+static inline uint64_t saturated_sum(uint64_t a, uint64_t b)
 {
     return a < INT64_MAX && b < INT64_MAX - a ? a + b : INT64_MAX;
 }
 
-static inline void add_to(uint64_t *sum, uint64_t amount)
+static inline void saturated_add(uint64_t *sum, uint64_t amount)
 {
-    *sum = sum_of(*sum, amount);
+    *sum = saturated_sum(*sum, amount);
 }
 
-static inline void raise_to(uint64_t *maximum, uint64_t value)
+static inline void keep_max(uint64_t *maximum, uint64_t value)
 {
-    *maximum = MAX(*maximum, sum_of(value, 0));
+    *maximum = MAX(*maximum, saturated_sum(value, 0));
 }
 
-static inline void add_threads(uint32_t *sum, uint32_t threads)
+static inline void saturated_add_u32(uint32_t *sum, uint32_t threads)
 {
     *sum = (uint32_t)MIN((uint64_t)*sum + threads, UINT32_MAX);
 }

@@ -6,35 +6,35 @@ enum {
     TIMELINE_INTERVALS_MAX = 128
 };
 
-static void interval_add(struct interval *into, struct interval from)
+static void interval_add(struct waits *into, struct waits from)
 {
-    add_to(&into->count, from.count);
-    add_to(&into->wait_ns, from.wait_ns);
+    saturated_add(&into->count, from.count);
+    saturated_add(&into->wait_ns, from.wait_ns);
 }
 
 static void timeline_widen(struct report *report)
 {
     GArray *timeline = report->timeline;
     for (guint i = 1; i < timeline->len; i++) {
-        struct interval moved = g_array_index(timeline, struct interval, i);
-        g_array_index(timeline, struct interval, i) = (struct interval){0};
-        interval_add(&g_array_index(timeline, struct interval, i / 2), moved);
+        struct waits moved = g_array_index(timeline, struct waits, i);
+        g_array_index(timeline, struct waits, i) = (struct waits){0};
+        interval_add(&g_array_index(timeline, struct waits, i / 2), moved);
     }
     g_array_set_size(timeline, (timeline->len + 1) / 2);
     report->interval_ns *= 2;
 }
 
-void timeline_add(struct report *report, uint64_t moment_ns, struct interval waits)
+void timeline_add(struct report *report, uint64_t moment_ns, struct waits waits)
 {
     while (moment_ns / report->interval_ns >= TIMELINE_INTERVALS_MAX)
         timeline_widen(report);
     guint index = (guint)(moment_ns / report->interval_ns);
     if (index >= report->timeline->len)
         g_array_set_size(report->timeline, index + 1);
-    interval_add(&g_array_index(report->timeline, struct interval, index), waits);
+    interval_add(&g_array_index(report->timeline, struct waits, index), waits);
 }
 
-static uint64_t start_of(const struct report *report)
+static uint64_t earliest_start_ns(const struct report *report)
 {
     uint64_t start = INT64_MAX;
     for (guint i = 0; i < report->processes->len; i++)
@@ -42,23 +42,23 @@ static uint64_t start_of(const struct report *report)
     return start;
 }
 
-/* Each interval goes where its middle falls. */
-static void replay_timeline(struct report *into, const GArray *timeline, uint64_t interval_ns,
-                            uint64_t delay_ns)
+/* Each old interval is added to the new one that contains its midpoint. */
+static void add_intervals(struct report *into, const GArray *timeline, uint64_t interval_ns,
+                          uint64_t delay_ns)
 {
-    uint64_t moment = sum_of(delay_ns, interval_ns / 2);
-    for (guint i = 0; i < timeline->len; i++, add_to(&moment, interval_ns))
-        timeline_add(into, moment, g_array_index(timeline, struct interval, i));
+    uint64_t moment = saturated_sum(delay_ns, interval_ns / 2);
+    for (guint i = 0; i < timeline->len; i++, saturated_add(&moment, interval_ns))
+        timeline_add(into, moment, g_array_index(timeline, struct waits, i));
 }
 
 void timeline_merge(struct report *into, const struct report *from)
 {
-    uint64_t own_start = start_of(into), other_start = start_of(from);
+    uint64_t own_start = earliest_start_ns(into), other_start = earliest_start_ns(from);
     uint64_t start = MIN(own_start, other_start), own_interval_ns = into->interval_ns;
     g_autoptr(GArray) own = g_array_copy(into->timeline);
 
     g_array_set_size(into->timeline, 0);
     into->interval_ns = MAX(own_interval_ns, from->interval_ns);
-    replay_timeline(into, own, own_interval_ns, own_start - start);
-    replay_timeline(into, from->timeline, from->interval_ns, other_start - start);
+    add_intervals(into, own, own_interval_ns, own_start - start);
+    add_intervals(into, from->timeline, from->interval_ns, other_start - start);
 }

@@ -4,9 +4,9 @@
 
 #include "report/model/report.h"
 
-/* Adds waits at a moment since the report's start, widening the intervals if they run out. The
- * report's interval_ns must not be 0. */
-void timeline_add(struct report *report, uint64_t moment_ns, struct interval waits);
+/* Adds waits at a time since the report's start. If the intervals don't reach that far, their
+ * length is doubled until they do. The report's interval_ns must not be 0. */
+void timeline_add(struct report *report, uint64_t moment_ns, struct waits waits);
 
 /* Adds the timeline of `from`, aligned by the wall clock. Call it before adding the processes. */
 void timeline_merge(struct report *into, const struct report *from);

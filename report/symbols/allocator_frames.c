@@ -17,7 +17,7 @@ static const char *without_alias_prefix(const char *symbol)
     return symbol;
 }
 
-unsigned entry_operation(const char *symbol, const char *prefix)
+unsigned entry_point_operation(const char *symbol, const char *prefix)
 {
     if (!symbol)
         return OP_NONE;
@@ -48,7 +48,7 @@ bool image_has_allocator(struct image *image, const char **prefix)
     return false;
 }
 
-const char *allocator_prefix(struct modules *modules)
+const char *embedded_allocator_prefix(struct modules *modules)
 {
     const struct capture *capture = modules->capture;
 
@@ -68,7 +68,7 @@ static bool is_fork(const struct site *site)
            strcmp(without_prefix("__libc_", without_prefix("__GI_", site->symbol)), "fork") == 0;
 }
 
-/* For a stack whose allocator frames don't name the operation: libc's frames after them may. */
+/* Infers the operation from the libc frames that called the allocator, starting at `first`. */
 static unsigned operation_of_callers(struct modules *modules, const struct capture_stack *stack,
                                      unsigned first, bool allocator_is_libc)
 {
@@ -86,7 +86,8 @@ static unsigned operation_of_callers(struct modules *modules, const struct captu
     }
     if (stack->flags & STACK_TRUNCATED || !libc_frames)
         return OP_INTERNAL;
-    /* A thread's own function is either the allocator's, or has returned. */
+    /* Only libc's frames are left. So either the thread's start function has returned, or it is the
+     * allocator's own, called directly by start_thread(). */
     return allocator_is_libc || libc_frames > THREAD_START_FRAMES ? OP_THREAD_EXIT : OP_BACKGROUND;
 }
 
@@ -96,20 +97,22 @@ static unsigned frame_operation(const struct frame *frame, const char *prefix)
     if (!frame->symbol)
         return OP_NONE;
     const char *name = name_of_symbol(frame->symbol);
-    unsigned operation = entry_operation(*frame->symbol == '_' ? frame->symbol : name, prefix);
+    unsigned operation =
+        entry_point_operation(*frame->symbol == '_' ? frame->symbol : name, prefix);
     for (size_t i = 0; operation == OP_NONE && known_allocators[i]; i++)
         if (known_allocators[i]->frame_operation)
             operation = known_allocators[i]->frame_operation(name, frame->file, prefix);
     return operation;
 }
 
-/* Looks through frames `first` to `end` for the outermost that is the allocator's by name. Those
- * before it are the allocator's whatever they are called. Link-time optimisation can inline even
- * an entry point into its caller. */
-static struct entry entry_by_name(struct modules *modules, const struct capture_stack *stack,
-                                  unsigned first, unsigned end, const char *prefix)
+/* Finds, among frames `first` to `end`, the outermost whose name shows that it is the allocator's.
+ * All frames inside that one are the allocator's too. Inlined functions are checked as well,
+ * because link-time optimisation can inline even an entry point into its caller. */
+static struct allocator_entry entry_by_name(struct modules *modules,
+                                            const struct capture_stack *stack, unsigned first,
+                                            unsigned end, const char *prefix)
 {
-    struct entry entry = {.caller = first, .operation = OP_INTERNAL};
+    struct allocator_entry entry = {.caller = first, .operation = OP_INTERNAL};
 
     for (unsigned i = first; i < end; i++) {
         const GPtrArray *frames = modules_site(modules, stack->frames[i])->frames;
@@ -126,7 +129,8 @@ static struct entry entry_by_name(struct modules *modules, const struct capture_
     return entry;
 }
 
-/* A stripped libc names only its entry points, and a thread's first frames not at all. */
+/* In a stripped libc the allocator's internal functions have no names, so skip unnamed frames. The
+ * two that start a thread have none either, and are kept. */
 static unsigned skip_unnamed(struct modules *modules, const struct capture_stack *stack,
                              unsigned first, unsigned end)
 {
@@ -136,8 +140,8 @@ static unsigned skip_unnamed(struct modules *modules, const struct capture_stack
     return first;
 }
 
-struct entry allocator_find_entry(struct modules *modules, const struct capture_stack *stack,
-                                  const char *prefix)
+struct allocator_entry allocator_find_entry(struct modules *modules,
+                                            const struct capture_stack *stack, const char *prefix)
 {
     unsigned first = 0;
     while (first < stack->depth && modules_flags(modules, stack->frames[first]) & MODULE_HEAPJAM)
@@ -148,11 +152,11 @@ struct entry allocator_find_entry(struct modules *modules, const struct capture_
         end++;
 
     unsigned flags = first < end ? modules_flags(modules, stack->frames[first]) : 0;
-    struct entry entry = entry_by_name(modules, stack, first, end, prefix);
+    struct allocator_entry entry = entry_by_name(modules, stack, first, end, prefix);
     if (flags & MODULE_LIBC && entry.caller == first && !entry.inlined)
         entry.caller = skip_unnamed(modules, stack, first, end);
     else if (flags & MODULE_ALLOCATOR && !(flags & (MODULE_LIBC | MODULE_PROGRAM)))
-        entry = (struct entry){.caller = end, .operation = entry.operation};
+        entry = (struct allocator_entry){.caller = end, .operation = entry.operation};
 
     /* libc frees a thread's cache at exit with its ordinary free(). */
     unsigned by_callers = operation_of_callers(modules, stack, entry.caller, flags & MODULE_LIBC);

@@ -1,5 +1,5 @@
-/* Downloads debug files. The client library brings libcurl and TLS with it, which take longer to
- * load than most reports take to write, so it is opened only when it is needed. */
+/* libdebuginfod needs libcurl and a TLS library, which take longer to load than most reports take
+ * to write. So it is opened only when it is needed. */
 #include "report/symbols/debuginfod.h"
 
 #include <dlfcn.h>

@@ -23,7 +23,7 @@ const char *build_id_text(const uint8_t *bytes, size_t size)
     return intern_string(text->str);
 }
 
-static Elf *keep_if_built_as(Elf *elf, const char *build_id)
+static Elf *keep_if_build_id_matches(Elf *elf, const char *build_id)
 {
     const void *bytes = NULL;
     ssize_t size = elf_kind(elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(elf, &bytes) : -1;
@@ -39,9 +39,11 @@ static bool could_be_elf(const struct stat *status)
     return S_ISREG(status->st_mode) && status->st_size >= (off_t)sizeof(Elf64_Ehdr);
 }
 
-Elf *file_open(const char *path, const char *build_id)
+/* NULL unless the file is ELF and has this build id. With a NULL id, it must have none. */
+static Elf *file_open(const char *path, const char *build_id)
 {
-    /* Merely opening a device can have effects, and the path can change after the first look. */
+    /* Check before opening, since opening a device has side effects, and after, since the path may
+     * have changed. */
     struct stat status;
     if (!path || stat(path, &status) != 0 || !could_be_elf(&status))
         return NULL;
@@ -51,14 +53,14 @@ Elf *file_open(const char *path, const char *build_id)
 
     Elf *elf = NULL;
     if (fstat(fd, &status) == 0 && could_be_elf(&status))
-        elf = keep_if_built_as(elf_begin(fd, ELF_C_READ_MMAP, NULL), build_id);
+        elf = keep_if_build_id_matches(elf_begin(fd, ELF_C_READ_MMAP, NULL), build_id);
     if (elf)
         elf_cntl(elf, ELF_C_FDREAD); /* so that thousands of modules need no descriptors */
     close(fd);
     return elf;
 }
 
-/* Ours is the host's too, if the kernel is the same. */
+/* This process has the same vDSO as the traced one, if the kernel is the same. */
 static Elf *open_vdso(const char *build_id)
 {
     const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
@@ -68,7 +70,7 @@ static Elf *open_vdso(const char *build_id)
     size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
     if (!copy)
         copy = g_memdup2(header, size);
-    return keep_if_built_as(elf_memory(copy, size), build_id);
+    return keep_if_build_id_matches(elf_memory(copy, size), build_id);
 }
 
 Elf *file_find_code(const struct module *module, uint32_t pid)
@@ -99,7 +101,7 @@ bool file_has_section(Elf *elf, const char *name)
     return false;
 }
 
-/* Takes `candidate`, and leaves it in *path. */
+/* Opens `candidate`, and stores that string in *path for the caller to free. */
 static Elf *try_path(char *candidate, const char *build_id, char **path)
 {
     g_free(*path);
@@ -107,7 +109,7 @@ static Elf *try_path(char *candidate, const char *build_id, char **path)
     return file_open(candidate, build_id);
 }
 
-static Elf *find_installed(const char *build_id, char **path)
+static Elf *find_by_build_id(const char *build_id, char **path)
 {
     if (!build_id)
         return NULL;
@@ -122,7 +124,7 @@ static bool has_checksum(Elf *elf, GElf_Word checksum)
     return bytes && crc32_z(0, (const Bytef *)bytes, size) == checksum;
 }
 
-static Elf *find_linked(const struct module *module, Elf *code, char **path)
+static Elf *find_by_debug_link(const struct module *module, Elf *code, char **path)
 {
     GElf_Word checksum;
     const char *link = code ? dwelf_elf_gnu_debuglink(code, &checksum) : NULL;
@@ -144,16 +146,16 @@ static Elf *find_linked(const struct module *module, Elf *code, char **path)
 Elf *file_find_debug(const struct module *module, Elf *code,
                      const struct symbolizer_options *options, char **path)
 {
-    Elf *elf = find_installed(module->build_id, path);
+    Elf *elf = find_by_build_id(module->build_id, path);
     if (!elf)
-        elf = find_linked(module, code, path);
+        elf = find_by_debug_link(module, code, path);
     if (!elf)
         elf = try_path(debuginfod_fetch(module->build_id, module, options), module->build_id, path);
     return elf;
 }
 
-Elf *file_find_shared(Dwarf *dwarf, const char *path, const struct module *module,
-                      const struct symbolizer_options *options)
+Elf *file_find_alt_debug(Dwarf *dwarf, const char *path, const struct module *module,
+                         const struct symbolizer_options *options)
 {
     const char *name;
     const void *bytes;
@@ -167,6 +169,6 @@ Elf *file_find_shared(Dwarf *dwarf, const char *path, const struct module *modul
     g_autofree char *folder = g_path_get_dirname(real_path ? real_path : path);
     Elf *elf = try_path(g_build_filename(*name == '/' ? "" : folder, name, NULL), build_id, &found);
     if (!elf)
-        elf = find_installed(build_id, &found);
+        elf = find_by_build_id(build_id, &found);
     return elf ? elf : try_path(debuginfod_fetch(build_id, module, options), build_id, &found);
 }

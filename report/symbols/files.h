@@ -1,6 +1,6 @@
-/* Finds the ELF files behind a module. Its path is untrusted, and so is every path that a file
- * names: only regular files are opened, and only those that prove to be the right ones are kept.
- * The caller ends what these functions return with elf_end(). */
+/* Finds a module's ELF files. Its path is untrusted, as is every path inside a file, so only
+ * regular files are opened and their build id or checksum must match. The caller releases the
+ * results with elf_end(). */
 #ifndef REPORT_SYMBOLS_FILES_H
 #define REPORT_SYMBOLS_FILES_H
 
@@ -9,23 +9,22 @@
 #include "report/model/intern.h"
 #include "report/symbols/options.h"
 
-/* NULL unless the file is ELF and has this build id. With a NULL id, it must have none. */
-Elf *file_open(const char *path, const char *build_id);
-
-/* The module's own file. `pid` may still have it open, though it was replaced. */
+/* The module's own file. If that was replaced, the old one may still be reachable through
+ * /proc/PID. */
 Elf *file_find_code(const struct module *module, uint32_t pid);
 
 /* The separate debug file, by build id, debug link or debuginfod. `code` may be NULL. */
 Elf *file_find_debug(const struct module *module, Elf *code,
                      const struct symbolizer_options *options, char **path);
 
-/* The file that dwz moved shared entries to. `path` is that of the file that holds `dwarf`. */
-Elf *file_find_shared(Dwarf *dwarf, const char *path, const struct module *module,
-                      const struct symbolizer_options *options);
+/* The .gnu_debugaltlink file, to which dwz moves common entries. `path` is that of `dwarf`'s
+ * file. */
+Elf *file_find_alt_debug(Dwarf *dwarf, const char *path, const struct module *module,
+                         const struct symbolizer_options *options);
 
 bool file_has_section(Elf *elf, const char *name);
 
-/* A shared string in hexadecimal, or NULL if there are no bytes. */
+/* An interned string in hexadecimal, or NULL if there are no bytes. */
 const char *build_id_text(const uint8_t *bytes, size_t size);
 
 #endif

@@ -29,8 +29,8 @@ void image_free(struct image *image)
     g_clear_pointer(&image->units, units_free);
     g_clear_pointer(&image->symtab, symtab_free);
     dwarf_end(image->dwarf);
-    dwarf_end(image->shared_dwarf);
-    elf_end(image->shared);
+    dwarf_end(image->alt_dwarf);
+    elf_end(image->alt_debug);
     elf_end(image->debug);
     elf_end(image->code);
     g_free(image);
@@ -56,11 +56,13 @@ static void open_dwarf(struct image *image)
     if (!image->dwarf || !file_has_section(elf, ".gnu_debugaltlink"))
         return;
 
-    image->shared = file_find_shared(image->dwarf, image->debug ? debug_path : image->module->path,
-                                     image->module, image->options);
-    image->shared_dwarf = image->shared ? dwarf_begin_elf(image->shared, DWARF_C_READ, NULL) : NULL;
-    if (image->shared_dwarf)
-        dwarf_setalt(image->dwarf, image->shared_dwarf);
+    image->alt_debug =
+        file_find_alt_debug(image->dwarf, image->debug ? debug_path : image->module->path,
+                            image->module, image->options);
+    image->alt_dwarf =
+        image->alt_debug ? dwarf_begin_elf(image->alt_debug, DWARF_C_READ, NULL) : NULL;
+    if (image->alt_dwarf)
+        dwarf_setalt(image->dwarf, image->alt_dwarf);
     else /* libdw would take names from whatever file is at the link's path. */
         g_clear_pointer(&image->dwarf, dwarf_end);
 }
@@ -92,7 +94,7 @@ static const char *source_path(struct unit *unit, const char *file)
     return intern_printf("%s/%s", folder, file);
 }
 
-static void locate_code(struct frame *frame, struct unit *unit)
+static void set_source_line(struct frame *frame, struct unit *unit)
 {
     Dwarf_Line *line = dwarf_getsrc_die(&unit->die, frame->offset);
     int number = 0;
@@ -103,7 +105,7 @@ static void locate_code(struct frame *frame, struct unit *unit)
     }
 }
 
-static void locate_inlining(struct frame *frame, struct scope *inlined)
+static void set_call_line(struct frame *frame, struct scope *inlined)
 {
     Dwarf_Attribute value;
     Dwarf_Word file, line = 0;
@@ -125,13 +127,13 @@ static void site_describe(struct site *site)
     struct scope *scope = unit_scope_at(unit, site->offset);
 
     if (unit)
-        locate_code(&frame, unit);
+        set_source_line(&frame, unit);
     for (; scope && scope->outer; scope = scope->outer) {
         frame.function = name_of_scope(scope, NULL);
         frame.symbol = intern_string(die_linkage_name(&scope->die));
         frame.inlined = true;
         g_ptr_array_add(site->frames, (void *)intern_frame(&frame));
-        locate_inlining(&frame, scope);
+        set_call_line(&frame, scope);
     }
     if (scope && !site->symbol)
         site->symbol = intern_string(die_linkage_name(&scope->die));

@@ -15,8 +15,8 @@ struct image {
     GHashTable *exports; /* NULL until image_exports() */
 
     /* Set by image_read(). */
-    Elf *debug, *shared;
-    Dwarf *dwarf, *shared_dwarf;
+    Elf *debug, *alt_debug;
+    Dwarf *dwarf, *alt_dwarf;
     struct symtab *symtab;
     struct units *units;
     GHashTable *sites; /* by offset */
@@ -26,12 +26,12 @@ struct image {
 struct site {
     struct image *image;
     uint64_t offset;
-    const char *symbol;     /* a shared string, or NULL */
+    const char *symbol;     /* an interned string, or NULL */
     struct scope *function; /* or NULL */
     GPtrArray *frames;      /* const struct frame, innermost first; at least one */
 };
 
-/* Takes `code`, which may be NULL. */
+/* Takes ownership of `code`, which may be NULL. */
 struct image *image_new(const struct module *module, Elf *code,
                         const struct symbolizer_options *options);
 void image_free(struct image *image);

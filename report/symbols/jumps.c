@@ -19,7 +19,7 @@ static struct machine_code code_at(Elf *elf, uint64_t address)
     return (struct machine_code){0};
 }
 
-/* The symbol whose address the loader writes to a slot. */
+/* The symbol whose address the dynamic linker writes to a slot of the GOT. */
 static const char *slot_symbol(Elf *elf, uint64_t slot)
 {
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {

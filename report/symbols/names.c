@@ -37,9 +37,9 @@ const char *name_of_symbol(const char *symbol)
 
     char *demangled =
         is_mangled(name) ? cplus_demangle(name, DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI) : NULL;
-    const char *shared = intern_string(demangled ? demangled : name);
+    const char *interned = intern_string(demangled ? demangled : name);
     free(demangled);
-    return shared;
+    return interned;
 }
 
 /* Moves `die` to its child that is or holds `wanted`. Children lie in order, after their parent. */

@@ -1,4 +1,4 @@
-/* The names of functions, as their source spells them. All results are shared strings. */
+/* The names of functions, as their source spells them. All results are interned strings. */
 #ifndef REPORT_SYMBOLS_NAMES_H
 #define REPORT_SYMBOLS_NAMES_H
 

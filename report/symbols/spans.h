@@ -8,7 +8,7 @@
 struct span {
     uint64_t start, end;
     const void *item;
-    unsigned rank; /* of spans with one start, the highest is found */
+    unsigned rank; /* among spans with the same start, searches find the highest */
 };
 
 GArray *spans_new(void);

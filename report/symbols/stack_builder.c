@@ -28,7 +28,7 @@ struct stack_builder *stack_builder_new(struct symbolizer *symbolizer,
     struct stack_builder *builder = g_new0(struct stack_builder, 1);
     builder->modules =
         (struct modules){capture, symbolizer, g_new0(struct image *, capture->module_count)};
-    builder->prefix = has_waits(capture) ? allocator_prefix(&builder->modules) : NULL;
+    builder->prefix = has_waits(capture) ? embedded_allocator_prefix(&builder->modules) : NULL;
     builder->tail_calls = tail_calls_new(&builder->modules, builder->prefix);
     return builder;
 }
@@ -40,7 +40,7 @@ void stack_builder_free(struct stack_builder *builder)
     g_free(builder);
 }
 
-/* An inlined frame is free: it is part of the one that follows. */
+/* Inlined frames don't count towards the depth. */
 static void cut_to_depth(struct stack *stack, uint32_t depth)
 {
     guint kept = 0;
@@ -53,7 +53,7 @@ static void cut_to_depth(struct stack *stack, uint32_t depth)
 struct stack *stack_builder_build(struct stack_builder *builder, const struct capture_stack *from,
                                   enum operation operation)
 {
-    struct entry entry = {.operation = OP_INTERNAL};
+    struct allocator_entry entry = {.operation = OP_INTERNAL};
     if (from->flags & STACK_INSIDE)
         entry = allocator_find_entry(&builder->modules, from, builder->prefix);
     if (operation != OP_NONE)
@@ -80,7 +80,7 @@ struct stack *stack_builder_build(struct stack_builder *builder, const struct ca
     return stack;
 }
 
-static const char *remark_on(const struct image *image)
+static const char *remark_if_unreadable(const struct image *image)
 {
     if (!image || !image->module || !image->sites || image->code || image->debug)
         return NULL;
@@ -106,7 +106,7 @@ void stack_builder_add_modules(struct stack_builder *builder, struct report *rep
     for (size_t i = 1; i < capture->module_count; i++) {
         const struct module *module = modules_get(&builder->modules, i);
         unsigned flags = capture->modules[i].flags;
-        const char *remark = remark_on(builder->modules.images[i]);
+        const char *remark = remark_if_unreadable(builder->modules.images[i]);
         if (module && !(flags & MODULE_HEAPJAM))
             g_ptr_array_insert(report->modules, flags & MODULE_PROGRAM ? 0 : -1, (void *)module);
         if (remark)

@@ -17,7 +17,7 @@ void stack_builder_free(struct stack_builder *builder);
 struct stack *stack_builder_build(struct stack_builder *builder, const struct capture_stack *from,
                                   enum operation operation);
 
-/* Adds the modules to the report, with remarks on those that stacks needed and could not get. */
+/* Adds the modules to the report, with a remark on each that was needed and could not be read. */
 void stack_builder_add_modules(struct stack_builder *builder, struct report *report);
 
 #endif

@@ -8,7 +8,7 @@
 
 struct symbolizer {
     struct symbolizer_options options;
-    GHashTable *images; /* by a shared string that stands for the file's content */
+    GHashTable *images; /* by an interned string of the content id and the path */
 };
 
 struct symbolizer *symbolizer_new(const struct symbolizer_options *options)
@@ -29,9 +29,10 @@ void symbolizer_free(struct symbolizer *symbolizer)
     g_free(symbolizer);
 }
 
-/* Without a build id, only the file's age shows that it is the one that ran. Unlike the time of
- * the last write, that of the last change can't be set back. Returns NULL if it may be another. */
-static const char *version_of(const struct module *module, const struct capture_process *process)
+/* A string that identifies the file's content, or NULL if the file may not be the one that ran.
+ * Without a build id, it must not have changed since the process started. That is judged by ctime,
+ * which unlike mtime can't be set back. */
+static const char *content_id_of(const struct module *module, const struct capture_process *process)
 {
     struct stat status;
     if (module->build_id)
@@ -47,12 +48,13 @@ static const char *version_of(const struct module *module, const struct capture_
 struct image *symbolizer_image(struct symbolizer *symbolizer, const struct module *module,
                                const struct capture_process *process)
 {
-    const char *version = module ? version_of(module, process) : NULL;
-    const char *key = module ? intern_printf("%s:%s", version ? version : "", module->path) : NULL;
+    const char *content_id = module ? content_id_of(module, process) : NULL;
+    const char *key =
+        module ? intern_printf("%s:%s", content_id ? content_id : "", module->path) : NULL;
     struct image *image = g_hash_table_lookup(symbolizer->images, key);
 
     if (!image) {
-        image = image_new(module, version ? file_find_code(module, process->pid) : NULL,
+        image = image_new(module, content_id ? file_find_code(module, process->pid) : NULL,
                           &symbolizer->options);
         g_hash_table_insert(symbolizer->images, (void *)key, image);
     }

@@ -1,4 +1,4 @@
-/* Puts names to addresses. It remembers every module and frame, so keep one for all loads. */
+/* Turns addresses into names. It caches every module and frame, so use one for all input files. */
 #ifndef REPORT_SYMBOLS_SYMBOLIZER_H
 #define REPORT_SYMBOLS_SYMBOLIZER_H
 

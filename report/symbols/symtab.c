@@ -66,7 +66,8 @@ static bool is_local(const GElf_Sym *symbol)
     return GELF_ST_BIND(symbol->st_info) == STB_LOCAL;
 }
 
-/* Of several names for one function, the public one is the one that its callers wrote. */
+/* Ranks a function's aliases, to pick the one that its callers most likely wrote: global first,
+ * then without a version, then with the fewest leading underscores, then the shortest. */
 static unsigned alias_rank(const struct cursor *at)
 {
     unsigned underscores = (unsigned)MIN(strspn(at->name, "_"), 3);

@@ -1,5 +1,5 @@
-/* The caller's call-site entry names the function that it called. If the next frame is another's,
- * then follow that function's tail calls for as long as only one way can lead there. */
+/* DWARF's call-site entry names the function that a frame called. If the next frame belongs to a
+ * different function, follow tail calls towards it for as long as only one path can lead there. */
 #include "report/symbols/tail_calls.h"
 
 #include "collector/hash.h"
@@ -12,10 +12,10 @@ enum {
 
 struct tail_calls {
     struct targets *targets;
-    GHashTable *gaps; /* struct gap */
+    GHashTable *cache; /* struct missing_frames */
 };
 
-struct gap {
+struct missing_frames {
     const struct site *caller;
     struct callee callee;
     GPtrArray *frames;
@@ -23,43 +23,43 @@ struct gap {
 
 enum reach {
     REACH_NEVER,
-    REACH_MAYBE, /* through code that is not described */
+    REACH_MAYBE, /* through code without debug information */
     REACH_KNOWN,
 };
 
-static guint gap_hash(const void *item)
+static guint missing_hash(const void *item)
 {
-    const struct gap *gap = item;
-    return hash_slot(hash_add(hash_add(0, (uintptr_t)gap->caller), (uintptr_t)gap->callee.site),
-                     32);
+    const struct missing_frames *missing = item;
+    return hash_slot(
+        hash_add(hash_add(0, (uintptr_t)missing->caller), (uintptr_t)missing->callee.site), 32);
 }
 
-static gboolean gap_equal(const void *left, const void *right)
+static gboolean missing_equal(const void *left, const void *right)
 {
-    const struct gap *a = left, *b = right;
+    const struct missing_frames *a = left, *b = right;
     return a->caller == b->caller && a->callee.site == b->callee.site &&
            a->callee.operation == b->callee.operation && a->callee.adjacent == b->callee.adjacent;
 }
 
-static void gap_free(void *item)
+static void missing_free(void *item)
 {
-    struct gap *gap = item;
-    g_ptr_array_unref(gap->frames);
-    g_free(gap);
+    struct missing_frames *missing = item;
+    g_ptr_array_unref(missing->frames);
+    g_free(missing);
 }
 
 struct tail_calls *tail_calls_new(struct modules *modules, const char *prefix)
 {
     struct tail_calls *tail_calls = g_new(struct tail_calls, 1);
     tail_calls->targets = targets_new(modules, prefix);
-    tail_calls->gaps = g_hash_table_new_full(gap_hash, gap_equal, gap_free, NULL);
+    tail_calls->cache = g_hash_table_new_full(missing_hash, missing_equal, missing_free, NULL);
     return tail_calls;
 }
 
 void tail_calls_free(struct tail_calls *tail_calls)
 {
     targets_free(tail_calls->targets);
-    g_hash_table_unref(tail_calls->gaps);
+    g_hash_table_unref(tail_calls->cache);
     g_free(tail_calls);
 }
 
@@ -78,7 +78,7 @@ static bool entry_leads_to(unsigned entry, unsigned operation)
     return entry == operation;
 }
 
-static bool has_arrived(const struct target *target, struct callee callee)
+static bool is_callee(const struct target *target, struct callee callee)
 {
     if (!callee.site)
         return target->entry && entry_leads_to(target->entry, callee.operation);
@@ -97,7 +97,7 @@ static enum reach reach_of(struct targets *targets, const struct target *start,
     g_ptr_array_add(queue, (void *)start);
     for (guint i = 0; i < queue->len; i++) {
         const struct target *target = queue->pdata[i];
-        if (has_arrived(target, callee))
+        if (is_callee(target, callee))
             return REACH_KNOWN;
         if (target->entry)
             continue;
@@ -112,12 +112,12 @@ static enum reach reach_of(struct targets *targets, const struct target *start,
     return reach;
 }
 
-static const struct frame *outermost(const struct site *site)
+static const struct frame *outermost_frame(const struct site *site)
 {
     return site->frames->pdata[site->frames->len - 1];
 }
 
-/* With `jump` 0 the function is certain, but not the place where it jumped from. */
+/* `jump` is the address of the tail call, or 0 if only the function is known. */
 static void prepend_function(GPtrArray *frames, const struct target *target, uint64_t jump)
 {
     const struct site *site =
@@ -136,12 +136,14 @@ static void prepend_function(GPtrArray *frames, const struct target *target, uin
 static bool is_part_of(const struct target *target, struct callee callee)
 {
     const struct site *start = image_site(target->image, die_start(&target->function->die));
-    return callee.site && outermost(start)->function == outermost(callee.site)->function;
+    return callee.site &&
+           outermost_frame(start)->function == outermost_frame(callee.site)->function;
 }
 
-/* Adds the function's frames, and returns where it went next if that is certain too. */
-static const struct target *follow(struct targets *targets, const struct target *from,
-                                   struct gap *gap)
+/* Adds the frames of `from`. Returns the function that it jumped to, or NULL if that is not
+ * certain. */
+static const struct target *follow_tail_call(struct targets *targets, const struct target *from,
+                                             struct missing_frames *missing)
 {
     const GArray *jumps = targets_of_jumps(targets, from);
     const struct target *next = NULL;
@@ -150,29 +152,29 @@ static const struct target *follow(struct targets *targets, const struct target 
 
     for (guint i = 0; i < jumps->len; i++) {
         const struct target *jump = &g_array_index(jumps, struct target, i);
-        if (reach_of(targets, jump, gap->callee) == REACH_NEVER)
+        if (reach_of(targets, jump, missing->callee) == REACH_NEVER)
             continue;
         one_function &= !next || next->function == jump->function;
         next = jump;
         ways++;
     }
-    if (next && !is_part_of(from, gap->callee))
-        prepend_function(gap->frames, from, ways == 1 ? next->from : 0);
+    if (next && !is_part_of(from, missing->callee))
+        prepend_function(missing->frames, from, ways == 1 ? next->from : 0);
     return one_function ? next : NULL;
 }
 
-static void gap_fill(struct targets *targets, struct gap *gap)
+static void missing_fill(struct targets *targets, struct missing_frames *missing)
 {
-    struct target called =
-        targets_of_call(targets, gap->caller, gap->callee.site ? gap->callee.site->symbol : NULL);
+    struct target called = targets_of_call(
+        targets, missing->caller, missing->callee.site ? missing->callee.site->symbol : NULL);
     const struct target *at = &called;
-    /* Where a frame may be missing, it takes a known way to the callee to prove a jump. */
-    enum reach needed = gap->callee.adjacent ? REACH_MAYBE : REACH_KNOWN;
+    /* If the walk may have skipped a frame, only a known path to the callee proves a tail call. */
+    enum reach needed = missing->callee.adjacent ? REACH_MAYBE : REACH_KNOWN;
 
     for (unsigned i = 0; i < CHAIN_MAX && at && at->function; i++) {
-        if (has_arrived(at, gap->callee) || reach_of(targets, at, gap->callee) < needed)
+        if (is_callee(at, missing->callee) || reach_of(targets, at, missing->callee) < needed)
             return;
-        at = follow(targets, at, gap);
+        at = follow_tail_call(targets, at, missing);
     }
 }
 
@@ -182,13 +184,13 @@ void tail_calls_restore(struct tail_calls *tail_calls, const struct site *caller
     if (!caller->function || (!callee.site && !callee.operation))
         return;
 
-    struct gap wanted = {caller, callee, NULL};
-    struct gap *gap = g_hash_table_lookup(tail_calls->gaps, &wanted);
-    if (!gap) {
-        gap = g_memdup2(&wanted, sizeof wanted);
-        gap->frames = g_ptr_array_new();
-        gap_fill(tail_calls->targets, gap);
-        g_hash_table_add(tail_calls->gaps, gap);
+    struct missing_frames wanted = {caller, callee, NULL};
+    struct missing_frames *missing = g_hash_table_lookup(tail_calls->cache, &wanted);
+    if (!missing) {
+        missing = g_memdup2(&wanted, sizeof wanted);
+        missing->frames = g_ptr_array_new();
+        missing_fill(tail_calls->targets, missing);
+        g_hash_table_add(tail_calls->cache, missing);
     }
-    g_ptr_array_extend(frames, gap->frames, NULL, NULL);
+    g_ptr_array_extend(frames, missing->frames, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-/* Puts back the functions that left no frame, because they ended in a jump to the next one. */
+/* Restores the frames of functions that are missing from a stack because they made a tail call. */
 #ifndef REPORT_SYMBOLS_TAIL_CALLS_H
 #define REPORT_SYMBOLS_TAIL_CALLS_H
 
@@ -8,12 +8,12 @@
 struct callee {
     const struct site *site;
     unsigned operation;
-    bool adjacent; /* no frame can be missing, as one can in a walk by frame pointers */
+    bool adjacent; /* false if the walk may have skipped a frame, as one by frame pointers can */
 };
 
 struct tail_calls;
 
-/* `prefix` is from allocator_prefix(). */
+/* `prefix` is from embedded_allocator_prefix(). */
 struct tail_calls *tail_calls_new(struct modules *modules, const char *prefix);
 void tail_calls_free(struct tail_calls *tail_calls);
 

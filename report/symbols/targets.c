@@ -29,7 +29,7 @@ void targets_free(struct targets *targets)
     g_free(targets);
 }
 
-/* Where several modules export a name, the capture doesn't say which one the loader chose. */
+/* The one module that exports a symbol. If several do, the capture doesn't say which was used. */
 static struct image *only_exporter(struct targets *targets, const char *symbol)
 {
     struct image *exporter = NULL;
@@ -45,7 +45,8 @@ static struct image *only_exporter(struct targets *targets, const char *symbol)
     return exporter;
 }
 
-/* A program's own operator delete is a function like any other, unless it is the allocator's. */
+/* Whether the program defines its own operator new or delete. That is an ordinary function and no
+ * entry point, unless it comes from an allocator that is linked into the program. */
 static bool is_replaced_operator(struct image *image, const char *symbol)
 {
     return g_str_has_prefix(symbol, "_Z") && symtab_lookup(image->symtab, symbol) &&
@@ -59,7 +60,7 @@ static struct target target_named(struct targets *targets, struct image *image, 
     struct target target = {.symbol = intern_string(symbol)};
     if (!target.symbol)
         return target;
-    target.entry = entry_operation(symbol, targets->prefix);
+    target.entry = entry_point_operation(symbol, targets->prefix);
     if (target.entry && !is_replaced_operator(image, symbol))
         return target;
 
@@ -82,7 +83,7 @@ static struct target target_named(struct targets *targets, struct image *image, 
 }
 
 /* The code of a static function, unless the compiler made several copies of it. */
-static uint64_t only_instance(struct unit *unit, Dwarf_Die *origin)
+static uint64_t only_copy_address(struct unit *unit, Dwarf_Die *origin)
 {
     uint64_t address = 0;
 
@@ -116,12 +117,13 @@ static struct target target_of(struct targets *targets, struct image *image, str
     if (!origin_of(call, &origin))
         return target;
     uint64_t address = die_start(&origin);
-    if (!address && !die_flag(&origin, DW_AT_external) && !(address = only_instance(unit, &origin)))
+    if (!address && !die_flag(&origin, DW_AT_external) &&
+        !(address = only_copy_address(unit, &origin)))
         return target;
 
     target = target_named(targets, image, die_linkage_name(&origin), address);
     target.from = call->address;
-    /* Identical functions are folded into one, which then bears only one of their names. */
+    /* The linker merges identical functions, so the one at this address may have another name. */
     if (target.function &&
         g_strcmp0(die_string(&origin, DW_AT_name), die_string(&target.function->die, DW_AT_name)))
         target.function = NULL;
@@ -141,7 +143,7 @@ struct target targets_of_call(struct targets *targets, const struct site *site, 
     return target_of(targets, site->image, unit, call);
 }
 
-/* The jump's own target if a call-site entry describes it, or else a new and empty one. */
+/* The entry of `jumps` that describes this instruction, or else a new, empty one. */
 static struct target *target_for(GArray *jumps, const struct jump *jump)
 {
     guint i = 0;
@@ -154,7 +156,8 @@ static struct target *target_for(GArray *jumps, const struct jump *jump)
     return &g_array_index(jumps, struct target, i);
 }
 
-/* Clang says that it describes every call, and leaves out those to built-in functions like free. */
+/* Adds the jumps that DWARF omits. Clang claims to describe every call, but leaves out those to
+ * built-in functions such as free. */
 static void add_undescribed(struct targets *targets, const struct target *function, GArray *jumps)
 {
     g_autoptr(GArray) found = jumps_out_of(function->image, &function->function->die);
@@ -171,10 +174,10 @@ static void add_undescribed(struct targets *targets, const struct target *functi
 
 static bool lists_all_tail_calls(struct scope *function)
 {
-    static const unsigned claims[] = {DW_AT_call_all_calls, DW_AT_call_all_tail_calls,
-                                      DW_AT_GNU_all_call_sites, DW_AT_GNU_all_tail_call_sites};
-    for (size_t i = 0; i < G_N_ELEMENTS(claims); i++)
-        if (dwarf_hasattr(&function->die, claims[i]))
+    static const unsigned attributes[] = {DW_AT_call_all_calls, DW_AT_call_all_tail_calls,
+                                          DW_AT_GNU_all_call_sites, DW_AT_GNU_all_tail_call_sites};
+    for (size_t i = 0; i < G_N_ELEMENTS(attributes); i++)
+        if (dwarf_hasattr(&function->die, attributes[i]))
             return true;
     return false;
 }
@@ -195,7 +198,7 @@ const GArray *targets_of_jumps(struct targets *targets, const struct target *fun
     const char *producer = die_string(&scope->unit->die, DW_AT_producer);
     bool by_gcc = producer && g_str_has_prefix(producer, "GNU ");
     if (!lists_all_tail_calls(scope) || (!by_gcc && !function->image->code))
-        g_array_set_size(jumps, jumps->len + 1); /* one more, to anywhere */
+        g_array_set_size(jumps, jumps->len + 1); /* stands for a jump to an unknown target */
     else if (!by_gcc)
         add_undescribed(targets, function, jumps);
     g_hash_table_insert(targets->jumps, scope, jumps);

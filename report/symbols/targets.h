@@ -7,7 +7,7 @@
 /* Each field is NULL or 0 unless it is certain. */
 struct target {
     uint64_t from;      /* an address within the instruction */
-    const char *symbol; /* a shared string */
+    const char *symbol; /* an interned string */
     unsigned entry;     /* the operation, if this is an entry point of the allocator */
     struct image *image;
     struct scope *function; /* NULL for an entry point */
@@ -15,12 +15,13 @@ struct target {
 
 struct targets;
 
-/* `prefix` is from allocator_prefix(). */
+/* `prefix` is from embedded_allocator_prefix(). */
 struct targets *targets_new(struct modules *modules, const char *prefix);
 void targets_free(struct targets *targets);
 
-/* Of the call that a frame made. The site must have a function. A call to the symbol `known`, which
- * may be NULL, is not looked up: that is nearly every call, and spares indexing the names. */
+/* The target of the call that a frame made. The site must have a function. If the call is to the
+ * symbol `known` (which may be NULL), only that name is returned. Nearly every call is, which saves
+ * indexing the module's symbols by name. */
 struct target targets_of_call(struct targets *targets, const struct site *site, const char *known);
 
 /* A struct target for each way in which a function may end in a jump. `targets` owns the array. */

@@ -89,7 +89,7 @@ struct units *units_new(Dwarf *dwarf)
         struct unit *unit = g_new(struct unit, 1);
         *unit = (struct unit){.die = die};
         g_ptr_array_add(units->all, unit);
-        /* Several units claim an inline function that the linker took from the first of them. */
+        /* Several units may cover an inline function. The linker kept the first one's copy. */
         add_ranges(units->spans, &die, unit, G_MAXUINT - units->all->len);
     }
     spans_sort(units->spans);
@@ -186,7 +186,8 @@ struct unit *units_find(struct units *units, uint64_t address)
     return unit;
 }
 
-/* Scopes nest, so the last to start before the address is, or lies in, the innermost around it. */
+/* Scopes nest, so the innermost around the address is the last that starts before it, or a parent
+ * of that one. */
 struct scope *unit_scope_at(const struct unit *unit, uint64_t address)
 {
     const struct span *span = unit ? spans_before(unit->spans, address) : NULL;

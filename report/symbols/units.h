@@ -11,7 +11,7 @@ struct unit {
     Dwarf_Die die;
     GPtrArray *scopes;            /* struct scope; NULL until the unit is read */
     GArray *spans;                /* of the scopes */
-    GArray *calls;                /* struct call, for those that return */
+    GArray *calls;                /* without the tail calls */
     GHashTable *return_addresses; /* to an index in `calls` */
 };
 
@@ -19,7 +19,7 @@ struct unit {
 struct scope {
     Dwarf_Die die;
     struct unit *unit;
-    struct scope *outer; /* that it was inlined into; NULL for a function */
+    struct scope *outer; /* the scope that it was inlined into; NULL for a function */
     GArray *tail_calls;  /* a function's struct call, or NULL */
 };
 

@@ -75,7 +75,7 @@ static void add_switch(GPtrArray *candidates, const struct allocator_descriptor 
     } else {
         bool used_by_all = allocator_descriptor_named(diagnosis->allocator) == allocator;
         if (allocator->sonames[0] && !used_by_all)
-            library = library_allocator(allocator->name, NULL);
+            library = library_find_allocator(allocator->name, NULL);
         if (!library)
             return;
     }
@@ -92,9 +92,9 @@ static void add_release_stack(GPtrArray *candidates)
 {
     struct candidate *candidate = candidate_add(candidates, "release stack");
     g_autoptr(GError) error = NULL;
-    g_autofree char *library = library_own(true, &error);
+    g_autofree char *library = library_find_own(true, &error);
     if (!library || strpbrk(library, ":;$")) {
-        candidate->standing = STANDING_UNUSABLE;
+        candidate->status = CANDIDATE_UNUSABLE;
         candidate->problem =
             library ? "has a path that the loader's variables can't hold" : "is not installed";
         return;
@@ -102,8 +102,8 @@ static void add_release_stack(GPtrArray *candidates)
 
     candidate->release_stack = true;
     const char *name = library;
-    if (!preload_can_name(library)) {
-        /* Unlike LD_PRELOAD, the search path may hold spaces. */
+    if (!preload_accepts_path(library)) {
+        /* Unlike LD_PRELOAD, LD_LIBRARY_PATH may hold spaces. */
         const char *search = g_getenv("LD_LIBRARY_PATH");
         g_autofree char *folder = g_path_get_dirname(library);
         g_autofree char *list = g_strjoin(":", folder, search && *search ? search : NULL, NULL);

@@ -1,4 +1,4 @@
-/* The remedies that are worth trying for a diagnosis. Each is a few environment variables. */
+/* The remedies that `tune` times: settings, other allocators and the release stack. */
 #ifndef REPORT_TUNE_CANDIDATES_H
 #define REPORT_TUNE_CANDIDATES_H
 
@@ -6,11 +6,11 @@
 #include "report/tune/diagnosis.h"
 #include "report/tune/statistics.h"
 
-enum standing {
-    STANDING_OK,
-    STANDING_FAILED,
-    STANDING_OVERRAN,
-    STANDING_UNUSABLE,
+enum candidate_status {
+    CANDIDATE_OK,
+    CANDIDATE_FAILED,
+    CANDIDATE_TIMED_OUT,
+    CANDIDATE_UNUSABLE,
 };
 
 struct candidate {
@@ -18,8 +18,8 @@ struct candidate {
     const struct allocator_descriptor *allocator; /* that it switches to, or NULL */
     bool release_stack;
 
-    enum standing standing;
-    const char *problem; /* unless it stands: a phrase to follow its name */
+    enum candidate_status status;
+    const char *problem; /* unless the status is OK: a phrase to follow its name */
     struct diagnosis diagnosis;
     struct series wall_ns, cpu_ns, peak_bytes;
 };
@@ -31,7 +31,7 @@ void candidate_free(void *candidate);
 /* This process's environment, without heapjam in LD_PRELOAD, and with the settings. */
 char **candidate_environment(const struct candidate *candidate);
 
-/* Adds remedies to the list, the mildest first. Each overrides what would defeat it. */
+/* Adds the candidates that suit the diagnosis, the mildest first. */
 void candidates_choose(GPtrArray *candidates, const struct diagnosis *diagnosis);
 
 #endif

@@ -5,8 +5,8 @@
 #include "report/load/input_reader.h"
 #include "report/model/sums.h"
 
-#define GOOD_PART 0.1
-#define COPY(field, text) g_strlcpy(field, (text) ? (text) : "", sizeof(field))
+#define CACHED_SHARE_MIN 0.1
+#define COPY(order, text) g_strlcpy(order, (text) ? (text) : "", sizeof(order))
 
 static void read_sizes(struct symptoms *symptoms, const struct report *report)
 {
@@ -14,13 +14,14 @@ static void read_sizes(struct symptoms *symptoms, const struct report *report)
     for (guint i = 0; i < report->size_classes->len; i++) {
         const struct size_range *range = &g_array_index(report->size_classes, struct size_range, i);
         if (!range->known || !cache_max || range->min <= cache_max) {
-            cached_ns = sum_of(cached_ns, range->wait_ns);
+            cached_ns = saturated_sum(cached_ns, range->wait_ns);
         } else if (range->wait_ns > worst_ns) {
             worst_ns = range->wait_ns;
             symptoms->uncached_bytes = range->max;
         }
     }
-    symptoms->cached_sizes_wait = (double)cached_ns >= GOOD_PART * (double)report->totals.wait_ns;
+    symptoms->cached_sizes_wait =
+        (double)cached_ns >= CACHED_SHARE_MIN * (double)report->totals.wait_ns;
 }
 
 /* A ranked report has each finding once. */
@@ -51,7 +52,7 @@ static void read_symptoms(struct symptoms *symptoms, const struct report *report
 
 void diagnosis_make(struct diagnosis *diagnosis, struct trace *trace)
 {
-    /* No name is shown, so none is worth a download. */
+    /* `tune` shows no stacks, so it needs no debug files. */
     g_unsetenv("DEBUGINFOD_URLS");
     struct input_reader *reader = input_reader_new();
     input_reader_hide_progress(reader);
@@ -75,7 +76,7 @@ void diagnosis_make(struct diagnosis *diagnosis, struct trace *trace)
     g_strlcpy(diagnosis->headline, report_headline(report), sizeof diagnosis->headline);
     read_symptoms(&diagnosis->symptoms, report);
     report_free(report);
-    diagnosis->made = true;
+    diagnosis->valid = true;
 }
 
 bool diagnosis_uses(const struct diagnosis *diagnosis, const struct allocator_descriptor *allocator)

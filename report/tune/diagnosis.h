@@ -1,5 +1,5 @@
-/* The little that tuning needs to know of a report. It holds no pointer, so that it can come from
- * another process. */
+/* What `tune` keeps of a traced run's report. It holds no pointer, because a child process fills it
+ * in through shared memory. */
 #ifndef REPORT_TUNE_DIAGNOSIS_H
 #define REPORT_TUNE_DIAGNOSIS_H
 
@@ -8,7 +8,7 @@
 #include "report/launch/trace.h"
 
 struct diagnosis {
-    bool made;
+    bool valid;
     unsigned seen, unseen; /* as in struct trace */
     enum severity severity;
     enum coverage coverage;

@@ -9,7 +9,7 @@
 #define TIMEOUT_MARGIN_NS UINT64_C(10000000000)
 
 enum {
-    /* With eight a side, one wild run still leaves a clear gain significant. */
+    /* With eight runs each, a clear gain stays significant despite one outlier. */
     CONFIRMING_RUNS_MIN = 8,
     TIMEOUT_FACTOR = 3,
 };
@@ -19,36 +19,37 @@ static unsigned confirming_runs(const struct experiment *experiment)
     return MAX(experiment->runs, CONFIRMING_RUNS_MIN);
 }
 
-static bool stands(const struct candidate *candidate)
+static bool is_usable(const struct candidate *candidate)
 {
-    return candidate->standing == STANDING_OK;
+    return candidate->status == CANDIDATE_OK;
 }
 
-static const char *with_last_words(const char *text, const struct trial *trial)
+static const char *with_error_line(const char *text, const struct trial *trial)
 {
-    return trial->last_words ? intern_printf("%s (\"%s\")", text, trial->last_words) : text;
+    return trial->last_error_line ? intern_printf("%s (\"%s\")", text, trial->last_error_line)
+                                  : text;
 }
 
-/* Returns whether the experiment can go on. */
-static bool judge(struct experiment *experiment, struct candidate *candidate,
-                  const struct trial *trial)
+/* Marks the candidate if the run failed. Returns whether the experiment can go on. */
+static bool check_trial(struct experiment *experiment, struct candidate *candidate,
+                        const struct trial *trial)
 {
-    if (trial->overran) {
-        candidate->standing = STANDING_OVERRAN;
+    if (trial->timed_out) {
+        candidate->status = CANDIDATE_TIMED_OUT;
         candidate->problem = intern_printf("overran the limit of %s",
-                                           words_duration(experiment->bench.timeout_ns).text);
+                                           words_duration(experiment->runner.timeout_ns).text);
     } else if (trial->wait_status != experiment->wait_status) {
-        candidate->standing = STANDING_FAILED;
-        candidate->problem =
-            with_last_words(intern_printf("failed: it %s", child_fate(trial->wait_status)), trial);
+        candidate->status = CANDIDATE_FAILED;
+        candidate->problem = with_error_line(
+            intern_printf("failed: it %s", child_describe_ending(trial->wait_status)), trial);
     }
-    if (stands(experiment->baseline))
+    if (is_usable(experiment->baseline))
         return true;
     progress_clear(&experiment->progress);
     print_message("with no change, the command %s. It must end by itself, and in the same way, "
                   "every time",
                   candidate->problem);
-    experiment->bench.failure = STATUS_FAILED;
+    experiment->runner.failure_status = STATUS_FAILED;
     return false;
 }
 
@@ -56,7 +57,7 @@ static bool trace_candidate(struct experiment *experiment, struct candidate *can
                             struct trial *trial)
 {
     g_auto(GStrv) environment = candidate_environment(candidate);
-    return trial_trace(&experiment->bench, environment, candidate->release_stack, trial,
+    return trial_trace(&experiment->runner, environment, candidate->release_stack, trial,
                        &candidate->diagnosis);
 }
 
@@ -65,34 +66,34 @@ static bool trace_baseline(struct experiment *experiment, struct trial *trial)
     print_message("tracing the command once to choose candidates; its output is not shown");
     if (!trace_candidate(experiment, experiment->baseline, trial))
         return false;
-    /* Any exit status will do, if it stays the same. A crash won't. */
+    /* Any exit status is accepted, as long as every run has it. Death by a signal is not. */
     experiment->wait_status = WIFEXITED(trial->wait_status) ? trial->wait_status : 0;
-    if (!judge(experiment, experiment->baseline, trial))
+    if (!check_trial(experiment, experiment->baseline, trial))
         return false;
     if (experiment->wait_status)
         print_message("the command %s, so every run has to",
-                      with_last_words(child_fate(trial->wait_status), trial));
+                      with_error_line(child_describe_ending(trial->wait_status), trial));
 
     const struct diagnosis *diagnosis = &experiment->baseline->diagnosis;
     if (!diagnosis->seen && diagnosis->unseen) {
         print_message("%s", diagnosis->note);
-        experiment->bench.failure = STATUS_FAILED;
+        experiment->runner.failure_status = STATUS_FAILED;
         return false;
     }
-    if (!experiment->bench.timeout_ns)
-        experiment->bench.timeout_ns = TIMEOUT_FACTOR * trial->wall_ns + TIMEOUT_MARGIN_NS;
+    if (!experiment->runner.timeout_ns)
+        experiment->runner.timeout_ns = TIMEOUT_FACTOR * trial->wall_ns + TIMEOUT_MARGIN_NS;
     return true;
 }
 
-static void announce(struct experiment *experiment, uint64_t run_ns)
+static void announce_plan(struct experiment *experiment, uint64_t run_ns)
 {
     unsigned usable = 0;
     for (guint i = 1; i < experiment->candidates->len; i++)
-        usable += stands(experiment->candidates->pdata[i]);
+        usable += is_usable(experiment->candidates->pdata[i]);
     unsigned runs = usable + (usable + 1) * experiment->runs + 2 * confirming_runs(experiment);
     print_message("%s: the command will run up to %u more times, for about %s. Ctrl-C shows what "
                   "is known so far",
-                  words_counted(usable, "candidate").text, runs,
+                  words_count_of(usable, "candidate").text, runs,
                   words_duration(runs * run_ns).text);
     progress_start(&experiment->progress, runs);
 }
@@ -104,15 +105,15 @@ static bool trace_candidates(struct experiment *experiment)
     for (guint i = 1; i < experiment->candidates->len; i++) {
         struct candidate *candidate = experiment->candidates->pdata[i];
         struct trial trial;
-        if (!stands(candidate))
+        if (!is_usable(candidate))
             continue;
         progress_step(&experiment->progress, candidate->remedy.name);
         if (!trace_candidate(experiment, candidate, &trial) ||
-            !judge(experiment, candidate, &trial))
+            !check_trial(experiment, candidate, &trial))
             return false;
-        if (stands(candidate) && candidate->allocator && candidate->diagnosis.seen &&
+        if (is_usable(candidate) && candidate->allocator && candidate->diagnosis.seen &&
             !diagnosis_uses(&candidate->diagnosis, candidate->allocator)) {
-            candidate->standing = STANDING_UNUSABLE;
+            candidate->status = CANDIDATE_UNUSABLE;
             candidate->problem = intern_printf("had no effect: the allocator was still %s",
                                                candidate->diagnosis.allocator);
         }
@@ -130,8 +131,8 @@ static void shuffle(GPtrArray *items)
     }
 }
 
-static void record(struct experiment *experiment, struct candidate *candidate,
-                   const struct trial *trial)
+static void record_times(struct experiment *experiment, struct candidate *candidate,
+                         const struct trial *trial)
 {
     if (experiment->finalist) {
         series_add(candidate == experiment->finalist ? &experiment->final_candidate_ns
@@ -144,34 +145,35 @@ static void record(struct experiment *experiment, struct candidate *candidate,
     series_add(&candidate->peak_bytes, (double)trial->peak_bytes);
 }
 
-/* Each runs once a round, in a new order, so that a change in the machine's load hits all alike. */
-static bool time_round(struct experiment *experiment, GPtrArray *field)
+/* Runs each candidate once, in random order, so that a change in the machine's load favours
+ * none. */
+static bool time_round(struct experiment *experiment, GPtrArray *order)
 {
-    shuffle(field);
-    for (guint i = 0; i < field->len; i++) {
-        struct candidate *candidate = field->pdata[i];
+    shuffle(order);
+    for (guint i = 0; i < order->len; i++) {
+        struct candidate *candidate = order->pdata[i];
         struct trial trial;
-        if (!stands(candidate))
+        if (!is_usable(candidate))
             continue;
         g_auto(GStrv) environment = candidate_environment(candidate);
         progress_step(&experiment->progress, candidate->remedy.name);
-        if (!trial_time(&experiment->bench, environment, &trial) ||
-            !judge(experiment, candidate, &trial))
+        if (!trial_time(&experiment->runner, environment, &trial) ||
+            !check_trial(experiment, candidate, &trial))
             return false;
-        if (stands(candidate))
-            record(experiment, candidate, &trial);
+        if (is_usable(candidate))
+            record_times(experiment, candidate, &trial);
     }
     return true;
 }
 
-static bool screen(struct experiment *experiment)
+static bool time_all_candidates(struct experiment *experiment)
 {
-    g_autoptr(GPtrArray) field = g_ptr_array_new();
-    g_ptr_array_extend(field, experiment->candidates, NULL, NULL);
+    g_autoptr(GPtrArray) order = g_ptr_array_new();
+    g_ptr_array_extend(order, experiment->candidates, NULL, NULL);
     for (unsigned round = 1; round <= experiment->runs; round++) {
         progress_stage(&experiment->progress,
                        intern_printf("timing, round %u of %u", round, experiment->runs));
-        if (!time_round(experiment, field))
+        if (!time_round(experiment, order))
             return false;
     }
     return true;
@@ -183,27 +185,27 @@ static struct candidate *pick_finalist(const struct experiment *experiment)
     struct candidate *best = experiment->baseline;
     for (guint i = 1; i < experiment->candidates->len; i++) {
         struct candidate *candidate = experiment->candidates->pdata[i];
-        if (stands(candidate) && series_summary(&candidate->wall_ns).median <
-                                     series_summary(&best->wall_ns).median * (1 - LEAST_GAIN))
+        if (is_usable(candidate) && series_summary(&candidate->wall_ns).median <
+                                        series_summary(&best->wall_ns).median * (1 - MIN_GAIN))
             best = candidate;
     }
     return best == experiment->baseline ? NULL : best;
 }
 
-static bool confirm(struct experiment *experiment)
+static bool confirm_finalist(struct experiment *experiment)
 {
     g_autoptr(GPtrArray) pair = g_ptr_array_new();
     g_ptr_array_add(pair, experiment->baseline);
     g_ptr_array_add(pair, experiment->finalist);
     progress_stage(&experiment->progress, "confirming the fastest with fresh runs");
-    for (unsigned i = 0; i < confirming_runs(experiment) && stands(experiment->finalist); i++) {
+    for (unsigned i = 0; i < confirming_runs(experiment) && is_usable(experiment->finalist); i++) {
         if (!time_round(experiment, pair))
             return false;
     }
     return true;
 }
 
-static enum conclusion conduct(struct experiment *experiment)
+static enum conclusion run_stages(struct experiment *experiment)
 {
     struct trial first;
     if (!trace_baseline(experiment, &first))
@@ -215,25 +217,27 @@ static enum conclusion conduct(struct experiment *experiment)
     candidates_choose(experiment->candidates, diagnosis);
     if (experiment->candidates->len == 1)
         return CONCLUSION_NO_GAIN;
-    announce(experiment, first.wall_ns);
-    if (!trace_candidates(experiment) || !screen(experiment))
+    announce_plan(experiment, first.wall_ns);
+    if (!trace_candidates(experiment) || !time_all_candidates(experiment))
         return CONCLUSION_UNFINISHED;
 
     experiment->finalist = pick_finalist(experiment);
     if (!experiment->finalist)
         return CONCLUSION_NO_GAIN;
-    if (!confirm(experiment))
+    if (!confirm_finalist(experiment))
         return CONCLUSION_UNFINISHED;
-    experiment->luck = series_luck(&experiment->final_candidate_ns, &experiment->final_baseline_ns);
-    return stands(experiment->finalist) && experiment->luck <= SIGNIFICANCE ? CONCLUSION_GAIN
-                                                                            : CONCLUSION_NO_GAIN;
+    experiment->p_value =
+        series_p_value(&experiment->final_candidate_ns, &experiment->final_baseline_ns);
+    return is_usable(experiment->finalist) && experiment->p_value <= SIGNIFICANCE
+               ? CONCLUSION_GAIN
+               : CONCLUSION_NO_GAIN;
 }
 
 void experiment_run(struct experiment *experiment)
 {
     experiment->candidates = g_ptr_array_new_with_free_func(candidate_free);
     experiment->baseline = candidate_add(experiment->candidates, "baseline");
-    experiment->conclusion = conduct(experiment);
+    experiment->conclusion = run_stages(experiment);
     progress_clear(&experiment->progress);
 }
 

@@ -1,7 +1,7 @@
-/* The plan of `heapjam tune`: trace, screen the candidates, and confirm the best with fresh runs.
+/* The steps of `heapjam tune`: trace the command, time every candidate, and time the fastest again.
  *
- * The fastest of many is partly the luckiest, so the runs that picked it can't also prove it. Only
- * the fresh ones are tested, and so the risk of a false gain is the same for any number of them. */
+ * The fastest of many candidates may just have been lucky, so the significance test uses only the
+ * new runs. The risk of a false gain then does not grow with the number of candidates. */
 #ifndef REPORT_TUNE_EXPERIMENT_H
 #define REPORT_TUNE_EXPERIMENT_H
 
@@ -17,25 +17,24 @@ enum conclusion {
 };
 
 struct experiment {
-    struct bench bench;
+    struct runner runner;
     unsigned runs;
     struct progress progress;
 
     GPtrArray *candidates; /* the first is the baseline */
     struct candidate *baseline;
-    int wait_status; /* that every run must have */
+    int wait_status; /* the first run's, which every later run must match */
 
     struct candidate *finalist;
     struct series final_baseline_ns, final_candidate_ns;
-    double luck;
+    double p_value;
     enum conclusion conclusion;
 };
 
-/* Takes an experiment with an open bench and its number of runs. If the bench stops, what is known
- * until then stays in the experiment. */
+/* Set `runs` and open `runner` first. If the runner stops early, the results so far are kept. */
 void experiment_run(struct experiment *experiment);
 
-/* The share of the wall time that the finalist saved in the fresh runs. */
+/* The share of the wall time that the finalist saved in the confirming runs. */
 double experiment_gain(const struct experiment *experiment);
 
 #endif

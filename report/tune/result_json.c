@@ -9,11 +9,11 @@ enum {
     TUNE_JSON_VERSION = 1
 };
 
-static const char *const standing_names[] = {
-    [STANDING_OK] = "ok",
-    [STANDING_FAILED] = "failed",
-    [STANDING_OVERRAN] = "overran",
-    [STANDING_UNUSABLE] = "unusable",
+static const char *const status_names[] = {
+    [CANDIDATE_OK] = "ok",
+    [CANDIDATE_FAILED] = "failed",
+    [CANDIDATE_TIMED_OUT] = "overran",
+    [CANDIDATE_UNUSABLE] = "unusable",
 };
 
 static const char *const conclusion_names[] = {
@@ -23,7 +23,7 @@ static const char *const conclusion_names[] = {
     [CONCLUSION_GAIN] = "gain",
 };
 
-static json_t *any_string(const char *bytes)
+static json_t *string_json(const char *bytes)
 {
     return json_string(*bytes ? intern_string(bytes) : "");
 }
@@ -45,7 +45,7 @@ static json_t *settings_json(const struct candidate *candidate)
     json_t *settings = json_object();
     for (char **setting = candidate->remedy.settings; *setting; setting++) {
         g_auto(GStrv) parts = g_strsplit(*setting, "=", 2);
-        json_object_set_new(settings, parts[0], any_string(parts[1]));
+        json_object_set_new(settings, parts[0], string_json(parts[1]));
     }
     return settings;
 }
@@ -56,8 +56,8 @@ static json_t *waiting_json(const struct diagnosis *diagnosis)
         return NULL;
     json_t *findings = json_array();
     for (size_t i = 0; i < diagnosis->symptoms.finding_count; i++)
-        json_array_append_new(findings, any_string(finding_ids[diagnosis->symptoms.findings[i]]));
-    return json_pack("{so ss sI sI sf so}", "allocator", any_string(diagnosis->allocator),
+        json_array_append_new(findings, string_json(finding_ids[diagnosis->symptoms.findings[i]]));
+    return json_pack("{so ss sI sI sf so}", "allocator", string_json(diagnosis->allocator),
                      "coverage", coverage_name(diagnosis->coverage), "count",
                      (json_int_t)diagnosis->count, "wait_ns", (json_int_t)diagnosis->wait_ns,
                      "threads_lost", diagnosis->threads_lost, "findings", findings);
@@ -67,7 +67,7 @@ static json_t *candidate_json(const struct candidate *candidate)
 {
     return json_pack("{ss so ss ss? so? so? so? so?}", "name", candidate->remedy.name,
                      "environment", settings_json(candidate), "status",
-                     standing_names[candidate->standing], "problem", candidate->problem, "wall_ns",
+                     status_names[candidate->status], "problem", candidate->problem, "wall_ns",
                      series_json(&candidate->wall_ns), "cpu_ns", series_json(&candidate->cpu_ns),
                      "peak_memory_bytes", series_json(&candidate->peak_bytes), "waiting",
                      waiting_json(&candidate->diagnosis));
@@ -79,7 +79,7 @@ static json_t *confirmation_json(const struct experiment *experiment)
         return NULL;
     return json_pack("{ss so? so? sf}", "name", experiment->finalist->remedy.name,
                      "baseline_wall_ns", series_json(&experiment->final_baseline_ns), "wall_ns",
-                     series_json(&experiment->final_candidate_ns), "p_value", experiment->luck);
+                     series_json(&experiment->final_candidate_ns), "p_value", experiment->p_value);
 }
 
 static json_t *recommendation_json(const struct experiment *experiment)
@@ -93,8 +93,8 @@ static json_t *recommendation_json(const struct experiment *experiment)
 void experiment_write_json(FILE *out, const struct experiment *experiment)
 {
     json_t *command = json_array(), *candidates = json_array();
-    for (char **word = experiment->bench.command; *word; word++)
-        json_array_append_new(command, any_string(*word));
+    for (char **word = experiment->runner.command; *word; word++)
+        json_array_append_new(command, string_json(*word));
     for (guint i = 1; i < experiment->candidates->len; i++)
         json_array_append_new(candidates, candidate_json(experiment->candidates->pdata[i]));
 

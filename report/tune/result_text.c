@@ -14,7 +14,7 @@ static struct words duration(double ns)
 
 static struct words waiting(const struct diagnosis *diagnosis)
 {
-    if (!diagnosis->made)
+    if (!diagnosis->valid)
         return (struct words){"-"};
     if (!diagnosis->seen || diagnosis->coverage == COVERAGE_NONE)
         return (struct words){"unseen"};
@@ -28,7 +28,7 @@ static void write_row(FILE *out, const struct candidate *candidate,
                       const struct candidate *baseline)
 {
     if (candidate->problem) {
-        fprintf(out, "%-20s %s\n", candidate->remedy.name, words_safe(candidate->problem));
+        fprintf(out, "%-20s %s\n", candidate->remedy.name, words_escaped(candidate->problem));
         return;
     }
     if (!candidate->wall_ns.count) {
@@ -47,7 +47,7 @@ static void write_row(FILE *out, const struct candidate *candidate,
             waiting(&candidate->diagnosis).text);
 }
 
-/* As a shell takes them. */
+/* Writes NAME=VALUE words, quoted for a shell. */
 static void write_settings(FILE *out, const struct candidate *candidate)
 {
     for (char **setting = candidate->remedy.settings; *setting; setting++) {
@@ -55,7 +55,7 @@ static void write_settings(FILE *out, const struct candidate *candidate)
         bool plain = !value[strspn(value, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+=.,:/@%")];
         g_autofree char *word = plain ? g_strdup(value) : g_shell_quote(value);
         fprintf(out, "%s%.*s%s", setting == candidate->remedy.settings ? "" : " ",
-                (int)(value - *setting), *setting, words_safe(intern_string(word)));
+                (int)(value - *setting), *setting, words_escaped(intern_string(word)));
     }
     fputc('\n', out);
 }
@@ -79,16 +79,16 @@ static void write_table(FILE *out, const struct experiment *experiment)
 
 static void write_diagnosis(FILE *out, const struct diagnosis *diagnosis)
 {
-    fprintf(out, "%s\n%s\n", words_safe(intern_string(diagnosis->title)), diagnosis->headline);
+    fprintf(out, "%s\n%s\n", words_escaped(intern_string(diagnosis->title)), diagnosis->headline);
     if (*diagnosis->note)
-        fprintf(out, "%s\n", words_safe(intern_string(diagnosis->note)));
+        fprintf(out, "%s\n", words_escaped(intern_string(diagnosis->note)));
     for (size_t i = 0; i < diagnosis->symptoms.finding_count; i++)
         fprintf(out, "%s%s", i ? ", " : "Findings: ", finding_ids[diagnosis->symptoms.findings[i]]);
     if (diagnosis->symptoms.finding_count)
         fputc('\n', out);
 }
 
-static const char *fresh_runs(const struct experiment *experiment)
+static const char *describe_confirmation(const struct experiment *experiment)
 {
     return intern_printf("In %zu fresh runs each, %s took %s and the baseline %s",
                          experiment->final_candidate_ns.count, experiment->finalist->remedy.name,
@@ -102,7 +102,7 @@ const char *experiment_conclusion(const struct experiment *experiment)
     if (experiment->conclusion == CONCLUSION_UNFINISHED)
         return "Stopped early: nothing was confirmed, so nothing is recommended.";
     if (experiment->conclusion == CONCLUSION_GAIN)
-        return intern_printf("%s: %.0f%% less.", fresh_runs(experiment),
+        return intern_printf("%s: %.0f%% less.", describe_confirmation(experiment),
                              100 * experiment_gain(experiment));
     if (experiment->conclusion == CONCLUSION_NO_CONTENTION)
         return experiment->baseline->diagnosis.seen
@@ -115,7 +115,8 @@ const char *experiment_conclusion(const struct experiment *experiment)
                              "recommended.",
                              finalist->remedy.name);
     const char *verdict = "Nothing beat the noise, so nothing is recommended.";
-    return finalist ? intern_printf("%s, which may be chance.\n%s", fresh_runs(experiment), verdict)
+    return finalist ? intern_printf("%s, which may be chance.\n%s",
+                                    describe_confirmation(experiment), verdict)
                     : verdict;
 }
 

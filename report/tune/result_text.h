@@ -6,7 +6,7 @@
 
 #include "report/tune/experiment.h"
 
-/* A sentence or two, as a shared string. */
+/* A sentence or two, as an interned string. */
 const char *experiment_conclusion(const struct experiment *experiment);
 
 void experiment_write_text(FILE *out, const struct experiment *experiment);

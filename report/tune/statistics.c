@@ -29,9 +29,11 @@ struct summary series_summary(const struct series *series)
     };
 }
 
-/* Of all orders of `ours` and `theirs` values, the share in which at most `losses` pairs have ours
- * above theirs. The largest value is either one of ours, which loses to each of theirs, or not. */
-static double share_of_orders(size_t ours, size_t theirs, size_t losses)
+/* The distribution of the Mann-Whitney statistic: among all orderings of `ours` + `theirs` values,
+ * the share in which at most `losses` pairs have our value above theirs. The recurrence is on the
+ * largest value: either it is ours and adds a loss for each of theirs, or it is theirs and adds
+ * none. */
+static double rank_sum_probability(size_t ours, size_t theirs, size_t losses)
 {
     size_t width = losses + 1;
     double *share = g_new(double, (ours + 1) * width);
@@ -53,13 +55,13 @@ static double share_of_orders(size_t ours, size_t theirs, size_t losses)
     return result;
 }
 
-double series_luck(const struct series *times, const struct series *baseline)
+double series_p_value(const struct series *times, const struct series *baseline)
 {
     size_t losses = 0;
     /* A tie counts as a loss, which errs on the side of no recommendation. */
     for (size_t i = 0; i < times->count; i++) {
         for (size_t j = 0; j < baseline->count; j++)
-            losses += times->values[i] >= baseline->values[j] * (1 - LEAST_GAIN);
+            losses += times->values[i] >= baseline->values[j] * (1 - MIN_GAIN);
     }
-    return share_of_orders(times->count, baseline->count, losses);
+    return rank_sum_probability(times->count, baseline->count, losses);
 }

@@ -1,12 +1,12 @@
-/* Statistics of run times. They go by rank, because times are skewed and have outliers. */
+/* Statistics of run times. They use ranks, because times are skewed and have outliers. */
 #ifndef REPORT_TUNE_STATISTICS_H
 #define REPORT_TUNE_STATISTICS_H
 
 #include <stdbool.h>
 #include <stddef.h>
 
-/* A gain must exceed this share of the time, and luck alone may show it this rarely at most. */
-#define LEAST_GAIN 0.02
+/* A gain must exceed MIN_GAIN of the time, with a p-value of at most SIGNIFICANCE. */
+#define MIN_GAIN 0.02
 #define SIGNIFICANCE 0.01
 
 enum {
@@ -26,9 +26,9 @@ struct summary {
 void series_add(struct series *series, double value);
 struct summary series_summary(const struct series *series);
 
-/* The chance that `times` would rank this far below `baseline` if it truly gained only LEAST_GAIN:
+/* The chance that `times` would rank this far below `baseline` if it truly gained only MIN_GAIN:
  * a one-sided, exact Mann-Whitney test. It holds for one comparison that was planned beforehand,
  * and not for the best of several. */
-double series_luck(const struct series *times, const struct series *baseline);
+double series_p_value(const struct series *times, const struct series *baseline);
 
 #endif

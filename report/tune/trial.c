@@ -17,22 +17,22 @@ enum {
     NS_PER_US = 1000,
     NS_PER_MS = 1000000,
     GRACE_NS = 1000 * NS_PER_MS, /* between SIGTERM and SIGKILL */
-    LAST_WORDS_MAX = 200,
+    LAST_LINE_MAX = 200,
     BYTES_PER_KIB = 1024,
 };
 
 /* A file can be read again and again. A pipe or a terminal would feed only the first run. */
-static int open_input(struct bench *bench)
+static int open_input(struct runner *runner)
 {
     struct stat input;
     bool known = fstat(STDIN_FILENO, &input) == 0;
-    bench->input_start = known && S_ISREG(input.st_mode) ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
+    runner->input_start = known && S_ISREG(input.st_mode) ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
     if (known && S_ISFIFO(input.st_mode))
         print_message("a pipe can be read only once, so the command gets no input; use < FILE");
-    return bench->input_start >= 0 ? STDIN_FILENO : open("/dev/null", O_RDONLY | O_CLOEXEC);
+    return runner->input_start >= 0 ? STDIN_FILENO : open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
-bool bench_open(struct bench *bench, char **command)
+bool runner_open(struct runner *runner, char **command)
 {
     int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, 0};
     struct sigaction hangup;
@@ -40,14 +40,14 @@ bool bench_open(struct bench *bench, char **command)
     if (hangup.sa_handler == SIG_IGN) /* under nohup */
         signals[2] = SIGTERM;
 
-    *bench = (struct bench){.command = command, .signal_fd = signals_take(signals)};
-    if (bench->signal_fd < 0)
+    *runner = (struct runner){.command = command, .signal_fd = signals_block(signals)};
+    if (runner->signal_fd < 0)
         return false;
-    bench->streams[STDIN_FILENO] = open_input(bench);
-    bench->streams[STDOUT_FILENO] = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    bench->streams[STDERR_FILENO] = memfd_create("stderr", MFD_CLOEXEC);
-    for (size_t i = 0; i < G_N_ELEMENTS(bench->streams); i++) {
-        if (bench->streams[i] < 0) {
+    runner->streams[STDIN_FILENO] = open_input(runner);
+    runner->streams[STDOUT_FILENO] = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    runner->streams[STDERR_FILENO] = memfd_create("stderr", MFD_CLOEXEC);
+    for (size_t i = 0; i < G_N_ELEMENTS(runner->streams); i++) {
+        if (runner->streams[i] < 0) {
             print_message("cannot open the command's streams: %s", g_strerror(errno));
             return false;
         }
@@ -55,16 +55,16 @@ bool bench_open(struct bench *bench, char **command)
     return true;
 }
 
-static bool is_stopped(struct bench *bench)
+static bool is_stopped(struct runner *runner)
 {
-    for (struct signalfd_siginfo info; signals_read(bench->signal_fd, &info);) {
-        if (info.ssi_signo != SIGCHLD && !bench->interruption)
-            bench->interruption = (int)info.ssi_signo;
+    for (struct signalfd_siginfo info; signals_read(runner->signal_fd, &info);) {
+        if (info.ssi_signo != SIGCHLD && !runner->stop_signal)
+            runner->stop_signal = (int)info.ssi_signo;
     }
-    return bench->interruption || bench->failure;
+    return runner->stop_signal || runner->failure_status;
 }
 
-/* It stays a zombie, which keeps its process group's number from being used again. */
+/* Leaves the child a zombie, so that its process group's id can't be reused before we signal it. */
 static bool has_ended(pid_t pid)
 {
     siginfo_t info = {0};
@@ -72,24 +72,25 @@ static bool has_ended(pid_t pid)
 }
 
 /* Returns whether it ended before the deadline (0 for none) and before any new interruption. */
-static bool await(struct bench *bench, struct trace *trace, pid_t pid, uint64_t deadline_ns)
+static bool wait_for_child(struct runner *runner, struct trace *trace, pid_t pid,
+                           uint64_t deadline_ns)
 {
-    bool was_stopped = bench->interruption;
-    while (is_stopped(bench) == was_stopped && !has_ended(pid)) {
+    bool was_stopped = runner->stop_signal;
+    while (is_stopped(runner) == was_stopped && !has_ended(pid)) {
         uint64_t now = monotonic_ns();
         if (deadline_ns && now >= deadline_ns)
             return false;
-        trace_sleep(trace, bench->signal_fd,
+        trace_sleep(trace, runner->signal_fd,
                     deadline_ns ? (int)MIN((deadline_ns - now) / NS_PER_MS + 1, INT_MAX) : -1);
     }
     return has_ended(pid);
 }
 
-static const char *take_last_words(int fd)
+static const char *take_last_line(int fd)
 {
-    char tail[LAST_WORDS_MAX + 1] = "";
+    char tail[LAST_LINE_MAX + 1] = "";
     off_t size = lseek(fd, 0, SEEK_END);
-    if (pread(fd, tail, LAST_WORDS_MAX, MAX(size - LAST_WORDS_MAX, 0)) < 0 || ftruncate(fd, 0) != 0)
+    if (pread(fd, tail, LAST_LINE_MAX, MAX(size - LAST_LINE_MAX, 0)) < 0 || ftruncate(fd, 0) != 0)
         return NULL;
     lseek(fd, 0, SEEK_SET);
     const char *newline = strrchr(g_strchomp(tail), '\n');
@@ -101,25 +102,26 @@ static uint64_t ns_of(struct timeval time)
     return (uint64_t)(time.tv_sec * G_USEC_PER_SEC + time.tv_usec) * NS_PER_US;
 }
 
-static bool run_once(struct bench *bench, char **environment, struct trace *trace,
+static bool run_once(struct runner *runner, char **environment, struct trace *trace,
                      struct trial *trial)
 {
-    if (is_stopped(bench))
+    if (is_stopped(runner))
         return false;
-    if (bench->input_start >= 0)
-        lseek(STDIN_FILENO, bench->input_start, SEEK_SET);
+    if (runner->input_start >= 0)
+        lseek(STDIN_FILENO, runner->input_start, SEEK_SET);
     uint64_t start_ns = monotonic_ns();
-    pid_t pid = child_start(bench->command, environment, bench->streams);
+    pid_t pid = child_start(runner->command, environment, runner->streams);
     if (pid < 0) {
-        bench->failure = pid == -STATUS_OWN_FAILURE ? STATUS_FAILED : -pid;
+        runner->failure_status = pid == -STATUS_OWN_FAILURE ? STATUS_FAILED : -pid;
         return false;
     }
 
-    bool ended = await(bench, trace, pid, bench->timeout_ns ? start_ns + bench->timeout_ns : 0);
-    *trial = (struct trial){.overran = !ended, .wall_ns = monotonic_ns() - start_ns};
+    bool ended =
+        wait_for_child(runner, trace, pid, runner->timeout_ns ? start_ns + runner->timeout_ns : 0);
+    *trial = (struct trial){.timed_out = !ended, .wall_ns = monotonic_ns() - start_ns};
     if (!ended) {
         kill(-pid, SIGTERM);
-        await(bench, trace, pid, monotonic_ns() + GRACE_NS);
+        wait_for_child(runner, trace, pid, monotonic_ns() + GRACE_NS);
     }
     kill(-pid, SIGKILL);
 
@@ -127,23 +129,23 @@ static bool run_once(struct bench *bench, char **environment, struct trace *trac
     wait4(pid, &trial->wait_status, 0, &usage);
     trial->cpu_ns = ns_of(usage.ru_utime) + ns_of(usage.ru_stime);
     trial->peak_bytes = (uint64_t)usage.ru_maxrss * BYTES_PER_KIB;
-    trial->last_words = take_last_words(bench->streams[STDERR_FILENO]);
+    trial->last_error_line = take_last_line(runner->streams[STDERR_FILENO]);
     if (trace) {
         trace->pid = pid;
         trace->start_ns = start_ns;
         trace->end_ns = start_ns + trial->wall_ns;
     }
-    return !bench->interruption;
+    return !runner->stop_signal;
 }
 
-bool trial_time(struct bench *bench, char **environment, struct trial *trial)
+bool trial_time(struct runner *runner, char **environment, struct trial *trial)
 {
-    return run_once(bench, environment, NULL, trial);
+    return run_once(runner, environment, NULL, trial);
 }
 
-/* In a process of its own: a child's peak memory starts at its parent's size, so had we read debug
- * information here, every later run would seem to need as much. */
-static void diagnose(struct bench *bench, struct trace *trace, struct diagnosis *diagnosis)
+/* Reads the captures in a child process. A command's peak memory starts at its parent's size, so
+ * reading debug information in this process would inflate the figure of every later run. */
+static void diagnose(struct runner *runner, struct trace *trace, struct diagnosis *diagnosis)
 {
     struct diagnosis *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -153,32 +155,32 @@ static void diagnose(struct bench *bench, struct trace *trace, struct diagnosis 
         _exit(0);
     }
     if (pid > 0) {
-        if (!await(bench, NULL, pid, 0))
+        if (!wait_for_child(runner, NULL, pid, 0))
             kill(pid, SIGKILL);
         waitpid(pid, NULL, 0);
-        if (shared->made)
+        if (shared->valid)
             *diagnosis = *shared;
     }
     if (shared != MAP_FAILED)
         munmap(shared, sizeof *shared);
-    if (!diagnosis->made && !bench->interruption) {
+    if (!diagnosis->valid && !runner->stop_signal) {
         print_message("cannot make a report of the traced run. See what 'heapjam run' says");
-        bench->failure = STATUS_FAILED;
+        runner->failure_status = STATUS_FAILED;
     }
 }
 
-bool trial_trace(struct bench *bench, char **environment, bool release_stack, struct trial *trial,
+bool trial_trace(struct runner *runner, char **environment, bool release_stack, struct trial *trial,
                  struct diagnosis *diagnosis)
 {
     struct trace trace;
-    struct trace_options options = {.command = bench->command, .release_stack = release_stack};
+    struct trace_options options = {.command = runner->command, .release_stack = release_stack};
     GError *error = NULL;
     if (!trace_open(&trace, &options, environment, &error)) {
-        bench->failure = print_failure(error);
+        runner->failure_status = print_failure(error);
         return false;
     }
-    if (run_once(bench, trace.environment, &trace, trial))
-        diagnose(bench, &trace, diagnosis);
+    if (run_once(runner, trace.environment, &trace, trial))
+        diagnose(runner, &trace, diagnosis);
     trace_close(&trace, false);
-    return !is_stopped(bench);
+    return !is_stopped(runner);
 }

@@ -70,7 +70,7 @@ TEST(the_timeline_of_a_long_run_keeps_every_wait_in_its_place)
     made_add(made, 0x100, 1, 5, (struct sample){.wait_ns = MS, .end_ns = 20 * day});
     struct report *report = made_report(made);
 
-    const struct interval *intervals = (const void *)report->timeline->data;
+    const struct waits *intervals = (const void *)report->timeline->data;
     assert_in_range(report->timeline->len, 64, 128);
     assert_int_equal(report->timeline->len, 30 * day / report->interval_ns + 1);
     assert_int_equal(intervals[0].count, 7);

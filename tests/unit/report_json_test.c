@@ -159,9 +159,9 @@ TEST(runs_that_overlap_share_their_wall_time)
 
     assert_float_equal(report_threads_lost(together), 1, 0.001);
     assert_float_equal(report_threads_lost(apart), 0.5, 0.001);
-    assert_int_equal(g_array_index(together->timeline, struct interval, 1).count, 6);
-    assert_int_equal(g_array_index(apart->timeline, struct interval, 1).count, 3);
-    assert_int_equal(g_array_index(apart->timeline, struct interval, 9).count, 3);
+    assert_int_equal(g_array_index(together->timeline, struct waits, 1).count, 6);
+    assert_int_equal(g_array_index(apart->timeline, struct waits, 1).count, 3);
+    assert_int_equal(g_array_index(apart->timeline, struct waits, 9).count, 3);
     assert_int_equal(apart->locks->len, 1);
     assert_int_equal(g_array_index(apart->locks, struct lock, 0).threads, 4);
     report_free(together);

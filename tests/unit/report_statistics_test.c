@@ -26,12 +26,12 @@ TEST(summary_takes_the_middle_of_unsorted_values)
 /* Of the 20 orders of three and three, 1, 1, 2 and 3 have 0, 1, 2 and 3 pairs the wrong way. */
 TEST(luck_is_the_exact_share_of_orders)
 {
-    assert_close(series_luck(SERIES(1, 2, 3), SERIES(4, 5, 6)), 1.0 / 20);
-    assert_close(series_luck(SERIES(1, 2, 4), SERIES(3, 5, 6)), 2.0 / 20);
-    assert_close(series_luck(SERIES(1, 3, 4), SERIES(2, 5, 6)), 4.0 / 20);
-    assert_close(series_luck(SERIES(2, 3, 4), SERIES(1, 5, 6)), 7.0 / 20);
-    assert_close(series_luck(SERIES(4, 5, 6), SERIES(1, 2, 3)), 1);
-    assert_close(series_luck(SERIES(1, 2), SERIES(3, 4, 5, 6)), 1.0 / 15);
+    assert_close(series_p_value(SERIES(1, 2, 3), SERIES(4, 5, 6)), 1.0 / 20);
+    assert_close(series_p_value(SERIES(1, 2, 4), SERIES(3, 5, 6)), 2.0 / 20);
+    assert_close(series_p_value(SERIES(1, 3, 4), SERIES(2, 5, 6)), 4.0 / 20);
+    assert_close(series_p_value(SERIES(2, 3, 4), SERIES(1, 5, 6)), 7.0 / 20);
+    assert_close(series_p_value(SERIES(4, 5, 6), SERIES(1, 2, 3)), 1);
+    assert_close(series_p_value(SERIES(1, 2), SERIES(3, 4, 5, 6)), 1.0 / 15);
 }
 
 TEST(tiny_gain_is_no_gain_however_steady)
@@ -41,13 +41,13 @@ TEST(tiny_gain_is_no_gain_however_steady)
         series_add(&times, 99);
         series_add(&baseline, 100);
     }
-    assert_close(series_luck(&times, &baseline), 1);
+    assert_close(series_p_value(&times, &baseline), 1);
 }
 
 TEST(one_wild_run_does_not_hide_a_clear_gain)
 {
-    assert_true(series_luck(SERIES(5, 5, 6, 5, 900, 6, 5, 5),
-                            SERIES(10, 11, 10, 12, 10, 11, 10, 10)) <= SIGNIFICANCE);
+    assert_true(series_p_value(SERIES(5, 5, 6, 5, 900, 6, 5, 5),
+                               SERIES(10, 11, 10, 12, 10, 11, 10, 10)) <= SIGNIFICANCE);
 }
 
 /* Skewed, as on a busy machine: a third of the runs are held up, some by a lot. */
@@ -67,7 +67,7 @@ static unsigned gains_in_2000_tries(double true_time)
             series_add(&times, noisy_time(random, true_time));
             series_add(&baseline, noisy_time(random, 1));
         }
-        gains += series_luck(&times, &baseline) <= SIGNIFICANCE;
+        gains += series_p_value(&times, &baseline) <= SIGNIFICANCE;
     }
     return gains;
 }

@@ -7,8 +7,8 @@ TEST(counts_have_commas_and_plurals)
     assert_string_equal(words_count(999).text, "999");
     assert_string_equal(words_count(293207).text, "293,207");
     assert_string_equal(words_count(UINT64_MAX).text, "18,446,744,073,709,551,615");
-    assert_string_equal(words_counted(1, "wait").text, "1 wait");
-    assert_string_equal(words_counted(1000, "wait").text, "1,000 waits");
+    assert_string_equal(words_count_of(1, "wait").text, "1 wait");
+    assert_string_equal(words_count_of(1000, "wait").text, "1,000 waits");
 }
 
 TEST(durations_round_into_the_next_unit)
@@ -49,18 +49,18 @@ TEST(a_share_never_rounds_to_nothing_or_to_all)
 
 TEST(controls_are_spelled_out)
 {
-    assert_string_equal(words_safe("a\033[2J\n\177b"), "a\\x1b[2J\\x0a\\x7fb");
-    assert_string_equal(words_safe("\xc2\x9b"), "\\u009b");
-    assert_string_equal(words_safe((char[]){'\xe2', '\x80', '\xae', 0}), "\\u202e");
-    assert_string_equal(words_safe("größe \xff"), "größe \xef\xbf\xbd");
-    assert_string_equal(words_safe(NULL), "");
+    assert_string_equal(words_escaped("a\033[2J\n\177b"), "a\\x1b[2J\\x0a\\x7fb");
+    assert_string_equal(words_escaped("\xc2\x9b"), "\\u009b");
+    assert_string_equal(words_escaped((char[]){'\xe2', '\x80', '\xae', 0}), "\\u202e");
+    assert_string_equal(words_escaped("größe \xff"), "größe \xef\xbf\xbd");
+    assert_string_equal(words_escaped(NULL), "");
 }
 
 TEST(a_cut_name_keeps_both_ends_and_fits)
 {
-    assert_string_equal(words_fit("abcdefghijklmnop", 9), "abc...nop");
+    assert_string_equal(words_shortened("abcdefghijklmnop", 9), "abc...nop");
     for (unsigned columns = 0; columns < 16; columns++)
-        assert_in_range(words_columns(words_fit("日本語の名前です", columns)),
+        assert_in_range(words_columns(words_shortened("日本語の名前です", columns)),
                         columns ? columns - 1 : 0, columns);
 }
 

@@ -12,59 +12,58 @@ enum {
     AXIS_STEPS = 4,
 };
 
-/* What is there at all stays visible. */
+/* At least 1% unless `part` is 0, so that a small bar is still visible. */
 static double bar_percent(uint64_t part, uint64_t whole)
 {
     return part ? CLAMP(100.0 * (double)part / (double)MAX(whole, 1), 1.0, 100.0) : 0;
 }
 
 /* Opens an element whose bar shows the share that `part` has of `whole`. */
-static void open_bar(FILE *out, const char *tag, struct interval part, struct interval whole)
+static void open_bar(FILE *out, const char *tag, struct waits part, struct waits whole)
 {
     fprintf(out, "<%s style=\"--count:%.1f%%;--time:%.1f%%\"", tag,
             bar_percent(part.count, whole.count), bar_percent(part.wait_ns, whole.wait_ns));
 }
 
-static struct words moment(uint64_t bar_ns, double bars)
+static struct words time_at_bar(uint64_t bar_ns, double bars)
 {
     return words_duration((uint64_t)MIN((double)bar_ns * bars, (double)INT64_MAX));
 }
 
 void html_timeline(FILE *out, const struct report *report)
 {
-    const struct interval *bars = (const struct interval *)report->timeline->data;
+    const struct waits *bars = (const struct waits *)report->timeline->data;
     unsigned bar_count = report->timeline->len;
     uint64_t bar_ns = report->interval_ns;
     if (!bar_count || !report->totals.count)
         return;
-    struct interval peak = {0};
+    struct waits peak = {0};
     for (unsigned i = 0; i < bar_count; i++)
-        peak =
-            (struct interval){MAX(peak.count, bars[i].count), MAX(peak.wait_ns, bars[i].wait_ns)};
+        peak = (struct waits){MAX(peak.count, bars[i].count), MAX(peak.wait_ns, bars[i].wait_ns)};
 
     html_printf(out,
                 "<section id=\"timeline\"><div class=\"heading\"><h2>Waits over time</h2>\n"
                 "<p>A bar is %s. The tallest has <span class=\"of-count\">%s</span>"
                 "<span class=\"of-time\">%s of waiting</span>.</p></div>\n<div id=\"bars\">\n",
-                words_duration(bar_ns).text, words_counted(peak.count, "wait").text,
+                words_duration(bar_ns).text, words_count_of(peak.count, "wait").text,
                 words_duration(peak.wait_ns).text);
     for (unsigned i = 0; i < bar_count; i++) {
         open_bar(out, "div", bars[i], peak);
-        html_printf(out, " title=\"From %s: %s, %s\"></div>\n", moment(bar_ns, i).text,
-                    words_counted(bars[i].count, "wait").text,
+        html_printf(out, " title=\"From %s: %s, %s\"></div>\n", time_at_bar(bar_ns, i).text,
+                    words_count_of(bars[i].count, "wait").text,
                     words_duration(bars[i].wait_ns).text);
     }
     fputs("</div><p class=\"footnote\"><span>start</span>", out);
     for (unsigned step = 1; step <= AXIS_STEPS; step++)
         html_printf(out, "<span>%s</span>",
-                    moment(bar_ns, (double)bar_count * step / AXIS_STEPS).text);
+                    time_at_bar(bar_ns, (double)bar_count * step / AXIS_STEPS).text);
     fputs("</p></section>\n", out);
 }
 
 struct row {
     const char *name;
-    struct interval waits;
-    const char *last; /* the cell of a table's own last column */
+    struct waits waits;
+    const char *last; /* the text of the last column, which differs by table */
 };
 
 static struct row size_class_row(const struct report *report, unsigned index)
@@ -91,9 +90,9 @@ static struct row thread_row(const struct report *report, unsigned index)
                         intern_string(words_count(group->threads).text)};
 }
 
-static struct interval all_waits(const struct report *report)
+static struct waits all_waits(const struct report *report)
 {
-    return (struct interval){report->totals.count, report->totals.wait_ns};
+    return (struct waits){report->totals.count, report->totals.wait_ns};
 }
 
 void html_tables(FILE *out, const struct report *report)
@@ -119,7 +118,7 @@ void html_tables(FILE *out, const struct report *report)
         for (unsigned i = 0; i < tables[t].rows; i++) {
             struct row row = tables[t].row(report, i);
             open_bar(out, "tr", row.waits, all_waits(report));
-            html_printf(out, "><td>%s<td>%s<td>%s<td>%s</tr>\n", words_safe(row.name),
+            html_printf(out, "><td>%s<td>%s<td>%s<td>%s</tr>\n", words_escaped(row.name),
                         words_count(row.waits.count).text, words_duration(row.waits.wait_ns).text,
                         row.last);
         }
@@ -127,29 +126,28 @@ void html_tables(FILE *out, const struct report *report)
     }
 }
 
-static void write_stack(FILE *out, const struct stack *stack, const char *event,
-                        struct interval whole)
+static void write_stack(FILE *out, const struct stack *stack, const char *event, struct waits whole)
 {
-    open_bar(out, "details", (struct interval){stack->count, stack->wait_ns}, whole);
-    html_printf(out, "><summary><span class=\"name\"><b>%s</b>", words_safe(stack->operation));
+    open_bar(out, "details", (struct waits){stack->count, stack->wait_ns}, whole);
+    html_printf(out, "><summary><span class=\"name\"><b>%s</b>", words_escaped(stack->operation));
     unsigned own = 0;
-    stack_own_frame(stack, &own);
+    stack_first_program_frame(stack, &own);
     fputs(own ? " &lsaquo; &hellip;" : "", out);
     for (unsigned i = own; i < MIN(stack->frames->len, own + SUMMARY_FRAMES); i++) {
         const struct frame *frame = stack->frames->pdata[i];
         html_printf(out, " &lsaquo; %s", words_short_name(frame->label, SUMMARY_NAME_COLUMNS));
         if (i == own && frame->line)
-            html_printf(out, "<small>%s</small>", words_safe(frame->place));
+            html_printf(out, "<small>%s</small>", words_escaped(frame->place));
     }
     html_printf(out,
                 "</span><span>%s</span><span>%s</span><span>%s</span><span>%s max</span>"
                 "</summary><ol class=\"name\">\n",
-                words_stack_sizes(stack).text, words_counted(stack->count, event).text,
+                words_stack_sizes(stack).text, words_count_of(stack->count, event).text,
                 words_duration(stack->wait_ns).text, words_duration(stack->max_wait_ns).text);
     for (unsigned i = 0; i < stack->frames->len; i++) {
         const struct frame *frame = stack->frames->pdata[i];
-        html_printf(out, "<li>%s<small>%s%s%s</small>\n", words_safe(frame->label),
-                    frame->function ? words_safe(frame->place) : "",
+        html_printf(out, "<li>%s<small>%s%s%s</small>\n", words_escaped(frame->label),
+                    frame->function ? words_escaped(frame->place) : "",
                     frame->inlined ? " (inlined)" : "", frame->tail_call ? " (tail call)" : "");
     }
     fputs(stack->truncated ? "<li>&hellip;</ol></details>\n" : "</ol></details>\n", out);
@@ -159,18 +157,18 @@ static void write_stack_list(FILE *out, const char *id, const GPtrArray *stacks,
 {
     if (!stacks->len)
         return;
-    struct interval whole = {0};
+    struct waits whole = {0};
     for (unsigned i = 0; i < stacks->len; i++) {
         const struct stack *stack = stacks->pdata[i];
-        whole.count = sum_of(whole.count, stack->count);
-        whole.wait_ns = sum_of(whole.wait_ns, stack->wait_ns);
+        whole.count = saturated_sum(whole.count, stack->count);
+        whole.wait_ns = saturated_sum(whole.wait_ns, stack->wait_ns);
     }
     html_printf(out, "<section id=\"%s\"><h2>Top %s</h2>\n", id, id);
     for (unsigned i = 0; i < MIN(stacks->len, TEXT_LOG_TOP); i++)
         write_stack(out, stacks->pdata[i], event, whole);
     if (stacks->len > TEXT_LOG_TOP)
         html_printf(out, "<p class=\"footnote\">The flame graph has all %s.</p>",
-                    words_counted(stacks->len, "stack").text);
+                    words_count_of(stacks->len, "stack").text);
     fputs("</section>\n", out);
 }
 

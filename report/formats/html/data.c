@@ -6,12 +6,12 @@
 
 struct frame_list {
     json_t *items;
-    GHashTable *indices; /* by the shared frame or name that an item stands for */
+    GHashTable *indices; /* by the interned frame or name that an item stands for */
 };
 
 static const char *module_name(const struct module *module)
 {
-    return module ? words_safe(path_tail(module->path)) : NULL;
+    return module ? words_escaped(path_basename(module->path)) : NULL;
 }
 
 static json_t *add_item(struct frame_list *list, const void *key, json_t *item)
@@ -28,8 +28,8 @@ static json_t *frame_index(struct frame_list *list, const struct frame *frame)
     json_t *index = g_hash_table_lookup(list->indices, frame);
     if (index)
         return index;
-    json_t *item = json_pack("{ss ss ss*}", "name", words_safe(frame->label), "place",
-                             words_safe(frame->place), "module", module_name(frame->module));
+    json_t *item = json_pack("{ss ss ss*}", "name", words_escaped(frame->label), "place",
+                             words_escaped(frame->place), "module", module_name(frame->module));
     if (frame->inlined)
         json_object_set_new(item, "inlined", json_true());
     if (frame->tail_call)
@@ -40,12 +40,12 @@ static json_t *frame_index(struct frame_list *list, const struct frame *frame)
 static json_t *name_index(struct frame_list *list, const char *name, const char *kind)
 {
     json_t *index = g_hash_table_lookup(list->indices, name);
-    return index
-               ? index
-               : add_item(list, name, json_pack("{ss ss}", "name", words_safe(name), "kind", kind));
+    return index ? index
+                 : add_item(list, name,
+                            json_pack("{ss ss}", "name", words_escaped(name), "kind", kind));
 }
 
-/* Takes `frames`. */
+/* Takes ownership of `frames`. */
 static void add_stack(json_t *stacks, uint64_t count, uint64_t wait_ns, json_t *frames)
 {
     json_array_append_new(stacks, json_pack("{sI sI so}", "count", (json_int_t)count, "time",
@@ -68,8 +68,8 @@ static json_t *list_stacks(struct frame_list *list, const GPtrArray *stacks)
     return array;
 }
 
-/* In JSON a '<' can only be inside a string, where an escape may stand for it. */
-static int write_inert(const char *text, size_t size, void *out)
+/* Escapes '<', so that the JSON can't end its script element. It only occurs inside strings. */
+static int write_script_safe(const char *text, size_t size, void *out)
 {
     for (size_t i = 0; i < size; i++) {
         if (text[i] == '<')
@@ -98,6 +98,6 @@ void html_data(FILE *out, const struct report *report)
     json_t *data = json_pack("{ss? ss sb so so so}", "program", module_name(program), "measure",
                              report->sort == SORT_WAIT ? "time" : "count", "complete", complete,
                              "frames", list.items, "waiters", waiters, "holders", holders);
-    json_dump_callback(data, write_inert, out, JSON_COMPACT);
+    json_dump_callback(data, write_script_safe, out, JSON_COMPACT);
     json_decref(data);
 }

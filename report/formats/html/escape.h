@@ -5,7 +5,8 @@
 #include <glib.h>
 #include <stdio.h>
 
-/* Like fprintf(), but every argument is escaped as text. Pass names through words_safe() first. */
+/* Like fprintf(), but every argument is escaped as text. Pass names through words_escaped()
+ * first. */
 void html_printf(FILE *out, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 #endif

@@ -30,7 +30,7 @@ static void html_write(FILE *out, const struct report *report,
                        G_GNUC_UNUSED const struct text_options *options)
 {
     g_autofree char *script_hash = hash_script();
-    g_autofree char *title = g_markup_escape_text(words_safe(report_title(report)), -1);
+    g_autofree char *title = g_markup_escape_text(words_escaped(report_title(report)), -1);
     const struct {
         const char *name, *markup;
         void (*write)(FILE *, const struct report *);

@@ -64,7 +64,7 @@ function addStack(node, stack) {
   node.time += stack.time;
 }
 
-// Children are made on first use, so a view costs what it shows, however large the report is.
+// Children are made on first use, so drawing takes time only for the nodes that are visible.
 function childrenOf(node) {
   if (!node.children) {
     const byName = new Map();
@@ -82,7 +82,7 @@ function childrenOf(node) {
   return node.children.sort((a, b) => b[view.measure] - a[view.measure]);
 }
 
-// Stands for several narrow siblings, and has them as its children.
+// One node that replaces several narrow siblings, and has them as its children.
 function newGroup(members) {
   const frame = { name: `${formatCount(members.length)} more`, kind: "group" };
   const group = { ...newNode(frame, members[0].parent), children: members };
@@ -114,8 +114,9 @@ function visibleChildren(node, pxPerUnit) {
 
 // Drawing
 
-// The program is warm, and libraries are cool. They are in the order of their waits.
-function rankModules() {
+// Maps each module to a hue: orange for the program, and blues and greens for the libraries in the
+// order of their waits.
+function assignModuleHues() {
   const weights = new Map();
   for (const stack of [...data.waiters, ...data.holders]) {
     for (const index of stack.frames) {
@@ -129,7 +130,7 @@ function rankModules() {
   return new Map(modules.map((module, rank) => [module, hue(rank)]));
 }
 
-const moduleHues = rankModules();
+const moduleHues = assignModuleHues();
 
 function hueOf(frame) {
   const hash = [...frame.name].reduce((sum, c) => (sum * 31 + c.codePointAt(0)) % 1009, 0);
@@ -142,7 +143,7 @@ function newBox(node, row, leftPx, widthPx) {
   frame.short ??= shortName(frame.name);
   if (widthPx >= LABEL_PX) box.textContent = frame.short;
   else Object.assign(box, { tabIndex: -1, ariaLabel: frame.short });
-  // A share is shown where it changes, and where the name leaves room.
+  // Show the percentage only if it differs from the parent's and fits beside the name.
   const weight = node[view.measure];
   if (node.parent && weight < node.parent[view.measure] &&
       widthPx >= frame.short.length * CHARACTER_PX + SHARE_PX) {
@@ -225,7 +226,7 @@ function showTooltip(box, x, y) {
 
 function search() {
   const text = byId("search").value.trim().toLowerCase();
-  for (const frame of data.frames) frame.matches = text !== "" && frame.haystack.includes(text);
+  for (const frame of data.frames) frame.matches = text !== "" && frame.searchText.includes(text);
   const found = newNode(null, null);
   for (const stack of view.root.stacks) {
     stack.matches = stack.frames.some((index) => data.frames[index].matches);
@@ -249,7 +250,7 @@ function zoomTo(node) {
   draw();
 }
 
-function choose(control, value) {
+function setControl(control, value) {
   view[control] = value;
   byId(control).querySelector(`[value=${value}]`).checked = true;
   page.classList.toggle("by-time", view.measure === "time");
@@ -285,12 +286,12 @@ function start() {
   page.classList.add("running");
   for (const frame of data.frames) {
     frame.key = [frame.name, frame.module, frame.kind].join("\n");
-    frame.haystack = [frame.name, frame.place, frame.module].join("\n").toLowerCase();
+    frame.searchText = [frame.name, frame.place, frame.module].join("\n").toLowerCase();
   }
   for (const control of ["role", "measure", "order"]) {
-    choose(control, view[control]);
+    setControl(control, view[control]);
     byId(control).addEventListener("change", (event) => {
-      choose(control, event.target.value);
+      setControl(control, event.target.value);
       if (control === "measure") draw();
       else rebuild();
     });

@@ -32,8 +32,8 @@ static void write_figures(FILE *out, const struct report *report)
 void html_verdict(FILE *out, const struct report *report)
 {
     html_printf(out, "<h2><span class=\"badge\">%s</span>%s</h2>\n<p>%s</p>\n",
-                severity_name(report_severity(report)), words_safe(report_headline(report)),
-                words_safe(report_verdict(report)));
+                severity_name(report_severity(report)), words_escaped(report_headline(report)),
+                words_escaped(report_verdict(report)));
     /* A row of zeros would read as a measurement, though nothing may have been seen. */
     if (report->totals.count)
         write_figures(out, report);
@@ -43,7 +43,7 @@ void html_verdict(FILE *out, const struct report *report)
         return;
     fputs("<ul id=\"caveats\">\n", out);
     for (unsigned i = 0; i < caveats->len; i++)
-        html_printf(out, "<li>%s</li>\n", words_safe(caveats->pdata[i]));
+        html_printf(out, "<li>%s</li>\n", words_escaped(caveats->pdata[i]));
     fputs("</ul>\n", out);
 }
 
@@ -55,10 +55,10 @@ void html_findings(FILE *out, const struct report *report)
     for (unsigned i = 0; i < report->findings->len; i++) {
         const struct finding *finding = &g_array_index(report->findings, struct finding, i);
         bool in_parts = finding->evidence && finding->advice;
-        html_printf(out, "<li><h3>%s</h3><p>%s</p>", words_safe(finding->id),
-                    words_safe(in_parts ? finding->evidence : finding->text));
+        html_printf(out, "<li><h3>%s</h3><p>%s</p>", words_escaped(finding->id),
+                    words_escaped(in_parts ? finding->evidence : finding->text));
         if (in_parts)
-            html_printf(out, "<p class=\"advice\">%s</p>", words_safe(finding->advice));
+            html_printf(out, "<p class=\"advice\">%s</p>", words_escaped(finding->advice));
         fputs("</li>\n", out);
     }
     fputs("</ul></section>\n", out);

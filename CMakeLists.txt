@@ -2,7 +2,8 @@ cmake_minimum_required(VERSION 3.18)
 project(heapjam VERSION 0.1.0 LANGUAGES C ASM
         DESCRIPTION "Shows which call stacks wait for the allocator's locks")
 
-if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR
+   NOT IS_DIRECTORY ${PROJECT_SOURCE_DIR}/preload/arch/${CMAKE_SYSTEM_PROCESSOR})
     message(FATAL_ERROR "heapjam needs x86-64 Linux with glibc 2.34 or later")
 endif()
 

@@ -1,8 +1,7 @@
 #include "bench/fake_wait.h"
 
-#include "preload/call.h"
-#include "preload/record.h"
-#include "preload/wait.h"
+#include "preload/record/record.h"
+#include "preload/record/wait.h"
 
 EXPORT void *fake_whole_wait(const void *lock, size_t size)
 {
@@ -12,7 +11,7 @@ EXPORT void *fake_whole_wait(const void *lock, size_t size)
     wait_begin(&wait, lock, NULL, os_clock_ns(CLOCK_MONOTONIC));
     wait_continue(&wait);
     wait_end(&wait);
-    CALL_END();
+    RECORD_CALL();
     return NULL;
 }
 
@@ -31,6 +30,6 @@ EXPORT void *fake_finished_wait(const void *lock, size_t size)
                                 .size_class = 1,
                                 .end_ns = moment,
                                 .wait_ns = 20});
-    CALL_END();
+    RECORD_CALL();
     return NULL;
 }

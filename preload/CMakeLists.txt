@@ -1,11 +1,15 @@
 pkg_check_modules(LIBUNWIND REQUIRED libunwind) # for its header: the library is loaded at run time
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c *.S)
-list(FILTER sources EXCLUDE REGEX "/release_stack[^/]*\\.c$")
-file(GLOB release_stack_sources CONFIGURE_DEPENDS release_stack*.c)
+set(arch ${CMAKE_CURRENT_SOURCE_DIR}/arch/${CMAKE_SYSTEM_PROCESSOR})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+list(FILTER sources EXCLUDE REGEX "^(arch|release_stack)/")
+file(GLOB arch_sources CONFIGURE_DEPENDS ${arch}/*.c ${arch}/*.S)
+list(APPEND sources ${arch_sources})
+file(GLOB release_stack_sources CONFIGURE_DEPENDS release_stack/*.c)
 file(RELATIVE_PATH libdir_to_bindir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})
 
 add_library(preload_options INTERFACE)
+target_include_directories(preload_options INTERFACE ${arch})
 target_include_directories(preload_options SYSTEM INTERFACE ${LIBUNWIND_INCLUDE_DIRS})
 target_compile_definitions(preload_options INTERFACE HEAPJAM_LIBDIR_TO_BINDIR="${libdir_to_bindir}")
 # Optimised in every build type, since it runs inside the host's malloc. With no builtins, the
@@ -18,7 +22,7 @@ add_library(preload OBJECT ${sources})
 target_link_libraries(preload PRIVATE preload_options)
 
 # HEAPJAM_UNWIND=fp has to get through our own frames, but the hot wrappers leave none.
-list(FILTER sources EXCLUDE REGEX "/wrap/(malloc|extras)\\.c$")
+list(FILTER sources EXCLUDE REGEX "^(wrap/malloc|probes/entry_points)\\.c$")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -fno-omit-frame-pointer)
 
 function(add_preload_library name)

@@ -2,14 +2,14 @@
  *
  * 1. startup(), in the first wrapped call or else the constructor: finds the real functions and
  *    attaches the probes. Starting a thread allocates, so the host has only one at that time.
- * 2. The constructor: reads the settings, and notes how the host was launched.
+ * 2. The constructor: reads the settings, and notes how the host was invoked.
  * 3. startup_for_threads(), before the second thread: loads libunwind and begins to record. */
 #ifndef PRELOAD_STARTUP_H
 #define PRELOAD_STARTUP_H
 
 #include <stdbool.h>
 
-#include "collector/common/attributes.h"
+#include "preload/state/observer.h"
 
 extern HIDDEN bool has_started;
 
@@ -24,5 +24,8 @@ static inline void startup(void)
 
 /* May call dlopen(), and so the allocator. Leaves errno and dlerror() alone. */
 void startup_for_threads(void);
+
+/* For a constructor. There can be one observer. */
+void startup_add_observer(const struct observer *added);
 
 #endif

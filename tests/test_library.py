@@ -16,12 +16,12 @@ WHILE_RECORDING = {"__errno_location", "__libc_stack_end", "_r_debug", "getauxva
 
 # Anything beyond the lists above, and the files whose start-up code may use it.
 AT_START_UP = {
-    "__libc_single_threaded": {"startup.c"},
+    "__libc_single_threaded": {"glibc.c"},
     "at_quick_exit": {"ending.c"},
     "atexit": {"ending.c"},
-    "dlerror": {"rules.c"},
-    "dlopen": {"rule.c"},
-    "environ": {"exec.c", "place.c", "startup.c"},
+    "dlerror": {"glibc.c"},
+    "dlopen": {"libunwind.c"},
+    "environ": {"exec.c", "output_file.c", "startup.c"},
     "gnu_get_libc_version": {"glibc.c"},
     "program_invocation_name": {"startup.c"},
     "pthread_atfork": {"release_stack.c", "startup.c"},

@@ -3,14 +3,13 @@
 #include <linux/futex.h>
 #include <unistd.h>
 
-#include "preload/loader/redirect.h"
-#include "preload/probes/probe.h"
+#include "preload/elf/redirect.h"
+#include "preload/state/allocator.h"
 
 static lock_describer *describe_lock;
-static bool measures_blocks;
 
 static THREAD_LOCAL struct {
-    struct wait *whole;
+    struct wait *enclosing; /* see futex_within() */
     struct wait wait;
     const void *lock; /* of a wait that may go on with another sleep */
     uint64_t woke_ns;
@@ -28,8 +27,7 @@ static void before_sleep(const void *lock)
         end_wait();
         sleeper.lock = lock;
         wait_begin(&sleeper.wait, lock, describe_lock, os_clock_ns(CLOCK_MONOTONIC));
-        if (measures_blocks)
-            wait_measure_block();
+        wait_measure_block();
     }
     wait_continue(&sleeper.wait);
 }
@@ -40,8 +38,8 @@ static long hooked_syscall(long number, void *lock, long operation, long c, long
     int command = number == SYS_futex ? (int)operation & FUTEX_CMD_MASK : -1;
     struct release release = {0};
 
-    if (command == FUTEX_WAIT && sleeper.whole)
-        wait_continue(sleeper.whole);
+    if (command == FUTEX_WAIT && sleeper.enclosing)
+        wait_continue(sleeper.enclosing);
     else if (command == FUTEX_WAIT)
         before_sleep(lock);
     else if (command == FUTEX_WAKE)
@@ -49,7 +47,7 @@ static long hooked_syscall(long number, void *lock, long operation, long c, long
 
     long result = syscall(number, lock, operation, c, d, e, f);
 
-    if (command == FUTEX_WAIT && !sleeper.whole)
+    if (command == FUTEX_WAIT && !sleeper.enclosing)
         sleeper.woke_ns = wait_pause(&sleeper.wait);
     if (command == FUTEX_WAKE && sleeper.lock == lock)
         end_wait();
@@ -57,14 +55,13 @@ static long hooked_syscall(long number, void *lock, long operation, long c, long
     return result;
 }
 
-int futex_watch(lock_describer *describe, bool may_measure)
+int futex_watch(lock_describer *describe)
 {
     describe_lock = describe;
-    measures_blocks = may_measure;
     return redirect_import(&allocator.object, "syscall", hooked_syscall);
 }
 
 void futex_within(struct wait *wait)
 {
-    sleeper.whole = wait;
+    sleeper.enclosing = wait;
 }

@@ -7,23 +7,26 @@
 #include <string.h>
 
 #include "collector/common/text.h"
-#include "preload/launch.h"
-#include "preload/loader/redirect.h"
+#include "preload/base/invocation.h"
+#include "preload/elf/redirect.h"
+#include "preload/libc/glibc.h"
+#include "preload/libc/real.h"
 #include "preload/probes/probe.h"
-#include "preload/wait.h"
+#include "preload/record/wait.h"
 
 enum {
     LOCK_FREE = 0,
     LOCK_CONTENDED = 2,
 
-    HEAP_ALIGNMENT =
-        1 << 20, /* of a secondary arena's heap, at least; hugetlb lowers it to 8 MiB */
+    /* A secondary arena's heap is aligned to 64 MiB, or to 8 MiB with hugetlb. This is below both.
+     */
+    HEAP_ALIGNMENT = 1 << 20,
     HEAP_HEADER_MAX = 0x100,
-    /* Where an arena links to the next: 0x870 until the fastbins go. */
+    /* The offset of an arena's link to the next. It is 0x870 in versions that have fastbins. */
     NEXT_OFFSET_MIN = 0x800,
     NEXT_OFFSET_MAX = 0x900,
-    /* malloc.c's static functions take 15 KiB before malloc(); the nearest stranger that takes such
-     * a lock is 29 KiB away. malloc_info() is its last function. */
+    /* malloc.c's static functions take 15 KiB before malloc(); the nearest other libc function that
+     * takes such a lock is 29 KiB away. malloc_info() is malloc.c's last function. */
     CODE_BEFORE_MALLOC = 20 << 10,
     CODE_AFTER_MALLOC = 10 << 10,
 
@@ -35,6 +38,7 @@ enum {
 
 static struct range libc_extent, malloc_code;
 static uintptr_t main_arena, next_offset;
+static int hook_error;
 
 static bool is_secondary_arena(uintptr_t lock)
 {
@@ -52,7 +56,8 @@ static bool lock_is_allocators(uintptr_t lock, uintptr_t caller)
     return range_has(libc_extent, lock) && range_has(malloc_code, caller);
 }
 
-/* A new arena goes into the ring just after the main one, so the way back gives its age. */
+/* A new arena goes into the ring just after the main one, so the number of steps from an
+ * arena on to the main one is its number in order of creation. */
 static void describe(struct capture_lock *lock)
 {
     unsigned number = 0;
@@ -96,7 +101,8 @@ static void hooked_wake(atomic_int *lock)
     release_end(&release);
 }
 
-/* While it is alone, the main arena links to itself, is on no free list, and has one thread. */
+/* Before there is a second thread, the main arena links to itself, is on no free list, and has one
+ * thread. */
 static void find_main_arena(const struct object *libc)
 {
     uintptr_t in_data = (uintptr_t)object_find(libc, "_IO_2_1_stdin_");
@@ -116,7 +122,7 @@ static void find_main_arena(const struct object *libc)
     }
 }
 
-int glibc_watch(const struct object *libc)
+static int hook_locks(const struct object *libc)
 {
     void *wait = object_find(libc, "__lll_lock_wait_private");
     void *wake = object_find(libc, "__lll_lock_wake_private");
@@ -132,14 +138,25 @@ int glibc_watch(const struct object *libc)
     return error ? error : redirect_code(libc, wake, hooked_wake);
 }
 
-void glibc_note_arena_limit(unsigned limit)
+static void watch_always(void)
 {
-    if (strcmp(allocator.facts.name, glibc_probe.name) == 0) {
-        allocator.facts.arena_limit = limit;
-        allocator.facts.flags |= ALLOCATOR_LIMIT_SET_BY_MALLOPT;
-        session_remark("The program limits its arenas with mallopt(), which overrides "
-                       "MALLOC_ARENA_MAX.");
-    }
+    struct object libc;
+    hook_error = libc_find(&libc) ? hook_locks(&libc) : -ENOENT;
+}
+
+static void on_mallopt(int parameter, int value)
+{
+    if (parameter != M_ARENA_MAX || value <= 0)
+        return;
+    allocator.facts.arena_limit = (uint32_t)value;
+    allocator.facts.flags |= ALLOCATOR_LIMIT_SET_BY_MALLOPT;
+    session_remark("The program limits its arenas with mallopt(), which overrides "
+                   "MALLOC_ARENA_MAX.");
+}
+
+static size_t block_size(void *block)
+{
+    return real.malloc_usable_size(block);
 }
 
 static void attach(void)
@@ -148,6 +165,8 @@ static void attach(void)
     text_add(&version, "%s", gnu_get_libc_version());
     allocator.facts.class_slack = BLOCK_SLACK;
     allocator.facts.thread_cache_max = THREAD_CACHE_MAX;
+    if (hook_error)
+        allocator_note_hook_failure(hook_error);
 }
 
 static bool read_number(const char *value, uint64_t *number)
@@ -185,7 +204,7 @@ static void configure(char **environment)
         facts->thread_cache_max = number;
 }
 
-static bool survey(const void *routine)
+static bool query(const void *routine)
 {
     struct capture_allocator *facts = &allocator.facts;
 
@@ -200,6 +219,9 @@ const struct probe glibc_probe = {
     .name = "glibc",
     .marks = {LIBC_MARK},
     .attach = attach,
+    .watch_always = watch_always,
     .configure = configure,
-    .survey = survey,
+    .query = query,
+    .block_size = block_size,
+    .on_mallopt = on_mallopt,
 };

@@ -3,14 +3,15 @@
 
 static void attach(void)
 {
-    probe_falls_short(COVERAGE_NONE,
-                      "mimalloc retries atomic operations instead of waiting for locks, and "
-                      "heapjam sees neither those nor the few mutexes of its newer versions. A "
-                      "CPU profile shows their cost, in the mi_ functions.");
+    allocator_limit_coverage(
+        COVERAGE_NONE, "mimalloc retries atomic operations instead of waiting for locks, and "
+                       "heapjam sees neither those nor the few mutexes of its newer versions. A "
+                       "CPU profile shows their cost, in the mi_ functions.");
 }
 
 const struct probe mimalloc_probe = {
     .name = "mimalloc",
     .marks = {"mi_malloc"},
+    .has_entry_points = true,
     .attach = attach,
 };

@@ -1,55 +1,27 @@
-/* Finds out which allocator the host uses, and is honest about what can't be seen of it. */
-#include <errno.h>
-#include <string.h>
+#include "preload/probes/probes.h"
 
 #include "collector/common/text.h"
-#include "preload/os.h"
-#include "preload/probes/jemalloc.h"
-#include "preload/probes/probe.h"
-#include "preload/real.h"
-#include "preload/session.h"
-#include "preload/wrap/extras.h"
+#include "preload/libc/real.h"
+#include "preload/probes/entry_points.h"
+#include "preload/state/session.h"
 
-struct allocator allocator;
+#define PROBES(ROW)                                                                                \
+    ROW(glibc_probe)                                                                               \
+    ROW(jemalloc_probe)                                                                            \
+    ROW(tcmalloc_probe)                                                                            \
+    ROW(scudo_probe)                                                                               \
+    ROW(mimalloc_probe)                                                                            \
+    ROW(tbbmalloc_probe)
 
-static const struct probe *const probes[] = {
-    &glibc_probe, &jemalloc_probe, &tcmalloc_probe, &scudo_probe, &mimalloc_probe, &tbbmalloc_probe,
-};
+#define DECLARATION(name) extern HIDDEN const struct probe name;
+#define ADDRESS(name) &(name),
+
+PROBES(DECLARATION)
+
+static const struct probe *const probes[] = {PROBES(ADDRESS)};
 
 static const struct probe *chosen;
-static bool is_surveyed;
-
-void probe_falls_short(enum coverage coverage, const char *format, ...)
-{
-    struct capture_allocator *facts = &allocator.facts;
-    struct text note = {facts->note, sizeof facts->note, strlen(facts->note), false};
-    va_list arguments;
-
-    if (coverage < facts->coverage)
-        facts->coverage = (uint16_t)coverage;
-    if (note.length)
-        text_add(&note, " ");
-    va_start(arguments, format);
-    text_add_list(&note, format, arguments);
-    va_end(arguments);
-}
-
-void probe_was_refused(int negative_errno)
-{
-    if (negative_errno == -ENOENT || negative_errno == -ENOEXEC)
-        probe_falls_short(COVERAGE_NONE,
-                          "This build of %s does not lock in the way that heapjam knows, or "
-                          "another tool has hooked it, so its waits are unseen. Try another "
-                          "build, or preload jemalloc after libheapjam.so.",
-                          allocator.facts.name);
-    else
-        probe_falls_short(COVERAGE_NONE,
-                          "The system refused to let %s's lock code be patched (%s), so its "
-                          "waits are unseen. Run without the policy that forbids writable code "
-                          "(MemoryDenyWriteExecute, PR_SET_MDWE, SELinux), or preload a shared "
-                          "jemalloc after libheapjam.so, which needs no such change.",
-                          allocator.facts.name, os_error(negative_errno));
-}
+static bool is_queried;
 
 static const struct probe *probe_for(const struct object *object)
 {
@@ -78,20 +50,22 @@ static void note_unknown(const struct object *provider, bool hides_wrappers)
 {
     choose(NULL, provider);
     if (object_is_program(provider))
-        probe_falls_short(COVERAGE_NONE,
-                          "The program defines its own malloc, whose locks heapjam cannot see; "
-                          "only glibc's are watched. Link the program with a shared allocator, "
-                          "such as glibc's or jemalloc, to trace it.");
+        allocator_limit_coverage(
+            COVERAGE_NONE, "The program defines its own malloc, whose locks heapjam cannot see; "
+                           "only glibc's are watched. Link the program with a shared allocator, "
+                           "such as glibc's or jemalloc, to trace it.");
     else
-        probe_falls_short(COVERAGE_NONE,
-                          "malloc comes from %s, for which heapjam has no probe; only glibc's "
-                          "locks are watched. Run with glibc's malloc, jemalloc or tcmalloc to "
-                          "see every wait.%s",
-                          name_of(provider),
-                          hides_wrappers ? " Put libheapjam.so first in LD_PRELOAD, too." : "");
+        allocator_limit_coverage(
+            COVERAGE_NONE,
+            "malloc comes from %s, for which heapjam has no probe; only glibc's "
+            "locks are watched. Run with glibc's malloc, jemalloc or tcmalloc to "
+            "see every wait.%s",
+            name_of(provider),
+            hides_wrappers ? " Put libheapjam.so first in LD_PRELOAD, too." : "");
 }
 
-/* `provider` is where malloc comes from, apart from us. It may only forward to the allocator. */
+/* `provider` is the object whose malloc() the host would call without heapjam. It may only forward
+ * to an allocator after it. `hides_wrappers` says that it comes before heapjam. */
 static void attach_behind(const struct object *provider, bool hides_wrappers)
 {
     struct object object = *provider;
@@ -100,42 +74,44 @@ static void attach_behind(const struct object *provider, bool hides_wrappers)
 
     const struct probe *probe = probe_for(&object);
     bool is_provider = object.map == provider->map;
-    if (!probe || object_is_program(&object) || (probe == &glibc_probe && !is_provider)) {
+    /* libc is always there, so finding it behind the provider says nothing. */
+    if (!probe || object_is_program(&object) || (probe->watch_always && !is_provider)) {
         note_unknown(provider, hides_wrappers);
         return;
     }
     choose(probe, &object);
     allocator.is_direct = is_provider && !hides_wrappers;
+    allocator.block_size = allocator.is_direct ? probe->block_size : NULL;
     probe->attach();
 
     if (!is_provider)
-        probe_falls_short(COVERAGE_PARTIAL,
-                          "malloc comes from %s, and any locks of its own are unseen. Run "
-                          "without it to be sure of seeing every wait.",
-                          name_of(provider));
+        allocator_limit_coverage(COVERAGE_PARTIAL,
+                                 "malloc comes from %s, and any locks of its own are unseen. Run "
+                                 "without it to be sure of seeing every wait.",
+                                 name_of(provider));
     else if (hides_wrappers)
-        probe_falls_short(COVERAGE_PARTIAL,
-                          "%s was loaded before heapjam, so its calls and their sizes are "
-                          "unseen. Put libheapjam.so first in LD_PRELOAD.",
-                          name_of(provider));
+        allocator_limit_coverage(COVERAGE_PARTIAL,
+                                 "%s was loaded before heapjam, so its calls and their sizes are "
+                                 "unseen. Put libheapjam.so first in LD_PRELOAD.",
+                                 name_of(provider));
     /* If this fails, the probe still sees the waits of those calls, and walks the stack itself. */
-    if (probe != &glibc_probe && !hides_wrappers && allocator.facts.coverage != COVERAGE_NONE)
-        extras_wrap(&object, is_provider);
+    if (probe->has_entry_points && !hides_wrappers && allocator.facts.coverage != COVERAGE_NONE)
+        entry_points_wrap(&object, is_provider, probe->on_control);
 }
 
 void probes_attach(const struct object *heapjam)
 {
-    struct object libc, provider;
+    struct object provider;
 
-    if (!objects_find_libc(&libc) || !objects_find("malloc", NULL, &provider))
+    if (!objects_find("malloc", NULL, &provider))
         return;
     bool hides_wrappers = provider.map != heapjam->map;
     if (!hides_wrappers)
         real_find(heapjam, "malloc", &provider);
-    int error = glibc_watch(&libc);
+    for (size_t i = 0; i < LENGTH(probes); i++)
+        if (probes[i]->watch_always)
+            probes[i]->watch_always();
     attach_behind(&provider, hides_wrappers);
-    if (error && chosen == &glibc_probe)
-        probe_was_refused(error);
 }
 
 void probes_configure(char **environment)
@@ -144,32 +120,52 @@ void probes_configure(char **environment)
         chosen->configure(environment);
 }
 
-void probes_prepare(void)
+static void attach_linked(const struct probe *probe, const struct object *program)
 {
-    struct object program = {0};
-    struct linked_jemalloc linked;
-
-    if (chosen == &jemalloc_probe || !object_next(&program) ||
-        !jemalloc_find_linked(&program, &linked))
-        return;
-    /* With a prefix, it shares the process with the allocator that malloc means. */
+    /* With a prefix on its names, it shares the process with the allocator behind malloc(). */
     bool other_is_unseen =
         !object_is_program(&allocator.object) && allocator.facts.coverage != COVERAGE_FULL;
-    allocator.is_direct &= chosen == &glibc_probe;
-    choose(&jemalloc_probe, &program);
-    jemalloc_attach_linked(&linked);
+
+    /* Only a probe that keeps running can go on measuring the blocks that the wrappers see. */
+    if (!chosen || !chosen->watch_always) {
+        allocator.is_direct = false;
+        allocator.block_size = NULL;
+    }
+    choose(probe, program);
+    probe->attach();
     if (other_is_unseen)
-        probe_falls_short(
-            COVERAGE_PARTIAL,
-            "Beside this jemalloc the program uses malloc, not all of whose waits "
-            "can be seen. Trace a program without jemalloc in the same way to see why.");
+        allocator_limit_coverage(COVERAGE_PARTIAL,
+                                 "Beside this %s the program uses malloc, not all of whose waits "
+                                 "can be seen. Trace a program without %s in the same way to see "
+                                 "why.",
+                                 probe->name, probe->name);
 }
 
-void probes_survey(const void *routine)
+void probes_find_linked(void)
 {
-    if (is_surveyed || !session.collector || !chosen || !chosen->survey)
+    struct object program = {0};
+
+    if (!object_next(&program))
         return;
-    is_surveyed = true;
-    is_surveyed = chosen->survey(routine);
+    for (size_t i = 0; i < LENGTH(probes); i++) {
+        if (probes[i] != chosen && probes[i]->find_linked && probes[i]->find_linked(&program)) {
+            attach_linked(probes[i], &program);
+            return;
+        }
+    }
+}
+
+void probes_query(const void *routine)
+{
+    if (is_queried || !session.collector || !chosen || !chosen->query)
+        return;
+    is_queried = true;
+    is_queried = chosen->query(routine);
     session_describe();
+}
+
+void probes_on_mallopt(int parameter, int value)
+{
+    if (chosen && chosen->on_mallopt)
+        chosen->on_mallopt(parameter, value);
 }

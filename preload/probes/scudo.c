@@ -4,19 +4,20 @@
 
 static void attach(void)
 {
-    /* By the time a free waits, the block is marked free, and asking its size would abort. */
-    int error = futex_watch(NULL, false);
+    int error = futex_watch(NULL);
     if (error)
-        probe_was_refused(error);
+        allocator_note_hook_failure(error);
     else
-        probe_falls_short(COVERAGE_PARTIAL,
-                          "Under Scudo only the waits that slept are seen, and not those that "
-                          "ended while spinning; the size of a freed block is unknown. A CPU "
-                          "profile shows the spinning, in HybridMutex.");
+        allocator_limit_coverage(
+            COVERAGE_PARTIAL, "Under Scudo only the waits that slept are seen, and not those that "
+                              "ended while spinning; the size of a freed block is unknown. A CPU "
+                              "profile shows the spinning, in HybridMutex.");
 }
 
+/* There is no block_size(): when a free waits, its block is marked free, and asking would abort. */
 const struct probe scudo_probe = {
     .name = "scudo",
     .marks = {"__scudo_print_stats"},
+    .has_entry_points = true,
     .attach = attach,
 };

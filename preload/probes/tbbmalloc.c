@@ -4,13 +4,14 @@
 
 static void attach(void)
 {
-    probe_falls_short(COVERAGE_NONE,
-                      "tbbmalloc's locks spin in line and then yield, so heapjam sees none of its "
-                      "waits. A CPU profile shows them, as time in libtbbmalloc and sched_yield.");
+    allocator_limit_coverage(
+        COVERAGE_NONE, "tbbmalloc's locks spin in line and then yield, so heapjam sees none of its "
+                       "waits. A CPU profile shows them, as time in libtbbmalloc and sched_yield.");
 }
 
 const struct probe tbbmalloc_probe = {
     .name = "tbbmalloc",
     .marks = {"__TBB_malloc_proxy"},
+    .has_entry_points = true,
     .attach = attach,
 };

@@ -1,7 +1,8 @@
 /* gperftools' tcmalloc. SpinLock::SlowLock() is called once for each wait. It spins, and then
  * sleeps on a futex, which is also where the holder's release shows. */
 #include "collector/common/text.h"
-#include "preload/loader/redirect.h"
+#include "preload/elf/redirect.h"
+#include "preload/libc/real.h"
 #include "preload/probes/futex.h"
 #include "preload/probes/probe.h"
 
@@ -39,7 +40,8 @@ static void describe(struct capture_lock *lock)
 
     if (lock->address == page_heap_lock)
         lock_set_name(lock, 0, 0, "page heap");
-    /* A neighbour that counts the same way shows that this is the array. */
+    /* A neighbour with the adjacent class number confirms that this is the array of central lists.
+     */
     else if (size_class < CLASSES_MAX && class_bytes[size_class] &&
              (size_class == 1 ? class_at(lock->address + CENTRAL_LIST_BYTES) == 2
                               : class_at(lock->address - CENTRAL_LIST_BYTES) == size_class - 1))
@@ -67,17 +69,18 @@ static void attach(void)
     page_heap_lock = (uintptr_t)object_find(object, PAGE_HEAP_LOCK);
     allocator.facts.thread_cache_max = THREAD_CACHE_MAX;
 
-    int error = futex_watch(describe, true);
+    int error = futex_watch(describe);
     if (error)
-        probe_was_refused(error);
+        allocator_note_hook_failure(error);
     else if (!slow_lock || redirect_import(object, SLOW_LOCK, hooked_slow_lock) != 0)
-        probe_falls_short(COVERAGE_PARTIAL,
-                          "This build of tcmalloc calls its lock code directly, so only the waits "
-                          "that slept are seen, and not those that ended while spinning. A build "
-                          "linked without -Bsymbolic-functions shows them all.");
+        allocator_limit_coverage(
+            COVERAGE_PARTIAL,
+            "This build of tcmalloc calls its lock code directly, so only the waits "
+            "that slept are seen, and not those that ended while spinning. A build "
+            "linked without -Bsymbolic-functions shows them all.");
 }
 
-static bool survey(const void *routine)
+static bool query(const void *routine)
 {
     const char *(*version)(int *, int *, const char **) =
         object_find(&allocator.object, "tc_version");
@@ -95,9 +98,16 @@ static bool survey(const void *routine)
     return true;
 }
 
+static size_t block_size(void *block)
+{
+    return real.malloc_usable_size(block);
+}
+
 const struct probe tcmalloc_probe = {
     .name = "tcmalloc",
     .marks = {"tc_malloc"},
+    .has_entry_points = true,
     .attach = attach,
-    .survey = survey,
+    .query = query,
+    .block_size = block_size,
 };

@@ -1,4 +1,4 @@
-/* Which addresses the walker may read. It trusts no frame pointer, and no rule either. */
+/* Which addresses the walker may read. A frame pointer or a rule may point anywhere. */
 #ifndef PRELOAD_UNWIND_BOUNDS_H
 #define PRELOAD_UNWIND_BOUNDS_H
 
@@ -11,9 +11,6 @@ struct stack_bounds {
 };
 
 extern HIDDEN THREAD_LOCAL struct stack_bounds stack_bounds;
-
-/* On the main thread. */
-void bounds_start(void);
 
 void bounds_extend(uintptr_t sp);
 

@@ -7,12 +7,12 @@
 #include "collector/collector.h"
 #include "collector/common/range.h"
 #include "collector/hash.h"
-#include "preload/os.h"
+#include "preload/base/os.h"
 
 enum {
     MEMO_SET_BITS = 2,
-    MEMO_WAYS = 4,    /* for stacks that part only further out */
-    MEMO_READS = 144, /* two a frame at the default depth; the last is only ever scratch */
+    MEMO_WAYS = 4,    /* for stacks that start alike and differ in their outer frames */
+    MEMO_READS = 144, /* two a frame at the default depth; the last marks a walk that is too long */
 };
 
 struct memo {
@@ -25,8 +25,8 @@ struct memo {
     uint32_t count;
     uint32_t paired; /* how many of the reads, at the front, are pairs of neighbours */
     bool was_hit;
-    uint32_t telltale;            /* the word that last differed, and so the one to look at first */
-    uint32_t next_victim;         /* in a set's first memo */
+    uint32_t last_mismatch;       /* the word that last differed, and so the one to look at first */
+    uint32_t next_replaced;       /* in a set's first memo */
     uint32_t offsets[MEMO_READS]; /* from sp */
     alignas(CAPTURE_ALIGNMENT) uintptr_t words[MEMO_READS];
 };
@@ -50,7 +50,7 @@ static inline uintptr_t memo_difference(const struct memo *memo, uintptr_t sp, s
  * pairs to the front. It is done at the first hit, so that a stack seen once doesn't pay for it. */
 void memo_pair_up(struct memo *memo);
 
-static inline bool memo_words_hold(const struct memo *memo, uintptr_t sp)
+static inline bool memo_words_match(const struct memo *memo, uintptr_t sp)
 {
     typedef uintptr_t pair __attribute__((vector_size(2 * sizeof(uintptr_t)), aligned(1)));
     size_t paired = memo->paired, count = memo->count;
@@ -67,18 +67,18 @@ static inline bool memo_words_hold(const struct memo *memo, uintptr_t sp)
 }
 
 /* Everything from start.sp up to `limit` must be readable. */
-static inline bool memo_holds(struct memo *memo, struct registers start, uint64_t tag,
-                              uintptr_t limit)
+static inline bool memo_matches(struct memo *memo, struct registers start, uint64_t tag,
+                                uintptr_t limit)
 {
     if (memo->ip != start.ip || memo->sp != start.sp || memo->tag != tag || memo->limit != limit ||
         (memo->fp ^ start.fp) & memo->fp_mask)
         return false;
-    if (memo->telltale < memo->count && memo_difference(memo, start.sp, memo->telltale))
+    if (memo->last_mismatch < memo->count && memo_difference(memo, start.sp, memo->last_mismatch))
         return false;
-    if (unlikely(!memo_words_hold(memo, start.sp))) {
-        memo->telltale = memo->count - 1;
-        while (memo->telltale && !memo_difference(memo, start.sp, memo->telltale))
-            memo->telltale--;
+    if (unlikely(!memo_words_match(memo, start.sp))) {
+        memo->last_mismatch = memo->count - 1;
+        while (memo->last_mismatch && !memo_difference(memo, start.sp, memo->last_mismatch))
+            memo->last_mismatch--;
         return false;
     }
     if (unlikely(!memo->was_hit))

@@ -3,7 +3,7 @@
 #define PRELOAD_UNWIND_MODULES_H
 
 #include "collector/collector.h"
-#include "preload/loader/object.h"
+#include "preload/elf/object.h"
 
 struct module {
     struct object object;
@@ -13,10 +13,11 @@ struct module {
 
 /* At startup, and when recording begins. */
 void modules_start(void);
-void modules_forget_on_fork(void);
+void modules_zero_on_fork(void);
 
-/* Finds the module at an address and enters it in the capture, or returns NULL. What was found
- * under another `epoch` is not trusted; 0 trusts nothing. One thread at a time. */
+/* Finds the module at an address and adds it to the capture, or returns NULL. A module that can be
+ * unloaded is looked up again when `epoch` has changed, and always if it is 0. One thread at a
+ * time. */
 const struct module *module_at(struct collector *collector, uintptr_t address, uint64_t epoch);
 
 /* Whether the loader can tell at little cost that a file is loaded at the address. */

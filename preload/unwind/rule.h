@@ -4,17 +4,15 @@
 
 #include <stdint.h>
 
-#include "preload/loader/object.h"
-
-/* In each, the return address lies just below the caller's stack pointer, unless it says not. */
+/* Except in a signal's frame, arch_return_address_at() then finds the return address. */
 enum rule_kind {
     RULE_FROM_SP, /* caller's sp = sp + sp_offset; its fp is saved at that + fp_offset, if not 0 */
     RULE_FROM_FP, /* caller's sp = fp + sp_offset; likewise */
     RULE_REALIGNED, /* caller's sp is saved at fp + sp_offset, and its fp at fp + fp_offset */
-    RULE_SIGNAL,    /* sp is saved at sp + sp_offset, ip after it, and fp at sp + fp_offset */
+    RULE_SIGNAL,    /* sp is saved at sp + sp_offset, ip near it, and fp at sp + fp_offset */
     RULE_CHAIN,     /* there is no unwind entry: try the frame pointer */
     RULE_OUTERMOST,
-    RULE_UNKNOWN,  /* a frame, but we can't get past it */
+    RULE_UNKNOWN,  /* a real frame, whose caller can't be found */
     RULE_NOT_CODE, /* junk that was taken for a return address */
 };
 
@@ -30,11 +28,5 @@ enum {
     RULE_NO_FILE = 2,  /* generated code */
     RULE_UNSTABLE = 4, /* asking again may give a better answer */
 };
-
-/* Loads libunwind, if it can. Calls dlopen(), so it is not for the recording path. */
-bool rule_load_libunwind(void);
-
-/* Asks libunwind. One thread at a time, with 16 KiB of stack, after it was loaded. */
-struct rule rule_learn(const struct object *object, uintptr_t return_address);
 
 #endif

@@ -1,10 +1,10 @@
 #include "preload/unwind/walk.h"
 
-#include "preload/settings.h"
+#include "preload/base/settings.h"
 #include "preload/unwind/bounds.h"
 #include "preload/unwind/memo.h"
 #include "preload/unwind/modules.h"
-#include "preload/unwind/rules.h"
+#include "preload/unwind/rule_cache.h"
 
 enum {
     WORD = sizeof(uintptr_t),
@@ -28,14 +28,14 @@ struct walk {
     size_t reads; /* MEMO_READS - 1 once the walk can't be remembered */
 };
 
-void walk_forget_on_fork(void)
+void walk_zero_on_fork(void)
 {
-    os_forget_on_fork(&memos, sizeof memos);
-    os_forget_on_fork(&rule_cache, sizeof rule_cache);
-    modules_forget_on_fork();
+    os_zero_on_fork(&memos, sizeof memos);
+    os_zero_on_fork(&rule_cache, sizeof rule_cache);
+    modules_zero_on_fork();
 }
 
-static ALWAYS_INLINE void forget(struct walk *walk)
+static ALWAYS_INLINE void give_up_memo(struct walk *walk)
 {
     walk->reads = MEMO_READS - 1;
 }
@@ -54,7 +54,7 @@ static ALWAYS_INLINE bool read_stack(struct walk *walk, uintptr_t address, uintp
     uintptr_t offset = address - walk->base;
 
     if (unlikely(offset >= walk->span)) {
-        forget(walk);
+        give_up_memo(walk);
         if (!is_readable(address, walk->probed_page))
             return false;
     }
@@ -88,7 +88,8 @@ static ALWAYS_INLINE bool leave_signal_frame(struct walk *walk, struct rule rule
     uintptr_t saved = plus(walk->at.sp, rule.sp_offset);
 
     walk->fp_at = plus(walk->at.sp, rule.fp_offset);
-    if (!read_stack(walk, saved, &walk->at.sp) || !read_stack(walk, saved + WORD, &walk->at.ip))
+    if (!read_stack(walk, saved, &walk->at.sp) ||
+        !read_stack(walk, saved + SIGNAL_SP_TO_IP_BYTES, &walk->at.ip))
         return false;
     walk->at.ip++; /* as if it were a return address */
     return true;
@@ -114,7 +115,7 @@ static ALWAYS_INLINE bool step(struct walk *walk, struct rule rule)
     } else if (rule.kind == RULE_CHAIN) {
         if (!load_fp(walk) || !chain_is_plausible(walk))
             return false;
-        sp = walk->at.fp + 2 * (uintptr_t)WORD;
+        sp = walk->at.fp + FRAME_RECORD_BYTES;
         walk->fp_at = walk->at.fp;
     } else if (rule.kind == RULE_REALIGNED) {
         if (!load_fp(walk) || !read_stack(walk, plus(walk->at.fp, rule.sp_offset), &sp))
@@ -126,7 +127,7 @@ static ALWAYS_INLINE bool step(struct walk *walk, struct rule rule)
     if (unlikely(sp <= walk->at.sp))
         return false;
     walk->at.sp = sp;
-    return read_stack(walk, sp - WORD, &walk->at.ip);
+    return read_stack(walk, arch_return_address_at(sp, walk->fp_at), &walk->at.ip);
 }
 
 /* Returns a site of the kind RULE_NOT_CODE if the walk must end before `ip`. */
@@ -138,9 +139,10 @@ static NOINLINE struct site find_unusual_site(struct collector *collector, struc
     if (ip < PAGE_BYTES || ip >> ADDRESS_BITS)
         return (struct site){.rule.kind = RULE_NOT_CODE};
     /* A library can be loaded where generated code was, with no dlclose() to tell us. */
-    if (rules_find(tags, ip, &site) && !(site.rule.flags & RULE_NO_FILE && module_is_known_at(ip)))
+    if (rule_cache_find(tags, ip, &site) &&
+        !(site.rule.flags & RULE_NO_FILE && module_is_known_at(ip)))
         return site;
-    if (rules_learn(collector, tags, ip, &site))
+    if (rule_cache_add(collector, tags, ip, &site))
         return site;
     return (struct site){.rule = {.kind = RULE_NOT_CODE, .flags = RULE_UNSTABLE}};
 }
@@ -154,11 +156,11 @@ static ALWAYS_INLINE unsigned collect(struct collector *collector, struct rule_t
 
     for (unsigned hidden = 0; hidden < OWN_FRAMES_MAX;) {
         struct site site;
-        if (unlikely(walk->at.ip >> ADDRESS_BITS || !rules_find(tags, walk->at.ip, &site) ||
+        if (unlikely(walk->at.ip >> ADDRESS_BITS || !rule_cache_find(tags, walk->at.ip, &site) ||
                      site.rule.flags || site.rule.kind == RULE_NOT_CODE)) {
             site = find_unusual_site(collector, tags, walk->at.ip);
             if (site.rule.flags & (RULE_NO_FILE | RULE_UNSTABLE))
-                forget(walk);
+                give_up_memo(walk);
             if (site.rule.kind == RULE_NOT_CODE)
                 break;
         }
@@ -179,19 +181,20 @@ static ALWAYS_INLINE unsigned collect(struct collector *collector, struct rule_t
     return depth;
 }
 
-/* What else a walk depends on. While a library is being unloaded it is 0, which no memo has. */
+/* What a walk depends on besides the stack: the table, the unloads so far, and the flags. While a
+ * library is being unloaded it is 0, which no memo has. */
 static inline uint64_t memo_tag(const struct collector *collector, unsigned flags)
 {
-    uint64_t table = collector == session.successor;
+    uint64_t table = collector == session.restarted;
     return unloads.under_way ? 0 : ((unloads.count + 1) << 1 | table) << 8 | flags;
 }
 
 /* `limit` is the end of the readable stack, or 0 if that isn't known. `memo` may be NULL. */
-static NOINLINE uint32_t walk_afresh(struct collector *collector, struct registers start,
-                                     uintptr_t limit, struct memo *memo, unsigned flags)
+static NOINLINE uint32_t walk_and_remember(struct collector *collector, struct registers start,
+                                           uintptr_t limit, struct memo *memo, unsigned flags)
 {
     uint64_t tag = memo_tag(collector, flags);
-    struct rule_tags tags = rules_tags(collector);
+    struct rule_tags tags = rule_cache_tags(collector);
     unsigned room = (unsigned)settings.depth + (flags & STACK_INSIDE ? ALLOCATOR_FRAMES : 0);
     uint64_t frames[room];
     uintptr_t probed_page = UINTPTR_MAX;
@@ -205,7 +208,7 @@ static NOINLINE uint32_t walk_afresh(struct collector *collector, struct registe
     if (memo)
         memo->ip = memo->fp_mask = 0;
     if (!memo || !tag)
-        forget(&walk);
+        give_up_memo(&walk);
     unsigned depth = collect(collector, tags, &walk, frames, room, &flags);
     uint32_t stack = collector_stack(collector, frames, depth, flags);
 
@@ -228,12 +231,13 @@ uint32_t walk_stack(struct collector *collector, unsigned lane, const struct reg
 {
     uintptr_t limit = bounds_limit(start->sp);
     if (unlikely(lane == LANE_SHARED || !limit))
-        return walk_afresh(collector, *start, limit, NULL, flags);
+        return walk_and_remember(collector, *start, limit, NULL, flags);
 
     struct memo *set = memo_set(&memos, lane, *start);
     uint64_t tag = memo_tag(collector, flags);
     for (struct memo *memo = set; memo < set + MEMO_WAYS; memo++)
-        if (memo_holds(memo, *start, tag, limit))
+        if (memo_matches(memo, *start, tag, limit))
             return memo->stack;
-    return walk_afresh(collector, *start, limit, &set[set->next_victim++ % MEMO_WAYS], flags);
+    return walk_and_remember(collector, *start, limit, &set[set->next_replaced++ % MEMO_WAYS],
+                             flags);
 }

@@ -2,8 +2,8 @@
 #ifndef PRELOAD_UNWIND_WALK_H
 #define PRELOAD_UNWIND_WALK_H
 
+#include "arch.h"
 #include "collector/collector.h"
-#include "preload/x86_64/arch.h"
 
 /* Walks the calling thread's stack from `start`, a caller's registers, and returns its number in
  * the collector. The caller has entered `lane`. `flags` is 0 or STACK_INSIDE.
@@ -14,6 +14,6 @@ uint32_t walk_stack(struct collector *collector, unsigned lane, const struct reg
                     unsigned flags);
 
 /* The walker's caches hold numbers from this process's table, which a child must not use. */
-void walk_forget_on_fork(void);
+void walk_zero_on_fork(void);
 
 #endif

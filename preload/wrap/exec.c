@@ -1,16 +1,16 @@
-/* The exec family, which ends the traced program without a word. Each function is wrapped, because
- * inside libc they call one another directly. */
+/* The exec family, which ends the traced program without running its exit code. Each function is
+ * wrapped, because inside libc they call one another directly. */
 #include <fcntl.h>
 #include <stdarg.h>
 #include <string.h>
 
 #include "collector/common/text.h"
-#include "preload/ending.h"
-#include "preload/launch.h"
-#include "preload/os.h"
-#include "preload/real.h"
-#include "preload/session.h"
+#include "preload/base/invocation.h"
+#include "preload/base/os.h"
+#include "preload/exit/ending.h"
+#include "preload/libc/real.h"
 #include "preload/startup.h"
+#include "preload/state/session.h"
 
 static bool can_run(int directory, const char *path)
 {

@@ -1,41 +1,40 @@
 /* The C allocation functions. */
 #include <errno.h>
 
-#include "preload/call.h"
-#include "preload/real.h"
+#include "preload/libc/real.h"
+#include "preload/record/record.h"
 #include "preload/startup.h"
-
-THREAD_LOCAL struct call call;
+#include "preload/wrap/forward.h"
 
 EXPORT void *malloc(size_t size)
 {
     call_begin_allocation(OP_MALLOC, size);
-    return call_return(real.malloc(size));
+    return record_and_return(forward.malloc(size));
 }
 
 EXPORT void free(void *block)
 {
     /* It frees nothing, and must not count as a free. */
     if (unlikely(!block)) {
-        real.free(block);
+        forward.free(block);
         return;
     }
     call_begin_free(OP_FREE, block);
-    real.free(block);
-    call_return(NULL);
+    forward.free(block);
+    record_and_return(NULL);
 }
 
 /* A product that overflows is refused before any lock is taken, so it is never recorded. */
 EXPORT void *calloc(size_t count, size_t size)
 {
     call_begin_allocation(OP_CALLOC, count * size);
-    return call_return(real.calloc(count, size));
+    return record_and_return(forward.calloc(count, size));
 }
 
 EXPORT void *realloc(void *block, size_t size)
 {
     call_begin_allocation(OP_REALLOC, size);
-    return call_return(real.realloc(block, size));
+    return record_and_return(forward.realloc(block, size));
 }
 
 EXPORT void *reallocarray(void *block, size_t count, size_t size)
@@ -48,8 +47,8 @@ EXPORT void *reallocarray(void *block, size_t count, size_t size)
         return NULL;
     }
     call_begin_allocation(OP_REALLOCARRAY, bytes);
-    return call_return(real.reallocarray ? real.reallocarray(block, count, size)
-                                         : real.realloc(block, bytes));
+    return record_and_return(real.reallocarray ? real.reallocarray(block, count, size)
+                                               : forward.realloc(block, bytes));
 }
 
 EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
@@ -57,7 +56,7 @@ EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
     startup();
     call_begin_allocation(OP_POSIX_MEMALIGN, size);
     int error = real.posix_memalign(block, alignment, size);
-    CALL_END();
+    RECORD_CALL();
     return error;
 }
 
@@ -65,26 +64,26 @@ EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
     startup();
     call_begin_allocation(OP_ALIGNED_ALLOC, size);
-    return call_return(real.aligned_alloc(alignment, size));
+    return record_and_return(real.aligned_alloc(alignment, size));
 }
 
 EXPORT void *memalign(size_t alignment, size_t size)
 {
     startup();
     call_begin_allocation(OP_MEMALIGN, size);
-    return call_return(real.memalign(alignment, size));
+    return record_and_return(real.memalign(alignment, size));
 }
 
 EXPORT void *valloc(size_t size)
 {
     startup();
     call_begin_allocation(OP_VALLOC, size);
-    return call_return(real.valloc(size));
+    return record_and_return(real.valloc(size));
 }
 
 EXPORT void *pvalloc(size_t size)
 {
     startup();
     call_begin_allocation(OP_PVALLOC, size);
-    return call_return(real.pvalloc(size));
+    return record_and_return(real.pvalloc(size));
 }

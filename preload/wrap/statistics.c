@@ -1,8 +1,9 @@
 /* The calls that allocate nothing but take the arenas' locks, often for long. */
-#include "preload/call.h"
-#include "preload/probes/probe.h"
-#include "preload/real.h"
+#include "preload/libc/real.h"
+#include "preload/probes/probes.h"
+#include "preload/record/record.h"
 #include "preload/startup.h"
+#include "preload/wrap/forward.h"
 
 static void begin(enum operation operation)
 {
@@ -13,8 +14,8 @@ static void begin(enum operation operation)
 EXPORT int malloc_trim(size_t padding)
 {
     begin(OP_MALLOC_TRIM);
-    int released = real.malloc_trim(padding);
-    CALL_END();
+    int released = forward.malloc_trim(padding);
+    RECORD_CALL();
     return released;
 }
 
@@ -22,7 +23,7 @@ EXPORT struct mallinfo mallinfo(void)
 {
     begin(OP_MALLINFO);
     struct mallinfo info = real.mallinfo();
-    CALL_END();
+    RECORD_CALL();
     return info;
 }
 
@@ -30,7 +31,7 @@ EXPORT struct mallinfo2 mallinfo2(void)
 {
     begin(OP_MALLINFO2);
     struct mallinfo2 info = real.mallinfo2();
-    CALL_END();
+    RECORD_CALL();
     return info;
 }
 
@@ -38,14 +39,14 @@ EXPORT void malloc_stats(void)
 {
     begin(OP_MALLOC_STATS);
     real.malloc_stats();
-    call_return(NULL);
+    record_and_return(NULL);
 }
 
 EXPORT int malloc_info(int options, FILE *stream)
 {
     begin(OP_MALLOC_INFO);
     int result = real.malloc_info(options, stream);
-    CALL_END();
+    RECORD_CALL();
     return result;
 }
 
@@ -53,8 +54,8 @@ EXPORT int mallopt(int parameter, int value)
 {
     begin(OP_MALLOPT);
     int done = real.mallopt(parameter, value);
-    CALL_END();
-    if (done && parameter == M_ARENA_MAX && value > 0)
-        glibc_note_arena_limit((unsigned)value);
+    RECORD_CALL();
+    if (done)
+        probes_on_mallopt(parameter, value);
     return done;
 }

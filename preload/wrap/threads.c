@@ -2,12 +2,12 @@
  * know where to search. */
 #include <dlfcn.h>
 
-#include "preload/call.h"
-#include "preload/probes/probe.h"
-#include "preload/real.h"
-#include "preload/session.h"
+#include "preload/libc/real.h"
+#include "preload/probes/probes.h"
 #include "preload/startup.h"
-#include "preload/unwind/rules.h"
+#include "preload/state/call.h"
+#include "preload/state/session.h"
+#include "preload/unwind/rule_cache.h"
 
 static void before_thread(const void *routine)
 {
@@ -15,7 +15,7 @@ static void before_thread(const void *routine)
 
     startup_for_threads();
     if (!in_allocator)
-        probes_survey(routine);
+        probes_query(routine);
 }
 
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
@@ -43,8 +43,8 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 EXPORT int dlclose(void *handle)
 {
     startup();
-    rules_unload_begin();
+    rule_cache_unload_begin();
     int result = real.dlclose(handle);
-    rules_unload_end();
+    rule_cache_unload_end();
     return result;
 }

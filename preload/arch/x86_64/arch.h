@@ -1,0 +1,101 @@
+/* Everything that depends on the processor. The build puts this folder on the include path, and
+ * another processor is another folder with the same names in it. */
+#ifndef PRELOAD_ARCH_H
+#define PRELOAD_ARCH_H
+
+#include <elf.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "collector/common/range.h"
+
+#define ARCH_VDSO_CLOCK "__vdso_clock_gettime"
+
+/* libunwind's names. */
+#define ARCH_LIBUNWIND "libunwind-x86_64.so.8"
+#define ARCH_LIBUNWIND_PREFIX "_Ux86_64_"
+#define ARCH_LIBUNWIND_IP UNW_X86_64_RIP
+#define ARCH_LIBUNWIND_SP UNW_X86_64_RSP
+#define ARCH_LIBUNWIND_FP UNW_X86_64_RBP
+
+enum {
+    PAGE_BYTES = 4096,
+    ADDRESS_BITS = 47,
+    JUMP_MAX_BYTES = 14,
+    /* From a frame pointer to the caller's stack pointer, in code that keeps frame pointers. */
+    FRAME_RECORD_BYTES = 16,
+    /* From the saved stack pointer to the saved instruction pointer, in a signal's frame. */
+    SIGNAL_SP_TO_IP_BYTES = 8,
+};
+
+struct registers {
+    uintptr_t ip, sp, fp;
+};
+
+/* The registers as they will be when the current function has returned. */
+#define CALLER_REGISTERS()                                                                         \
+    ((struct registers){.ip = (uintptr_t)__builtin_return_address(0),                              \
+                        .sp = (uintptr_t)__builtin_frame_address(0) + FRAME_RECORD_BYTES,          \
+                        .fp = *(const uintptr_t *)__builtin_frame_address(0)})
+
+/* Where a frame keeps its return address, given its caller's stack pointer and the place where it
+ * saved the frame pointer. */
+static inline uintptr_t arch_return_address_at(uintptr_t caller_sp, uintptr_t fp_at)
+{
+    (void)fp_at;
+    return caller_sp - sizeof(uintptr_t);
+}
+
+static inline long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d;
+    register long r8 __asm__("r8") = e;
+    register long r9 __asm__("r9") = f;
+    long result;
+    __asm__ volatile("syscall"
+                     : "=a"(result)
+                     : "a"(number), "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return result;
+}
+
+static inline bool arch_relocation_is_address(uint64_t type)
+{
+    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64;
+}
+
+/* Returns the function that an IFUNC symbol's resolver chooses. */
+static inline void *arch_resolve_ifunc(uintptr_t resolver)
+{
+    return ((void *(*)(void))resolver)();
+}
+
+/* Makes the processor run the code that was just written. This one needs nothing for that. */
+static inline void arch_sync_code(struct range written)
+{
+    (void)written;
+}
+
+/* Sets a signal's action without libc. A handler set this way must not return. */
+void arch_set_signal(int signal, void (*handler)(int));
+
+/* `top` is the 16-byte aligned end of the other stack. */
+void arch_call_on_stack(void (*function)(void *), void *argument, void *top);
+
+/* Starts a process that shares our memory and thread-local state, and exits with what `function`
+ * returns. Returns its id, or -errno. */
+long arch_clone(int (*function)(void), unsigned long flags, void *top);
+
+/* Whether code starts as glibc's futex wait or wake does in the versions that we know. */
+bool arch_is_futex_wait(const void *code);
+bool arch_is_futex_wake(const void *code);
+
+/* Encodes a jump to be stored at *at, which it moves past a branch-target marker. Returns its
+ * length. The short form can be stored under a thread that sleeps further on in the function. */
+size_t arch_encode_jump(uint8_t jump[JUMP_MAX_BYTES], uintptr_t *at, uintptr_t target);
+
+/* Whether the code in `function` calls through an import slot, directly or by a stub in `text`. */
+bool arch_calls_import(struct range function, struct range text, uintptr_t slot);
+
+#endif

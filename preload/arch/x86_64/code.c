@@ -1,0 +1,92 @@
+/* Reading and writing machine code. */
+#include <string.h>
+
+#include "arch.h"
+#include "collector/common/range.h"
+
+enum {
+    OPCODE_CALL = 0xe8,
+    OPCODE_JUMP = 0xe9,
+    PREFIX_BND = 0xf2,
+    STUB_MAX_BYTES = 11,
+    FUTEX_CODE_BYTES = 96,
+};
+
+static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
+static const uint8_t jump_indirect[] = {0xff, 0x25};
+static const uint8_t load_futex_number[] = {0xb8, 0xca, 0, 0, 0}; /* mov $SYS_futex, %eax */
+
+static const uint8_t *skip_endbr(const uint8_t *code)
+{
+    return memcmp(code, endbr64, sizeof endbr64) == 0 ? code + sizeof endbr64 : code;
+}
+
+static bool calls_futex(const void *code, uint8_t operation)
+{
+    const uint8_t load_operation[] = {0xbe, operation, 0, 0, 0}; /* mov $operation, %esi */
+    uint8_t first = *skip_endbr(code);
+
+    /* A jump or a breakpoint means that another tool got here first. */
+    if (first == OPCODE_JUMP || first == jump_indirect[0] || first == 0xcc)
+        return false;
+    return memmem(code, FUTEX_CODE_BYTES, load_operation, sizeof load_operation) &&
+           memmem(code, FUTEX_CODE_BYTES, load_futex_number, sizeof load_futex_number);
+}
+
+bool arch_is_futex_wait(const void *code)
+{
+    return calls_futex(code, 0x80); /* FUTEX_WAIT_PRIVATE */
+}
+
+bool arch_is_futex_wake(const void *code)
+{
+    return calls_futex(code, 0x81); /* FUTEX_WAKE_PRIVATE */
+}
+
+size_t arch_encode_jump(uint8_t jump[JUMP_MAX_BYTES], uintptr_t *at, uintptr_t target)
+{
+    *at = (uintptr_t)skip_endbr((const uint8_t *)*at);
+    int64_t distance = (int64_t)(target - (*at + 1 + sizeof(int32_t)));
+    int32_t near = (int32_t)distance;
+
+    if (near == distance) {
+        jump[0] = OPCODE_JUMP;
+        memcpy(jump + 1, &near, sizeof near);
+        return 1 + sizeof near;
+    }
+    memset(jump, 0, JUMP_MAX_BYTES);
+    memcpy(jump, jump_indirect, sizeof jump_indirect);
+    memcpy(jump + JUMP_MAX_BYTES - sizeof target, &target, sizeof target);
+    return JUMP_MAX_BYTES;
+}
+
+/* Where an instruction points, if it ends with the displacement at `field`. */
+static uintptr_t relative_target(const uint8_t *field)
+{
+    int32_t displacement;
+    memcpy(&displacement, field, sizeof displacement);
+    return (uintptr_t)field + sizeof displacement + (uintptr_t)(intptr_t)displacement;
+}
+
+static bool is_stub_for(uintptr_t address, struct range text, uintptr_t slot)
+{
+    if (!range_has(text, address) || !range_has(text, address + STUB_MAX_BYTES))
+        return false;
+    const uint8_t *code = skip_endbr((const uint8_t *)address);
+    code += *code == PREFIX_BND;
+    return memcmp(code, jump_indirect, sizeof jump_indirect) == 0 &&
+           relative_target(code + sizeof jump_indirect) == slot;
+}
+
+/* Every byte is tried as the start of a displacement, so no disassembler is needed. Other bytes are
+ * very unlikely to point at exactly this slot. */
+bool arch_calls_import(struct range function, struct range text, uintptr_t slot)
+{
+    for (uintptr_t at = function.start + 1; at + sizeof(int32_t) <= function.end; at++) {
+        const uint8_t *field = (const uint8_t *)at;
+        uintptr_t target = relative_target(field);
+        if (target == slot || (field[-1] == OPCODE_CALL && is_stub_for(target, text, slot)))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,63 @@
+#include "preload/base/invocation.h"
+
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "collector/common/text.h"
+#include "preload/base/os.h"
+
+struct invocation invocation;
+
+const char *environment_value(char **environment, const char *name)
+{
+    size_t length = strlen(name);
+    for (char **entry = environment; entry && *entry; entry++)
+        if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
+            return *entry + length + 1;
+    return NULL;
+}
+
+void invocation_note_command(char **arguments)
+{
+    struct text command = TEXT_IN(invocation.command);
+    for (char **argument = arguments; argument && *argument; argument++)
+        text_add_bytes(&command, *argument, strlen(*argument) + 1);
+    invocation.command_bytes = (uint32_t)command.length + command.cut;
+
+    const char *name = (const char *)getauxval(AT_EXECFN);
+    struct text executable = TEXT_IN(invocation.executable);
+    text_add(&executable, "%s", name ? name : invocation.command);
+
+    name = text_file_name(invocation.command);
+    struct text program = TEXT_IN(invocation.program);
+    text_add(&program, "%s", *name ? name : "program");
+}
+
+void invocation_note(char **arguments, char **environment)
+{
+    invocation_note_command(arguments);
+    if (SYSCALL(getcwd, invocation.directory, sizeof invocation.directory) < 0 ||
+        invocation.directory[0] != '/')
+        memcpy(invocation.directory, ".", sizeof ".");
+
+    struct stat file = {0};
+    SYSCALL(fstat, STDERR_FILENO, &file);
+    invocation.stderr_device = file.st_dev;
+    invocation.stderr_inode = file.st_ino;
+
+    const char *value = environment_value(environment, "NO_COLOR");
+    invocation.no_colour = value && *value;
+    value = environment_value(environment, "TERM");
+    struct text terminal = TEXT_IN(invocation.terminal);
+    if (value)
+        text_add(&terminal, "TERM=%s", value);
+}
+
+bool stderr_is_original(void)
+{
+    struct stat file = {0};
+    return SYSCALL(fstat, STDERR_FILENO, &file) == 0 && file.st_dev == invocation.stderr_device &&
+           file.st_ino == invocation.stderr_inode;
+}

@@ -1,0 +1,35 @@
+/* How the host was started, copied before it can change its title, directory or descriptors. */
+#ifndef PRELOAD_BASE_INVOCATION_H
+#define PRELOAD_BASE_INVOCATION_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "collector/common/attributes.h"
+
+struct invocation {
+    uint32_t command_bytes;
+    dev_t stderr_device;
+    ino_t stderr_inode;
+    char program[64];
+    char terminal[64]; /* "TERM=...", or empty */
+    bool no_colour;
+    char directory[PATH_MAX];
+    char executable[PATH_MAX]; /* as it was given to exec */
+    char command[4096];
+};
+
+extern HIDDEN struct invocation invocation;
+
+void invocation_note(char **arguments, char **environment);
+void invocation_note_command(char **arguments);
+
+/* The value of a variable, or NULL. */
+const char *environment_value(char **environment, const char *name);
+
+/* Whether descriptor 2 is still the stderr that the host was given, and not a file of its own. */
+bool stderr_is_original(void);
+
+#endif

@@ -1,0 +1,116 @@
+#include "preload/base/os.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "collector/common/range.h"
+
+static int clock_by_syscall(clockid_t clock, struct timespec *time)
+{
+    return (int)SYSCALL(clock_gettime, clock, time);
+}
+
+static int (*read_clock)(clockid_t, struct timespec *) = clock_by_syscall;
+
+/* Regions for which the kernel refused MADV_WIPEONFORK. */
+static struct range unwiped[8];
+static unsigned unwiped_count;
+
+void os_use_clock(void *vdso_clock)
+{
+    if (vdso_clock)
+        read_clock = vdso_clock;
+}
+
+uint64_t os_clock_ns(clockid_t clock)
+{
+    struct timespec time = {0};
+    read_clock(clock, &time);
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+struct timespec os_timespec(uint64_t ns)
+{
+    return (struct timespec){.tv_sec = (time_t)(ns / SECOND), .tv_nsec = (long)(ns % SECOND)};
+}
+
+void os_sleep(uint64_t ns)
+{
+    struct timespec time = os_timespec(ns);
+    SYSCALL(clock_nanosleep, CLOCK_MONOTONIC, 0, &time);
+}
+
+/* rt_sigprocmask() reads the new mask first, and only then rejects the invalid operation. */
+bool os_is_readable(uintptr_t address)
+{
+    return SYSCALL(rt_sigprocmask, -1, address, NULL, sizeof(signal_mask)) == -EINVAL;
+}
+
+signal_mask os_block_signals(void)
+{
+    signal_mask most = ~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGSYS));
+    signal_mask before = 0;
+    SYSCALL(rt_sigprocmask, SIG_BLOCK, &most, &before, sizeof most);
+    return before;
+}
+
+void os_restore_signals(signal_mask mask)
+{
+    SYSCALL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+}
+
+static long wait_until_writable(int fd, uint64_t deadline_ns)
+{
+    uint64_t now = os_clock_ns(CLOCK_MONOTONIC);
+    if (deadline_ns && now >= deadline_ns)
+        return -ETIMEDOUT;
+    struct pollfd room = {.fd = fd, .events = POLLOUT};
+    struct timespec left = os_timespec(deadline_ns - now);
+    SYSCALL(ppoll, &room, 1, deadline_ns ? &left : NULL);
+    return 0;
+}
+
+int os_write(int fd, const void *bytes, size_t size, uint64_t deadline_ns)
+{
+    for (size_t done = 0; done < size;) {
+        long result = SYSCALL(write, fd, (const char *)bytes + done, size - done);
+        if (result == -EAGAIN || result == -EINTR)
+            result = wait_until_writable(fd, deadline_ns);
+        if (result < 0)
+            return (int)result;
+        done += (size_t)result;
+    }
+    return 0;
+}
+
+void os_discard_write_signal(long negative_errno)
+{
+    if (negative_errno != -EPIPE && negative_errno != -EFBIG)
+        return;
+    signal_mask raised = SIGNAL_BIT(negative_errno == -EPIPE ? SIGPIPE : SIGXFSZ);
+    struct timespec at_once = {0};
+    SYSCALL(rt_sigtimedwait, &raised, NULL, &at_once, sizeof raised);
+}
+
+const char *os_error(long negative_errno)
+{
+    const char *words = strerrordesc_np((int)-negative_errno);
+    return words ? words : "unknown error";
+}
+
+void os_zero_on_fork(void *start, size_t bytes)
+{
+    /* These tables are sparse, and one huge page would cost more than all that we touch. */
+    SYSCALL(madvise, start, bytes, MADV_NOHUGEPAGE);
+    if (SYSCALL(madvise, start, bytes, MADV_WIPEONFORK) < 0 && unwiped_count < LENGTH(unwiped))
+        unwiped[unwiped_count++] = (struct range){(uintptr_t)start, (uintptr_t)start + bytes};
+}
+
+void os_after_fork(void)
+{
+    for (unsigned i = 0; i < unwiped_count; i++)
+        SYSCALL(madvise, unwiped[i].start, unwiped[i].end - unwiped[i].start, MADV_DONTNEED);
+}

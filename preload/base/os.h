@@ -1,0 +1,57 @@
+/* All access to the kernel. It bypasses libc, whose functions set errno, act on a pending
+ * cancellation, and may have been replaced by the host. Everything here is safe from any thread
+ * and from a signal handler. docs/safety.md lists every system call that we make. */
+#ifndef PRELOAD_BASE_OS_H
+#define PRELOAD_BASE_OS_H
+
+#include <stdalign.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "arch.h"
+#include "collector/common/attributes.h"
+
+/* Takes the name of a call and its arguments. Returns the result, or -errno. */
+#define SYSCALL(...) SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define SYSCALL_PADDED(name, a, b, c, d, e, f, ...)                                                \
+    arch_syscall(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND UINT64_C(1000000000)
+
+typedef uint64_t signal_mask;
+#define SIGNAL_BIT(signal) ((signal_mask)1 << ((signal)-1))
+
+/* Takes the vDSO's clock_gettime(), or NULL. Without it, reading the time is a system call. */
+void os_use_clock(void *vdso_clock);
+
+uint64_t os_clock_ns(clockid_t clock);
+struct timespec os_timespec(uint64_t ns);
+void os_sleep(uint64_t ns);
+
+/* Whether the 8 bytes at an address can be read. It costs a system call. */
+bool os_is_readable(uintptr_t address);
+
+/* Blocks every signal but those that report a fault, and returns the mask to restore. */
+signal_mask os_block_signals(void);
+void os_restore_signals(signal_mask mask);
+
+/* Returns 0 or -errno. A descriptor that doesn't block is waited for until the monotonic deadline;
+ * 0 means for ever. */
+int os_write(int fd, const void *bytes, size_t size, uint64_t deadline_ns);
+
+/* With signals blocked, discards the SIGPIPE or SIGXFSZ that a failed write raised, if any. */
+void os_discard_write_signal(long negative_errno);
+
+/* Puts an error number into words, without the locale's help, which would allocate. */
+const char *os_error(long negative_errno);
+
+/* A zero-initialised static struct whose first member is WHOLE_PAGES may be handed to
+ * os_zero_on_fork(), after which every forked child finds it zero again. */
+#define WHOLE_PAGES alignas(PAGE_BYTES)
+void os_zero_on_fork(void *start, size_t bytes);
+
+/* For a child of fork(): zeroes those regions, where the kernel is too old to do it. */
+void os_after_fork(void);
+
+#endif

@@ -1,0 +1,63 @@
+/* The ELF objects in memory, read without the loader's help: dlsym() allocates, takes a lock and
+ * discards the host's dlerror() message. Nothing here does. */
+#ifndef PRELOAD_ELF_OBJECT_H
+#define PRELOAD_ELF_OBJECT_H
+
+#include <link.h>
+#include <stddef.h>
+
+#include "collector/common/range.h"
+
+struct object {
+    const struct link_map *map;
+    uintptr_t bias; /* from the file's addresses to ours */
+    struct range extent;
+    const ElfW(Phdr) * segments;
+    size_t segment_count;
+    ElfW(Sym) * symbols;
+    const char *strings;
+    const uint32_t *gnu_hash, *sysv_hash;
+    const uint16_t *versions;
+    struct range relocations[2]; /* the ordinary ones, and those of the procedure linkage table */
+};
+
+/* Returns false if the object has no headers in memory. */
+bool object_open(struct object *object, const struct link_map *map);
+
+/* Opens the object after this one in load order, or the program if `object` is all zero. Only for
+ * times when no other thread can be in dlopen() or dlclose(). */
+bool object_next(struct object *object);
+
+bool object_is_program(const struct object *object);
+bool object_is_heapjam(const struct object *object);
+
+/* The first segment of a type; for PT_LOAD, the one that holds `address`. NULL if there is none. */
+const ElfW(Phdr) * object_segment(const struct object *object, unsigned type, uintptr_t address);
+struct range object_segment_range(const struct object *object, const ElfW(Phdr) * segment);
+
+/* A symbol that the object defines, in its default version, or NULL. */
+ElfW(Sym) * object_symbol(const struct object *object, const char *name);
+void *object_find(const struct object *object, const char *name);
+
+/* Searches the objects after `after`, or all of them if that is NULL, at times when object_next()
+ * may be called. Returns the address, and fills `owner` unless that is NULL. */
+void *objects_find(const char *name, const struct object *after, struct object *owner);
+
+/* Returns the length of the build id, or 0. */
+size_t object_build_id(const struct object *object, const uint8_t **build_id);
+
+/* The sorted table in .eh_frame_hdr. Offsets count from `base`. */
+struct unwind_index {
+    uintptr_t base;
+    const struct unwind_entry {
+        int32_t function, description;
+    } * entries;
+    size_t count; /* 0 if there is no table that we can read */
+};
+
+struct unwind_index object_unwind_index(const struct object *object);
+
+/* From the start of the function at an address to the start of the next, or empty. */
+struct range object_function_at(const struct object *object, uintptr_t address);
+
+#endif

@@ -1,0 +1,156 @@
+#include "preload/elf/redirect.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "preload/base/os.h"
+
+static uintptr_t page_of(uintptr_t address)
+{
+    return address & ~(uintptr_t)(PAGE_BYTES - 1);
+}
+
+/* The protection that the loader gave to an address, or -EFAULT. */
+static int protection_at(const struct object *object, uintptr_t address)
+{
+    const ElfW(Phdr) *relro = object_segment(object, PT_GNU_RELRO, 0);
+    if (relro) {
+        struct range read_only = object_segment_range(object, relro);
+        if (range_has((struct range){page_of(read_only.start), page_of(read_only.end)}, address))
+            return PROT_READ;
+    }
+    const ElfW(Phdr) *segment = object_segment(object, PT_LOAD, address);
+    if (!segment)
+        return -EFAULT;
+    return PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+           (segment->p_flags & PF_X ? PROT_EXEC : 0);
+}
+
+/* Code stays executable throughout: a policy that forbids writable code then refuses the first
+ * step, when nothing has changed yet. */
+static int overwrite(const struct object *object, uintptr_t at, const void *bytes, size_t size)
+{
+    int protection = protection_at(object, at);
+    if (protection < 0)
+        return protection;
+    bool is_read_only = !(protection & PROT_WRITE);
+    size_t span = at + size - page_of(at);
+    long error = is_read_only ? SYSCALL(mprotect, page_of(at), span, protection | PROT_WRITE) : 0;
+    if (error)
+        return (int)error;
+    memcpy((void *)at, bytes, size);
+    if (protection & PROT_EXEC)
+        arch_sync_code((struct range){at, at + size});
+    if (is_read_only)
+        SYSCALL(mprotect, page_of(at), span, protection);
+    return 0;
+}
+
+struct slot_cursor {
+    unsigned table;
+    size_t offset;
+    const char *name;
+};
+
+/* Returns the next relocated word that holds just a symbol's address, and sets the cursor's name.
+ */
+static void **next_slot(const struct object *object, struct slot_cursor *cursor)
+{
+    for (; cursor->table < LENGTH(object->relocations); cursor->table++, cursor->offset = 0) {
+        struct range table = object->relocations[cursor->table];
+        while (table.start + cursor->offset < table.end) {
+            const ElfW(Rela) *relocation = (const void *)(table.start + cursor->offset);
+            cursor->offset += sizeof *relocation;
+            if (!arch_relocation_is_address(ELF64_R_TYPE(relocation->r_info)) ||
+                relocation->r_addend)
+                continue;
+            cursor->name =
+                object->strings + object->symbols[ELF64_R_SYM(relocation->r_info)].st_name;
+            return (void **)(object->bias + relocation->r_offset);
+        }
+    }
+    return NULL;
+}
+
+void **import_slot(const struct object *object, const char *name)
+{
+    struct slot_cursor cursor = {0};
+    void **slot;
+    while ((slot = next_slot(object, &cursor)) && strcmp(cursor.name, name) != 0)
+        continue;
+    return slot;
+}
+
+/* A program built without -fPIE that takes a function's address uses the address of its own PLT
+ * stub for it. Such a slot is left alone: the stub jumps through another slot, which is changed. */
+static bool holds_own_stub(const struct object *object, const struct slot_cursor *cursor,
+                           void *const *slot)
+{
+    return cursor->table == 0 && !object->bias && range_has(object->extent, (uintptr_t)*slot);
+}
+
+int redirect_import(const struct object *object, const char *name, void *target)
+{
+    struct slot_cursor cursor = {0};
+    int result = -ENOENT;
+
+    for (void **slot; (slot = next_slot(object, &cursor));) {
+        if (strcmp(cursor.name, name) != 0 || holds_own_stub(object, &cursor, slot))
+            continue;
+        result = overwrite(object, (uintptr_t)slot, &target, sizeof target);
+        if (result)
+            break;
+    }
+    return result;
+}
+
+static int rebind_callers(const struct object *caller, const struct object *owner,
+                          const struct redirection *list, size_t count)
+{
+    struct slot_cursor cursor = {0};
+
+    for (void **slot; (slot = next_slot(caller, &cursor));) {
+        if (!range_has(owner->extent, (uintptr_t)*slot))
+            continue;
+        for (const struct redirection *entry = list; entry < list + count; entry++) {
+            if (*slot != *entry->original || strcmp(cursor.name, entry->name) != 0)
+                continue;
+            int error = overwrite(caller, (uintptr_t)slot, &entry->target, sizeof entry->target);
+            if (error)
+                return error;
+        }
+    }
+    return 0;
+}
+
+int redirect_exports(const struct object *owner, const struct redirection *list, size_t count)
+{
+    for (const struct redirection *entry = list; entry < list + count; entry++) {
+        ElfW(Sym) *symbol = object_symbol(owner, entry->name);
+        if (!symbol || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
+            continue;
+        *entry->original = object_find(owner, entry->name);
+        /* Unless the host replaces the function, in which case the owner must call the host's. */
+        if (objects_find(entry->name, NULL, NULL) == *entry->original)
+            redirect_import(owner, entry->name, *entry->original);
+        ElfW(Addr) value = (uintptr_t)entry->target - owner->bias;
+        int error = overwrite(owner, (uintptr_t)&symbol->st_value, &value, sizeof value);
+        if (error)
+            return error;
+    }
+    for (struct object caller = {0}; object_next(&caller);) {
+        int error = caller.map == owner->map ? 0 : rebind_callers(&caller, owner, list, count);
+        if (error)
+            return error;
+    }
+    return 0;
+}
+
+int redirect_code(const struct object *owner, void *function, void *target)
+{
+    uint8_t jump[JUMP_MAX_BYTES];
+    uintptr_t at = (uintptr_t)function;
+    size_t bytes = arch_encode_jump(jump, &at, (uintptr_t)target);
+    return overwrite(owner, at, jump, bytes);
+}

@@ -1,0 +1,27 @@
+/* Making other objects call us where symbol interposition can't, or would reach too far.
+ * Only for times when the host has one thread. Each returns 0 or -errno. */
+#ifndef PRELOAD_ELF_REDIRECT_H
+#define PRELOAD_ELF_REDIRECT_H
+
+#include "preload/elf/object.h"
+
+/* The slot through which an object calls `name`, or NULL. */
+void **import_slot(const struct object *object, const char *name);
+
+/* Points that object's calls, and nobody else's, at `target`. -ENOENT if it makes none. */
+int redirect_import(const struct object *object, const char *name, void *target);
+
+struct redirection {
+    const char *name;
+    void *target;
+    void **original; /* receives the owner's own function, if it has one */
+};
+
+/* Points the owner's dynamic symbols at the targets, for objects loaded so far and later ones.
+ * The owner's own calls keep going straight to its functions. */
+int redirect_exports(const struct object *owner, const struct redirection *list, size_t count);
+
+/* Overwrites the start of a function with a jump. The function can never run again. */
+int redirect_code(const struct object *owner, void *function, void *target);
+
+#endif

@@ -1,0 +1,173 @@
+#include "preload/exit/plain_report.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "collector/common/formats.h"
+#include "collector/common/text.h"
+#include "preload/base/invocation.h"
+#include "preload/base/settings.h"
+#include "preload/base/warn.h"
+#include "preload/exit/mapped_capture.h"
+#include "preload/exit/output_file.h"
+#include "preload/state/session.h"
+
+enum {
+    SUMMARY_FRAMES = 6,
+    STACKS_MAX = 1000,
+};
+
+struct rank {
+    const struct capture_tally *first;
+    uint64_t count, wait_ns;
+};
+
+__attribute__((format(printf, 2, 3))) static void print_line(int fd, const char *format, ...)
+{
+    char line[PATH_MAX + 256];
+    struct text text = TEXT_IN(line);
+    va_list arguments;
+
+    va_start(arguments, format);
+    text_add_list(&text, format, arguments);
+    va_end(arguments);
+    text_make_printable(&text, 0);
+    line[text.length] = '\n';
+    os_write(fd, line, text.length + 1, 0);
+}
+
+static bool is_waiter(const struct capture_tally *tally)
+{
+    return tally->sums[SUM_EVENTS] && tally->role == ROLE_WAITER;
+}
+
+static uint64_t weight(const struct rank *rank)
+{
+    return settings.sort == SORT_WAIT ? rank->wait_ns : rank->count;
+}
+
+/* A stack's tallies are scattered over the shards and lanes. Returns how many stacks there are. */
+static size_t add_up(struct rank *ranks, size_t slots, const struct collector *collector)
+{
+    size_t count = 0;
+
+    memset(ranks, 0, slots * sizeof *ranks);
+    for (uint32_t i = 0; i < slots / 2; i++) {
+        const struct capture_tally *tally = &collector->table->tallies[i];
+        if (!is_waiter(tally) || !tally->stack)
+            continue;
+        size_t at = tally->stack % slots;
+        while (ranks[at].first && ranks[at].first->stack != tally->stack)
+            at = (at + 1) % slots;
+        count += !ranks[at].first;
+        ranks[at].first = tally;
+        ranks[at].count += tally->sums[SUM_EVENTS];
+        ranks[at].wait_ns += tally->sums[SUM_WAIT_NS];
+    }
+    return count;
+}
+
+static void print_stack(int fd, const struct rank *rank, size_t place, unsigned frames)
+{
+    const struct capture_table *table = session.collector->table;
+    const struct capture_stack *stack = (const void *)&table->stack_words[rank->first->stack];
+    const char *operation = operation_name(rank->first->operation);
+
+    print_line(fd, "#%lu  %lu waits   %lu us total   %s", place, rank->count, rank->wait_ns / 1000,
+               operation ? operation : "inside the allocator");
+    for (unsigned i = 0; i < stack->depth && i < frames; i++) {
+        const struct capture_module *module = &table->modules[frame_module(stack->frames[i])];
+        print_line(fd, "      %s+0x%lx", &table->paths[module->path],
+                   frame_offset(stack->frames[i]));
+    }
+}
+
+static void print_stacks(int fd, uint64_t top, unsigned frames)
+{
+    static struct rank ranks[2 * COLLECTOR_TALLIES];
+    size_t slots = 2 * (size_t)session.collector->tallies_used;
+    size_t count = add_up(ranks, slots, session.collector);
+
+    for (size_t place = 1; place <= count && place <= top && place <= STACKS_MAX; place++) {
+        struct rank *best = NULL;
+        for (struct rank *rank = ranks; rank < ranks + slots; rank++)
+            if (rank->first && (!best || weight(rank) > weight(best)))
+                best = rank;
+        if (best) {
+            print_stack(fd, best, place, frames);
+            best->first = NULL;
+        }
+    }
+}
+
+static void print_totals(int fd)
+{
+    const struct collector *collector = session.collector;
+    const struct capture_process *process = session_process();
+    uint64_t count = 0, wait_ns = 0, stackless = 0, unfinished = 0;
+
+    for (uint32_t i = 0; i < collector->tallies_used; i++) {
+        const struct capture_tally *tally = &collector->table->tallies[i];
+        if (!is_waiter(tally))
+            continue;
+        count += tally->sums[SUM_EVENTS];
+        wait_ns += tally->sums[SUM_WAIT_NS];
+        stackless += tally->stack ? 0 : tally->sums[SUM_EVENTS];
+    }
+    for (uint32_t i = 0; i < collector->locks_used; i++)
+        unfinished += queue_count(collector->table->locks[i].unfinished);
+
+    print_line(fd,
+               "heapjam: %s (pid %u), %s, %u threads, %lu ms: %lu waits for allocator locks "
+               "took %lu us",
+               invocation.program, process->pid, process->allocator.name, process->threads,
+               process->sampled_ns / MILLISECOND, count, wait_ns / 1000);
+    if (stackless || unfinished)
+        print_line(fd, "%lu of them have no stack, and %lu more had not ended.", stackless,
+                   unfinished);
+    if (process->allocator.coverage != COVERAGE_FULL)
+        print_line(fd, "Not every wait could be seen. %s", process->allocator.note);
+}
+
+static void print_report(int fd, uint64_t top, unsigned frames, const char *reason)
+{
+    print_totals(fd);
+    if (!session.has_waited)
+        return;
+    print_line(fd, "There are no names, because %s. addr2line takes these offsets.", reason);
+    print_stacks(fd, settings.top ? settings.top : top, frames);
+}
+
+static void save_capture(const char *reason)
+{
+    static struct output_file saved;
+    char pattern[PATH_MAX + 16];
+    struct text text = TEXT_IN(pattern);
+
+    text_add(&text, "%s.capture", settings.log);
+    int fd = output_file_open(&saved, pattern, "capture");
+    if (fd < 0)
+        return;
+    int error = capture_write(fd, 0);
+    SYSCALL(close, fd);
+    if (error)
+        warn("cannot write the capture %s: %s", saved.path, os_error(error));
+    else
+        warn("there is no %s log, because %s; make it with: heapjam report --format %s %s",
+             format_name(settings.format), reason, format_name(settings.format), saved.shown);
+}
+
+void plain_report_write(struct destination to, const char *reason)
+{
+    if (to.log >= 0) {
+        SYSCALL(ftruncate, to.log, 0);
+        SYSCALL(lseek, to.log, 0, SEEK_SET);
+        if (settings.format == FORMAT_TEXT)
+            print_report(to.log, TOP_IN_LOG, CAPTURE_DEPTH_MAX, reason);
+        else
+            save_capture(reason);
+    }
+    if (to.summary)
+        print_report(STDERR_FILENO, TOP_IN_SUMMARY, SUMMARY_FRAMES, reason);
+}

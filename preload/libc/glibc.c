@@ -1,0 +1,137 @@
+#include "preload/libc/glibc.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <sys/single_threaded.h>
+
+#include "preload/base/os.h"
+
+enum {
+    OBJECTS_MAX = 16384
+};
+
+/* struct dl_find_object, which the headers of glibc 2.34 lack. */
+struct found_object {
+    unsigned long long flags;
+    void *start, *end;
+    struct link_map *map;
+    unsigned long long rest[12];
+};
+
+/* Where the main thread's stack starts: at the count of the arguments. */
+extern void *__libc_stack_end;
+
+static int (*find_object)(void *, struct found_object *);
+static pthread_t main_thread;
+static struct range libc_extent, loader_extent;
+
+static struct range extent_of(const char *symbol)
+{
+    struct object owner = {0};
+    objects_find(symbol, NULL, &owner);
+    return owner.extent;
+}
+
+void libc_start(void)
+{
+    main_thread = pthread_self();
+    find_object = objects_find("_dl_find_object", NULL, NULL);
+    libc_extent = extent_of(LIBC_MARK);
+    loader_extent = extent_of("_dl_allocate_tls");
+}
+
+bool object_is_libc(const struct object *object)
+{
+    return object_symbol(object, LIBC_MARK) != NULL;
+}
+
+bool libc_find(struct object *libc)
+{
+    return objects_find(LIBC_MARK, NULL, libc) != NULL;
+}
+
+bool libc_contains(uintptr_t address)
+{
+    return range_has(libc_extent, address) || range_has(loader_extent, address);
+}
+
+bool libc_is_single_threaded(void)
+{
+    return __libc_single_threaded;
+}
+
+uintptr_t libc_stack_end(void)
+{
+    /* The descriptor of any thread but the main one lies at the top of its stack. */
+    pthread_t self = pthread_self();
+    return self == main_thread ? (uintptr_t)__libc_stack_end : (uintptr_t)self;
+}
+
+void libc_initial_arguments(char ***arguments, char ***environment)
+{
+    const size_t *count = __libc_stack_end;
+    char **first = (char **)(count + 1);
+
+    if (*count < INT16_MAX && os_is_readable((uintptr_t)&first[*count]) && !first[*count]) {
+        *arguments = first;
+        *environment = first + *count + 1;
+    }
+}
+
+/* The thread-local variable that holds the message lies at a fixed distance from errno. */
+static void **pending_dlerror(void)
+{
+    struct object libc;
+    if (!libc_find(&libc))
+        return NULL;
+    const ElfW(Sym) *wanted = object_symbol(&libc, "__libc_dlerror_result");
+    const ElfW(Sym) *known = object_symbol(&libc, "errno");
+    return wanted && known ? (void **)((char *)&errno - known->st_value + wanted->st_value) : NULL;
+}
+
+void libc_keep_dlerror(void (*function)(void))
+{
+    void *nothing = NULL;
+    void **slot = pending_dlerror();
+    slot = slot ? slot : &nothing;
+    void *pending = *slot;
+
+    *slot = NULL;
+    function();
+    /* A message is freed by the call after the one that returns it. */
+    while (dlerror())
+        continue;
+    *slot = pending;
+}
+
+/* For glibc 2.34. The loader may be changing its list, so every link is checked first. */
+static const struct link_map *search_list(uintptr_t address)
+{
+    const struct link_map *best = NULL, *map = _r_debug.r_map;
+    uintptr_t best_bias = 0;
+
+    for (unsigned i = 0; i < OBJECTS_MAX && os_is_readable((uintptr_t)map) &&
+                         os_is_readable((uintptr_t)&map->l_next);
+         i++, map = map->l_next) {
+        /* The dynamic section follows the code. */
+        if (map->l_addr <= address && address < (uintptr_t)map->l_ld && map->l_addr >= best_bias) {
+            best = map;
+            best_bias = map->l_addr;
+        }
+    }
+    return best;
+}
+
+const struct link_map *libc_object_at(uintptr_t address)
+{
+    struct found_object found;
+    if (!find_object)
+        return search_list(address);
+    return find_object((void *)address, &found) == 0 ? found.map : NULL;
+}
+
+bool libc_object_at_is_fast(void)
+{
+    return find_object != NULL;
+}

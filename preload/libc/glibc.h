@@ -1,0 +1,52 @@
+/* What heapjam relies on inside glibc, apart from its malloc, which probes/glibc.c knows. */
+#ifndef PRELOAD_LIBC_GLIBC_H
+#define PRELOAD_LIBC_GLIBC_H
+
+#include <stdatomic.h>
+
+#include "preload/elf/object.h"
+
+/* A name that only glibc exports. */
+#define LIBC_MARK "gnu_get_libc_version"
+
+enum {
+    /* glibc's own signal for setuid(), which it lets no thread block or wait for. */
+    LIBC_UNBLOCKABLE_SIGNAL = 33
+};
+
+/* Call first, on the main thread, before any library can have been opened with dlopen(). */
+void libc_start(void);
+
+bool object_is_libc(const struct object *object);
+bool libc_find(struct object *libc);
+
+/* Whether an address is in libc or the dynamic loader. */
+bool libc_contains(uintptr_t address);
+
+/* libc clears its flag for this just before it allocates the memory of any second thread. */
+bool libc_is_single_threaded(void);
+
+/* The upper end of the calling thread's own stack. pthread_getattr_np() would allocate. */
+uintptr_t libc_stack_end(void);
+
+/* The arguments and the environment as the kernel passed them, for code that runs before libc has
+ * set `environ`. Sets neither if they can't be found. */
+void libc_initial_arguments(char ***arguments, char ***environment);
+
+/* Calls a function that uses dlopen(), and preserves the thread's pending dlerror() message. */
+void libc_keep_dlerror(void (*function)(void));
+
+/* The object that may contain an address, or NULL. It takes no lock, and is safe during another
+ * thread's dlopen() or dlclose() if the address is that of a caller. */
+const struct link_map *libc_object_at(uintptr_t address);
+
+/* Whether libc_object_at() is cheap, as it is from glibc 2.35. */
+bool libc_object_at_is_fast(void);
+
+/* For one of libc's own locks, or a pthread mutex. Both start with a word that is 0 when free. */
+static inline bool libc_lock_is_held(uintptr_t lock)
+{
+    return atomic_load_explicit((const atomic_int *)lock, memory_order_relaxed) != 0;
+}
+
+#endif

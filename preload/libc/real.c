@@ -1,0 +1,58 @@
+#include "preload/libc/real.h"
+
+#include <string.h>
+
+#include "preload/libc/glibc.h"
+
+struct real real;
+
+#define REAL(name)                                                                                 \
+    {                                                                                              \
+#name, offsetof(struct real, name)                                                         \
+    }
+
+static const struct {
+    char name[20];
+    uint16_t offset;
+} functions[] = {
+    REAL(malloc),         REAL(free),
+    REAL(calloc),         REAL(realloc),
+    REAL(posix_memalign), REAL(aligned_alloc),
+    REAL(memalign),       REAL(valloc),
+    REAL(pvalloc),        REAL(malloc_usable_size),
+    REAL(malloc_trim),    REAL(mallinfo),
+    REAL(mallinfo2),      REAL(malloc_stats),
+    REAL(malloc_info),    REAL(mallopt),
+    REAL(pthread_create), REAL(thrd_create),
+    REAL(dlclose),        REAL(_exit),
+    REAL(execve),         REAL(execv),
+    REAL(execvp),         REAL(execvpe),
+    REAL(fexecve),        REAL(execveat),
+    REAL(sigaction),      REAL(signal),
+    REAL(sysv_signal),    REAL(sigset),
+};
+
+void *real_find(const struct object *heapjam, const char *name, struct object *owner)
+{
+    void *address = objects_find(name, heapjam, owner);
+    return address ? address : objects_find(name, NULL, owner);
+}
+
+void real_resolve(const struct object *heapjam)
+{
+    /* Opening an object costs more than a search, so each is opened once. */
+    void *found[LENGTH(functions)] = {0};
+    for (struct object object = *heapjam; object_next(&object);) {
+        for (size_t i = 0; i < LENGTH(functions); i++)
+            found[i] = found[i] ? found[i] : object_find(&object, functions[i].name);
+        /* libc's own only calls realloc, which would nest one wrapper in another. */
+        if (object_is_libc(&object))
+            break;
+        if (!real.reallocarray)
+            real.reallocarray = object_find(&object, "reallocarray");
+    }
+    for (size_t i = 0; i < LENGTH(functions); i++) {
+        void *address = found[i] ? found[i] : real_find(heapjam, functions[i].name, NULL);
+        memcpy((char *)&real + functions[i].offset, &address, sizeof address);
+    }
+}

@@ -1,0 +1,58 @@
+/* The functions that come after ours in the search order, to which the wrappers forward. */
+#ifndef PRELOAD_LIBC_REAL_H
+#define PRELOAD_LIBC_REAL_H
+
+#include <malloc.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <threads.h>
+#include <unistd.h>
+
+#include "collector/common/attributes.h"
+#include "preload/elf/object.h"
+
+typedef sighandler_t signal_function(int, sighandler_t);
+
+struct real {
+    void *(*malloc)(size_t);
+    void (*free)(void *);
+    void *(*calloc)(size_t, size_t);
+    void *(*realloc)(void *, size_t);
+    void *(*reallocarray)(void *, size_t, size_t); /* NULL unless the allocator has its own */
+    int (*posix_memalign)(void **, size_t, size_t);
+    void *(*aligned_alloc)(size_t, size_t);
+    void *(*memalign)(size_t, size_t);
+    void *(*valloc)(size_t);
+    void *(*pvalloc)(size_t);
+    size_t (*malloc_usable_size)(void *);
+    int (*malloc_trim)(size_t);
+    struct mallinfo (*mallinfo)(void);
+    struct mallinfo2 (*mallinfo2)(void);
+    void (*malloc_stats)(void);
+    int (*malloc_info)(int, FILE *);
+    int (*mallopt)(int, int);
+
+    int (*pthread_create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+    int (*thrd_create)(thrd_t *, thrd_start_t, void *);
+    int (*dlclose)(void *);
+    void (*_exit)(int);
+    int (*execve)(const char *, char *const[], char *const[]);
+    int (*execv)(const char *, char *const[]);
+    int (*execvp)(const char *, char *const[]);
+    int (*execvpe)(const char *, char *const[], char *const[]);
+    int (*fexecve)(int, char *const[], char *const[]);
+    int (*execveat)(int, const char *, char *const[], char *const[], int);
+    int (*sigaction)(int, const struct sigaction *, struct sigaction *);
+    signal_function *signal, *sysv_signal, *sigset;
+};
+
+/* All NULL until real_resolve(). */
+extern HIDDEN struct real real;
+
+/* Finds a name after heapjam, or, if it was loaded too late for that, before it. */
+void *real_find(const struct object *heapjam, const char *name, struct object *owner);
+
+void real_resolve(const struct object *heapjam);
+
+#endif

@@ -1,0 +1,172 @@
+#include "preload/probes/entry_points.h"
+
+#include "preload/elf/redirect.h"
+#include "preload/record/record.h"
+
+struct entry_points entry_points;
+
+static void (*before_control)(void);
+
+/* An exception passes through these. Throwing it calls malloc, whose wrapper ends the call. */
+#define DEFINE_NEW(form)                                                                           \
+    static void *new_##form(size_t size, uintptr_t second, uintptr_t third)                        \
+    {                                                                                              \
+        call_begin_allocation(OP_NEW, size);                                                       \
+        return record_and_return(entry_points.new[form](size, second, third));                     \
+    }
+
+#define DEFINE_DELETE(form)                                                                        \
+    static void delete_##form(void *block, uintptr_t second, uintptr_t third)                      \
+    {                                                                                              \
+        if (unlikely(!block))                                                                      \
+            return;                                                                                \
+        call_begin_free(OP_DELETE, block);                                                         \
+        entry_points.delete[form](block, second, third);                                           \
+        record_and_return(NULL);                                                                   \
+    }
+
+#define DEFINE_SIZED_DELETE(form)                                                                  \
+    static void sized_delete_##form(void *block, uintptr_t size, uintptr_t third)                  \
+    {                                                                                              \
+        call_begin_sized_free(OP_DELETE, size);                                                    \
+        entry_points.sized_delete[form](block, size, third);                                       \
+        record_and_return(NULL);                                                                   \
+    }
+
+/* clang-format off */
+DEFINE_NEW(0) DEFINE_NEW(1) DEFINE_NEW(2) DEFINE_NEW(3)
+DEFINE_NEW(4) DEFINE_NEW(5) DEFINE_NEW(6) DEFINE_NEW(7)
+DEFINE_DELETE(0) DEFINE_DELETE(1) DEFINE_DELETE(2) DEFINE_DELETE(3)
+DEFINE_DELETE(4) DEFINE_DELETE(5) DEFINE_DELETE(6) DEFINE_DELETE(7)
+DEFINE_SIZED_DELETE(0) DEFINE_SIZED_DELETE(1) DEFINE_SIZED_DELETE(2) DEFINE_SIZED_DELETE(3)
+
+static void *wrap_mallocx(size_t size, int flags)
+/* clang-format on */
+{
+    call_begin_allocation(OP_MALLOCX, size);
+    return record_and_return(entry_points.mallocx(size, flags));
+}
+
+static void *wrap_rallocx(void *block, size_t size, int flags)
+{
+    call_begin_allocation(OP_RALLOCX, size);
+    return record_and_return(entry_points.rallocx(block, size, flags));
+}
+
+static size_t wrap_xallocx(void *block, size_t size, size_t extra, int flags)
+{
+    call_begin(OP_XALLOCX | CALL_SIZE, size);
+    size_t resized = entry_points.xallocx(block, size, extra, flags);
+    RECORD_CALL();
+    return resized;
+}
+
+static void wrap_dallocx(void *block, int flags)
+{
+    call_begin_free(OP_DALLOCX, block);
+    entry_points.dallocx(block, flags);
+    record_and_return(NULL);
+}
+
+static void wrap_sdallocx(void *block, size_t size, int flags)
+{
+    call_begin_sized_free(OP_SDALLOCX, size);
+    entry_points.sdallocx(block, size, flags);
+    record_and_return(NULL);
+}
+
+static void begin_control(enum operation operation)
+{
+    call_begin(operation, 0);
+    if (before_control)
+        before_control();
+}
+
+static int wrap_mallctl(const char *name, void *old, size_t *old_size, void *new, size_t new_size)
+{
+    begin_control(OP_MALLCTL);
+    int error = entry_points.mallctl(name, old, old_size, new, new_size);
+    RECORD_CALL();
+    return error;
+}
+
+static int wrap_mallctlnametomib(const char *name, size_t *mib, size_t *length)
+{
+    begin_control(OP_MALLCTL);
+    int error = entry_points.mallctlnametomib(name, mib, length);
+    RECORD_CALL();
+    return error;
+}
+
+static int wrap_mallctlbymib(const size_t *mib, size_t length, void *old, size_t *old_size,
+                             void *new, size_t new_size)
+{
+    begin_control(OP_MALLCTL);
+    int error = entry_points.mallctlbymib(mib, length, old, old_size, new, new_size);
+    RECORD_CALL();
+    return error;
+}
+
+static void wrap_malloc_stats_print(void (*write)(void *, const char *), void *context,
+                                    const char *options)
+{
+    begin_control(OP_MALLOC_STATS_PRINT);
+    entry_points.malloc_stats_print(write, context, options);
+    record_and_return(NULL);
+}
+
+#define OPERATOR(kind, form, symbol)                                                               \
+    {                                                                                              \
+        symbol, kind##_##form, (void **)&entry_points.kind[form]                                   \
+    }
+#define FUNCTION(name)                                                                             \
+    {                                                                                              \
+#name, wrap_##name, (void **)&entry_points.name                                            \
+    }
+
+static const struct redirection redirections[] = {
+    OPERATOR(new, 0, "_Znwm"),
+    OPERATOR(new, 1, "_Znam"),
+    OPERATOR(new, 2, "_ZnwmRKSt9nothrow_t"),
+    OPERATOR(new, 3, "_ZnamRKSt9nothrow_t"),
+    OPERATOR(new, 4, "_ZnwmSt11align_val_t"),
+    OPERATOR(new, 5, "_ZnamSt11align_val_t"),
+    OPERATOR(new, 6, "_ZnwmSt11align_val_tRKSt9nothrow_t"),
+    OPERATOR(new, 7, "_ZnamSt11align_val_tRKSt9nothrow_t"),
+    OPERATOR(delete, 0, "_ZdlPv"),
+    OPERATOR(delete, 1, "_ZdaPv"),
+    OPERATOR(delete, 2, "_ZdlPvRKSt9nothrow_t"),
+    OPERATOR(delete, 3, "_ZdaPvRKSt9nothrow_t"),
+    OPERATOR(delete, 4, "_ZdlPvSt11align_val_t"),
+    OPERATOR(delete, 5, "_ZdaPvSt11align_val_t"),
+    OPERATOR(delete, 6, "_ZdlPvSt11align_val_tRKSt9nothrow_t"),
+    OPERATOR(delete, 7, "_ZdaPvSt11align_val_tRKSt9nothrow_t"),
+    OPERATOR(sized_delete, 0, "_ZdlPvm"),
+    OPERATOR(sized_delete, 1, "_ZdaPvm"),
+    OPERATOR(sized_delete, 2, "_ZdlPvmSt11align_val_t"),
+    OPERATOR(sized_delete, 3, "_ZdaPvmSt11align_val_t"),
+    FUNCTION(mallocx),
+    FUNCTION(rallocx),
+    FUNCTION(xallocx),
+    FUNCTION(dallocx),
+    FUNCTION(sdallocx),
+    FUNCTION(mallctl),
+    FUNCTION(mallctlnametomib),
+    FUNCTION(mallctlbymib),
+    FUNCTION(malloc_stats_print),
+};
+
+/* The operators may call these. If that call went through our wrapper, it would record the wait,
+ * under the wrong operation. */
+static const char *const inner_calls[] = {"malloc", "free", "aligned_alloc", "posix_memalign"};
+
+void entry_points_wrap(const struct object *owner, bool is_next, void (*on_control)(void))
+{
+    before_control = on_control;
+    for (size_t i = 0; is_next && i < LENGTH(inner_calls); i++) {
+        void *own = object_find(owner, inner_calls[i]);
+        if (own)
+            redirect_import(owner, inner_calls[i], own);
+    }
+    entry_points.are_wrapped = redirect_exports(owner, redirections, LENGTH(redirections)) == 0;
+}

@@ -1,0 +1,92 @@
+/* The probe for jemalloc, as a shared library or linked into the program. */
+#include <errno.h>
+#include <string.h>
+
+#include "collector/common/text.h"
+#include "preload/probes/jemalloc/linked.h"
+#include "preload/probes/jemalloc/mutexes.h"
+#include "preload/probes/jemalloc/names.h"
+#include "preload/probes/jemalloc/sizes.h"
+#include "preload/probes/probe.h"
+
+enum {
+    ARENAS_PER_CPU = 4
+};
+
+/* Of a shared library, only `mallctl` is known. */
+static struct linked_jemalloc known;
+
+static bool find_linked(const struct object *program)
+{
+    return jemalloc_find_linked(program, &known);
+}
+
+static void attach(void)
+{
+    bool is_linked = object_is_program(&allocator.object);
+
+    if (is_linked && !known.slow_path.end) {
+        allocator_limit_coverage(
+            COVERAGE_NONE, "jemalloc is linked into the program, which is stripped, so its locks "
+                           "can't be told from the program's own and its waits are unseen. Run a "
+                           "build that has its symbols, or link jemalloc as a shared library.");
+        return;
+    }
+    int error = jemalloc_hook_mutexes(known.slow_path, jemalloc_describe);
+    if (error)
+        allocator_note_hook_failure(error);
+    if (is_linked)
+        session_remark("jemalloc is linked into the program, so a block's size is known only where "
+                       "its call waited for a bin.");
+    else
+        known.mallctl = object_find(&allocator.object, "mallctl");
+}
+
+static void read_settings(void)
+{
+    struct capture_allocator *facts = &allocator.facts;
+    int saved_errno = errno;
+    const char *version = "";
+    bool caches = false, has_hpa = false;
+    size_t cache_max = 0;
+    unsigned cpus = session_process()->cpus;
+
+    jemalloc_control_start(known.mallctl);
+    JEMALLOC_READ("version", version);
+    struct text text = TEXT_IN(facts->version);
+    text_add_bytes(&text, version, strcspn(version, "-"));
+    JEMALLOC_READ("opt.narenas", facts->arena_limit);
+    facts->arena_default = cpus > 1 ? ARENAS_PER_CPU * cpus : 1;
+    if (JEMALLOC_READ("opt.tcache", caches) && caches &&
+        JEMALLOC_READ("arenas.tcache_max", cache_max))
+        facts->thread_cache_max = cache_max;
+    /* The huge page allocator adds mutexes, which would shift the names. */
+    JEMALLOC_READ("opt.hpa", has_hpa);
+    if (strncmp(version, "5.3.", strlen("5.3.")) == 0 && !has_hpa)
+        jemalloc_learn_names();
+    jemalloc_control_end();
+    errno = saved_errno;
+}
+
+/* jemalloc starts its background threads with its own locks held, so it can't be asked then. */
+static bool query(const void *routine)
+{
+    if (routine == known.background_routine ||
+        (!object_is_program(&allocator.object) &&
+         range_has(allocator.object.extent, (uintptr_t)routine)))
+        return false;
+    if (known.mallctl)
+        read_settings();
+    return true;
+}
+
+const struct probe jemalloc_probe = {
+    .name = "jemalloc",
+    .marks = {"mallctl"},
+    .has_entry_points = true,
+    .attach = attach,
+    .find_linked = find_linked,
+    .query = query,
+    .block_size = jemalloc_block_size,
+    .on_control = jemalloc_before_host_control,
+};

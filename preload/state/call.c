@@ -1,0 +1,3 @@
+#include "preload/state/call.h"
+
+THREAD_LOCAL struct call call;

@@ -1,0 +1,3 @@
+#include "preload/state/observer.h"
+
+const struct observer *_Atomic observer;

@@ -1,0 +1,78 @@
+/* One process's recording: its table, and the facts about it that go there.
+ * A forked child finds all of it zero, and begins its own when it starts a thread. */
+#ifndef PRELOAD_STATE_SESSION_H
+#define PRELOAD_STATE_SESSION_H
+
+#include "collector/collector.h"
+#include "preload/base/os.h"
+
+struct session {
+    /* NULL until recording begins; then everything below is set. */
+    WHOLE_PAGES struct collector *_Atomic collector;
+    struct collector *_Atomic restarted; /* see session_restart() */
+    uint64_t start_ns;                   /* on the monotonic clock */
+    uint64_t id; /* differs for each table that a thread may come to record in */
+    uint64_t start_cpu_ns;
+    uint32_t pid;
+    bool is_mapped; /* whether the table is a file */
+    char host[65];
+
+    alignas(CAPTURE_ALIGNMENT) atomic_bool has_begun;
+    atomic_bool has_waited;
+    _Atomic uint32_t threads_started;
+    _Atomic uint32_t threads_seen;
+    _Atomic uint32_t threads_at_once;
+    _Atomic int ending_thread; /* the thread that is making the final report, or 0 */
+};
+
+extern HIDDEN struct session session;
+
+/* Begins recording, for a probe that sees a wait when the process has started no thread through the
+ * wrappers. startup.c sets it. Safe under the allocator's locks. */
+extern HIDDEN void (*session_begin_late)(void);
+
+/* These note the moment at which the process started, or was forked. */
+void session_note_start(void);
+void session_note_fork(void);
+uint64_t session_start_realtime_ns(void);
+
+/* Returns true to the first caller in each process, which must then call session_begin(). It sets
+ * `pid` and `host`. */
+bool session_claim(void);
+
+/* Starts to record in a table that is all zero, or in the library's own if `mapped` is NULL. */
+void session_begin(struct capture_table *mapped);
+
+/* Continues in a fresh table in memory, when the file's content is gone. Safe in a signal handler.
+ */
+void session_restart(void);
+
+/* Whether there is a recording and it is this process's: a vfork child shares our memory. */
+bool session_is_ours(void);
+
+/* Writes what is known of the process into the table, if there is one. */
+void session_describe(void);
+
+/* Adds a sentence that the report's reader must see, once. Forked children inherit it. */
+void session_remark(const char *sentence);
+
+void session_count_threads(int change);
+
+/* Returns a number that only the calling thread has. */
+uint32_t session_number_thread(void);
+
+/* Notes the time and the CPU time used, for a capture that may never see its end. */
+void session_sample(uint64_t now);
+
+/* The present moment, as the capture counts. */
+static inline uint64_t session_now(void)
+{
+    return os_clock_ns(CLOCK_MONOTONIC) - session.start_ns;
+}
+
+static inline struct capture_process *session_process(void)
+{
+    return &session.collector->table->process;
+}
+
+#endif

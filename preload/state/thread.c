@@ -1,0 +1,72 @@
+#include "preload/state/thread.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "collector/common/text.h"
+#include "collector/names.h"
+
+#define SAMPLE_PERIOD_NS (100 * MILLISECOND)
+
+THREAD_LOCAL struct thread this_thread;
+
+void thread_register(void)
+{
+    uint32_t number = session_number_thread();
+    this_thread = (struct thread){.session = session.id, .number = number, .lane = number};
+}
+
+void thread_refresh_now(struct thread *thread, uint64_t now)
+{
+    char name[CAPTURE_NAME_BYTES] = {0};
+    struct rusage usage = {0};
+
+    SYSCALL(prctl, PR_GET_NAME, name);
+    if (!thread->usage.at_ns || memcmp(name, thread->name, sizeof name) != 0) {
+        memcpy(thread->name, name, sizeof name);
+        thread->name_index = collector_thread_name(session.collector, name);
+    }
+    SYSCALL(getrusage, RUSAGE_THREAD, &usage);
+    thread->usage = (struct usage){.cpu_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID),
+                                   .at_ns = session_now(),
+                                   .sleeps = (uint64_t)usage.ru_nvcsw,
+                                   .preemptions = (uint64_t)usage.ru_nivcsw};
+    if (now > session_process()->sampled_ns + SAMPLE_PERIOD_NS)
+        session_sample(now);
+}
+
+/* How long the thread stood ready to run since this was last asked, or UINT64_MAX. */
+static uint64_t new_run_delay(struct thread *thread)
+{
+    char line[80] = {0};
+    long fd = SYSCALL(openat, AT_FDCWD, "/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return UINT64_MAX;
+    SYSCALL(read, fd, line, sizeof line - 1);
+    SYSCALL(close, fd);
+
+    const char *field = strchr(line, ' ');
+    if (!field++)
+        return UINT64_MAX;
+    uint64_t before = thread->run_delay_ns;
+    thread->run_delay_ns = text_read_number(&field, 10);
+    return thread->run_delay_ns ? thread->run_delay_ns - before : UINT64_MAX;
+}
+
+/* No hook sees an uncontended lock being taken, so the counters were not read when the hold began.
+ * They cover a longer time that contains the hold, so in doubt the answer is yes. */
+bool thread_may_have_lost_cpu(struct thread *thread, uint64_t hold_ns)
+{
+    struct usage before = thread->usage;
+    thread_refresh_now(thread, session_now());
+    struct usage after = thread->usage;
+
+    /* It never slept, so for all its time off the CPU it was preempted, perhaps by a hypervisor. */
+    if (before.at_ns && after.sleeps == before.sleeps)
+        return after.at_ns - before.at_ns > after.cpu_ns - before.cpu_ns + hold_ns / 2;
+    if (after.preemptions == before.preemptions)
+        return false;
+    return new_run_delay(thread) > hold_ns / 2;
+}

@@ -1,0 +1,242 @@
+/* Learns a frame's rule from libunwind's remote interface, which, unlike its local one, takes no
+ * loader lock and never touches the real stack.
+ *
+ * libunwind is given made-up registers, far from every address and from each other. Each load from
+ * the made-up stack yields one more such value. After one step, the caller's registers then show
+ * what they were computed from. */
+#include "preload/unwind/libunwind.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <libunwind.h>
+
+#include "arch.h"
+#include "collector/common/attributes.h"
+#include "preload/elf/redirect.h"
+
+#define SYMBOL(name) ARCH_LIBUNWIND_PREFIX #name
+
+enum {
+    ORIGIN_SHIFT = 48,
+    ORIGIN_SP = 0x100,
+    ORIGIN_FP,
+    ORIGIN_OTHER,
+    ORIGIN_LOAD,
+    LOADS_MAX = 32,
+};
+
+/* A word, as the made-up value that it was computed from plus a constant. */
+struct value {
+    unsigned origin;
+    int64_t offset;
+};
+
+struct step {
+    const struct object *object;
+    uintptr_t ip;
+    bool has_entry;
+    unsigned load_count;
+    unw_word_t loads[LOADS_MAX]; /* their addresses */
+};
+
+static struct {
+    unw_addr_space_t space;
+    int (*init_remote)(unw_cursor_t *, unw_addr_space_t, void *);
+    int (*step)(unw_cursor_t *);
+    int (*get_reg)(unw_cursor_t *, unw_regnum_t, unw_word_t *);
+    int (*search_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *, unw_proc_info_t *, int,
+                        void *);
+} unwinder;
+
+static unw_word_t made_up(unsigned origin)
+{
+    return (unw_word_t)origin << ORIGIN_SHIFT;
+}
+
+static struct value value_of(unw_word_t word)
+{
+    unsigned origin = (unsigned)((word + made_up(1) / 2) >> ORIGIN_SHIFT);
+    return (struct value){origin, (int64_t)(word - made_up(origin))};
+}
+
+static unw_word_t word_of(struct value value)
+{
+    return made_up(value.origin) + (unw_word_t)value.offset;
+}
+
+static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info,
+                          int wants_unwind_info, void *context)
+{
+    struct step *step = context;
+    struct unwind_index index = object_unwind_index(step->object);
+    unw_dyn_info_t table = {
+        .start_ip = step->object->extent.start,
+        .end_ip = step->object->extent.end,
+        .format = UNW_INFO_FORMAT_REMOTE_TABLE,
+        .u.rti = {.segbase = index.base,
+                  .table_data = (unw_word_t)index.entries,
+                  .table_len = index.count * sizeof *index.entries / sizeof(unw_word_t)},
+    };
+
+    step->has_entry = index.count && range_has(step->object->extent, ip) &&
+                      unwinder.search_table(space, ip, &table, info, wants_unwind_info, step) >= 0;
+    /* After -UNW_ENOINFO, libunwind would guess from the code and the frame pointer. */
+    return step->has_entry ? 0 : -UNW_EINVAL;
+}
+
+static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *word, int writes,
+                         void *context)
+{
+    struct step *step = context;
+
+    (void)space;
+    if (!writes && address < made_up(1)) {
+        if (!object_segment(step->object, PT_LOAD, address) &&
+            !object_segment(step->object, PT_LOAD, address + sizeof *word - 1))
+            return -UNW_EINVAL;
+        *word = *(const unw_word_t *)address;
+        return 0;
+    }
+    if (writes || step->load_count == LOADS_MAX)
+        return -UNW_EINVAL;
+    step->loads[step->load_count] = address;
+    *word = made_up(ORIGIN_LOAD + step->load_count++);
+    return 0;
+}
+
+static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *word,
+                           int writes, void *context)
+{
+    const struct step *step = context;
+
+    (void)space;
+    if (writes)
+        return -UNW_EREADONLYREG;
+    *word = number == ARCH_LIBUNWIND_IP   ? step->ip
+            : number == ARCH_LIBUNWIND_SP ? made_up(ORIGIN_SP)
+            : number == ARCH_LIBUNWIND_FP ? made_up(ORIGIN_FP)
+                                          : made_up(ORIGIN_OTHER);
+    return 0;
+}
+
+static void put_unwind_info(unw_addr_space_t space, unw_proc_info_t *info, void *context)
+{
+    (void)space, (void)info, (void)context;
+}
+
+static int no_dynamic_info(unw_addr_space_t space, unw_word_t *address, void *context)
+{
+    (void)space, (void)context;
+    *address = 0;
+    return -UNW_ENOINFO;
+}
+
+/* Where a value was loaded from; origin 0 if it wasn't. */
+static struct value source_of(const struct step *step, unw_word_t word)
+{
+    struct value value = value_of(word);
+    if (value.offset || value.origin - ORIGIN_LOAD >= step->load_count)
+        return (struct value){0};
+    return value_of(step->loads[value.origin - ORIGIN_LOAD]);
+}
+
+static struct rule make_rule(enum rule_kind kind, int64_t sp_offset, int64_t fp_offset)
+{
+    struct rule rule = {
+        .kind = (uint8_t)kind, .sp_offset = (int32_t)sp_offset, .fp_offset = (int16_t)fp_offset};
+    if (rule.sp_offset != sp_offset || rule.fp_offset != fp_offset)
+        rule.kind = RULE_UNKNOWN;
+    return rule;
+}
+
+static struct rule deduce(const struct step *step, struct registers caller)
+{
+    struct value sp = value_of(caller.sp), sp_at = source_of(step, caller.sp);
+    struct value ip_at = source_of(step, caller.ip), fp_at = source_of(step, caller.fp);
+    bool is_call =
+        ip_at.origin && word_of(ip_at) == arch_return_address_at(caller.sp, word_of(fp_at));
+
+    if (is_call && (sp.origin == ORIGIN_SP || sp.origin == ORIGIN_FP)) {
+        enum rule_kind kind = sp.origin == ORIGIN_SP ? RULE_FROM_SP : RULE_FROM_FP;
+        if (fp_at.origin == sp.origin)
+            return make_rule(kind, sp.offset, fp_at.offset - sp.offset);
+        return make_rule(caller.fp == made_up(ORIGIN_FP) ? kind : RULE_UNKNOWN, sp.offset, 0);
+    }
+    if (is_call && sp_at.origin == ORIGIN_FP && fp_at.origin == ORIGIN_FP)
+        return make_rule(RULE_REALIGNED, sp_at.offset, fp_at.offset);
+    if (sp_at.origin == ORIGIN_SP && fp_at.origin == ORIGIN_SP && ip_at.origin == ORIGIN_SP &&
+        ip_at.offset == sp_at.offset + SIGNAL_SP_TO_IP_BYTES)
+        return make_rule(RULE_SIGNAL, sp_at.offset, fp_at.offset);
+    return make_rule(RULE_UNKNOWN, 0, 0);
+}
+
+struct rule libunwind_rule(const struct object *object, uintptr_t return_address)
+{
+    struct step step = {.object = object, .ip = return_address - 1};
+    unw_cursor_t cursor;
+    unw_word_t ip, sp, fp;
+
+    int stepped = unwinder.init_remote(&cursor, unwinder.space, &step);
+    if (stepped >= 0)
+        stepped = unwinder.step(&cursor);
+    if (!step.has_entry)
+        return make_rule(RULE_CHAIN, 0, 0);
+    if (stepped == 0)
+        return make_rule(RULE_OUTERMOST, 0, 0);
+    if (stepped < 0 || unwinder.get_reg(&cursor, ARCH_LIBUNWIND_IP, &ip) < 0 ||
+        unwinder.get_reg(&cursor, ARCH_LIBUNWIND_SP, &sp) < 0 ||
+        unwinder.get_reg(&cursor, ARCH_LIBUNWIND_FP, &fp) < 0)
+        return make_rule(RULE_UNKNOWN, 0, 0);
+    return deduce(&step, (struct registers){.ip = ip, .sp = sp, .fp = fp});
+}
+
+static int refuse_pipe(int descriptors[2], int flags)
+{
+    (void)descriptors, (void)flags;
+    errno = EMFILE;
+    return -1;
+}
+
+/* As it starts, libunwind opens a pipe for its local mode, which may take descriptor 0. That call
+ * is made to fail. libunwind tries again if the host ever uses that mode. */
+static bool start_without_pipe(const struct object *library)
+{
+    static unw_accessors_t accessors = {.find_proc_info = find_proc_info,
+                                        .put_unwind_info = put_unwind_info,
+                                        .get_dyn_info_list_addr = no_dynamic_info,
+                                        .access_mem = access_memory,
+                                        .access_reg = access_register};
+    unw_addr_space_t (*create)(unw_accessors_t *, int) =
+        object_find(library, SYMBOL(create_addr_space));
+    int (*set_caching)(unw_addr_space_t, unw_caching_policy_t) =
+        object_find(library, SYMBOL(set_caching_policy));
+    void **slot = import_slot(library, "pipe2");
+    void *original = slot ? *slot : NULL;
+
+    if (!create || !set_caching)
+        return false;
+    if (slot)
+        redirect_import(library, "pipe2", refuse_pipe);
+    unwinder.space = create(&accessors, 0);
+    if (unwinder.space)
+        set_caching(unwinder.space, UNW_CACHE_NONE);
+    if (slot)
+        redirect_import(library, "pipe2", original);
+    return unwinder.space != NULL;
+}
+
+/* Loaded locally, because Debian's build exports _Unwind_*, and would take over C++ exceptions. */
+bool libunwind_load(void)
+{
+    struct object library;
+    const struct link_map *map = dlopen(ARCH_LIBUNWIND, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+
+    if (!map || !object_open(&library, map))
+        return false;
+    unwinder.init_remote = object_find(&library, SYMBOL(init_remote));
+    unwinder.step = object_find(&library, SYMBOL(step));
+    unwinder.get_reg = object_find(&library, SYMBOL(get_reg));
+    unwinder.search_table = object_find(&library, SYMBOL(dwarf_search_unwind_table));
+    return unwinder.init_remote && unwinder.step && unwinder.get_reg && unwinder.search_table &&
+           start_without_pipe(&library);
+}

@@ -1,0 +1,14 @@
+/* Asking libunwind for the rule of a frame. */
+#ifndef PRELOAD_UNWIND_LIBUNWIND_H
+#define PRELOAD_UNWIND_LIBUNWIND_H
+
+#include "preload/elf/object.h"
+#include "preload/unwind/rule.h"
+
+/* Returns false if it can't. It calls dlopen(), so it is not for the recording path. */
+bool libunwind_load(void);
+
+/* One thread at a time, with 16 KiB of stack, after libunwind_load(). */
+struct rule libunwind_rule(const struct object *object, uintptr_t return_address);
+
+#endif

@@ -1,0 +1,174 @@
+#include "preload/unwind/rule_cache.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+
+#include "preload/base/settings.h"
+#include "preload/libc/glibc.h"
+#include "preload/unwind/libunwind.h"
+#include "preload/unwind/modules.h"
+
+#define LOCK_WAIT_NS (100 * MILLISECOND)
+
+struct rule_cache rule_cache;
+struct unloads unloads;
+
+/* A child inherits these: if it was forked while a thread was in libunwind,
+ * libunwind's mutexes stay locked. */
+static atomic_bool has_libunwind, is_stepping;
+static bool was_tried;
+static atomic_bool has_finished_loading;
+
+/* libunwind takes far more stack than a host may have left. */
+static alignas(16) char own_stack[64 << 10];
+
+static void load_libunwind(void)
+{
+    has_libunwind = libunwind_load();
+    if (!has_libunwind)
+        session_remark(ARCH_LIBUNWIND " could not be loaded, so stacks follow frame pointers only "
+                                      "and may skip callers. Install libunwind.");
+}
+
+void rule_cache_load_libunwind(void)
+{
+    if (was_tried)
+        return;
+    was_tried = true;
+    if (settings.unwind == UNWIND_AUTO)
+        libc_keep_dlerror(load_libunwind);
+    has_finished_loading = true;
+}
+
+void rule_cache_begin_session(void)
+{
+    if (is_stepping && atomic_exchange(&has_libunwind, false))
+        session_remark("This process was forked while libunwind was busy, so its stacks follow "
+                       "frame pointers only and may skip callers.");
+}
+
+void rule_cache_unload_begin(void)
+{
+    unloads.under_way++;
+}
+
+void rule_cache_unload_end(void)
+{
+    uint64_t epoch = ++unloads.count % TAG_EPOCHS;
+
+    /* The count in the tags wraps around, so old entries would match again. */
+    if (!epoch) {
+        for (size_t i = 0; i < LENGTH(rule_cache.entries); i++)
+            if (rule_cache.entries[i].key)
+                rule_cache.entries[i].key = 0;
+    }
+    unloads.under_way--;
+}
+
+static bool lock_cache(void)
+{
+    int free = 0;
+    if (atomic_compare_exchange_strong(&rule_cache.lock, &free, 1))
+        return true;
+
+    uint64_t deadline = os_clock_ns(CLOCK_MONOTONIC) + LOCK_WAIT_NS;
+    struct timespec until = os_timespec(deadline);
+    while (atomic_exchange(&rule_cache.lock, 2))
+        if (SYSCALL(futex, &rule_cache.lock, FUTEX_WAIT_BITSET_PRIVATE, 2, &until, NULL,
+                    FUTEX_BITSET_MATCH_ANY) == -ETIMEDOUT)
+            return false;
+    return true;
+}
+
+/* All are woken, since most wait for the rule that was just added. */
+static void unlock_cache(void)
+{
+    if (atomic_exchange(&rule_cache.lock, 0) == 2)
+        SYSCALL(futex, &rule_cache.lock, FUTEX_WAKE_PRIVATE, INT32_MAX);
+}
+
+static void store(uint64_t key, uintptr_t ip, const struct site *site)
+{
+    static unsigned next_replaced;
+    struct rule_entry *ways = &rule_cache.entries[hash_slot(ip, RULE_SLOT_BITS)];
+    unsigned way = 0;
+    uint64_t rule;
+
+    while (way < RULE_WAYS && ways[way].key && ways[way].key % (UINT64_C(1) << ADDRESS_BITS) != ip)
+        way++;
+    struct rule_entry *entry = &ways[way < RULE_WAYS ? way : next_replaced++ % RULE_WAYS];
+    memcpy(&rule, &site->rule, sizeof rule);
+    atomic_store_explicit(&entry->key, 0, memory_order_relaxed);
+    atomic_store_explicit(&entry->rule, rule, memory_order_release);
+    atomic_store_explicit(&entry->frame, site->frame, memory_order_release);
+    atomic_store_explicit(&entry->key, key, memory_order_release);
+}
+
+static struct site site_in(const struct module *module, uintptr_t ip)
+{
+    const ElfW(Phdr) *segment = object_segment(&module->object, PT_LOAD, ip - 1);
+    struct site site = {.rule.kind = RULE_NOT_CODE};
+
+    if (!segment || !(segment->p_flags & PF_X))
+        return site;
+    site.frame = frame_make(module->index, ip - 1 - (module->index ? module->object.bias : 0));
+    site.rule.kind = RULE_CHAIN;
+    if (has_libunwind) {
+        is_stepping = true;
+        site.rule = libunwind_rule(&module->object, ip);
+        is_stepping = false;
+    }
+    if (object_is_heapjam(&module->object))
+        site.rule.flags |= RULE_HIDDEN;
+    return site;
+}
+
+struct request {
+    struct collector *collector;
+    struct rule_tags tags;
+    uintptr_t ip;
+    struct site *site;
+};
+
+static void compute_site(void *argument)
+{
+    const struct request *request = argument;
+    bool is_final = has_finished_loading;
+    uintptr_t ip = request->ip;
+    const struct module *module =
+        module_at(request->collector, ip - 1, request->tags.transient ? unloads.count + 1 : 0);
+    uint64_t tag =
+        module && module->is_permanent ? request->tags.permanent : request->tags.transient;
+
+    if (module) {
+        *request->site = site_in(module, ip);
+    } else {
+        uint8_t kind = os_is_readable(ip - sizeof ip) ? RULE_CHAIN : RULE_NOT_CODE;
+        *request->site =
+            (struct site){frame_make(0, ip - 1), {.kind = kind, .flags = RULE_NO_FILE}};
+    }
+    /* Until libunwind is loaded the rule is only a guess, and is not cached. */
+    if (!is_final)
+        request->site->rule.flags |= RULE_UNSTABLE;
+    else if (tag)
+        store(ip | tag, ip, request->site);
+}
+
+bool rule_cache_add(struct collector *collector, struct rule_tags tags, uintptr_t ip,
+                    struct site *site)
+{
+    struct request request = {collector, tags, ip, site};
+    int saved_errno = errno;
+    /* A handler must not run on our stack, or stop us while we hold the lock. */
+    signal_mask mask = os_block_signals();
+    bool locked = lock_cache();
+
+    if (locked) {
+        if (!rule_cache_find(tags, ip, site) || site->rule.flags & RULE_NO_FILE)
+            arch_call_on_stack(compute_site, &request, own_stack + sizeof own_stack);
+        unlock_cache();
+    }
+    os_restore_signals(mask);
+    errno = saved_errno;
+    return locked;
+}

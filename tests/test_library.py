@@ -51,7 +51,9 @@ def test_the_collector_imports_only_pure_functions():
 
 
 def test_the_recording_path_imports_only_what_is_safe_inside_malloc():
-    objects = sorted((BUILD / "preload").rglob("*.o"))
+    # The build folder keeps the objects of files that have since moved.
+    objects = sorted(path for path in (BUILD / "preload").rglob("*.o")
+                     if (SOURCE / "preload" / str(path).partition(".dir/")[2][:-2]).exists())
     assert "record.c.o" in [path.name for path in objects]
     ours = symbols("--defined-only", "--extern-only", *objects, BUILD / "collector/libcollector.a")
     # Our own malloc is as unsafe to call as libc's.

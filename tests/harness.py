@@ -31,7 +31,7 @@ ALLOCATOR_FILES = {
     "scudo": "lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.scudo_standalone-x86_64.so",
 }
 
-# Settings under which free-running threads of any allocator here meet at the same locks.
+# Settings under which free-running threads wait for the same locks, under glibc and jemalloc.
 ONE_ARENA = {"MALLOC_ARENA_MAX": "1", "MALLOC_CONF": "narenas:1,tcache:false"}
 # Makes glibc lock the arena for small blocks too.
 NO_GLIBC_CACHES = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"}

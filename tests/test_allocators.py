@@ -98,13 +98,13 @@ def test_an_allocator_without_a_probe_is_named_with_a_note(allocator):
     assert_says_waits_are_unseen(result, allocator)
 
 
-def test_an_unknown_allocator_is_admitted():
+def test_an_unknown_allocator_is_reported_as_unseen():
     result = trace([host("forced"), 0], preload=[LIBRARY, host("libbump.so")])
     assert result.report["allocator"]["name"] == "unknown"
     assert_says_waits_are_unseen(result, "libbump.so")
 
 
-def test_an_executables_own_malloc_is_admitted():
+def test_an_executables_own_malloc_is_reported_as_unseen():
     assert_says_waits_are_unseen(trace([host("forced-own-malloc"), 0]), "malloc")
 
 
@@ -135,7 +135,7 @@ def test_jemalloc_is_seen_in_full_without_writable_code(policy):
 
 
 @with_read_only_code
-def test_a_libc_that_cannot_be_patched_is_admitted(policy):
+def test_a_libc_that_cannot_be_patched_is_reported_as_unseen(policy):
     result = trace_hardened(policy, "glibc")
     assert result.report["allocator"]["coverage"] == "none"
     assert result.report["totals"]["count"] == 0
@@ -164,7 +164,7 @@ def test_jemalloc_whose_functions_were_renamed_at_link_time_has_named_locks(embe
     assert (lock["name"], lock["count"]) == ("arena 0 bin 5120 B", 5)
 
 
-def test_jemalloc_inside_a_stripped_executable_is_admitted(embedded):
+def test_jemalloc_inside_a_stripped_executable_is_reported_as_unseen(embedded):
     shutil.copy(embedded, "stripped")
     assert run([program("strip"), "stripped"]).status == 0
     result = trace_unchanged(["./stripped", 5])
@@ -184,7 +184,7 @@ def test_a_thread_that_only_frees_has_its_sizes_and_gains_no_cache():
     assert result.report["locks"][0]["name"] == "arena 0 extents_dirty"
 
 
-def test_a_second_copy_of_the_library_stands_aside():
+def test_a_second_copy_of_the_library_counts_no_wait_twice():
     copy = shutil.copy(LIBRARY, "./libheapjam-copy.so")
     assert waits_in(trace([host("forced"), 3], preload=[LIBRARY, copy]).report,
                     "wait_in_malloc") == 3

@@ -68,7 +68,7 @@ def test_two_real_builds_match(tmp_path):
     assert (found["change"], found["before"]["count"], found["after"]["count"]) == ("grew", 3, 12)
 
 
-def test_a_longer_run_is_not_a_worse_one():
+def test_runs_of_different_lengths_are_compared_by_rate():
     write_report("a.json", [stack("steady", 100), stack("once", 100)], seconds=2)
     write_report("b.json", [stack("steady", 500), stack("once", 100)], seconds=10)
     assert dict(changes("a.json", "b.json")) == {"steady": "unchanged", "once": "shrank"}
@@ -94,7 +94,7 @@ def test_sort_wait_compares_time():
     assert changes("--sort", "wait", "a.json", "b.json") == [("f", "grew")]
 
 
-def test_an_unseen_allocator_is_not_a_cure():
+def test_an_unseen_allocator_is_not_shown_as_an_improvement():
     write_report("a.json", [stack("f", 100)], unattributed=20)
     write_report("b.json", [], allocator=BLIND)
     text = heapjam("diff", "a.json", "b.json")

@@ -123,7 +123,7 @@ def test_failed_log_gets_an_error_and_the_summary_still_prints(capture, redirect
 
 
 @pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full", ""])
-def test_useless_stderr_does_not_cost_the_log(capture, redirection):
+def test_the_log_is_written_when_stderr_cannot_be(capture, redirection):
     unread, broken_pipe = os.pipe()
     os.close(unread)
     result = exit_report(capture, f"3>log {redirection}", "--log", "log", stderr=broken_pipe)
@@ -137,6 +137,6 @@ def test_exit_report_of_no_waits_is_one_line():
     assert len(lines) == 1 and "no waits" in lines[0].lower()
 
 
-def test_exit_report_fails_on_a_cut_capture_so_that_the_library_steps_in(capture):
+def test_exit_report_fails_on_a_cut_capture_so_that_the_library_reports_instead(capture):
     os.truncate(capture, 1000)
     assert exit_report(capture, "").status == 1

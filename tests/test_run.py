@@ -223,7 +223,7 @@ def test_gate_fails_under_an_allocator_that_cannot_be_seen():
     assert "could not be seen" in result.stderr
 
 
-def test_capture_without_room_is_owned_up_to():
+def test_a_capture_without_room_is_reported_and_fails_the_gate():
     limited = ["sh", "-c", '"$0" 2; ulimit -f 100; "$0" 3', host("forced")]
     result = heapjam_run("--quiet", "--fail-above", 100, *limited, status=125)
     assert "found no room" in result.stderr
@@ -232,7 +232,7 @@ def test_capture_without_room_is_owned_up_to():
 
 
 @needs_root
-def test_small_shared_memory_is_passed_over():
+def test_small_shared_memory_is_not_used():
     isolated = [program("unshare"), "--mount", "sh", "-ec"]
     mount = "mount -t tmpfs -o size=1m none /dev/shm"
     if run([*isolated, mount]).status != 0:
@@ -265,7 +265,7 @@ def test_32_bit_program_is_explained():
     assert "is a 32-bit program" in run([HEAPJAM, "run", command]).stderr
 
 
-def test_musl_program_is_spared_the_preload():
+def test_musl_program_gets_no_preload():
     loader = Path("ld-musl-x86_64.so.1").resolve()
     loader.symlink_to("/lib64/ld-linux-x86-64.so.2")
     source = '#include <stdlib.h>\nint main(void) { return getenv("LD_PRELOAD") != 0; }'

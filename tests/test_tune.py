@@ -67,7 +67,7 @@ def test_host_without_contention_runs_once_and_gets_no_recommendation(threaded):
     assert Path("runs").read_text() == "\n"
 
 
-def test_lucky_candidate_does_not_survive_fresh_runs():
+def test_a_candidate_that_was_fast_by_chance_is_not_recommended():
     command = staged('''
         if [ "$MALLOC_ARENA_MAX" != 1 ] && mkdir lucky; then exit; fi
         if [ "$MALLOC_ARENA_MAX" != 1 ] || [ -n "$LD_PRELOAD$GLIBC_TUNABLES" ] || mkdir unlucky
@@ -196,7 +196,7 @@ def test_candidates_override_settings_that_would_defeat_them():
     assert not Path("log").exists()
 
 
-def test_allocator_that_did_not_take_is_not_timed():
+def test_allocator_that_was_not_loaded_is_not_timed():
     allocator_file("jemalloc")
     command = staged("", always='LD_PRELOAD=${LD_PRELOAD%% *}')
     jemalloc = by_name(tune("--runs", 1, command).report)["jemalloc"]

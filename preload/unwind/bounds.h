@@ -12,6 +12,13 @@ struct stack_bounds {
 
 extern HIDDEN THREAD_LOCAL struct stack_bounds stack_bounds;
 
+/* A junk frame pointer need not be aligned. */
+static inline uintptr_t stack_word(uintptr_t address)
+{
+    typedef uintptr_t unaligned __attribute__((aligned(1)));
+    return *(const unaligned *)address;
+}
+
 void bounds_extend(uintptr_t sp);
 
 /* If `sp` is on the thread's own stack, returns its end, up to which all is readable. Other stacks

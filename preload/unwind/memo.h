@@ -8,6 +8,7 @@
 #include "collector/common/range.h"
 #include "collector/hash.h"
 #include "preload/base/os.h"
+#include "preload/unwind/bounds.h"
 
 enum {
     MEMO_SET_BITS = 2,
@@ -43,7 +44,7 @@ static inline struct memo *memo_set(struct memos *memos, unsigned lane, struct r
 
 static inline uintptr_t memo_difference(const struct memo *memo, uintptr_t sp, size_t i)
 {
-    return *(const uintptr_t *)(sp + memo->offsets[i]) ^ memo->words[i];
+    return stack_word(sp + memo->offsets[i]) ^ memo->words[i];
 }
 
 /* A frame pointer is saved next to its return address, and one load can check both. This moves such

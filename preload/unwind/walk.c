@@ -58,7 +58,7 @@ static ALWAYS_INLINE bool read_stack(struct walk *walk, uintptr_t address, uintp
         if (!is_readable(address, walk->probed_page))
             return false;
     }
-    *word = *(const uintptr_t *)address;
+    *word = stack_word(address);
     if (likely(walk->reads < MEMO_READS - 1)) {
         walk->memo->offsets[walk->reads] = (uint32_t)offset;
         walk->memo->words[walk->reads++] = *word;

@@ -1,5 +1,6 @@
 # Every test is found by its file's name:
 #   unit/NAME_test.c          cmocka, against the collector: plain, ASan with UBSan, and TSan
+#   unit/preload_NAME_test.c  the same, with some files of preload/
 #   unit/report_NAME_test.c   cmocka, against the report library: plain, and ASan with UBSan
 #   test_NAME.py              pytest, end to end, on the programs in hosts/
 include(CheckCSourceCompiles)
@@ -9,6 +10,16 @@ include(CheckLanguage)
 function(add_skipped_test name label reason)
     add_test(NAME ${name} COMMAND sh -c "echo \"$0\"; exit 77" "${reason}")
     set_tests_properties(${name} PROPERTIES LABELS "${label}" SKIP_RETURN_CODE 77)
+endfunction()
+
+# The words after " * DIRECTIVE: " in a source's comments.
+function(read_directive variable source directive)
+    file(STRINGS ${source} lines REGEX "^ \\* ${directive}: ")
+    list(TRANSFORM lines REPLACE "^ \\* ${directive}: | \\*/$" "")
+    list(JOIN lines " " text)
+    separate_arguments(words UNIX_COMMAND "${text}")
+    set(${variable} ${words} PARENT_SCOPE)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
 endfunction()
 
 check_language(CXX)

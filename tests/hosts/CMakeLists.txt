@@ -11,13 +11,6 @@ file(GLOB support_sources CONFIGURE_DEPENDS ../support/*.c)
 add_library(host-support STATIC ${support_sources})
 target_link_libraries(host-support PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
-function(read_directive variable source directive)
-    file(STRINGS ${source} line REGEX "^ \\* ${directive}: " LIMIT_COUNT 1)
-    string(REGEX REPLACE "^ \\* ${directive}: | \\*/$" "" line "${line}")
-    separate_arguments(words UNIX_COMMAND "${line}")
-    set(${variable} ${words} PARENT_SCOPE)
-endfunction()
-
 # The target is host-NAME. Further arguments are compiler options.
 function(add_host name source)
     set(target host-${name})

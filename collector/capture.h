@@ -85,6 +85,11 @@ enum ending {
     ENDING_EXEC,
 };
 
+enum {
+    PROCESS_EXITS_UNSEEN =
+        1 /* its runtime, such as Go's, exits without libc, and leaves no ending */
+};
+
 struct capture_process {
     alignas(CAPTURE_ALIGNMENT) uint64_t start_realtime_ns;
     uint64_t start_monotonic_ns;
@@ -97,12 +102,13 @@ struct capture_process {
     uint32_t depth; /* frames to show of a stack */
     uint32_t release_stack;
     uint32_t command_bytes;
-    uint32_t reserved;
+    uint32_t flags;
     _Atomic uint64_t deferred_frees;
     char host[120];
     struct capture_allocator allocator;
-    char remarks[1024]; /* other things that the reader must know, one a line */
-    char command[4096]; /* the arguments, each ended by a zero byte */
+    char remarks[1024];              /* other things that the reader must know, one a line */
+    char command[4096];              /* the arguments, each ended by a zero byte */
+    _Atomic uint64_t reserved_bytes; /* of its file, and so of a run's budget; see budget.h */
 };
 
 enum role {
@@ -212,7 +218,7 @@ struct capture_lane {
 #define CAPTURE_PIN(type, bytes)                                                                   \
     static_assert(sizeof(struct type) == (bytes), "a stored item changed: see the top of this "    \
                                                   "file")
-CAPTURE_PIN(capture_process, 6336);
+CAPTURE_PIN(capture_process, 6400);
 CAPTURE_PIN(capture_tally, 64);
 CAPTURE_PIN(capture_stack, 16);
 CAPTURE_PIN(capture_module, 40);

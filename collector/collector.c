@@ -6,6 +6,7 @@
 
 #include "collector/common/attributes.h"
 #include "collector/internal.h"
+#include "collector/pool.h"
 
 enum {
     HOT_EVENTS = 64, /* from here on, each lane gets its own copy of a tally */
@@ -14,9 +15,29 @@ enum {
     SIGHTINGS_MASK = 0xffff,
 };
 
-void collector_init(struct collector *collector, struct capture_table *table)
+static bool reserve_first_items(struct collector *collector)
+{
+    static const uint32_t first_items[SECTION_COUNT] = {
+        [SECTION_TALLIES] = OVERFLOW_TALLIES, [SECTION_NAMES] = CAPTURE_NAMES};
+    struct capture_table *table = collector->table;
+
+    if (collector->reserve && !collector->reserve(&table->header, sizeof table->header))
+        return false;
+    for (unsigned tag = 0; tag < SECTION_COUNT; tag++)
+        if (!pool_reserve(collector, tag, first_items[tag] ? first_items[tag] : 1))
+            return false;
+    return true;
+}
+
+bool collector_init(struct collector *collector, struct capture_table *table,
+                    table_reserver *reserve)
 {
     collector->table = table;
+    collector->reserve = reserve;
+    if (!reserve_first_items(collector)) {
+        memset(collector->reserved, 0, sizeof collector->reserved);
+        return false;
+    }
     collector->stack_words_used = 1;
     collector->tallies_used = OVERFLOW_TALLIES;
     collector->lane_tallies_used = 1;
@@ -28,13 +49,15 @@ void collector_init(struct collector *collector, struct capture_table *table)
         table->tallies[i].role = (uint8_t)(ROLE_WAITER + i / SIZE_CLASSES);
         table->tallies[i].size_class = (uint8_t)(i % SIZE_CLASSES);
     }
+    return true;
 }
 
 unsigned collector_enter_any(struct collector *collector, unsigned preferred)
 {
     for (unsigned i = 0; i < LANE_TRIES; i++) {
         unsigned lane = 1 + (preferred - 1 + i) % (COLLECTOR_LANES - 1);
-        if (collector_try_enter(collector, lane))
+        if (pool_reserve(collector, SECTION_LANES, lane + 1) &&
+            collector_try_enter(collector, lane))
             return lane;
     }
     return LANE_SHARED;
@@ -96,8 +119,8 @@ uint32_t collector_stack(struct collector *collector, const uint64_t *frames, un
         if (!added) {
             if (!is_admitted(collector, hash, collector->stack_words_used, COLLECTOR_STACK_WORDS))
                 return 0;
-            added = pool_take(&collector->stack_words_used, STACK_HEADER_WORDS + depth,
-                              COLLECTOR_STACK_WORDS);
+            added = pool_take(collector, SECTION_STACKS, &collector->stack_words_used,
+                              STACK_HEADER_WORDS + depth);
             if (!added)
                 return 0;
             *stack_at(collector, added) = (struct capture_stack){
@@ -135,7 +158,7 @@ static inline struct capture_tally *tally_find(struct collector *collector, uint
 /* Two threads may add the same key at once. Readers add such duplicates up. */
 static struct capture_tally *tally_add(struct collector *collector, uint64_t key)
 {
-    uint32_t added = pool_take(&collector->tallies_used, 1, COLLECTOR_TALLIES);
+    uint32_t added = pool_take(collector, SECTION_TALLIES, &collector->tallies_used, 1);
     if (!added)
         return NULL;
     memcpy(&collector->table->tallies[added], &key, sizeof key);
@@ -170,9 +193,11 @@ static struct capture_tally *tally_choose(struct collector *collector, unsigned 
     struct capture_tally *shared = shared_tally(collector, sample);
     if (lane == LANE_SHARED || shared->stack != sample->stack ||
         shared->sums[SUM_EVENTS] < HOT_EVENTS ||
-        !pool_take(&collector->lane_tallies_used, 1, COLLECTOR_LANE_TALLIES))
+        collector->lane_tallies_used >= COLLECTOR_LANE_TALLIES)
         return shared;
     struct capture_tally *own = tally_add(collector, tally_key(sample, lane));
+    if (own)
+        collector->lane_tallies_used++;
     return own ? own : shared;
 }
 
@@ -254,10 +279,10 @@ void collector_add(struct collector *collector, unsigned lane, const struct samp
     add_to_lane(&collector->table->lanes[lane], sample, true);
 }
 
-static unsigned lanes_used(const struct capture_table *table)
+static unsigned lanes_used(const struct collector *collector)
 {
-    unsigned used = COLLECTOR_LANES;
-    while (used && !table->lanes[used - 1].latest_ns)
+    unsigned used = collector->reserved[SECTION_LANES];
+    while (used && !collector->table->lanes[used - 1].latest_ns)
         used--;
     return used;
 }
@@ -267,7 +292,7 @@ void collector_pieces(const struct collector *collector, struct capture_pieces *
     uint64_t items[SECTION_COUNT] = {[SECTION_PROCESS] = 1, [SECTION_NAMES] = CAPTURE_NAMES};
 
     /* In the table's order, so that whatever a counted item refers to is counted too. */
-    items[SECTION_LANES] = lanes_used(collector->table);
+    items[SECTION_LANES] = lanes_used(collector);
     items[SECTION_TALLIES] = collector->tallies_used;
     items[SECTION_STACKS] = collector->stack_words_used;
     items[SECTION_MODULES] = collector->modules_used;

@@ -1,8 +1,8 @@
 /* The writer of a capture: a fixed hash table of stacks, sharded by size class.
  *
  * Unless its comment says otherwise, every function here is safe from any thread and from a signal
- * handler: it never allocates, blocks, fails or makes a system call. What finds no room loses its
- * detail and still counts in the totals. */
+ * handler: it never allocates, blocks or fails, and only a table_reserver makes system calls. What
+ * finds no room loses its detail and still counts in the totals. */
 #ifndef COLLECTOR_COLLECTOR_H
 #define COLLECTOR_COLLECTOR_H
 
@@ -23,9 +23,15 @@ enum {
     LOCK_THREAD_SLOT_BITS = 18,
 };
 
+/* Makes a part of the table safe to touch, or returns false. It may be called again for the same
+ * part, and from any thread or signal handler. */
+typedef bool table_reserver(void *start, size_t bytes);
+
 /* What only the writer needs, to find things in the table. */
 struct collector {
     struct capture_table *table;
+    table_reserver *reserve;
+    _Atomic uint32_t reserved[SECTION_COUNT]; /* the items at the start of each section */
 
     alignas(CAPTURE_ALIGNMENT) _Atomic uint32_t stack_words_used;
     _Atomic uint32_t tallies_used;
@@ -64,8 +70,11 @@ struct sample {
     uint64_t preempted_ns;
 };
 
-/* Both arguments must be all zero, and no other thread may use them yet. */
-void collector_init(struct collector *collector, struct capture_table *table);
+/* The collector and the table must be all zero, and no other thread may use them yet. The collector
+ * touches no part of the table before `reserve` has agreed, unless that is NULL. Returns false if
+ * the first parts were refused; the collector can then be given another table. */
+bool collector_init(struct collector *collector, struct capture_table *table,
+                    table_reserver *reserve);
 
 static inline bool collector_try_enter(struct collector *collector, unsigned lane)
 {
@@ -78,7 +87,9 @@ unsigned collector_enter_any(struct collector *collector, unsigned preferred);
 /* Takes a lane for the caller alone, trying `preferred` first, or else returns LANE_SHARED. */
 static inline unsigned collector_enter(struct collector *collector, unsigned preferred)
 {
-    if (preferred - 1 < COLLECTOR_LANES - 1 && collector_try_enter(collector, preferred))
+    uint32_t lanes =
+        atomic_load_explicit(&collector->reserved[SECTION_LANES], memory_order_relaxed);
+    if (preferred - 1 < lanes - 1 && collector_try_enter(collector, preferred))
         return preferred;
     return collector_enter_any(collector, preferred);
 }

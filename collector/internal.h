@@ -5,18 +5,6 @@
 #include "collector/capture.h"
 #include "collector/hash.h"
 
-/* Takes `amount` from a pool and returns where it starts, or 0 if the pool is full. No pool
- * gives out its item 0. */
-static inline uint32_t pool_take(_Atomic uint32_t *used, uint32_t amount, uint32_t capacity)
-{
-    uint32_t start = atomic_load_explicit(used, memory_order_relaxed);
-    do {
-        if (amount > capacity - start)
-            return 0;
-    } while (!atomic_compare_exchange_weak(used, &start, start + amount));
-    return start;
-}
-
 static inline void counter_raise(_Atomic uint64_t *maximum, uint64_t value)
 {
     uint64_t seen = atomic_load_explicit(maximum, memory_order_relaxed);

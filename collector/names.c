@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "collector/internal.h"
+#include "collector/pool.h"
 
 enum {
     NAME_CLAIMED = 1,
@@ -27,8 +27,9 @@ unsigned collector_module(struct collector *collector, const char *path, const u
     }
 
     uint32_t bytes = (uint32_t)strlen(path) + 1;
-    module.path = pool_take(&collector->path_bytes_used, bytes, COLLECTOR_PATH_BYTES);
-    unsigned index = module.path ? pool_take(&collector->modules_used, 1, COLLECTOR_MODULES) : 0;
+    module.path = pool_take(collector, SECTION_PATHS, &collector->path_bytes_used, bytes);
+    unsigned index =
+        module.path ? pool_take(collector, SECTION_MODULES, &collector->modules_used, 1) : 0;
     if (index) {
         memcpy(&table->paths[module.path], path, bytes);
         table->modules[index] = module;

@@ -7,6 +7,7 @@
 #include "collector/common/text.h"
 #include "preload/base/invocation.h"
 #include "preload/base/settings.h"
+#include "preload/base/warn.h"
 #include "preload/exit/ending.h"
 #include "preload/exit/mapped_capture.h"
 #include "preload/exit/output_file.h"
@@ -27,15 +28,12 @@ static bool is_configured, is_constructed, has_threads;
 /* Does nothing if another thread has begun to. Safe under the allocator's locks. */
 static void begin_session(void)
 {
-    static bool was_advised; /* a forked child inherits that, and the advice */
-
     if (!session_claim())
         return;
-    if (!was_advised) {
-        was_advised = true;
-        walk_zero_on_fork();
-    }
-    session_begin(*settings.capture ? mapped_capture_create() : NULL);
+    if (!(*settings.capture && mapped_capture_begin()) &&
+        !(walk_prepare() && session_begin(NULL, NULL)))
+        warn("there is no memory for heapjam's tables, so this process is not traced; raise its "
+             "limit on address space");
     rule_cache_begin_session();
 }
 
@@ -133,7 +131,7 @@ void startup_add_observer(const struct observer *added)
 
 static void after_fork(void)
 {
-    os_after_fork();
+    memory_after_fork();
     session_note_fork();
 }
 

@@ -4,9 +4,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/mman.h>
-
-#include "collector/common/range.h"
 
 static int clock_by_syscall(clockid_t clock, struct timespec *time)
 {
@@ -14,10 +11,6 @@ static int clock_by_syscall(clockid_t clock, struct timespec *time)
 }
 
 static int (*read_clock)(clockid_t, struct timespec *) = clock_by_syscall;
-
-/* Regions for which the kernel refused MADV_WIPEONFORK. */
-static struct range unwiped[8];
-static unsigned unwiped_count;
 
 void os_use_clock(void *vdso_clock)
 {
@@ -99,18 +92,4 @@ const char *os_error(long negative_errno)
 {
     const char *words = strerrordesc_np((int)-negative_errno);
     return words ? words : "unknown error";
-}
-
-void os_zero_on_fork(void *start, size_t bytes)
-{
-    /* These tables are sparse, and one huge page would cost more than all that we touch. */
-    SYSCALL(madvise, start, bytes, MADV_NOHUGEPAGE);
-    if (SYSCALL(madvise, start, bytes, MADV_WIPEONFORK) < 0 && unwiped_count < LENGTH(unwiped))
-        unwiped[unwiped_count++] = (struct range){(uintptr_t)start, (uintptr_t)start + bytes};
-}
-
-void os_after_fork(void)
-{
-    for (unsigned i = 0; i < unwiped_count; i++)
-        SYSCALL(madvise, unwiped[i].start, unwiped[i].end - unwiped[i].start, MADV_DONTNEED);
 }

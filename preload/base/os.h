@@ -46,12 +46,4 @@ void os_discard_write_signal(long negative_errno);
 /* Puts an error number into words, without the locale's help, which would allocate. */
 const char *os_error(long negative_errno);
 
-/* A zero-initialised static struct whose first member is WHOLE_PAGES may be handed to
- * os_zero_on_fork(), after which every forked child finds it zero again. */
-#define WHOLE_PAGES alignas(PAGE_BYTES)
-void os_zero_on_fork(void *start, size_t bytes);
-
-/* For a child of fork(): zeroes those regions, where the kernel is too old to do it. */
-void os_after_fork(void);
-
 #endif

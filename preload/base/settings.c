@@ -117,6 +117,16 @@ static bool set_quiet(const char *value)
     return set_switch(&settings.quiet, value);
 }
 
+static bool set_signals(const char *value)
+{
+    return set_switch(&settings.signals, value);
+}
+
+static bool set_run_folder(const char *value)
+{
+    return set_pattern(settings.run_folder, value);
+}
+
 static const struct setting known[] = {
     {VARIABLE_TOP, set_top, .allowed = "a whole number from 1 to 1000000"},
     {VARIABLE_LOG, set_log, .is_path = true,
@@ -128,6 +138,9 @@ static const struct setting known[] = {
     {VARIABLE_CAPTURE, set_capture, .is_path = true,
      .allowed = "a file's path whose only patterns are " PATTERN_FORMS},
     {VARIABLE_QUIET, set_quiet, .allowed = "0 or 1"},
+    {VARIABLE_SIGNALS, set_signals, .allowed = "0 or 1"},
+    {VARIABLE_RUN_FOLDER, set_run_folder, .is_path = true, .is_internal = true,
+     .allowed = "the path that heapjam gave it"},
     {VARIABLE_RUN, set_run, .is_internal = true, .allowed = "the number that heapjam gave it"},
 };
 
@@ -177,10 +190,14 @@ void settings_read(char **environment)
 {
     settings.depth = DEPTH_DEFAULT;
     settings.format = -1;
+    settings.signals = true;
     set_pattern(settings.log, DEFAULT_LOG);
     for (char **entry = environment; entry && *entry; entry++)
         if (strncmp(*entry, VARIABLE_PREFIX, strlen(VARIABLE_PREFIX)) == 0)
             read_entry(*entry);
     if (settings.format < 0)
         settings.format = format_of_path(settings.log, NULL);
+    /* A program under `heapjam run` may send its own children's captures elsewhere. */
+    if (strncmp(settings.capture, settings.run_folder, strlen(settings.run_folder)) != 0)
+        settings.run_folder[0] = '\0';
 }

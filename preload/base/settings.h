@@ -16,9 +16,12 @@ struct settings {
     int sort;     /* enum sort_key */
     int unwind;   /* enum unwind_mode */
     bool quiet;
+    bool signals;
     bool log_is_set;
     char log[PATH_MAX];     /* a pattern; empty for none */
     char capture[PATH_MAX]; /* likewise */
+    /* Likewise, the folder in which `heapjam run` collects that capture; empty if it doesn't. */
+    char run_folder[PATH_MAX];
 };
 
 extern HIDDEN struct settings settings;

@@ -5,70 +5,117 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "collector/common/text.h"
+#include "collector/common/budget.h"
+#include "collector/common/pattern.h"
 #include "preload/base/settings.h"
 #include "preload/base/warn.h"
 #include "preload/exit/output_file.h"
 #include "preload/state/session.h"
+#include "preload/unwind/walk.h"
 
 #define TABLE_BYTES sizeof(struct capture_table)
 
 static struct output_file output;
 static struct capture_table *mapped;
 
-/* A write to a page that the file system has no room for would kill the host with SIGBUS. */
-static long reserve(int fd)
-{
-    static char zeros[64 << 10];
-    long error;
+static struct budget *budget; /* NULL unless `heapjam run` has set one */
+static _Atomic uint64_t refused_ns;
 
-    do
-        error = SYSCALL(fallocate, fd, 0, 0, TABLE_BYTES);
-    while (error == -EINTR);
-    if (error != -EOPNOTSUPP)
-        return error;
-    error = 0;
-    for (size_t done = 0; !error && done < TABLE_BYTES; done += sizeof zeros) {
-        size_t left = TABLE_BYTES - done;
-        error = os_write(fd, zeros, left < sizeof zeros ? left : sizeof zeros, 0);
-    }
-    return error;
+/* Returns 0 or -errno. A forked child inherits the mapping. */
+static long map_budget(void)
+{
+    static char path[PATH_MAX];
+    struct text text = TEXT_IN(path);
+
+    pattern_expand(&text, settings.run_folder, &(struct pattern_values){0, "", ""}, 0);
+    text_add(&text, "/" BUDGET_FILE);
+    long fd = SYSCALL(openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    if (fd < 0)
+        return fd;
+    long start = SYSCALL(mmap, NULL, sizeof *budget, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    SYSCALL(close, fd);
+    if (start < 0)
+        return start;
+    budget = (struct budget *)start;
+    return 0;
 }
 
-static long map(int fd)
+static bool reserve_within_budget(void *start, size_t bytes)
 {
-    signal_mask mask = os_block_signals();
-    long error = reserve(fd);
-    os_discard_write_signal(error);
-    os_restore_signals(mask);
+    uintptr_t first = (uintptr_t)start / PAGE_BYTES,
+              last = ((uintptr_t)start + bytes - 1) / PAGE_BYTES;
+    uint64_t cost = (last + 1 - first) * PAGE_BYTES;
+
+    if (budget && !budget_take(budget, cost))
+        return false;
+    if (memory_reserve(&mapped->process.reserved_bytes, 1) && memory_reserve(start, bytes)) {
+        mapped->process.reserved_bytes += cost;
+        return true;
+    }
+    if (budget)
+        budget->bytes_left += cost;
+    return false;
+}
+
+/* A table_reserver. After a refusal it doesn't try for a second, since every wait could ask. */
+static bool reserve(void *start, size_t bytes)
+{
+    uint64_t now = os_clock_ns(CLOCK_MONOTONIC);
+
+    if (refused_ns && now - refused_ns < SECOND)
+        return false;
+    if (reserve_within_budget(start, bytes))
+        return true;
+    if (!atomic_exchange(&refused_ns, now) && session.collector)
+        session_remark_here("The capture could not grow: No space left on its device, or in its "
+                            "run's share of it. Waits kept their counts and times, but may lack "
+                            "their stack or lock.");
+    return false;
+}
+
+/* Returns 0 or -errno. */
+static long begin_in(int fd)
+{
+    if (!walk_prepare())
+        return -ENOMEM;
+    long error = *settings.run_folder && !budget ? map_budget() : 0;
     if (error)
         return error;
 
-    long table = SYSCALL(mmap, NULL, TABLE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (table >= 0) {
-        SYSCALL(madvise, table, TABLE_BYTES, MADV_DONTFORK);
-        SYSCALL(madvise, table, TABLE_BYTES, MADV_RANDOM);
-    }
-    return table;
+    signal_mask mask = os_block_signals();
+    error = SYSCALL(ftruncate, fd, TABLE_BYTES);
+    os_discard_write_signal(error);
+    os_restore_signals(mask);
+    long start = error ? error : memory_map(TABLE_BYTES, fd);
+    if (start < 0)
+        return start;
+
+    mapped = (struct capture_table *)start;
+    refused_ns = 0;
+    if (session_begin(mapped, reserve))
+        return 0;
+    if (budget && os_is_readable((uintptr_t)&mapped->process.reserved_bytes))
+        budget->bytes_left += mapped->process.reserved_bytes;
+    return refused_ns ? -ENOSPC : -ENOMEM;
 }
 
-struct capture_table *mapped_capture_create(void)
+bool mapped_capture_begin(void)
 {
     output.inode = 0;
     int fd = output_file_open(&output, settings.capture, "capture");
     if (fd < 0)
-        return NULL;
+        return false;
 
-    long table = map(fd);
-    if (table < 0) {
-        warn("cannot keep the capture in %s, which needs %lu MB: %s; recording in memory only",
-             output.path, TABLE_BYTES / 1000000 + 1, os_error(table));
-        /* The empty file tells `heapjam run` that a process went unseen. */
+    long error = begin_in(fd);
+    if (error) {
+        /* The empty file tells `heapjam run` that a process went unseen, and it says so. */
         SYSCALL(ftruncate, fd, 0);
+        if (!*settings.run_folder)
+            warn("cannot keep the capture in %s: %s; recording in memory only", output.path,
+                 os_error(error));
     }
     SYSCALL(close, fd);
-    mapped = table < 0 ? NULL : (struct capture_table *)table;
-    return mapped;
+    return !error;
 }
 
 bool mapped_capture_leave_if_truncated(void)
@@ -78,7 +125,8 @@ bool mapped_capture_leave_if_truncated(void)
     if (!session.is_mapped)
         return false;
     if (os_is_readable((uintptr_t)(mapped + 1) - sizeof(uint64_t)))
-        /* Several threads may have faulted at once. The host's own fault will come again. */
+        /* Several threads may have faulted at once. If the fault was the host's own, it recurs, and
+         * is fatal after that second. */
         return abandoned_ns && os_clock_ns(CLOCK_MONOTONIC) - abandoned_ns < SECOND;
 
     abandoned_ns = os_clock_ns(CLOCK_MONOTONIC);

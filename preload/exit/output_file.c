@@ -10,7 +10,6 @@
 
 #include "collector/common/pattern.h"
 #include "preload/base/invocation.h"
-#include "preload/base/os.h"
 #include "preload/base/settings.h"
 #include "preload/base/warn.h"
 #include "preload/state/session.h"

@@ -85,7 +85,13 @@ static void print_stack(int fd, const struct rank *rank, size_t place, unsigned 
 
 static void print_stacks(int fd, uint64_t top, unsigned frames)
 {
-    static struct rank ranks[2 * COLLECTOR_TALLIES];
+    static struct {
+        struct rank ranks[2 * COLLECTOR_TALLIES];
+    } * table;
+    if (!MEMORY_TABLE(table))
+        return;
+
+    struct rank *ranks = table->ranks;
     size_t slots = 2 * (size_t)session.collector->tallies_used;
     size_t count = add_up(ranks, slots, session.collector);
 

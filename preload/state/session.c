@@ -8,26 +8,26 @@
 #include "collector/common/text.h"
 #include "preload/base/invocation.h"
 #include "preload/base/settings.h"
+#include "preload/libc/glibc.h"
 #include "preload/state/allocator.h"
 #include "preload/state/observer.h"
 
 struct session session;
 void (*session_begin_late)(void);
 
-static struct {
-    WHOLE_PAGES struct capture_table table;
-    struct collector collector;
-    struct collector restarted; /* threads may still be using the first one */
-} memory;
+/* A forked child finds what these point to zero, and uses it again. */
+static struct capture_table *table_in_memory;
+static struct collector *first_collector;
+static struct collector *second_collector; /* threads may still be using the first one */
 
-static const char *_Atomic remarks[8];
+static const char *_Atomic remarks[REMARKS_MAX]; /* that forked children inherit */
 
 void session_note_start(void)
 {
     session.start_ns = os_clock_ns(CLOCK_MONOTONIC);
     /* An exec keeps the CPU time of the program before it. */
     session.start_cpu_ns = os_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    os_zero_on_fork(&session, sizeof session);
+    memory_zero_on_fork(&session, sizeof session);
 }
 
 void session_note_fork(void)
@@ -65,7 +65,13 @@ static uint32_t larger(uint32_t a, uint32_t b)
 static void publish_threads(struct capture_process *process)
 {
     process->threads = larger(larger(session.threads_started + 1, session.threads_seen),
-                              larger(session.threads_at_once, 2));
+                              larger(session.threads_at_once, libc_is_single_threaded() ? 1 : 2));
+}
+
+static void write_remarks(struct text *text, const char *_Atomic const *list)
+{
+    for (size_t i = 0; i < REMARKS_MAX && list[i]; i++)
+        text_add(text, "%s%s", text->length ? "\n" : "", list[i]);
 }
 
 static void describe(struct capture_process *process)
@@ -86,29 +92,29 @@ static void describe(struct capture_process *process)
     publish_threads(process);
 
     struct text text = TEXT_IN(process->remarks);
-    for (size_t i = 0; i < LENGTH(remarks) && remarks[i]; i++)
-        text_add(&text, "%s%s", i ? "\n" : "", remarks[i]);
+    write_remarks(&text, remarks);
+    write_remarks(&text, session.remarks);
 }
 
-static void record_in(struct collector *collector, struct capture_table *table)
+static bool record_in(struct collector *collector, struct capture_table *table,
+                      table_reserver *reserve)
 {
-    collector_init(collector, table);
+    static uint32_t last_id;
+
+    if (!collector || !table || !collector_init(collector, table, reserve))
+        return false;
     describe(&table->process);
-    session.id = os_clock_ns(CLOCK_MONOTONIC);
+    session.id = ++last_id;
     session.collector = collector;
+    return true;
 }
 
 bool session_claim(void)
 {
-    static bool was_advised; /* a forked child inherits that, and the advice */
     struct utsname system = {0};
 
     if (atomic_exchange(&session.has_begun, true))
         return false;
-    if (!was_advised) {
-        was_advised = true;
-        os_zero_on_fork(&memory, sizeof memory);
-    }
     /* _Fork() and a raw clone run no fork handlers. */
     if (!session.start_ns)
         session.start_ns = os_clock_ns(CLOCK_MONOTONIC);
@@ -118,19 +124,22 @@ bool session_claim(void)
     return true;
 }
 
-void session_begin(struct capture_table *mapped)
+bool session_begin(struct capture_table *mapped, table_reserver *reserve)
 {
     session.is_mapped = mapped != NULL;
-    record_in(&memory.collector, mapped ? mapped : &memory.table);
+    return record_in(MEMORY_TABLE(first_collector), mapped ? mapped : MEMORY_TABLE(table_in_memory),
+                     reserve);
 }
 
 void session_restart(void)
 {
-    if (atomic_exchange(&session.restarted, &memory.restarted))
+    if (atomic_exchange(&session.has_restarted, true))
         return;
-    record_in(&memory.restarted, &memory.table);
-    session_remark("The capture file was cut short while the program ran. The waits recorded "
-                   "before that are lost.");
+    session.restarted = MEMORY_TABLE(second_collector);
+    if (!record_in(second_collector, MEMORY_TABLE(table_in_memory), NULL))
+        return;
+    session_remark_here("The capture file was cut short while the program ran. The waits recorded "
+                        "before that are lost.");
 }
 
 bool session_is_ours(void)
@@ -144,14 +153,24 @@ void session_describe(void)
         describe(session_process());
 }
 
-void session_remark(const char *sentence)
+static void add_remark(const char *_Atomic *list, const char *sentence)
 {
-    for (size_t i = 0; i < LENGTH(remarks); i++) {
+    for (size_t i = 0; i < REMARKS_MAX; i++) {
         const char *present = NULL;
-        if (atomic_compare_exchange_strong(&remarks[i], &present, sentence) || present == sentence)
+        if (atomic_compare_exchange_strong(&list[i], &present, sentence) || present == sentence)
             break;
     }
     session_describe();
+}
+
+void session_remark(const char *sentence)
+{
+    add_remark(remarks, sentence);
+}
+
+void session_remark_here(const char *sentence)
+{
+    add_remark(session.remarks, sentence);
 }
 
 void session_count_threads(int change)

@@ -4,24 +4,31 @@
 #define PRELOAD_STATE_SESSION_H
 
 #include "collector/collector.h"
+#include "preload/base/memory.h"
 #include "preload/base/os.h"
+
+enum {
+    REMARKS_MAX = 8
+};
 
 struct session {
     /* NULL until recording begins; then everything below is set. */
     WHOLE_PAGES struct collector *_Atomic collector;
     struct collector *_Atomic restarted; /* see session_restart() */
     uint64_t start_ns;                   /* on the monotonic clock */
-    uint64_t id; /* differs for each table that a thread may come to record in */
     uint64_t start_cpu_ns;
+    uint32_t id; /* of the table: never 0, and never that of a table in a parent process */
     uint32_t pid;
     bool is_mapped; /* whether the table is a file */
     char host[65];
 
     alignas(CAPTURE_ALIGNMENT) atomic_bool has_begun;
+    atomic_bool has_restarted;
     atomic_bool has_waited;
     _Atomic uint32_t threads_started;
     _Atomic uint32_t threads_seen;
     _Atomic uint32_t threads_at_once;
+    const char *_Atomic remarks[REMARKS_MAX];
     _Atomic int ending_thread; /* the thread that is making the final report, or 0 */
 };
 
@@ -40,8 +47,9 @@ uint64_t session_start_realtime_ns(void);
  * `pid` and `host`. */
 bool session_claim(void);
 
-/* Starts to record in a table that is all zero, or in the library's own if `mapped` is NULL. */
-void session_begin(struct capture_table *mapped);
+/* Starts to record in a mapped file that is all zero, or in memory if `mapped` is NULL. Returns
+ * false if there is no room for that. */
+bool session_begin(struct capture_table *mapped, table_reserver *reserve);
 
 /* Continues in a fresh table in memory, when the file's content is gone. Safe in a signal handler.
  */
@@ -53,8 +61,10 @@ bool session_is_ours(void);
 /* Writes what is known of the process into the table, if there is one. */
 void session_describe(void);
 
-/* Adds a sentence that the report's reader must see, once. Forked children inherit it. */
+/* Adds a sentence that the report's reader must see, once. Forked children inherit it, but
+ * not one from session_remark_here(). */
 void session_remark(const char *sentence);
+void session_remark_here(const char *sentence);
 
 void session_count_threads(int change);
 

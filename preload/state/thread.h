@@ -14,7 +14,7 @@ struct usage {
 };
 
 struct thread {
-    uint64_t session; /* all else is stale unless this is the session's id */
+    uint32_t session; /* all else is stale unless this is the session's id */
     uint32_t number;
     uint32_t lane;
     uint32_t home_arena; /* the `arena` of the last contended lock that it allocated under */

@@ -34,7 +34,7 @@ struct memo {
 
 /* Each set is used only by the thread that has entered its lane. */
 struct memos {
-    WHOLE_PAGES struct memo sets[COLLECTOR_LANES][1 << MEMO_SET_BITS][MEMO_WAYS];
+    struct memo sets[COLLECTOR_LANES][1 << MEMO_SET_BITS][MEMO_WAYS];
 };
 
 static inline struct memo *memo_set(struct memos *memos, unsigned lane, struct registers start)

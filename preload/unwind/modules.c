@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "collector/names.h"
-#include "preload/base/os.h"
+#include "preload/base/memory.h"
 #include "preload/elf/path.h"
 #include "preload/libc/glibc.h"
 #include "preload/state/allocator.h"
@@ -27,7 +27,7 @@ void modules_start(void)
 
 void modules_zero_on_fork(void)
 {
-    os_zero_on_fork(&cache, sizeof cache);
+    memory_zero_on_fork(&cache, sizeof cache);
 }
 
 static bool is_permanent(const struct link_map *wanted)

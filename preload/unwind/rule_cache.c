@@ -10,7 +10,7 @@
 
 #define LOCK_WAIT_NS (100 * MILLISECOND)
 
-struct rule_cache rule_cache;
+struct rule_cache *rule_cache;
 struct unloads unloads;
 
 /* A child inherits these: if it was forked while a thread was in libunwind,
@@ -57,10 +57,10 @@ void rule_cache_unload_end(void)
     uint64_t epoch = ++unloads.count % TAG_EPOCHS;
 
     /* The count in the tags wraps around, so old entries would match again. */
-    if (!epoch) {
-        for (size_t i = 0; i < LENGTH(rule_cache.entries); i++)
-            if (rule_cache.entries[i].key)
-                rule_cache.entries[i].key = 0;
+    if (!epoch && rule_cache) {
+        for (size_t i = 0; i < LENGTH(rule_cache->entries); i++)
+            if (rule_cache->entries[i].key)
+                rule_cache->entries[i].key = 0;
     }
     unloads.under_way--;
 }
@@ -68,13 +68,13 @@ void rule_cache_unload_end(void)
 static bool lock_cache(void)
 {
     int free = 0;
-    if (atomic_compare_exchange_strong(&rule_cache.lock, &free, 1))
+    if (atomic_compare_exchange_strong(&rule_cache->lock, &free, 1))
         return true;
 
     uint64_t deadline = os_clock_ns(CLOCK_MONOTONIC) + LOCK_WAIT_NS;
     struct timespec until = os_timespec(deadline);
-    while (atomic_exchange(&rule_cache.lock, 2))
-        if (SYSCALL(futex, &rule_cache.lock, FUTEX_WAIT_BITSET_PRIVATE, 2, &until, NULL,
+    while (atomic_exchange(&rule_cache->lock, 2))
+        if (SYSCALL(futex, &rule_cache->lock, FUTEX_WAIT_BITSET_PRIVATE, 2, &until, NULL,
                     FUTEX_BITSET_MATCH_ANY) == -ETIMEDOUT)
             return false;
     return true;
@@ -83,14 +83,14 @@ static bool lock_cache(void)
 /* All are woken, since most wait for the rule that was just added. */
 static void unlock_cache(void)
 {
-    if (atomic_exchange(&rule_cache.lock, 0) == 2)
-        SYSCALL(futex, &rule_cache.lock, FUTEX_WAKE_PRIVATE, INT32_MAX);
+    if (atomic_exchange(&rule_cache->lock, 0) == 2)
+        SYSCALL(futex, &rule_cache->lock, FUTEX_WAKE_PRIVATE, INT32_MAX);
 }
 
 static void store(uint64_t key, uintptr_t ip, const struct site *site)
 {
     static unsigned next_replaced;
-    struct rule_entry *ways = &rule_cache.entries[hash_slot(ip, RULE_SLOT_BITS)];
+    struct rule_entry *ways = &rule_cache->entries[hash_slot(ip, RULE_SLOT_BITS)];
     unsigned way = 0;
     uint64_t rule;
 

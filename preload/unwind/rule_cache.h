@@ -34,7 +34,7 @@ struct rule_tags {
 };
 
 struct rule_cache {
-    WHOLE_PAGES struct rule_entry {
+    struct rule_entry {
         alignas(32) _Atomic uint64_t key;
         _Atomic uint64_t frame, rule;
     } entries[(1 << RULE_SLOT_BITS) + RULE_WAYS];
@@ -46,7 +46,7 @@ struct unloads {
     _Atomic unsigned under_way;
 };
 
-extern HIDDEN struct rule_cache rule_cache;
+extern HIDDEN struct rule_cache *rule_cache; /* see walk_prepare() */
 extern HIDDEN struct unloads unloads;
 
 void rule_cache_load_libunwind(void);
@@ -73,7 +73,7 @@ bool rule_cache_add(struct collector *collector, struct rule_tags tags, uintptr_
 
 static inline bool rule_cache_find(struct rule_tags tags, uintptr_t ip, struct site *site)
 {
-    struct rule_entry *entry = &rule_cache.entries[hash_slot(ip, RULE_SLOT_BITS)];
+    struct rule_entry *entry = &rule_cache->entries[hash_slot(ip, RULE_SLOT_BITS)];
 
     for (unsigned way = 0; way < RULE_WAYS; way++, entry++) {
         /* The acquires pair with the releases in store(): if the key is the same before and after,

@@ -15,7 +15,7 @@ enum {
     CHAIN_STEP_MAX = 256 << 10,
 };
 
-static struct memos memos;
+static struct memos *memos;
 
 struct walk {
     struct registers at;
@@ -28,11 +28,11 @@ struct walk {
     size_t reads; /* MEMO_READS - 1 once the walk can't be remembered */
 };
 
-void walk_zero_on_fork(void)
+bool walk_prepare(void)
 {
-    os_zero_on_fork(&memos, sizeof memos);
-    os_zero_on_fork(&rule_cache, sizeof rule_cache);
-    modules_zero_on_fork();
+    if (!memos)
+        modules_zero_on_fork();
+    return MEMORY_TABLE(memos) && MEMORY_TABLE(rule_cache);
 }
 
 static ALWAYS_INLINE void give_up_memo(struct walk *walk)
@@ -233,7 +233,7 @@ uint32_t walk_stack(struct collector *collector, unsigned lane, const struct reg
     if (unlikely(lane == LANE_SHARED || !limit))
         return walk_and_remember(collector, *start, limit, NULL, flags);
 
-    struct memo *set = memo_set(&memos, lane, *start);
+    struct memo *set = memo_set(memos, lane, *start);
     uint64_t tag = memo_tag(collector, flags);
     for (struct memo *memo = set; memo < set + MEMO_WAYS; memo++)
         if (memo_matches(memo, *start, tag, limit))

@@ -13,7 +13,8 @@
 uint32_t walk_stack(struct collector *collector, unsigned lane, const struct registers *start,
                     unsigned flags);
 
-/* The walker's caches hold numbers from this process's table, which a child must not use. */
-void walk_zero_on_fork(void);
+/* Maps the walker's caches, before the first walk of each process. Returns false if it can't. They
+ * hold numbers from this process's table, so a forked child finds them empty. */
+bool walk_prepare(void);
 
 #endif

@@ -32,7 +32,7 @@ static inline struct made *made_new(void)
     struct made *made =
         mmap(NULL, sizeof *made, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_ptr_not_equal(made, MAP_FAILED);
-    collector_init(&made->collector, &made->table);
+    collector_init(&made->collector, &made->table, NULL);
     made->table.process = (struct capture_process){
         .start_realtime_ns = 1000 * SECOND,
         .sampled_ns = SECOND,

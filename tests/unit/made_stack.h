@@ -51,6 +51,10 @@ const struct module *module_at(struct collector *unused, uintptr_t address, uint
     return number && number < MODULE_END ? &modules[number] : NULL;
 }
 
+void modules_zero_on_fork(void)
+{
+}
+
 bool module_is_known_at(uintptr_t address)
 {
     return module_at(collector, address, 0) != NULL;
@@ -259,7 +263,8 @@ static inline void unload_a_library(void)
 
 static inline void forget_rules(void)
 {
-    memset(&rule_cache, 0, sizeof rule_cache);
+    assert_true(walk_prepare());
+    memset(rule_cache, 0, sizeof *rule_cache);
     rules_learnt = 0;
 }
 

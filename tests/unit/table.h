@@ -30,7 +30,7 @@ static inline int table_create(__attribute__((unused)) void **state)
 {
     collector = zeroed(sizeof *collector);
     table = zeroed(sizeof *table);
-    collector_init(collector, table);
+    collector_init(collector, table, NULL);
     table->process.pid = 1;
     table->process.depth = TEST_DEPTH;
     return 0;

@@ -1,0 +1,122 @@
+#include "preload/base/memory.h"
+
+#include <linux/futex.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+
+enum region_kind {
+    REGION_UNUSED,
+    REGION_FILE,
+    REGION_ZEROS,
+    REGION_ZEROS_BY_HAND, /* the kernel refused MADV_WIPEONFORK */
+};
+
+/* One thread at a time adds to these: the one that begins or restarts the recording, or reports. */
+static struct region {
+    struct range range;
+    _Atomic enum region_kind kind;
+} regions[16];
+
+static bool host_locks_new_memory;
+
+static void add_region(uintptr_t start, size_t bytes, enum region_kind kind)
+{
+    for (struct region *region = regions; region < regions + LENGTH(regions); region++) {
+        if (region->kind == REGION_UNUSED) {
+            region->range = (struct range){start, start + bytes};
+            region->kind = kind;
+            return;
+        }
+    }
+}
+
+void memory_zero_on_fork(void *start, size_t bytes)
+{
+    /* The tables are sparse, and one huge page would cost more than all that we touch. */
+    SYSCALL(madvise, start, bytes, MADV_NOHUGEPAGE);
+    bool is_wiped = SYSCALL(madvise, start, bytes, MADV_WIPEONFORK) == 0;
+    add_region((uintptr_t)start, bytes, is_wiped ? REGION_ZEROS : REGION_ZEROS_BY_HAND);
+}
+
+/* A mapping that was unlocked stays so when it grows. */
+static long map_unlocked(size_t bytes, int flags, int fd)
+{
+    long page = SYSCALL(mmap, NULL, PAGE_BYTES, PROT_NONE, flags, fd, 0);
+    if (page < 0)
+        return page;
+    SYSCALL(munlock, page, PAGE_BYTES);
+    SYSCALL(mprotect, page, PAGE_BYTES, PROT_READ | PROT_WRITE);
+    long start = SYSCALL(mremap, page, PAGE_BYTES, bytes, MREMAP_MAYMOVE);
+    if (start < 0)
+        SYSCALL(munmap, page, PAGE_BYTES);
+    return start;
+}
+
+long memory_map(size_t bytes, int fd)
+{
+    int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED;
+
+    bytes += -bytes % PAGE_BYTES;
+    long start = host_locks_new_memory
+                     ? map_unlocked(bytes, flags, fd)
+                     : SYSCALL(mmap, NULL, bytes, PROT_READ | PROT_WRITE, flags, fd, 0);
+    if (start < 0)
+        return start;
+    if (fd < 0) {
+        memory_zero_on_fork((void *)start, bytes);
+        return start;
+    }
+    SYSCALL(madvise, start, bytes, MADV_DONTFORK);
+    SYSCALL(madvise, start, bytes, MADV_NOHUGEPAGE);
+    SYSCALL(madvise, start, bytes, MADV_RANDOM);
+    add_region((uintptr_t)start, bytes, REGION_FILE);
+    return start;
+}
+
+void *memory_map_zeros(size_t bytes)
+{
+    long start = memory_map(bytes, -1);
+    return start < 0 ? NULL : (void *)start;
+}
+
+void memory_after_fork(void)
+{
+    for (struct region *region = regions; region < regions + LENGTH(regions); region++) {
+        struct range range = region->range;
+        if (region->kind == REGION_FILE)
+            region->kind = REGION_UNUSED;
+        if (region->kind == REGION_ZEROS_BY_HAND)
+            SYSCALL(madvise, range.start, range.end - range.start, MADV_DONTNEED);
+    }
+}
+
+void memory_avoid_locking(void)
+{
+    host_locks_new_memory = true;
+}
+
+struct range memory_first_table_in(struct range range)
+{
+    struct range first = {range.end, range.end};
+
+    for (const struct region *region = regions; region < regions + LENGTH(regions); region++)
+        if (region->kind != REGION_UNUSED && region->range.end > range.start &&
+            region->range.start < first.start)
+            first = region->range;
+    return first;
+}
+
+/* The kernel makes the first write to each page, and so a full disk is an error and not a signal.
+ * This operation ORs a word with 0 atomically, and needs no descriptor. Nobody waits on `unused`.
+ */
+bool memory_reserve(void *start, size_t bytes)
+{
+    static int unused;
+    uintptr_t end = (uintptr_t)start + bytes;
+
+    for (uintptr_t page = (uintptr_t)start & -(uintptr_t)PAGE_BYTES; page < end; page += PAGE_BYTES)
+        if (SYSCALL(futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, page,
+                    FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_LT, 0)) < 0)
+            return false;
+    return true;
+}

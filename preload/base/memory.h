@@ -1,0 +1,34 @@
+/* The library's large tables. Each has a fixed size, and is mapped only when recording begins, so
+ * that a process without threads has none. All of this is safe under the allocator's locks. */
+#ifndef PRELOAD_BASE_MEMORY_H
+#define PRELOAD_BASE_MEMORY_H
+
+#include "preload/base/os.h"
+
+/* Maps a file, or zeros if `fd` is -1, whose pages count only when they are touched, even after
+ * mlockall(). A forked child inherits no file's mapping, and finds the others zero again. Returns
+ * the address, or -errno. */
+long memory_map(size_t bytes, int fd);
+
+/* Returns the pointer `table`, after mapping zeros for it if it is NULL. Returns NULL if that
+ * fails. */
+#define MEMORY_TABLE(table) ((table) ? (table) : ((table) = memory_map_zeros(sizeof *(table))))
+void *memory_map_zeros(size_t bytes);
+
+/* Has every forked child find a static struct zero again. Its first member must be WHOLE_PAGES. */
+#define WHOLE_PAGES alignas(PAGE_BYTES)
+void memory_zero_on_fork(void *start, size_t bytes);
+
+/* For a child of fork(). It does the zeroing where the kernel is too old to. */
+void memory_after_fork(void);
+
+/* The host has called mlockall(MCL_FUTURE). */
+void memory_avoid_locking(void);
+
+/* The lowest table that overlaps the range, or an empty range at its end. */
+struct range memory_first_table_in(struct range range);
+
+/* Makes sure that writing to these bytes of a mapped file can't raise SIGBUS for lack of room. */
+bool memory_reserve(void *start, size_t bytes);
+
+#endif

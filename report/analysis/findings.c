@@ -159,7 +159,7 @@ static bool find_cross_thread_free(const struct report *report, struct finding *
 
 static const char *shorter_holds_advice(const struct report *report, const struct stack *holder)
 {
-    if (operation_visits_whole_heap(holder->operation_id))
+    if (operation_flags(holder->operation_id) & OPERATION_MAINTAINS)
         return intern_printf("Try calling %s less often, or when the other threads are idle.",
                              holder->operation);
 

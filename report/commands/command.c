@@ -6,7 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "collector/common/variables.h"
 #include "report/display/terminal.h"
+#include "report/model/intern.h"
 
 enum {
     HELP_COLUMN = 26,
@@ -28,6 +30,11 @@ int command_usage_error(const struct command *command, const char *format, ...)
     return command->usage_status ? command->usage_status : STATUS_USAGE;
 }
 
+const char *command_default_top(void)
+{
+    return intern_printf("%d", TOP_IN_LOG);
+}
+
 static void print_option(const struct command_option *option)
 {
     int column = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
@@ -36,8 +43,8 @@ static void print_option(const struct command_option *option)
         column += printf(" %s", option->value_name);
 
     g_autoptr(GString) help = g_string_new(option->help);
-    if (option->help_list)
-        g_string_replace(help, "{}", option->help_list(), 1);
+    if (option->help_insert)
+        g_string_replace(help, "{}", option->help_insert(), 1);
 
     g_auto(GStrv) words = g_strsplit(help->str, " ", -1);
     for (char **word = words; *word; word++) {

@@ -12,7 +12,8 @@ struct command_option {
     const char *name; /* without dashes */
     char letter;      /* or 0 */
     const char *value_name;
-    const char *help; /* one phrase; it is wrapped to fit */
+    const char *help;     /* one phrase; it is wrapped to fit */
+    const char *variable; /* for `run`: the environment variable that gives its default, or NULL */
 
     bool *flag;
     const char **text;          /* any string but an empty one */
@@ -22,8 +23,9 @@ struct command_option {
     unsigned min, max;
     double *real; /* finite, and 0 or more */
 
-    /* If set, it gives the text that replaces "{}" in `help`: a list that comes from a table. */
-    const char *(*help_list)(void);
+    /* If set, it returns the text that replaces "{}" in `help`, such as a list made from a
+     * table. */
+    const char *(*help_insert)(void);
 };
 
 struct command {
@@ -40,6 +42,9 @@ struct command {
     /* Returns the exit status. The operands are ended by NULL. */
     int (*run)(const struct command *self, char **operands);
 };
+
+/* A `help_insert` for --top: the number of stacks that a text report shows by default. */
+const char *command_default_top(void);
 
 /* Parses the arguments, of which the first is the subcommand's name, and runs it. */
 int command_main(const struct command *command, int argc, char **argv);

@@ -72,7 +72,7 @@ static int run(const struct command *self, char **operands G_GNUC_UNUSED)
 {
     const struct format *format = format_named(settings.format);
     if (!format)
-        return command_usage_error(self, "--format takes " FORMAT_NAMES);
+        return command_usage_error(self, "--format takes %s", format_names());
     fill_closed_descriptors();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

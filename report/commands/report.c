@@ -59,7 +59,7 @@ static int run(const struct command *self, char **inputs)
     const struct format *format =
         settings.format ? format_named(settings.format) : format_for_path(path);
     if (!format)
-        return command_usage_error(self, "--format takes " FORMAT_NAMES ", not '%s'",
+        return command_usage_error(self, "--format takes %s, not '%s'", format_names(),
                                    settings.format);
     if (path && input_same_as(path, inputs))
         return command_usage_error(self, "-o %s would destroy the input %s. Choose another name",
@@ -94,16 +94,15 @@ const struct command report_command = {
                 "  heapjam report --format folded server.capture | flamegraph.pl > waits.svg\n",
     .options =
         (const struct command_option[]){
-            {"format", 'f', "FORMAT",
-             FORMAT_NAMES " (default: from the output's ending, else text)",
-             .text = &settings.format},
+            {"format", 'f', "FORMAT", "{} (default: from the output's ending, else text)",
+             .text = &settings.format, .help_insert = format_names},
             {"output", 'o', "FILE", "write to FILE instead of standard output",
              .text = &settings.output},
             {"sort", 's', "KEY",
              "rank stacks, and weigh flame graphs, by count (default) or by wait time (wait)",
              .choice = &settings.sort, .choices = sort_names},
-            {"top", 'n', "N", "stacks to show in text (default: 10); other formats have them all",
-             .number = &settings.top, .min = 1, .max = INT_MAX},
+            {"top", 'n', "N", "stacks to show in text (default: {}); other formats have them all",
+             .help_insert = command_default_top, .number = &settings.top, .min = 1, .max = INT_MAX},
             {0},
         },
     .min_operands = 1,

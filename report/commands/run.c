@@ -13,9 +13,9 @@
 #include "report/formats/text_summary.h"
 #include "report/launch/child.h"
 #include "report/launch/libraries.h"
-#include "report/launch/pattern.h"
 #include "report/launch/supervise.h"
 #include "report/launch/trace_report.h"
+#include "report/launch/vacant_path.h"
 #include "report/load/input_reader.h"
 
 enum {
@@ -33,7 +33,7 @@ static bool can_write_to(const char *pattern, const char *what, char **command)
 {
     if (!pattern || path_is_off(pattern))
         return true;
-    g_autofree char *path = pattern_vacant_path(pattern, getpid(), program_name(command));
+    g_autofree char *path = vacant_path(pattern, getpid(), program_name(command));
     g_autofree char *folder = g_path_get_dirname(path);
     bool is_device = access(path, F_OK) == 0 && !g_file_test(path, G_FILE_TEST_IS_REGULAR);
     if (g_file_test(path, G_FILE_TEST_IS_DIR))
@@ -59,8 +59,8 @@ static bool write_log(const struct trace *trace, const struct report *report, ch
         return true;
 
     GError *error = NULL;
-    *path = pattern_vacant_path(pattern ? pattern : DEFAULT_LOG, trace->pid,
-                                program_name(trace->options.command));
+    *path = vacant_path(pattern ? pattern : DEFAULT_LOG, trace->pid,
+                        program_name(trace->options.command));
     if (output_to_path(*path, log_format(*path), report, run_settings.top, &error))
         return true;
     print_failure(error);

@@ -7,34 +7,41 @@
 #include "report/display/terminal.h"
 #include "report/formats/format.h"
 
-#define PATH_FORMS "off, or a path whose only patterns are %p, %e, %h and %%"
+#define PATH_FORMS "off, or a path whose only patterns are " PATTERN_FORMS
 
-enum {
-    WITH_VARIABLE = 8, /* so many options, at the table's start, have one */
-};
+static const char *default_tops(void)
+{
+    return intern_printf("%d on stderr, %d in the log", TOP_IN_SUMMARY, TOP_IN_LOG);
+}
+
+static const char *default_depth(void)
+{
+    return intern_printf("%d", DEPTH_DEFAULT);
+}
 
 struct run_settings run_settings = {.sort = -1, .unwind = -1, .fail_above = -1};
 
 const struct command_option run_options[] = {
-    {"top", 'n', "N", "stacks to show in text (3 on stderr, 10 in the log)",
-     .number = &run_settings.top, .min = 1, .max = TOP_MAX},
+    {"top", 'n', "N", "stacks to show in text ({})", .help_insert = default_tops,
+     .variable = VARIABLE_TOP, .number = &run_settings.top, .min = 1, .max = TOP_MAX},
     {"log", 'o', "FILE",
-     "the log, or off (heapjam.%e.%p.log); %e is the command, %p its pid and %h the host name",
-     .text = &run_settings.log},
-    {"format", 'f', "FORMAT", "the log's: " FORMAT_NAMES " (by its ending, else text)",
-     .text = &run_settings.format},
-    {"sort", 's', "KEY", "rank stacks by count or by wait (count)", .choice = &run_settings.sort,
-     .choices = sort_names},
-    {"depth", 0, "N", "frames to keep of a stack (64)", .number = &run_settings.depth, .min = 1,
-     .max = DEPTH_MAX},
-    {"unwind", 0, "MODE", "auto, or fp for frame pointers only (auto)",
+     "the log, or off (" DEFAULT_LOG "); %e is the command, %p its pid and %h the host name",
+     .variable = VARIABLE_LOG, .text = &run_settings.log},
+    {"format", 'f', "FORMAT", "the log's: {} (by its ending, else text)",
+     .help_insert = format_names, .variable = VARIABLE_FORMAT, .text = &run_settings.format},
+    {"sort", 's', "KEY", "rank stacks by count or by wait (count)", .variable = VARIABLE_SORT,
+     .choice = &run_settings.sort, .choices = sort_names},
+    {"depth", 0, "N", "frames to keep of a stack ({})", .help_insert = default_depth,
+     .variable = VARIABLE_DEPTH, .number = &run_settings.depth, .min = 1, .max = DEPTH_MAX},
+    {"unwind", 0, "MODE", "auto, or fp for frame pointers only (auto)", .variable = VARIABLE_UNWIND,
      .choice = &run_settings.unwind, .choices = unwind_names},
     {"capture", 0, "FILE", "keep each process's capture, named as the log is",
-     .text = &run_settings.capture},
-    {"quiet", 'q', NULL, "print no summary", .flag = &run_settings.quiet},
+     .variable = VARIABLE_CAPTURE, .text = &run_settings.capture},
+    {"quiet", 'q', NULL, "print no summary", .variable = VARIABLE_QUIET,
+     .flag = &run_settings.quiet},
 
     {"allocator", 0, "NAME", "preload {} or a library's path", .text = &run_settings.allocator,
-     .help_list = preloadable_allocator_names},
+     .help_insert = preloadable_allocator_names},
     {"release-stack", 0, NULL, "put off frees while their lock is busy",
      .flag = &run_settings.release_stack},
     {"fail-above", 0, "THREADS", "exit with 124 if more threads than this were waiting on average",
@@ -63,7 +70,7 @@ static const char *check_text(const struct command_option *option, const char *t
 {
     if (is_path(option))
         return pattern_is_valid(text) ? NULL : PATH_FORMS;
-    return format_named(text) ? NULL : FORMAT_NAMES;
+    return format_named(text) ? NULL : format_names();
 }
 
 static char *store_variable(const struct command_option *option, const char *value)
@@ -76,22 +83,21 @@ static char *store_variable(const struct command_option *option, const char *val
 
 static void read_variable(const struct command_option *option)
 {
-    g_autofree char *upper = g_ascii_strup(option->name, -1);
-    g_autofree char *name = g_strconcat("HEAPJAM_", upper, NULL);
-    const char *value = g_getenv(name);
+    const char *value = g_getenv(option->variable);
     g_autofree char *trimmed = g_strstrip(g_strdup(value ? value : ""));
     if (!*trimmed)
         return;
     g_autofree char *wanted = store_variable(option, is_path(option) ? value : trimmed);
     if (wanted)
-        print_message("%s=%s is not valid, so the default is used; it must be %s", name, value,
-                      wanted);
+        print_message("%s=%s is not valid, so the default is used; it must be %s", option->variable,
+                      value, wanted);
 }
 
 int run_settings_complete(const struct command *command)
 {
-    for (const struct command_option *option = run_options; option < run_options + WITH_VARIABLE;
-         option++) {
+    for (const struct command_option *option = run_options; option->name; option++) {
+        if (!option->variable)
+            continue;
         const char *text = option->text ? *option->text : NULL;
         const char *wanted = text ? check_text(option, text) : NULL;
         if (wanted)
@@ -107,13 +113,13 @@ int run_settings_complete(const struct command *command)
 
 char **run_settings_environment(void)
 {
-    char **environment = g_environ_unsetenv(g_get_environ(), "HEAPJAM_DEPTH");
-    environment = g_environ_unsetenv(environment, "HEAPJAM_UNWIND");
+    char **environment = g_environ_unsetenv(g_get_environ(), VARIABLE_DEPTH);
+    environment = g_environ_unsetenv(environment, VARIABLE_UNWIND);
     if (run_settings.depth)
-        environment = g_environ_setenv(environment, "HEAPJAM_DEPTH",
+        environment = g_environ_setenv(environment, VARIABLE_DEPTH,
                                        intern_printf("%u", run_settings.depth), TRUE);
     if (run_settings.unwind >= 0)
-        environment = g_environ_setenv(environment, "HEAPJAM_UNWIND",
-                                       unwind_names[run_settings.unwind], TRUE);
+        environment =
+            g_environ_setenv(environment, VARIABLE_UNWIND, unwind_names[run_settings.unwind], TRUE);
     return environment;
 }

@@ -20,9 +20,6 @@ extern const struct command_option run_options[];
  * warning. Returns 0, or the exit status for a bad option. */
 int run_settings_complete(const struct command *command);
 
-/* Whether a log or capture path asks for no file. */
-bool path_is_off(const char *path);
-
 /* This process's environment, with the settings that the library has to know. */
 char **run_settings_environment(void);
 

@@ -24,7 +24,7 @@ static struct {
     unsigned updates, top;
     int sort;
     bool holders;
-} settings = {.interval = 1, .top = TEXT_LOG_TOP};
+} settings = {.interval = 1, .top = TOP_IN_LOG};
 
 static void print_snapshot(const struct watch *watch)
 {
@@ -136,8 +136,8 @@ const struct command top_command = {
              .max = INT_MAX},
             {"sort", 's', "KEY", "rank stacks by count (default) or by wait time (wait)",
              .choice = &settings.sort, .choices = sort_names},
-            {"top", 'n', "N", "stacks in a plain snapshot (default: 10)", .number = &settings.top,
-             .min = 1, .max = INT_MAX},
+            {"top", 'n', "N", "stacks in a plain snapshot (default: {})",
+             .help_insert = command_default_top, .number = &settings.top, .min = 1, .max = INT_MAX},
             {"holders", 0, NULL, "show the stacks that held the locks", .flag = &settings.holders},
             {0},
         },

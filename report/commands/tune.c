@@ -14,7 +14,7 @@ enum {
     AS_TEXT = 0,
 };
 
-static const char *const format_names[] = {"text", "json", NULL};
+static const char *const result_formats[] = {"text", "json", NULL};
 
 static struct {
     int format;
@@ -63,7 +63,7 @@ const struct command tune_command = {
     .options =
         (const struct command_option[]){
             {"format", 'f', "FORMAT", "text or json (text)", .choice = &settings.format,
-             .choices = format_names},
+             .choices = result_formats},
             {"runs", 0, "N", "timed runs of each candidate (5)", .number = &settings.runs, .min = 1,
              .max = RUNS_MAX},
             {"timeout", 0, "SECONDS",

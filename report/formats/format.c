@@ -1,42 +1,40 @@
 #include "report/formats/format.h"
 
+#include "collector/common/formats.h"
 #include "report/display/terminal.h"
 
-extern const struct format_writer text_writer, json_writer, folded_writer, pprof_writer,
-    html_writer;
+/* The row for NAME in collector/common/formats.h needs a NAME_writer in this folder. */
+#define DECLARE_WRITER(name, ...) extern const struct format_writer name##_writer;
+#define FORMAT_ROW(name, ...) {#name, &name##_writer},
 
-static const struct format formats[] = {
-    {"text", {NULL}, &text_writer},          {"json", {".json"}, &json_writer},
-    {"folded", {".folded"}, &folded_writer}, {"pprof", {".pprof", ".pb.gz"}, &pprof_writer},
-    {"html", {".html"}, &html_writer},
-};
+extern const struct format_writer text_writer;
+FORMATS_BESIDE_TEXT(DECLARE_WRITER)
 
-static const struct format *const text_format = &formats[0];
+static const struct format formats[] = {{"text", &text_writer}, FORMATS_BESIDE_TEXT(FORMAT_ROW)};
+
+const char *format_names(void)
+{
+    g_autoptr(GString) names = g_string_new(formats[0].name);
+    for (size_t i = 1; i < G_N_ELEMENTS(formats); i++)
+        g_string_append_printf(names, "%s%s", i + 1 < G_N_ELEMENTS(formats) ? ", " : " or ",
+                               formats[i].name);
+    return intern_string(names->str);
+}
 
 const struct format *format_named(const char *name)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
-        if (g_ascii_strcasecmp(formats[i].name, name) == 0)
-            return &formats[i];
-    }
-    return NULL;
+    int index = format_index(name);
+    return index < 0 ? NULL : &formats[index];
 }
 
 const struct format *format_for_path(const char *path)
 {
-    g_autofree char *lower = g_ascii_strdown(path ? path : "", -1);
-    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
-        for (const char *const *ending = formats[i].endings; *ending; ending++) {
-            if (g_str_has_suffix(lower, *ending))
-                return &formats[i];
-        }
-    }
-    return text_format;
+    return &formats[path ? format_of_path(path, NULL) : FORMAT_TEXT];
 }
 
 bool format_is_text(const struct format *format)
 {
-    return format == text_format;
+    return format == &formats[FORMAT_TEXT];
 }
 
 void format_write(const struct format *format, FILE *out, const struct report *report, unsigned top)

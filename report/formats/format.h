@@ -1,4 +1,5 @@
-/* The table of output formats. A new format is a file and a row in format.c. */
+/* The output formats. A new one is a file here that defines NAME_writer, and a row in
+ * collector/common/formats.h. */
 #ifndef REPORT_FORMATS_FORMAT_H
 #define REPORT_FORMATS_FORMAT_H
 
@@ -6,14 +7,13 @@
 
 #include "report/formats/writer.h"
 
-/* For help and errors. */
-#define FORMAT_NAMES "text, json, folded, pprof or html"
-
 struct format {
     const char *name;
-    const char *endings[3]; /* of file names; ended by NULL */
     const struct format_writer *writer;
 };
+
+/* "text, json, ... or html", for help and errors. An interned string. */
+const char *format_names(void);
 
 /* In any letter case. NULL if there is none. */
 const struct format *format_named(const char *name);

@@ -195,7 +195,7 @@ static void write_processes(struct page *page, const struct report *report, unsi
 void text_write(FILE *out, const struct report *report, const struct text_options *options)
 {
     struct page page = page_new(options);
-    unsigned top = options->top ? options->top : TEXT_LOG_TOP, rows = MAX(top, TABLE_ROWS);
+    unsigned top = options->top ? options->top : TOP_IN_LOG, rows = MAX(top, TABLE_ROWS);
 
     write_overview(&page, report);
     write_stacks(&page, report, ROLE_WAITER,

@@ -6,11 +6,6 @@
 
 #include "report/model/report.h"
 
-enum {
-    TEXT_SUMMARY_TOP = 3,
-    TEXT_LOG_TOP = 10,
-};
-
 struct text_options {
     unsigned top; /* stacks to show; 0 for the default */
     bool colour;

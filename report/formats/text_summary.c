@@ -72,7 +72,7 @@ static void write_footer(struct page *page, const struct report *report,
                                      words_percent(holder->wait_ns, report->totals.wait_ns).text),
                        1);
     if (options->log_name && options->log_is_text)
-        page_print(page, STYLE_PLAIN, "Top %u in %s\n", options->top ? options->top : TEXT_LOG_TOP,
+        page_print(page, STYLE_PLAIN, "Top %u in %s\n", options->top ? options->top : TOP_IN_LOG,
                    words_escaped(options->log_name));
     else if (options->log_name)
         page_print(page, STYLE_PLAIN, "Full report in %s\n", words_escaped(options->log_name));
@@ -80,10 +80,10 @@ static void write_footer(struct page *page, const struct report *report,
 
 /* Gives each stack its minimum of frame lines, and then hands out the rest of `room` in turn. */
 static void allot_frame_lines(const struct report *report, unsigned shown, int room,
-                              unsigned lines[TEXT_SUMMARY_TOP])
+                              unsigned lines[TOP_IN_SUMMARY])
 {
     struct stack *const *stacks = (struct stack *const *)report->stacks->pdata;
-    bool major[TEXT_SUMMARY_TOP];
+    bool major[TOP_IN_SUMMARY];
 
     for (unsigned i = 0; i < shown; i++) {
         major[i] = !i || stacks[i]->count > report->totals.count / MAJOR_SHARE_DIVISOR ||
@@ -105,8 +105,8 @@ static void allot_frame_lines(const struct report *report, unsigned shown, int r
 static void write_screen(struct page *page, const struct report *report,
                          const struct text_options *options)
 {
-    unsigned shown = MIN(options->top ? options->top : TEXT_SUMMARY_TOP, report->stacks->len);
-    unsigned lines[TEXT_SUMMARY_TOP] = {0};
+    unsigned shown = MIN(options->top ? options->top : TOP_IN_SUMMARY, report->stacks->len);
+    unsigned lines[TOP_IN_SUMMARY] = {0};
     struct page footer = page_new(options);
 
     page_verdict(page, report);
@@ -115,7 +115,7 @@ static void write_screen(struct page *page, const struct report *report,
 
     /* With more stacks than the default, the summary need not fit one screen. Each stack takes a
      * blank line and a heading, and a blank line follows the last. */
-    bool fits = shown <= TEXT_SUMMARY_TOP;
+    bool fits = shown <= TOP_IN_SUMMARY;
     if (fits)
         allot_frame_lines(
             report, shown,

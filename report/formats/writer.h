@@ -1,4 +1,4 @@
-/* What each format's file defines, for its row in format.c. */
+/* What each format's file defines, under the name NAME_writer. */
 #ifndef REPORT_FORMATS_WRITER_H
 #define REPORT_FORMATS_WRITER_H
 

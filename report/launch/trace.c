@@ -6,10 +6,11 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
+#include "collector/common/variables.h"
 #include "report/display/terminal.h"
 #include "report/launch/libraries.h"
-#include "report/launch/pattern.h"
 #include "report/launch/scratch_captures.h"
+#include "report/launch/vacant_path.h"
 
 enum {
     EVENT_BUFFER_BYTES = 4096
@@ -41,17 +42,17 @@ static bool set_preload(struct trace *trace, GError **error)
 
 static void set_settings(struct trace *trace)
 {
-    static const char *const unused[] = {"HEAPJAM_TOP", "HEAPJAM_FORMAT", "HEAPJAM_SORT",
-                                         "HEAPJAM_RUN"};
+    static const char *const unused[] = {VARIABLE_TOP, VARIABLE_FORMAT, VARIABLE_SORT,
+                                         VARIABLE_RUN};
     for (size_t i = 0; i < G_N_ELEMENTS(unused); i++)
         set_variable(trace, unused[i], NULL);
-    set_variable(trace, "HEAPJAM_QUIET", "1");
-    set_variable(trace, "HEAPJAM_LOG", "off");
+    set_variable(trace, VARIABLE_QUIET, "1");
+    set_variable(trace, VARIABLE_LOG, "off");
 
     g_autoptr(GString) pattern = g_string_new(trace->scratch.captures);
     g_string_replace(pattern, "%", "%%", 0);
     g_string_append(pattern, "/" SCRATCH_CAPTURE_PATTERN);
-    set_variable(trace, "HEAPJAM_CAPTURE", pattern->str);
+    set_variable(trace, VARIABLE_CAPTURE, pattern->str);
 }
 
 bool trace_open(struct trace *trace, const struct trace_options *options, char **environment,
@@ -78,7 +79,7 @@ bool trace_open(struct trace *trace, const struct trace_options *options, char *
 static char *saved_path(const struct trace *trace, const char *name)
 {
     struct capture_owner owner = scratch_capture_owner(name);
-    return pattern_vacant_path(trace->options.keep, owner.pid, owner.program);
+    return vacant_path(trace->options.keep, owner.pid, owner.program);
 }
 
 /* Makes the path that a capture will be saved to a link to it, so that `heapjam top` finds it while

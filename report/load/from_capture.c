@@ -65,7 +65,6 @@ static void add_process(struct report *report, const struct capture_process *fro
     for (char **remark = remarks; *remark; remark++)
         if (**remark)
             g_ptr_array_add(report->remarks, (void *)intern_string(*remark));
-    report->allocator.limit_set_by_mallopt = strstr(from->remarks, "mallopt()");
     report->release_stack = from->release_stack;
     report->deferred_frees = saturated_sum(from->deferred_frees, 0);
 }
@@ -79,6 +78,7 @@ static void add_allocator(struct report *report, const struct capture_allocator 
     allocator->version = intern_string(from->version);
     allocator->note = intern_string(from->note);
     allocator->coverage = from->coverage;
+    allocator->limit_set_by_mallopt = from->flags & ALLOCATOR_LIMIT_SET_BY_MALLOPT;
     allocator->arena_limit = from->arena_limit;
     allocator->arena_default = from->arena_default;
     allocator->thread_cache_max = saturated_sum(from->thread_cache_max, 0);

@@ -18,23 +18,18 @@ enum {
     FIRST_READ_BYTES = 64 << 10,
 };
 
-/* A file's content. `bytes` is the first address in `block` that is aligned for a capture. */
 struct buffer {
-    char *block, *bytes;
+    char *bytes;
     size_t size, capacity;
 };
 
 static bool buffer_reserve(struct buffer *buffer, size_t capacity)
 {
-    size_t padding = buffer->block ? (size_t)(buffer->bytes - buffer->block) : 0;
-    char *block = realloc(buffer->block, capacity + CAPTURE_ALIGNMENT);
-    if (!block)
+    char *bytes = realloc(buffer->bytes, capacity);
+    if (!bytes)
         return false;
-    buffer->block = block;
-    buffer->bytes = block + -(uintptr_t)block % CAPTURE_ALIGNMENT;
+    buffer->bytes = bytes;
     buffer->capacity = capacity;
-    if (buffer->bytes != block + padding)
-        memmove(buffer->bytes, block + padding, buffer->size);
     return true;
 }
 
@@ -141,7 +136,7 @@ struct report *report_load_fd(int fd, const char *name, struct symbolizer *symbo
         g_set_error(error, REPORT_ERROR, 0, "%s cannot be read: %s", name, strerror(-failure));
     else
         report = parse(&buffer, live, name, symbolizer, error);
-    free(buffer.block);
+    free(buffer.bytes);
     return report;
 }
 

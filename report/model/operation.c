@@ -2,35 +2,35 @@
 
 #include <string.h>
 
-#include "collector/reader.h"
 #include "report/model/intern.h"
 
-static const char *const extra_names[OP_REPORTED_COUNT] = {
-    [OP_FORK] = "fork",
-    [OP_THREAD_EXIT] = "thread exit",
-    [OP_BACKGROUND] = "background",
-    [OP_INTERNAL] = "internal",
+/* Continues the collector's table of operations. */
+static const struct operation_facts extra_operations[OP_REPORTED_COUNT] = {
+    [OP_FORK] = {"fork", OPERATION_MAINTAINS},
+    [OP_THREAD_EXIT] = {"thread exit", 0},
+    [OP_BACKGROUND] = {"background", 0},
+    [OP_INTERNAL] = {"internal", 0},
 };
 
-static const char *name_of(unsigned operation)
+static const struct operation_facts *facts_of(unsigned operation)
 {
-    return operation < OP_COUNT ? operation_name(operation) : extra_names[operation];
+    return operation < OP_COUNT ? &operations[operation] : &extra_operations[operation];
 }
 
 const char *operation_label(unsigned operation)
 {
-    return intern_string(name_of(operation));
+    return intern_string(facts_of(operation)->name);
 }
 
-unsigned operation_with_label(const char *label, unsigned end)
+unsigned operation_with_label(const char *label)
 {
-    for (unsigned operation = OP_NONE + 1; operation < end; operation++)
-        if (strcmp(label, name_of(operation)) == 0)
+    for (unsigned operation = OP_NONE + 1; operation < OP_REPORTED_COUNT; operation++)
+        if (strcmp(label, facts_of(operation)->name) == 0)
             return operation;
     return OP_NONE;
 }
 
-bool operation_visits_whole_heap(unsigned operation)
+unsigned operation_flags(unsigned operation)
 {
-    return operation >= OP_MALLOC_TRIM && operation <= OP_FORK;
+    return facts_of(operation)->flags;
 }

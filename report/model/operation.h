@@ -3,9 +3,7 @@
 #ifndef REPORT_MODEL_OPERATION_H
 #define REPORT_MODEL_OPERATION_H
 
-#include <stdbool.h>
-
-#include "collector/capture.h"
+#include "collector/operations.h"
 
 enum {
     OP_FORK = OP_COUNT,
@@ -18,10 +16,10 @@ enum {
 /* The name that reports show, as an interned string. NULL for OP_NONE. */
 const char *operation_label(unsigned operation);
 
-/* The inverse of operation_label(), for operations below `end`. OP_NONE if none has that name. */
-unsigned operation_with_label(const char *label, unsigned end);
+/* The inverse of operation_label(). OP_NONE if none has that name. */
+unsigned operation_with_label(const char *label);
 
-/* Whether it takes every arena's lock, or works through a whole arena. */
-bool operation_visits_whole_heap(unsigned operation);
+/* OPERATION_MAINTAINS and so on. */
+unsigned operation_flags(unsigned operation);
 
 #endif

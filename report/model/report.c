@@ -118,7 +118,7 @@ struct stack *stack_new(const char *operation)
 {
     struct stack *stack = g_new0(struct stack, 1);
     stack->operation = operation;
-    stack->operation_id = operation_with_label(operation, OP_REPORTED_COUNT);
+    stack->operation_id = operation_with_label(operation);
     stack->size_classes = array_of(sizeof(struct size_range));
     stack->frames = g_ptr_array_new();
     return stack;

@@ -28,7 +28,7 @@ unsigned entry_point_operation(const char *symbol, const char *prefix)
 
     const char *name =
         without_prefix(prefix, without_alias_prefix(without_prefix("__builtin_", symbol)));
-    unsigned operation = operation_with_label(name, OP_COUNT);
+    unsigned operation = operation_named(name);
     /* A C function may be called new or delete. */
     return operation == OP_NEW || operation == OP_DELETE ? OP_NONE : operation;
 }

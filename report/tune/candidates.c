@@ -111,10 +111,10 @@ static void add_release_stack(GPtrArray *candidates)
         name = strrchr(library, '/') + 1;
     }
     set_preload(candidate, name, WITHOUT_HEAPJAM);
-    remedy_set(&candidate->remedy, "HEAPJAM_QUIET", "1");
-    remedy_set(&candidate->remedy, "HEAPJAM_LOG", "off");
-    if (g_getenv("HEAPJAM_CAPTURE"))
-        remedy_set(&candidate->remedy, "HEAPJAM_CAPTURE", "");
+    remedy_set(&candidate->remedy, VARIABLE_QUIET, "1");
+    remedy_set(&candidate->remedy, VARIABLE_LOG, "off");
+    if (g_getenv(VARIABLE_CAPTURE))
+        remedy_set(&candidate->remedy, VARIABLE_CAPTURE, "");
 }
 
 void candidates_choose(GPtrArray *candidates, const struct diagnosis *diagnosis)

@@ -179,6 +179,32 @@ TEST(one_unseen_process_makes_the_whole_partial)
     report_free(report);
 }
 
+static const char *merged_name(const char *first, const char *second)
+{
+    const char *form = "{'name': '%s', 'coverage': 'full'}";
+    struct report *report = merged(minimal(0, replaced(form, "%s", first), ""),
+                                   minimal(0, replaced(form, "%s", second), ""));
+    const char *name = report->allocator.name;
+    report_free(report);
+    return name;
+}
+
+TEST(a_merge_names_each_allocator_once)
+{
+    assert_string_equal(merged_name("glibc+jemalloc", "jemalloc+glibc"), "glibc+jemalloc");
+    assert_string_equal(merged_name("tcmalloc-new", "tcmalloc"), "tcmalloc-new+tcmalloc");
+}
+
+TEST(an_ending_from_a_newer_version_is_kept)
+{
+    const char *text =
+        replaced(minimal(0, NULL, ""), "\"pid\"", "\"ending\": \"detached\", \"pid\"");
+    struct report *report = load_sound(text, strlen(text));
+    assert_contains(json_of(report), "\"ending\": \"detached\"");
+    assert_lacks(summary_of(report), "ended abruptly");
+    report_free(report);
+}
+
 TEST(findings_survive_a_merge_only_while_they_matter)
 {
     const char *idle = replaced(minimal(0, NULL, ""), "1000000000,", "1000000000000,");
@@ -203,6 +229,8 @@ int main(void)
         cmocka_unit_test(stacks_merge_by_name_and_not_by_address),
         cmocka_unit_test(runs_that_overlap_share_their_wall_time),
         cmocka_unit_test(one_unseen_process_makes_the_whole_partial),
+        cmocka_unit_test(a_merge_names_each_allocator_once),
+        cmocka_unit_test(an_ending_from_a_newer_version_is_kept),
         cmocka_unit_test(findings_survive_a_merge_only_while_they_matter),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

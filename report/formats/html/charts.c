@@ -3,7 +3,6 @@
 #include "report/display/figures.h"
 #include "report/display/names.h"
 #include "report/formats/html/escape.h"
-#include "report/formats/text_page.h"
 #include "report/model/sums.h"
 
 enum {
@@ -164,9 +163,9 @@ static void write_stack_list(FILE *out, const char *id, const GPtrArray *stacks,
         whole.wait_ns = saturated_sum(whole.wait_ns, stack->wait_ns);
     }
     html_printf(out, "<section id=\"%s\"><h2>Top %s</h2>\n", id, id);
-    for (unsigned i = 0; i < MIN(stacks->len, TEXT_LOG_TOP); i++)
+    for (unsigned i = 0; i < MIN(stacks->len, TOP_IN_LOG); i++)
         write_stack(out, stacks->pdata[i], event, whole);
-    if (stacks->len > TEXT_LOG_TOP)
+    if (stacks->len > TOP_IN_LOG)
         html_printf(out, "<p class=\"footnote\">The flame graph has all %s.</p>",
                     words_count_of(stacks->len, "stack").text);
     fputs("</section>\n", out);

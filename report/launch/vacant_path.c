@@ -1,4 +1,4 @@
-#include "report/launch/pattern.h"
+#include "report/launch/vacant_path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,6 +7,8 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "collector/common/pattern.h"
 
 static bool is_vacant(const char *path)
 {
@@ -30,7 +32,7 @@ static bool is_vacant(const char *path)
     return !live;
 }
 
-char *pattern_vacant_path(const char *pattern, pid_t pid, const char *program)
+char *vacant_path(const char *pattern, pid_t pid, const char *program)
 {
     struct pattern_values values = {(unsigned)pid, program, g_get_host_name()};
     /* A path that is cut here is too long for the kernel, which then says so. */

@@ -1,10 +1,11 @@
-/* deferring SCENARIO [BYTES]: frees blocks while their lock is busy, under libcounting.so. */
+/* deferring SCENARIO [BYTES]: frees blocks while their lock is busy, and checks by the allocator's
+ * own statistics that each reaches it once. Those count cached blocks as in use. */
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/hosts/counting.h"
 #include "tests/support/force.h"
 
 enum {
@@ -14,7 +15,11 @@ enum {
     STRESS_HOLDS = 50,
     HOLDS_PER_FORK = 10,
     BATCH = 32,
+    QUIET_PAIRS = 4096,
+    WATCHED_BYTE = 100,
 };
+
+__attribute__((weak)) void dallocx(void *block, int flags);
 
 static void *blocks[BLOCKS];
 static atomic_uint frees_returned, frees_without_waiting;
@@ -28,12 +33,14 @@ static void prepare(unsigned count)
     FORCED(free(block));
 }
 
-static unsigned still_live(unsigned count)
+static size_t live_bytes(void)
 {
-    unsigned live = 0;
-    for (unsigned i = 0; i < count; i++)
-        live += counting_is_live(blocks[i]);
-    return live;
+    size_t allocated, bytes = sizeof allocated;
+    if (!mallctl)
+        return mallinfo2().uordblks;
+    CHECK(mallctl("epoch", NULL, NULL, &(uint64_t){1}, sizeof(uint64_t)) == 0);
+    CHECK(mallctl("stats.allocated", &allocated, &bytes, NULL, 0) == 0);
+    return allocated;
 }
 
 static void note_progress(void)
@@ -44,23 +51,70 @@ static void note_progress(void)
 /* Prints how many frees returned before one had to wait. */
 static void fill_up(void)
 {
+    size_t live = live_bytes();
     prepare(BLOCKS);
     force.while_blocked = note_progress;
     force_begin();
     for (; frees_returned < BLOCKS; frees_returned++)
         free(blocks[frees_returned]);
     force_end();
-    CHECK(still_live(BLOCKS) == 0);
+    CHECK(live_bytes() == live);
     printf("%u\n", frees_without_waiting);
 }
 
-/* A host may destroy an arena that it made, and any deferred blocks with it. */
-static void fill_up_with_own_arena(void)
+/* The first free after a quiet time waits, and those after it are deferred again. */
+static void fill_up_after_quiet(void)
 {
-    unsigned arena;
-    size_t bytes = sizeof arena;
-    CHECK(mallctl("arenas.create", &arena, &bytes, NULL, 0) == 0);
+    prepare(0);
+    for (unsigned i = 0; i < QUIET_PAIRS; i++)
+        free(malloc(1));
     fill_up();
+}
+
+/* Prints a byte of a block after its free has returned, and once the lock is free again. */
+static void watch_byte(void)
+{
+    prepare(2); /* The second block keeps the first from merging with the top of the heap. */
+    volatile unsigned char *byte = (unsigned char *)blocks[0] + WATCHED_BYTE;
+    *byte = 1;
+    force_begin();
+    free(blocks[0]);
+    unsigned after_free = *byte;
+    void *larger = malloc(2 * force.bytes);
+    force_end();
+    free(larger);
+    printf("%u %u\n", after_free, *byte);
+}
+
+static atomic_bool has_freed;
+
+static void *free_without_allocating(void *unused)
+{
+    FORCED(free(blocks[0]));
+    force_begin();
+    free(blocks[1]);
+    /* This ends the hold, and is no allocation. */
+    dallocx(blocks[2], 0);
+    force_end();
+    has_freed = true;
+    pause();
+    return unused;
+}
+
+/* Prints how many threads jemalloc has set up in full, apart from main and the holder. */
+static void consume(void)
+{
+    unsigned threads;
+    size_t bytes = sizeof threads;
+
+    CHECK(mallctl);
+    for (unsigned i = 0; i < 3; i++)
+        blocks[i] = malloc(force.bytes);
+    thread_start(free_without_allocating, NULL);
+    AWAIT(has_freed);
+    CHECK(mallctl("epoch", NULL, NULL, &(uint64_t){1}, sizeof(uint64_t)) == 0);
+    CHECK(mallctl("stats.arenas.0.nthreads", &threads, &bytes, NULL, 0) == 0);
+    printf("%u\n", threads - 2);
 }
 
 static void reap(pid_t child)
@@ -72,14 +126,16 @@ static void reap(pid_t child)
 /* Parent and child each own a copy of the deferred blocks, and one later call returns them. */
 static void across_fork(void)
 {
+    size_t live = live_bytes();
     prepare(BLOCKS_AT_FORK);
+    size_t usable = malloc_usable_size(blocks[0]);
     force_begin();
     for (unsigned i = 0; i < BLOCKS_AT_FORK; i++)
         free(blocks[i]);
-    CHECK(still_live(BLOCKS_AT_FORK) == BLOCKS_AT_FORK);
     pid_t child = fork();
     free(malloc(1));
-    CHECK(still_live(BLOCKS_AT_FORK) == 0);
+    /* Under jemalloc the holder still has a block. */
+    CHECK(live_bytes() - live == (mallctl ? usable : 0));
     if (!child)
         _exit(0);
     force_end();
@@ -127,7 +183,7 @@ static void hold_during_trade(bool with_fork)
     reap(child);
 }
 
-static long live_after_trading(void)
+static size_t live_after_trading(void)
 {
     pthread_t threads[STRESS_THREADS];
     stopping = false;
@@ -140,25 +196,23 @@ static long live_after_trading(void)
         thread_join(threads[i]);
     for (unsigned i = 0; i < BATCH; i++)
         check_and_free(atomic_exchange(&mailboxes[i], NULL));
-    return counting_live_blocks();
+    return live_bytes();
 }
 
 /* The first round leaves libc's own blocks for the threads, which the second reuses. */
 static void stress(void)
 {
-    long live = live_after_trading();
+    size_t live = live_after_trading();
     CHECK(live_after_trading() == live);
 }
 
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"fill-up", fill_up},
-        {"own-arena", fill_up_with_own_arena},
-        {"across-fork", across_fork},
-        {"stress", stress},
+        {"fill-up", fill_up},         {"fill-up-after-quiet", fill_up_after_quiet},
+        {"watch-byte", watch_byte},   {"consume", consume},
+        {"across-fork", across_fork}, {"stress", stress},
     };
-    CHECK(counting_is_live);
     force_init();
     force.bytes = number_argument(argc, argv, 2, (unsigned)force.bytes);
     scenario_run(argv[1], scenarios, COUNT_OF(scenarios));

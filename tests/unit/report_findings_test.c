@@ -124,7 +124,7 @@ static enum severity severity_of(uint64_t wait_ns, unsigned busy_cpus, enum cove
     struct made *made = made_new();
     made_waits(made, 0x100, 1, wait_ns, 64);
     made->table.process.cpu_ns = busy_cpus * SECOND;
-    made->table.process.allocator.coverage = coverage;
+    made->table.process.allocator.coverage = (uint16_t)coverage;
     struct report *report = made_report(made);
     enum severity severity = report_severity(report);
     report_free(report);

@@ -216,8 +216,9 @@ static uintptr_t random_word(unsigned short seed[3], const uintptr_t *sites, uns
     unsigned kind = random_below(seed, 8);
     if (kind < 4)
         return sites[random_below(seed, count)];
+    /* Never an address between, which might be in a sanitizer's own memory. */
     if (kind == 4)
-        return (uintptr_t)jrand48(seed) << random_below(seed, 40);
+        return (uintptr_t)random_below(seed, 1 << 16) << (random_below(seed, 2) ? 48 : 0);
     uintptr_t near_stack = stack.start - 64 + random_below(seed, PAGE_BYTES + 128);
     return kind == 5 ? near_stack : near_stack - near_stack % WORD;
 }

@@ -6,7 +6,6 @@
 
 #include "collector/common/attributes.h"
 #include "collector/internal.h"
-#include "collector/pool.h"
 
 enum {
     HOT_EVENTS = 64, /* from here on, each lane gets its own copy of a tally */
@@ -15,16 +14,15 @@ enum {
     SIGHTINGS_MASK = 0xffff,
 };
 
-static bool reserve_first_items(struct collector *collector)
+static bool reserve_first_items(struct pools *pools)
 {
     static const uint32_t first_items[SECTION_COUNT] = {
         [SECTION_TALLIES] = OVERFLOW_TALLIES, [SECTION_NAMES] = CAPTURE_NAMES};
-    struct capture_table *table = collector->table;
 
-    if (collector->reserve && !collector->reserve(&table->header, sizeof table->header))
+    if (pools->reserve && !pools->reserve(&pools->table->header, sizeof pools->table->header))
         return false;
     for (unsigned tag = 0; tag < SECTION_COUNT; tag++)
-        if (!pool_reserve(collector, tag, first_items[tag] ? first_items[tag] : 1))
+        if (!pool_reserve(pools, tag, first_items[tag] ? first_items[tag] : 1))
             return false;
     return true;
 }
@@ -33,11 +31,9 @@ bool collector_init(struct collector *collector, struct capture_table *table,
                     table_reserver *reserve)
 {
     collector->table = table;
-    collector->reserve = reserve;
-    if (!reserve_first_items(collector)) {
-        memset(collector->reserved, 0, sizeof collector->reserved);
+    collector->pools = (struct pools){.table = table, .reserve = reserve};
+    if (!reserve_first_items(&collector->pools))
         return false;
-    }
     collector->stack_words_used = 1;
     collector->tallies_used = OVERFLOW_TALLIES;
     collector->lane_tallies_used = 1;
@@ -56,7 +52,7 @@ unsigned collector_enter_any(struct collector *collector, unsigned preferred)
 {
     for (unsigned i = 0; i < LANE_TRIES; i++) {
         unsigned lane = 1 + (preferred - 1 + i) % (COLLECTOR_LANES - 1);
-        if (pool_reserve(collector, SECTION_LANES, lane + 1) &&
+        if (pool_reserve(&collector->pools, SECTION_LANES, lane + 1) &&
             collector_try_enter(collector, lane))
             return lane;
     }
@@ -119,7 +115,7 @@ uint32_t collector_stack(struct collector *collector, const uint64_t *frames, un
         if (!added) {
             if (!is_admitted(collector, hash, collector->stack_words_used, COLLECTOR_STACK_WORDS))
                 return 0;
-            added = pool_take(collector, SECTION_STACKS, &collector->stack_words_used,
+            added = pool_take(&collector->pools, SECTION_STACKS, &collector->stack_words_used,
                               STACK_HEADER_WORDS + depth);
             if (!added)
                 return 0;
@@ -158,7 +154,7 @@ static inline struct capture_tally *tally_find(struct collector *collector, uint
 /* Two threads may add the same key at once. Readers add such duplicates up. */
 static struct capture_tally *tally_add(struct collector *collector, uint64_t key)
 {
-    uint32_t added = pool_take(collector, SECTION_TALLIES, &collector->tallies_used, 1);
+    uint32_t added = pool_take(&collector->pools, SECTION_TALLIES, &collector->tallies_used, 1);
     if (!added)
         return NULL;
     memcpy(&collector->table->tallies[added], &key, sizeof key);
@@ -281,7 +277,7 @@ void collector_add(struct collector *collector, unsigned lane, const struct samp
 
 static unsigned lanes_used(const struct collector *collector)
 {
-    unsigned used = collector->reserved[SECTION_LANES];
+    unsigned used = collector->pools.reserved[SECTION_LANES];
     while (used && !collector->table->lanes[used - 1].latest_ns)
         used--;
     return used;

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "collector/layout.h"
+#include "collector/pool.h"
 
 enum {
     /* A lane is a set of counters that one thread at a time may write without locked instructions.
@@ -23,15 +23,10 @@ enum {
     LOCK_THREAD_SLOT_BITS = 18,
 };
 
-/* Makes a part of the table safe to touch, or returns false. It may be called again for the same
- * part, and from any thread or signal handler. */
-typedef bool table_reserver(void *start, size_t bytes);
-
 /* What only the writer needs, to find things in the table. */
 struct collector {
     struct capture_table *table;
-    table_reserver *reserve;
-    _Atomic uint32_t reserved[SECTION_COUNT]; /* the items at the start of each section */
+    struct pools pools;
 
     alignas(CAPTURE_ALIGNMENT) _Atomic uint32_t stack_words_used;
     _Atomic uint32_t tallies_used;
@@ -88,7 +83,7 @@ unsigned collector_enter_any(struct collector *collector, unsigned preferred);
 static inline unsigned collector_enter(struct collector *collector, unsigned preferred)
 {
     uint32_t lanes =
-        atomic_load_explicit(&collector->reserved[SECTION_LANES], memory_order_relaxed);
+        atomic_load_explicit(&collector->pools.reserved[SECTION_LANES], memory_order_relaxed);
     if (preferred - 1 < lanes - 1 && collector_try_enter(collector, preferred))
         return preferred;
     return collector_enter_any(collector, preferred);

@@ -1,6 +1,5 @@
 #include "collector/locks.h"
 #include "collector/internal.h"
-#include "collector/pool.h"
 
 enum {
     /* In `uncharged`, the top bit of the count says that the lock is between two holders. */
@@ -16,7 +15,7 @@ struct capture_lock *lock_add(struct collector *collector, uintptr_t address)
     if (known)
         return &locks[known];
 
-    uint32_t index = pool_take(collector, SECTION_LOCKS, &collector->locks_used, 1);
+    uint32_t index = pool_take(&collector->pools, SECTION_LOCKS, &collector->locks_used, 1);
     if (!index)
         return &locks[0];
     locks[index].address = address;

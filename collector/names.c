@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "collector/pool.h"
-
 enum {
     NAME_CLAIMED = 1,
     NAME_READY,
@@ -27,9 +25,10 @@ unsigned collector_module(struct collector *collector, const char *path, const u
     }
 
     uint32_t bytes = (uint32_t)strlen(path) + 1;
-    module.path = pool_take(collector, SECTION_PATHS, &collector->path_bytes_used, bytes);
+    module.path = pool_take(&collector->pools, SECTION_PATHS, &collector->path_bytes_used, bytes);
     unsigned index =
-        module.path ? pool_take(collector, SECTION_MODULES, &collector->modules_used, 1) : 0;
+        module.path ? pool_take(&collector->pools, SECTION_MODULES, &collector->modules_used, 1)
+                    : 0;
     if (index) {
         memcpy(&table->paths[module.path], path, bytes);
         table->modules[index] = module;

@@ -32,6 +32,7 @@ function(add_preload_library name)
     target_link_libraries(lib${name} PRIVATE collector preload_options)
     # Lazy binding would take kilobytes of the host's stack in the middle of a wait.
     target_link_options(lib${name} PRIVATE
+        LINKER:--version-script=${PROJECT_SOURCE_DIR}/preload/libc/versions.map
         LINKER:-z,defs,-z,now,-z,relro,-z,nodelete,-Bsymbolic-functions)
 endfunction()
 

@@ -1,4 +1,7 @@
 """Fixtures for the end-to-end tests. The helpers are in harness.py."""
+import shutil
+from pathlib import Path
+
 import pytest
 
 pytest.register_assert_rewrite("harness")
@@ -14,3 +17,11 @@ def in_empty_folder(tmp_path, monkeypatch):
 def allocator(request):
     """Runs a test once under each of the two reference allocators."""
     return request.param
+
+
+@pytest.fixture
+def lone_library(tmp_path):
+    """A copy of the library with no heapjam beside it."""
+    from harness import LIBRARY
+    (tmp_path / "lib").mkdir()
+    return Path(shutil.copy(LIBRARY, tmp_path / "lib"))

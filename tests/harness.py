@@ -157,6 +157,13 @@ def on_small_disk(size, full=False):
     return [*in_namespaces("--mount"), "sh", "-c", script, "sh"]
 
 
+def add_reporter(library, script):
+    """Puts a shell script beside a lone library, in place of the heapjam program."""
+    reporter = library.with_name("heapjam")
+    reporter.write_text(f"#!/bin/sh\n{script}\n")
+    reporter.chmod(0o755)
+
+
 def read_json(path):
     return json.loads(Path(path).read_text(encoding="utf-8"))
 

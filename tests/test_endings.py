@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import (LIBRARY, finish, host, in_namespaces, on_small_disk, program, read_json,
-                     report_of, run, started, trace, trace_unchanged, wait_until, waits_in)
+from harness import (LIBRARY, add_reporter, finish, host, in_namespaces, on_small_disk, program,
+                     read_json, report_of, run, started, trace, trace_unchanged, wait_until,
+                     waits_in)
 
 EXITS = ["return", "exit", "_exit", "_Exit", "quick_exit", "in-contention", "in-other-thread",
          "without-descriptors"]
@@ -107,19 +108,6 @@ def test_ctrl_c_still_raises_keyboard_interrupt_in_python():
     result = trace_unchanged(command, env={"MALLOC_ARENA_MAX": 1})
     assert "interrupted" in result.stdout
     assert waits_in(result.report, "early_finish") == 1
-
-
-@pytest.fixture
-def lone_library(tmp_path):
-    """A copy of the library with no heapjam beside it."""
-    (tmp_path / "lib").mkdir()
-    return Path(shutil.copy(LIBRARY, tmp_path / "lib"))
-
-
-def add_reporter(library, script):
-    reporter = library.with_name("heapjam")
-    reporter.write_text(f"#!/bin/sh\n{script}\n")
-    reporter.chmod(0o755)
 
 
 def assert_raw_report(text):

@@ -1,9 +1,13 @@
 #include "preload/base/os.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/time.h>
 
 static int clock_by_syscall(clockid_t clock, struct timespec *time)
 {
@@ -36,10 +40,27 @@ void os_sleep(uint64_t ns)
     SYSCALL(clock_nanosleep, CLOCK_MONOTONIC, 0, &time);
 }
 
+void os_alarm_at(uint64_t deadline_ns)
+{
+    uint64_t now = os_clock_ns(CLOCK_MONOTONIC);
+    struct timespec left =
+        os_timespec(deadline_ns > now + MILLISECOND ? deadline_ns - now : MILLISECOND);
+    struct itimerval timer = {.it_value = {left.tv_sec, left.tv_nsec / 1000}};
+    SYSCALL(setitimer, ITIMER_REAL, &timer, NULL);
+}
+
 /* rt_sigprocmask() reads the new mask first, and only then rejects the invalid operation. */
 bool os_is_readable(uintptr_t address)
 {
     return SYSCALL(rt_sigprocmask, -1, address, NULL, sizeof(signal_mask)) == -EINVAL;
+}
+
+unsigned os_count_threads(void)
+{
+    /* A directory has two links of its own, and one for each directory in it. */
+    struct stat tasks = {0};
+    SYSCALL(newfstatat, AT_FDCWD, "/proc/self/task", &tasks);
+    return tasks.st_nlink > 2 ? (unsigned)tasks.st_nlink - 2 : 0;
 }
 
 signal_mask os_block_signals(void)
@@ -55,26 +76,27 @@ void os_restore_signals(signal_mask mask)
     SYSCALL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
 }
 
-static long wait_until_writable(int fd, uint64_t deadline_ns)
+static bool becomes_writable(int fd, uint64_t deadline_ns)
 {
     uint64_t now = os_clock_ns(CLOCK_MONOTONIC);
-    if (deadline_ns && now >= deadline_ns)
-        return -ETIMEDOUT;
+    struct timespec left = os_timespec(deadline_ns > now ? deadline_ns - now : 0);
     struct pollfd room = {.fd = fd, .events = POLLOUT};
-    struct timespec left = os_timespec(deadline_ns - now);
-    SYSCALL(ppoll, &room, 1, deadline_ns ? &left : NULL);
-    return 0;
+    return SYSCALL(ppoll, &room, 1, &left) != 0;
 }
 
 int os_write(int fd, const void *bytes, size_t size, uint64_t deadline_ns)
 {
     for (size_t done = 0; done < size;) {
-        long result = SYSCALL(write, fd, (const char *)bytes + done, size - done);
-        if (result == -EAGAIN || result == -EINTR)
-            result = wait_until_writable(fd, deadline_ns);
-        if (result < 0)
+        if (!becomes_writable(fd, deadline_ns))
+            return -ETIMEDOUT;
+        /* A pipe that is writable takes this much without blocking. */
+        size_t count = size - done < PIPE_BUF ? size - done : PIPE_BUF;
+        long result = SYSCALL(write, fd, (const char *)bytes + done, count);
+        if (result >= 0)
+            done += (size_t)result;
+        else if ((result != -EAGAIN && result != -EINTR) ||
+                 os_clock_ns(CLOCK_MONOTONIC) > deadline_ns)
             return (int)result;
-        done += (size_t)result;
     }
     return 0;
 }

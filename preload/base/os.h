@@ -29,15 +29,21 @@ uint64_t os_clock_ns(clockid_t clock);
 struct timespec os_timespec(uint64_t ns);
 void os_sleep(uint64_t ns);
 
+/* For a process of our own: SIGALRM is sent to it at this time on the monotonic clock. */
+void os_alarm_at(uint64_t deadline_ns);
+
 /* Whether the 8 bytes at an address can be read. It costs a system call. */
 bool os_is_readable(uintptr_t address);
+
+/* The threads that the process has now, or 0 if /proc doesn't say. */
+unsigned os_count_threads(void);
 
 /* Blocks every signal but those that report a fault, and returns the mask to restore. */
 signal_mask os_block_signals(void);
 void os_restore_signals(signal_mask mask);
 
-/* Returns 0 or -errno. A descriptor that doesn't block is waited for until the monotonic deadline;
- * 0 means for ever. */
+/* Returns 0 or -errno. It waits for room in a pipe, socket or terminal only until the deadline, on
+ * the monotonic clock. */
 int os_write(int fd, const void *bytes, size_t size, uint64_t deadline_ns);
 
 /* With signals blocked, discards the SIGPIPE or SIGXFSZ that a failed write raised, if any. */

@@ -6,6 +6,8 @@
 #include "preload/base/invocation.h"
 #include "preload/base/os.h"
 
+#define WAIT_FOR_ROOM_NS (250 * MILLISECOND)
+
 void warn(const char *format, ...)
 {
     char line[768];
@@ -22,6 +24,7 @@ void warn(const char *format, ...)
     line[text.length] = '\n';
 
     signal_mask mask = os_block_signals();
-    os_discard_write_signal(os_write(STDERR_FILENO, line, text.length + 1, 0));
+    uint64_t deadline = os_clock_ns(CLOCK_MONOTONIC) + WAIT_FOR_ROOM_NS;
+    os_discard_write_signal(os_write(STDERR_FILENO, line, text.length + 1, deadline));
     os_restore_signals(mask);
 }

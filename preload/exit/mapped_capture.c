@@ -163,7 +163,7 @@ void mapped_capture_compact(void)
                       file.st_mode & ACCESSPERMS);
     if (fd < 0)
         return;
-    long error = capture_write((int)fd, 0);
+    long error = capture_write((int)fd, os_clock_ns(CLOCK_MONOTONIC));
     output_file_set_time((int)fd);
     if (SYSCALL(close, fd) < 0 || error ||
         SYSCALL(renameat, AT_FDCWD, path, AT_FDCWD, output.path) < 0)

@@ -18,6 +18,8 @@ enum {
     STACKS_MAX = 1000,
 };
 
+static uint64_t deadline_ns;
+
 struct rank {
     const struct capture_tally *first;
     uint64_t count, wait_ns;
@@ -34,7 +36,7 @@ __attribute__((format(printf, 2, 3))) static void print_line(int fd, const char 
     va_end(arguments);
     text_make_printable(&text, 0);
     line[text.length] = '\n';
-    os_write(fd, line, text.length + 1, 0);
+    os_write(fd, line, text.length + 1, deadline_ns);
 }
 
 static bool is_waiter(const struct capture_tally *tally)
@@ -155,7 +157,7 @@ static void save_capture(const char *reason)
     int fd = output_file_open(&saved, pattern, "capture");
     if (fd < 0)
         return;
-    int error = capture_write(fd, 0);
+    int error = capture_write(fd, deadline_ns);
     SYSCALL(close, fd);
     if (error)
         warn("cannot write the capture %s: %s", saved.path, os_error(error));
@@ -166,14 +168,16 @@ static void save_capture(const char *reason)
 
 void plain_report_write(struct destination to, const char *reason)
 {
-    if (to.log >= 0) {
+    deadline_ns = to.deadline_ns;
+    /* The program may have written a part of the log before it failed. */
+    if (to.log_is_ours) {
         SYSCALL(ftruncate, to.log, 0);
         SYSCALL(lseek, to.log, 0, SEEK_SET);
-        if (settings.format == FORMAT_TEXT)
-            print_report(to.log, TOP_IN_LOG, CAPTURE_DEPTH_MAX, reason);
-        else
-            save_capture(reason);
     }
+    if (to.log_is_ours && settings.format != FORMAT_TEXT)
+        save_capture(reason);
+    else if (to.log >= 0)
+        print_report(to.log, TOP_IN_LOG, CAPTURE_DEPTH_MAX, reason);
     if (to.summary)
         print_report(STDERR_FILENO, TOP_IN_SUMMARY, SUMMARY_FRAMES, reason);
 }

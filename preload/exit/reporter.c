@@ -9,12 +9,14 @@
 
 #include "collector/common/formats.h"
 #include "preload/base/invocation.h"
+#include "preload/base/os.h"
 #include "preload/base/settings.h"
 #include "preload/elf/path.h"
 #include "preload/exit/mapped_capture.h"
 
 enum {
-    LOG_FD = 3
+    LOG_FD = 3,
+    PIPE_BYTES = 1 << 20, /* enough for most captures, so that handing one over takes no time */
 };
 
 /* In a build tree, and where it is installed. */
@@ -25,6 +27,7 @@ static char library_path[PATH_MAX];
 /* Shared with the child, until it execs. */
 static struct {
     struct destination to;
+    uint64_t own_deadline_ns; /* 0 if the helper keeps the time */
     int input;
     long error;
     alignas(16) char stack[16 << 10];
@@ -60,6 +63,8 @@ static int become_reporter(void)
     if (!child.to.summary)
         add_option(&next, "--quiet", NULL);
 
+    if (child.own_deadline_ns)
+        os_alarm_at(child.own_deadline_ns);
     SYSCALL(setpgid, 0, 0);
     SYSCALL(dup3, child.input, STDIN_FILENO, 0);
     if (child.to.log >= 0) {
@@ -80,7 +85,7 @@ static int become_reporter(void)
     return 1;
 }
 
-static const char *await(long pid, uint64_t deadline)
+static const char *wait_for_reporter(long pid, uint64_t deadline)
 {
     signal_mask child_ended = SIGNAL_BIT(SIGCHLD);
     int status = 0;
@@ -89,6 +94,7 @@ static const char *await(long pid, uint64_t deadline)
         uint64_t now = os_clock_ns(CLOCK_MONOTONIC);
         if (now >= deadline) {
             SYSCALL(kill, -pid, SIGKILL);
+            SYSCALL(wait4, pid, NULL, 0, NULL);
             return "the heapjam program did not finish in 10 s";
         }
         struct timespec left = os_timespec(deadline - now);
@@ -101,21 +107,23 @@ static const char *await(long pid, uint64_t deadline)
     return status ? "the heapjam program failed" : NULL;
 }
 
-const char *reporter_run(struct destination to)
+const char *reporter_run(struct destination to, uint64_t deadline_ns, bool waits)
 {
-    uint64_t deadline = os_clock_ns(CLOCK_MONOTONIC) + REPORTER_LIMIT_NS;
     int pipe[2] = {-1, -1};
 
     if (SYSCALL(pipe2, pipe, O_CLOEXEC) < 0)
         return "there was no descriptor to spare";
     SYSCALL(fcntl, pipe[1], F_SETFL, O_NONBLOCK);
+    SYSCALL(fcntl, pipe[1], F_SETPIPE_SZ, PIPE_BYTES);
     child.to = to;
+    child.own_deadline_ns = waits ? 0 : deadline_ns;
     child.input = pipe[0];
     long pid = arch_clone(become_reporter, CLONE_VM | CLONE_VFORK | SIGCHLD,
                           child.stack + sizeof child.stack);
     SYSCALL(close, pipe[0]);
-    if (pid >= 0)
-        capture_write(pipe[1], deadline);
+    int error = pid < 0 ? 0 : capture_write(pipe[1], deadline_ns);
     SYSCALL(close, pipe[1]);
-    return pid < 0 ? "no process could be started" : await(pid, deadline);
+    if (pid < 0)
+        return "no process could be started";
+    return waits || error || child.error ? wait_for_reporter(pid, deadline_ns) : NULL;
 }

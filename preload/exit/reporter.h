@@ -2,23 +2,15 @@
 #ifndef PRELOAD_EXIT_REPORTER_H
 #define PRELOAD_EXIT_REPORTER_H
 
-#include <stdbool.h>
-
-#include "preload/base/os.h"
 #include "preload/elf/object.h"
+#include "preload/exit/destination.h"
 
-/* The longest that `heapjam` may take. */
-#define REPORTER_LIMIT_NS (10 * SECOND)
-
-struct destination {
-    bool summary; /* on stderr */
-    int log;      /* a descriptor, or negative */
-    const char *log_name;
-};
-
+/* Notes where the library is, which is how `heapjam` is found. */
 void reporter_locate(const struct object *heapjam);
 
-/* For the helper only. Returns NULL, or in words why there is no report. */
-const char *reporter_run(struct destination to);
+/* For the helper only. Starts `heapjam`, and hands it the table. It is killed at the monotonic
+ * deadline. Unless `waits` is set, it is left to finish alone. Returns NULL, or in words why there
+ * is no report. */
+const char *reporter_run(struct destination to, uint64_t deadline_ns, bool waits);
 
 #endif

@@ -9,11 +9,6 @@
 /* A name that only glibc exports. */
 #define LIBC_MARK "gnu_get_libc_version"
 
-enum {
-    /* glibc's own signal for setuid(), which it lets no thread block or wait for. */
-    LIBC_UNBLOCKABLE_SIGNAL = 33
-};
-
 /* Call first, on the main thread, before any library can have been opened with dlopen(). */
 void libc_start(void);
 

@@ -30,6 +30,9 @@ static const struct {
     REAL(fexecve),        REAL(execveat),
     REAL(sigaction),      REAL(signal),
     REAL(sysv_signal),    REAL(sigset),
+    REAL(raise),          REAL(kill),
+    REAL(killpg),         REAL(sigqueue),
+    REAL(tgkill),         REAL(pthread_kill),
 };
 
 void *real_find(const struct object *heapjam, const char *name, struct object *owner)

@@ -44,6 +44,12 @@ struct real {
     int (*fexecve)(int, char *const[], char *const[]);
     int (*execveat)(int, const char *, char *const[], char *const[], int);
     int (*sigaction)(int, const struct sigaction *, struct sigaction *);
+    int (*raise)(int);
+    int (*kill)(pid_t, int);
+    int (*killpg)(pid_t, int);
+    int (*sigqueue)(pid_t, int, union sigval);
+    int (*tgkill)(pid_t, pid_t, int);
+    int (*pthread_kill)(pthread_t, int);
     signal_function *signal, *sysv_signal, *sigset;
 };
 

@@ -1,8 +1,6 @@
 #include "preload/state/session.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "collector/common/text.h"
@@ -21,6 +19,7 @@ static struct collector *first_collector;
 static struct collector *second_collector; /* threads may still be using the first one */
 
 static const char *_Atomic remarks[REMARKS_MAX]; /* that forked children inherit */
+static uint32_t flags;
 
 void session_note_start(void)
 {
@@ -86,6 +85,7 @@ static void describe(struct capture_process *process)
     }
     memcpy(process->command, invocation.command, invocation.command_bytes);
     process->command_bytes = invocation.command_bytes;
+    process->flags = flags;
     process->allocator = allocator.facts;
     if (observer)
         observer->describe(process);
@@ -173,6 +173,12 @@ void session_remark_here(const char *sentence)
     add_remark(session.remarks, sentence);
 }
 
+void session_add_flags(uint32_t added)
+{
+    flags |= added;
+    session_describe();
+}
+
 void session_count_threads(int change)
 {
     session.threads_started += (uint32_t)change;
@@ -190,14 +196,11 @@ uint32_t session_number_thread(void)
 void session_sample(uint64_t now)
 {
     struct capture_process *process = session_process();
-    struct stat tasks = {0};
 
     process->sampled_ns = now;
     process->cpu_ns = os_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - session.start_cpu_ns;
     if (observer)
         observer->describe(process);
-    /* A directory has two links of its own, and one for each directory in it. */
-    if (SYSCALL(newfstatat, AT_FDCWD, "/proc/self/task", &tasks) == 0 && tasks.st_nlink > 2)
-        session.threads_at_once = larger(session.threads_at_once, (uint32_t)tasks.st_nlink - 2);
+    session.threads_at_once = larger(session.threads_at_once, os_count_threads());
     publish_threads(process);
 }

@@ -29,6 +29,7 @@ struct session {
     _Atomic uint32_t threads_seen;
     _Atomic uint32_t threads_at_once;
     const char *_Atomic remarks[REMARKS_MAX];
+    _Atomic int fatal_signal;  /* that a handler of ours has taken, or 0 */
     _Atomic int ending_thread; /* the thread that is making the final report, or 0 */
 };
 
@@ -65,6 +66,9 @@ void session_describe(void);
  * not one from session_remark_here(). */
 void session_remark(const char *sentence);
 void session_remark_here(const char *sentence);
+
+/* Sets PROCESS_ flags, here and in forked children. */
+void session_add_flags(uint32_t added);
 
 void session_count_threads(int change);
 

@@ -77,8 +77,8 @@ static inline void arch_sync_code(struct range written)
     (void)written;
 }
 
-/* Sets a signal's action without libc. A handler set this way must not return. */
-void arch_set_signal(int signal, void (*handler)(int));
+/* Gives a signal its default action, without libc. */
+void arch_default_signal(int signal);
 
 /* `top` is the 16-byte aligned end of the other stack. */
 void arch_call_on_stack(void (*function)(void *), void *argument, void *top);
@@ -86,6 +86,10 @@ void arch_call_on_stack(void (*function)(void *), void *argument, void *top);
 /* Starts a process that shares our memory and thread-local state, and exits with what `function`
  * returns. Returns its id, or -errno. */
 long arch_clone(int (*function)(void), unsigned long flags, void *top);
+
+/* For a thread that the caller has stopped with ptrace: makes it go on in a loop that sleeps for
+ * ever, and uses no stack. The caller must share the thread's address space. */
+void arch_divert_to_sleep(long thread);
 
 /* Whether code starts as glibc's futex wait or wake does in the versions that we know. */
 bool arch_is_futex_wait(const void *code);

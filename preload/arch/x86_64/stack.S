@@ -1,4 +1,4 @@
-/* Running a function on another stack. See arch.h. */
+/* Code that runs on another stack, or on none. See arch.h. */
 #include <cet.h>
 #include <sys/syscall.h>
 
@@ -46,5 +46,23 @@ arch_clone:
         hlt
         .cfi_endproc
         .size   arch_clone, . - arch_clone
+
+        .globl  arch_sleep_for_ever
+        .hidden arch_sleep_for_ever
+        .type   arch_sleep_for_ever, @function
+arch_sleep_for_ever:
+        .cfi_startproc
+        .cfi_undefined %rip
+        lea     zero(%rip), %rdi
+        mov     $128, %esi              /* FUTEX_WAIT_PRIVATE */
+        xor     %edx, %edx
+        xor     %r10d, %r10d
+        mov     $SYS_futex, %eax
+        syscall
+        jmp     arch_sleep_for_ever
+        .cfi_endproc
+        .size   arch_sleep_for_ever, . - arch_sleep_for_ever
+
+        .lcomm  zero, 4
 
         .section .note.GNU-stack, "", @progbits

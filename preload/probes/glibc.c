@@ -33,6 +33,7 @@ enum {
     ARENAS_PER_CPU = 8,
     ARENA_HOPS_MAX = 65536,
     BLOCK_SLACK = 8,
+    CHUNK_FLAGS = 7,
     THREAD_CACHE_MAX = 1032,
 };
 
@@ -154,9 +155,12 @@ static void on_mallopt(int parameter, int value)
                    "MALLOC_ARENA_MAX.");
 }
 
+/* From the word that free() itself has just read. malloc_usable_size() goes on to the next block's
+ * header, which may be unmapped once this block is freed or damaged. */
 static size_t block_size(void *block)
 {
-    return real.malloc_usable_size(block);
+    size_t chunk_bytes = ((const size_t *)block)[-1] & ~(size_t)CHUNK_FLAGS;
+    return chunk_bytes > BLOCK_SLACK ? chunk_bytes - BLOCK_SLACK : 0;
 }
 
 static void attach(void)

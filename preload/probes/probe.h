@@ -31,7 +31,8 @@ struct probe {
     bool (*query)(const void *routine);
 
     /* The usable size of the block that the calling thread is freeing, or 0. It is called inside
-     * the allocator, when that free first has to wait. */
+     * the allocator, when that free first has to wait. The block may be free by then, so this must
+     * ask the allocator nothing that it could object to. */
     size_t (*block_size)(void *block);
 
     /* Before each of the host's calls of mallctl() and its relatives. */

@@ -1,6 +1,7 @@
 /* gperftools' tcmalloc. SpinLock::SlowLock() is called once for each wait. It spins, and then
  * sleeps on a futex, which is also where the holder's release shows. */
 #include "collector/common/text.h"
+#include "preload/base/invocation.h"
 #include "preload/elf/redirect.h"
 #include "preload/libc/real.h"
 #include "preload/probes/futex.h"
@@ -13,6 +14,7 @@ enum {
     THREAD_CACHE_MAX = 256 << 10,
     CLASSES_MAX = 128,
     CENTRAL_LIST_BYTES = 1216,
+    OWNED = 1, /* MallocExtension_kOwned */
 };
 
 /* How each item of the array of central lists starts. */
@@ -24,6 +26,8 @@ struct central_list {
 static void (*slow_lock)(void *lock);
 static uintptr_t page_heap_lock;
 static uint32_t class_bytes[CLASSES_MAX];
+static bool is_sampling;
+static int (*ownership_of)(const void *block); /* NULL where sizes must not be asked */
 
 static size_t class_at(uintptr_t address)
 {
@@ -80,6 +84,22 @@ static void attach(void)
             "linked without -Bsymbolic-functions shows them all.");
 }
 
+static void configure(char **environment)
+{
+    const char *period = environment_value(environment, "TCMALLOC_SAMPLE_PARAMETER");
+    is_sampling = period && text_read_number(&period, 10);
+}
+
+/* When a free waits, its block may be free already. The debug allocator, which rounds no size up,
+ * then aborts if asked about it. With sampling, the answer may be read through a stale pointer. */
+static void allow_block_sizes(void)
+{
+    size_t (*estimate)(size_t) =
+        object_find(&allocator.object, "MallocExtension_GetEstimatedAllocatedSize");
+    if (!is_sampling && estimate && estimate(1) > 1)
+        ownership_of = object_find(&allocator.object, "MallocExtension_GetOwnership");
+}
+
 static bool query(const void *routine)
 {
     const char *(*version)(int *, int *, const char **) =
@@ -95,12 +115,14 @@ static bool query(const void *routine)
     }
     for (size_t i = 1; rounded && i < CLASSES_MAX && class_bytes[i - 1] < THREAD_CACHE_MAX; i++)
         class_bytes[i] = (uint32_t)rounded(class_bytes[i - 1] + 1, 0);
+    allow_block_sizes();
     return true;
 }
 
+/* It also frees the blocks of its emergency heap, and aborts if asked for their size. */
 static size_t block_size(void *block)
 {
-    return real.malloc_usable_size(block);
+    return ownership_of && ownership_of(block) == OWNED ? real.malloc_usable_size(block) : 0;
 }
 
 const struct probe tcmalloc_probe = {
@@ -108,6 +130,7 @@ const struct probe tcmalloc_probe = {
     .marks = {"tc_malloc"},
     .has_entry_points = true,
     .attach = attach,
+    .configure = configure,
     .query = query,
     .block_size = block_size,
 };

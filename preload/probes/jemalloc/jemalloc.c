@@ -64,6 +64,7 @@ static void read_settings(void)
     JEMALLOC_READ("opt.hpa", has_hpa);
     if (strncmp(version, "5.3.", strlen("5.3.")) == 0 && !has_hpa)
         jemalloc_learn_names();
+    jemalloc_allow_asking_sizes();
     jemalloc_control_end();
     errno = saved_errno;
 }

@@ -21,13 +21,22 @@ enum {
 
 static uint64_t class_bytes[CLASSES_MAX];
 static struct jemalloc_tree tree;
-static atomic_bool has_tree;
+static atomic_bool has_tree, may_ask;
 
+/* A free may wait after its block is gone. The tree then has no class for it, and a debug build
+ * would abort if asked. */
 size_t jemalloc_block_size(void *block)
 {
-    unsigned size_class = has_tree ? jemalloc_tree_class(&tree, (uintptr_t)block) : TREE_NO_CLASS;
-    size_t size = size_class < CLASSES_MAX ? class_bytes[size_class] : 0;
-    return size || !call.allocations ? size : real.malloc_usable_size(block);
+    if (!has_tree)
+        return may_ask && call.allocations ? real.malloc_usable_size(block) : 0;
+    unsigned size_class = jemalloc_tree_class(&tree, (uintptr_t)block);
+    return size_class < CLASSES_MAX ? class_bytes[size_class] : 0;
+}
+
+void jemalloc_allow_asking_sizes(void)
+{
+    bool is_debug_build = true;
+    may_ask = JEMALLOC_READ("config.debug", is_debug_build) && !is_debug_build;
 }
 
 /* Never ask until it fails: jemalloc accepts an index one too high, and a debug build aborts. */

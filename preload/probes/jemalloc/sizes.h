@@ -12,4 +12,7 @@ void jemalloc_learn_sizes(struct range arena, uintptr_t base);
 /* The usable size of an allocated block, or 0. It never changes jemalloc's state for the thread. */
 size_t jemalloc_block_size(void *block);
 
+/* Where the tree is not known, lets that ask jemalloc, unless this build checks its callers. */
+void jemalloc_allow_asking_sizes(void);
+
 #endif

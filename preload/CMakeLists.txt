@@ -11,7 +11,8 @@ file(RELATIVE_PATH libdir_to_bindir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL
 add_library(preload_options INTERFACE)
 target_include_directories(preload_options INTERFACE ${arch})
 target_include_directories(preload_options SYSTEM INTERFACE ${LIBUNWIND_INCLUDE_DIRS})
-target_compile_definitions(preload_options INTERFACE HEAPJAM_LIBDIR_TO_BINDIR="${libdir_to_bindir}")
+target_compile_definitions(preload_options INTERFACE HEAPJAM_LIBDIR_TO_BINDIR="${libdir_to_bindir}"
+    HEAPJAM_LIBUNWIND_FOLDER="${LIBUNWIND_LIBDIR}")
 # Optimised in every build type, since it runs inside the host's malloc. With no builtins, the
 # compiler can't rewrite one allocation function as a call of another.
 target_compile_options(preload_options INTERFACE
@@ -25,14 +26,22 @@ target_link_libraries(preload PRIVATE preload_options)
 list(FILTER sources EXCLUDE REGEX "^(wrap/malloc|probes/entry_points)\\.c$")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -fno-omit-frame-pointer)
 
+# Or the compiler would turn the loop in memcpy() into a call of memcpy().
+set_property(SOURCE base/string.c APPEND PROPERTY COMPILE_OPTIONS
+    -ffreestanding -fno-lto $<$<C_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
+
 function(add_preload_library name)
     add_library(lib${name} SHARED $<TARGET_OBJECTS:preload> ${ARGN})
     set_target_properties(lib${name} PROPERTIES
         OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
     target_link_libraries(lib${name} PRIVATE collector preload_options)
+    foreach(script libc/versions.map arch/${CMAKE_SYSTEM_PROCESSOR}/malloc_versions.map)
+        set(script ${PROJECT_SOURCE_DIR}/preload/${script})
+        target_link_options(lib${name} PRIVATE LINKER:--version-script=${script})
+        set_property(TARGET lib${name} APPEND PROPERTY LINK_DEPENDS ${script})
+    endforeach()
     # Lazy binding would take kilobytes of the host's stack in the middle of a wait.
     target_link_options(lib${name} PRIVATE
-        LINKER:--version-script=${PROJECT_SOURCE_DIR}/preload/libc/versions.map
         LINKER:-z,defs,-z,now,-z,relro,-z,nodelete,-Bsymbolic-functions)
 endfunction()
 

@@ -6,6 +6,7 @@
 
 #include "collector/common/text.h"
 #include "preload/base/invocation.h"
+#include "preload/base/own_stack.h"
 #include "preload/base/settings.h"
 #include "preload/base/warn.h"
 #include "preload/exit/ending.h"
@@ -15,6 +16,7 @@
 #include "preload/libc/glibc.h"
 #include "preload/libc/real.h"
 #include "preload/probes/probes.h"
+#include "preload/state/call.h"
 #include "preload/state/session.h"
 #include "preload/unwind/modules.h"
 #include "preload/unwind/rule_cache.h"
@@ -23,42 +25,79 @@
 bool has_started;
 
 static bool is_disabled; /* the wrappers only forward */
-static bool is_configured, is_constructed, has_threads;
+static bool is_configured, has_threads;
+
+static alignas(16) char own_stack[128 << 10];
+static atomic_bool is_own_stack_taken;
+
+/* The host may be on a small fibre, or near the end of its stack. */
+static void run_on_own_stack(void (*step)(void *), const void *argument)
+{
+    int saved_errno = errno;
+    signal_mask mask = os_block_signals();
+
+    /* Either one step has led to another, and we are on it, or two threads are racing. Waiting for
+     * the other could deadlock, as this one may hold a lock of the allocator's. */
+    if (atomic_exchange(&is_own_stack_taken, true)) {
+        step((void *)argument);
+    } else {
+        own_stack_call(step, (void *)argument, own_stack, sizeof own_stack);
+        is_own_stack_taken = false;
+    }
+    os_restore_signals(mask);
+    errno = saved_errno;
+}
 
 /* Does nothing if another thread has begun to. Safe under the allocator's locks. */
-static void begin_session(void)
+static void begin_session(void *unused)
 {
+    (void)unused;
     if (!session_claim())
         return;
+    memory_check_limits();
     if (!(*settings.capture && mapped_capture_begin()) &&
         !(walk_prepare() && session_begin(NULL, NULL)))
-        warn("there is no memory for heapjam's tables, so this process is not traced; raise its "
-             "limit on address space");
+        warn("there is no memory for heapjam's tables, so this process is not traced; its limits "
+             "on address space and data (ulimit -v, -d) must leave 256 MiB free");
+    else
+        rule_cache_load_libunwind();
     rule_cache_begin_session();
 }
 
-static bool is_copy_of_heapjam(const struct object *object)
+static void begin_session_late(void)
 {
-    return strncmp(text_file_name(object->map->l_name), "libheapjam", strlen("libheapjam")) == 0;
+    if (!session.has_begun)
+        run_on_own_stack(begin_session, NULL);
+}
+
+/* A second copy would take the hooks from the first, whose wrappers the host calls. */
+static bool is_second_copy(void)
+{
+    for (struct object object = {0}; object_next(&object) && !object_is_heapjam(&object);)
+        if (strncmp(text_file_name(object.map->l_name), "libheapjam", strlen("libheapjam")) == 0)
+            return true;
+    return false;
 }
 
 void startup_now(void)
 {
-    int saved_errno = errno;
     struct object heapjam = {0};
 
     has_started = true;
-    /* A second copy would take the hooks from the first, whose wrappers the host calls. */
     while (object_next(&heapjam) && !object_is_heapjam(&heapjam))
-        is_disabled |= is_copy_of_heapjam(&heapjam);
+        continue;
     real_resolve(&heapjam);
+    libc_bind_own_calls(&heapjam);
+    libc_start();
+
+    int saved_errno = errno;
+    memory_add_own(heapjam.extent);
     /* In a setuid program we would act on the variables of a user with fewer rights. */
-    is_disabled |= getauxval(AT_SECURE) != 0;
+    is_disabled = getauxval(AT_SECURE) || is_second_copy();
     if (!is_disabled) {
         os_use_clock(objects_find(ARCH_VDSO_CLOCK, NULL, NULL));
         session_note_start();
-        session_begin_late = begin_session;
-        libc_start();
+        session_begin_late = begin_session_late;
         modules_start();
         probes_attach(&heapjam);
         ending_attach(&heapjam);
@@ -87,35 +126,41 @@ static void configure_early(void)
     configure(arguments, environment);
 }
 
-/* From .preinit_array, dlopen() would run libc's constructor early and with no environment. */
-static void load_unwinder(void)
+static void prepare_for_threads(void *unused)
 {
-    if (has_threads && (is_constructed || environ))
-        rule_cache_load_libunwind();
-}
-
-void startup_for_threads(void)
-{
-    startup();
-    if (is_disabled || session.collector)
-        return;
-
-    int saved_errno = errno;
     bool is_first = !has_threads;
+
     has_threads = true;
     if (is_first) {
         configure_early();
         probes_find_linked();
         ending_prepare();
     }
-    begin_session();
-    if (is_first) {
-        load_unwinder();
-        if (observer)
-            observer->start();
-    }
+    begin_session(unused);
+    if (is_first && observer)
+        observer->start();
     signals_watch();
-    errno = saved_errno;
+}
+
+void startup_for_threads(void)
+{
+    startup();
+    if (!is_disabled && !session.collector && !(has_threads && session.has_begun))
+        run_on_own_stack(prepare_for_threads, NULL);
+}
+
+static void query_allocator(void *routine)
+{
+    probes_query(routine);
+}
+
+void startup_before_thread(const void *routine)
+{
+    bool in_allocator = call.state != 0;
+
+    startup_for_threads();
+    if (!in_allocator && probes_need_query())
+        run_on_own_stack(query_allocator, routine);
 }
 
 void startup_add_observer(const struct observer *added)
@@ -131,6 +176,7 @@ void startup_add_observer(const struct observer *added)
 
 static void after_fork(void)
 {
+    is_own_stack_taken = false;
     memory_after_fork();
     session_note_fork();
 }
@@ -142,12 +188,10 @@ __attribute__((constructor)) static void construct(int count, char **arguments, 
         return;
 
     int saved_errno = errno;
-    is_constructed = true;
     configure(arguments, environment);
     invocation_note_command(arguments);
     session_describe();
     output_file_export_run_start(arguments + count + 1);
-    load_unwinder();
     pthread_atfork(NULL, NULL, after_fork);
     errno = saved_errno;
 }

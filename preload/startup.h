@@ -22,8 +22,10 @@ static inline void startup(void)
         startup_now();
 }
 
-/* May call dlopen(), and so the allocator. Leaves errno and dlerror() alone. */
+/* These two need little of the caller's stack, and leave errno alone. The first allocates nothing.
+ * The second may call the allocator, unless it is called from there. */
 void startup_for_threads(void);
+void startup_before_thread(const void *routine);
 
 /* For a constructor. There can be one observer. */
 void startup_add_observer(const struct observer *added);

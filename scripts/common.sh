@@ -17,6 +17,8 @@ packages_for() {
         echo g++:g++ clang:clang 'libclang-rt-dev|libclang-common-14-dev' libcmocka-dev \
             python3-pytest binutils:objcopy patch:patch strace:strace tmux:tmux libc6-dbg \
             debuginfod:debuginfod dwz:dwz man-db:man groff-base:groff util-linux:setpriv mount:mount
+        # Tools that a host may run under.
+        echo gdb:gdb valgrind:valgrind heaptrack:heaptrack
         # Allocators.
         echo libjemalloc-dev 'libtcmalloc-minimal4t64|libtcmalloc-minimal4' libtbbmalloc2 \
             'libmimalloc3|libmimalloc2.0|libmimalloc-dev' \

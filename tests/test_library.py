@@ -10,7 +10,8 @@ from harness import (BUILD, LIBRARY, RELEASE_STACK_LIBRARY, SOURCE, host, preloa
 # None of these allocates, takes a lock or is a cancellation point.
 PURE = {"memchr", "memcmp", "bcmp", "memcpy", "memmem", "memmove", "memset", "strchr", "strcmp",
         "strcspn", "strlen", "strncmp", "strrchr", "strspn", "strstr", "strverscmp"}
-FROM_THE_COMPILER = {"_GLOBAL_OFFSET_TABLE_", "__dso_handle", "__ehdr_start", "__stack_chk_fail"}
+FROM_THE_COMPILER = {"_DYNAMIC", "_GLOBAL_OFFSET_TABLE_", "__dso_handle", "__ehdr_start",
+                     "__stack_chk_fail"}
 WHILE_RECORDING = {"__errno_location", "__libc_stack_end", "_r_debug", "getauxval", "pthread_self",
                    "strerrordesc_np", "syscall"}
 
@@ -19,9 +20,7 @@ AT_START_UP = {
     "__libc_single_threaded": {"glibc.c"},
     "at_quick_exit": {"ending.c"},
     "atexit": {"ending.c"},
-    "dlerror": {"glibc.c"},
-    "dlopen": {"libunwind.c"},
-    "environ": {"exec.c", "output_file.c", "startup.c"},
+    "environ": {"exec.c", "libunwind.c", "output_file.c", "startup.c"},
     "gnu_get_libc_version": {"glibc.c"},
     "program_invocation_name": {"startup.c"},
     "pthread_atfork": {"release_stack.c", "startup.c"},
@@ -63,6 +62,13 @@ def test_the_recording_path_imports_only_what_is_safe_inside_malloc():
               for name in symbols("--undefined-only", path) - allowed
               if path.stem not in AT_START_UP.get(name, ())]
     assert unsafe == []
+
+
+@both_libraries
+def test_what_runs_before_libcs_own_functions_are_found_is_not_imported(library):
+    ours = {"bcmp", "memcmp", "memcpy", "memmove", "memset", "strcmp", "strlen", "strncmp"}
+    imports = run([program("nm"), "--dynamic", "--undefined-only", library]).stdout
+    assert set(re.findall(r" (\w+)@", imports)) & ours == set()
 
 
 @both_libraries

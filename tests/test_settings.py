@@ -63,8 +63,8 @@ def test_depth_keeps_the_innermost_frames(value, frames):
 
 def test_unwind_fp_loads_no_libunwind():
     def loads_libunwind(unwind):
-        env = {"HEAPJAM_UNWIND": unwind, "LD_DEBUG": "files"}
-        return "libunwind" in trace([host("forced-fp")], env=env).stderr
+        return "libunwind" in trace([host("starting"), "print-mappings"],
+                                    env={"HEAPJAM_UNWIND": unwind}).stdout
 
     assert loads_libunwind("auto")
     assert not loads_libunwind(" FP ")

@@ -1,11 +1,19 @@
 #include "preload/base/memory.h"
 
+#include <errno.h>
 #include <linux/futex.h>
-#include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "preload/base/maps.h"
+#include "preload/base/valgrind.h"
+
+/* About four times what the tables take. */
+#define ROOM_MIN_BYTES (UINT64_C(256) << 20)
 
 enum region_kind {
     REGION_UNUSED,
+    REGION_LIBRARY,
     REGION_FILE,
     REGION_ZEROS,
     REGION_ZEROS_BY_HAND, /* the kernel refused MADV_WIPEONFORK */
@@ -17,10 +25,12 @@ static struct region {
     _Atomic enum region_kind kind;
 } regions[16];
 
-static bool host_locks_new_memory;
+atomic_bool memory_may_be_locked;
+static bool lacks_room;
 
 static void add_region(uintptr_t start, size_t bytes, enum region_kind kind)
 {
+    valgrind_ignore_races((struct range){start, start + bytes});
     for (struct region *region = regions; region < regions + LENGTH(regions); region++) {
         if (region->kind == REGION_UNUSED) {
             region->range = (struct range){start, start + bytes};
@@ -52,14 +62,34 @@ static long map_unlocked(size_t bytes, int flags, int fd)
     return start;
 }
 
+static uint64_t limit_on(int resource)
+{
+    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
+    SYSCALL(prlimit64, 0, resource, NULL, &limit);
+    return limit.rlim_cur;
+}
+
+void memory_check_limits(void)
+{
+    uint64_t space = limit_on(RLIMIT_AS);
+
+    lacks_room = limit_on(RLIMIT_DATA) < ROOM_MIN_BYTES ||
+                 (space != RLIM_INFINITY && space < maps_total_bytes() + ROOM_MIN_BYTES);
+}
+
 long memory_map(size_t bytes, int fd)
 {
     int flags = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED;
 
-    bytes += -bytes % PAGE_BYTES;
-    long start = host_locks_new_memory
+    if (lacks_room)
+        return -ENOMEM;
+    bytes = page_end(bytes);
+    long start = memory_may_be_locked
                      ? map_unlocked(bytes, flags, fd)
                      : SYSCALL(mmap, NULL, bytes, PROT_READ | PROT_WRITE, flags, fd, 0);
+    /* The host has called mlockall() without libc. */
+    if (start == -EAGAIN)
+        start = map_unlocked(bytes, flags, fd);
     if (start < 0)
         return start;
     if (fd < 0) {
@@ -90,12 +120,16 @@ void memory_after_fork(void)
     }
 }
 
-void memory_avoid_locking(void)
+void memory_add_own(struct range range)
 {
-    host_locks_new_memory = true;
+    size_t bytes = page_end(range.end) - page_start(range.start);
+
+    if (memory_may_be_locked)
+        SYSCALL(munlock, page_start(range.start), bytes);
+    add_region(page_start(range.start), bytes, REGION_LIBRARY);
 }
 
-struct range memory_first_table_in(struct range range)
+struct range memory_first_own_in(struct range range)
 {
     struct range first = {range.end, range.end};
 
@@ -114,7 +148,7 @@ bool memory_reserve(void *start, size_t bytes)
     static int unused;
     uintptr_t end = (uintptr_t)start + bytes;
 
-    for (uintptr_t page = (uintptr_t)start & -(uintptr_t)PAGE_BYTES; page < end; page += PAGE_BYTES)
+    for (uintptr_t page = page_start((uintptr_t)start); page < end; page += PAGE_BYTES)
         if (SYSCALL(futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, page,
                     FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_LT, 0)) < 0)
             return false;

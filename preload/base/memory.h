@@ -3,7 +3,23 @@
 #ifndef PRELOAD_BASE_MEMORY_H
 #define PRELOAD_BASE_MEMORY_H
 
+#include <stdatomic.h>
+
 #include "preload/base/os.h"
+
+static inline uintptr_t page_start(uintptr_t address)
+{
+    return address & -(uintptr_t)PAGE_BYTES;
+}
+
+static inline uintptr_t page_end(uintptr_t address)
+{
+    return page_start(address + PAGE_BYTES - 1);
+}
+
+/* Call before a process maps its tables. If they would take much of what its limits leave to the
+ * host, memory_map() then refuses with -ENOMEM. */
+void memory_check_limits(void);
 
 /* Maps a file, or zeros if `fd` is -1, whose pages count only when they are touched, even after
  * mlockall(). A forked child inherits no file's mapping, and finds the others zero again. Returns
@@ -22,11 +38,14 @@ void memory_zero_on_fork(void *start, size_t bytes);
 /* For a child of fork(). It does the zeroing where the kernel is too old to. */
 void memory_after_fork(void);
 
-/* The host has called mlockall(MCL_FUTURE). */
-void memory_avoid_locking(void);
+/* Set once the host has called mlockall(MCL_FUTURE). */
+extern HIDDEN atomic_bool memory_may_be_locked;
 
-/* The lowest table that overlaps the range, or an empty range at its end. */
-struct range memory_first_table_in(struct range range);
+/* Notes that a library's pages are ours, and not the host's. The tables are, too. */
+void memory_add_own(struct range range);
+
+/* The lowest of our mappings that overlaps the range, or an empty range at its end. */
+struct range memory_first_own_in(struct range range);
 
 /* Makes sure that writing to these bytes of a mapped file can't raise SIGBUS for lack of room. */
 bool memory_reserve(void *start, size_t bytes);

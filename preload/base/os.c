@@ -3,11 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/futex.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/time.h>
+
+#include "preload/base/valgrind.h"
 
 static int clock_by_syscall(clockid_t clock, struct timespec *time)
 {
@@ -49,9 +52,28 @@ void os_alarm_at(uint64_t deadline_ns)
     SYSCALL(setitimer, ITIMER_REAL, &timer, NULL);
 }
 
+/* This compares the word with 0, and then wakes and moves no waiter. */
+static bool futex_can_read(uintptr_t address)
+{
+    uintptr_t word = address - address % sizeof(int);
+    long result = SYSCALL(futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, word, 0);
+    return result == 0 || result == -EAGAIN;
+}
+
+/* valgrind answers rt_sigprocmask() itself, and complains of the invalid operation. */
+static NOINLINE bool is_readable_under_valgrind(uintptr_t address)
+{
+    arch_ask_valgrind(VALGRIND_DISABLE_ERRORS, 1, 0);
+    bool is_readable = futex_can_read(address) && futex_can_read(address + sizeof(uint64_t) - 1);
+    arch_ask_valgrind(VALGRIND_DISABLE_ERRORS, (uintptr_t)-1, 0);
+    return is_readable;
+}
+
 /* rt_sigprocmask() reads the new mask first, and only then rejects the invalid operation. */
 bool os_is_readable(uintptr_t address)
 {
+    if (unlikely(valgrind_is_running()))
+        return is_readable_under_valgrind(address);
     return SYSCALL(rt_sigprocmask, -1, address, NULL, sizeof(signal_mask)) == -EINVAL;
 }
 

@@ -1,37 +1,82 @@
 #include "preload/elf/object.h"
 
 #include <string.h>
-#include <sys/auxv.h>
 
-#include "preload/base/os.h"
+#include "preload/base/memory.h"
 
 enum {
-    VERSION_HIDDEN = 0x8000
+    VERSION_HIDDEN = 0x8000,
+    LINK_MAP_BYTES_MIN = 1024,
 };
 
-static bool find_segments(struct object *object)
+/* Three members of glibc's struct link_map, whose place in it differs between versions. They are
+ * the only way to the headers of an object that was linked at an address, or doesn't map them. */
+struct loaded_headers {
+    const ElfW(Phdr) * segments;
+    ElfW(Addr) entry;
+    ElfW(Half) count;
+};
+
+/* Looks for the values that they have for our own object. Returns 0 if they aren't there. */
+static size_t find_headers_offset(void)
 {
-    if (object_is_program(object)) {
-        object->segments = (const void *)getauxval(AT_PHDR);
-        object->segment_count = getauxval(AT_PHNUM);
-        return true;
+    const struct link_map *own = _r_debug.r_map;
+
+    while (own && own->l_ld != _DYNAMIC)
+        own = own->l_next;
+    for (size_t offset = sizeof *own; own && offset < LINK_MAP_BYTES_MIN;
+         offset += sizeof(void *)) {
+        const struct loaded_headers *headers = (const void *)((uintptr_t)own + offset);
+        if ((uintptr_t)headers->segments == (uintptr_t)&__ehdr_start + __ehdr_start.e_phoff &&
+            headers->count == __ehdr_start.e_phnum)
+            return offset;
     }
+    return 0;
+}
+
+static void take_segments(struct object *object, const ElfW(Phdr) * segments, size_t count)
+{
+    object->segments = segments;
+    object->segment_count = segments ? count : 0;
+    for (size_t i = 0; i < object->segment_count; i++) {
+        if (segments[i].p_type != PT_LOAD)
+            continue;
+        struct range loaded = object_segment_range(object, &segments[i]);
+        if (!object->extent.end)
+            object->extent.start = loaded.start;
+        object->extent.end = loaded.end;
+    }
+}
+
+static void take_segments_at_bias(struct object *object)
+{
     const ElfW(Ehdr) *header = (const void *)object->bias;
-    if (!os_is_readable(object->bias) || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
-        return false;
-    object->segments = (const void *)(object->bias + header->e_phoff);
-    object->segment_count = header->e_phnum;
-    return os_is_readable((uintptr_t)&object->segments[object->segment_count]);
+
+    if (header && memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 && header->e_phoff < PAGE_BYTES)
+        take_segments(object, (const void *)(object->bias + header->e_phoff), header->e_phnum);
+}
+
+/* The loader adds the bias to some dynamic entries in place, unless they are read-only. The bias is
+ * negative for an object that lies below the address that it was linked at. */
+static uintptr_t dynamic_bias(const struct object *object)
+{
+    const ElfW(Phdr) *segment = object_segment(object, PT_DYNAMIC, 0);
+    uintptr_t strings = object_dynamic(object, DT_STRTAB);
+
+    if (!object->map)
+        return object->bias;
+    bool is_read_only = segment ? !(segment->p_flags & PF_W) : strings < object->bias;
+    return is_read_only ? object->bias : 0;
 }
 
 static void read_dynamic(struct object *object)
 {
     size_t bytes[2] = {0};
     size_t relative = 0;
+    uintptr_t bias = dynamic_bias(object);
 
-    for (const ElfW(Dyn) *entry = object->map->l_ld; entry && entry->d_tag; entry++) {
-        /* The loader relocates these in place, except where they are read-only. */
-        uintptr_t at = entry->d_un.d_ptr + (entry->d_un.d_ptr < object->bias ? object->bias : 0);
+    for (const ElfW(Dyn) *entry = object->dynamic; entry && entry->d_tag; entry++) {
+        uintptr_t at = entry->d_un.d_ptr + bias;
         switch (entry->d_tag) {
         case DT_SYMTAB:
             object->symbols = (void *)at;
@@ -47,6 +92,9 @@ static void read_dynamic(struct object *object)
             break;
         case DT_VERSYM:
             object->versions = (const void *)at;
+            break;
+        case DT_VERDEF: /* the loader never changes this one */
+            object->version_definitions = (const void *)(entry->d_un.d_ptr + object->bias);
             break;
         case DT_RELA:
             object->relocations[0].start = at;
@@ -73,30 +121,38 @@ static void read_dynamic(struct object *object)
     object->relocations[0].start += relative * sizeof(ElfW(Rela));
 }
 
-bool object_open(struct object *object, const struct link_map *map)
+void object_open(struct object *object, const struct link_map *map)
 {
-    *object = (struct object){.map = map, .bias = map->l_addr};
-    if (!find_segments(object))
-        return false;
-    for (size_t i = 0; i < object->segment_count; i++) {
-        if (object->segments[i].p_type != PT_LOAD)
-            continue;
-        struct range loaded = object_segment_range(object, &object->segments[i]);
-        if (!object->extent.end)
-            object->extent.start = loaded.start;
-        object->extent.end = loaded.end;
+    static size_t headers_offset; /* set at startup, by the first call */
+
+    if (!headers_offset)
+        headers_offset = find_headers_offset();
+    *object = (struct object){.map = map, .bias = map->l_addr, .dynamic = map->l_ld};
+    if (headers_offset) {
+        const struct loaded_headers *headers = (const void *)((uintptr_t)map + headers_offset);
+        take_segments(object, headers->segments, headers->count);
+    } else if (os_is_readable(object->bias)) {
+        take_segments_at_bias(object);
     }
     read_dynamic(object);
-    return true;
+}
+
+void object_open_private(struct object *object, uintptr_t bias)
+{
+    *object = (struct object){.bias = bias};
+    take_segments_at_bias(object);
+
+    const ElfW(Phdr) *dynamic = object_segment(object, PT_DYNAMIC, 0);
+    object->dynamic = dynamic ? (const void *)(bias + dynamic->p_vaddr) : NULL;
+    read_dynamic(object);
 }
 
 bool object_next(struct object *object)
 {
-    for (const struct link_map *map = object->map ? object->map->l_next : _r_debug.r_map; map;
-         map = map->l_next)
-        if (object_open(object, map))
-            return true;
-    return false;
+    const struct link_map *map = object->map ? object->map->l_next : _r_debug.r_map;
+    if (map)
+        object_open(object, map);
+    return map != NULL;
 }
 
 bool object_is_program(const struct object *object)
@@ -126,6 +182,21 @@ const ElfW(Phdr) * object_segment(const struct object *object, unsigned type, ui
     return NULL;
 }
 
+struct range object_read_only_data(const struct object *object)
+{
+    const ElfW(Phdr) *segment = object_segment(object, PT_GNU_RELRO, 0);
+    struct range data = segment ? object_segment_range(object, segment) : (struct range){0};
+    return (struct range){page_start(data.start), page_start(data.end)};
+}
+
+uintptr_t object_dynamic(const struct object *object, int tag)
+{
+    for (const ElfW(Dyn) *entry = object->dynamic; entry && entry->d_tag; entry++)
+        if (entry->d_tag == tag)
+            return entry->d_un.d_val;
+    return 0;
+}
+
 /* The indices of the symbols that could have this name. Few objects have only the System V hash
  * table, so for those it is every symbol. */
 static struct range candidates(const struct object *object, const char *name)
@@ -148,31 +219,76 @@ static struct range candidates(const struct object *object, const char *name)
     return (struct range){first, last + 1};
 }
 
+static bool defines(const struct object *object, size_t index, const char *name)
+{
+    const ElfW(Sym) *symbol = &object->symbols[index];
+    return symbol->st_shndx != SHN_UNDEF && strcmp(object->strings + symbol->st_name, name) == 0;
+}
+
+static bool is_hidden(const struct object *object, size_t index)
+{
+    return object->versions && object->versions[index] & VERSION_HIDDEN;
+}
+
 ElfW(Sym) * object_symbol(const struct object *object, const char *name)
 {
     struct range indices = candidates(object, name);
     ElfW(Sym) *old_version = NULL;
 
     for (size_t i = indices.start; object->symbols && i < indices.end; i++) {
-        ElfW(Sym) *symbol = &object->symbols[i];
-        if (symbol->st_shndx == SHN_UNDEF || strcmp(object->strings + symbol->st_name, name) != 0)
+        if (!defines(object, i, name))
             continue;
-        if (!object->versions || !(object->versions[i] & VERSION_HIDDEN))
-            return symbol;
-        old_version = symbol;
+        if (!is_hidden(object, i))
+            return &object->symbols[i];
+        old_version = &object->symbols[i];
     }
     return old_version;
 }
 
-void *object_find(const struct object *object, const char *name)
+const char *object_symbol_version(const struct object *object, const ElfW(Sym) * symbol)
 {
-    const ElfW(Sym) *symbol = object_symbol(object, name);
+    const ElfW(Verdef) *version = object->version_definitions;
+    if (!symbol || !version || !object->versions)
+        return NULL;
+
+    while (version->vd_ndx != (object->versions[symbol - object->symbols] & ~VERSION_HIDDEN)) {
+        if (!version->vd_next)
+            return NULL;
+        version = (const void *)((const char *)version + version->vd_next);
+    }
+    const ElfW(Verdaux) *names = (const void *)((const char *)version + version->vd_aux);
+    return version->vd_flags & VER_FLG_BASE ? NULL : object->strings + names->vda_name;
+}
+
+static void *address_of(const struct object *object, const ElfW(Sym) * symbol)
+{
     if (!symbol)
         return NULL;
     uintptr_t address = object->bias + symbol->st_value;
     if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
         return arch_resolve_ifunc(address);
     return (void *)address;
+}
+
+void *object_find(const struct object *object, const char *name)
+{
+    return address_of(object, object_symbol(object, name));
+}
+
+void *object_find_version(const struct object *object, const char *name, const char *version)
+{
+    if (!version)
+        return object_find(object, name);
+
+    struct range indices = candidates(object, name);
+    for (size_t i = indices.start; object->symbols && i < indices.end; i++) {
+        if (!defines(object, i, name))
+            continue;
+        const char *own = object_symbol_version(object, &object->symbols[i]);
+        if (own ? strcmp(own, version) == 0 : !is_hidden(object, i))
+            return address_of(object, &object->symbols[i]);
+    }
+    return NULL;
 }
 
 void *objects_find(const char *name, const struct object *after, struct object *owner)

@@ -5,8 +5,13 @@
 
 #include <link.h>
 #include <stddef.h>
+#include <sys/mman.h>
 
+#include "collector/common/attributes.h"
 #include "collector/common/range.h"
+
+/* Our own header. The linker defines it. */
+extern HIDDEN const ElfW(Ehdr) __ehdr_start;
 
 struct object {
     const struct link_map *map;
@@ -14,15 +19,20 @@ struct object {
     struct range extent;
     const ElfW(Phdr) * segments;
     size_t segment_count;
+    const ElfW(Dyn) * dynamic;
     ElfW(Sym) * symbols;
     const char *strings;
     const uint32_t *gnu_hash, *sysv_hash;
     const uint16_t *versions;
+    const ElfW(Verdef) * version_definitions;
     struct range relocations[2]; /* the ordinary ones, and those of the procedure linkage table */
 };
 
-/* Returns false if the object has no headers in memory. */
-bool object_open(struct object *object, const struct link_map *map);
+/* If its headers can't be found, an object has symbols, but no segments and an empty extent. */
+void object_open(struct object *object, const struct link_map *map);
+
+/* For one that the loader doesn't know, whose headers are mapped at `bias`. */
+void object_open_private(struct object *object, uintptr_t bias);
 
 /* Opens the object after this one in load order, or the program if `object` is all zero. Only for
  * times when no other thread can be in dlopen() or dlclose(). */
@@ -35,9 +45,27 @@ bool object_is_heapjam(const struct object *object);
 const ElfW(Phdr) * object_segment(const struct object *object, unsigned type, uintptr_t address);
 struct range object_segment_range(const struct object *object, const ElfW(Phdr) * segment);
 
+static inline int segment_protection(const ElfW(Phdr) * segment)
+{
+    return PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+           (segment->p_flags & PF_X ? PROT_EXEC : 0);
+}
+
+/* The pages that are made read-only once they are relocated. */
+struct range object_read_only_data(const struct object *object);
+
+/* The value of an entry of the dynamic section, or 0. */
+uintptr_t object_dynamic(const struct object *object, int tag);
+
 /* A symbol that the object defines, in its default version, or NULL. */
 ElfW(Sym) * object_symbol(const struct object *object, const char *name);
 void *object_find(const struct object *object, const char *name);
+
+/* The name of a symbol's version, or NULL if it has none or is NULL. */
+const char *object_symbol_version(const struct object *object, const ElfW(Sym) * symbol);
+
+/* What the loader would bind a call of name@version to, or NULL. With no version: object_find(). */
+void *object_find_version(const struct object *object, const char *name, const char *version);
 
 /* Searches the objects after `after`, or all of them if that is NULL, at times when object_next()
  * may be called. Returns the address, and fills `owner` unless that is NULL. */

@@ -4,27 +4,15 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "preload/base/os.h"
-
-static uintptr_t page_of(uintptr_t address)
-{
-    return address & ~(uintptr_t)(PAGE_BYTES - 1);
-}
+#include "preload/base/memory.h"
 
 /* The protection that the loader gave to an address, or -EFAULT. */
 static int protection_at(const struct object *object, uintptr_t address)
 {
-    const ElfW(Phdr) *relro = object_segment(object, PT_GNU_RELRO, 0);
-    if (relro) {
-        struct range read_only = object_segment_range(object, relro);
-        if (range_has((struct range){page_of(read_only.start), page_of(read_only.end)}, address))
-            return PROT_READ;
-    }
+    if (range_has(object_read_only_data(object), address))
+        return PROT_READ;
     const ElfW(Phdr) *segment = object_segment(object, PT_LOAD, address);
-    if (!segment)
-        return -EFAULT;
-    return PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
-           (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    return segment ? segment_protection(segment) : -EFAULT;
 }
 
 /* Code stays executable throughout: a policy that forbids writable code then refuses the first
@@ -35,15 +23,16 @@ static int overwrite(const struct object *object, uintptr_t at, const void *byte
     if (protection < 0)
         return protection;
     bool is_read_only = !(protection & PROT_WRITE);
-    size_t span = at + size - page_of(at);
-    long error = is_read_only ? SYSCALL(mprotect, page_of(at), span, protection | PROT_WRITE) : 0;
+    size_t span = at + size - page_start(at);
+    long error =
+        is_read_only ? SYSCALL(mprotect, page_start(at), span, protection | PROT_WRITE) : 0;
     if (error)
         return (int)error;
     memcpy((void *)at, bytes, size);
     if (protection & PROT_EXEC)
         arch_sync_code((struct range){at, at + size});
     if (is_read_only)
-        SYSCALL(mprotect, page_of(at), span, protection);
+        SYSCALL(mprotect, page_start(at), span, protection);
     return 0;
 }
 
@@ -87,7 +76,8 @@ void **import_slot(const struct object *object, const char *name)
 static bool holds_own_stub(const struct object *object, const struct slot_cursor *cursor,
                            void *const *slot)
 {
-    return cursor->table == 0 && !object->bias && range_has(object->extent, (uintptr_t)*slot);
+    return cursor->table == 0 && object_is_program(object) && !object->bias &&
+           range_has(object->extent, (uintptr_t)*slot);
 }
 
 int redirect_import(const struct object *object, const char *name, void *target)
@@ -103,6 +93,22 @@ int redirect_import(const struct object *object, const char *name, void *target)
             break;
     }
     return result;
+}
+
+void redirect_imports_to(const struct object *object, const struct object *owner)
+{
+    struct slot_cursor cursor = {0};
+
+    for (void **slot; (slot = next_slot(object, &cursor));) {
+        if (range_has(owner->extent, (uintptr_t)*slot))
+            continue;
+        const ElfW(Sym) *symbol = object_symbol(owner, cursor.name);
+        /* A program may have its own copy of a variable, which is then the one in use. */
+        if (!symbol || ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT)
+            continue;
+        void *function = object_find(owner, cursor.name);
+        overwrite(object, (uintptr_t)slot, &function, sizeof function);
+    }
 }
 
 static int rebind_callers(const struct object *caller, const struct object *owner,

@@ -11,6 +11,9 @@ void **import_slot(const struct object *object, const char *name);
 /* Points that object's calls, and nobody else's, at `target`. -ENOENT if it makes none. */
 int redirect_import(const struct object *object, const char *name, void *target);
 
+/* Points all of an object's calls of functions that `owner` defines at the owner's own. */
+void redirect_imports_to(const struct object *object, const struct object *owner);
+
 struct redirection {
     const char *name;
     void *target;

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "preload/base/invocation.h"
+#include "preload/base/own_stack.h"
 #include "preload/base/settings.h"
 #include "preload/exit/mapped_capture.h"
 #include "preload/exit/output_file.h"
@@ -98,7 +99,7 @@ static void keep_only_stderr(void)
 
 static int helper_main(void)
 {
-    /* Valgrind and qemu-user make this clone a fork, which leaves no table. */
+    /* qemu-user makes this clone a fork, which leaves no table. */
     if (!session.collector)
         return 0;
 
@@ -158,7 +159,8 @@ void helper_run(struct report_job requested)
     ending_thread = SYSCALL(gettid);
     others_run = job.is_last_act && os_count_threads() != 1;
 
-    if (!children_get_another_pid_namespace()) {
+    /* valgrind would print its own report for the helper too. */
+    if (!valgrind_is_running() && !children_get_another_pid_namespace()) {
         may_park = others_run && park_allow();
         if (may_park && run_helper())
             return;
@@ -166,5 +168,5 @@ void helper_run(struct report_job requested)
         if (run_helper())
             return;
     }
-    arch_call_on_stack(write_report_in_host, NULL, stack + sizeof stack);
+    own_stack_call(write_report_in_host, NULL, stack, sizeof stack);
 }

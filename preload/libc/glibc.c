@@ -1,11 +1,10 @@
 #include "preload/libc/glibc.h"
 
-#include <dlfcn.h>
-#include <errno.h>
 #include <pthread.h>
 #include <sys/single_threaded.h>
 
 #include "preload/base/os.h"
+#include "preload/elf/redirect.h"
 
 enum {
     OBJECTS_MAX = 16384
@@ -24,21 +23,23 @@ extern void *__libc_stack_end;
 
 static int (*find_object)(void *, struct found_object *);
 static pthread_t main_thread;
-static struct range libc_extent, loader_extent;
+static struct object libc_object;
+static struct range loader_extent;
 
-static struct range extent_of(const char *symbol)
+void libc_bind_own_calls(const struct object *heapjam)
 {
-    struct object owner = {0};
-    objects_find(symbol, NULL, &owner);
-    return owner.extent;
+    if (objects_find(LIBC_MARK, NULL, &libc_object))
+        redirect_imports_to(heapjam, &libc_object);
 }
 
 void libc_start(void)
 {
+    struct object loader = {0};
+
     main_thread = pthread_self();
     find_object = objects_find("_dl_find_object", NULL, NULL);
-    libc_extent = extent_of(LIBC_MARK);
-    loader_extent = extent_of("_dl_allocate_tls");
+    objects_find("_dl_allocate_tls", NULL, &loader);
+    loader_extent = loader.extent;
 }
 
 bool object_is_libc(const struct object *object)
@@ -48,12 +49,13 @@ bool object_is_libc(const struct object *object)
 
 bool libc_find(struct object *libc)
 {
-    return objects_find(LIBC_MARK, NULL, libc) != NULL;
+    *libc = libc_object;
+    return libc->map != NULL;
 }
 
 bool libc_contains(uintptr_t address)
 {
-    return range_has(libc_extent, address) || range_has(loader_extent, address);
+    return range_has(libc_object.extent, address) || range_has(loader_extent, address);
 }
 
 bool libc_is_single_threaded(void)
@@ -79,46 +81,18 @@ void libc_initial_arguments(char ***arguments, char ***environment)
     }
 }
 
-/* The thread-local variable that holds the message lies at a fixed distance from errno. */
-static void **pending_dlerror(void)
-{
-    struct object libc;
-    if (!libc_find(&libc))
-        return NULL;
-    const ElfW(Sym) *wanted = object_symbol(&libc, "__libc_dlerror_result");
-    const ElfW(Sym) *known = object_symbol(&libc, "errno");
-    return wanted && known ? (void **)((char *)&errno - known->st_value + wanted->st_value) : NULL;
-}
-
-void libc_keep_dlerror(void (*function)(void))
-{
-    void *nothing = NULL;
-    void **slot = pending_dlerror();
-    slot = slot ? slot : &nothing;
-    void *pending = *slot;
-
-    *slot = NULL;
-    function();
-    /* A message is freed by the call after the one that returns it. */
-    while (dlerror())
-        continue;
-    *slot = pending;
-}
-
 /* For glibc 2.34. The loader may be changing its list, so every link is checked first. */
 static const struct link_map *search_list(uintptr_t address)
 {
     const struct link_map *best = NULL, *map = _r_debug.r_map;
-    uintptr_t best_bias = 0;
 
     for (unsigned i = 0; i < OBJECTS_MAX && os_is_readable((uintptr_t)map) &&
                          os_is_readable((uintptr_t)&map->l_next);
          i++, map = map->l_next) {
-        /* The dynamic section follows the code. */
-        if (map->l_addr <= address && address < (uintptr_t)map->l_ld && map->l_addr >= best_bias) {
+        /* The dynamic section follows the code. The bias may be negative, so these wrap around. */
+        if (address - map->l_addr < (uintptr_t)map->l_ld - map->l_addr &&
+            address < (uintptr_t)map->l_ld && (!best || map->l_ld < best->l_ld))
             best = map;
-            best_bias = map->l_addr;
-        }
     }
     return best;
 }

@@ -9,7 +9,11 @@
 /* A name that only glibc exports. */
 #define LIBC_MARK "gnu_get_libc_version"
 
-/* Call first, on the main thread, before any library can have been opened with dlopen(). */
+/* Call before any function of libc's. From then on our calls of those go to libc itself: sanitizers
+ * and profilers replace them with ones that may not be ready, or would count our calls. */
+void libc_bind_own_calls(const struct object *heapjam);
+
+/* Call next, on the main thread, before any library can have been opened with dlopen(). */
 void libc_start(void);
 
 bool object_is_libc(const struct object *object);
@@ -27,9 +31,6 @@ uintptr_t libc_stack_end(void);
 /* The arguments and the environment as the kernel passed them, for code that runs before libc has
  * set `environ`. Sets neither if they can't be found. */
 void libc_initial_arguments(char ***arguments, char ***environment);
-
-/* Calls a function that uses dlopen(), and preserves the thread's pending dlerror() message. */
-void libc_keep_dlerror(void (*function)(void));
 
 /* The object that may contain an address, or NULL. It takes no lock, and is safe during another
  * thread's dlopen() or dlclose() if the address is that of a caller. */

@@ -23,6 +23,7 @@ static const struct {
     REAL(malloc_trim),    REAL(mallinfo),
     REAL(mallinfo2),      REAL(malloc_stats),
     REAL(malloc_info),    REAL(mallopt),
+    REAL(dlmopen),        REAL(mlockall),
     REAL(pthread_create), REAL(thrd_create),
     REAL(dlclose),        REAL(_exit),
     REAL(execve),         REAL(execv),
@@ -35,24 +36,50 @@ static const struct {
     REAL(tgkill),         REAL(pthread_kill),
 };
 
+/* The version that the callers of our wrapper asked for, or NULL. */
+static const char *version_of(const struct object *heapjam, const char *name)
+{
+    /* It has no wrapper, and has to be that of the allocator that made the block. */
+    if (strcmp(name, "malloc_usable_size") == 0)
+        name = "malloc";
+    return object_symbol_version(heapjam, object_symbol(heapjam, name));
+}
+
 void *real_find(const struct object *heapjam, const char *name, struct object *owner)
 {
-    void *address = objects_find(name, heapjam, owner);
-    return address ? address : objects_find(name, NULL, owner);
+    const char *version = version_of(heapjam, name);
+    struct object object = *heapjam;
+
+    do {
+        if (!object_next(&object))
+            object_open(&object, _r_debug.r_map);
+        void *address = object_find_version(&object, name, version);
+        if (address && owner)
+            *owner = object;
+        if (address)
+            return address;
+    } while (object.map != heapjam->map);
+    return NULL;
 }
 
 void real_resolve(const struct object *heapjam)
 {
     /* Opening an object costs more than a search, so each is opened once. */
     void *found[LENGTH(functions)] = {0};
+    const char *versions[LENGTH(functions)];
+
+    for (size_t i = 0; i < LENGTH(functions); i++)
+        versions[i] = version_of(heapjam, functions[i].name);
     for (struct object object = *heapjam; object_next(&object);) {
         for (size_t i = 0; i < LENGTH(functions); i++)
-            found[i] = found[i] ? found[i] : object_find(&object, functions[i].name);
+            if (!found[i])
+                found[i] = object_find_version(&object, functions[i].name, versions[i]);
         /* libc's own only calls realloc, which would nest one wrapper in another. */
         if (object_is_libc(&object))
             break;
         if (!real.reallocarray)
-            real.reallocarray = object_find(&object, "reallocarray");
+            real.reallocarray =
+                object_find_version(&object, "reallocarray", version_of(heapjam, "reallocarray"));
     }
     for (size_t i = 0; i < LENGTH(functions); i++) {
         void *address = found[i] ? found[i] : real_find(heapjam, functions[i].name, NULL);

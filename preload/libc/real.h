@@ -2,6 +2,7 @@
 #ifndef PRELOAD_LIBC_REAL_H
 #define PRELOAD_LIBC_REAL_H
 
+#include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
@@ -35,7 +36,9 @@ struct real {
 
     int (*pthread_create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
     int (*thrd_create)(thrd_t *, thrd_start_t, void *);
+    void *(*dlmopen)(Lmid_t, const char *, int);
     int (*dlclose)(void *);
+    int (*mlockall)(int);
     void (*_exit)(int);
     int (*execve)(const char *, char *const[], char *const[]);
     int (*execv)(const char *, char *const[]);
@@ -56,7 +59,8 @@ struct real {
 /* All NULL until real_resolve(). */
 extern HIDDEN struct real real;
 
-/* Finds a name after heapjam, or, if it was loaded too late for that, before it. */
+/* Finds a name, in the version that our wrapper has, after heapjam; or, if it was loaded too late
+ * for that, before it. Fills `owner` unless that is NULL. */
 void *real_find(const struct object *heapjam, const char *name, struct object *owner);
 
 void real_resolve(const struct object *heapjam);

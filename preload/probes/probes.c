@@ -1,5 +1,7 @@
 #include "preload/probes/probes.h"
 
+#include <string.h>
+
 #include "collector/common/text.h"
 #include "preload/libc/real.h"
 #include "preload/probes/entry_points.h"
@@ -21,7 +23,8 @@ PROBES(DECLARATION)
 static const struct probe *const probes[] = {PROBES(ADDRESS)};
 
 static const struct probe *chosen;
-static bool is_queried;
+static const char *wrapped_version; /* of our malloc() */
+static bool is_queried, is_malloc_replaced;
 
 static const struct probe *probe_for(const struct object *object)
 {
@@ -69,7 +72,8 @@ static void note_unknown(const struct object *provider, bool hides_wrappers)
 static void attach_behind(const struct object *provider, bool hides_wrappers)
 {
     struct object object = *provider;
-    while (!(object_symbol(&object, "malloc") && probe_for(&object)) && object_next(&object))
+    while (!(object_find_version(&object, "malloc", wrapped_version) && probe_for(&object)) &&
+           object_next(&object))
         continue;
 
     const struct probe *probe = probe_for(&object);
@@ -99,30 +103,31 @@ static void attach_behind(const struct object *provider, bool hides_wrappers)
         entry_points_wrap(&object, is_provider, probe->on_control);
 }
 
-void probes_attach(const struct object *heapjam)
+/* The valgrind tools that replace malloc, and with it our wrapper, each preload a library. */
+static const char *valgrind_tool_library(void)
 {
-    struct object provider;
+    static const char tool[] = "vgpreload_", core[] = "vgpreload_core";
 
-    if (!objects_find("malloc", NULL, &provider))
-        return;
-    bool hides_wrappers = provider.map != heapjam->map;
-    if (!hides_wrappers)
-        real_find(heapjam, "malloc", &provider);
-    for (size_t i = 0; i < LENGTH(probes); i++)
-        if (probes[i]->watch_always)
-            probes[i]->watch_always();
-    attach_behind(&provider, hides_wrappers);
+    for (struct object object = {0}; object_next(&object);)
+        if (strncmp(name_of(&object), tool, strlen(tool)) == 0 &&
+            strncmp(name_of(&object), core, strlen(core)) != 0)
+            return name_of(&object);
+    return NULL;
 }
 
-void probes_configure(char **environment)
+/* Whether an object before heapjam takes the calls that would have come to our malloc(). */
+static bool find_before(const struct object *heapjam, struct object *provider)
 {
-    if (chosen && chosen->configure)
-        chosen->configure(environment);
+    for (*provider = (struct object){0}; object_next(provider) && provider->map != heapjam->map;)
+        if (object_find_version(provider, "malloc", wrapped_version))
+            return true;
+    return false;
 }
 
-static void attach_linked(const struct probe *probe, const struct object *program)
+static void attach_beside(const struct probe *probe, const struct object *object)
 {
-    /* With a prefix on its names, it shares the process with the allocator behind malloc(). */
+    /* With a prefix or a version on its names, it shares the process with the allocator behind
+     * malloc(). */
     bool other_is_unseen =
         !object_is_program(&allocator.object) && allocator.facts.coverage != COVERAGE_FULL;
 
@@ -131,7 +136,7 @@ static void attach_linked(const struct probe *probe, const struct object *progra
         allocator.is_direct = false;
         allocator.block_size = NULL;
     }
-    choose(probe, program);
+    choose(probe, object);
     probe->attach();
     if (other_is_unseen)
         allocator_limit_coverage(COVERAGE_PARTIAL,
@@ -141,26 +146,92 @@ static void attach_linked(const struct probe *probe, const struct object *progra
                                  probe->name, probe->name);
 }
 
+/* The calls that ask for a library's own version of malloc go past our wrappers. */
+static void attach_versioned(void)
+{
+    for (struct object object = {0}; object_next(&object);) {
+        const char *version = object_symbol_version(&object, object_symbol(&object, "malloc"));
+        if (!wrapped_version || !version || strcmp(version, wrapped_version) == 0)
+            continue;
+        const struct probe *probe = probe_for(&object);
+        if (probe && chosen && chosen->watch_always)
+            attach_beside(probe, &object);
+        allocator_limit_coverage(COVERAGE_PARTIAL,
+                                 "%s defines malloc with the symbol version %s, so calls of that "
+                                 "go past heapjam, and may wait unseen. Link it without a version "
+                                 "script to see them.",
+                                 name_of(&object), version);
+    }
+}
+
+void probes_attach(const struct object *heapjam)
+{
+    const char *replacement = valgrind_tool_library();
+    struct object provider;
+
+    is_malloc_replaced = replacement != NULL;
+    if (replacement) {
+        choose(NULL, &(struct object){0});
+        allocator_limit_coverage(COVERAGE_NONE,
+                                 "valgrind has replaced malloc with that of %s, so the allocator's "
+                                 "locks are never taken. Run without valgrind to see its waits.",
+                                 replacement);
+        return;
+    }
+    wrapped_version = object_symbol_version(heapjam, object_symbol(heapjam, "malloc"));
+    bool hides_wrappers = find_before(heapjam, &provider);
+    if (!hides_wrappers && !real_find(heapjam, "malloc", &provider))
+        return;
+    for (size_t i = 0; i < LENGTH(probes); i++)
+        if (probes[i]->watch_always)
+            probes[i]->watch_always();
+    attach_behind(&provider, hides_wrappers);
+    attach_versioned();
+}
+
+void probes_configure(char **environment)
+{
+    if (chosen && chosen->configure)
+        chosen->configure(environment);
+}
+
 void probes_find_linked(void)
 {
     struct object program = {0};
 
-    if (!object_next(&program))
+    if (is_malloc_replaced || !object_next(&program))
         return;
     for (size_t i = 0; i < LENGTH(probes); i++) {
         if (probes[i] != chosen && probes[i]->find_linked && probes[i]->find_linked(&program)) {
-            attach_linked(probes[i], &program);
+            attach_beside(probes[i], &program);
             return;
         }
     }
 }
 
+bool probes_need_query(void)
+{
+    return !is_queried && session.collector && chosen && chosen->query;
+}
+
 void probes_query(const void *routine)
 {
-    if (is_queried || !session.collector || !chosen || !chosen->query)
-        return;
     is_queried = true;
     is_queried = chosen->query(routine);
+    session_describe();
+}
+
+void probes_note_namespace(const char *library)
+{
+    static atomic_bool is_noted;
+
+    if (atomic_exchange(&is_noted, true))
+        return;
+    allocator_limit_coverage(COVERAGE_PARTIAL,
+                             "The program asked dlmopen() for %s in a namespace of its own. Every "
+                             "such namespace has another libc, whose threads and waits are unseen. "
+                             "Load it with dlopen() to see them.",
+                             text_file_name(library));
     session_describe();
 }
 

@@ -6,13 +6,19 @@
  * what they were computed from. */
 #include "preload/unwind/libunwind.h"
 
-#include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <libunwind.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "arch.h"
 #include "collector/common/attributes.h"
-#include "preload/elf/redirect.h"
+#include "collector/common/text.h"
+#include "preload/base/invocation.h"
+#include "preload/libc/glibc.h"
+#include "preload/state/session.h"
+#include "preload/unwind/libunwind_imports.h"
 
 #define SYMBOL(name) ARCH_LIBUNWIND_PREFIX #name
 
@@ -190,16 +196,7 @@ struct rule libunwind_rule(const struct object *object, uintptr_t return_address
     return deduce(&step, (struct registers){.ip = ip, .sp = sp, .fp = fp});
 }
 
-static int refuse_pipe(int descriptors[2], int flags)
-{
-    (void)descriptors, (void)flags;
-    errno = EMFILE;
-    return -1;
-}
-
-/* As it starts, libunwind opens a pipe for its local mode, which may take descriptor 0. That call
- * is made to fail. libunwind tries again if the host ever uses that mode. */
-static bool start_without_pipe(const struct object *library)
+static bool start(const struct object *library)
 {
     static unw_accessors_t accessors = {.find_proc_info = find_proc_info,
                                         .put_unwind_info = put_unwind_info,
@@ -210,33 +207,89 @@ static bool start_without_pipe(const struct object *library)
         object_find(library, SYMBOL(create_addr_space));
     int (*set_caching)(unw_addr_space_t, unw_caching_policy_t) =
         object_find(library, SYMBOL(set_caching_policy));
-    void **slot = import_slot(library, "pipe2");
-    void *original = slot ? *slot : NULL;
 
-    if (!create || !set_caching)
+    unwinder.init_remote = object_find(library, SYMBOL(init_remote));
+    unwinder.step = object_find(library, SYMBOL(step));
+    unwinder.get_reg = object_find(library, SYMBOL(get_reg));
+    unwinder.search_table = object_find(library, SYMBOL(dwarf_search_unwind_table));
+    if (!create || !set_caching || !unwinder.init_remote || !unwinder.step || !unwinder.get_reg ||
+        !unwinder.search_table)
         return false;
-    if (slot)
-        redirect_import(library, "pipe2", refuse_pipe);
     unwinder.space = create(&accessors, 0);
-    if (unwinder.space)
-        set_caching(unwinder.space, UNW_CACHE_NONE);
-    if (slot)
-        redirect_import(library, "pipe2", original);
-    return unwinder.space != NULL;
+    return unwinder.space && set_caching(unwinder.space, UNW_CACHE_NONE) == 0;
 }
 
-/* Loaded locally, because Debian's build exports _Unwind_*, and would take over C++ exceptions. */
+/* Versions with the same soname differ in the layout of unw_dyn_info_t. */
+static bool gives_right_rule(const struct known_frame *frame, enum rule_kind kind)
+{
+    const struct link_map *map = libc_object_at(frame->return_address);
+    struct object heapjam;
+
+    if (!map)
+        return false;
+    object_open(&heapjam, map);
+    struct rule rule = libunwind_rule(&heapjam, frame->return_address);
+    return rule.kind == kind && rule.sp_offset == frame->sp_offset &&
+           rule.fp_offset == frame->fp_offset;
+}
+
+/* Tries each of a list of folders that colons separate. Returns a descriptor or -errno. */
+static long open_in(const char *folders, char path[PATH_MAX])
+{
+    long fd = -ENOENT;
+
+    while (fd < 0 && folders && *folders) {
+        size_t length = strcspn(folders, ":");
+        struct text text = text_in(path, PATH_MAX);
+        text_add_bytes(&text, folders, length);
+        text_add(&text, "/" ARCH_LIBUNWIND);
+        if (length)
+            fd = SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+        folders += length + (folders[length] == ':');
+    }
+    return fd;
+}
+
+/* The one that we were built with comes first: the host may bring another for its own use. */
+static long open_library(char path[PATH_MAX])
+{
+    long fd = open_in(HEAPJAM_LIBUNWIND_FOLDER ":" ARCH_LIBRARY_FOLDERS, path);
+    return fd >= 0 ? fd : open_in(environment_value(environ, "LD_LIBRARY_PATH"), path);
+}
+
+__attribute__((format(printf, 1, 2))) static bool give_up(const char *format, ...)
+{
+    static char remark[512];
+    struct text text = TEXT_IN(remark);
+    va_list arguments;
+
+    text_add(&text, "Stacks follow frame pointers only and may skip callers, because ");
+    va_start(arguments, format);
+    text_add_list(&text, format, arguments);
+    va_end(arguments);
+    session_remark(remark);
+    return false;
+}
+
 bool libunwind_load(void)
 {
+    char path[PATH_MAX];
     struct object library;
-    const struct link_map *map = dlopen(ARCH_LIBUNWIND, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
 
-    if (!map || !object_open(&library, map))
-        return false;
-    unwinder.init_remote = object_find(&library, SYMBOL(init_remote));
-    unwinder.step = object_find(&library, SYMBOL(step));
-    unwinder.get_reg = object_find(&library, SYMBOL(get_reg));
-    unwinder.search_table = object_find(&library, SYMBOL(dwarf_search_unwind_table));
-    return unwinder.init_remote && unwinder.step && unwinder.get_reg && unwinder.search_table &&
-           start_without_pipe(&library);
+    long fd = open_library(path);
+    if (fd < 0)
+        return give_up(ARCH_LIBUNWIND " could not be loaded: %s. Install libunwind, or add its "
+                                      "folder to LD_LIBRARY_PATH.",
+                       os_error(fd));
+    long error = private_library_load(&library, (int)fd, libunwind_find_import);
+    SYSCALL(close, fd);
+    if (error)
+        return give_up("%s could not be loaded: %s. Install libunwind again.", path,
+                       os_error(error));
+    if (!start(&library) || !gives_right_rule(&arch_frame_from_sp, RULE_FROM_SP) ||
+        !gives_right_rule(&arch_frame_from_fp, RULE_FROM_FP))
+        return give_up("%s gave a wrong answer for a known frame. Install libunwind %u.%u, which "
+                       "heapjam was built for, or build heapjam again.",
+                       path, (unsigned)UNW_VERSION_MAJOR, (unsigned)UNW_VERSION_MINOR);
+    return true;
 }

@@ -5,7 +5,8 @@
 #include "preload/elf/object.h"
 #include "preload/unwind/rule.h"
 
-/* Returns false if it can't. It calls dlopen(), so it is not for the recording path. */
+/* Loads a private copy and checks it. If that fails, it adds a remark that says why, and returns
+ * false. Needs 24 KiB of stack. Safe under the allocator's locks. */
 bool libunwind_load(void);
 
 /* One thread at a time, with 16 KiB of stack, after libunwind_load(). */

@@ -81,7 +81,10 @@ const struct module *module_at(struct collector *collector, uintptr_t address, u
 
     struct object object;
     const struct link_map *map = libc_object_at(address);
-    if (!map || !object_open(&object, map) || !range_has(object.extent, address))
+    if (!map)
+        return NULL;
+    object_open(&object, map);
+    if (!range_has(object.extent, address))
         return NULL;
     struct known *known = stale ? stale : &cache.known[cache.count++ % LENGTH(cache.known)];
     *known =

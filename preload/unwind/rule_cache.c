@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <linux/futex.h>
 
+#include "preload/base/own_stack.h"
 #include "preload/base/settings.h"
-#include "preload/libc/glibc.h"
 #include "preload/unwind/libunwind.h"
 #include "preload/unwind/modules.h"
 
@@ -13,8 +13,8 @@
 struct rule_cache *rule_cache;
 struct unloads unloads;
 
-/* A child inherits these: if it was forked while a thread was in libunwind,
- * libunwind's mutexes stay locked. */
+/* A child inherits these: if it was forked while a thread was in libunwind, its data may be half
+ * changed. */
 static atomic_bool has_libunwind, is_stepping;
 static bool was_tried;
 static atomic_bool has_finished_loading;
@@ -22,21 +22,13 @@ static atomic_bool has_finished_loading;
 /* libunwind takes far more stack than a host may have left. */
 static alignas(16) char own_stack[64 << 10];
 
-static void load_libunwind(void)
-{
-    has_libunwind = libunwind_load();
-    if (!has_libunwind)
-        session_remark(ARCH_LIBUNWIND " could not be loaded, so stacks follow frame pointers only "
-                                      "and may skip callers. Install libunwind.");
-}
-
 void rule_cache_load_libunwind(void)
 {
     if (was_tried)
         return;
     was_tried = true;
     if (settings.unwind == UNWIND_AUTO)
-        libc_keep_dlerror(load_libunwind);
+        has_libunwind = libunwind_load();
     has_finished_loading = true;
 }
 
@@ -111,7 +103,11 @@ static struct site site_in(const struct module *module, uintptr_t ip)
 
     if (!segment || !(segment->p_flags & PF_X))
         return site;
-    site.frame = frame_make(module->index, ip - 1 - (module->index ? module->object.bias : 0));
+    /* A file may be linked at an address too high for a frame, and loaded lower. */
+    uint64_t in_file = ip - 1 - module->object.bias;
+    site.frame = module->index && !(in_file >> FRAME_OFFSET_BITS)
+                     ? frame_make(module->index, in_file)
+                     : frame_make(0, ip - 1);
     site.rule.kind = RULE_CHAIN;
     if (has_libunwind) {
         is_stepping = true;
@@ -165,7 +161,7 @@ bool rule_cache_add(struct collector *collector, struct rule_tags tags, uintptr_
 
     if (locked) {
         if (!rule_cache_find(tags, ip, site) || site->rule.flags & RULE_NO_FILE)
-            arch_call_on_stack(compute_site, &request, own_stack + sizeof own_stack);
+            own_stack_call(compute_site, &request, own_stack, sizeof own_stack);
         unlock_cache();
     }
     os_restore_signals(mask);

@@ -1,27 +1,17 @@
-/* The calls that start threads and unload code. dlopen() is left alone: it looks at its caller to
- * know where to search. */
+/* The calls that start threads, and that load and unload code. dlopen() is left alone: we need
+ * nothing from it. */
 #include <dlfcn.h>
 
 #include "preload/libc/real.h"
 #include "preload/probes/probes.h"
 #include "preload/startup.h"
-#include "preload/state/call.h"
 #include "preload/state/session.h"
 #include "preload/unwind/rule_cache.h"
-
-static void before_thread(const void *routine)
-{
-    bool in_allocator = call.state != 0;
-
-    startup_for_threads();
-    if (!in_allocator)
-        probes_query(routine);
-}
 
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                           void *(*routine)(void *), void *argument)
 {
-    before_thread(routine);
+    startup_before_thread(routine);
     /* Counted first, as the thread may end the process before we return. */
     session_count_threads(1);
     int error = real.pthread_create(thread, attributes, routine, argument);
@@ -32,12 +22,24 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 
 EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 {
-    before_thread(routine);
+    startup_before_thread(routine);
     session_count_threads(1);
     int result = real.thrd_create(thread, routine, argument);
     if (result != thrd_success)
         session_count_threads(-1);
     return result;
+}
+
+/* A new namespace gets another libc, whose threads pass none of our wrappers. */
+EXPORT void *dlmopen(Lmid_t namespace, const char *file, int mode)
+{
+    startup();
+    if (namespace != LM_ID_BASE && file) {
+        startup_for_threads();
+        probes_note_namespace(file);
+    }
+    /* This has to be a tail call: the loader takes RUNPATH and $ORIGIN from its caller. */
+    return real.dlmopen(namespace, file, mode);
 }
 
 EXPORT int dlclose(void *handle)

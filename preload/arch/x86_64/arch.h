@@ -14,6 +14,7 @@
 
 /* libunwind's names. */
 #define ARCH_LIBUNWIND "libunwind-x86_64.so.8"
+#define ARCH_LIBRARY_FOLDERS "/usr/lib/x86_64-linux-gnu:/usr/lib64:/usr/lib:/usr/local/lib"
 #define ARCH_LIBUNWIND_PREFIX "_Ux86_64_"
 #define ARCH_LIBUNWIND_IP UNW_X86_64_RIP
 #define ARCH_LIBUNWIND_SP UNW_X86_64_RSP
@@ -63,6 +64,36 @@ static inline long arch_syscall(long number, long a, long b, long c, long d, lon
 static inline bool arch_relocation_is_address(uint64_t type)
 {
     return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64;
+}
+
+static inline bool arch_relocation_is_relative(uint64_t type)
+{
+    return type == R_X86_64_RELATIVE;
+}
+
+static inline bool arch_relocation_is_thread_local(uint64_t type)
+{
+    return type == R_X86_64_DTPMOD64 || type == R_X86_64_DTPOFF64 || type == R_X86_64_TPOFF64 ||
+           type == R_X86_64_TLSDESC;
+}
+
+/* Return addresses in our own code, and the offsets of their rules: see unwind/rule.h. */
+extern const struct known_frame {
+    uintptr_t return_address;
+    int32_t sp_offset, fp_offset;
+} arch_frame_from_sp, arch_frame_from_fp;
+
+/* Instructions that change nothing, and that valgrind takes for a request. */
+static inline uintptr_t arch_ask_valgrind(uintptr_t request, uintptr_t first, uintptr_t second)
+{
+    volatile uintptr_t words[6] = {request, first, second};
+    uintptr_t answer = 0;
+    __asm__ volatile("rolq $3, %%rdi; rolq $13, %%rdi; rolq $61, %%rdi; rolq $51, %%rdi;"
+                     "xchgq %%rbx, %%rbx"
+                     : "+d"(answer)
+                     : "a"(words)
+                     : "cc", "memory");
+    return answer;
 }
 
 /* Returns the function that an IFUNC symbol's resolver chooses. */

@@ -1,0 +1,21 @@
+#include "preload/base/locking.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "preload/libc/glibc.h"
+#include "preload/libc/real.h"
+#include "preload/startup.h"
+
+EXPORT int mlockall(int flags)
+{
+    startup();
+    /* A sanitizer replaces it with one that locks nothing, since it maps terabytes. */
+    if (!libc_contains((uintptr_t)real.mlockall))
+        return real.mlockall(flags);
+
+    long error = locking_lock_host(flags);
+    if (error)
+        errno = (int)-error;
+    return error ? -1 : 0;
+}

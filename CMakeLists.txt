@@ -27,6 +27,8 @@ add_compile_options(
     -Wall -Wextra -Wshadow -Wundef -Wformat=2 -Wwrite-strings -Wpointer-arith
     "$<$<COMPILE_LANGUAGE:C>:-Wconversion;-Wstrict-prototypes;-Wmissing-prototypes>"
     $<$<BOOL:${HEAPJAM_WERROR}>:-Werror>)
+# valgrind 3.19 gives up on a program that has clang's DWARF 5 in any of its libraries.
+add_compile_options($<$<COMPILE_LANG_AND_ID:C,Clang>:-fdebug-default-version=4>)
 
 add_subdirectory(collector)
 add_subdirectory(preload)

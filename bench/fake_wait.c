@@ -1,6 +1,5 @@
 #include "bench/fake_wait.h"
 
-#include "preload/record/record.h"
 #include "preload/record/wait.h"
 
 EXPORT void *fake_whole_wait(const void *lock, size_t size)
@@ -8,28 +7,21 @@ EXPORT void *fake_whole_wait(const void *lock, size_t size)
     struct wait wait;
 
     call_begin_allocation(OP_MALLOC, size);
-    wait_begin(&wait, lock, NULL, os_clock_ns(CLOCK_MONOTONIC));
-    wait_continue(&wait);
-    wait_end(&wait);
+    wait_begin(&wait, lock, NULL, ticks_now());
+    wait_spin(&wait);
+    wait_end(&wait, ticks_now());
     RECORD_CALL();
     return NULL;
 }
 
 EXPORT void *fake_finished_wait(const void *lock, size_t size)
 {
-    static THREAD_LOCAL uint64_t moment;
-    static THREAD_LOCAL struct capture_lock *record;
+    static THREAD_LOCAL uint64_t ticks;
 
     call_begin_allocation(OP_MALLOC, size);
-    moment += 20; /* slower than the real clock, which decides when a thread is read afresh */
-    if (!record)
-        record = lock_add(session.collector, (uintptr_t)lock);
-    record_event((struct event){.lock = record,
-                                .role = ROLE_WAITER,
-                                .operation = OP_MALLOC,
-                                .size_class = 1,
-                                .end_ns = moment,
-                                .wait_ns = 20});
+    if (!ticks)
+        ticks = ticks_now();
+    record_event(event_in_call((uintptr_t)lock, ticks - 20, ticks));
     RECORD_CALL();
     return NULL;
 }

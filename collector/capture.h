@@ -15,6 +15,7 @@
 #include <stdint.h>
 
 #include "collector/operations.h"
+#include "collector/queue.h"
 #include "collector/scale.h"
 
 #define CAPTURE_MAGIC "HEAPJAM\032"
@@ -26,6 +27,7 @@ enum {
     CAPTURE_BUILD_ID_MAX = 32,
     CAPTURE_NAMES = 512,
     CAPTURE_NAME_BYTES = 16,
+    CAPTURE_LANE_LOCKS = 128,
 };
 
 /* A stored tag never changes. The sections' order in a file is that of struct capture_table. */
@@ -54,6 +56,9 @@ struct capture_header {
     uint32_t section_count;
     uint64_t file_bytes;
     struct capture_section sections[SECTION_COUNT];
+    /* Named, so that a copy has zeros here. The fields before the list are as long as one entry. */
+    char padding[CAPTURE_ALIGNMENT -
+                 (1 + SECTION_COUNT) * sizeof(struct capture_section) % CAPTURE_ALIGNMENT];
 };
 
 enum coverage {
@@ -170,21 +175,19 @@ struct capture_module {
     uint8_t build_id[CAPTURE_BUILD_ID_MAX];
 };
 
-/* A queue word counts waiting threads in its low bits, and holds the sum of one moment for each of
- * them in the rest, so that one atomic operation keeps the two in step. */
-enum {
-    QUEUE_COUNT_BITS = 16
-};
-
-/* Lock 0 stands for all those that found no room. */
-struct capture_lock {
-    alignas(CAPTURE_ALIGNMENT) _Atomic uint64_t unfinished; /* queue word: when waits began */
-    _Atomic uint64_t uncharged; /* the writer's queue word: since when no holder was charged */
+struct lock_counts {
     _Atomic uint64_t count;
     _Atomic uint64_t wait_ns;
     _Atomic uint64_t max_wait_ns;
     _Atomic uint64_t wake_count; /* with those that found nobody left to wake */
     _Atomic uint64_t wake_ns;
+};
+
+/* Lock 0 stands for all those that found no room. */
+struct capture_lock {
+    alignas(CAPTURE_ALIGNMENT) struct queue
+        unfinished;            /* with the moments when those waits began */
+    struct lock_counts counts; /* add the lanes' to these */
     uint64_t reserved;
 
     uint64_t address;
@@ -207,12 +210,19 @@ struct capture_count {
     _Atomic uint64_t wait_ns;
 };
 
+struct capture_lane_lock {
+    uint64_t lock; /* its index plus one; 0 if the item is unused */
+    struct lock_counts counts;
+};
+
 /* Threads record in different lanes so as to share no cache line. Add the lanes up. */
 struct capture_lane {
     alignas(CAPTURE_ALIGNMENT) _Atomic uint64_t latest_ns; /* the host lived at least this long */
     _Atomic uint64_t histogram[HISTOGRAM_BUCKETS];
     struct capture_count names[CAPTURE_NAMES];
     struct capture_count timeline[TIMELINE_BUCKETS];
+    _Atomic uint64_t sampled_count; /* of the waits, those whose holders were only sampled */
+    struct capture_lane_lock locks[CAPTURE_LANE_LOCKS];
 };
 
 #define CAPTURE_PIN(type, bytes)                                                                   \
@@ -224,7 +234,7 @@ CAPTURE_PIN(capture_stack, 16);
 CAPTURE_PIN(capture_module, 40);
 CAPTURE_PIN(capture_lock, 128);
 CAPTURE_PIN(capture_name, 24);
-CAPTURE_PIN(capture_lane, 49216);
+CAPTURE_PIN(capture_lane, 55360);
 
 static inline uint64_t frame_make(unsigned module, uint64_t offset)
 {
@@ -239,20 +249,6 @@ static inline unsigned frame_module(uint64_t frame)
 static inline uint64_t frame_offset(uint64_t frame)
 {
     return frame & ((UINT64_C(1) << FRAME_OFFSET_BITS) - 1);
-}
-
-static inline unsigned queue_count(uint64_t queue)
-{
-    return (unsigned)(queue & ((1U << QUEUE_COUNT_BITS) - 1));
-}
-
-/* The time from each thread's moment to `now`, summed. The arithmetic wraps, so that only the
- * result has to fit (39 hours), and a `now` that is a little stale gives 0. */
-static inline uint64_t queue_elapsed(uint64_t queue, uint64_t now)
-{
-    uint64_t count = queue_count(queue);
-    int64_t elapsed = (int64_t)((count * now << QUEUE_COUNT_BITS) - (queue - count));
-    return elapsed > 0 ? (uint64_t)elapsed >> QUEUE_COUNT_BITS : 0;
 }
 
 #endif

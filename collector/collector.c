@@ -9,7 +9,6 @@
 
 enum {
     HOT_EVENTS = 64, /* from here on, each lane gets its own copy of a tally */
-    LANE_TRIES = 8,
     RESERVE_SLICES = 12,
     SIGHTINGS_MASK = 0xffff,
 };
@@ -50,10 +49,15 @@ bool collector_init(struct collector *collector, struct capture_table *table,
 
 unsigned collector_enter_any(struct collector *collector, unsigned preferred)
 {
-    for (unsigned i = 0; i < LANE_TRIES; i++) {
-        unsigned lane = 1 + (preferred - 1 + i) % (COLLECTOR_LANES - 1);
-        if (pool_reserve(&collector->pools, SECTION_LANES, lane + 1) &&
-            collector_try_enter(collector, lane))
+    unsigned lane = 1 + (preferred - 1) % (COLLECTOR_LANES - 1);
+
+    for (unsigned tries = 1; tries < COLLECTOR_LANES; tries++, lane++) {
+        /* After the last lane that there is room for comes the first. */
+        if (!pool_reserve(&collector->pools, SECTION_LANES, lane + 1))
+            lane = 1;
+        if (!pool_reserve(&collector->pools, SECTION_LANES, lane + 1))
+            break;
+        if (collector_try_enter(collector, lane))
             return lane;
     }
     return LANE_SHARED;
@@ -197,31 +201,20 @@ static struct capture_tally *tally_choose(struct collector *collector, unsigned 
     return own ? own : shared;
 }
 
-/* A lane's owner needs no locked instruction, which would cost more than all the rest. Release
- * pairs with a reader's acquire, so that whoever sees a count also sees what it counts. */
-static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount, bool owned)
-{
-    if (owned)
-        atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount,
-                              memory_order_release);
-    else if (amount)
-        atomic_fetch_add_explicit(counter, amount, memory_order_release);
-}
-
 static ALWAYS_INLINE void add_to_tally(struct capture_tally *tally, const struct sample *sample,
                                        bool owned)
 {
     counter_add(&tally->sums[SUM_WAIT_NS], sample->wait_ns, owned);
     if (sample->role == ROLE_WAITER) {
-        counter_raise(&tally->max_ns, sample->wait_ns);
+        counter_raise(&tally->max_ns, sample->wait_ns, owned);
         counter_add(&tally->sums[SUM_FOREIGN_NS], sample->foreign_ns, owned);
     } else {
-        counter_raise(&tally->max_ns, sample->hold_ns);
+        counter_raise(&tally->max_ns, sample->hold_ns, owned);
         counter_add(&tally->sums[SUM_WAKE_NS], sample->wake_ns, owned);
         counter_add(&tally->sums[SUM_LONG_NS], sample->long_ns, owned);
         counter_add(&tally->sums[SUM_PREEMPTED_NS], sample->preempted_ns, owned);
     }
-    counter_add(&tally->sums[SUM_EVENTS], 1, owned);
+    counter_add(&tally->sums[SUM_EVENTS], sample->weight ? sample->weight : 1, owned);
 }
 
 /* A wait counts where it ended, and its time where it was spent. */
@@ -250,6 +243,7 @@ static ALWAYS_INLINE void add_to_lane(struct capture_lane *lane, const struct sa
     counter_add(&lane->histogram[histogram_bucket(sample->wait_ns)], 1, owned);
     counter_add(&lane->names[sample->thread_name].count, 1, owned);
     counter_add(&lane->names[sample->thread_name].wait_ns, sample->wait_ns, owned);
+    counter_add(&lane->sampled_count, sample->is_sampled, owned);
     add_to_timeline(lane, sample, owned);
     if (sample->end_ns > atomic_load_explicit(&lane->latest_ns, memory_order_relaxed))
         atomic_store_explicit(&lane->latest_ns, sample->end_ns, memory_order_relaxed);

@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "collector/charge.h"
 #include "collector/pool.h"
 
 enum {
@@ -46,6 +47,7 @@ struct collector {
     _Atomic uint32_t stack_buckets[1 << STACK_BUCKET_BITS];
     _Atomic uint64_t sightings[1 << SIGHTING_SLOT_BITS]; /* see count_sighting() */
     _Atomic uint64_t lock_slots[1 << LOCK_SLOT_BITS];
+    struct charge_state charges[COLLECTOR_LOCKS];
     _Atomic uint64_t lock_threads[1 << LOCK_THREAD_SLOT_BITS]; /* see lock_note_thread() */
 };
 
@@ -56,6 +58,8 @@ struct sample {
     uint8_t operation;
     uint8_t size_class;
     uint16_t thread_name; /* from collector_thread_name() */
+    uint16_t weight;      /* of a release: see struct charge; 0 counts as 1 */
+    bool is_sampled;      /* of a wait: its holders were only sampled */
     uint64_t end_ns;
     uint64_t wait_ns;
     uint64_t foreign_ns;

@@ -106,14 +106,67 @@ static void *section_in(struct capture_header *header, enum capture_tag tag)
     return (char *)header + layout_section(header, tag).offset;
 }
 
-/* Version 1 has no flags for the allocator. It has this remark in place of the only one. */
+static uint64_t latest_moment(struct capture_header *header)
+{
+    const struct capture_process *process = section_in(header, SECTION_PROCESS);
+    const struct capture_lane *lanes = section_in(header, SECTION_LANES);
+    uint64_t latest = process->sampled_ns;
+
+    for (size_t i = 0; i < layout_section(header, SECTION_LANES).items; i++)
+        latest = lanes[i].latest_ns > latest ? lanes[i].latest_ns : latest;
+    return latest;
+}
+
+/* Version 1 has a queue in one word: the count in 16 bits, below 48 bits of the sum of moments. */
+static struct queue widen_queue(uint64_t word, uint64_t latest_ns)
+{
+    uint64_t count = (uint16_t)word;
+    int64_t elapsed = (int64_t)((count * latest_ns << 16) - (word - count)) / (1 << 16);
+    return (struct queue){count, count * latest_ns - (uint64_t)elapsed};
+}
+
 static void upgrade_version_1(struct capture_header *header)
 {
+    /* It has no flags for the allocator, but this remark in place of the only one. */
     static const char remark[] = "The program limits its arenas with mallopt()";
     struct capture_process *process = section_in(header, SECTION_PROCESS);
+    struct capture_lock *locks = section_in(header, SECTION_LOCKS);
+    uint64_t latest_ns = latest_moment(header);
 
     if (memmem(process->remarks, sizeof process->remarks, remark, strlen(remark)))
         process->allocator.flags |= ALLOCATOR_LIMIT_SET_BY_MALLOPT;
+    for (size_t i = 0; i < layout_section(header, SECTION_LOCKS).items; i++)
+        locks[i].unfinished = widen_queue(locks[i].unfinished.count, latest_ns);
+}
+
+static void add_count(_Atomic uint64_t *into, uint64_t amount)
+{
+    uint64_t sum;
+    *into = __builtin_add_overflow(*into, amount, &sum) ? UINT64_MAX : sum;
+}
+
+/* An item whose lock doesn't exist stays where it is, for the reader to refuse. */
+static void add_lanes_to_locks(struct capture_header *header)
+{
+    struct capture_lane *lanes = section_in(header, SECTION_LANES);
+    struct capture_lock *locks = section_in(header, SECTION_LOCKS);
+    size_t lane_count = layout_section(header, SECTION_LANES).items;
+    size_t lock_count = layout_section(header, SECTION_LOCKS).items;
+
+    for (size_t i = 0; i < lane_count * CAPTURE_LANE_LOCKS; i++) {
+        struct capture_lane_lock *item =
+            &lanes[i / CAPTURE_LANE_LOCKS].locks[i % CAPTURE_LANE_LOCKS];
+        if (item->lock - 1 >= lock_count)
+            continue;
+        struct lock_counts *into = &locks[item->lock - 1].counts;
+        add_count(&into->count, item->counts.count);
+        add_count(&into->wait_ns, item->counts.wait_ns);
+        add_count(&into->wake_count, item->counts.wake_count);
+        add_count(&into->wake_ns, item->counts.wake_ns);
+        if (item->counts.max_wait_ns > into->max_wait_ns)
+            into->max_wait_ns = item->counts.max_wait_ns;
+        memset(item, 0, sizeof *item);
+    }
 }
 
 void capture_convert(const struct stored_capture *stored, void *copy)
@@ -126,4 +179,5 @@ void capture_convert(const struct stored_capture *stored, void *copy)
         copy_items(copy, layout_section(&header, tag), stored->bytes, stored->sections[tag]);
     if (stored->version == 1)
         upgrade_version_1(copy);
+    add_lanes_to_locks(copy);
 }

@@ -25,7 +25,8 @@ const char *capture_inspect(struct stored_capture *stored, const void *bytes, si
 
 size_t capture_converted_bytes(const struct stored_capture *stored);
 
-/* Writes a capture of today's version. `copy` is aligned to CAPTURE_ALIGNMENT, and has room for
+/* Writes a capture of today's version, with the lanes' counts for each lock moved into that lock.
+ * `copy` is aligned to CAPTURE_ALIGNMENT, and has room for
  * capture_converted_bytes(). */
 void capture_convert(const struct stored_capture *stored, void *copy);
 

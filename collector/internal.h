@@ -2,13 +2,28 @@
 #ifndef COLLECTOR_INTERNAL_H
 #define COLLECTOR_INTERNAL_H
 
+#include <stdbool.h>
+
 #include "collector/capture.h"
 #include "collector/hash.h"
 
-static inline void counter_raise(_Atomic uint64_t *maximum, uint64_t value)
+/* A lane's owner needs no locked instruction, which would cost more than all the rest. Release
+ * pairs with a reader's acquire, so that whoever sees a count also sees what it counts. */
+static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount, bool owned)
+{
+    if (owned)
+        atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount,
+                              memory_order_release);
+    else if (amount)
+        atomic_fetch_add_explicit(counter, amount, memory_order_release);
+}
+
+static inline void counter_raise(_Atomic uint64_t *maximum, uint64_t value, bool owned)
 {
     uint64_t seen = atomic_load_explicit(maximum, memory_order_relaxed);
-    while (seen < value && !atomic_compare_exchange_weak(maximum, &seen, value))
+    if (owned && seen < value)
+        atomic_store_explicit(maximum, value, memory_order_relaxed);
+    while (!owned && seen < value && !atomic_compare_exchange_weak(maximum, &seen, value))
         continue;
 }
 

@@ -2,8 +2,7 @@
 #include "collector/internal.h"
 
 enum {
-    /* In `uncharged`, the top bit of the count says that the lock is between two holders. */
-    HANDOFF = 1 << (QUEUE_COUNT_BITS - 1),
+    LANE_LOCK_TRIES = 8,
     LOCK_THREAD_TRIES = 32,
     NOTED_ALLOCATING = 1,
 };
@@ -29,75 +28,48 @@ struct capture_lock *lock_add(struct collector *collector, uintptr_t address)
     }
 }
 
-static uint64_t queue_of(unsigned count, uint64_t moment)
+/* The lane's own counts for the lock, or the lock's if the lane has no room for them. */
+static struct lock_counts *counts_for(struct capture_table *table, unsigned lane,
+                                      struct capture_lock *lock)
 {
-    return (count * moment << QUEUE_COUNT_BITS) + count;
+    uint64_t key = (uint64_t)(lock - table->locks) + 1;
+
+    for (unsigned i = 0; lane != LANE_SHARED && i < LANE_LOCK_TRIES; i++) {
+        struct capture_lane_lock *item = &table->lanes[lane].locks[(key + i) % CAPTURE_LANE_LOCKS];
+        uint64_t present = item->lock;
+        if (present == key)
+            return &item->counts;
+        if (!present) {
+            /* A lane whose latest moment is 0 counts as unused. */
+            counter_raise(&table->lanes[lane].latest_ns, 1, true);
+            item->lock = key;
+            return &item->counts;
+        }
+    }
+    return &lock->counts;
 }
 
-static unsigned waiters_in(uint64_t uncharged)
+uint64_t lock_count_wait(struct collector *collector, unsigned lane, struct capture_lock *lock,
+                         uint64_t wait_ns)
 {
-    return queue_count(uncharged) % HANDOFF;
+    struct lock_counts *counts = counts_for(collector->table, lane, lock);
+    uint64_t before = atomic_load_explicit(&counts->count, memory_order_relaxed);
+    bool owned = counts != &lock->counts;
+
+    counter_add(&counts->wait_ns, wait_ns, owned);
+    counter_raise(&counts->max_wait_ns, wait_ns, owned);
+    counter_add(&counts->count, 1, owned);
+    return before;
 }
 
-/* The queue once the lock has been seen held, at `now`. */
-static uint64_t queue_held(uint64_t uncharged, uint64_t now)
+void lock_count_wake(struct collector *collector, unsigned lane, struct capture_lock *lock,
+                     uint64_t wake_ns)
 {
-    return uncharged & HANDOFF ? queue_of(waiters_in(uncharged), now) : uncharged;
-}
+    struct lock_counts *counts = counts_for(collector->table, lane, lock);
+    bool owned = counts != &lock->counts;
 
-void lock_join(struct capture_lock *lock, uint64_t now)
-{
-    lock->unfinished += queue_of(1, now);
-    uint64_t queue = lock->uncharged;
-    while (!atomic_compare_exchange_weak(&lock->uncharged, &queue,
-                                         queue_held(queue, now) + queue_of(1, now)))
-        continue;
-}
-
-/* The thread that leaves is the new holder, so the others' charge starts afresh. */
-void lock_leave(struct capture_lock *lock, uint64_t joined, uint64_t now)
-{
-    lock->unfinished -= queue_of(1, joined);
-    uint64_t queue = lock->uncharged;
-    while (!atomic_compare_exchange_weak(&lock->uncharged, &queue,
-                                         queue_of((waiters_in(queue) - 1) % HANDOFF, now)))
-        continue;
-}
-
-void lock_count_wait(struct capture_lock *lock, uint64_t wait_ns)
-{
-    lock->wait_ns += wait_ns;
-    counter_raise(&lock->max_wait_ns, wait_ns);
-    lock->count++;
-}
-
-void lock_count_wake(struct capture_lock *lock, uint64_t wake_ns)
-{
-    lock->wake_ns += wake_ns;
-    lock->wake_count++;
-}
-
-bool lock_is_in_handoff(const struct capture_lock *lock)
-{
-    return atomic_load_explicit(&lock->uncharged, memory_order_relaxed) & HANDOFF;
-}
-
-void lock_seen_held(struct capture_lock *lock, uint64_t now)
-{
-    uint64_t queue = lock->uncharged;
-    while (queue & HANDOFF &&
-           !atomic_compare_exchange_weak(&lock->uncharged, &queue, queue_held(queue, now)))
-        continue;
-}
-
-struct lock_charge lock_release(struct capture_lock *lock, uint64_t now)
-{
-    uint64_t queue = lock->uncharged;
-    do {
-        if (queue & HANDOFF || !waiters_in(queue))
-            return (struct lock_charge){0};
-    } while (!atomic_compare_exchange_weak(&lock->uncharged, &queue, queue | HANDOFF));
-    return (struct lock_charge){.wait_ns = queue_elapsed(queue, now), .waiters = waiters_in(queue)};
+    counter_add(&counts->wake_ns, wake_ns, owned);
+    counter_add(&counts->wake_count, 1, owned);
 }
 
 void lock_note_thread(struct collector *collector, struct capture_lock *lock, uint32_t thread,

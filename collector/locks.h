@@ -1,9 +1,4 @@
-/* Each contended lock's record: who waits for it now, and which holder to charge for that.
- *
- * A holder is charged for the waiting between the moment when the lock is first seen held and its
- * release. From a release until it is seen held again, the waiters are being woken: that is the
- * hand-off, and nobody is charged for it.
- * Like the rest of the collector, all of this is safe from any thread and any signal handler. */
+/* The record of each lock that has had a wait. All of this is safe as collector.h says. */
 #ifndef COLLECTOR_LOCKS_H
 #define COLLECTOR_LOCKS_H
 
@@ -35,29 +30,17 @@ static inline struct capture_lock *lock_find(struct collector *collector, uintpt
 /* Returns the lock's record, new if need be, or record 0 if there is no room. */
 struct capture_lock *lock_add(struct collector *collector, uintptr_t address);
 
-static inline bool lock_has_waiters(const struct capture_lock *lock)
+static inline struct charge_state *lock_charges(struct collector *collector,
+                                                const struct capture_lock *lock)
 {
-    return queue_count(atomic_load_explicit(&lock->unfinished, memory_order_relaxed)) != 0;
+    return &collector->charges[lock - collector->table->locks];
 }
 
-/* A thread starts to wait, or stops. `now` is a moment of the capture. */
-void lock_join(struct capture_lock *lock, uint64_t now);
-void lock_leave(struct capture_lock *lock, uint64_t joined, uint64_t now);
-
-void lock_count_wait(struct capture_lock *lock, uint64_t wait_ns);
-void lock_count_wake(struct capture_lock *lock, uint64_t wake_ns);
-
-/* Whether the lock was released, and nobody has seen it held since. */
-bool lock_is_in_handoff(const struct capture_lock *lock);
-void lock_seen_held(struct capture_lock *lock, uint64_t now);
-
-struct lock_charge {
-    uint64_t wait_ns; /* summed over the waiters */
-    unsigned waiters;
-};
-
-/* The lock is being released. Returns the waiting that its holder caused. */
-struct lock_charge lock_release(struct capture_lock *lock, uint64_t now);
+/* The caller has entered `lane`. The first returns how many waits that lane had before. */
+uint64_t lock_count_wait(struct collector *collector, unsigned lane, struct capture_lock *lock,
+                         uint64_t wait_ns);
+void lock_count_wake(struct collector *collector, unsigned lane, struct capture_lock *lock,
+                     uint64_t wake_ns);
 
 /* Counts a thread among those that waited for the lock or held it, once. `thread` is any number
  * that only this thread ever has. The count stops rising near 200,000 pairs of a lock and a thread.

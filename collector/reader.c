@@ -63,6 +63,16 @@ static bool names_are_valid(const struct capture *capture)
     return true;
 }
 
+/* capture_convert() has cleared every item whose lock exists. */
+static bool lanes_are_valid(const struct capture *capture)
+{
+    for (size_t i = 0; i < capture->lane_count; i++)
+        for (size_t k = 0; k < CAPTURE_LANE_LOCKS; k++)
+            if (capture->lanes[i].locks[k].lock)
+                return false;
+    return true;
+}
+
 static bool tally_is_valid(const struct capture *capture, const struct capture_tally *tally)
 {
     if ((tally->role != ROLE_WAITER && tally->role != ROLE_HOLDER) ||
@@ -91,6 +101,8 @@ const char *capture_open(struct capture *capture, const struct stored_capture *s
         return "is a corrupt capture: its description of the process is damaged";
     if (!names_are_valid(capture))
         return "is a corrupt capture: the name of a module, lock or thread is damaged";
+    if (!lanes_are_valid(capture))
+        return "is a corrupt capture: it has counts for a lock that it lacks";
     for (size_t i = 0; i < capture->tally_count; i++)
         if (capture->tallies[i].sums[SUM_EVENTS] && !tally_is_valid(capture, &capture->tallies[i]))
             return "is a corrupt capture: a stack is damaged";

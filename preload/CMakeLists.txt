@@ -20,7 +20,7 @@ target_compile_options(preload_options INTERFACE
     -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-realloc -fno-builtin-free)
 
 add_library(preload OBJECT ${sources})
-target_link_libraries(preload PRIVATE preload_options)
+target_link_libraries(preload PRIVATE preload_options collector)
 
 # HEAPJAM_UNWIND=fp has to get through our own frames, but the hot wrappers leave none.
 list(FILTER sources EXCLUDE REGEX "^(wrap/malloc|probes/entry_points)\\.c$")

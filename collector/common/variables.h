@@ -17,6 +17,7 @@
 #define VARIABLE_CAPTURE VARIABLE_PREFIX "CAPTURE"
 #define VARIABLE_QUIET VARIABLE_PREFIX "QUIET"
 #define VARIABLE_SIGNALS VARIABLE_PREFIX "SIGNALS"
+#define VARIABLE_EXACT VARIABLE_PREFIX "EXACT"
 #define VARIABLE_RUN VARIABLE_PREFIX "RUN"
 #define VARIABLE_RUN_FOLDER VARIABLE_PREFIX "RUN_FOLDER"
 
@@ -28,6 +29,8 @@ enum {
     TOP_IN_LOG = 10,
     DEPTH_MAX = 256,
     DEPTH_DEFAULT = 64,
+    /* Above this many waits a second, a thread samples the holders behind its short waits. */
+    EXACT_WAITS_PER_SECOND = 10000,
 };
 
 enum sort_key {

@@ -122,6 +122,11 @@ static bool set_signals(const char *value)
     return set_switch(&settings.signals, value);
 }
 
+static bool set_exact(const char *value)
+{
+    return set_switch(&settings.exact, value);
+}
+
 static bool set_run_folder(const char *value)
 {
     return set_pattern(settings.run_folder, value);
@@ -139,6 +144,7 @@ static const struct setting known[] = {
      .allowed = "a file's path whose only patterns are " PATTERN_FORMS},
     {VARIABLE_QUIET, set_quiet, .allowed = "0 or 1"},
     {VARIABLE_SIGNALS, set_signals, .allowed = "0 or 1"},
+    {VARIABLE_EXACT, set_exact, .allowed = "0 or 1"},
     {VARIABLE_RUN_FOLDER, set_run_folder, .is_path = true, .is_internal = true,
      .allowed = "the path that heapjam gave it"},
     {VARIABLE_RUN, set_run, .is_internal = true, .allowed = "the number that heapjam gave it"},

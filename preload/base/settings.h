@@ -17,6 +17,7 @@ struct settings {
     int unwind;   /* enum unwind_mode */
     bool quiet;
     bool signals;
+    bool exact;
     bool log_is_set;
     char log[PATH_MAX];     /* a pattern; empty for none */
     char capture[PATH_MAX]; /* likewise */

@@ -124,7 +124,7 @@ static void print_totals(int fd)
         stackless += tally->stack ? 0 : tally->sums[SUM_EVENTS];
     }
     for (uint32_t i = 0; i < collector->locks_used; i++)
-        unfinished += queue_count(collector->table->locks[i].unfinished);
+        unfinished += queue_load(&collector->table->locks[i].unfinished).count;
 
     print_line(fd,
                "heapjam: %s (pid %u), %s, %u threads, %lu ms: %lu waits for allocator locks "

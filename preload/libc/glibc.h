@@ -45,4 +45,10 @@ static inline bool libc_lock_is_held(uintptr_t lock)
     return atomic_load_explicit((const atomic_int *)lock, memory_order_relaxed) != 0;
 }
 
+/* Whether unlocking a mutex that the caller holds will wake a thread. */
+static inline bool libc_mutex_has_sleepers(const void *mutex)
+{
+    return atomic_load_explicit((const atomic_int *)mutex, memory_order_relaxed) > 1;
+}
+
 #endif

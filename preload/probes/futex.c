@@ -4,32 +4,43 @@
 #include <unistd.h>
 
 #include "preload/elf/redirect.h"
-#include "preload/state/allocator.h"
+#include "preload/record/release.h"
 
 static lock_describer *describe_lock;
 
 static THREAD_LOCAL struct {
     struct wait *enclosing; /* see futex_within() */
-    struct wait wait;
-    const void *lock; /* of a wait that may go on with another sleep */
-    uint64_t woke_ns;
+    struct wait wait;       /* which may go on with another sleep */
+    uint64_t woke_ticks;
 } sleeper;
 
-static void end_wait(void)
+/* A thread that waited in fork() still has that wait in the child. */
+static void drop_parents_wait(void)
 {
-    sleeper.lock = NULL;
-    wait_end_at(&sleeper.wait, sleeper.woke_ns);
+    if (sleeper.wait.session != session.id)
+        sleeper.wait.lock = 0;
 }
 
 static void before_sleep(const void *lock)
 {
-    if (sleeper.lock != lock) {
-        end_wait();
-        sleeper.lock = lock;
-        wait_begin(&sleeper.wait, lock, describe_lock, os_clock_ns(CLOCK_MONOTONIC));
+    drop_parents_wait();
+    if (sleeper.wait.lock != (uintptr_t)lock) {
+        wait_end(&sleeper.wait, sleeper.woke_ticks);
+        wait_begin(&sleeper.wait, lock, describe_lock, ticks_now());
         wait_measure_block();
+        record_make_room();
     }
-    wait_continue(&sleeper.wait);
+    wait_sleep(&sleeper.wait);
+}
+
+static void after_wake(const void *lock, const struct release *release)
+{
+    drop_parents_wait();
+    if (sleeper.wait.lock == (uintptr_t)lock)
+        wait_end(&sleeper.wait, sleeper.woke_ticks);
+    release_after_wake(release);
+    if (record_is_left_to_probe())
+        record_here();
 }
 
 /* syscall() takes up to six arguments, and passing on unused ones does no harm. */
@@ -39,19 +50,20 @@ static long hooked_syscall(long number, void *lock, long operation, long c, long
     struct release release = {0};
 
     if (command == FUTEX_WAIT && sleeper.enclosing)
-        wait_continue(sleeper.enclosing);
+        wait_sleep(sleeper.enclosing);
     else if (command == FUTEX_WAIT)
         before_sleep(lock);
     else if (command == FUTEX_WAKE)
-        release_begin(&release, contended_lock(lock));
+        release_before_wake(&release, lock);
 
     long result = syscall(number, lock, operation, c, d, e, f);
 
-    if (command == FUTEX_WAIT && !sleeper.enclosing)
-        sleeper.woke_ns = wait_pause(&sleeper.wait);
-    if (command == FUTEX_WAKE && sleeper.lock == lock)
-        end_wait();
-    release_end(&release);
+    if (command == FUTEX_WAIT && !sleeper.enclosing) {
+        wait_wake(&sleeper.wait);
+        sleeper.woke_ticks = ticks_now();
+    } else if (command == FUTEX_WAKE) {
+        after_wake(lock, &release);
+    }
     return result;
 }
 

@@ -12,6 +12,7 @@
 #include "preload/libc/glibc.h"
 #include "preload/libc/real.h"
 #include "preload/probes/probe.h"
+#include "preload/record/release.h"
 #include "preload/record/wait.h"
 
 enum {
@@ -73,33 +74,46 @@ static void describe(struct capture_lock *lock)
     lock_set_name(lock, number + 1, 0, number ? "arena %u" : "main arena", number);
 }
 
-static bool try_lock(atomic_int *lock)
+static bool is_contended(const atomic_int *lock)
 {
-    return atomic_exchange_explicit(lock, LOCK_CONTENDED, memory_order_acquire) == LOCK_FREE;
+    return atomic_load_explicit(lock, memory_order_relaxed) == LOCK_CONTENDED;
 }
 
+/* As glibc does, it reads the lock before the first exchange. */
 static void hooked_wait(atomic_int *lock)
 {
+    bool is_held = is_contended(lock);
     struct wait wait = {0};
 
     if (lock_is_allocators((uintptr_t)lock, (uintptr_t)__builtin_return_address(0))) {
-        wait_begin(&wait, lock, describe, os_clock_ns(CLOCK_MONOTONIC));
+        wait_begin(&wait, lock, describe, ticks_now());
         wait_measure_block();
+        record_make_room();
     }
-    while (!try_lock(lock)) {
-        wait_continue(&wait);
-        SYSCALL(futex, lock, FUTEX_WAIT_PRIVATE, LOCK_CONTENDED, NULL);
+    while (is_held ||
+           atomic_exchange_explicit(lock, LOCK_CONTENDED, memory_order_acquire) != LOCK_FREE) {
+        SYSCALL(futex, lock, FUTEX_WAIT_PRIVATE, LOCK_CONTENDED, wait_sleep_soon(&wait));
+        /* A wait leaves the lock's queue before it can get the lock, but not after a mere signal or
+         * timeout, which would lose the charge of a holder that is still there. */
+        is_held = wait.queued_weight && is_contended(lock);
+        if (!is_held)
+            wait_wake(&wait);
     }
-    wait_end(&wait);
+    if (wait.lock)
+        wait_end(&wait, ticks_now());
 }
 
 static void hooked_wake(atomic_int *lock)
 {
     struct release release;
 
-    release_begin(&release, contended_lock(lock));
+    release_before_wake(&release, lock);
     SYSCALL(futex, lock, FUTEX_WAKE_PRIVATE, 1);
-    release_end(&release);
+    release_after_wake(&release);
+    /* A thread that waited has marked the lock as contended, so its own unlock always comes here.
+     */
+    if (record_is_left_to_probe())
+        record_here();
 }
 
 /* Before there is a second thread, the main arena links to itself, is on no free list, and has one

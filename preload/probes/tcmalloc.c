@@ -12,6 +12,7 @@
 
 enum {
     THREAD_CACHE_MAX = 256 << 10,
+    LOCK_HAS_SLEEPER = 2,
     CLASSES_MAX = 128,
     CENTRAL_LIST_BYTES = 1216,
     OWNED = 1, /* MallocExtension_kOwned */
@@ -57,12 +58,17 @@ static void hooked_slow_lock(void *lock)
 {
     struct wait wait;
 
-    wait_begin(&wait, lock, describe, os_clock_ns(CLOCK_MONOTONIC));
+    wait_begin(&wait, lock, describe, ticks_now());
     wait_measure_block();
+    record_make_room();
     futex_within(&wait);
     slow_lock(lock);
     futex_within(NULL);
-    wait_end(&wait);
+    wait_end(&wait, ticks_now());
+    /* The unlock is inline, unless the lock says that someone may be asleep. Then it comes to the
+     * hook on futex calls, which records the wait. */
+    if (record_is_left_to_probe())
+        atomic_store_explicit((atomic_int *)lock, LOCK_HAS_SLEEPER, memory_order_relaxed);
 }
 
 static void attach(void)

@@ -1,36 +1,43 @@
-/* From events to the collector: gives them their stack and their thread. */
+/* From events to the collector: gives them their time, lock, stack and thread. */
 #include "preload/record/record.h"
 
 #include "collector/locks.h"
+#include "preload/state/allocator.h"
 #include "preload/state/observer.h"
 #include "preload/state/thread.h"
 #include "preload/unwind/walk.h"
 
 #define LONG_HOLD_NS MILLISECOND
 
+enum {
+    /* A thread may free this many blocks of others, such as its arguments, before it counts as
+     * doing so routinely. */
+    INHERITED_BLOCKS = 16
+};
+
 THREAD_LOCAL struct event pending_events[PENDING_MAX];
 
-static ALWAYS_INLINE struct sample sample_of(struct thread *thread, const struct event *event,
-                                             uint32_t stack)
-{
-    struct sample sample = {.stack = stack,
-                            .role = event->role,
-                            .operation = event->operation,
-                            .size_class = event->size_class,
-                            .end_ns = event->end_ns,
-                            .wait_ns = event->wait_ns,
-                            .foreign_ns = event->is_foreign ? event->wait_ns : 0,
-                            .wake_ns = event->wake_ns};
+/* What the events of one call share. */
+struct batch {
+    struct collector *collector;
+    struct thread *thread;
+    unsigned lane;
+    struct registers from;
+    unsigned flags;
+    bool has_stack;
+    uint32_t stack;
+};
 
-    if (event->role == ROLE_HOLDER) {
-        /* The waiters' mean: the hold was at least that long. */
-        sample.hold_ns = event->waiters > 1 ? event->wait_ns / event->waiters : event->wait_ns;
-        if (sample.hold_ns >= LONG_HOLD_NS && thread_may_have_lost_cpu(thread, sample.hold_ns))
-            sample.preempted_ns = event->wait_ns;
-        else if (sample.hold_ns >= LONG_HOLD_NS)
-            sample.long_ns = event->wait_ns;
-    }
-    return sample;
+static bool frees_foreign_block(const struct thread *thread, const struct event *event,
+                                const struct capture_lock *lock)
+{
+    if (!operation_has(event->operation, OPERATION_FREES))
+        return false;
+    /* It has freed more than it can have allocated. */
+    if (!call.allocations || call.frees > 2 * call.allocations + INHERITED_BLOCKS)
+        return true;
+    /* Its own blocks come from another arena. */
+    return thread->home_arena && lock->arena && lock->arena != thread->home_arena;
 }
 
 /* Outside a wrapper the operation is unknown, and may be an allocation. */
@@ -39,64 +46,128 @@ static bool may_allocate(const struct event *event)
     return event->operation == OP_NONE || operation_has(event->operation, OPERATION_ALLOCATES);
 }
 
-static NOINLINE void note_thread(struct collector *collector, struct thread *thread,
-                                 const struct event *event)
+static NOINLINE void note_thread(const struct batch *batch, const struct event *event,
+                                 struct capture_lock *lock)
 {
-    lock_note_thread(collector, event->lock, thread->number, may_allocate(event));
+    struct thread *thread = batch->thread;
+
+    lock_note_thread(batch->collector, lock, thread->number, may_allocate(event));
     thread->noted_lock[may_allocate(event)] = event->lock;
     if (operation_has(event->operation, OPERATION_ALLOCATES) &&
         !operation_has(event->operation, OPERATION_CHOOSES_ARENA))
-        thread->home_arena = event->lock->arena;
+        thread->home_arena = lock->arena;
 }
 
-static ALWAYS_INLINE void record(const struct event *events, unsigned count, struct registers from,
-                                 unsigned flags)
+static ALWAYS_INLINE void add_sample(struct batch *batch, const struct event *event,
+                                     struct capture_lock *lock, struct sample *sample)
 {
-    struct collector *collector = session.collector;
-    if (unlikely(!collector))
-        return;
+    if (!batch->has_stack)
+        batch->stack = walk_stack(batch->collector, batch->lane, &batch->from, batch->flags);
+    batch->has_stack = true;
+    sample->stack = batch->stack;
+    sample->operation = event->operation;
+    sample->size_class = event->size_class;
+    if (event->size_class == SIZE_CLASS_UNKNOWN && lock->block_bytes)
+        sample->size_class = (uint8_t)size_class_of(lock->block_bytes, allocator.facts.class_slack);
+    collector_add(batch->collector, batch->lane, sample);
 
-    struct thread *thread = thread_get();
-    unsigned lane = collector_enter(collector, thread->lane);
-    uint32_t stack = walk_stack(collector, lane, &from, flags);
+    if (event->lock != batch->thread->noted_lock[may_allocate(event)])
+        note_thread(batch, event, lock);
+}
 
-    for (const struct event *event = events; event < events + count; event++) {
-        struct sample sample = sample_of(thread, event, stack);
-        /* A long hold is judged against the counters from before it, so a wait that precedes one
-         * in the same call must not refresh them. */
-        if (event == events + count - 1 || !thread->usage.at_ns)
-            thread_refresh(thread, event->end_ns);
-        sample.thread_name = (uint16_t)thread->name_index;
-        collector_add(collector, lane, &sample);
+static ALWAYS_INLINE void record_wait(struct batch *batch, const struct event *event,
+                                      struct capture_lock *lock)
+{
+    struct thread *thread = batch->thread;
+    struct sample sample = {
+        .role = ROLE_WAITER,
+        .thread_name = (uint16_t)thread->name_index,
+        .is_sampled = event->is_sampled,
+        .end_ns = thread_moment(thread, event->end_ticks),
+        .wait_ns = ticks_elapsed_ns(&thread->scale, event->start_ticks, event->end_ticks),
+    };
+    uint64_t earlier = lock_count_wait(batch->collector, batch->lane, lock, sample.wait_ns);
 
-        if (event->lock != thread->noted_lock[may_allocate(event)])
-            note_thread(collector, thread, event);
-        if (observer && !(flags & STACK_INSIDE) && event->role == ROLE_WAITER)
-            observer->on_wait(event->lock, event->operation, from.ip);
+    if (unlikely(!(earlier & (earlier - 1))) && !lock->name[0] && lock->address && event->describe)
+        event->describe(lock);
+    sample.foreign_ns = frees_foreign_block(thread, event, lock) ? sample.wait_ns : 0;
+    add_sample(batch, event, lock, &sample);
+    thread->recent_waits++;
+    if (unlikely(!atomic_load_explicit(&session.has_waited, memory_order_relaxed)))
+        session.has_waited = true;
+    if (unlikely(observer) && !(batch->flags & STACK_INSIDE))
+        observer->on_wait(lock, event->operation);
+}
+
+static NOINLINE void record_holder(struct batch *batch, const struct event *event,
+                                   struct capture_lock *lock, uint64_t wake_ns)
+{
+    struct sample sample = {.role = ROLE_HOLDER,
+                            .weight = event->weight,
+                            .wait_ns = event->caused_ns,
+                            .hold_ns = (uint64_t)event->hold_ns,
+                            .wake_ns = wake_ns * event->weight};
+
+    if (sample.hold_ns >= LONG_HOLD_NS && thread_may_have_lost_cpu(batch->thread, sample.hold_ns))
+        sample.preempted_ns = sample.wait_ns;
+    else if (sample.hold_ns >= LONG_HOLD_NS)
+        sample.long_ns = sample.wait_ns;
+    add_sample(batch, event, lock, &sample);
+}
+
+static ALWAYS_INLINE void record_release(struct batch *batch, const struct event *event,
+                                         struct capture_lock *lock)
+{
+    uint64_t wake_ns = 0;
+
+    if (event->is_wake) {
+        wake_ns = ticks_elapsed_ns(&batch->thread->scale, event->start_ticks, event->end_ticks);
+        lock_count_wake(batch->collector, batch->lane, lock, wake_ns);
     }
-    collector_leave(collector, lane);
-    thread->lane = lane == LANE_SHARED ? thread->number + (uint32_t)events->end_ns : lane;
+    /* A thread that waited calls the wake function when it unlocks, even if nobody waits now. */
+    if (event->caused_ns)
+        record_holder(batch, event, lock, wake_ns);
 }
 
-static ALWAYS_INLINE void record_pending_from(struct registers caller)
+static ALWAYS_INLINE void record(struct registers from, unsigned flags)
 {
-    unsigned count = call.pending;
+    const struct event *end = pending_events + call.pending;
+    struct collector *collector = session.collector;
+
     call.pending = 0;
-    record(pending_events, count, caller, 0);
+    if (unlikely(!collector || end == pending_events))
+        return;
+    struct thread *thread = thread_get();
+    struct batch batch = {.collector = collector, .thread = thread, .from = from, .flags = flags};
+    thread_renew(thread, end[-1].end_ticks);
+    uint64_t now = thread_moment(thread, end[-1].end_ticks);
+
+    batch.lane = collector_enter(collector, thread->lane);
+    /* Releases come first, since a long hold is judged against the counters from before it. */
+    for (const struct event *event = pending_events; event < end; event++)
+        if (event->is_release)
+            record_release(&batch, event, lock_add(collector, event->lock));
+    thread_refresh(thread, now);
+    for (const struct event *event = pending_events; event < end; event++)
+        if (!event->is_release)
+            record_wait(&batch, event, lock_add(collector, event->lock));
+    collector_leave(collector, batch.lane);
+    if (likely(batch.lane != LANE_SHARED))
+        thread->lane = batch.lane;
 }
 
 void record_pending(struct registers caller)
 {
-    record_pending_from(caller);
+    record(caller, 0);
 }
 
 NOINLINE void *record_pending_and_return(void *result)
 {
-    record_pending_from(CALLER_REGISTERS());
+    record_pending(CALLER_REGISTERS());
     return result;
 }
 
-NOINLINE void record_here(struct event event)
+NOINLINE void record_here(void)
 {
-    record(&event, 1, CALLER_REGISTERS(), STACK_INSIDE);
+    record(CALLER_REGISTERS(), STACK_INSIDE);
 }

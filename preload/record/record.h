@@ -6,38 +6,75 @@
 
 #include "arch.h"
 #include "collector/capture.h"
+#include "preload/state/allocator.h"
 #include "preload/state/call.h"
 
-/* A wait or a release that has no stack yet. */
+/* Fills in the name and whatever else is certain of a lock. While the name stays empty it is called
+ * again, each time a thread's count of waits for it doubles. Two threads may run it at once. */
+typedef void lock_describer(struct capture_lock *lock);
+
+/* A wait or a release that has not been counted yet. It holds no pointer into the table, which a
+ * forked child lacks. */
 struct event {
-    struct capture_lock *lock;
-    uint64_t end_ns;
-    uint64_t wait_ns; /* waited, or caused */
-    uint64_t wake_ns;
-    uint16_t waiters;
-    uint8_t role, operation, size_class;
-    bool is_foreign;
+    uintptr_t lock;
+    uint64_t start_ticks, end_ticks; /* of the wait, or of waking the waiters */
+    union {
+        lock_describer *describe; /* of a wait */
+        uint64_t caused_ns;       /* of a release; see struct charge for it and the next two */
+    };
+    float hold_ns;
+    uint16_t weight;
+    uint8_t operation;
+    unsigned size_class : 5; /* of the call, if that is known */
+    bool is_release : 1;
+    bool is_wake : 1;    /* of a release: it went through the code that wakes sleepers */
+    bool is_sampled : 1; /* of a wait: see struct sample */
 };
 
 enum {
-    PENDING_MAX = 12 /* one call can wait a dozen times */
+    PENDING_MAX = 12
 };
 
 extern HIDDEN THREAD_LOCAL struct event pending_events[PENDING_MAX];
 
-/* Walks the stack from inside the allocator. */
-void record_here(struct event event);
+/* Records the pending events under a stack that starts inside the allocator. */
+void record_here(void);
 
-/* Leaves the event for the wrapper, if there is one and it has room. */
+static ALWAYS_INLINE struct event event_in_call(uintptr_t lock, uint64_t start_ticks,
+                                                uint64_t end_ticks)
+{
+    unsigned size_class = call.state & CALL_SIZE
+                              ? size_class_of(call.argument, allocator.facts.class_slack)
+                              : SIZE_CLASS_UNKNOWN;
+    return (struct event){.lock = lock,
+                          .start_ticks = start_ticks,
+                          .end_ticks = end_ticks,
+                          .operation = call.state & CALL_OPERATION,
+                          .size_class = size_class % SIZE_CLASSES};
+}
+
+/* Keeps an event for later. It writes nothing shared, unless the call has had a dozen already. */
 static ALWAYS_INLINE void record_event(struct event event)
 {
-    unsigned count = call.pending;
-    if (likely(call.state && count < PENDING_MAX)) {
-        pending_events[count] = event;
-        call.pending = count + 1;
-    } else {
-        record_here(event);
-    }
+    if (unlikely(call.pending == PENDING_MAX))
+        record_here();
+    pending_events[call.pending] = event;
+    call.pending++;
+}
+
+/* For a probe, while the thread doesn't hold the lock that it is about to wait for. */
+static ALWAYS_INLINE void record_make_room(void)
+{
+    if (unlikely(call.pending >= PENDING_MAX - 1))
+        record_here();
+}
+
+/* Whether there are events that no wrapper will record, as at a thread's exit, in fork(), and in an
+ * allocator that is linked into the program. Their probe must call record_here() once the thread
+ * has released the lock. */
+static ALWAYS_INLINE bool record_is_left_to_probe(void)
+{
+    return unlikely(call.pending && !call.state);
 }
 
 /* Records the pending events under the stack that starts at `caller`. Leaves errno alone. */

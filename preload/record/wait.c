@@ -3,15 +3,19 @@
 #include <string.h>
 
 #include "collector/common/text.h"
-#include "preload/record/record.h"
+#include "preload/record/release.h"
 #include "preload/state/allocator.h"
-#include "preload/state/call.h"
 #include "preload/state/thread.h"
 
-/* A thread may free this many blocks of others, such as its arguments, before it counts as doing so
- * routinely. */
+/* A spinner that takes longer than this between two reports has lost its CPU, and can't say who
+ * held the lock meanwhile. */
+#define SPIN_REPORT_MAX_NS UINT64_C(100000)
+
 enum {
-    INHERITED_BLOCKS = 16
+    /* A spinner tells the holder at every doubling of its attempts, and then at this interval. */
+    SPINS_BETWEEN_REPORTS = 256,
+    /* More than any allocator makes by default before it sleeps. */
+    SPINS_UNTIL_UNFINISHED = 4096,
 };
 
 void wait_measure_block(void)
@@ -39,117 +43,177 @@ void lock_set_name(struct capture_lock *lock, unsigned arena, size_t block_bytes
     memcpy(lock->name, name, sizeof name);
 }
 
-void wait_begin(struct wait *wait, const void *lock, lock_describer *describe, uint64_t start_ns)
+static bool has_session(void)
 {
-    /* There is no session if this process's threads were all started without a wrapper. */
+    /* There is none yet if this process's threads were all started without a wrapper. */
     if (unlikely(!session.collector))
         session_begin_late();
-    *wait = (struct wait){0};
-    if (unlikely(!session.collector))
-        return;
-    if (unlikely(!atomic_load_explicit(&session.has_waited, memory_order_relaxed)))
-        session.has_waited = true;
-
-    struct capture_lock *record = lock_add(session.collector, (uintptr_t)lock);
-    wait->lock = record;
-    wait->start_ns = start_ns > session.start_ns ? start_ns - session.start_ns : 0;
-    if (!record->name[0] && record->address && describe && !(record->count & (record->count - 1)))
-        describe(record);
+    return session.collector != NULL;
 }
 
-void wait_continue(struct wait *wait)
+/* A wait's lock in the present table, and the present time. */
+struct step {
+    struct thread *thread;
+    struct capture_lock *lock;
+    struct charge_state *charges;
+    uint64_t ticks, now;
+};
+
+static struct step step_of(struct wait *wait)
+{
+    struct collector *collector = session.collector;
+    struct step step = {.thread = thread_get(), .ticks = ticks_now()};
+
+    if (wait->session != session.id) {
+        wait->session = session.id;
+        wait->is_unfinished = false;
+        wait->queued_weight = 0;
+    }
+    thread_renew(step.thread, step.ticks);
+    step.now = thread_moment(step.thread, step.ticks);
+    step.lock = lock_add(collector, wait->lock);
+    step.charges = lock_charges(collector, step.lock);
+    return step;
+}
+
+static void draw_weight(struct wait *wait)
+{
+    struct thread *thread = thread_get();
+
+    thread_renew(thread, wait->start_ticks);
+    wait->weight = (uint16_t)thread_draw_weight(thread);
+    wait->has_weight = true;
+}
+
+/* The time that the present holder has not been told of yet. */
+static uint64_t take_untold_ns(struct wait *wait, const struct step *step)
+{
+    uint64_t untold_ns = ticks_elapsed_ns(&step->thread->scale, wait->told_ticks, step->ticks);
+
+    wait->told_ticks = step->ticks;
+    return untold_ns <= SPIN_REPORT_MAX_NS && untold_ns <= step->now ? untold_ns : 0;
+}
+
+static void tell_of_spinning(struct wait *wait, const struct step *step)
+{
+    uint64_t spin_ns = take_untold_ns(wait, step);
+    if (wait->weight && spin_ns)
+        charge_add_spin(step->charges, wait->weight, spin_ns);
+}
+
+/* So that the wait is in the capture even if it never ends. */
+static void list_as_unfinished(struct wait *wait, const struct step *step)
+{
+    struct capture_lock *lock = step->lock;
+
+    if (wait->is_unfinished)
+        return;
+    wait->is_unfinished = true;
+    wait->start_ns = thread_moment(step->thread, wait->start_ticks);
+    queue_add(&lock->unfinished, 1, wait->start_ns);
+    if (!atomic_load_explicit(&session.has_waited, memory_order_relaxed))
+        session.has_waited = true;
+    if (lock->address && !lock->name[0] && wait->describe && step->thread->described != wait->lock)
+        wait->describe(lock);
+    step->thread->described = wait->lock;
+}
+
+void wait_spin(struct wait *wait)
+{
+    uint32_t spins = ++wait->spins;
+
+    if (spins & (spins - 1) && spins % SPINS_BETWEEN_REPORTS)
+        return;
+    if (!has_session())
+        return;
+    if (!wait->has_weight)
+        draw_weight(wait);
+    if (!wait->weight && spins < SPINS_UNTIL_UNFINISHED)
+        return;
+
+    struct step step = step_of(wait);
+    tell_of_spinning(wait, &step);
+    if (spins >= SPINS_UNTIL_UNFINISHED)
+        list_as_unfinished(wait, &step);
+}
+
+static void join_exactly(struct wait *wait, const struct step *step)
+{
+    list_as_unfinished(wait, step);
+    if (wait->queued_weight == 1) {
+        charge_seen_held(step->charges, 1, step->now);
+        return;
+    }
+    if (wait->queued_weight)
+        charge_leave_held(step->charges, wait->queued_weight, step->now);
+    else if (wait->weight != 1 && wait->spins)
+        tell_of_spinning(wait, step);
+    uint64_t since = step->now - (wait->weight == 1 ? take_untold_ns(wait, step) : 0);
+    charge_join(step->charges, 1, since, step->now);
+    wait->queued_weight = 1;
+}
+
+void wait_sleep(struct wait *wait)
+{
+    if (!wait->lock || !has_session())
+        return;
+    struct step step = step_of(wait);
+    join_exactly(wait, &step);
+}
+
+const struct timespec *wait_sleep_soon(struct wait *wait)
+{
+    static const struct timespec short_wait = {.tv_nsec = SAMPLED_WAIT_MAX_NS};
+
+    if (!wait->lock || !has_session())
+        return NULL;
+    bool is_first = !wait->has_weight;
+    if (is_first)
+        draw_weight(wait);
+    if (wait->weight == 1 || (!is_first && ticks_elapsed_ns(&this_thread.scale, wait->start_ticks,
+                                                            ticks_now()) >= SAMPLED_WAIT_MAX_NS)) {
+        wait_sleep(wait);
+        return NULL;
+    }
+    if (!wait->weight)
+        return &short_wait;
+
+    struct step step = step_of(wait);
+    if (wait->queued_weight)
+        charge_seen_held(step.charges, wait->weight, step.now);
+    else
+        charge_join(step.charges, wait->weight, step.now - take_untold_ns(wait, &step), step.now);
+    wait->queued_weight = wait->weight;
+    return &short_wait;
+}
+
+void wait_wake(struct wait *wait)
+{
+    if ((!wait->queued_weight && !wait->is_unfinished) || !session.collector)
+        return;
+    struct step step = step_of(wait);
+
+    if (wait->queued_weight)
+        charge_leave(step.charges, wait->queued_weight, step.now);
+    if (wait->is_unfinished)
+        queue_add(&step.lock->unfinished, -1, wait->start_ns);
+    wait->queued_weight = 0;
+    wait->is_unfinished = false;
+    wait->told_ticks = step.ticks;
+}
+
+void wait_end(struct wait *wait, uint64_t end_ticks)
 {
     if (!wait->lock)
         return;
-    if (!wait->is_queued)
-        lock_join(wait->lock, wait->start_ns);
-    else if (lock_is_in_handoff(wait->lock))
-        lock_seen_held(wait->lock, session_now());
-    wait->is_queued = true;
-}
-
-uint64_t wait_pause(struct wait *wait)
-{
-    uint64_t now = session_now();
-    if (wait->is_queued)
-        lock_leave(wait->lock, wait->start_ns, now);
-    wait->is_queued = false;
-    return now;
-}
-
-static uint8_t call_size_class(const struct capture_lock *lock)
-{
-    unsigned slack = allocator.facts.class_slack;
-    if (call.state & CALL_SIZE)
-        return (uint8_t)size_class_of(call.argument, slack);
-    return lock->block_bytes ? (uint8_t)size_class_of(lock->block_bytes, slack)
-                             : SIZE_CLASS_UNKNOWN;
-}
-
-static bool call_frees_foreign_block(const struct capture_lock *lock)
-{
-    if (!operation_has(call.state & CALL_OPERATION, OPERATION_FREES))
-        return false;
-    /* It has freed more than it can have allocated. */
-    if (!call.allocations || call.frees > 2 * call.allocations + INHERITED_BLOCKS)
-        return true;
-    /* Its own blocks come from another arena. */
-    uint32_t home = thread_get()->home_arena;
-    return home && lock->arena && lock->arena != home;
-}
-
-static ALWAYS_INLINE struct event event_at(struct capture_lock *lock, enum role role,
-                                           uint64_t end_ns)
-{
-    return (struct event){.lock = lock,
-                          .role = (uint8_t)role,
-                          .operation = call.state & CALL_OPERATION,
-                          .size_class = call_size_class(lock),
-                          .end_ns = end_ns};
-}
-
-void wait_end_at(struct wait *wait, uint64_t end_ns)
-{
-    struct capture_lock *lock = wait->lock;
-    if (!lock)
-        return;
-    wait->lock = NULL;
-
-    struct event event = event_at(lock, ROLE_WAITER, end_ns);
-    event.wait_ns = end_ns - wait->start_ns;
-    event.is_foreign = call_frees_foreign_block(lock);
-    lock_count_wait(lock, event.wait_ns);
-    record_event(event);
-}
-
-void wait_end(struct wait *wait)
-{
-    if (wait->lock)
-        wait_end_at(wait, wait_pause(wait));
-}
-
-void release_begin(struct release *release, struct capture_lock *lock)
-{
-    release->lock = lock;
-    if (lock) {
-        release->at_ns = session_now();
-        release->charge = lock_release(lock, release->at_ns);
+    wait_wake(wait);
+    if (wait->spins && wait->weight)
+        release_note_inherited(wait->lock);
+    if (has_session()) {
+        struct event event = event_in_call(wait->lock, wait->start_ticks, end_ticks);
+        event.describe = wait->describe;
+        event.is_sampled = wait->weight != 1;
+        record_event(event);
     }
-}
-
-void release_end(const struct release *release)
-{
-    if (!release->lock)
-        return;
-    uint64_t wake_ns = session_now() - release->at_ns;
-    lock_count_wake(release->lock, wake_ns);
-    /* A thread that waited calls the wake function when it unlocks, even if nobody waits now. */
-    if (!release->charge.wait_ns)
-        return;
-
-    struct event event = event_at(release->lock, ROLE_HOLDER, release->at_ns);
-    event.wait_ns = release->charge.wait_ns;
-    event.waiters = (uint16_t)release->charge.waiters;
-    event.wake_ns = wake_ns;
-    record_event(event);
+    wait->lock = 0;
 }

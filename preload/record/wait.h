@@ -1,62 +1,63 @@
-/* What a probe calls when it sees a wait or a release.
+/* What a probe calls when it sees a wait.
  *
  * All of it is safe under the allocator's locks and in a signal handler, and leaves errno alone.
- * Inside a wrapper, an event is only noted, and recorded when the wrapper returns. Elsewhere (at
- * thread exit, in fork, on a background thread) it is recorded at once. */
-#ifndef PRELOAD_RECORD_WAIT_H
-#define PRELOAD_RECORD_WAIT_H
+ * wait_begin() and wait_end() may run with the awaited lock held, so they only read the ticks and
+ * write thread-local memory, unless the thread has slept. Whatever the holder must know is written
+ * before that, while the thread has nothing better to do. */
+#ifndef RECORD_WAIT_H
+#define RECORD_WAIT_H
 
-#include "collector/locks.h"
-#include "preload/state/session.h"
+#include "preload/base/ticks.h"
+#include "preload/record/record.h"
 
-/* Fills in the name and whatever else is certain of a lock. While the name stays empty it is called
- * again, each time the lock's count of waits doubles, and two threads may run it at once. */
-typedef void lock_describer(struct capture_lock *lock);
-
-/* For a describer. `arena` and `block_bytes` are as in struct capture_lock. */
+/* For a lock_describer. `arena` and `block_bytes` are as in struct capture_lock. */
 __attribute__((format(printf, 4, 5))) void lock_set_name(struct capture_lock *lock, unsigned arena,
                                                          size_t block_bytes, const char *format,
                                                          ...);
 
+/* It holds no pointer into the table, which a forked child lacks. */
 struct wait {
-    struct capture_lock *lock; /* NULL if nothing is being recorded */
-    uint64_t start_ns;
-    bool is_queued;
+    uintptr_t lock; /* 0 if there is no wait */
+    lock_describer *describe;
+    uint64_t start_ticks;
+    uint64_t told_ticks;    /* the holders know of the wait up to here */
+    uint64_t start_ns;      /* as it stands in the lock's unfinished waits */
+    uint32_t session;       /* the id of the table that the next two refer to */
+    bool is_unfinished;     /* it is among those */
+    uint16_t queued_weight; /* with which it has joined the lock's charges, or 0 */
+    uint16_t weight;        /* with which it tells holders of its first part; 0 if it doesn't */
+    bool has_weight;        /* that has been drawn */
+    uint32_t spins;
 };
 
-/* `start_ns` is the first failure, on the monotonic clock. */
-void wait_begin(struct wait *wait, const void *lock, lock_describer *describe, uint64_t start_ns);
+/* `start_ticks` is the first failure. */
+static inline void wait_begin(struct wait *wait, const void *lock, lock_describer *describe,
+                              uint64_t start_ticks)
+{
+    *wait = (struct wait){.lock = (uintptr_t)lock,
+                          .describe = describe,
+                          .start_ticks = start_ticks,
+                          .told_ticks = start_ticks,
+                          .weight = 1};
+}
 
-/* The thread has just found the lock held, and goes on waiting. From the first such call, holders
- * are charged for it. */
-void wait_continue(struct wait *wait);
+/* The thread has found the lock held again, and will go on spinning. */
+void wait_spin(struct wait *wait);
 
-/* The thread has the lock. */
-void wait_end(struct wait *wait);
+/* The thread has found the lock held, and will sleep for as long as it takes. */
+void wait_sleep(struct wait *wait);
 
-/* For a probe that sees only sleeps: each one ends in wait_pause(), which returns the moment, and
- * the last of those is given to wait_end_at() once the lock is known to be held. */
-uint64_t wait_pause(struct wait *wait);
-void wait_end_at(struct wait *wait, uint64_t end_ns);
+/* The same for a lock that sleeps at once, so that most of its sleeps are short. Returns the
+ * longest that the thread may sleep before it calls this again, or NULL for no limit. */
+const struct timespec *wait_sleep_soon(struct wait *wait);
+
+/* The thread has slept, and now finds the lock free or is about to try it. */
+void wait_wake(struct wait *wait);
+
+/* The thread has had the lock since `end_ticks`. */
+void wait_end(struct wait *wait, uint64_t end_ticks);
 
 /* Turns the block that the call is freeing into its size. The block must still be allocated. */
 void wait_measure_block(void);
-
-struct release {
-    struct capture_lock *lock;
-    struct lock_charge charge;
-    uint64_t at_ns;
-};
-
-/* The record of a lock that has had a wait, or NULL. It writes nothing shared. */
-static inline struct capture_lock *contended_lock(const void *lock)
-{
-    struct collector *collector = atomic_load_explicit(&session.collector, memory_order_acquire);
-    return collector ? lock_find(collector, (uintptr_t)lock) : NULL;
-}
-
-/* These two go around the code that wakes a lock's waiters. `lock` may be NULL. */
-void release_begin(struct release *release, struct capture_lock *lock);
-void release_end(const struct release *release);
 
 #endif

@@ -50,9 +50,8 @@ static void start(void)
                        "jemalloc 5 that is loaded after it, with no other malloc in between.");
 }
 
-static void on_wait(const struct capture_lock *lock, enum operation operation, uintptr_t caller)
+static void on_wait(const struct capture_lock *lock, enum operation operation)
 {
-    (void)caller;
     if (operation_has(operation, OPERATION_FREES))
         deferral_note_wait(lock->address);
 }

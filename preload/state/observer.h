@@ -10,8 +10,8 @@ struct observer {
      * yet. */
     void (*start)(void);
 
-    /* After a wrapped call in which the calling thread waited. `caller` is its return address. */
-    void (*on_wait)(const struct capture_lock *lock, enum operation operation, uintptr_t caller);
+    /* After a wrapped call in which the calling thread waited. */
+    void (*on_wait)(const struct capture_lock *lock, enum operation operation);
 
     /* Writes the observer's own figures, whenever the process's are updated. */
     void (*describe)(struct capture_process *process);

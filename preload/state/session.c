@@ -8,6 +8,7 @@
 #include "preload/base/settings.h"
 #include "preload/libc/glibc.h"
 #include "preload/state/allocator.h"
+#include "preload/state/call.h"
 #include "preload/state/observer.h"
 
 struct session session;
@@ -23,6 +24,7 @@ static uint32_t flags;
 
 void session_note_start(void)
 {
+    ticks_choose_clock();
     session.start_ns = os_clock_ns(CLOCK_MONOTONIC);
     /* An exec keeps the CPU time of the program before it. */
     session.start_cpu_ns = os_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
@@ -118,6 +120,8 @@ bool session_claim(void)
     /* _Fork() and a raw clone run no fork handlers. */
     if (!session.start_ns)
         session.start_ns = os_clock_ns(CLOCK_MONOTONIC);
+    session.first_scale = ticks_first_scale();
+    call.pending = 0; /* what is left of a parent's waits in fork() */
     session.pid = (uint32_t)SYSCALL(getpid);
     SYSCALL(uname, &system);
     memcpy(session.host, system.nodename, sizeof session.host);

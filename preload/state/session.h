@@ -5,7 +5,7 @@
 
 #include "collector/collector.h"
 #include "preload/base/memory.h"
-#include "preload/base/os.h"
+#include "preload/base/ticks.h"
 
 enum {
     REMARKS_MAX = 8
@@ -17,6 +17,7 @@ struct session {
     struct collector *_Atomic restarted; /* see session_restart() */
     uint64_t start_ns;                   /* on the monotonic clock */
     uint64_t start_cpu_ns;
+    struct tick_scale first_scale; /* that each thread starts from */
     uint32_t id; /* of the table: never 0, and never that of a table in a parent process */
     uint32_t pid;
     bool is_mapped; /* whether the table is a file */

@@ -7,15 +7,44 @@
 
 #include "collector/common/text.h"
 #include "collector/names.h"
+#include "preload/base/settings.h"
 
 #define SAMPLE_PERIOD_NS (100 * MILLISECOND)
+#define RENEWAL_PERIOD_NS MILLISECOND
+
+enum {
+    WEIGHT_MAX = 256
+};
 
 THREAD_LOCAL struct thread this_thread;
 
 void thread_register(void)
 {
     uint32_t number = session_number_thread();
-    this_thread = (struct thread){.session = session.id, .number = number, .lane = number};
+    this_thread = (struct thread){.session = session.id,
+                                  .number = number,
+                                  .lane = number,
+                                  .scale = session.first_scale,
+                                  .weight = 1,
+                                  .random = (uint32_t)ticks_now()};
+}
+
+void thread_renew_now(struct thread *thread)
+{
+    uint64_t before_ns = thread->scale.ns;
+
+    ticks_renew(&thread->scale);
+    thread->renewal_ticks =
+        thread->scale.ticks + (RENEWAL_PERIOD_NS << 32) / (thread->scale.ns_per_tick | 1);
+
+    /* The weight depends only on waits that are over, so it can't bias which ones are picked. */
+    uint64_t period_ns = thread->scale.ns - before_ns;
+    uint64_t rate = thread->recent_waits * SECOND / (period_ns | 1);
+    thread->recent_waits = 0;
+    thread->weight = 1;
+    while (!settings.exact && thread->weight < WEIGHT_MAX &&
+           rate > (uint64_t)thread->weight * EXACT_WAITS_PER_SECOND)
+        thread->weight *= 2;
 }
 
 void thread_refresh_now(struct thread *thread, uint64_t now)

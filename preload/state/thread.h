@@ -20,9 +20,20 @@ struct thread {
     uint32_t home_arena; /* the `arena` of the last contended lock that it allocated under */
     uint32_t name_index;
     /* The last lock that lock_note_thread() was told of, by its argument `allocating`. */
-    const struct capture_lock *noted_lock[2];
+    uintptr_t noted_lock[2];
+    uintptr_t described; /* the last lock that a sleep tried to name */
+    /* Spinning that was not yet charged when the thread got this lock: an earlier holder's doing. */
+    struct {
+        uintptr_t lock;
+        uint64_t ns;
+    } inherited;
     char name[CAPTURE_NAME_BYTES];
     struct usage usage;
+    struct tick_scale scale;
+    uint64_t renewal_ticks; /* when the scale and the weight are next renewed */
+    uint32_t recent_waits;  /* since they last were */
+    uint32_t weight;        /* one in this many short waits tells the holder: a power of two */
+    uint32_t random;
     uint64_t run_delay_ns; /* at its last long hold */
 };
 
@@ -36,6 +47,31 @@ static inline struct thread *thread_get(void)
     if (unlikely(this_thread.session != session.id))
         thread_register();
     return &this_thread;
+}
+
+void thread_renew_now(struct thread *thread);
+
+/* Call it before converting a reading of the ticks. About once a millisecond it reads the kernel's
+ * clock, so it is not for a thread that holds a lock after a short wait. */
+static inline void thread_renew(struct thread *thread, uint64_t ticks)
+{
+    /* The second test finds a counter that has started again. */
+    if (unlikely(ticks > thread->renewal_ticks || ticks < thread->scale.ticks / 2))
+        thread_renew_now(thread);
+}
+
+/* A reading of the ticks, as a moment of the capture. */
+static inline uint64_t thread_moment(const struct thread *thread, uint64_t ticks)
+{
+    uint64_t ns = ticks_monotonic_ns(&thread->scale, ticks);
+    return ns > session.start_ns ? ns - session.start_ns : 0;
+}
+
+/* The weight with which a wait that begins now tells the holder, or 0 if it doesn't. */
+static inline uint32_t thread_draw_weight(struct thread *thread)
+{
+    thread->random = thread->random * 1664525 + 1013904223;
+    return (thread->random >> 24) & (thread->weight - 1) ? 0 : thread->weight;
 }
 
 void thread_refresh_now(struct thread *thread, uint64_t now);

@@ -96,6 +96,7 @@ static unsigned frame_operation(const char *function, G_GNUC_UNUSED const char *
         {"_int_realloc", OP_REALLOC},
         {"_mid_memalign", OP_MEMALIGN},
         {"__malloc_fork_lock_parent", OP_FORK},
+        {"__malloc_fork_unlock_parent", OP_FORK},
         {"__malloc_arena_thread_freeres", OP_THREAD_EXIT},
         {"__libc_thread_freeres", OP_THREAD_EXIT},
         {0},

@@ -138,6 +138,7 @@ static unsigned frame_operation(const char *function, const char *file, const ch
         {"tsd_cleanup", OP_THREAD_EXIT},
         {"tsd_cleanup_wrapper", OP_THREAD_EXIT},
         {"jemalloc_prefork", OP_FORK},
+        {"jemalloc_postfork_parent", OP_FORK},
         /* Redis's copy adds these. */
         {"malloc_with_usize", OP_MALLOC},
         {"calloc_with_usize", OP_CALLOC},

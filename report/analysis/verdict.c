@@ -239,6 +239,11 @@ GPtrArray *report_caveats(const struct report *report)
                 words_count_of(totals->unattributed_count, "wait").text,
                 words_percent(totals->unattributed_count, totals->count).text,
                 words_duration(totals->unattributed_ns).text));
+    if (totals->sampled_count)
+        g_ptr_array_add(caveats, (void *)intern_printf(
+                                     "Holders are estimated for %s of the waits, which came "
+                                     "very fast. " VARIABLE_EXACT "=1 measures them all.",
+                                     words_percent(totals->sampled_count, totals->count).text));
     add_ending_caveat(caveats, report, PROCESS_RUNNING, "had not ended, and may still be running");
     add_ending_caveat(caveats, report, PROCESS_ENDED_ABRUPTLY,
                       "ended abruptly (killed or crashed), some time after the last wait");

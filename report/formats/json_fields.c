@@ -43,17 +43,12 @@ const struct field allocator_fields[] = {
 };
 
 const struct field totals_fields[] = {
-    REQUIRED(totals, count),
-    REQUIRED(totals, wait_ns),
-    FIELD(totals, max_wait_ns),
-    FIELD(totals, unattributed_count),
-    FIELD(totals, unattributed_ns),
-    FIELD(totals, unfinished_count),
-    FIELD(totals, unfinished_ns),
-    FIELD(totals, handoff_ns),
-    FIELD(totals, wake_count),
-    FIELD(totals, wake_ns),
-    {0},
+    REQUIRED(totals, count),        REQUIRED(totals, wait_ns),
+    FIELD(totals, max_wait_ns),     FIELD(totals, unattributed_count),
+    FIELD(totals, unattributed_ns), FIELD(totals, unfinished_count),
+    FIELD(totals, unfinished_ns),   FIELD(totals, handoff_ns),
+    FIELD(totals, wake_count),      FIELD(totals, wake_ns),
+    FIELD(totals, sampled_count),   {0},
 };
 
 const struct field waiter_fields[] = {

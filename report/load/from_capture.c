@@ -179,16 +179,16 @@ static void add_locks(struct report *report, const struct capture *capture, uint
 
     for (size_t i = 0; i < capture->lock_count; i++) {
         const struct capture_lock *from = &capture->locks[i];
-        saturated_add(&totals->wake_count, from->wake_count);
-        saturated_add(&totals->wake_ns, from->wake_ns);
-        if (!from->count && !queue_count(from->unfinished))
+        saturated_add(&totals->wake_count, from->counts.wake_count);
+        saturated_add(&totals->wake_ns, from->counts.wake_ns);
+        if (!from->counts.count && !from->unfinished.count)
             continue;
         struct lock lock = {
             .name = lock_name(from, i),
-            .count = saturated_sum(from->count, 0),
-            .wait_ns = saturated_sum(from->wait_ns, 0),
-            .max_wait_ns = saturated_sum(from->max_wait_ns, 0),
-            .unfinished_count = queue_count(from->unfinished),
+            .count = saturated_sum(from->counts.count, 0),
+            .wait_ns = saturated_sum(from->counts.wait_ns, 0),
+            .max_wait_ns = saturated_sum(from->counts.max_wait_ns, 0),
+            .unfinished_count = saturated_sum(from->unfinished.count, 0),
             .threads = from->threads,
             .allocating_threads = from->allocating_threads,
         };
@@ -224,6 +224,7 @@ static void add_histogram_and_timeline(struct report *report, const struct captu
 
     for (size_t i = 0; i < capture->lane_count; i++) {
         const struct capture_lane *lane = &capture->lanes[i];
+        saturated_add(&report->totals.sampled_count, lane->sampled_count);
         for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
             saturated_add(&report->histogram[bucket], lane->histogram[bucket]);
         for (unsigned bucket = 0; bucket < TIMELINE_BUCKETS; bucket++) {

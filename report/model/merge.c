@@ -48,6 +48,7 @@ static void merge_totals(struct totals *into, const struct totals *from)
     keep_max(&into->max_wait_ns, from->max_wait_ns);
     saturated_add(&into->unattributed_count, from->unattributed_count);
     saturated_add(&into->unattributed_ns, from->unattributed_ns);
+    saturated_add(&into->sampled_count, from->sampled_count);
     saturated_add(&into->unfinished_count, from->unfinished_count);
     saturated_add(&into->unfinished_ns, from->unfinished_ns);
     saturated_add(&into->handoff_ns, from->handoff_ns);

@@ -67,6 +67,7 @@ struct totals {
     uint64_t unfinished_count, unfinished_ns;
     uint64_t handoff_ns; /* waiting that no holder is charged for */
     uint64_t wake_count, wake_ns;
+    uint64_t sampled_count; /* waits whose holders are estimated from a sample of them */
 };
 
 struct lock {

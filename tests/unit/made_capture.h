@@ -78,7 +78,7 @@ static inline struct capture_lock *made_lock(struct made *made, const char *name
 {
     struct capture_lock *lock = lock_add(&made->collector, 0x7000 + made->collector.locks_used);
     g_strlcpy(lock->name, name, sizeof lock->name);
-    lock_count_wait(lock, wait_ns);
+    lock_count_wait(&made->collector, 1, lock, wait_ns);
     lock->threads = made->table.process.threads;
     lock->allocating_threads = allocating_threads;
     return lock;

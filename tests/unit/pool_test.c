@@ -12,7 +12,7 @@ static _Atomic int64_t bytes_left;
 static bool reserve(void *start, size_t bytes)
 {
     size_t padding = (uintptr_t)start % PAGE;
-    return (bytes_left -= (int64_t)bytes) >= 0 &&
+    return atomic_fetch_sub(&bytes_left, (int64_t)bytes) >= (int64_t)bytes &&
            mprotect((char *)start - padding, padding + bytes, PROT_READ | PROT_WRITE) == 0;
 }
 

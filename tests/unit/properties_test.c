@@ -115,7 +115,7 @@ static struct sample random_sample(unsigned short seed[3], unsigned id)
 
 static void assert_capture_is(const struct model *expected, const struct capture_header *header)
 {
-    struct capture capture;
+    struct capture capture = {0};
     static struct model found;
     memset(&found, 0, sizeof found);
     assert_null(open_bytes(&capture, header, header->file_bytes));

@@ -155,6 +155,25 @@ TEST(only_version_1_takes_the_mallopt_flag_from_its_remark)
     assert_int_equal(table_open().process->allocator.flags, 0);
 }
 
+TEST(version_1_keeps_the_count_and_time_of_its_unfinished_waits)
+{
+    const uint64_t week_ns = UINT64_C(7) * 24 * 3600 * 1000000000;
+    struct capture_lock *lock = lock_add(collector, 0x1000);
+
+    /* Two waits, from before and after the last sample, and a word that was the writer's own. */
+    table->header.version = 1;
+    table->process.sampled_ns = week_ns;
+    lock->unfinished = (struct queue){((week_ns - 300) + (week_ns + 700)) << 16 | 2, 12345};
+    struct queue widened = table_open().locks[1].unfinished;
+    assert_int_equal(widened.count, 2);
+    assert_int_equal(queue_elapsed(widened, week_ns + 1000), 1300 + 300);
+}
+
+TEST(a_lane_that_counts_for_a_missing_lock_is_refused)
+{
+    ASSERT_REFUSED_WITH(table->lanes[1].locks[5].lock, COLLECTOR_LOCKS + 1, "lock");
+}
+
 TEST(a_damaged_process_is_refused)
 {
     struct capture_process *process = &table->process;
@@ -203,10 +222,10 @@ TEST(the_compact_copy_holds_only_what_is_used)
 {
     record_one_wait();
     struct capture_header *compact = table_compact();
-    struct capture capture;
+    struct capture capture = {0};
 
     assert_null(open_bytes(&capture, compact, compact->file_bytes));
-    assert_in_range(compact->file_bytes, 1, 128 << 10);
+    assert_in_range(compact->file_bytes, 1, 160 << 10);
     assert_int_equal(sum_of(&capture, 1, SUM_WAIT_NS), 100);
     assert_string_equal(&capture.paths[capture.modules[1].path], "/bin/host");
     assert_int_equal(capture.lock_count, 2);
@@ -233,6 +252,8 @@ int main(void)
         TABLE_TEST(fields_that_a_later_release_added_are_skipped),
         TABLE_TEST(fields_and_sections_that_an_earlier_release_lacked_are_zero),
         TABLE_TEST(only_version_1_takes_the_mallopt_flag_from_its_remark),
+        TABLE_TEST(version_1_keeps_the_count_and_time_of_its_unfinished_waits),
+        TABLE_TEST(a_lane_that_counts_for_a_missing_lock_is_refused),
         TABLE_TEST(a_damaged_process_is_refused),
         TABLE_TEST(a_damaged_name_is_refused),
         TABLE_TEST(a_damaged_stack_is_refused),

@@ -85,8 +85,8 @@ TEST(a_killed_host_lasts_until_its_last_wait_and_keeps_unfinished_ones)
     made->table.process.ending = ENDING_NONE;
     made_add(made, 0x100, 1, 1, (struct sample){.wait_ns = 1000, .end_ns = 2 * SECOND});
     struct capture_lock *lock = made_lock(made, "", 1000, 1);
-    lock_join(lock, SECOND);
-    lock_join(lock, 3 * SECOND / 2);
+    queue_add(&lock->unfinished, 1, SECOND);
+    queue_add(&lock->unfinished, 1, 3 * SECOND / 2);
     struct report *report = made_report(made);
 
     assert_int_equal(report_duration_ns(report), 2 * SECOND);
@@ -133,7 +133,7 @@ TEST(absurd_figures_stop_at_the_largest_number)
     made->table.process.sampled_ns = made->table.process.start_realtime_ns = UINT64_MAX;
     for (unsigned i = 0; i < made->collector.tallies_used; i++)
         memset((void *)made->table.tallies[i].sums, 0xff, sizeof made->table.tallies[i].sums);
-    memset(&made->table.lanes[0], 0xff, sizeof made->table.lanes[0]);
+    memset(&made->table.lanes[0], 0xff, offsetof(struct capture_lane, locks));
     struct report *report = made_report(made);
 
     assert_int_equal(report->totals.count, INT64_MAX);

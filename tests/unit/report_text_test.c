@@ -56,7 +56,7 @@ TEST(what_was_not_seen_never_reads_as_no_contention)
 TEST(a_wait_that_never_ended_is_not_negligible)
 {
     struct made *made = made_new();
-    lock_join(lock_add(&made->collector, 0x7000), SECOND - MS);
+    queue_add(&lock_add(&made->collector, 0x7000)->unfinished, 1, SECOND - MS);
     const char *summary = summary_of_made(made);
     assert_contains(summary, "1 wait for allocator locks began, and none ended.");
     assert_contains(summary, "Inconclusive");

@@ -12,6 +12,9 @@
 
 #define ARCH_VDSO_CLOCK "__vdso_clock_gettime"
 
+/* The kernel's name for the counter of arch_ticks(), as a clock source. */
+#define ARCH_CLOCK_SOURCE "tsc"
+
 /* libunwind's names. */
 #define ARCH_LIBUNWIND "libunwind-x86_64.so.8"
 #define ARCH_LIBRARY_FOLDERS "/usr/lib/x86_64-linux-gnu:/usr/lib64:/usr/lib:/usr/local/lib"
@@ -46,6 +49,11 @@ static inline uintptr_t arch_return_address_at(uintptr_t caller_sp, uintptr_t fp
 {
     (void)fp_at;
     return caller_sp - sizeof(uintptr_t);
+}
+
+static inline uint64_t arch_ticks(void)
+{
+    return __builtin_ia32_rdtsc();
 }
 
 static inline long arch_syscall(long number, long a, long b, long c, long d, long e, long f)

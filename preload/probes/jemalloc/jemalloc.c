@@ -8,6 +8,7 @@
 #include "preload/probes/jemalloc/names.h"
 #include "preload/probes/jemalloc/sizes.h"
 #include "preload/probes/probe.h"
+#include "preload/state/session.h"
 
 enum {
     ARENAS_PER_CPU = 4

@@ -9,8 +9,8 @@
 #include <pthread.h>
 
 #include "preload/elf/redirect.h"
-#include "preload/state/allocator.h"
-#include "preload/state/call.h"
+#include "preload/libc/glibc.h"
+#include "preload/record/release.h"
 
 /* The state of `call` during jemalloc_trace(). CALL_BLOCK sends every trylock to after_attempt().
  */
@@ -19,14 +19,22 @@
 static THREAD_LOCAL struct {
     pthread_mutex_t *mutex; /* whose last attempt failed, or NULL */
     uintptr_t site;
-    uint64_t failed_ns;
-    struct wait wait;
+    struct wait wait; /* that began with that failure, if a retry follows */
 } attempt;
+
+/* Of the mutexes that the thread holds, the outermost that it must note. */
+static THREAD_LOCAL struct {
+    pthread_mutex_t *awaited;       /* whose wait is pending, with no wrapper to record it */
+    pthread_mutex_t *with_sleepers; /* that had some when the thread took it */
+    uint64_t since_ticks;           /* when that was */
+} held;
 
 /* Found by name. In a program built without -fPIE, our own imports of these may point to its PLT
  * stubs, and so to the hooks. */
 static struct {
     int (*trylock)(pthread_mutex_t *), (*lock)(pthread_mutex_t *), (*unlock)(pthread_mutex_t *);
+    int (*wait)(pthread_cond_t *, pthread_mutex_t *);
+    int (*timedwait)(pthread_cond_t *, pthread_mutex_t *, const struct timespec *);
 } plain;
 
 static struct range slow_path;
@@ -61,25 +69,12 @@ static inline bool is_retry(pthread_mutex_t *mutex, uintptr_t site)
     return identify_slow_path(site);
 }
 
-static void begin_once(pthread_mutex_t *mutex)
+static void end_wait(pthread_mutex_t *mutex)
 {
-    if (!attempt.wait.lock)
-        wait_begin(&attempt.wait, mutex, describe_lock, attempt.failed_ns);
-}
-
-/* A free's block is measured at its first lock or never, because after that it may be gone. Until
- * the process has had a wait, that is done only if this first attempt failed. */
-static void measure_block_once(bool failed)
-{
-    if (failed || atomic_load_explicit(&session.has_waited, memory_order_relaxed))
-        wait_measure_block();
-    call.state &= ~(uint32_t)CALL_BLOCK;
-}
-
-static void note_acquisition(struct capture_lock *lock)
-{
-    if (lock && lock_has_waiters(lock) && lock_is_in_handoff(lock))
-        lock_seen_held(lock, session_now());
+    if (!call.state && !call.pending)
+        held.awaited = mutex;
+    attempt.mutex = NULL;
+    wait_end(&attempt.wait, ticks_now());
 }
 
 static NOINLINE int after_attempt(pthread_mutex_t *mutex, int busy, uintptr_t site)
@@ -90,34 +85,42 @@ static NOINLINE int after_attempt(pthread_mutex_t *mutex, int busy, uintptr_t si
         return busy;
     }
     if (is_retry(mutex, site)) {
-        begin_once(mutex);
-        if (busy) {
-            wait_continue(&attempt.wait);
-            return busy;
-        }
-        attempt.mutex = NULL;
-        wait_end(&attempt.wait);
+        if (busy)
+            wait_spin(&attempt.wait);
+        else
+            end_wait(mutex);
     } else if (busy) {
-        attempt.failed_ns = os_clock_ns(CLOCK_MONOTONIC);
+        wait_begin(&attempt.wait, mutex, describe_lock, ticks_now());
         attempt.mutex = mutex;
         attempt.site = site;
+        wait_measure_block();
+        record_make_room();
     } else {
         attempt.mutex = NULL;
     }
-    if (call.state & CALL_BLOCK)
-        measure_block_once(busy);
-    if (!busy)
-        note_acquisition(contended_lock(mutex));
+    /* Once the call has had a lock, its block may be gone. */
+    call.state &= ~(uint32_t)CALL_BLOCK;
     return busy;
 }
 
 static int hooked_trylock(pthread_mutex_t *mutex)
 {
-    int busy = plain.trylock(mutex);
+    /* What can be done before the attempt doesn't lengthen the hold. A free that gets its first
+     * lock may wait for a later one, but until the process has had a wait that is not worth a look.
+     */
+    if (call.state & CALL_BLOCK && call.state != CALL_TRACED &&
+        atomic_load_explicit(&session.has_waited, memory_order_relaxed))
+        wait_measure_block();
+    const struct charge_state *charges = contended_lock(mutex);
+    bool has_sleepers = charges && charge_has_sleepers(charges);
 
+    int busy = plain.trylock(mutex);
+    if (unlikely(has_sleepers) && !busy && !held.with_sleepers) {
+        held.with_sleepers = mutex;
+        held.since_ticks = ticks_now();
+    }
     if (unlikely(busy || attempt.mutex || call.state & CALL_BLOCK))
         return after_attempt(mutex, busy, (uintptr_t)__builtin_return_address(0));
-    note_acquisition(contended_lock(mutex));
     return 0;
 }
 
@@ -126,28 +129,62 @@ static int hooked_lock(pthread_mutex_t *mutex)
     if (!is_retry(mutex, (uintptr_t)__builtin_return_address(0)))
         return plain.lock(mutex);
 
-    begin_once(mutex);
-    wait_continue(&attempt.wait);
+    wait_sleep(&attempt.wait);
     int error = plain.lock(mutex);
-    attempt.mutex = NULL;
-    wait_end(&attempt.wait);
+    end_wait(mutex);
     return error;
 }
 
-static NOINLINE int unlock_for_waiters(pthread_mutex_t *mutex, struct capture_lock *lock)
+static NOINLINE int unlock_and_wake(pthread_mutex_t *mutex)
 {
-    struct release release;
+    struct held_release release;
 
-    release_begin(&release, lock);
+    /* A mutex that was taken while the noted one was held can't have been held for longer. */
+    release_before_unlock(&release, mutex, held.with_sleepers ? held.since_ticks : 0);
     int error = plain.unlock(mutex);
-    release_end(&release);
+    release_after_unlock(&release);
     return error;
+}
+
+static void after_release(pthread_mutex_t *mutex)
+{
+    if (unlikely(held.with_sleepers == mutex))
+        held.with_sleepers = NULL;
+    if (record_is_left_to_probe() && (!held.awaited || held.awaited == mutex)) {
+        held.awaited = NULL;
+        record_here();
+    }
 }
 
 static int hooked_unlock(pthread_mutex_t *mutex)
 {
-    struct capture_lock *lock = contended_lock(mutex);
-    return lock && lock_has_waiters(lock) ? unlock_for_waiters(mutex, lock) : plain.unlock(mutex);
+    if (!call.pending)
+        held.awaited = NULL;
+    int error;
+    if (unlikely(libc_mutex_has_sleepers(mutex))) {
+        error = unlock_and_wake(mutex);
+    } else {
+        error = plain.unlock(mutex);
+        release_to_spinners(mutex);
+    }
+    after_release(mutex);
+    return error;
+}
+
+/* A background thread releases its mutex only in these, and may then sleep until the process ends.
+ */
+
+static int hooked_wait(pthread_cond_t *condition, pthread_mutex_t *mutex)
+{
+    after_release(mutex);
+    return plain.wait(condition, mutex);
+}
+
+static int hooked_timedwait(pthread_cond_t *condition, pthread_mutex_t *mutex,
+                            const struct timespec *until)
+{
+    after_release(mutex);
+    return plain.timedwait(condition, mutex, until);
 }
 
 void jemalloc_trace(struct mutex_trace *trace)
@@ -168,6 +205,10 @@ int jemalloc_hook_mutexes(struct range known_slow_path, lock_describer *describe
     plain.trylock = objects_find("pthread_mutex_trylock", NULL, NULL);
     plain.lock = objects_find("pthread_mutex_lock", NULL, NULL);
     plain.unlock = objects_find("pthread_mutex_unlock", NULL, NULL);
+    plain.wait = objects_find("pthread_cond_wait", NULL, NULL);
+    plain.timedwait = objects_find("pthread_cond_timedwait", NULL, NULL);
+    redirect_import(object, "pthread_cond_wait", hooked_wait);
+    redirect_import(object, "pthread_cond_timedwait", hooked_timedwait);
     lock_slot = (uintptr_t)import_slot(object, "pthread_mutex_lock");
     int error = redirect_import(object, "pthread_mutex_lock", hooked_lock);
     if (!error)

@@ -1,0 +1,114 @@
+#include "collector/charge.h"
+
+static struct queue *queue_for(struct charge_state *state, uint32_t weight)
+{
+    return weight == 1 ? &state->exact : &state->sampled;
+}
+
+static struct queue starting_at(uint64_t count, uint64_t now)
+{
+    count &= ~CHARGE_HANDOFF;
+    return (struct queue){count, count * now};
+}
+
+/* The queue once the lock has been seen held, at `now`. */
+static struct queue held_at(struct queue queue, uint64_t now)
+{
+    return queue.count & CHARGE_HANDOFF ? starting_at(queue.count, now) : queue;
+}
+
+static void add_while_held(struct queue *queue, int64_t weight, uint64_t since, uint64_t now)
+{
+    struct queue seen = queue_load(queue), next;
+    do {
+        next = held_at(seen, now);
+        next.count += (uint64_t)weight;
+        next.moments += (uint64_t)weight * since;
+    } while (!queue_exchange(queue, &seen, next));
+}
+
+static void note_weight(struct charge_state *state, uint32_t weight)
+{
+    atomic_store_explicit(&state->sampled_weight, weight, memory_order_relaxed);
+}
+
+void charge_join(struct charge_state *state, uint32_t weight, uint64_t since, uint64_t now)
+{
+    add_while_held(queue_for(state, weight), weight, since, now);
+    if (weight > 1)
+        note_weight(state, weight);
+}
+
+void charge_seen_held(struct charge_state *state, uint32_t weight, uint64_t now)
+{
+    if (queue_load(queue_for(state, weight)).count & CHARGE_HANDOFF)
+        add_while_held(queue_for(state, weight), 0, now, now);
+}
+
+void charge_leave(struct charge_state *state, uint32_t weight, uint64_t now)
+{
+    struct queue *queue = queue_for(state, weight);
+    struct queue seen = queue_load(queue);
+    while (!queue_exchange(queue, &seen, starting_at(seen.count - weight, now)))
+        continue;
+}
+
+void charge_leave_held(struct charge_state *state, uint32_t weight, uint64_t now)
+{
+    add_while_held(&state->sampled, -(int64_t)weight, now, now);
+}
+
+void charge_add_spin(struct charge_state *state, uint32_t weight, uint64_t spin_ns)
+{
+    struct queue seen = queue_load(&state->sampled);
+    while (!queue_exchange(&state->sampled, &seen,
+                           (struct queue){seen.count, seen.moments - weight * spin_ns}))
+        continue;
+    note_weight(state, weight);
+}
+
+struct charge charge_of(struct queue exact, uint64_t now, uint64_t limit_ns)
+{
+    if (!exact.count || exact.count & CHARGE_HANDOFF)
+        return (struct charge){0};
+    uint64_t wait_ns = queue_elapsed(exact, now);
+    uint64_t mean_ns = wait_ns / exact.count;
+    if (mean_ns > limit_ns)
+        return (struct charge){limit_ns * exact.count, limit_ns, 1};
+    return (struct charge){wait_ns, mean_ns, 1};
+}
+
+/* Returns the queue as it was, or an empty one if it has been taken already. */
+static struct queue take(struct queue *queue)
+{
+    struct queue seen = queue_load(queue);
+    do {
+        if (seen.count & CHARGE_HANDOFF || (!seen.count && !seen.moments))
+            return (struct queue){0};
+    } while (!queue_exchange(queue, &seen,
+                             (struct queue){seen.count ? seen.count | CHARGE_HANDOFF : 0, 0}));
+    return seen;
+}
+
+void charge_take_exact(struct charge_state *state, uint64_t now, struct charge *charge)
+{
+    struct charge exact = charge_of(take(&state->exact), now, UINT64_MAX);
+    if (exact.wait_ns)
+        *charge = (struct charge){charge->wait_ns + exact.wait_ns, exact.hold_ns, 1};
+}
+
+void charge_take_samples(struct charge_state *state, uint64_t now, struct charge *charge)
+{
+    uint64_t wait_ns = queue_elapsed(take(&state->sampled), now);
+    if (!wait_ns)
+        return;
+    charge->wait_ns += wait_ns;
+    /* A release that exact waiters saw was not picked by chance, and stands only for itself. */
+    if (!charge->weight) {
+        uint32_t weight = atomic_load_explicit(&state->sampled_weight, memory_order_relaxed);
+        charge->weight = weight ? weight : 1;
+        /* It may be the sum for several threads, which must not pass for one long hold. */
+        uint64_t each_ns = wait_ns / charge->weight;
+        charge->hold_ns = each_ns < SAMPLED_WAIT_MAX_NS ? each_ns : SAMPLED_WAIT_MAX_NS;
+    }
+}

@@ -1,0 +1,75 @@
+/* How much waiting to charge to a lock's holder.
+ *
+ * A holder is charged from the moment when the lock is first seen held until its release. From a
+ * release until the lock is seen held again, the waiters are being woken: that is the hand-off, and
+ * nobody is charged for it.
+ *
+ * Every write here moves a cache line between cores, so a thread that waits very often reports only
+ * one in N of its short waits, with a weight of N. Those have a queue of their own, so that the
+ * length of a hold is still known from the other. All of this is safe as collector.h says. */
+#ifndef COLLECTOR_CHARGE_H
+#define COLLECTOR_CHARGE_H
+
+#include "collector/capture.h"
+
+struct charge_state {
+    /* In each, `count` is the sum of the weights, with CHARGE_HANDOFF. */
+    alignas(CAPTURE_ALIGNMENT) struct queue exact;
+    struct queue sampled;
+    _Atomic uint32_t sampled_weight; /* of the last wait in `sampled` */
+};
+
+#define CHARGE_HANDOFF (UINT64_C(1) << 63)
+
+/* A wait is sampled for at most this long. From then on it is exact. */
+#define SAMPLED_WAIT_MAX_NS UINT64_C(500000)
+
+struct charge {
+    uint64_t wait_ns; /* summed over the waiters */
+    uint64_t hold_ns; /* the hold was at least this long */
+    uint32_t weight;  /* how many releases this one stands for */
+};
+
+/* These write nothing. */
+static inline bool charge_has_sleepers(const struct charge_state *state)
+{
+    return __atomic_load_n(&state->exact.count, __ATOMIC_RELAXED) != 0;
+}
+
+static inline bool charge_has_samples(const struct charge_state *state)
+{
+    return __atomic_load_n(&state->sampled.count, __ATOMIC_RELAXED) ||
+           __atomic_load_n(&state->sampled.moments, __ATOMIC_RELAXED);
+}
+
+/* What the waiters of a copy of the exact queue are owed, for a hold that took at most `limit_ns`.
+ */
+struct charge charge_of(struct queue exact, uint64_t now, uint64_t limit_ns);
+
+/* What spinners have added, and no release has taken yet. It writes nothing. */
+static inline uint64_t charge_spin_ns(const struct charge_state *state)
+{
+    struct queue sampled = queue_load(&state->sampled);
+    return sampled.count ? 0 : queue_elapsed(sampled, 0);
+}
+
+/* A thread has found the lock held at `now`, and will sleep. A weight of 1 is an exact wait. */
+void charge_join(struct charge_state *state, uint32_t weight, uint64_t since, uint64_t now);
+
+/* A thread that has joined has found the lock held again. */
+void charge_seen_held(struct charge_state *state, uint32_t weight, uint64_t now);
+
+/* A thread that has joined has found the lock free, so the next hold starts now. */
+void charge_leave(struct charge_state *state, uint32_t weight, uint64_t now);
+
+/* A sampled wait leaves while the lock is still held. The holder still owes its time so far. */
+void charge_leave_held(struct charge_state *state, uint32_t weight, uint64_t now);
+
+/* A thread has been spinning for this long, which the next release will be charged for. */
+void charge_add_spin(struct charge_state *state, uint32_t weight, uint64_t spin_ns);
+
+/* The lock has been released. Each adds to `charge` what its holder owes to one of the queues. */
+void charge_take_exact(struct charge_state *state, uint64_t now, struct charge *charge);
+void charge_take_samples(struct charge_state *state, uint64_t now, struct charge *charge);
+
+#endif

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -10,66 +9,10 @@
 
 #include "report/formats/json_input.h"
 #include "report/formats/json_read.h"
+#include "report/load/compact_capture.h"
 #include "report/load/from_capture.h"
 
-enum {
-    INPUT_GIB_MAX = 1,
-    INPUT_BYTES_MAX = INPUT_GIB_MAX << 30,
-    FIRST_READ_BYTES = 64 << 10,
-};
-
-struct buffer {
-    char *bytes;
-    size_t size, capacity;
-};
-
-static bool buffer_reserve(struct buffer *buffer, size_t capacity)
-{
-    char *bytes = realloc(buffer->bytes, capacity);
-    if (!bytes)
-        return false;
-    buffer->bytes = bytes;
-    buffer->capacity = capacity;
-    return true;
-}
-
-static bool is_capture(const struct buffer *buffer)
-{
-    return capture_has_magic(buffer->bytes, buffer->size);
-}
-
-/* Returns 0 or -errno. Stops early if the input is neither a capture nor JSON, such as
- * /dev/zero. */
-static int buffer_read(struct buffer *buffer, int fd)
-{
-    struct stat status;
-    if (fstat(fd, &status) != 0)
-        return -errno;
-    if (status.st_size > INPUT_BYTES_MAX)
-        return -EFBIG;
-    if (!buffer_reserve(buffer, (size_t)status.st_size + FIRST_READ_BYTES))
-        return -ENOMEM;
-
-    for (;;) {
-        ssize_t got = read(fd, buffer->bytes + buffer->size, buffer->capacity - buffer->size);
-        if (got < 0 && errno == EINTR)
-            continue;
-        if (got <= 0)
-            return got ? -errno : 0;
-        buffer->size += (size_t)got;
-        if (buffer->size > INPUT_BYTES_MAX)
-            return -EFBIG;
-        if (buffer->size < buffer->capacity)
-            continue;
-        if (!is_capture(buffer) && !json_report_may_start(buffer->bytes, buffer->size))
-            return 0;
-        if (!buffer_reserve(buffer, MIN(2 * buffer->capacity, INPUT_BYTES_MAX + 1U)))
-            return -ENOMEM;
-    }
-}
-
-/* A traced process holds an exclusive lock on its capture for as long as it lives. */
-static bool is_live(int fd)
+bool capture_is_live(int fd)
 {
     struct stat status;
     if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
@@ -86,47 +29,39 @@ static struct report *fail(GError **error, const char *name, const char *problem
     return NULL;
 }
 
-static struct report *parse_capture(const struct buffer *buffer, bool live, const char *name,
+static struct report *parse_capture(const struct file_bytes *file, bool live, const char *name,
                                     struct symbolizer *symbolizer, GError **error)
 {
-    struct stored_capture stored;
-    const char *problem = capture_inspect(&stored, buffer->bytes, buffer->size);
-    if (problem)
-        return fail(error, name, problem);
-
-    void *copy = aligned_alloc(CAPTURE_ALIGNMENT, capture_converted_bytes(&stored));
-    if (!copy)
-        return fail(error, name, "cannot be read: there is not enough memory");
-    struct capture capture;
-    problem = capture_open(&capture, &stored, copy);
-    struct report *report =
-        problem ? fail(error, name, problem) : report_of_capture(&capture, live, symbolizer);
-    free(copy);
+    struct compact_capture compact;
+    const char *problem = compact_capture_make(&compact, file);
+    struct report *report = problem ? fail(error, name, problem)
+                                    : report_of_capture(&compact.capture, live, symbolizer);
+    compact_capture_clear(&compact);
     return report;
 }
 
-static struct report *parse(const struct buffer *buffer, bool live, const char *name,
+static struct report *parse(const struct file_bytes *file, bool live, const char *name,
                             struct symbolizer *symbolizer, GError **error)
 {
-    if (!buffer->size)
+    if (!file->size)
         return fail(error, name, "is empty: expected a heapjam capture or JSON report");
-    if (json_report_may_start(buffer->bytes, buffer->size))
-        return json_report_read(buffer->bytes, buffer->size, name, error);
-    if (!is_capture(buffer))
+    if (json_report_may_start(file->bytes, file->size))
+        return json_report_read(file->bytes, file->size, name, error);
+    if (!capture_has_magic(file->bytes, file->size))
         return fail(error, name,
                     "is not a heapjam capture or JSON report: make one with "
                     "HEAPJAM_CAPTURE=FILE or HEAPJAM_FORMAT=json");
 
-    return parse_capture(buffer, live, name, symbolizer, error);
+    return parse_capture(file, live, name, symbolizer, error);
 }
 
 struct report *report_load_fd(int fd, const char *name, struct symbolizer *symbolizer,
                               GError **error)
 {
-    struct buffer buffer = {0};
+    struct file_bytes file;
     struct report *report = NULL;
-    bool live = is_live(fd);
-    int failure = buffer_read(&buffer, fd);
+    bool live = capture_is_live(fd);
+    int failure = file_bytes_read(&file, fd);
 
     if (failure == -EFBIG)
         g_set_error(error, REPORT_ERROR, 0,
@@ -135,8 +70,8 @@ struct report *report_load_fd(int fd, const char *name, struct symbolizer *symbo
     else if (failure)
         g_set_error(error, REPORT_ERROR, 0, "%s cannot be read: %s", name, strerror(-failure));
     else
-        report = parse(&buffer, live, name, symbolizer, error);
-    free(buffer.bytes);
+        report = parse(&file, live, name, symbolizer, error);
+    file_bytes_clear(&file);
     return report;
 }
 

@@ -13,4 +13,7 @@ struct report *report_load(const char *path, struct symbolizer *symbolizer, GErr
 struct report *report_load_fd(int fd, const char *name, struct symbolizer *symbolizer,
                               GError **error);
 
+/* Whether the file is locked, as a capture is for as long as its process lives. */
+bool capture_is_live(int fd);
+
 #endif

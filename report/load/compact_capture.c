@@ -1,0 +1,96 @@
+#include "report/load/compact_capture.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    HOLE_BYTES = 4096
+};
+
+/* How many items of zeros may be in use after a section's last data, such as the end of a path. */
+static uint64_t zero_items_in_use(enum capture_tag tag)
+{
+    if (tag == SECTION_LANES)
+        return 0;
+    return tag == SECTION_STACKS ? CAPTURE_DEPTH_MAX + 1 : 1;
+}
+
+static void drop_unused_items(struct stored_capture *stored, const struct file_bytes *file)
+{
+    for (unsigned tag = 0; tag < SECTION_COUNT; tag++) {
+        struct capture_section *section = &stored->sections[tag];
+        if (!section->items || tag == SECTION_PROCESS || tag == SECTION_NAMES)
+            continue;
+        size_t end = section->offset + section->items * section->item_bytes;
+        size_t used_bytes = file_bytes_used_end(file, section->offset, end) - section->offset;
+        uint64_t used = (used_bytes + section->item_bytes - 1) / section->item_bytes;
+        section->items = MIN(section->items, used + zero_items_in_use(tag));
+    }
+}
+
+const char *compact_capture_make(struct compact_capture *compact, const struct file_bytes *file)
+{
+    struct stored_capture stored;
+
+    *compact = (struct compact_capture){0};
+    const char *problem = capture_inspect(&stored, file->bytes, file->size);
+    if (problem)
+        return problem;
+    drop_unused_items(&stored, file);
+
+    compact->size = capture_converted_bytes(&stored);
+    compact->bytes = aligned_alloc(CAPTURE_ALIGNMENT, compact->size);
+    if (!compact->bytes)
+        return "cannot be read: there is not enough memory";
+    problem = capture_open(&compact->capture, &stored, compact->bytes);
+    compact->process = (struct capture_process *)(uintptr_t)compact->capture.process;
+    return problem;
+}
+
+void compact_capture_clear(struct compact_capture *compact)
+{
+    free(compact->bytes);
+    *compact = (struct compact_capture){0};
+}
+
+/* Returns the bytes written, in whole pages, or -1 with errno set. */
+static int64_t write_with_holes(const struct compact_capture *compact, int fd)
+{
+    static const char zeros[HOLE_BYTES];
+    int64_t written = 0;
+
+    if (ftruncate(fd, (off_t)compact->size) != 0)
+        return -1;
+    for (size_t at = 0; at < compact->size; at += HOLE_BYTES) {
+        size_t bytes = MIN(HOLE_BYTES, compact->size - at);
+        if (memcmp(compact->bytes + at, zeros, bytes) == 0)
+            continue;
+        errno = ENOSPC; /* if the write is short */
+        if (pwrite(fd, compact->bytes + at, bytes, (off_t)at) != (ssize_t)bytes)
+            return -1;
+        written += HOLE_BYTES;
+    }
+    return written;
+}
+
+int64_t compact_capture_save(const struct compact_capture *compact, const char *path)
+{
+    g_autofree char *folder = g_path_get_dirname(path);
+    g_autofree char *draft = g_build_filename(folder, ".heapjam-XXXXXX", NULL);
+    int fd = g_mkstemp_full(draft, O_WRONLY | O_CLOEXEC, DEFFILEMODE);
+    if (fd < 0)
+        return -1;
+
+    int64_t bytes = write_with_holes(compact, fd);
+    if (close(fd) == 0 && bytes >= 0 && rename(draft, path) == 0)
+        return bytes;
+    int cause = errno;
+    unlink(draft);
+    errno = cause;
+    return -1;
+}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import HEAPJAM, LIBRARY, functions, host, read_json, run, trace
+from harness import HEAPJAM, LIBRARY, functions, host, run, trace
 
 
 def run_with(command, **settings):
@@ -115,14 +115,6 @@ def test_the_log_can_go_to_stderr():
     result = run_with(many_stacks(), LOG="/dev/stderr", QUIET=1)
     assert ranks_in(result.stderr) == 10
     assert os.listdir() == []
-
-
-def test_an_older_runs_log_is_replaced():
-    Path("out.json").write_text("x" * 100000)
-    for waits in (5, 2):
-        run_with([host("forced"), waits], LOG="out.json")
-        assert read_json("out.json")["totals"]["count"] == waits
-    assert os.listdir() == ["out.json"]
 
 
 @pytest.mark.parametrize("value, quiet", [("0", False), ("", False), (" 1", True)])

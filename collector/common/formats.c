@@ -2,15 +2,31 @@
 
 #include <string.h>
 
-#include "collector/common/attributes.h"
 #include "collector/common/text.h"
 
-#define ROW(name, ...) {#name, {__VA_ARGS__}},
+#define IN_BRACES(...)                                                                             \
+    {                                                                                              \
+        __VA_ARGS__                                                                                \
+    }
+#define ROW(name, signature, ...) {#name, IN_BRACES signature, {__VA_ARGS__}},
 
 static const struct {
     const char *name;
+    struct format_signature signature;
     const char *endings[3]; /* ended by NULL */
-} formats[] = {{"text", {NULL}}, FORMATS_BESIDE_TEXT(ROW)};
+} formats[] = {{"text", {"heapjam: ", "", {"  pid ", "  ... and "}}, {NULL}},
+               FORMATS_BESIDE_TEXT(ROW)};
+
+const struct format_signature plain_report_signature = {
+    "heapjam: ",
+    " waits for allocator locks took ",
+    {"heapjam: ", "There are no names", "Not every wait could", "#", "      "},
+};
+
+const struct format_signature *format_signature(int format)
+{
+    return format < (int)LENGTH(formats) ? &formats[format].signature : NULL;
+}
 
 const char *format_name(int format)
 {

@@ -4,13 +4,25 @@
 
 #include <stddef.h>
 
-/* Each row is a name, and up to two endings of file names that select the format. Text is the
- * default, and is not listed. */
+#include "collector/common/attributes.h"
+
+/* What shows that heapjam wrote a file, in this or any earlier version, and that no other program
+ * has added to it. */
+struct format_signature {
+    const char *start;         /* NULL if the format has no signature */
+    const char *mark;          /* somewhere near the start */
+    const char *last_lines[8]; /* the ways in which the last line may start; none if it is binary */
+};
+
+#define PPROF_GZIP_COMMENT "written by heapjam"
+
+/* Each row is a name, a signature, and up to two endings of file names that select the format. Text
+ * is the default, and is not listed. Folded stacks are known by their shape: see own_files.c. */
 #define FORMATS_BESIDE_TEXT(ROW)                                                                   \
-    ROW(json, ".json")                                                                             \
-    ROW(folded, ".folded")                                                                         \
-    ROW(pprof, ".pprof", ".pb.gz")                                                                 \
-    ROW(html, ".html")
+    ROW(json, ("{\n  \"format\": \"heapjam-report\"", "", {"}"}), ".json")                         \
+    ROW(folded, (NULL, NULL, {NULL}), ".folded")                                                   \
+    ROW(pprof, ("\x1f\x8b\x08\x10", PPROF_GZIP_COMMENT, {NULL}), ".pprof", ".pb.gz")               \
+    ROW(html, ("<!DOCTYPE html>", "\n<title>heapjam: ", {"</html>"}), ".html")
 
 /* "text, json, ...", for help and errors. */
 #define FORMAT_NAMES "text" FORMATS_BESIDE_TEXT(FORMAT_NAME_IN_LIST)
@@ -22,6 +34,13 @@ enum {
 };
 
 const char *format_name(int format);
+
+/* NULL past the last format. */
+const struct format_signature *format_signature(int format);
+
+/* Of the report without names that the library writes when it can't run the heapjam program. Its
+ * mark is in its first line. */
+extern HIDDEN const struct format_signature plain_report_signature;
 
 /* In any letter case. Returns the index, or -1. */
 int format_index(const char *name);

@@ -25,8 +25,9 @@ bool pattern_has_pid(const char *pattern)
 }
 
 /* A name's leading dot starts no ending, and nor does a number, as in "log.4242". */
-static size_t ending_bytes(const char *name)
+size_t pattern_ending_bytes(const char *path)
 {
+    const char *name = text_file_name(path);
     size_t bytes;
     format_of_path(name, &bytes);
     if (bytes && bytes < strlen(name))
@@ -53,7 +54,7 @@ void pattern_expand(struct text *path, const char *pattern, const struct pattern
         return;
 
     char ending[ENDING_MAX_BYTES + 1];
-    size_t bytes = ending_bytes(text_file_name(path->string));
+    size_t bytes = pattern_ending_bytes(path->string);
     path->length -= bytes;
     memcpy(ending, path->string + path->length, bytes + 1);
     text_add(path, ".%u", values->pid);

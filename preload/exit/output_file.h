@@ -1,7 +1,9 @@
 /* Where a log or a capture goes: its name, and the rule that it destroys nothing.
  *
- * A file from an earlier run is replaced. One that was written since this run began belongs to
- * this run or to one beside it, and is left alone, as is whatever someone else may have planted. */
+ * Only an empty file, or one that heapjam wrote in an earlier run, is replaced. One that was
+ * written since this run began belongs to this run or to one beside it, and is left alone, as is
+ * whatever someone else may have planted. A capture without an ending is renamed: see own_files.h.
+ */
 #ifndef PRELOAD_EXIT_OUTPUT_FILE_H
 #define PRELOAD_EXIT_OUTPUT_FILE_H
 
@@ -12,12 +14,12 @@
 struct output_file {
     char path[PATH_MAX];
     const char *shown; /* the path as the user would write it */
-    ino_t inode;       /* of the file, once it is ours */
+    ino_t inode;       /* of a regular file, once it is ours; otherwise 0 */
 };
 
-/* Tells the host's descendants when the run began, if the settings could make two of them choose
- * one name. It replaces `environ`, so it is for the constructor only. `original` is the array
- * that the kernel made. */
+/* Notes which file stdout is. Also tells the host's descendants when the run began, if the settings
+ * could make two of them choose one name. It replaces `environ`, so it is for the constructor only.
+ * `original` is the array that the kernel made. */
 void output_file_export_run_start(char **original);
 
 /* Opens an empty, locked file under the pattern's name or a free one like it, or the same file as

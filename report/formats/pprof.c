@@ -2,6 +2,7 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "collector/common/formats.h"
 #include "report/analysis/verdict.h"
 #include "report/display/figures.h"
 #include "report/display/names.h"
@@ -56,6 +57,7 @@ enum {
 
 enum {
     GZIP_WINDOW_BITS = MAX_WBITS + 16, /* the 16 asks zlib for a gzip header */
+    GZIP_SYSTEM_UNIX = 3,
     GZIP_MEMORY_LEVEL = 8,
 };
 
@@ -266,6 +268,9 @@ static void write_gzipped(FILE *out, const GByteArray *bytes)
     if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
                      GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
         g_error("out of memory");
+    Bytef comment[] = PPROF_GZIP_COMMENT;
+    gz_header header = {.comment = comment, .os = GZIP_SYSTEM_UNIX};
+    deflateSetHeader(&stream, &header);
     for (int status = Z_OK; status == Z_OK;) {
         uint8_t chunk[BUFSIZ];
         stream.next_out = chunk;

@@ -13,7 +13,7 @@ enum {
     UNCACHED_BYTES = 5000
 };
 
-static sem_t has_arena, is_held, has_allocated;
+static sem_t has_arena, is_held, has_allocated, may_end;
 static unsigned limit_ms;
 
 static void *work(void *unused)
@@ -23,6 +23,7 @@ static void *work(void *unused)
     sem_wait(&is_held);
     free(malloc(UNCACHED_BYTES));
     sem_post(&has_allocated);
+    sem_wait(&may_end); /* its end locks its arena, as the rest of malloc_stats() does */
     return unused;
 }
 
@@ -44,7 +45,7 @@ int main(int argc, char **argv)
     bool held = false;
     limit_ms = number_argument(argc, argv, 1, 200);
     CHECK(!sem_init(&has_arena, 0, 0) && !sem_init(&is_held, 0, 0));
-    CHECK(!sem_init(&has_allocated, 0, 0));
+    CHECK(!sem_init(&has_allocated, 0, 0) && !sem_init(&may_end, 0, 0));
     FILE *original = stderr;
     FILE *holding = fopencookie(&held, "w", (cookie_io_functions_t){.write = hold});
     CHECK(holding && setvbuf(holding, NULL, _IONBF, 0) == 0);
@@ -55,6 +56,7 @@ int main(int argc, char **argv)
     malloc_stats();
     stderr = original;
     sem_post(&is_held); /* another allocator's malloc_stats() may not use the stream */
+    sem_post(&may_end);
     thread_join(worker);
     return fclose(holding);
 }

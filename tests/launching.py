@@ -1,11 +1,14 @@
 """What the tests of `heapjam run` and `heapjam tune` share."""
+import contextlib
 import os
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
-from harness import HEAPJAM, LIBRARY, RELEASE_STACK_LIBRARY, program, read_json, run
+from harness import (HEAPJAM, LIBRARY, RELEASE_STACK_LIBRARY, host, program, read_json, run,
+                     started)
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
@@ -18,6 +21,23 @@ def heapjam_run(*words, status=0, heapjam=HEAPJAM, **options):
     assert result.status == status, result.stderr
     result.report = read_json(log) if log.exists() else None
     return result
+
+
+@contextlib.contextmanager
+def jobs(mode, count, ending, waits=0, options=(), wrapper=()):
+    """Gives `heapjam run` on hosts/jobs.c, once that is ready, and the host's pid."""
+    command = [HEAPJAM, "run", "--log", "run.json", *options, host("jobs"), mode, count,
+               ending if isinstance(ending, str) else int(ending), waits]
+    with started([*wrapper, *command]) as process:
+        line = process.stdout.readline()
+        assert line, process.stderr.read()
+        yield process, int(line.split()[1])
+
+
+def captures_folder(pid):
+    """The folder in which `heapjam run` has this process and its descendants keep captures."""
+    pattern = re.search(rb"HEAPJAM_CAPTURE=([^\0]*)", Path(f"/proc/{pid}/environ").read_bytes())
+    return Path(os.fsdecode(pattern[1])).parent
 
 
 def copy_heapjam(folder):

@@ -11,7 +11,7 @@ import pytest
 
 from harness import (HEAPJAM, TIME_LIMIT, finish, host, read_json, report_of, run, started,
                      wait_until, waits_in)
-from launching import heapjam_run, is_gone
+from launching import captures_folder, heapjam_run, is_gone
 
 
 @contextlib.contextmanager
@@ -97,10 +97,9 @@ def test_hangup_reaches_the_command_when_heapjam_leads_the_session():
 
 def test_killing_heapjam_kills_the_command():
     with subject("list-signals") as (process, pid):
-        capture = re.search(rb"HEAPJAM_CAPTURE=([^\0]*)", Path(f"/proc/{pid}/environ").read_bytes())
+        folder = captures_folder(pid)
         process.kill()
         wait_until(lambda: is_gone(pid))
-    folder = Path(os.fsdecode(capture[1])).parent
     report = report_of(*folder.iterdir())
     shutil.rmtree(folder.parent)
     assert waits_in(report, "wait_thrice") == 3

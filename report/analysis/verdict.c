@@ -201,12 +201,27 @@ const char *report_verdict(const struct report *report)
     return intern_string(text->str);
 }
 
+static bool is_running(const struct process *process)
+{
+    return process->ending == PROCESS_RUNNING;
+}
+
+static bool ended_abruptly(const struct process *process)
+{
+    return process->ending == PROCESS_ENDED_ABRUPTLY && !process->exits_unseen;
+}
+
+static bool ended_unseen(const struct process *process)
+{
+    return process->ending == PROCESS_ENDED_ABRUPTLY && process->exits_unseen;
+}
+
 static void add_ending_caveat(GPtrArray *caveats, const struct report *report,
-                              enum process_ending ending, const char *meaning)
+                              bool (*applies)(const struct process *), const char *meaning)
 {
     guint count = 0;
     for (guint i = 0; i < report->processes->len; i++)
-        count += process_at(report, i)->ending == ending;
+        count += applies(process_at(report, i));
 
     if (count && report->processes->len == 1)
         g_ptr_array_add(caveats, (void *)intern_printf("The process %s.", meaning));
@@ -244,9 +259,12 @@ GPtrArray *report_caveats(const struct report *report)
                                      "Holders are estimated for %s of the waits, which came "
                                      "very fast. " VARIABLE_EXACT "=1 measures them all.",
                                      words_percent(totals->sampled_count, totals->count).text));
-    add_ending_caveat(caveats, report, PROCESS_RUNNING, "had not ended, and may still be running");
-    add_ending_caveat(caveats, report, PROCESS_ENDED_ABRUPTLY,
-                      "ended abruptly (killed or crashed), some time after the last wait");
+    add_ending_caveat(caveats, report, is_running, "had not ended, and may still be running");
+    add_ending_caveat(caveats, report, ended_abruptly,
+                      "ended abruptly (killed or crashed, or by a raw system call), some time "
+                      "after the last wait");
+    add_ending_caveat(caveats, report, ended_unseen,
+                      "ended some time after the last wait; a Go program leaves no record of how");
     g_ptr_array_extend(caveats, report->remarks, NULL, NULL);
     return caveats;
 }

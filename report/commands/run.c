@@ -33,7 +33,10 @@ static bool can_write_to(const char *pattern, const char *what, char **command)
 {
     if (!pattern || path_is_off(pattern))
         return true;
-    g_autofree char *path = vacant_path(pattern, getpid(), program_name(command));
+    g_autofree char *path = vacant_path(&(struct path_request){.pattern = pattern,
+                                                               .pid = getpid(),
+                                                               .program = program_name(command)},
+                                        NULL);
     g_autofree char *folder = g_path_get_dirname(path);
     bool is_device = access(path, F_OK) == 0 && !g_file_test(path, G_FILE_TEST_IS_REGULAR);
     if (g_file_test(path, G_FILE_TEST_IS_DIR))
@@ -59,10 +62,16 @@ static bool write_log(const struct trace *trace, const struct report *report, ch
         return true;
 
     GError *error = NULL;
-    *path = vacant_path(pattern ? pattern : DEFAULT_LOG, trace->pid,
-                        program_name(trace->options.command));
-    if (output_to_path(*path, log_format(*path), report, run_settings.top, &error))
+    const char *notice = NULL;
+    struct path_request request = {.pattern = pattern ? pattern : DEFAULT_LOG,
+                                   .pid = trace->pid,
+                                   .program = program_name(trace->options.command)};
+    *path = vacant_path(&request, &notice);
+    if (output_to_path(*path, log_format(*path), report, run_settings.top, &error)) {
+        if (notice)
+            print_message("%s", notice);
         return true;
+    }
     print_failure(error);
     g_clear_pointer(path, g_free);
     return false;
@@ -110,15 +119,18 @@ static int check_fail_above(const struct trace *trace, const struct report *repo
 /* Reports, and closes the trace. Returns the exit status for a command that succeeded. */
 static int report_and_close(struct trace *trace, const struct command_outcome *outcome)
 {
+    trace_finish(trace);
     supervise_allow_interrupt(trace);
     struct input_reader *reader = input_reader_new();
     struct report *report = trace_report(trace, reader);
     input_reader_free(reader);
     report_rank(report, run_settings.sort < 0 ? SORT_COUNT : (enum sort_key)run_settings.sort);
 
+    trace_finish(trace); /* for the kept captures of those that have ended meanwhile */
+
     /* Files come first, because stderr may be a pipe that nobody reads. */
     g_autofree char *log = NULL;
-    bool kept = trace_save_captures(trace), logged = write_log(trace, report, &log);
+    bool logged = write_log(trace, report, &log), kept = kept_captures_check(&trace->kept);
     write_summary(trace, report, log);
     int status = check_fail_above(trace, report);
     report_free(report);
@@ -142,6 +154,7 @@ static bool prepare(struct trace *trace, char **command)
     struct trace_options options = {
         .command = command,
         .release_stack = run_settings.release_stack,
+        .use_debuginfod = true,
         .keep = run_settings.capture,
     };
     if (!can_write_to(run_settings.log, "log", command) ||

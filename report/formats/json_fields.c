@@ -19,6 +19,7 @@ const struct field process_fields[] = {
     FIELD(process, threads),
     FIELD(process, host),
     {"ending", offsetof(struct process, ending_name), FIELD_STRING, 0},
+    FIELD(process, exits_unseen),
     NULLABLE(process, start_realtime_ns),
     NULLABLE(process, cpu_ns),
     NULLABLE(process, cpus),

@@ -17,7 +17,7 @@ enum {
 
 static struct {
     sigset_t mask;
-    sighandler_t on_child, on_pipe;
+    sighandler_t on_child, on_pipe, on_file_size;
 } inherited;
 
 /* Keeps our own files from getting descriptors 0 to 2. The command still finds those closed. */
@@ -40,6 +40,7 @@ int signals_block(const int *signals)
     /* With SIGCHLD ignored, the kernel would throw the command's status away. */
     inherited.on_child = signal(SIGCHLD, SIG_DFL);
     inherited.on_pipe = signal(SIGPIPE, SIG_IGN);
+    inherited.on_file_size = signal(SIGXFSZ, SIG_IGN);
 
     fill_closed_streams();
     int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
@@ -77,6 +78,7 @@ static void exec_command(char *const *command, char *const *environment, const i
     }
     signal(SIGCHLD, inherited.on_child);
     signal(SIGPIPE, inherited.on_pipe);
+    signal(SIGXFSZ, inherited.on_file_size);
     sigprocmask(SIG_SETMASK, &inherited.mask, NULL);
     execvpe(command[0], command, environment);
 }

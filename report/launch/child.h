@@ -15,8 +15,8 @@ enum {
 };
 
 /* Blocks SIGCHLD and these signals (a list ended by 0), which signals_read() then delivers, and
- * ignores SIGPIPE. Children get the original mask and handlers back. Returns a descriptor to poll,
- * or -1 after printing why. */
+ * ignores SIGPIPE and SIGXFSZ. Children get the original mask and handlers back. Returns a
+ * descriptor to poll, or -1 after printing why. */
 int signals_block(const int *signals);
 
 /* Returns false if none is pending. */

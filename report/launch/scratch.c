@@ -1,19 +1,24 @@
 #include "report/launch/scratch.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "collector/common/budget.h"
 #include "report/launch/libraries.h"
 #include "report/model/report.h"
 
 enum {
-    ENOUGH_BYTES = 1 << 30, /* about 45 live captures */
+    BUDGET_BYTES_MAX = 256 << 20,
+    BUDGET_SHARE_DIVISOR = 4, /* of the free space; the rest is for the traced program */
+    ENOUGH_BYTES = 256 << 20, /* free, for a budget that holds a full table and more */
     FOLDER_LEVELS = 2,
 };
 
@@ -23,7 +28,7 @@ static uint64_t free_bytes(const char *folder)
     if (!folder || !g_path_is_absolute(folder) || !preload_accepts_path(folder) ||
         access(folder, W_OK | X_OK) != 0 || statvfs(folder, &system) != 0)
         return 0;
-    return MIN((uint64_t)system.f_bavail * system.f_frsize, ENOUGH_BYTES);
+    return (uint64_t)system.f_bavail * system.f_frsize;
 }
 
 /* Prefers /dev/shm: on a disk, writing a capture's pages back can stall the traced process. */
@@ -32,23 +37,50 @@ static const char *choose_parent_folder(void)
     const char *places[] = {"/dev/shm", g_getenv("TMPDIR"), "/tmp", "/var/tmp"};
     const char *best = NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
-        if (free_bytes(places[i]) > free_bytes(best))
+        if (MIN(free_bytes(places[i]), ENOUGH_BYTES) > free_bytes(best))
             best = places[i];
     }
     return best;
 }
 
-/* Under root, children may switch to other users, so anyone may write to the inner folder. Only
- * they can find it: the outer one can't be listed, and the name is only in their environment. */
-static bool make_folders(struct scratch *scratch)
+static bool make_folder(const char *path, mode_t mode)
+{
+    return mkdir(path, 0) == 0 && chmod(path, mode) == 0;
+}
+
+/* Under root, children may switch to other users, so anyone may write to the captures' folder and
+ * the budget. Only they can find those: the outer folder can't be listed, and the names are only in
+ * their environment. */
+static bool make_folders(struct scratch *scratch, bool shared)
 {
     uint64_t secret[2];
     if (getrandom(secret, sizeof secret, 0) != sizeof secret || !mkdtemp(scratch->folder))
         return false;
-    scratch->captures = g_strdup_printf("%s/%016lx%016lx", scratch->folder, secret[0], secret[1]);
-    bool shared = geteuid() == 0;
-    return chmod(scratch->folder, shared ? 0711 : 0700) == 0 && mkdir(scratch->captures, 0) == 0 &&
-           chmod(scratch->captures, shared ? 01733 : 0700) == 0;
+    scratch->run_folder = g_strdup_printf("%s/%016lx%016lx", scratch->folder, secret[0], secret[1]);
+    scratch->captures = g_strconcat(scratch->run_folder, "-captures", NULL);
+    return chmod(scratch->folder, shared ? 0711 : 0700) == 0 &&
+           make_folder(scratch->run_folder, shared ? 0711 : 0700) &&
+           make_folder(scratch->captures, shared ? 01733 : 0700);
+}
+
+static void make_budget(struct scratch *scratch, bool shared)
+{
+    g_autofree char *path = g_build_filename(scratch->run_folder, BUDGET_FILE, NULL);
+    scratch->budget_bytes =
+        MIN(BUDGET_BYTES_MAX, free_bytes(scratch->folder) / BUDGET_SHARE_DIVISOR);
+    struct budget full = {scratch->budget_bytes};
+
+    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+    if (fd < 0)
+        return;
+    void *mapped = MAP_FAILED;
+    if (fchmod(fd, shared ? 0666 : 0600) == 0 && write(fd, &full, sizeof full) == sizeof full)
+        mapped = mmap(NULL, sizeof full, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    close(fd);
+    if (mapped == MAP_FAILED)
+        unlink(path);
+    else
+        scratch->budget = mapped;
 }
 
 bool scratch_create(struct scratch *scratch, GError **error)
@@ -61,8 +93,11 @@ bool scratch_create(struct scratch *scratch, GError **error)
         return false;
     }
     *scratch = (struct scratch){.folder = g_build_filename(place, "heapjam-XXXXXX", NULL)};
-    if (make_folders(scratch))
+    bool shared = geteuid() == 0;
+    if (make_folders(scratch, shared)) {
+        make_budget(scratch, shared);
         return true;
+    }
     g_set_error(error, REPORT_ERROR, 0, "cannot make a folder for captures in %s: %s", place,
                 g_strerror(errno));
     scratch_close(scratch, !scratch->captures);
@@ -81,7 +116,24 @@ char *scratch_preloadable_path(const struct scratch *scratch, const char *librar
     return NULL;
 }
 
-/* Removes nothing below our own two folders: another user could replace a deeper one with a
+void scratch_take_room(struct scratch *scratch, uint64_t bytes)
+{
+    if (scratch->budget && !budget_take(scratch->budget, bytes))
+        scratch->owed_bytes += bytes;
+}
+
+void scratch_return_room(struct scratch *scratch, uint64_t bytes)
+{
+    uint64_t repaid = MIN(bytes, scratch->owed_bytes);
+    if (!scratch->budget)
+        return;
+    scratch->owed_bytes -= repaid;
+    /* A damaged capture could give any number. */
+    uint64_t left = MIN(scratch->budget->bytes_left, scratch->budget_bytes);
+    scratch->budget->bytes_left += MIN(bytes - repaid, scratch->budget_bytes - left);
+}
+
+/* Removes nothing below our own folders: another user could replace a deeper one with a
  * link. */
 static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *file,
                         G_GNUC_UNUSED int type, struct FTW *position)
@@ -96,5 +148,8 @@ void scratch_close(struct scratch *scratch, bool keep)
     if (!keep)
         nftw(scratch->folder, remove_entry, FOLDER_LEVELS, FTW_DEPTH | FTW_PHYS);
     g_clear_pointer(&scratch->folder, g_free);
+    if (scratch->budget)
+        munmap(g_steal_pointer(&scratch->budget), sizeof *scratch->budget);
+    g_clear_pointer(&scratch->run_folder, g_free);
     g_clear_pointer(&scratch->captures, g_free);
 }

@@ -4,13 +4,10 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "collector/collector.h"
-#include "report/display/terminal.h"
-#include "report/model/report.h"
+#include "collector/layout.h"
 
 struct capture_owner scratch_capture_owner(const char *name)
 {
@@ -43,10 +40,11 @@ GPtrArray *scratch_capture_list(const char *folder)
     return names;
 }
 
-int scratch_capture_open(const char *path, int access_mode)
+int scratch_capture_open(const char *folder, const char *name)
 {
+    g_autofree char *path = g_build_filename(folder, name, NULL);
     struct stat file;
-    int fd = open(path, access_mode | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (fd < 0 || (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_nlink == 1))
         return fd;
     close(fd);
@@ -54,45 +52,15 @@ int scratch_capture_open(const char *path, int access_mode)
     return -1;
 }
 
-static bool is_live(int fd)
+bool scratch_capture_has_ending(int fd)
 {
-    return flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    uint32_t ending = ENDING_NONE;
+    return pread(fd, &ending, sizeof ending, offsetof(struct capture_table, process.ending)) > 0 &&
+           ending != ENDING_NONE;
 }
 
-void scratch_capture_record_end(const char *path, uint64_t died_ns)
+void scratch_capture_remove(const char *folder, const char *name)
 {
-    int fd = scratch_capture_open(path, O_RDWR);
-    if (fd < 0)
-        return;
-    struct {
-        struct capture_header header;
-        struct capture_process process;
-    } start;
-    /* A capture is compacted only at a clean ending, so a killed process leaves the full table. */
-    if (!is_live(fd) && read(fd, &start, sizeof start) == sizeof start &&
-        start.header.file_bytes == sizeof(struct capture_table) &&
-        start.process.ending == ENDING_NONE && died_ns > start.process.start_monotonic_ns) {
-        uint64_t moment = died_ns - start.process.start_monotonic_ns;
-        off_t offset = offsetof(struct capture_table, lanes[LANE_SHARED].latest_ns);
-        if (pwrite(fd, &moment, sizeof moment, offset) < 0)
-            print_message("cannot note when process %u died: %s", start.process.pid,
-                          g_strerror(errno));
-    }
-    close(fd);
-}
-
-bool scratch_capture_copy(const char *source, const char *target, GError **error)
-{
-    int fd = scratch_capture_open(source, O_RDONLY);
-    if (fd < 0) {
-        g_set_error_literal(error, REPORT_ERROR, 0, g_strerror(errno));
-        return false;
-    }
-    g_autofree char *opened = g_strdup_printf("/proc/self/fd/%d", fd);
-    g_autofree char *bytes = NULL;
-    gsize size;
-    bool done = is_live(fd) || (g_file_get_contents(opened, &bytes, &size, error) &&
-                                g_file_set_contents(target, bytes, (gssize)size, error));
-    close(fd);
-    return done;
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    unlink(path);
 }

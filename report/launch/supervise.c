@@ -11,7 +11,6 @@
 enum {
     GRACE_MS = 250,           /* for descendants that are ending along with the command */
     IGNORE_SIGNALS_MS = 2000, /* a second Ctrl-C this soon was still meant for the command */
-    NS_PER_MS = 1000000,
 };
 
 int supervise_prepare(void)
@@ -81,17 +80,32 @@ static bool has_other_children(char **inherited_children)
     return false;
 }
 
-/* Collects the command and any orphans that have ended. */
-static void reap(struct trace *trace, char **inherited_children, struct command_outcome *outcome)
+/* The pid of a child that has ended, 0 if all are running, or -1 if there is none. */
+static pid_t find_ended_child(void)
 {
-    int status;
+    siginfo_t info = {0};
+    return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0 ? info.si_pid : -1;
+}
+
+/* Collects the command and any orphans that have ended. */
+static void reap(struct trace *trace, char **inherited_children, bool wait_for_all,
+                 struct command_outcome *outcome)
+{
     pid_t pid;
-    while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
-        if (pid == trace->pid && !trace->end_ns) {
+    do {
+        /* The merger must not pass for a descendant that is left running. */
+        if (trace->end_ns && !wait_for_all)
+            ended_captures_stop_merging(&trace->ended);
+        pid = find_ended_child();
+        if (pid > 0 && pid == trace->ended.merger) {
+            ended_captures_merge(&trace->ended);
+        } else if (pid == trace->pid && !trace->end_ns) {
             trace->end_ns = monotonic_ns();
-            outcome->wait_status = status;
+            outcome->wait_status = trace_reap(trace, pid, NULL);
+        } else if (pid > 0) {
+            trace_reap(trace, pid, NULL);
         }
-    }
+    } while (pid > 0);
     outcome->descendants_running =
         pid == 0 && trace->end_ns && has_other_children(inherited_children);
 }
@@ -111,7 +125,7 @@ int supervise(struct trace *trace, int signal_fd, bool wait_for_all,
     while (!trace->end_ns) {
         trace_sleep(trace, signal_fd, -1);
         forward_signals(signal_fd, trace->pid);
-        reap(trace, inherited_children, outcome);
+        reap(trace, inherited_children, wait_for_all, outcome);
     }
     while (outcome->descendants_running) {
         int64_t left_ms = GRACE_MS - (int64_t)((monotonic_ns() - trace->end_ns) / NS_PER_MS);
@@ -119,7 +133,7 @@ int supervise(struct trace *trace, int signal_fd, bool wait_for_all,
             break;
         trace_sleep(trace, signal_fd, wait_for_all ? -1 : (int)left_ms);
         wait_for_all &= !got_stop_signal(signal_fd);
-        reap(trace, inherited_children, outcome);
+        reap(trace, inherited_children, wait_for_all, outcome);
     }
     return 0;
 }
@@ -140,7 +154,7 @@ static void interrupt_report(int signal_number)
 
 void supervise_allow_interrupt(const struct trace *trace)
 {
-    on_interrupt.from_ns = monotonic_ns() + (uint64_t)IGNORE_SIGNALS_MS * NS_PER_MS;
+    on_interrupt.from_ns = monotonic_ns() + IGNORE_SIGNALS_MS * NS_PER_MS;
     on_interrupt.message = g_strdup_printf("\nheapjam: interrupted. The captures are left in %s\n",
                                            trace->scratch.captures);
     struct sigaction action = {.sa_handler = interrupt_report, .sa_flags = SA_RESTART};

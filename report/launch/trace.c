@@ -1,20 +1,12 @@
 #include "report/launch/trace.h"
 
-#include <errno.h>
 #include <poll.h>
-#include <stdalign.h>
-#include <sys/inotify.h>
-#include <unistd.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 
 #include "collector/common/variables.h"
-#include "report/display/terminal.h"
 #include "report/launch/libraries.h"
 #include "report/launch/scratch_captures.h"
-#include "report/launch/vacant_path.h"
-
-enum {
-    EVENT_BUFFER_BYTES = 4096
-};
 
 static void set_variable(struct trace *trace, const char *name, const char *value)
 {
@@ -40,6 +32,24 @@ static bool set_preload(struct trace *trace, GError **error)
     return true;
 }
 
+/* gcc's AddressSanitizer refuses to start unless it is the first library. It only has to come
+ * before libc, since we pass every call on. The last mention of an option is the one that counts.
+ */
+static void let_address_sanitizer_start(struct trace *trace)
+{
+    const char *present = g_environ_getenv(trace->environment, "ASAN_OPTIONS");
+    g_autofree char *options = g_strconcat(present ? present : "", present && *present ? ":" : "",
+                                           "verify_asan_link_order=0", NULL);
+    set_variable(trace, "ASAN_OPTIONS", options);
+}
+
+static void set_pattern(struct trace *trace, const char *name, const char *folder, const char *rest)
+{
+    g_autoptr(GString) pattern = g_string_new(folder);
+    g_string_replace(pattern, "%", "%%", 0);
+    set_variable(trace, name, g_string_append(pattern, rest)->str);
+}
+
 static void set_settings(struct trace *trace)
 {
     static const char *const unused[] = {VARIABLE_TOP, VARIABLE_FORMAT, VARIABLE_SORT,
@@ -48,11 +58,9 @@ static void set_settings(struct trace *trace)
         set_variable(trace, unused[i], NULL);
     set_variable(trace, VARIABLE_QUIET, "1");
     set_variable(trace, VARIABLE_LOG, "off");
-
-    g_autoptr(GString) pattern = g_string_new(trace->scratch.captures);
-    g_string_replace(pattern, "%", "%%", 0);
-    g_string_append(pattern, "/" SCRATCH_CAPTURE_PATTERN);
-    set_variable(trace, VARIABLE_CAPTURE, pattern->str);
+    set_pattern(trace, VARIABLE_RUN_FOLDER, trace->scratch.run_folder, "");
+    set_pattern(trace, VARIABLE_CAPTURE, trace->scratch.captures, "/" SCRATCH_CAPTURE_PATTERN);
+    let_address_sanitizer_start(trace);
 }
 
 bool trace_open(struct trace *trace, const struct trace_options *options, char **environment,
@@ -62,12 +70,10 @@ bool trace_open(struct trace *trace, const struct trace_options *options, char *
     if (!scratch_create(&trace->scratch, error))
         return false;
     trace->environment = g_strdupv(environment);
-    trace->close_times = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    trace->links = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    /* If inotify fails, only the command's own end is timed, and captures get no link while it
-     * runs. */
-    trace->watch_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-    inotify_add_watch(trace->watch_fd, trace->scratch.captures, IN_CREATE | IN_CLOSE_WRITE);
+    trace->ended = (struct ended_captures){.scratch = &trace->scratch,
+                                           .use_debuginfod = options->use_debuginfod};
+    kept_captures_init(&trace->kept, options->keep, trace->scratch.captures);
+    live_captures_init(&trace->live, &trace->scratch, &trace->kept, &trace->ended);
 
     set_settings(trace);
     if (set_preload(trace, error))
@@ -76,96 +82,47 @@ bool trace_open(struct trace *trace, const struct trace_options *options, char *
     return false;
 }
 
-static char *saved_path(const struct trace *trace, const char *name)
-{
-    struct capture_owner owner = scratch_capture_owner(name);
-    return vacant_path(trace->options.keep, owner.pid, owner.program);
-}
-
-/* Makes the path that a capture will be saved to a link to it, so that `heapjam top` finds it while
- * the command runs. That also reserves the name. */
-static const char *link_capture(struct trace *trace, const char *name)
-{
-    const char *known = g_hash_table_lookup(trace->links, name);
-    if (known)
-        return known;
-    char *path = saved_path(trace, name);
-    g_autofree char *target = g_build_filename(trace->scratch.captures, name, NULL);
-    if (g_file_test(path, G_FILE_TEST_IS_REGULAR))
-        unlink(path);
-    if (symlink(target, path) != 0) {
-        g_free(path);
-        return NULL;
-    }
-    g_hash_table_insert(trace->links, g_strdup(name), path);
-    return path;
-}
-
-static void read_folder_events(struct trace *trace)
-{
-    alignas(struct inotify_event) char buffer[EVENT_BUFFER_BYTES];
-    for (ssize_t size; (size = read(trace->watch_fd, buffer, sizeof buffer)) > 0;) {
-        uint64_t now = monotonic_ns();
-        for (const char *at = buffer; at < buffer + size;) {
-            const struct inotify_event *event = (const void *)at;
-            at += sizeof *event + event->len;
-            if (!event->len || !scratch_capture_owner(event->name).pid)
-                continue;
-            /* The mapping keeps the file open, so it is closed when the process ends. */
-            if (event->mask & IN_CLOSE_WRITE)
-                g_hash_table_insert(trace->close_times, g_strdup(event->name),
-                                    g_memdup2(&now, sizeof now));
-            else if (trace->options.keep)
-                link_capture(trace, event->name);
-        }
-    }
-}
-
 void trace_sleep(struct trace *trace, int signal_fd, int timeout_ms)
 {
     struct pollfd sources[] = {
         {.fd = signal_fd, .events = POLLIN},
-        {.fd = trace ? trace->watch_fd : -1, .events = POLLIN},
+        {.fd = trace ? trace->live.event_fd : -1, .events = POLLIN},
     };
-    poll(sources, G_N_ELEMENTS(sources), timeout_ms);
-    if (trace)
-        read_folder_events(trace);
-}
-
-static bool save_capture(struct trace *trace, const char *name)
-{
-    const char *path = link_capture(trace, name);
-    if (!path) {
-        int cause = errno;
-        g_autofree char *wanted = saved_path(trace, name);
-        print_message("cannot keep the capture %s: %s", wanted, g_strerror(cause));
-        return false;
+    if (trace) {
+        int due_ms = live_captures_timeout_ms(&trace->live);
+        timeout_ms = timeout_ms < 0 ? due_ms : MIN(timeout_ms, due_ms);
     }
-    g_autofree char *source = g_build_filename(trace->scratch.captures, name, NULL);
-    g_autoptr(GError) error = NULL;
-    if (scratch_capture_copy(source, path, &error))
-        return true;
-    print_message("cannot keep the capture %s: %s", path, error->message);
-    return false;
+    poll(sources, G_N_ELEMENTS(sources), timeout_ms);
+    if (trace) {
+        live_captures_work(&trace->live);
+        ended_captures_merge(&trace->ended);
+    }
 }
 
-bool trace_save_captures(struct trace *trace)
+int trace_reap(struct trace *trace, pid_t pid, struct rusage *usage)
 {
-    if (!trace->options.keep)
-        return true;
-    bool kept = true;
-    g_autoptr(GPtrArray) names = scratch_capture_list(trace->scratch.captures);
-    for (guint i = 0; i < names->len; i++)
-        kept &= save_capture(trace, names->pdata[i]);
-    return kept;
+    siginfo_t info = {0};
+    int status = 0;
+
+    if (waitid(P_PID, (id_t)pid, &info, WEXITED | WNOWAIT) == 0) {
+        status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
+        live_captures_note_status(&trace->live, pid, status, pid == trace->pid);
+    }
+    wait4(pid, &status, 0, usage);
+    return status;
+}
+
+void trace_finish(struct trace *trace)
+{
+    ended_captures_stop_merging(&trace->ended);
+    live_captures_finish(&trace->live);
 }
 
 void trace_close(struct trace *trace, bool leave)
 {
+    ended_captures_stop_merging(&trace->ended);
+    live_captures_clear(&trace->live);
+    kept_captures_clear(&trace->kept, leave);
     scratch_close(&trace->scratch, leave);
-    if (trace->watch_fd >= 0)
-        close(trace->watch_fd);
     g_clear_pointer(&trace->environment, g_strfreev);
-    g_clear_pointer(&trace->close_times, g_hash_table_unref);
-    g_clear_pointer(&trace->links, g_hash_table_unref);
 }

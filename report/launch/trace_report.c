@@ -1,52 +1,67 @@
 #include "report/launch/trace_report.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <unistd.h>
 
+#include "collector/layout.h"
 #include "report/display/figures.h"
 #include "report/launch/scratch_captures.h"
 #include "report/model/merge.h"
 
-struct unreadable_captures {
-    unsigned count;
-    const char *first; /* what happened to the first of them */
-};
-
-static void record_end_time(const struct trace *trace, const char *name, const char *path)
+static const char *no_room_text(const struct trace *trace, const char *shown)
 {
-    const uint64_t *closed_ns = g_hash_table_lookup(trace->close_times, name);
-    if (closed_ns)
-        scratch_capture_record_end(path, *closed_ns);
-    else if (scratch_capture_owner(name).pid == trace->pid)
-        scratch_capture_record_end(path, trace->end_ns);
+    return intern_printf("%s found no room in %s. A run's captures may take %s there, and each "
+                         "needs a limit on file size of at least %s",
+                         shown, trace->scratch.folder,
+                         words_bytes(trace->scratch.budget_bytes).text,
+                         words_bytes(sizeof(struct capture_table)).text);
 }
 
-static struct report *load_capture(const struct trace *trace, const char *name,
-                                   struct input_reader *reader, GError **error)
+/* Returns NULL, and sets `problem` unless it is set, if the file can't be read. */
+static struct report *load_file(const struct trace *trace, const char *name,
+                                struct input_reader *reader, const char **problem)
 {
     struct capture_owner owner = scratch_capture_owner(name);
     g_autofree char *shown =
-        g_strdup_printf("the capture of %s (pid %d)", owner.program, owner.pid);
-    g_autofree char *path = g_build_filename(trace->scratch.captures, name, NULL);
-    record_end_time(trace, name, path);
-
-    int fd = scratch_capture_open(path, O_RDONLY);
+        owner.pid ? g_strdup_printf("the capture of %s (pid %d)", owner.program, owner.pid)
+                  : g_strdup(name);
+    int fd = scratch_capture_open(trace->scratch.captures, name);
     if (fd < 0) {
-        g_set_error(error, REPORT_ERROR, 0, "%s: %s", shown, g_strerror(errno));
+        *problem = *problem ? *problem : intern_printf("%s: %s", shown, g_strerror(errno));
         return NULL;
     }
-    struct report *report = NULL;
+
+    g_autoptr(GError) error = NULL;
     char byte;
-    if (pread(fd, &byte, 1, 0) == 1)
-        report = input_reader_load_fd(reader, fd, shown, error);
-    else
-        g_set_error(error, REPORT_ERROR, 0,
-                    "%s found no room in %s. Each live process needs 22 MB there, within its "
-                    "limit on file size",
-                    shown, trace->scratch.folder);
+    struct report *report =
+        pread(fd, &byte, 1, 0) == 1 ? input_reader_load_fd(reader, fd, shown, &error) : NULL;
     close(fd);
+    if (!report && !*problem)
+        *problem = error ? intern_string(error->message) : no_room_text(trace, shown);
     return report;
+}
+
+/* Returns how many of the files were of an allocator whose waits can't be seen. */
+static unsigned merge_files(struct report *report, const struct trace *trace, GPtrArray *names,
+                            struct input_reader *reader, const char **problem)
+{
+    unsigned unseen = 0;
+    for (guint i = 0; i < names->len; i++) {
+        struct report *part = load_file(trace, names->pdata[i], reader, problem);
+        if (!part)
+            continue;
+        unseen += part->allocator.coverage == COVERAGE_NONE;
+        report_merge(report, part);
+        report_free(part);
+    }
+    return unseen;
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const struct process *a = left, *b = right;
+    return (a->start_realtime_ns > b->start_realtime_ns) -
+           (a->start_realtime_ns < b->start_realtime_ns);
 }
 
 /* Every report has a process. When there is no capture, the command itself is that process. */
@@ -79,22 +94,16 @@ static void add_coverage_note(struct report *report, const char *gap)
 struct report *trace_report(struct trace *trace, struct input_reader *reader)
 {
     struct report *report = report_new();
-    struct unreadable_captures unreadable = {0};
+    const char *problem = NULL;
 
-    trace_sleep(trace, -1, 0);
-    g_autoptr(GPtrArray) names = scratch_capture_list(trace->scratch.captures);
-    for (guint i = 0; i < names->len; i++) {
-        g_autoptr(GError) error = NULL;
-        struct report *part = load_capture(trace, names->pdata[i], reader, &error);
-        if (part) {
-            trace->seen++;
-            trace->unseen += part->allocator.coverage == COVERAGE_NONE;
-            report_merge(report, part);
-            report_free(part);
-        } else if (!unreadable.count++) {
-            unreadable.first = intern_string(error->message);
-        }
-    }
+    g_autoptr(GPtrArray) live = scratch_capture_list(trace->scratch.captures);
+    g_autoptr(GPtrArray) ended = ended_captures_list(&trace->ended);
+    unsigned found = MAX(trace->live.count, live->len + trace->ended.count);
+    trace->unseen = merge_files(report, trace, live, reader, &problem) + trace->ended.unseen;
+    merge_files(report, trace, ended, reader, &problem);
+    g_array_sort(report->processes, by_start);
+    trace->seen = report->processes->len;
+    unsigned lost = found - MIN(found, trace->seen);
 
     if (!trace->seen)
         describe_command(trace, report);
@@ -102,11 +111,11 @@ struct report *trace_report(struct trace *trace, struct input_reader *reader)
         trace->unseen++;
         add_coverage_note(report, trace->obstacle.text);
     }
-    if (unreadable.count) {
-        trace->unseen += unreadable.count;
-        add_coverage_note(report, intern_printf("%s could not be read: %s.",
-                                                words_count_of(unreadable.count, "capture").text,
-                                                unreadable.first));
+    if (lost) {
+        trace->unseen += lost;
+        add_coverage_note(
+            report, intern_printf("%s could not be read: %s.", words_count_of(lost, "capture").text,
+                                  problem ? problem : "another program removed files"));
     }
     if (!trace->seen && !trace->unseen)
         add_coverage_note(

@@ -5,7 +5,8 @@
 #include "report/launch/trace.h"
 #include "report/load/input_reader.h"
 
-/* The merged report of all processes, not yet ranked. Its note says which are missing, and why. */
+/* After trace_finish(): the merged report of all processes, not yet ranked. Its note says which are
+ * missing, and why. */
 struct report *trace_report(struct trace *trace, struct input_reader *reader);
 
 #endif

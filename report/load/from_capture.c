@@ -55,6 +55,7 @@ static void add_process(struct report *report, const struct capture_process *fro
         .start_realtime_ns = saturated_sum(from->start_realtime_ns, 0),
         .duration_ns = duration_ns,
         .cpu_ns = cpu_time_of(from, duration_ns),
+        .exits_unseen = from->flags & PROCESS_EXITS_UNSEEN && from->ending == ENDING_NONE,
     };
     process_set_ending(&process, ending_of(from->ending, live));
     for (size_t at = 0; at < from->command_bytes; at += strlen(&from->command[at]) + 1)

@@ -58,6 +58,7 @@ struct process {
     GPtrArray *command; /* strings */
     enum process_ending ending;
     const char *ending_name; /* as JSON has it */
+    bool exits_unseen;       /* it may have exited normally though it ENDED_ABRUPTLY, as Go does */
     uint64_t start_realtime_ns, duration_ns, cpu_ns;
 };
 

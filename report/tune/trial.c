@@ -15,7 +15,6 @@
 
 enum {
     NS_PER_US = 1000,
-    NS_PER_MS = 1000000,
     GRACE_NS = 1000 * NS_PER_MS, /* between SIGTERM and SIGKILL */
     LAST_LINE_MAX = 200,
     BYTES_PER_KIB = 1024,
@@ -126,15 +125,18 @@ static bool run_once(struct runner *runner, char **environment, struct trace *tr
     kill(-pid, SIGKILL);
 
     struct rusage usage = {0};
-    wait4(pid, &trial->wait_status, 0, &usage);
-    trial->cpu_ns = ns_of(usage.ru_utime) + ns_of(usage.ru_stime);
-    trial->peak_bytes = (uint64_t)usage.ru_maxrss * BYTES_PER_KIB;
-    trial->last_error_line = take_last_line(runner->streams[STDERR_FILENO]);
     if (trace) {
         trace->pid = pid;
         trace->start_ns = start_ns;
         trace->end_ns = start_ns + trial->wall_ns;
+        trial->wait_status = trace_reap(trace, pid, &usage);
+        trace_finish(trace);
+    } else {
+        wait4(pid, &trial->wait_status, 0, &usage);
     }
+    trial->cpu_ns = ns_of(usage.ru_utime) + ns_of(usage.ru_stime);
+    trial->peak_bytes = (uint64_t)usage.ru_maxrss * BYTES_PER_KIB;
+    trial->last_error_line = take_last_line(runner->streams[STDERR_FILENO]);
     return !runner->stop_signal;
 }
 

@@ -36,6 +36,21 @@ static void idle_then_die(void)
     raise(SIGKILL);
 }
 
+/* Only a fatal signal ends the wait in vfork(). The child ends at the end of its input. */
+static void in_vfork(void)
+{
+    char line[32];
+    size_t bytes = (size_t)snprintf(line, sizeof line, "ready %d\n", getpid());
+
+    wait_thrice();
+    /* NOLINTBEGIN(clang-analyzer-*) */
+    if (vfork() == 0) {
+        bool has_said = write(STDOUT_FILENO, line, bytes) > 0;
+        _exit(has_said && read(STDIN_FILENO, line, 1) == 0 ? 0 : 1);
+    }
+    /* NOLINTEND(clang-analyzer-*) */
+}
+
 /* Names each signal that arrives, up to a real-time one, which comes after all others. */
 static void list_signals(void)
 {
@@ -66,11 +81,9 @@ static void become_nobody(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"linger", linger},
-        {"idle-then-die", idle_then_die},
-        {"list-signals", list_signals},
-        {"leave-group", leave_group},
-        {"become-nobody", become_nobody},
+        {"linger", linger},           {"idle-then-die", idle_then_die},
+        {"in-vfork", in_vfork},       {"list-signals", list_signals},
+        {"leave-group", leave_group}, {"become-nobody", become_nobody},
     };
     CHECK(argc == 2);
     scenario_run(argv[1], scenarios, COUNT_OF(scenarios));

@@ -12,12 +12,13 @@ from functools import partial
 from pathlib import Path
 
 import workloads
-from measure import (JEMALLOC, LIBRARY, RELEASE_STACK, Environment, Trial, instructions,
-                     interleave, preload, printed, program, ratio, row, run, spread, table,
-                     waits_a_second)
+from measure import (BUILD, JEMALLOC, LIBRARY, RELEASE_STACK, Environment, Trial, cpu_seconds,
+                     instructions, interleave, preload, printed, program, ratio, row, run, spread,
+                     table, waits_a_second, wall_seconds)
 
 ALLOCATORS = {"glibc": "", "jemalloc": JEMALLOC}
 ONE_ARENA = {"MALLOC_ARENA_MAX": "1", "MALLOC_CONF": "narenas:1"}
+WORKERS = 200
 SILENT = {"HEAPJAM_QUIET": "1", "HEAPJAM_LOG": "off"}
 TO_JSON = {"HEAPJAM_QUIET": "1", "HEAPJAM_LOG": "report.json"}
 PERF = ["perf", "record", "-q", "-e", "syscalls:sys_enter_futex", "--call-graph", "dwarf",
@@ -108,6 +109,16 @@ def life_cycle(rounds: int) -> None:
     for name, key in rows.items():
         added = [(value - plain) / 1e6 for value, plain in zip(times[key], times["plain"])]
         row(name, spread(added, 2, " ms"))
+
+    workers = [program("workers"), str(WORKERS)]
+    traced = [str(BUILD / "heapjam"), "run", "--", *workers]
+    for name, seconds in ("wall", wall_seconds), ("CPU", cpu_seconds):
+        times = interleave({"plain": partial(seconds, workers, {}),
+                            "traced": partial(seconds, traced, {})}, rounds)
+        added = [(value - plain) * 1e3 / WORKERS
+                 for value, plain in zip(times["traced"], times["plain"])]
+        row(f"`heapjam run` adds to each of {WORKERS} idle workers, in {name} time",
+            spread(added, 2, " ms"))
 
     times = interleave({f"{count:,}": partial(exit_seconds, count) for count in (1000, 10000)},
                        rounds)

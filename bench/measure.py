@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import resource
 import statistics
 import subprocess
 import time
@@ -51,6 +52,16 @@ def wall_seconds(command: Sequence[str], added: Environment) -> float:
     start = time.monotonic()
     run(command, added, keep_output=False)
     return time.monotonic() - start
+
+
+def cpu_seconds(command: Sequence[str], added: Environment) -> float:
+    """Of the command, and of the descendants that were waited for."""
+    def so_far() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+    start = so_far()
+    run(command, added, keep_output=False)
+    return so_far() - start
 
 
 def instructions(command: Sequence[str], added: Environment, function: str = "") -> int:

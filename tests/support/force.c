@@ -15,6 +15,7 @@ enum {
     PAGE = 4096,
     ABOVE_THREAD_CACHE = 5000,
     ABOVE_SIZE_CLASSES = 1 << 20,
+    SCUDO_LINK_OFFSET = 56,
 };
 
 /* One forced wait goes through these in order. */
@@ -102,6 +103,15 @@ static FRAME void hold_lock(void)
         free(block);
     } else if (MallocExtension_GetNumericProperty) {
         CHECK(MallocExtension_GetNumericProperty("tcmalloc.pageheap_free_bytes", set_trap()));
+    } else if (malloc_disable && force.one_lock) {
+        /* With a lock held, Scudo links each large block to the header of the one before. */
+        char *earlier = malloc(force.bytes), *link = earlier - SCUDO_LINK_OFFSET;
+        trap_page = link - (uintptr_t)link % PAGE;
+        set_trap();
+        char *later = malloc(force.bytes);
+        await(RETURNED);
+        free(later);
+        free(earlier);
     } else if (malloc_disable) {
         malloc_disable();
         stall();

@@ -30,6 +30,7 @@ struct force {
     size_t bytes;     /* of a block whose malloc or free needs the lock; set by force_init() */
     unsigned hold_ms; /* 0 at first */
     unsigned arena;   /* glibc: the arena to hold. Unless it is 0, force_init() sets no limit */
+    bool one_lock;    /* Scudo: hold only the lock of large blocks, and not every lock */
     void (*while_blocked)(void); /* run by the holder, which must not allocate */
 
     /* What happened so far. The true waiting time lies between the two sums. */

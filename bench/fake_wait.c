@@ -1,6 +1,7 @@
 #include "bench/fake_wait.h"
 
 #include "preload/record/wait.h"
+#include "preload/state/thread.h"
 
 EXPORT void *fake_whole_wait(const void *lock, size_t size)
 {
@@ -24,4 +25,28 @@ EXPORT void *fake_finished_wait(const void *lock, size_t size)
     record_event(event_in_call((uintptr_t)lock, ticks - 20, ticks));
     RECORD_CALL();
     return NULL;
+}
+
+EXPORT void fake_pin_weight(unsigned weight)
+{
+    struct thread *thread = thread_get();
+
+    if (!thread->usage.at_ns) {
+        thread_refresh_now(thread, 0);
+        thread->random = thread->number; /* so that every run picks the same waits */
+    }
+    ticks_use_counter = true;
+    thread->scale = (struct tick_scale){.ns = session.start_ns, .ns_per_tick = UINT64_C(1) << 32};
+    thread->renewal_ticks = UINT64_MAX;
+    thread->usage.at_ns = INT64_MAX;
+    thread->weight = weight;
+}
+
+EXPORT void fake_pin_pick(bool is_picked)
+{
+    struct thread *thread = thread_get();
+    struct thread ahead = *thread;
+
+    while ((thread_draw_weight(&ahead) != 0) != is_picked)
+        thread_draw_weight(thread);
 }

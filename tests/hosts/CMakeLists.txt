@@ -55,10 +55,11 @@ target_sources(host-forced-own-malloc PRIVATE libbump.c)
 add_host(forced-linked forced.c)
 target_link_libraries(host-forced-linked PRIVATE libheapjam)
 add_host(libplugin-twin libplugin.c -DNAME=in_twin -DFRAME_BYTES=4096)
+add_dependencies(host-short_waits libheapjam-bench)
 
 find_library(JEMALLOC_ARCHIVE libjemalloc_pic.a)
 if(NOT JEMALLOC_ARCHIVE)
-    foreach(name embedded embedded-prefixed)
+    foreach(name embedded embedded-prefixed short_waits-embedded)
         leave_out_host(${name} "libjemalloc_pic.a is not installed")
     endforeach()
     return()
@@ -67,6 +68,9 @@ endif()
 add_host(embedded own_locks.c)
 target_link_libraries(host-embedded PRIVATE ${JEMALLOC_ARCHIVE} m)
 target_link_options(host-embedded PRIVATE LINKER:--undefined=mallctl)
+add_host(short_waits-embedded short_waits.c)
+target_link_libraries(host-short_waits-embedded PRIVATE ${JEMALLOC_ARCHIVE} m)
+target_link_options(host-short_waits-embedded PRIVATE LINKER:--undefined=mallctl)
 
 # As Rust programs have it: jemalloc under other names, beside glibc's malloc.
 set(public_names

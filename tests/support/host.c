@@ -44,10 +44,16 @@ static void read_text(const char *path, char *text, size_t room)
 
 bool thread_is_in_futex(pid_t thread)
 {
-    char text[64];
+    return thread_futex_word(thread) != NULL;
+}
+
+const int *thread_futex_word(pid_t thread)
+{
+    char text[64], *arguments;
     snprintf(text, sizeof text, "/proc/self/task/%d/syscall", thread);
     read_text(text, text, sizeof text);
-    return strtol(text, NULL, 10) == SYS_futex;
+    bool is_in_futex = strtol(text, &arguments, 10) == SYS_futex;
+    return is_in_futex ? (const int *)strtoul(arguments, NULL, 16) : NULL;
 }
 
 size_t resident_bytes(void)

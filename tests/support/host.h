@@ -37,8 +37,9 @@ enum {
     while (!(condition))                                                                           \
     sleep_us(POLL_US)
 
-/* Whether the thread is asleep on a lock. These two don't allocate. */
+/* Whether the thread is asleep on a lock, and on which, or NULL. These three don't allocate. */
 bool thread_is_in_futex(pid_t thread);
+const int *thread_futex_word(pid_t thread);
 size_t resident_bytes(void);
 
 pthread_t thread_start(void *(*function)(void *), void *argument);

@@ -20,6 +20,12 @@ endforeach()
 add_bench_program(record-fp record.c -fno-omit-frame-pointer)
 target_link_libraries(bench-record-fp PRIVATE libheapjam-bench)
 
+add_bench_program(short_waits ../tests/hosts/short_waits.c)
+target_sources(bench-short_waits PRIVATE
+    ../tests/support/force.c ../tests/support/host.c ../tests/support/step.c)
+target_link_libraries(bench-short_waits PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(bench-short_waits libheapjam-bench)
+
 # The real library, with a way in that makes up a wait.
 add_preload_library(heapjam-bench fake_wait.c)
 set_target_properties(libheapjam-bench PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -3,26 +3,23 @@
 import argparse
 import json
 import os
-import shutil
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import workloads
-from measure import (BUILD, JEMALLOC, LIBRARY, RELEASE_STACK, Environment, Trial, cpu_seconds,
-                     instructions, interleave, preload, printed, program, ratio, row, run, spread,
-                     table, waits_a_second, wall_seconds)
+from lock_bound import lock_bound
+from measure import (BUILD, JEMALLOC, LIBRARY, PERF, RELEASE_STACK, SILENT, TO_JSON, Environment,
+                     Trial, cpu_seconds, instructions, interleave, preload, printed, program, ratio,
+                     row, run, spread, table, waits_a_second, wall_seconds, works)
+from short_wait import short_wait
 
 ALLOCATORS = {"glibc": "", "jemalloc": JEMALLOC}
 ONE_ARENA = {"MALLOC_ARENA_MAX": "1", "MALLOC_CONF": "narenas:1"}
 WORKERS = 200
-SILENT = {"HEAPJAM_QUIET": "1", "HEAPJAM_LOG": "off"}
-TO_JSON = {"HEAPJAM_QUIET": "1", "HEAPJAM_LOG": "report.json"}
-PERF = ["perf", "record", "-q", "-e", "syscalls:sys_enter_futex", "--call-graph", "dwarf",
-        "-o", "perf.data", "--"]
 HEAPTRACK = ["heaptrack", "-o", "heaptrack.data"]
 
 
@@ -127,17 +124,6 @@ def life_cycle(rounds: int) -> None:
     row("Ten times the stacks", ratio(times["10,000"], times["1,000"]))
 
 
-def works(prefix: Sequence[str]) -> bool:
-    try:
-        if shutil.which(prefix[0]):
-            run([*prefix, "/bin/true"], {})
-            return True
-    except RuntimeError as error:
-        print(f"\n{error}")
-    print(f"\n{prefix[0]} is not available here, and is left out.")
-    return False
-
-
 def output_size(pattern: str) -> str:
     size = max(path.stat().st_size for path in Path().glob(pattern))
     return f"{size / 1e6:.1f} MB" if size > 1e6 else f"{size / 1e3:.0f} kB"
@@ -190,6 +176,8 @@ def release_stack(rounds: int) -> None:
 
 CASES: dict[str, Callable[[int], None]] = {
     "uncontended": uncontended,
+    "lock-bound": lock_bound,
+    "short-wait": short_wait,
     "contended": contended,
     "recording": recording,
     "life-cycle": life_cycle,

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import resource
+import shutil
 import statistics
 import subprocess
 import time
@@ -14,6 +15,10 @@ BUILD = Path(os.environ.get("BUILD_DIR", Path(__file__).parents[1] / "build")).r
 LIBRARY = str(BUILD / "libheapjam.so")
 RELEASE_STACK = str(BUILD / "libheapjam-release-stack.so")
 JEMALLOC = "libjemalloc.so.2"
+SILENT = {"HEAPJAM_QUIET": "1", "HEAPJAM_LOG": "off"}
+TO_JSON = {"HEAPJAM_QUIET": "1", "HEAPJAM_LOG": "report.json"}
+PERF = ["perf", "record", "-q", "-e", "syscalls:sys_enter_futex", "--call-graph", "dwarf",
+        "-o", "perf.data", "--"]
 
 Environment = Mapping[str, str]
 Trial = Callable[[], float]
@@ -41,6 +46,17 @@ def run(command: Sequence[str], added: Environment, keep_output: bool = True) ->
         raise RuntimeError(f"{' '.join(command)} ended with status {result.returncode}:\n"
                            + result.stderr.decode(errors="replace"))
     return result.stdout.decode() if keep_output else ""
+
+
+def works(prefix: Sequence[str]) -> bool:
+    try:
+        if shutil.which(prefix[0]):
+            run([*prefix, "/bin/true"], {})
+            return True
+    except RuntimeError as error:
+        print(f"\n{error}")
+    print(f"\n{prefix[0]} is not available here, and is left out.")
+    return False
 
 
 def printed(command: Sequence[str], added: Environment) -> Trial:

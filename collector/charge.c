@@ -37,12 +37,15 @@ void charge_join(struct charge_state *state, uint32_t weight, uint64_t since, ui
     add_while_held(queue_for(state, weight), weight, since, now);
     if (weight > 1)
         note_weight(state, weight);
+    charge_seen_held(state, now);
 }
 
-void charge_seen_held(struct charge_state *state, uint32_t weight, uint64_t now)
+void charge_seen_held(struct charge_state *state, uint64_t now)
 {
-    if (queue_load(queue_for(state, weight)).count & CHARGE_HANDOFF)
-        add_while_held(queue_for(state, weight), 0, now, now);
+    if (queue_load(&state->exact).count & CHARGE_HANDOFF)
+        add_while_held(&state->exact, 0, now, now);
+    if (queue_load(&state->sampled).count & CHARGE_HANDOFF)
+        add_while_held(&state->sampled, 0, now, now);
 }
 
 void charge_leave(struct charge_state *state, uint32_t weight, uint64_t now)
@@ -51,11 +54,18 @@ void charge_leave(struct charge_state *state, uint32_t weight, uint64_t now)
     struct queue seen = queue_load(queue);
     while (!queue_exchange(queue, &seen, starting_at(seen.count - weight, now)))
         continue;
+    charge_seen_held(state, now);
 }
 
-void charge_leave_held(struct charge_state *state, uint32_t weight, uint64_t now)
+void charge_withdraw(struct charge_state *state, uint32_t weight, uint64_t since, uint64_t now)
 {
-    add_while_held(&state->sampled, -(int64_t)weight, now, now);
+    struct queue seen = queue_load(&state->sampled), next;
+    do {
+        struct queue held = held_at(seen, now);
+        uint64_t owed_ns = queue_elapsed(held, now), own_ns = weight * (now - since);
+        next = starting_at(held.count - weight, now);
+        next.moments -= owed_ns > own_ns ? owed_ns - own_ns : 0;
+    } while (!queue_exchange(&state->sampled, &seen, next));
 }
 
 void charge_add_spin(struct charge_state *state, uint32_t weight, uint64_t spin_ns)

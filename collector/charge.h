@@ -21,7 +21,7 @@ struct charge_state {
 
 #define CHARGE_HANDOFF (UINT64_C(1) << 63)
 
-/* A wait is sampled for at most this long. From then on it is exact. */
+/* A sampled wait becomes exact once it has slept this long without being woken. */
 #define SAMPLED_WAIT_MAX_NS UINT64_C(500000)
 
 struct charge {
@@ -46,6 +46,13 @@ static inline bool charge_has_samples(const struct charge_state *state)
  */
 struct charge charge_of(struct queue exact, uint64_t now, uint64_t limit_ns);
 
+static inline bool charge_is_in_handoff(const struct charge_state *state)
+{
+    return (__atomic_load_n(&state->exact.count, __ATOMIC_RELAXED) |
+            __atomic_load_n(&state->sampled.count, __ATOMIC_RELAXED)) &
+           CHARGE_HANDOFF;
+}
+
 /* What spinners have added, and no release has taken yet. It writes nothing. */
 static inline uint64_t charge_spin_ns(const struct charge_state *state)
 {
@@ -56,14 +63,16 @@ static inline uint64_t charge_spin_ns(const struct charge_state *state)
 /* A thread has found the lock held at `now`, and will sleep. A weight of 1 is an exact wait. */
 void charge_join(struct charge_state *state, uint32_t weight, uint64_t since, uint64_t now);
 
-/* A thread that has joined has found the lock held again. */
-void charge_seen_held(struct charge_state *state, uint32_t weight, uint64_t now);
+/* A thread has found the lock held, or is about to take it. Waits that were not picked call this
+ * too, or those that were would be charged for fewer holds than exact ones. */
+void charge_seen_held(struct charge_state *state, uint64_t now);
 
 /* A thread that has joined has found the lock free, so the next hold starts now. */
 void charge_leave(struct charge_state *state, uint32_t weight, uint64_t now);
 
-/* A sampled wait leaves while the lock is still held. The holder still owes its time so far. */
-void charge_leave_held(struct charge_state *state, uint32_t weight, uint64_t now);
+/* A sampled wait has slept in vain since `since`, and is about to join as an exact one from that
+ * moment. Its weighted time since then is taken back. */
+void charge_withdraw(struct charge_state *state, uint32_t weight, uint64_t since, uint64_t now);
 
 /* A thread has been spinning for this long, which the next release will be charged for. */
 void charge_add_spin(struct charge_state *state, uint32_t weight, uint64_t spin_ns);

@@ -29,8 +29,6 @@ enum {
     TOP_IN_LOG = 10,
     DEPTH_MAX = 256,
     DEPTH_DEFAULT = 64,
-    /* Above this many waits a second, a thread samples the holders behind its short waits. */
-    EXACT_WAITS_PER_SECOND = 10000,
 };
 
 enum sort_key {

@@ -92,7 +92,9 @@ static void hooked_wait(atomic_int *lock)
     }
     while (is_held ||
            atomic_exchange_explicit(lock, LOCK_CONTENDED, memory_order_acquire) != LOCK_FREE) {
-        SYSCALL(futex, lock, FUTEX_WAIT_PRIVATE, LOCK_CONTENDED, wait_sleep_soon(&wait));
+        const struct timespec *limit = wait_sleep_soon(&wait);
+        if (SYSCALL(futex, lock, FUTEX_WAIT_PRIVATE, LOCK_CONTENDED, limit) == -ETIMEDOUT)
+            wait_time_out(&wait);
         /* A wait leaves the lock's queue before it can get the lock, but not after a mere signal or
          * timeout, which would lose the charge of a holder that is still there. */
         is_held = wait.queued_weight && is_contended(lock);

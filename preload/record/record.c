@@ -92,7 +92,7 @@ static ALWAYS_INLINE void record_wait(struct batch *batch, const struct event *e
         event->describe(lock);
     sample.foreign_ns = frees_foreign_block(thread, event, lock) ? sample.wait_ns : 0;
     add_sample(batch, event, lock, &sample);
-    thread->recent_waits++;
+    thread->recent_waits += sample.wait_ns < SHORT_WAIT_NS;
     if (unlikely(!atomic_load_explicit(&session.has_waited, memory_order_relaxed)))
         session.has_waited = true;
     if (unlikely(observer) && !(batch->flags & STACK_INSIDE))
@@ -129,6 +129,13 @@ static ALWAYS_INLINE void record_release(struct batch *batch, const struct event
         record_holder(batch, event, lock, wake_ns);
 }
 
+static ALWAYS_INLINE struct capture_lock *lock_of(struct collector *collector,
+                                                  const struct event *event)
+{
+    struct capture_lock *known = lock_find(collector, event->lock);
+    return likely(known) ? known : lock_add(collector, event->lock);
+}
+
 static ALWAYS_INLINE void record(struct registers from, unsigned flags)
 {
     const struct event *end = pending_events + call.pending;
@@ -146,11 +153,11 @@ static ALWAYS_INLINE void record(struct registers from, unsigned flags)
     /* Releases come first, since a long hold is judged against the counters from before it. */
     for (const struct event *event = pending_events; event < end; event++)
         if (event->is_release)
-            record_release(&batch, event, lock_add(collector, event->lock));
+            record_release(&batch, event, lock_of(collector, event));
     thread_refresh(thread, now);
     for (const struct event *event = pending_events; event < end; event++)
         if (!event->is_release)
-            record_wait(&batch, event, lock_add(collector, event->lock));
+            record_wait(&batch, event, lock_of(collector, event));
     collector_leave(collector, batch.lane);
     if (likely(batch.lane != LANE_SHARED))
         thread->lane = batch.lane;
@@ -163,7 +170,7 @@ void record_pending(struct registers caller)
 
 NOINLINE void *record_pending_and_return(void *result)
 {
-    record_pending(CALLER_REGISTERS());
+    record(CALLER_REGISTERS(), 0);
     return result;
 }
 

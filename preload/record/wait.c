@@ -137,57 +137,76 @@ void wait_spin(struct wait *wait)
         list_as_unfinished(wait, &step);
 }
 
-static void join_exactly(struct wait *wait, const struct step *step)
-{
-    list_as_unfinished(wait, step);
-    if (wait->queued_weight == 1) {
-        charge_seen_held(step->charges, 1, step->now);
-        return;
-    }
-    if (wait->queued_weight)
-        charge_leave_held(step->charges, wait->queued_weight, step->now);
-    else if (wait->weight != 1 && wait->spins)
-        tell_of_spinning(wait, step);
-    uint64_t since = step->now - (wait->weight == 1 ? take_untold_ns(wait, step) : 0);
-    charge_join(step->charges, 1, since, step->now);
-    wait->queued_weight = 1;
-}
-
 void wait_sleep(struct wait *wait)
 {
     if (!wait->lock || !has_session())
         return;
     struct step step = step_of(wait);
-    join_exactly(wait, &step);
+
+    list_as_unfinished(wait, &step);
+    if (wait->queued_weight) {
+        charge_seen_held(step.charges, step.now);
+        return;
+    }
+    if (wait->weight != 1)
+        tell_of_spinning(wait, &step);
+    charge_join(step.charges, 1, step.now - take_untold_ns(wait, &step), step.now);
+    wait->queued_weight = 1;
+}
+
+void wait_time_out(struct wait *wait)
+{
+    if (!wait->lock || !session.collector)
+        return;
+    struct step step = step_of(wait);
+
+    if (wait->queued_weight) {
+        uint64_t slept_ns = ticks_elapsed_ns(&step.thread->scale, wait->told_ticks, step.ticks);
+        charge_withdraw(step.charges, wait->queued_weight, step.now - slept_ns, step.now);
+    }
+    list_as_unfinished(wait, &step);
+    charge_join(step.charges, 1, step.now - SAMPLED_WAIT_MAX_NS, step.now);
+    wait->queued_weight = wait->weight = 1;
+}
+
+/* For a wait that was not picked. It writes only if the lock has other waiters that were. */
+static void end_handoff(struct wait *wait)
+{
+    const struct charge_state *charges = contended_lock((void *)wait->lock);
+
+    if (charges && charge_is_in_handoff(charges)) {
+        struct step step = step_of(wait);
+        charge_seen_held(step.charges, step.now);
+    }
 }
 
 const struct timespec *wait_sleep_soon(struct wait *wait)
 {
-    static const struct timespec short_wait = {.tv_nsec = SAMPLED_WAIT_MAX_NS};
+    static const struct timespec limit = {.tv_nsec = SAMPLED_WAIT_MAX_NS};
 
     if (!wait->lock || !has_session())
         return NULL;
-    bool is_first = !wait->has_weight;
-    if (is_first)
+    if (!wait->has_weight)
         draw_weight(wait);
-    if (wait->weight == 1 || (!is_first && ticks_elapsed_ns(&this_thread.scale, wait->start_ticks,
-                                                            ticks_now()) >= SAMPLED_WAIT_MAX_NS)) {
+    if (wait->weight == 1) {
         wait_sleep(wait);
         return NULL;
     }
-    if (!wait->weight)
-        return &short_wait;
+    if (!wait->weight) {
+        end_handoff(wait);
+        return &limit;
+    }
 
     struct step step = step_of(wait);
     if (wait->queued_weight)
-        charge_seen_held(step.charges, wait->weight, step.now);
+        charge_seen_held(step.charges, step.now);
     else
         charge_join(step.charges, wait->weight, step.now - take_untold_ns(wait, &step), step.now);
     wait->queued_weight = wait->weight;
-    return &short_wait;
+    return &limit;
 }
 
-void wait_wake(struct wait *wait)
+static void leave_queues(struct wait *wait)
 {
     if ((!wait->queued_weight && !wait->is_unfinished) || !session.collector)
         return;
@@ -202,11 +221,19 @@ void wait_wake(struct wait *wait)
     wait->told_ticks = step.ticks;
 }
 
+void wait_wake(struct wait *wait)
+{
+    if (wait->queued_weight)
+        leave_queues(wait);
+    else if (wait->lock)
+        end_handoff(wait);
+}
+
 void wait_end(struct wait *wait, uint64_t end_ticks)
 {
     if (!wait->lock)
         return;
-    wait_wake(wait);
+    leave_queues(wait);
     if (wait->spins && wait->weight)
         release_note_inherited(wait->lock);
     if (has_session()) {

@@ -47,9 +47,10 @@ void wait_spin(struct wait *wait);
 /* The thread has found the lock held, and will sleep for as long as it takes. */
 void wait_sleep(struct wait *wait);
 
-/* The same for a lock that sleeps at once, so that most of its sleeps are short. Returns the
- * longest that the thread may sleep before it calls this again, or NULL for no limit. */
+/* The same for a lock that sleeps at once, so that most of its sleeps are short. Returns a limit
+ * for the sleep, or NULL. If the limit is reached, the probe must call wait_time_out(). */
 const struct timespec *wait_sleep_soon(struct wait *wait);
+void wait_time_out(struct wait *wait);
 
 /* The thread has slept, and now finds the lock free or is about to try it. */
 void wait_wake(struct wait *wait);

@@ -11,10 +11,7 @@
 
 #define SAMPLE_PERIOD_NS (100 * MILLISECOND)
 #define RENEWAL_PERIOD_NS MILLISECOND
-
-enum {
-    WEIGHT_MAX = 256
-};
+#define RATE_MEMORY_NS (100 * MILLISECOND)
 
 THREAD_LOCAL struct thread this_thread;
 
@@ -40,10 +37,17 @@ void thread_renew_now(struct thread *thread)
     /* The weight depends only on waits that are over, so it can't bias which ones are picked. */
     uint64_t period_ns = thread->scale.ns - before_ns;
     uint64_t rate = thread->recent_waits * SECOND / (period_ns | 1);
+    /* Waits come in bursts, and telling the holder of each would itself start the next burst. */
+    if (period_ns < RATE_MEMORY_NS) {
+        uint64_t faded = thread->peak_rate * (RATE_MEMORY_NS - period_ns) / RATE_MEMORY_NS;
+        rate = rate > faded ? rate : faded;
+    }
+    thread->peak_rate = (uint32_t)rate;
     thread->recent_waits = 0;
     thread->weight = 1;
-    while (!settings.exact && thread->weight < WEIGHT_MAX &&
-           rate > (uint64_t)thread->weight * EXACT_WAITS_PER_SECOND)
+    if (settings.exact || rate <= EXACT_WAITS_PER_SECOND)
+        return;
+    while (thread->weight < WEIGHT_MAX && rate > (uint64_t)thread->weight * SAMPLES_PER_SECOND)
         thread->weight *= 2;
 }
 

@@ -6,6 +6,15 @@
 #include "collector/common/attributes.h"
 #include "preload/state/session.h"
 
+#define SHORT_WAIT_NS UINT64_C(50000)
+
+enum {
+    /* Above this many short waits a second, a thread tells the holder of only so many of them. */
+    EXACT_WAITS_PER_SECOND = 10000,
+    SAMPLES_PER_SECOND = 2000,
+    WEIGHT_MAX = 256,
+};
+
 /* The scheduler's counters, as they were at one moment. */
 struct usage {
     uint64_t at_ns; /* 0 if they were never read */
@@ -31,7 +40,8 @@ struct thread {
     struct usage usage;
     struct tick_scale scale;
     uint64_t renewal_ticks; /* when the scale and the weight are next renewed */
-    uint32_t recent_waits;  /* since they last were */
+    uint32_t recent_waits;  /* the short ones, since they last were */
+    uint32_t peak_rate; /* of those, a second; it fades with time */
     uint32_t weight;        /* one in this many short waits tells the holder: a power of two */
     uint32_t random;
     uint64_t run_delay_ns; /* at its last long hold */

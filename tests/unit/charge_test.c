@@ -51,8 +51,8 @@ TEST(a_thread_that_barges_in_is_charged_from_when_it_is_seen)
 {
     join(0);
     release(100);
-    charge_seen_held(&lock, 1, 700);
-    charge_seen_held(&lock, 1, 800);
+    charge_seen_held(&lock, 700);
+    charge_seen_held(&lock, 800);
     assert_charge(release(1000), 300, 300, 1);
 
     join(2000); /* Its failure shows that the lock is held again. */
@@ -89,12 +89,13 @@ TEST(a_sample_counts_by_its_weight_and_is_charged_once)
     assert_false(charge_has_samples(&lock));
 }
 
-TEST(a_sample_that_turns_long_keeps_its_charge_and_does_not_lengthen_the_hold)
+TEST(a_sample_that_turns_long_is_charged_exactly)
 {
     charge_join(&lock, 64, 0, 0);
-    charge_leave_held(&lock, 64, 500);
-    join(500);
-    assert_charge(release(600), 64 * 500 + 100, 100, 1);
+    charge_join(&lock, 4, 400, 400);
+    charge_withdraw(&lock, 64, 0, 500);
+    charge_join(&lock, 1, 0, 500);
+    assert_charge(release(600), 600 + 4 * 200, 600, 1);
 }
 
 TEST(random_histories_charge_what_a_tick_by_tick_model_does)
@@ -116,7 +117,7 @@ TEST(random_histories_charge_what_a_tick_by_tick_model_does)
             owed_ns = 0;
             held = false;
         } else if (event == 2 && !held) {
-            charge_seen_held(&lock, 1, now);
+            charge_seen_held(&lock, now);
             held = true;
         } else if (event > 2 && !held) {
             charge_leave(&lock, 1, now);
@@ -162,7 +163,7 @@ int main(void)
         cmocka_unit_test_setup(a_day_long_hold_with_thousands_of_waiters_is_charged_in_full, reset),
         cmocka_unit_test_setup(a_copy_of_the_queue_charges_no_more_than_the_hold, reset),
         cmocka_unit_test_setup(a_sample_counts_by_its_weight_and_is_charged_once, reset),
-        cmocka_unit_test_setup(a_sample_that_turns_long_keeps_its_charge_and_does_not_lengthen_the_hold, reset),
+        cmocka_unit_test_setup(a_sample_that_turns_long_is_charged_exactly, reset),
         cmocka_unit_test_setup(random_histories_charge_what_a_tick_by_tick_model_does, reset),
         cmocka_unit_test_setup(threads_that_race_lose_no_charge_and_leave_empty_queues, reset),
     };

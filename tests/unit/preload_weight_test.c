@@ -1,7 +1,6 @@
 /* How a thread's rate of waits decides which of them tell their holder.
  *
  * Sources: state/thread.c */
-#include "collector/common/variables.h"
 #include "preload/base/settings.h"
 #include "preload/state/thread.h"
 #include "tests/unit/unit.h"
@@ -30,18 +29,19 @@ TEST(the_weight_doubles_with_the_rate_up_to_a_limit)
     const uint32_t rate = EXACT_WAITS_PER_SECOND;
 
     assert_int_equal(weight_after(&thread, rate, SECOND), 1);
-    assert_int_equal(weight_after(&thread, rate + 2, SECOND), 2);
-    assert_int_equal(weight_after(&thread, 3 * rate, SECOND), 4);
-    assert_int_equal(weight_after(&thread, rate / 10, MILLISECOND), 128);
-    assert_int_equal(weight_after(&thread, UINT32_MAX, MILLISECOND), 256);
+    assert_int_equal(weight_after(&thread, rate + 2, SECOND), 8);
+    assert_int_equal(weight_after(&thread, 3 * rate, SECOND), 16);
+    assert_int_equal(weight_after(&thread, rate / 50, MILLISECOND), 128);
+    assert_int_equal(weight_after(&thread, 100 * rate, MILLISECOND), 256);
 }
 
-TEST(the_weight_falls_as_soon_as_the_rate_does)
+TEST(the_weight_outlasts_a_short_lull_and_no_more)
 {
     struct thread thread = {0};
 
     assert_true(weight_after(&thread, EXACT_WAITS_PER_SECOND, MILLISECOND) > 1);
-    assert_int_equal(weight_after(&thread, 1, MILLISECOND), 1);
+    assert_true(weight_after(&thread, 1, MILLISECOND) > 1);
+    assert_int_equal(weight_after(&thread, 1, 100 * MILLISECOND), 1);
 }
 
 TEST(the_exact_setting_keeps_the_weight_at_one)
@@ -75,7 +75,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_weight_doubles_with_the_rate_up_to_a_limit),
-        cmocka_unit_test(the_weight_falls_as_soon_as_the_rate_does),
+        cmocka_unit_test(the_weight_outlasts_a_short_lull_and_no_more),
         cmocka_unit_test(the_exact_setting_keeps_the_weight_at_one),
         cmocka_unit_test(drawn_weights_add_up_to_the_waits_at_each_place_in_a_cycle),
     };

@@ -103,17 +103,25 @@ static NOINLINE int after_attempt(pthread_mutex_t *mutex, int busy, uintptr_t si
     return busy;
 }
 
+/* A free that gets its first lock may wait for a later one, when its block is gone. */
+static inline void measure_block_early(const struct capture_lock *lock)
+{
+    /* With no thread cache every free comes here, and a bin that it locks first is its block's. */
+    if (lock && lock->block_bytes && !allocator.facts.thread_cache_max)
+        call_begin((call.state & CALL_OPERATION) | CALL_SIZE, lock->block_bytes);
+    else if (atomic_load_explicit(&session.has_waited, memory_order_relaxed))
+        wait_measure_block();
+}
+
+/* What can be done before the attempt doesn't lengthen the hold. */
 static int hooked_trylock(pthread_mutex_t *mutex)
 {
-    /* What can be done before the attempt doesn't lengthen the hold. A free that gets its first
-     * lock may wait for a later one, but until the process has had a wait that is not worth a look.
-     */
-    if (call.state & CALL_BLOCK && call.state != CALL_TRACED &&
-        atomic_load_explicit(&session.has_waited, memory_order_relaxed))
-        wait_measure_block();
-    const struct charge_state *charges = contended_lock(mutex);
-    bool has_sleepers = charges && charge_has_sleepers(charges);
+    struct collector *collector = atomic_load_explicit(&session.collector, memory_order_acquire);
+    unsigned index = collector ? lock_index(collector, (uintptr_t)mutex) : 0;
+    bool has_sleepers = index && charge_has_sleepers(&collector->charges[index]);
 
+    if (call.state & CALL_BLOCK && call.state != CALL_TRACED)
+        measure_block_early(index ? &collector->table->locks[index] : NULL);
     int busy = plain.trylock(mutex);
     if (unlikely(has_sleepers) && !busy && !held.with_sleepers) {
         held.with_sleepers = mutex;

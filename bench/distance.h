@@ -1,15 +1,17 @@
-/* distance: prints the nanoseconds that a cache line takes from one CPU to another, for the first
- * two that the process may use. A hypervisor can change that at any time. */
+/* How far apart the first two CPUs that the process may use are. A hypervisor can change that at
+ * any time. */
+#ifndef BENCH_DISTANCE_H
+#define BENCH_DISTANCE_H
+
 #include <sched.h>
 #include <stdalign.h>
 #include <stdatomic.h>
-#include <stdio.h>
 
 #include "bench/bench.h"
 
 enum {
-    WARM_UP_PASSES = 2000,
-    PASSES = 40000,
+    WARM_UP_PASSES = 500,
+    PASSES = 2000,
 };
 
 static alignas(128) _Atomic uint64_t passes;
@@ -45,10 +47,13 @@ static void *pass_line(void *number)
     return NULL;
 }
 
-int main(void)
+/* The nanoseconds that a cache line takes from one to the other. */
+static uint64_t distance_ns(void)
 {
     sched_getaffinity(0, sizeof allowed, &allowed);
+    passes = 0;
     run_threads(2, pass_line);
-    printf("%.1f\n", (double)(end_ns - start_ns) / PASSES);
-    return 0;
+    return (end_ns - start_ns) / PASSES;
 }
+
+#endif

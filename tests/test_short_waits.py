@@ -99,7 +99,7 @@ def test_sampled_holders_are_unbiased_and_all_else_is_exact(allocator, release, 
     assert total("long_site", "stacks", "count") == LONG_HOLDS
     assert total("long_site", "holders", "count") == LONG_HOLDS
     assert total("long_site", "holders", "wait_ns") == pytest.approx(
-        total("long_site", "stacks", "wait_ns"), rel=0.05)
+        total("long_site", "stacks", "wait_ns"), rel=0.02)
     assert total("long_site", "stacks", "wait_ns") == pytest.approx(
         LONG_HOLDS * LONG_HOLD_NS, rel=0.05)
 

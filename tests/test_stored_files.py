@@ -1,10 +1,13 @@
-"""Every release must open the version 1 files in tests/data/. Never make them again."""
+"""Every release must open the files in tests/data/. Never make them again.
+
+There is a capture of each version, and beside it the JSON report that was made from it.
+"""
 import pytest
 
 from harness import HEAPJAM, SOURCE, read_json, report_of, run
 
-CAPTURE = SOURCE / "tests" / "data" / "version-1.capture"
-REPORT = CAPTURE.with_suffix(".json")
+CAPTURES = [SOURCE / "tests" / "data" / f"version-{version}.capture" for version in (1, 2)]
+REPORTS = [capture.with_suffix(".json") for capture in CAPTURES]
 
 
 def assert_includes(new, old):
@@ -20,15 +23,17 @@ def assert_includes(new, old):
         assert new == old
 
 
-def test_the_report_opens_whole():
-    stored = read_json(REPORT)
+@pytest.mark.parametrize("report", REPORTS)
+def test_the_report_opens_whole(report):
+    stored = read_json(report)
     del stored["verdict"]["text"]
-    assert_includes(report_of(REPORT), stored)
+    assert_includes(report_of(report), stored)
 
 
-def test_the_capture_opens_whole():
-    """The report was made from it. Names need the binaries, which are not kept."""
-    loaded, stored = report_of(CAPTURE), read_json(REPORT)
+@pytest.mark.parametrize("capture, report", zip(CAPTURES, REPORTS))
+def test_the_capture_opens_whole(capture, report):
+    """Names need the binaries, which are not kept."""
+    loaded, stored = report_of(capture), read_json(report)
     for key in ("processes", "modules", "allocator", "totals", "size_classes", "locks", "threads",
                 "timeline"):
         assert_includes(loaded[key], stored[key])
@@ -44,6 +49,6 @@ def addresses(frames):
             if not frame["inlined"] and not frame["tail_call"]]
 
 
-@pytest.mark.parametrize("path", [CAPTURE, REPORT])
-def test_both_give_the_same_headline(path):
+@pytest.mark.parametrize("path", CAPTURES + REPORTS)
+def test_all_give_the_same_headline(path):
     assert "3 waits for allocator locks took" in run([HEAPJAM, "report", path]).stdout

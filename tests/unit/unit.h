@@ -9,6 +9,12 @@
 
 #include <cmocka.h>
 
+/* The analyser doesn't know that a failed assertion never returns. */
+#ifdef __clang_analyzer__
+#undef assert_null
+#define assert_null(pointer) ((pointer) ? __builtin_trap() : (void)0)
+#endif
+
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 
 /* Use this in place of skip(), which has no reason for scripts/count-tests to show. */

@@ -9,11 +9,13 @@
 #include "preload/base/own_stack.h"
 #include "preload/base/settings.h"
 #include "preload/base/warn.h"
+#include "preload/elf/symbols.h"
 #include "preload/exit/ending.h"
 #include "preload/exit/mapped_capture.h"
 #include "preload/exit/output_file.h"
 #include "preload/exit/signals.h"
 #include "preload/libc/glibc.h"
+#include "preload/libc/link_map.h"
 #include "preload/libc/real.h"
 #include "preload/probes/probes.h"
 #include "preload/state/call.h"
@@ -84,6 +86,7 @@ void startup_now(void)
     struct object heapjam = {0};
 
     has_started = true;
+    link_map_start();
     while (object_next(&heapjam) && !object_is_heapjam(&heapjam))
         continue;
     real_resolve(&heapjam);

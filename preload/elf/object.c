@@ -4,35 +4,7 @@
 
 #include "preload/base/memory.h"
 
-enum {
-    VERSION_HIDDEN = 0x8000,
-    LINK_MAP_BYTES_MIN = 1024,
-};
-
-/* Three members of glibc's struct link_map, whose place in it differs between versions. They are
- * the only way to the headers of an object that was linked at an address, or doesn't map them. */
-struct loaded_headers {
-    const ElfW(Phdr) * segments;
-    ElfW(Addr) entry;
-    ElfW(Half) count;
-};
-
-/* Looks for the values that they have for our own object. Returns 0 if they aren't there. */
-static size_t find_headers_offset(void)
-{
-    const struct link_map *own = _r_debug.r_map;
-
-    while (own && own->l_ld != _DYNAMIC)
-        own = own->l_next;
-    for (size_t offset = sizeof *own; own && offset < LINK_MAP_BYTES_MIN;
-         offset += sizeof(void *)) {
-        const struct loaded_headers *headers = (const void *)((uintptr_t)own + offset);
-        if ((uintptr_t)headers->segments == (uintptr_t)&__ehdr_start + __ehdr_start.e_phoff &&
-            headers->count == __ehdr_start.e_phnum)
-            return offset;
-    }
-    return 0;
-}
+segment_finder *object_segment_finder;
 
 static void take_segments(struct object *object, const ElfW(Phdr) * segments, size_t count)
 {
@@ -123,14 +95,11 @@ static void read_dynamic(struct object *object)
 
 void object_open(struct object *object, const struct link_map *map)
 {
-    static size_t headers_offset; /* set at startup, by the first call */
-
-    if (!headers_offset)
-        headers_offset = find_headers_offset();
     *object = (struct object){.map = map, .bias = map->l_addr, .dynamic = map->l_ld};
-    if (headers_offset) {
-        const struct loaded_headers *headers = (const void *)((uintptr_t)map + headers_offset);
-        take_segments(object, headers->segments, headers->count);
+    if (object_segment_finder) {
+        size_t count;
+        const ElfW(Phdr) *segments = object_segment_finder(map, &count);
+        take_segments(object, segments, count);
     } else if (os_is_readable(object->bias)) {
         take_segments_at_bias(object);
     }
@@ -195,112 +164,6 @@ uintptr_t object_dynamic(const struct object *object, int tag)
         if (entry->d_tag == tag)
             return entry->d_un.d_val;
     return 0;
-}
-
-/* The indices of the symbols that could have this name. Few objects have only the System V hash
- * table, so for those it is every symbol. */
-static struct range candidates(const struct object *object, const char *name)
-{
-    const uint32_t *table = object->gnu_hash;
-    if (!table || !table[0])
-        return (struct range){0, object->sysv_hash ? object->sysv_hash[1] : 0};
-
-    uint32_t hash = 5381;
-    for (; *name; name++)
-        hash = hash * 33 + (unsigned char)*name;
-    const uint32_t *buckets = table + 4 + table[2] * (sizeof(ElfW(Addr)) / sizeof *table);
-    const uint32_t *chain = buckets + table[0] - table[1];
-    uint32_t first = buckets[hash % table[0]];
-    if (!first)
-        return (struct range){0};
-    uint32_t last = first;
-    while (!(chain[last] & 1))
-        last++;
-    return (struct range){first, last + 1};
-}
-
-static bool defines(const struct object *object, size_t index, const char *name)
-{
-    const ElfW(Sym) *symbol = &object->symbols[index];
-    return symbol->st_shndx != SHN_UNDEF && strcmp(object->strings + symbol->st_name, name) == 0;
-}
-
-static bool is_hidden(const struct object *object, size_t index)
-{
-    return object->versions && object->versions[index] & VERSION_HIDDEN;
-}
-
-ElfW(Sym) * object_symbol(const struct object *object, const char *name)
-{
-    struct range indices = candidates(object, name);
-    ElfW(Sym) *old_version = NULL;
-
-    for (size_t i = indices.start; object->symbols && i < indices.end; i++) {
-        if (!defines(object, i, name))
-            continue;
-        if (!is_hidden(object, i))
-            return &object->symbols[i];
-        old_version = &object->symbols[i];
-    }
-    return old_version;
-}
-
-const char *object_symbol_version(const struct object *object, const ElfW(Sym) * symbol)
-{
-    const ElfW(Verdef) *version = object->version_definitions;
-    if (!symbol || !version || !object->versions)
-        return NULL;
-
-    while (version->vd_ndx != (object->versions[symbol - object->symbols] & ~VERSION_HIDDEN)) {
-        if (!version->vd_next)
-            return NULL;
-        version = (const void *)((const char *)version + version->vd_next);
-    }
-    const ElfW(Verdaux) *names = (const void *)((const char *)version + version->vd_aux);
-    return version->vd_flags & VER_FLG_BASE ? NULL : object->strings + names->vda_name;
-}
-
-static void *address_of(const struct object *object, const ElfW(Sym) * symbol)
-{
-    if (!symbol)
-        return NULL;
-    uintptr_t address = object->bias + symbol->st_value;
-    if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
-        return arch_resolve_ifunc(address);
-    return (void *)address;
-}
-
-void *object_find(const struct object *object, const char *name)
-{
-    return address_of(object, object_symbol(object, name));
-}
-
-void *object_find_version(const struct object *object, const char *name, const char *version)
-{
-    if (!version)
-        return object_find(object, name);
-
-    struct range indices = candidates(object, name);
-    for (size_t i = indices.start; object->symbols && i < indices.end; i++) {
-        if (!defines(object, i, name))
-            continue;
-        const char *own = object_symbol_version(object, &object->symbols[i]);
-        if (own ? strcmp(own, version) == 0 : !is_hidden(object, i))
-            return address_of(object, &object->symbols[i]);
-    }
-    return NULL;
-}
-
-void *objects_find(const char *name, const struct object *after, struct object *owner)
-{
-    for (struct object object = {.map = after ? after->map : NULL}; object_next(&object);) {
-        void *address = object_find(&object, name);
-        if (address && owner)
-            *owner = object;
-        if (address)
-            return address;
-    }
-    return NULL;
 }
 
 size_t object_build_id(const struct object *object, const uint8_t **build_id)

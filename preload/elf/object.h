@@ -28,6 +28,11 @@ struct object {
     struct range relocations[2]; /* the ordinary ones, and those of the procedure linkage table */
 };
 
+/* How to get an object's program headers from the loader. While it is NULL, they are looked for at
+ * the object's start, which fails for one that was linked at an address or doesn't map them. */
+typedef const ElfW(Phdr) * segment_finder(const struct link_map *map, size_t *count);
+extern HIDDEN segment_finder *object_segment_finder;
+
 /* If its headers can't be found, an object has symbols, but no segments and an empty extent. */
 void object_open(struct object *object, const struct link_map *map);
 
@@ -56,20 +61,6 @@ struct range object_read_only_data(const struct object *object);
 
 /* The value of an entry of the dynamic section, or 0. */
 uintptr_t object_dynamic(const struct object *object, int tag);
-
-/* A symbol that the object defines, in its default version, or NULL. */
-ElfW(Sym) * object_symbol(const struct object *object, const char *name);
-void *object_find(const struct object *object, const char *name);
-
-/* The name of a symbol's version, or NULL if it has none or is NULL. */
-const char *object_symbol_version(const struct object *object, const ElfW(Sym) * symbol);
-
-/* What the loader would bind a call of name@version to, or NULL. With no version: object_find(). */
-void *object_find_version(const struct object *object, const char *name, const char *version);
-
-/* Searches the objects after `after`, or all of them if that is NULL, at times when object_next()
- * may be called. Returns the address, and fills `owner` unless that is NULL. */
-void *objects_find(const char *name, const struct object *after, struct object *owner);
 
 /* Returns the length of the build id, or 0. */
 size_t object_build_id(const struct object *object, const uint8_t **build_id);

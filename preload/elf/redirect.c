@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "preload/base/memory.h"
+#include "preload/elf/symbols.h"
 
 /* The protection that the loader gave to an address, or -EFAULT. */
 static int protection_at(const struct object *object, uintptr_t address)

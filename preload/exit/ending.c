@@ -9,6 +9,7 @@
 #include "preload/base/settings.h"
 #include "preload/base/warn.h"
 #include "preload/elf/redirect.h"
+#include "preload/elf/symbols.h"
 #include "preload/exit/helper.h"
 #include "preload/exit/reporter.h"
 #include "preload/libc/glibc.h"

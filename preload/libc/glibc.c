@@ -5,6 +5,7 @@
 
 #include "preload/base/os.h"
 #include "preload/elf/redirect.h"
+#include "preload/elf/symbols.h"
 
 enum {
     OBJECTS_MAX = 16384

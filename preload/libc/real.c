@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "preload/elf/symbols.h"
 #include "preload/libc/glibc.h"
 
 struct real real;

@@ -1,6 +1,7 @@
 #include "preload/probes/entry_points.h"
 
 #include "preload/elf/redirect.h"
+#include "preload/elf/symbols.h"
 #include "preload/record/record.h"
 
 struct entry_points entry_points;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "collector/common/text.h"
+#include "preload/elf/symbols.h"
 #include "preload/libc/real.h"
 #include "preload/probes/entry_points.h"
 #include "preload/state/session.h"

@@ -3,6 +3,7 @@
 #include "collector/common/text.h"
 #include "preload/base/invocation.h"
 #include "preload/elf/redirect.h"
+#include "preload/elf/symbols.h"
 #include "preload/libc/real.h"
 #include "preload/probes/futex.h"
 #include "preload/probes/probe.h"

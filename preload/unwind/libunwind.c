@@ -16,6 +16,7 @@
 #include "collector/common/attributes.h"
 #include "collector/common/text.h"
 #include "preload/base/invocation.h"
+#include "preload/elf/symbols.h"
 #include "preload/libc/glibc.h"
 #include "preload/state/session.h"
 #include "preload/unwind/libunwind_imports.h"

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "collector/common/attributes.h"
+#include "preload/elf/symbols.h"
 #include "preload/libc/glibc.h"
 
 /* libunwind takes about 60 KiB as it starts, and then reuses that. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "collector/common/text.h"
+#include "preload/elf/symbols.h"
 #include "preload/probes/jemalloc/linked.h"
 #include "preload/probes/jemalloc/mutexes.h"
 #include "preload/probes/jemalloc/names.h"

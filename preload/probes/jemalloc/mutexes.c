@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 #include "preload/elf/redirect.h"
+#include "preload/elf/symbols.h"
 #include "preload/libc/glibc.h"
 #include "preload/record/release.h"
 

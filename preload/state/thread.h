@@ -31,7 +31,8 @@ struct thread {
     /* The last lock that lock_note_thread() was told of, by its argument `allocating`. */
     uintptr_t noted_lock[2];
     uintptr_t described; /* the last lock that a sleep tried to name */
-    /* Spinning that was not yet charged when the thread got this lock: an earlier holder's doing. */
+    /* Spinning that was not yet charged when the thread got this lock: an earlier holder's doing.
+     */
     struct {
         uintptr_t lock;
         uint64_t ns;
@@ -41,7 +42,7 @@ struct thread {
     struct tick_scale scale;
     uint64_t renewal_ticks; /* when the scale and the weight are next renewed */
     uint32_t recent_waits;  /* the short ones, since they last were */
-    uint32_t peak_rate; /* of those, a second; it fades with time */
+    uint32_t peak_rate;     /* of those, a second; it fades with time */
     uint32_t weight;        /* one in this many short waits tells the holder: a power of two */
     uint32_t random;
     uint64_t run_delay_ns; /* at its last long hold */

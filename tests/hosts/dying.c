@@ -62,7 +62,8 @@ static void *idle_on_tiny_fibre(void *unused)
 static void *idle_with_unmapped_signal_stack(void *unused)
 {
     (void)unused;
-    stack_t gone = {mmap(NULL, 16 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 0, 16 * PAGE};
+    stack_t gone = {mmap(NULL, 16 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 0,
+                    16 * PAGE};
     CHECK(sigaltstack(&gone, NULL) == 0);
     idle();
 }
@@ -114,7 +115,8 @@ static void exit_where_ptrace_kills(void)
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(filter), filter}) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+                &(struct sock_fprog){COUNT_OF(filter), filter}) == 0);
     start_awkward_threads();
 }
 
@@ -151,6 +153,7 @@ static void block_term(void)
 SENDER(kill, kill(getpid(), SIGTERM))
 SENDER(killpg, killpg(getpgrp(), SIGTERM))
 SENDER(sigqueue, sigqueue(getpid(), SIGTERM, (union sigval){0}))
+/* NOLINTNEXTLINE(bugprone-bad-signal-to-kill-thread,cert-pos44-c): it is meant to kill */
 SENDER(pthread_kill, pthread_kill(main_thread, SIGTERM))
 SENDER(tgkill, tgkill(getpid(), getpid(), SIGTERM))
 SENDER(blocked_kill, (block_term(), kill(getpid(), SIGTERM)))
@@ -164,7 +167,8 @@ static void raise_again(int number)
 
 static void clean_up_and_raise(void)
 {
-    sigaction(SIGTERM, &(struct sigaction){.sa_handler = raise_again, .sa_flags = (int)SA_RESETHAND}, NULL);
+    sigaction(SIGTERM,
+              &(struct sigaction){.sa_handler = raise_again, .sa_flags = (int)SA_RESETHAND}, NULL);
     wait_here();
     syscall(SYS_kill, getpid(), SIGTERM);
     idle();

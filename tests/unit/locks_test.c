@@ -80,7 +80,8 @@ TEST(threads_that_race_leave_exact_counts_and_empty_queues)
     for (unsigned i = 0; i < RACED_LOCKS; i++) {
         const struct capture_lock *lock = &capture.locks[lock_index(collector, ADDRESS(i))];
         assert_int_equal(lock->counts.count, TEST_THREADS * RACED_ROUNDS);
-        assert_int_equal(lock->counts.wait_ns, TEST_THREADS * (TEST_THREADS + 1) / 2 * RACED_ROUNDS);
+        assert_int_equal(lock->counts.wait_ns,
+                         TEST_THREADS * (TEST_THREADS + 1) / 2 * RACED_ROUNDS);
         assert_int_equal(lock->counts.max_wait_ns, TEST_THREADS);
         assert_int_equal(lock->counts.wake_count, lock->counts.count);
         assert_int_equal(lock->counts.wake_ns, 2 * lock->counts.count);

@@ -10,13 +10,24 @@ RUBY = '''p 4.times.map { Ractor.new {
 } }.map(&:take)'''
 
 
+def report_with_waits(run_once):
+    """No wait can be forced in these programs, and on a busy machine their threads may run one
+    after another. So they are run until they have waited, and each run must pass its own checks."""
+    def attempt():
+        report = run_once()
+        return report if report["totals"]["count"] else None
+    return wait_until(attempt, timeout=300)
+
+
 def assert_contends_unchanged(command, allocator):
-    result = trace_unchanged(command, allocator, env=ONE_ARENA | NO_GLIBC_CACHES, timeout=200)
-    assert result.stdout
-    assert "for allocator locks took" in result.stderr
-    assert result.report["allocator"]["coverage"] == "full"
-    assert result.report["totals"]["count"] > 0
-    return result.report
+    def run_once():
+        result = trace_unchanged(command, allocator, env=ONE_ARENA | NO_GLIBC_CACHES, timeout=200)
+        assert result.stdout
+        assert result.report["allocator"]["coverage"] == "full"
+        has_waits = result.report["totals"]["count"] > 0
+        assert ("for allocator locks took" in result.stderr) == has_waits
+        return result.report
+    return report_with_waits(run_once)
 
 
 def build(*command):
@@ -33,7 +44,8 @@ def test_ruby(allocator):
 
 
 def test_with_one_arena_rubys_top_stack_passes_through_rb_str_times():
-    report = trace([program("ruby"), "-W0", "-e", RUBY], env=ONE_ARENA).report
+    command = [program("ruby"), "-W0", "-e", RUBY]
+    report = report_with_waits(lambda: trace(command, env=ONE_ARENA).report)
     assert "rb_str_times" in functions(report["stacks"][0])
 
 
@@ -81,7 +93,7 @@ def serve_redis(preload):
 
 
 def test_redis_server():
-    assert serve_redis([LIBRARY]) == serve_redis([]) == ("200000\n", 0)
-    report = read_json("r.json")
-    assert report["allocator"]["name"] == "jemalloc"
-    assert report["totals"]["count"] > 0
+    def run_once():
+        assert serve_redis([LIBRARY]) == serve_redis([]) == ("200000\n", 0)
+        return read_json("r.json")
+    assert report_with_waits(run_once)["allocator"]["name"] == "jemalloc"

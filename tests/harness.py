@@ -31,6 +31,18 @@ ALLOCATOR_FILES = {
     "scudo": "lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.scudo_standalone-x86_64.so",
 }
 
+# Other versions, which scripts/install-versions puts in folders of these names.
+VERSIONS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "heapjam"
+VERSION_FILES = {
+    "jemalloc-5.2": "lib/libjemalloc.so.2",
+    "jemalloc-5.3.1": "lib/libjemalloc.so.2",
+    "tcmalloc-2.9": "lib/libtcmalloc_minimal.so.4",
+    "tcmalloc-2.18": "lib/libtcmalloc_minimal.so.4",
+    "mimalloc-3.4": "lib/libmimalloc.so.3",
+}
+JEMALLOCS = ["jemalloc", "jemalloc-5.2", "jemalloc-5.3.1"]
+TCMALLOCS = ["tcmalloc", "tcmalloc-2.9", "tcmalloc-2.18"]
+
 # Settings under which free-running threads wait for the same locks, under glibc and jemalloc.
 ONE_ARENA = {"MALLOC_ARENA_MAX": "1", "MALLOC_CONF": "narenas:1,tcache:false"}
 # Makes glibc lock the arena for small blocks too.
@@ -55,8 +67,22 @@ def program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
+def version_file(name, pattern):
+    """A file that scripts/install-versions has installed. Skips the test if there is none."""
+    found = sorted((VERSIONS / name).glob(pattern))
+    return found[0] if found else pytest.skip(
+        f"{name} is not installed: run scripts/install-versions")
+
+
+def family(allocator):
+    """The name by which a report knows an allocator, such as "jemalloc" for "jemalloc-5.2"."""
+    return allocator.split("-")[0]
+
+
 def allocator_file(name):
     """The path of an allocator's library. Skips the test if there is none."""
+    if name in VERSION_FILES:
+        return version_file(name, VERSION_FILES[name])
     found = sorted(Path("/usr").glob(ALLOCATOR_FILES[name]))
     return found[0] if found else pytest.skip(f"{name} is not installed")
 

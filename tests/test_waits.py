@@ -1,13 +1,11 @@
 """Every wait is counted once, timed truly, and put on the right line, operation and size."""
 import json
-import os
 import re
-from pathlib import Path
 
 import pytest
 
 from harness import (LIBRARY, NO_GLIBC_CACHES, ONE_ARENA, SOURCE, assert_true_time, functions, host,
-                     run, stacks_through, trace, trace_unchanged, waits_in)
+                     run, stacks_through, trace, trace_unchanged, version_file, waits_in)
 
 SHARED_OPERATIONS = ["malloc", "calloc", "realloc", "reallocarray", "posix_memalign",
                      "aligned_alloc", "memalign", "valloc", "free"]
@@ -46,14 +44,10 @@ def test_forced_waits_are_exact(allocator, name, unwind):
 
 @pytest.fixture(params=["2.34", "2.39"])
 def trace_on_other_glibc(request):
-    """Like trace(), on a glibc that scripts/install-glibcs has installed."""
+    """Like trace(), on a glibc that scripts/install-versions has installed."""
     version = request.param
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "heapjam"
-    loaders = sorted(cache.glob(f"glibc-{version}/*/sysroot/lib64/ld-linux-x86-64.so.2"))
-    if not loaders:
-        pytest.skip(f"glibc {version} is not installed: run scripts/install-glibcs")
-    folders = f"{loaders[0].parent}:/usr/lib/x86_64-linux-gnu"
-    launcher = [loaders[0], "--library-path", folders]
+    loader = version_file(f"glibc-{version}", "*/sysroot/lib64/ld-linux-x86-64.so.2")
+    launcher = [loader, "--library-path", f"{loader.parent}:/usr/lib/x86_64-linux-gnu"]
 
     def trace_there(command):
         # Checked without the library, which has to load on every supported glibc.

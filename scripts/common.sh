@@ -16,13 +16,15 @@ packages_for() {
     test)
         echo g++:g++ clang:clang 'libclang-rt-dev|libclang-common-14-dev' libcmocka-dev \
             python3-pytest binutils:objcopy patch:patch strace:strace tmux:tmux libc6-dbg \
-            debuginfod:debuginfod dwz:dwz man-db:man groff-base:groff util-linux:setpriv mount:mount
+            debuginfod:debuginfod dwz:dwz man-db:man groff-base:groff util-linux:setpriv mount:mount \
+            musl-tools:musl-gcc
         # Tools that a host may run under.
         echo gdb:gdb valgrind:valgrind heaptrack:heaptrack
         # Allocators.
         echo libjemalloc-dev 'libtcmalloc-minimal4t64|libtcmalloc-minimal4' libtbbmalloc2 \
             'libmimalloc3|libmimalloc2.0|libmimalloc-dev' \
             'libgoogle-perftools4t64|libgoogle-perftools4'
+        echo libgoogle-perftools-dev
         # Real hosts, and readers of our formats. Ubuntu's Chromium is a snap, not a package.
         echo ruby:ruby nodejs:node default-jdk-headless:javac rustc:rustc fd-find:fdfind \
             redis-server:redis-server golang-go:go 'chromium:chromium?'

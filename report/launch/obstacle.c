@@ -17,6 +17,11 @@ enum {
     INTERPRETERS_MAX = 6,
 };
 
+#define MUSL_LOCK                                                                                  \
+    "malloc has a single lock for all threads, which is itself a common cause of contention. "     \
+    "To check, compare it with a build against glibc under `strace -f -c -e trace=futex`: "        \
+    "if that has far fewer futex calls and is faster, the lock is the likely cause"
+
 static struct obstacle privilege_obstacle(const char *path, const struct stat *file)
 {
     struct statvfs mount;
@@ -50,13 +55,29 @@ static bool has_soname(Elf *elf, const GElf_Phdr *dynamic)
     return false;
 }
 
+/* glibc's start-up code adds this note, and stripping leaves it. musl leaves no mark. */
+static bool has_abi_tag(Elf *elf, const GElf_Phdr *notes)
+{
+    Elf_Data *data = elf_getdata_rawchunk(elf, (int64_t)notes->p_offset, notes->p_filesz,
+                                          notes->p_align == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);
+    GElf_Nhdr note;
+    size_t name, description;
+
+    for (size_t at = 0; data && (at = gelf_getnote(data, at, &note, &name, &description));) {
+        if (note.n_type == NT_GNU_ABI_TAG && note.n_namesz == sizeof ELF_NOTE_GNU &&
+            memcmp((const char *)data->d_buf + name, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) == 0)
+            return true;
+    }
+    return false;
+}
+
 static struct obstacle libc_obstacle(Elf *elf, const GElf_Phdr *interpreter)
 {
     Elf_Data *data = elf_getdata_rawchunk(elf, (int64_t)interpreter->p_offset,
                                           interpreter->p_filesz, ELF_T_BYTE);
     if (data && g_strstr_len(data->d_buf, (gssize)data->d_size, "ld-musl"))
-        return (struct obstacle){"uses musl, and heapjam needs glibc. Build it against glibc",
-                                 true};
+        return (struct obstacle){
+            "uses musl, and heapjam needs glibc. Build it against glibc. musl's " MUSL_LOCK, true};
     return (struct obstacle){0};
 }
 
@@ -73,16 +94,19 @@ static struct obstacle elf_obstacle(Elf *elf)
             .text = intern_printf("is for another kind of CPU. Build it for %s", arch_name)};
 
     GElf_Phdr segment;
-    bool is_dynamic_linker = false;
+    bool is_dynamic_linker = false, has_glibc = false;
     for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
         if (segment.p_type == PT_INTERP)
             return libc_obstacle(elf, &segment);
         is_dynamic_linker |= segment.p_type == PT_DYNAMIC && has_soname(elf, &segment);
+        has_glibc |= segment.p_type == PT_NOTE && has_abi_tag(elf, &segment);
     }
     if (is_dynamic_linker)
         return (struct obstacle){0};
     return (struct obstacle){
-        .text = "is statically linked, so LD_PRELOAD can't get in. Link it dynamically"};
+        .text =
+            intern_printf("is statically linked, so LD_PRELOAD can't get in. Link it dynamically%s",
+                          has_glibc ? "" : ", against glibc. It may use musl, whose " MUSL_LOCK)};
 }
 
 /* The program on a script's "#!" line, or the one that env(1) is asked for there; or NULL. */

@@ -28,6 +28,10 @@ const struct operation_facts operations[OP_COUNT] = {
     [OP_MALLOPT] = {"mallopt", OPERATION_MAINTAINS},
     [OP_MALLCTL] = {"mallctl", OPERATION_MAINTAINS},
     [OP_MALLOC_STATS_PRINT] = {"malloc_stats_print", OPERATION_MAINTAINS},
+    [OP_FREE_SIZED] = {"free_sized", OPERATION_FREES},
+    [OP_FREE_ALIGNED_SIZED] = {"free_aligned_sized", OPERATION_FREES},
+    [OP_RELEASE_TO_SYSTEM] = {"ReleaseToSystem", OPERATION_MAINTAINS},
+    [OP_GET_NUMERIC_PROPERTY] = {"GetNumericProperty", OPERATION_MAINTAINS},
 };
 
 enum operation operation_named(const char *name)

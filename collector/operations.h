@@ -34,6 +34,10 @@ enum operation {
     OP_MALLOPT,
     OP_MALLCTL,
     OP_MALLOC_STATS_PRINT,
+    OP_FREE_SIZED,
+    OP_FREE_ALIGNED_SIZED,
+    OP_RELEASE_TO_SYSTEM, /* tcmalloc's, and its ReleaseFreeMemory() */
+    OP_GET_NUMERIC_PROPERTY,
     OP_COUNT,
 };
 

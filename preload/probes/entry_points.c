@@ -2,6 +2,7 @@
 
 #include "preload/elf/redirect.h"
 #include "preload/elf/symbols.h"
+#include "preload/probes/extensions.h"
 #include "preload/record/record.h"
 
 struct entry_points entry_points;
@@ -170,4 +171,7 @@ void entry_points_wrap(const struct object *owner, bool is_next, void (*on_contr
             redirect_import(owner, inner_calls[i], own);
     }
     entry_points.are_wrapped = redirect_exports(owner, redirections, LENGTH(redirections)) == 0;
+    /* A malloc() in between may call those, and the wrappers would nest. */
+    if (is_next)
+        extensions_wrap(owner);
 }

@@ -1,5 +1,6 @@
 /* gperftools' tcmalloc. */
 #include "report/allocators/descriptor.h"
+#include "report/allocators/tcmalloc_frames.h"
 
 #define CACHE_VARIABLE "TCMALLOC_MAX_TOTAL_THREAD_CACHE_BYTES"
 
@@ -26,4 +27,6 @@ const struct allocator_descriptor tcmalloc_descriptor = {
     .package = "libtcmalloc-minimal4",
     .add_remedies = add_remedies,
     .restore_defaults = restore_defaults,
+    .alias_prefix = "tc_",
+    .frame_operation = tcmalloc_frame_operation,
 };

@@ -8,7 +8,7 @@ EXPORT void *fake_whole_wait(const void *lock, size_t size)
     struct wait wait;
 
     call_begin_allocation(OP_MALLOC, size);
-    wait_begin(&wait, lock, NULL, ticks_now());
+    wait_begin(&wait, lock, &allocators[0], ticks_now());
     wait_spin(&wait);
     wait_end(&wait, ticks_now());
     RECORD_CALL();
@@ -22,7 +22,9 @@ EXPORT void *fake_finished_wait(const void *lock, size_t size)
     call_begin_allocation(OP_MALLOC, size);
     if (!ticks)
         ticks = ticks_now();
-    record_event(event_in_call((uintptr_t)lock, ticks - 20, ticks));
+    struct event event = event_in_call(ROLE_WAITER, 0, ticks - 20, ticks);
+    event.lock = (uintptr_t)lock;
+    record_event(event);
     RECORD_CALL();
     return NULL;
 }

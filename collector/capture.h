@@ -12,8 +12,10 @@
 #include <assert.h>
 #include <stdalign.h>
 #include <stdatomic.h>
+#include <stddef.h>
 #include <stdint.h>
 
+#include "collector/kernel_call.h"
 #include "collector/operations.h"
 #include "collector/queue.h"
 #include "collector/scale.h"
@@ -28,6 +30,7 @@ enum {
     CAPTURE_NAMES = 512,
     CAPTURE_NAME_BYTES = 16,
     CAPTURE_LANE_LOCKS = 128,
+    CAPTURE_ALLOCATORS = 16,
 };
 
 /* A stored tag never changes. The sections' order in a file is that of struct capture_table. */
@@ -40,7 +43,9 @@ enum capture_tag {
     SECTION_PATHS,
     SECTION_LOCKS,
     SECTION_NAMES,
+    SECTION_ALLOCATORS,
     SECTION_COUNT,
+    SECTIONS_REQUIRED = SECTION_ALLOCATORS, /* older files lack the rest */
 };
 
 struct capture_section {
@@ -68,9 +73,13 @@ enum coverage {
 };
 
 enum {
-    ALLOCATOR_LIMIT_SET_BY_MALLOPT = 1 /* arena_limit comes from the program, not its environment */
+    ALLOCATOR_LIMIT_SET_BY_MALLOPT = 1, /* arena_limit is the program's, not its environment's */
+    ALLOCATOR_KERNEL_CALLS_SEEN = 2,
+    ALLOCATOR_IS_SPARE = 4, /* it is in every process, and counts only if the host has used it */
+    ALLOCATOR_IS_MAIN = 8,  /* the program's own, in place of the first */
 };
 
+/* The first is the one behind malloc(). */
 struct capture_allocator {
     char name[16];
     char version[48];
@@ -81,6 +90,9 @@ struct capture_allocator {
     uint32_t arena_default;    /* what the limit would be had nobody set it */
     uint64_t thread_cache_max; /* the largest block that a thread caches; 0 when unknown */
     char note[936];            /* unless coverage is full: what is unseen, why, and the cure */
+    char module[736];          /* the path of the file that holds it */
+    char prefix[32];           /* of its functions and variables, as in "je_" */
+    char settings[256];        /* those in force, as "key:value,key:value" */
 };
 
 enum ending {
@@ -110,25 +122,34 @@ struct capture_process {
     uint32_t flags;
     _Atomic uint64_t deferred_frees;
     char host[120];
-    struct capture_allocator allocator;
+    /* In a file with no section of allocators, the only one, as far as its note. */
+    char only_allocator[offsetof(struct capture_allocator, module)];
     char remarks[1024];              /* other things that the reader must know, one a line */
     char command[4096];              /* the arguments, each ended by a zero byte */
     _Atomic uint64_t reserved_bytes; /* of its file, and so of a run's budget; see budget.h */
+    _Atomic uint64_t system_ns;      /* these three are as of sampled_ns; this is part of cpu_ns */
+    _Atomic uint64_t minor_faults;
+    _Atomic uint64_t peak_resident_bytes;
+    char environment[2080]; /* the variables that configure allocators, one NAME=VALUE a line */
 };
 
 enum role {
     ROLE_WAITER = 1,
     ROLE_HOLDER,
+    ROLE_KERNEL, /* plus an enum kernel_call */
+    ROLE_END = ROLE_KERNEL + KERNEL_CALLS,
 };
 
 enum sum {
-    SUM_EVENTS,       /* waits, or releases of a lock that had waiters */
-    SUM_WAIT_NS,      /* waited, or caused others to wait */
+    SUM_EVENTS,       /* waits, releases of a lock that had waiters, or system calls */
+    SUM_WAIT_NS,      /* waited, caused others to wait, or spent in the calls */
     SUM_FOREIGN_NS,   /* waiters: the part spent freeing blocks that another thread allocated */
     SUM_WAKE_NS,      /* holders: spent waking the waiters */
     SUM_LONG_NS,      /* holders: the part caused by long holds of their own making */
     SUM_PREEMPTED_NS, /* holders: the part caused by long holds that may be the scheduler's */
     SUM_COUNT,
+    SUM_KERNEL_NS = SUM_FOREIGN_NS, /* holders: the part caused by holds spent in system calls */
+    SUM_RELEASED_BYTES = SUM_FOREIGN_NS, /* system calls: the memory that they gave back */
 };
 
 /* What one stack did in one size class. Several tallies may share a key: add them up. */
@@ -138,13 +159,14 @@ struct capture_tally {
     uint8_t operation;
     uint8_t size_class;
     uint8_t lane;
-    _Atomic uint64_t max_ns; /* the longest wait, or hold */
+    _Atomic uint64_t max_ns; /* the longest wait, hold or call */
     _Atomic uint64_t sums[SUM_COUNT];
 };
 
 enum {
-    STACK_TRUNCATED = 1, /* its outermost callers are missing */
-    STACK_INSIDE = 2,    /* it starts in the allocator, not at the allocator's caller */
+    STACK_TRUNCATED = 1,       /* its outermost callers are missing */
+    STACK_INSIDE = 2,          /* it starts in the allocator, not at the allocator's caller */
+    STACK_ALLOCATOR_SHIFT = 4, /* above the flags is the index of the allocator that it called */
 };
 
 /* A frame is a module's index above the return address minus one, as that module's ELF file
@@ -188,14 +210,15 @@ struct capture_lock {
     alignas(CAPTURE_ALIGNMENT) struct queue
         unfinished;            /* with the moments when those waits began */
     struct lock_counts counts; /* add the lanes' to these */
-    uint64_t reserved;
+    _Atomic uint64_t ready_ns; /* waiting while a thread that had been woken got no CPU */
 
     uint64_t address;
     _Atomic uint32_t threads;            /* that waited for it, or held it while others did */
     _Atomic uint32_t allocating_threads; /* those of them that came to allocate */
     uint32_t arena;                      /* its arena's number plus one, or 0 */
     uint32_t block_bytes;                /* the one size that it guards, or 0 */
-    char name[40];                       /* empty unless certain */
+    char name[39];                       /* empty unless certain */
+    uint8_t allocator;                   /* its index */
 };
 
 /* Name 0 stands for all those that found no room. */
@@ -228,13 +251,19 @@ struct capture_lane {
 #define CAPTURE_PIN(type, bytes)                                                                   \
     static_assert(sizeof(struct type) == (bytes), "a stored item changed: see the top of this "    \
                                                   "file")
-CAPTURE_PIN(capture_process, 6400);
+CAPTURE_PIN(capture_process, 8448);
+CAPTURE_PIN(capture_allocator, 2048);
 CAPTURE_PIN(capture_tally, 64);
 CAPTURE_PIN(capture_stack, 16);
 CAPTURE_PIN(capture_module, 40);
 CAPTURE_PIN(capture_lock, 128);
 CAPTURE_PIN(capture_name, 24);
 CAPTURE_PIN(capture_lane, 55360);
+
+static inline unsigned stack_allocator(const struct capture_stack *stack)
+{
+    return stack->flags >> STACK_ALLOCATOR_SHIFT;
+}
 
 static inline uint64_t frame_make(unsigned module, uint64_t offset)
 {

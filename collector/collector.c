@@ -16,7 +16,10 @@ enum {
 static bool reserve_first_items(struct pools *pools)
 {
     static const uint32_t first_items[SECTION_COUNT] = {
-        [SECTION_TALLIES] = OVERFLOW_TALLIES, [SECTION_NAMES] = CAPTURE_NAMES};
+        [SECTION_TALLIES] = OVERFLOW_TALLIES,
+        [SECTION_NAMES] = CAPTURE_NAMES,
+        [SECTION_ALLOCATORS] = CAPTURE_ALLOCATORS,
+    };
 
     if (pools->reserve && !pools->reserve(&pools->table->header, sizeof pools->table->header))
         return false;
@@ -24,6 +27,13 @@ static bool reserve_first_items(struct pools *pools)
         if (!pool_reserve(pools, tag, first_items[tag] ? first_items[tag] : 1))
             return false;
     return true;
+}
+
+static struct capture_tally *overflow_tally(struct capture_table *table, unsigned role,
+                                            unsigned size_class)
+{
+    return &table->tallies[role >= ROLE_KERNEL ? 2 * SIZE_CLASSES + role - ROLE_KERNEL
+                                               : (role - ROLE_WAITER) * SIZE_CLASSES + size_class];
 }
 
 bool collector_init(struct collector *collector, struct capture_table *table,
@@ -40,9 +50,13 @@ bool collector_init(struct collector *collector, struct capture_table *table,
     collector->modules_used = 1;
     collector->path_bytes_used = 1;
     table->header = layout_full;
-    for (unsigned i = 0; i < OVERFLOW_TALLIES; i++) {
-        table->tallies[i].role = (uint8_t)(ROLE_WAITER + i / SIZE_CLASSES);
-        table->tallies[i].size_class = (uint8_t)(i % SIZE_CLASSES);
+    collector->allocators_used = 1;
+    for (unsigned role = ROLE_WAITER; role < ROLE_END; role++) {
+        for (unsigned size_class = 0; size_class < SIZE_CLASSES; size_class++) {
+            struct capture_tally *tally = overflow_tally(table, role, size_class);
+            tally->role = (uint8_t)role;
+            tally->size_class = (uint8_t)(role < ROLE_KERNEL ? size_class : SIZE_CLASS_UNKNOWN);
+        }
     }
     return true;
 }
@@ -181,10 +195,7 @@ static struct capture_tally *shared_tally(struct collector *collector, const str
                     collector->tallies_used - collector->lane_tallies_used,
                     COLLECTOR_SHARED_TALLIES))
         tally = tally_add(collector, key);
-    if (tally)
-        return tally;
-    unsigned overflow = (sample->role == ROLE_HOLDER ? SIZE_CLASSES : 0U) + sample->size_class;
-    return &collector->table->tallies[overflow];
+    return tally ? tally : overflow_tally(collector->table, sample->role, sample->size_class);
 }
 
 static struct capture_tally *tally_choose(struct collector *collector, unsigned lane,
@@ -205,11 +216,11 @@ static ALWAYS_INLINE void add_to_tally(struct capture_tally *tally, const struct
                                        bool owned)
 {
     counter_add(&tally->sums[SUM_WAIT_NS], sample->wait_ns, owned);
+    counter_add(&tally->sums[SUM_FOREIGN_NS], sample->foreign_ns, owned);
     if (sample->role == ROLE_WAITER) {
         counter_raise(&tally->max_ns, sample->wait_ns, owned);
-        counter_add(&tally->sums[SUM_FOREIGN_NS], sample->foreign_ns, owned);
     } else {
-        counter_raise(&tally->max_ns, sample->hold_ns, owned);
+        counter_raise(&tally->max_ns, sample->max_ns, owned);
         counter_add(&tally->sums[SUM_WAKE_NS], sample->wake_ns, owned);
         counter_add(&tally->sums[SUM_LONG_NS], sample->long_ns, owned);
         counter_add(&tally->sums[SUM_PREEMPTED_NS], sample->preempted_ns, owned);
@@ -238,6 +249,8 @@ static ALWAYS_INLINE void add_to_timeline(struct capture_lane *lane, const struc
 static ALWAYS_INLINE void add_to_lane(struct capture_lane *lane, const struct sample *sample,
                                       bool owned)
 {
+    if (sample->end_ns > atomic_load_explicit(&lane->latest_ns, memory_order_relaxed))
+        atomic_store_explicit(&lane->latest_ns, sample->end_ns, memory_order_relaxed);
     if (sample->role != ROLE_WAITER)
         return;
     counter_add(&lane->histogram[histogram_bucket(sample->wait_ns)], 1, owned);
@@ -245,8 +258,6 @@ static ALWAYS_INLINE void add_to_lane(struct capture_lane *lane, const struct sa
     counter_add(&lane->names[sample->thread_name].wait_ns, sample->wait_ns, owned);
     counter_add(&lane->sampled_count, sample->is_sampled, owned);
     add_to_timeline(lane, sample, owned);
-    if (sample->end_ns > atomic_load_explicit(&lane->latest_ns, memory_order_relaxed))
-        atomic_store_explicit(&lane->latest_ns, sample->end_ns, memory_order_relaxed);
 }
 
 static NOINLINE void add_slowly(struct collector *collector, unsigned lane,
@@ -269,6 +280,14 @@ void collector_add(struct collector *collector, unsigned lane, const struct samp
     add_to_lane(&collector->table->lanes[lane], sample, true);
 }
 
+void collector_set_allocator(struct collector *collector, unsigned index,
+                             const struct capture_allocator *allocator)
+{
+    collector->table->allocators[index] = *allocator;
+    for (uint32_t used = collector->allocators_used; used <= index;)
+        atomic_compare_exchange_weak(&collector->allocators_used, &used, index + 1);
+}
+
 static unsigned lanes_used(const struct collector *collector)
 {
     unsigned used = collector->pools.reserved[SECTION_LANES];
@@ -288,6 +307,7 @@ void collector_pieces(const struct collector *collector, struct capture_pieces *
     items[SECTION_MODULES] = collector->modules_used;
     items[SECTION_PATHS] = collector->path_bytes_used;
     items[SECTION_LOCKS] = collector->locks_used;
+    items[SECTION_ALLOCATORS] = collector->allocators_used;
 
     pieces->header = layout_compact(items);
     for (unsigned i = 0; i < SECTION_COUNT; i++) {

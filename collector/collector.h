@@ -35,6 +35,7 @@ struct collector {
     _Atomic uint32_t locks_used;
     _Atomic uint32_t modules_used;
     _Atomic uint32_t path_bytes_used;
+    _Atomic uint32_t allocators_used;
 
     struct {
         alignas(CAPTURE_ALIGNMENT) atomic_bool taken;
@@ -51,19 +52,21 @@ struct collector {
     _Atomic uint64_t lock_threads[1 << LOCK_THREAD_SLOT_BITS]; /* see lock_note_thread() */
 };
 
-/* One wait, or one release of a lock that others waited for. */
+/* One wait, one release of a lock that others waited for, or some system calls of one kind. */
 struct sample {
     uint32_t stack; /* from collector_stack() */
     uint8_t role;
     uint8_t operation;
     uint8_t size_class;
     uint16_t thread_name; /* from collector_thread_name() */
-    uint16_t weight;      /* of a release: see struct charge; 0 counts as 1 */
     bool is_sampled;      /* of a wait: its holders were only sampled */
+    uint32_t weight;      /* the events that it stands for; 0 counts as 1 */
     uint64_t end_ns;
     uint64_t wait_ns;
-    uint64_t foreign_ns;
-    uint64_t hold_ns;
+    union { /* these and the rest are as in enum sum */
+        uint64_t foreign_ns, kernel_ns, released_bytes;
+    };
+    uint64_t max_ns; /* the hold, or the longest of the calls */
     uint64_t wake_ns;
     uint64_t long_ns;
     uint64_t preempted_ns;
@@ -104,6 +107,10 @@ uint32_t collector_stack(struct collector *collector, const uint64_t *frames, un
                          unsigned flags);
 
 void collector_add(struct collector *collector, unsigned lane, const struct sample *sample);
+
+/* Stores what is known of the process's allocator with this index. */
+void collector_set_allocator(struct collector *collector, unsigned index,
+                             const struct capture_allocator *allocator);
 
 /* The used part of a table, as the pieces of a compact capture with the same content. The pieces
  * point into the table, which may still be written to; copy them in order. */

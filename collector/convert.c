@@ -7,11 +7,12 @@
 static const char truncated[] = "is a truncated capture: it is shorter than its header says";
 static const char bad_sections[] = "is a corrupt capture: its list of sections is damaged";
 
-/* The sections that every capture has, with the size of their items in version 1. Items only grow,
- * so a smaller one means damage. A section that is not listed here is optional. */
+/* The size that each section's items had at first. Items only grow, so a smaller one means damage.
+ */
 static const uint32_t first_item_bytes[SECTION_COUNT] = {
-    [SECTION_PROCESS] = 6336, [SECTION_LANES] = 49216, [SECTION_TALLIES] = 64, [SECTION_STACKS] = 8,
-    [SECTION_MODULES] = 40,   [SECTION_PATHS] = 1,     [SECTION_LOCKS] = 128,  [SECTION_NAMES] = 24,
+    [SECTION_PROCESS] = 6336, [SECTION_LANES] = 49216, [SECTION_TALLIES] = 64,
+    [SECTION_STACKS] = 8,     [SECTION_MODULES] = 40,  [SECTION_PATHS] = 1,
+    [SECTION_LOCKS] = 128,    [SECTION_NAMES] = 24,    [SECTION_ALLOCATORS] = 2048,
 };
 
 bool capture_has_magic(const void *bytes, size_t size)
@@ -62,15 +63,16 @@ const char *capture_inspect(struct stored_capture *stored, const void *bytes, si
         struct capture_section section = header->sections[i];
         if (section.tag >= SECTION_COUNT)
             continue;
-        if (!section_fits(section, size))
+        if (!section_fits(section, size) || section.item_bytes < first_item_bytes[section.tag])
             return bad_sections;
         stored->sections[section.tag] = section;
     }
-    for (unsigned tag = 0; tag < SECTION_COUNT; tag++)
-        if (stored->sections[tag].item_bytes < first_item_bytes[tag])
+    for (unsigned tag = 0; tag < SECTIONS_REQUIRED; tag++)
+        if (!stored->sections[tag].item_bytes)
             return bad_sections;
     if (stored->sections[SECTION_PROCESS].items != 1 ||
-        stored->sections[SECTION_NAMES].items != CAPTURE_NAMES)
+        stored->sections[SECTION_NAMES].items != CAPTURE_NAMES ||
+        stored->sections[SECTION_ALLOCATORS].items > CAPTURE_ALLOCATORS)
         return bad_sections;
     return NULL;
 }
@@ -80,6 +82,8 @@ static struct capture_header converted_header(const struct stored_capture *store
     uint64_t items[SECTION_COUNT];
     for (unsigned tag = 0; tag < SECTION_COUNT; tag++)
         items[tag] = stored->sections[tag].items;
+    /* All of them, so that a live capture's stack or lock can name one that is not stored yet. */
+    items[SECTION_ALLOCATORS] = CAPTURE_ALLOCATORS;
     return layout_compact(items);
 }
 
@@ -92,11 +96,11 @@ static void copy_items(char *into, struct capture_section to, const char *bytes,
                        struct capture_section from)
 {
     if (to.item_bytes == from.item_bytes) {
-        memcpy(into + to.offset, bytes + from.offset, to.items * to.item_bytes);
+        memcpy(into + to.offset, bytes + from.offset, from.items * to.item_bytes);
         return;
     }
     size_t common = to.item_bytes < from.item_bytes ? to.item_bytes : from.item_bytes;
-    for (size_t i = 0; i < to.items; i++)
+    for (size_t i = 0; i < from.items; i++)
         memcpy(into + to.offset + i * to.item_bytes, bytes + from.offset + i * from.item_bytes,
                common);
 }
@@ -130,13 +134,16 @@ static void upgrade_version_1(struct capture_header *header)
     /* It has no flags for the allocator, but this remark in place of the only one. */
     static const char remark[] = "The program limits its arenas with mallopt()";
     struct capture_process *process = section_in(header, SECTION_PROCESS);
+    struct capture_allocator *allocator = section_in(header, SECTION_ALLOCATORS);
     struct capture_lock *locks = section_in(header, SECTION_LOCKS);
     uint64_t latest_ns = latest_moment(header);
 
     if (memmem(process->remarks, sizeof process->remarks, remark, strlen(remark)))
-        process->allocator.flags |= ALLOCATOR_LIMIT_SET_BY_MALLOPT;
-    for (size_t i = 0; i < layout_section(header, SECTION_LOCKS).items; i++)
+        allocator->flags |= ALLOCATOR_LIMIT_SET_BY_MALLOPT;
+    for (size_t i = 0; i < layout_section(header, SECTION_LOCKS).items; i++) {
         locks[i].unfinished = widen_queue(locks[i].unfinished.count, latest_ns);
+        locks[i].ready_ns = 0;
+    }
 }
 
 static void add_count(_Atomic uint64_t *into, uint64_t amount)
@@ -177,6 +184,11 @@ void capture_convert(const struct stored_capture *stored, void *copy)
     memcpy(copy, &header, sizeof header);
     for (unsigned tag = 0; tag < SECTION_COUNT; tag++)
         copy_items(copy, layout_section(&header, tag), stored->bytes, stored->sections[tag]);
+    if (!stored->sections[SECTION_ALLOCATORS].items) {
+        const struct capture_process *process = section_in(copy, SECTION_PROCESS);
+        memcpy(section_in(copy, SECTION_ALLOCATORS), process->only_allocator,
+               sizeof process->only_allocator);
+    }
     if (stored->version == 1)
         upgrade_version_1(copy);
     add_lanes_to_locks(copy);

@@ -37,8 +37,9 @@ static inline uint64_t stack_hash(const uint64_t *frames, unsigned depth, unsign
 
 enum {
     STACK_HEADER_WORDS = sizeof(struct capture_stack) / sizeof(uint64_t),
-    /* One stackless tally for each role and size class starts the table, for what finds no room. */
-    OVERFLOW_TALLIES = 2 * SIZE_CLASSES,
+    /* Stackless tallies start the table, for what finds no room: one for each size class of waiters
+     * and of holders, and one for each system call. */
+    OVERFLOW_TALLIES = 2 * SIZE_CLASSES + KERNEL_CALLS,
 };
 
 #endif

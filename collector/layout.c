@@ -24,6 +24,7 @@ const struct capture_header layout_full = {
             ARRAY_SECTION(SECTION_PATHS, paths),
             ARRAY_SECTION(SECTION_LOCKS, locks),
             ARRAY_SECTION(SECTION_NAMES, names),
+            ARRAY_SECTION(SECTION_ALLOCATORS, allocators),
         },
 };
 

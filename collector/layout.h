@@ -28,6 +28,7 @@ struct capture_table {
     char paths[COLLECTOR_PATH_BYTES];
     struct capture_lock locks[COLLECTOR_LOCKS];
     struct capture_name names[CAPTURE_NAMES];
+    struct capture_allocator allocators[CAPTURE_ALLOCATORS];
 };
 
 /* The header of a struct capture_table. It lists the sections in the table's order. */

@@ -7,7 +7,7 @@ enum {
     NOTED_ALLOCATING = 1,
 };
 
-struct capture_lock *lock_add(struct collector *collector, uintptr_t address)
+struct capture_lock *lock_add(struct collector *collector, uintptr_t address, unsigned allocator)
 {
     struct capture_lock *locks = collector->table->locks;
     unsigned known = lock_index(collector, address);
@@ -18,6 +18,7 @@ struct capture_lock *lock_add(struct collector *collector, uintptr_t address)
     if (!index)
         return &locks[0];
     locks[index].address = address;
+    locks[index].allocator = (uint8_t)allocator;
     for (unsigned at = hash_slot(address, LOCK_SLOT_BITS);; at = (at + 1) % (1 << LOCK_SLOT_BITS)) {
         uint64_t slot = 0;
         if (atomic_compare_exchange_strong(&collector->lock_slots[at], &slot,

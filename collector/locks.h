@@ -28,7 +28,7 @@ static inline struct capture_lock *lock_find(struct collector *collector, uintpt
 }
 
 /* Returns the lock's record, new if need be, or record 0 if there is no room. */
-struct capture_lock *lock_add(struct collector *collector, uintptr_t address);
+struct capture_lock *lock_add(struct collector *collector, uintptr_t address, unsigned allocator);
 
 static inline struct charge_state *lock_charges(struct collector *collector,
                                                 const struct capture_lock *lock)

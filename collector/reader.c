@@ -31,19 +31,28 @@ static void point_into(struct capture *capture, const struct capture_header *hea
         .locks = start[SECTION_LOCKS],
         .lock_count = items[SECTION_LOCKS],
         .names = start[SECTION_NAMES],
+        .allocators = start[SECTION_ALLOCATORS],
     };
 }
 
 static bool process_is_valid(const struct capture_process *process)
 {
-    const struct capture_allocator *allocator = &process->allocator;
     return process->pid && process->ending <= ENDING_EXEC && process->depth &&
            process->command_bytes <= sizeof process->command &&
            (!process->command_bytes || !process->command[process->command_bytes - 1]) &&
            IS_TERMINATED(process->host) && IS_TERMINATED(process->remarks) &&
-           IS_TERMINATED(allocator->name) && IS_TERMINATED(allocator->version) &&
-           IS_TERMINATED(allocator->note) && allocator->coverage <= COVERAGE_FULL &&
-           allocator->class_slack < 16;
+           IS_TERMINATED(process->environment);
+}
+
+static bool allocators_are_valid(const struct capture_allocator *allocator)
+{
+    for (size_t i = 0; i < CAPTURE_ALLOCATORS; i++, allocator++)
+        if (!IS_TERMINATED(allocator->name) || !IS_TERMINATED(allocator->version) ||
+            !IS_TERMINATED(allocator->note) || !IS_TERMINATED(allocator->module) ||
+            !IS_TERMINATED(allocator->prefix) || !IS_TERMINATED(allocator->settings) ||
+            allocator->coverage > COVERAGE_FULL || allocator->class_slack >= 16)
+            return false;
+    return true;
 }
 
 static bool names_are_valid(const struct capture *capture)
@@ -55,7 +64,8 @@ static bool names_are_valid(const struct capture *capture)
             return false;
     }
     for (size_t i = 0; i < capture->lock_count; i++)
-        if (!IS_TERMINATED(capture->locks[i].name))
+        if (!IS_TERMINATED(capture->locks[i].name) ||
+            capture->locks[i].allocator >= CAPTURE_ALLOCATORS)
             return false;
     for (size_t i = 0; i < CAPTURE_NAMES; i++)
         if (!IS_TERMINATED(capture->names[i].text))
@@ -75,8 +85,8 @@ static bool lanes_are_valid(const struct capture *capture)
 
 static bool tally_is_valid(const struct capture *capture, const struct capture_tally *tally)
 {
-    if ((tally->role != ROLE_WAITER && tally->role != ROLE_HOLDER) ||
-        tally->operation >= OP_COUNT || tally->size_class >= SIZE_CLASSES)
+    if (tally->role < ROLE_WAITER || tally->role >= ROLE_END || tally->operation >= OP_COUNT ||
+        tally->size_class >= SIZE_CLASSES)
         return false;
     if (!tally->stack)
         return true;
@@ -85,7 +95,9 @@ static bool tally_is_valid(const struct capture *capture, const struct capture_t
     if (first_frame > capture->stack_word_count)
         return false;
     const struct capture_stack *stack = capture_stack_of(capture, tally);
-    if (stack->depth > CAPTURE_DEPTH_MAX || stack->depth > capture->stack_word_count - first_frame)
+    if (stack->depth > CAPTURE_DEPTH_MAX ||
+        stack->depth > capture->stack_word_count - first_frame ||
+        stack_allocator(stack) >= CAPTURE_ALLOCATORS)
         return false;
     for (unsigned i = 0; i < stack->depth; i++)
         if (frame_module(stack->frames[i]) >= capture->module_count)
@@ -97,7 +109,7 @@ const char *capture_open(struct capture *capture, const struct stored_capture *s
 {
     capture_convert(stored, copy);
     point_into(capture, copy);
-    if (!process_is_valid(capture->process))
+    if (!process_is_valid(capture->process) || !allocators_are_valid(capture->allocators))
         return "is a corrupt capture: its description of the process is damaged";
     if (!names_are_valid(capture))
         return "is a corrupt capture: the name of a module, lock or thread is damaged";

@@ -16,7 +16,8 @@ struct capture {
     const struct capture_module *modules;
     const char *paths;
     const struct capture_lock *locks;
-    const struct capture_name *names; /* CAPTURE_NAMES of them */
+    const struct capture_name *names;           /* CAPTURE_NAMES of them */
+    const struct capture_allocator *allocators; /* CAPTURE_ALLOCATORS; unused ones have no name */
     size_t lane_count, tally_count, stack_word_count, module_count, path_bytes, lock_count;
 };
 

@@ -72,6 +72,11 @@ static void begin_session_late(void)
         run_on_own_stack(begin_session, NULL);
 }
 
+static void begin_session_unthreaded(void)
+{
+    startup_before_thread(NULL);
+}
+
 /* A second copy would take the hooks from the first, whose wrappers the host calls. */
 static bool is_second_copy(void)
 {
@@ -101,6 +106,7 @@ void startup_now(void)
         os_use_clock(objects_find(ARCH_VDSO_CLOCK, NULL, NULL));
         session_note_start();
         session_begin_late = begin_session_late;
+        session_begin_unthreaded = begin_session_unthreaded;
         modules_start();
         probes_attach(&heapjam);
         ending_attach(&heapjam);

@@ -35,8 +35,30 @@ void invocation_note_command(char **arguments)
     text_add(&program, "%s", *name ? name : "program");
 }
 
+/* jemalloc's variable may have any prefix, so they are not listed by name. */
+static bool configures_allocator(const char *entry)
+{
+    static const char *const words[] = {"MALLOC", "GLIBC_TUNABLES", "SCUDO_OPTIONS"};
+
+    for (size_t i = 0; i < LENGTH(words); i++)
+        if (memmem(entry, strcspn(entry, "="), words[i], strlen(words[i])))
+            return true;
+    return false;
+}
+
+static void note_allocator_variables(char **environment)
+{
+    struct text list = TEXT_IN(invocation.allocator_variables);
+
+    for (char **entry = environment; entry && *entry; entry++)
+        if (configures_allocator(*entry) && !strchr(*entry, '\n') &&
+            list.length + strlen(*entry) + 1 < list.capacity)
+            text_add(&list, "%s\n", *entry);
+}
+
 void invocation_note(char **arguments, char **environment)
 {
+    note_allocator_variables(environment);
     invocation_note_command(arguments);
     if (SYSCALL(getcwd, invocation.directory, sizeof invocation.directory) < 0 ||
         invocation.directory[0] != '/')

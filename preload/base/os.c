@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <sys/time.h>
 
+#include "collector/common/text.h"
 #include "preload/base/valgrind.h"
 
 static int clock_by_syscall(clockid_t clock, struct timespec *time)
@@ -83,6 +84,19 @@ unsigned os_count_threads(void)
     struct stat tasks = {0};
     SYSCALL(newfstatat, AT_FDCWD, "/proc/self/task", &tasks);
     return tasks.st_nlink > 2 ? (unsigned)tasks.st_nlink - 2 : 0;
+}
+
+uint64_t os_second_number_in(const char *path)
+{
+    char line[80] = {0};
+    long fd = SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    SYSCALL(read, fd, line, sizeof line - 1);
+    SYSCALL(close, fd);
+
+    const char *field = strchr(line, ' ');
+    return field++ ? text_read_number(&field, 10) : 0;
 }
 
 signal_mask os_block_signals(void)

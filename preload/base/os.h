@@ -38,6 +38,9 @@ bool os_is_readable(uintptr_t address);
 /* The threads that the process has now, or 0 if /proc doesn't say. */
 unsigned os_count_threads(void);
 
+/* For a file of /proc that is one line of numbers. 0 if it can't be read. */
+uint64_t os_second_number_in(const char *path);
+
 /* Blocks every signal but those that report a fault, and returns the mask to restore. */
 signal_mask os_block_signals(void);
 void os_restore_signals(signal_mask mask);

@@ -154,6 +154,41 @@ int redirect_exports(const struct object *owner, const struct redirection *list,
     return 0;
 }
 
+static int rewrite_calls(struct range code, const struct call_redirection *list, size_t count)
+{
+    int changed = 0;
+
+    for (uintptr_t at = code.start, callee; (at = arch_next_call(at, code.end, &callee)); at++) {
+        for (size_t i = 0; i < count; i++) {
+            if (callee != (uintptr_t)list[i].function)
+                continue;
+            if (!arch_retarget_call(at, (uintptr_t)list[i].target))
+                return -ERANGE;
+            changed++;
+        }
+    }
+    return changed;
+}
+
+int redirect_calls(const struct object *object, struct range code,
+                   const struct call_redirection *list, size_t count)
+{
+    if (!count || code.end <= code.start)
+        return 0;
+    int protection = protection_at(object, code.start);
+    if (protection < 0 || protection_at(object, code.end - 1) != protection)
+        return -EFAULT;
+
+    size_t span = code.end - page_start(code.start);
+    long error = SYSCALL(mprotect, page_start(code.start), span, protection | PROT_WRITE);
+    if (error)
+        return (int)error;
+    int changed = rewrite_calls(code, list, count);
+    arch_sync_code(code);
+    SYSCALL(mprotect, page_start(code.start), span, protection);
+    return changed;
+}
+
 int redirect_code(const struct object *owner, void *function, void *target)
 {
     uint8_t jump[JUMP_MAX_BYTES];

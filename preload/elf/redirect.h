@@ -24,6 +24,16 @@ struct redirection {
  * The owner's own calls keep going straight to its functions. */
 int redirect_exports(const struct object *owner, const struct redirection *list, size_t count);
 
+struct call_redirection {
+    const void *function;
+    void *target;
+};
+
+/* Points the direct calls of these functions, and jumps to them, that lie in `code` at the targets.
+ * Returns how many it changed, or -errno. */
+int redirect_calls(const struct object *object, struct range code,
+                   const struct call_redirection *list, size_t count);
+
 /* Overwrites the start of a function with a jump. The function can never run again. */
 int redirect_code(const struct object *owner, void *function, void *target);
 

@@ -11,6 +11,7 @@
 #include "preload/base/warn.h"
 #include "preload/exit/mapped_capture.h"
 #include "preload/exit/output_file.h"
+#include "preload/state/allocator.h"
 #include "preload/state/session.h"
 
 enum {
@@ -129,13 +130,14 @@ static void print_totals(int fd)
     print_line(fd,
                "heapjam: %s (pid %u), %s, %u threads, %lu ms: %lu waits for allocator locks "
                "took %lu us",
-               invocation.program, process->pid, process->allocator.name, process->threads,
+               invocation.program, process->pid, allocators[0].facts.name, process->threads,
                process->sampled_ns / MILLISECOND, count, wait_ns / 1000);
     if (stackless || unfinished)
         print_line(fd, "%lu of them have no stack, and %lu more had not ended.", stackless,
                    unfinished);
-    if (process->allocator.coverage != COVERAGE_FULL)
-        print_line(fd, "Not every wait could be seen. %s", process->allocator.note);
+    for (unsigned i = 0; i < allocator_count; i++)
+        if (allocators[i].facts.coverage != COVERAGE_FULL)
+            print_line(fd, "Not every wait could be seen. %s", allocators[i].facts.note);
 }
 
 static void print_report(int fd, uint64_t top, unsigned frames, const char *reason)

@@ -6,7 +6,7 @@
 #include "preload/elf/redirect.h"
 #include "preload/record/release.h"
 
-static lock_describer *describe_lock;
+static const struct allocator *watched;
 
 static THREAD_LOCAL struct {
     struct wait *enclosing; /* see futex_within() */
@@ -26,7 +26,7 @@ static void before_sleep(const void *lock)
     drop_parents_wait();
     if (sleeper.wait.lock != (uintptr_t)lock) {
         wait_end(&sleeper.wait, sleeper.woke_ticks);
-        wait_begin(&sleeper.wait, lock, describe_lock, ticks_now());
+        wait_begin(&sleeper.wait, lock, watched, ticks_now());
         wait_measure_block();
         record_make_room();
     }
@@ -67,10 +67,10 @@ static long hooked_syscall(long number, void *lock, long operation, long c, long
     return result;
 }
 
-int futex_watch(lock_describer *describe)
+int futex_watch(const struct allocator *allocator)
 {
-    describe_lock = describe;
-    return redirect_import(&allocator.object, "syscall", hooked_syscall);
+    watched = allocator;
+    return redirect_import(&allocator->object, "syscall", hooked_syscall);
 }
 
 void futex_within(struct wait *wait)

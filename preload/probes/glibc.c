@@ -39,7 +39,7 @@ enum {
     THREAD_CACHE_MAX = 1032,
 };
 
-static struct range libc_extent, malloc_code;
+static const struct allocator *glibc;
 static uintptr_t main_arena, next_offset;
 static int hook_error;
 
@@ -56,15 +56,16 @@ static bool lock_is_allocators(uintptr_t lock, uintptr_t caller)
     if (lock == main_arena || is_secondary_arena(lock))
         return true;
     /* That leaves the locks of the arena lists. stdio, random() and NSS come here too. */
-    return range_has(libc_extent, lock) && range_has(malloc_code, caller);
+    return range_has(glibc->object.extent, lock) && range_has(glibc->code, caller);
 }
 
 /* A new arena goes into the ring just after the main one, so the number of steps from an
  * arena on to the main one is its number in order of creation. */
-static void describe(struct capture_lock *lock)
+static void describe(const struct allocator *allocator, struct capture_lock *lock)
 {
     unsigned number = 0;
 
+    (void)allocator;
     if (!main_arena || (lock->address != main_arena && !is_secondary_arena(lock->address)))
         return;
     for (uintptr_t arena = lock->address; arena != main_arena; number++) {
@@ -87,7 +88,7 @@ static void hooked_wait(atomic_int *lock)
     struct wait wait = {0};
 
     if (lock_is_allocators((uintptr_t)lock, (uintptr_t)__builtin_return_address(0))) {
-        wait_begin(&wait, lock, describe, ticks_now());
+        wait_begin(&wait, lock, glibc, ticks_now());
         wait_measure_block();
         record_make_room();
     }
@@ -144,30 +145,35 @@ static int hook_locks(const struct object *libc)
 {
     void *wait = object_find(libc, "__lll_lock_wait_private");
     void *wake = object_find(libc, "__lll_lock_wake_private");
-    uintptr_t entry = (uintptr_t)object_find(libc, "malloc");
 
     if (!wait || !wake || !arch_is_futex_wait(wait) || !arch_is_futex_wake(wake))
         return -ENOEXEC;
-    libc_extent = libc->extent;
-    malloc_code = (struct range){entry - CODE_BEFORE_MALLOC, entry + CODE_AFTER_MALLOC};
     find_main_arena(libc);
 
     int error = redirect_code(libc, wait, hooked_wait);
     return error ? error : redirect_code(libc, wake, hooked_wake);
 }
 
-static void watch_always(void)
+static void watch_always(struct allocator *allocator)
 {
-    struct object libc;
-    hook_error = libc_find(&libc) ? hook_locks(&libc) : -ENOENT;
+    uintptr_t entry = (uintptr_t)object_find(&allocator->object, "malloc");
+    struct text version = TEXT_IN(allocator->facts.version);
+
+    glibc = allocator;
+    text_add(&version, "%s", gnu_get_libc_version());
+    allocator->facts.class_slack = BLOCK_SLACK;
+    allocator->facts.thread_cache_max = THREAD_CACHE_MAX;
+    allocator->code = (struct range){entry - CODE_BEFORE_MALLOC, entry + CODE_AFTER_MALLOC};
+    allocator->describe = describe;
+    hook_error = hook_locks(&allocator->object);
 }
 
-static void on_mallopt(int parameter, int value)
+static void on_mallopt(struct allocator *allocator, int parameter, int value)
 {
     if (parameter != M_ARENA_MAX || value <= 0)
         return;
-    allocator.facts.arena_limit = (uint32_t)value;
-    allocator.facts.flags |= ALLOCATOR_LIMIT_SET_BY_MALLOPT;
+    allocator->facts.arena_limit = (uint32_t)value;
+    allocator->facts.flags |= ALLOCATOR_LIMIT_SET_BY_MALLOPT;
     session_remark("The program limits its arenas with mallopt(), which overrides "
                    "MALLOC_ARENA_MAX.");
 }
@@ -180,14 +186,10 @@ static size_t block_size(void *block)
     return chunk_bytes > BLOCK_SLACK ? chunk_bytes - BLOCK_SLACK : 0;
 }
 
-static void attach(void)
+static void attach(struct allocator *allocator)
 {
-    struct text version = TEXT_IN(allocator.facts.version);
-    text_add(&version, "%s", gnu_get_libc_version());
-    allocator.facts.class_slack = BLOCK_SLACK;
-    allocator.facts.thread_cache_max = THREAD_CACHE_MAX;
     if (hook_error)
-        allocator_note_hook_failure(hook_error);
+        allocator_note_hook_failure(allocator, hook_error);
 }
 
 static bool read_number(const char *value, uint64_t *number)
@@ -210,9 +212,9 @@ static bool read_tunable(char **environment, const char *name, uint64_t *number)
     return found;
 }
 
-static void configure(char **environment)
+static void configure(struct allocator *allocator, char **environment)
 {
-    struct capture_allocator *facts = &allocator.facts;
+    struct capture_allocator *facts = &allocator->facts;
     uint64_t number = 0;
 
     if (!facts->arena_limit &&
@@ -225,9 +227,9 @@ static void configure(char **environment)
         facts->thread_cache_max = number;
 }
 
-static bool query(const void *routine)
+static bool query(struct allocator *allocator, const void *routine)
 {
-    struct capture_allocator *facts = &allocator.facts;
+    struct capture_allocator *facts = &allocator->facts;
 
     (void)routine;
     facts->arena_default = ARENAS_PER_CPU * session_process()->cpus;

@@ -1,12 +1,13 @@
 /* mimalloc is recognised so as to say what is unseen: it has no lock to hook. */
 #include "preload/probes/probe.h"
 
-static void attach(void)
+static void attach(struct allocator *allocator)
 {
     allocator_limit_coverage(
-        COVERAGE_NONE, "mimalloc retries atomic operations instead of waiting for locks, and "
-                       "heapjam sees neither those nor the few mutexes of its newer versions. A "
-                       "CPU profile shows their cost, in the mi_ functions.");
+        allocator, COVERAGE_NONE,
+        "mimalloc retries atomic operations instead of waiting for locks, and "
+        "heapjam sees neither those nor the few mutexes of its newer versions. A "
+        "CPU profile shows their cost, in the mi_ functions.");
 }
 
 const struct probe mimalloc_probe = {

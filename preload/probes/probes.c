@@ -4,8 +4,10 @@
 
 #include "collector/common/text.h"
 #include "preload/elf/symbols.h"
+#include "preload/libc/glibc.h"
 #include "preload/libc/real.h"
 #include "preload/probes/entry_points.h"
+#include "preload/probes/kernel_calls.h"
 #include "preload/state/session.h"
 
 #define PROBES(ROW)                                                                                \
@@ -23,9 +25,8 @@ PROBES(DECLARATION)
 
 static const struct probe *const probes[] = {PROBES(ADDRESS)};
 
-static const struct probe *chosen;
 static const char *wrapped_version; /* of our malloc() */
-static bool is_queried, is_malloc_replaced;
+static bool is_queried[CAPTURE_ALLOCATORS], is_malloc_replaced;
 
 static const struct probe *probe_for(const struct object *object)
 {
@@ -36,13 +37,22 @@ static const struct probe *probe_for(const struct object *object)
     return NULL;
 }
 
-static void choose(const struct probe *probe, const struct object *object)
+/* A shared library is taken to be all allocator, unless its probe knows better. */
+static struct allocator *add(const struct probe *probe, const struct object *object)
 {
-    chosen = probe;
-    allocator.object = *object;
-    allocator.facts = (struct capture_allocator){.coverage = COVERAGE_FULL};
-    struct text name = TEXT_IN(allocator.facts.name);
-    text_add(&name, "%s", probe ? probe->name : "unknown");
+    struct allocator *allocator = allocator_add(probe ? probe->name : "unknown", object);
+    if (!allocator)
+        return NULL;
+    allocator->probe = probe;
+    const ElfW(Phdr) *text =
+        object->map && !object_is_program(object)
+            ? object_segment(object, PT_LOAD, (uintptr_t)object_find(object, "malloc"))
+            : NULL;
+    if (text)
+        allocator->code = object_segment_range(object, text);
+    if (probe && probe->watch_always)
+        probe->watch_always(allocator);
+    return allocator;
 }
 
 static const char *name_of(const struct object *object)
@@ -52,15 +62,17 @@ static const char *name_of(const struct object *object)
 
 static void note_unknown(const struct object *provider, bool hides_wrappers)
 {
-    choose(NULL, provider);
+    struct allocator *allocator = add(NULL, provider);
+
     if (object_is_program(provider))
         allocator_limit_coverage(
-            COVERAGE_NONE, "The program defines its own malloc, whose locks heapjam cannot see; "
-                           "only glibc's are watched. Link the program with a shared allocator, "
-                           "such as glibc's or jemalloc, to trace it.");
+            allocator, COVERAGE_NONE,
+            "The program defines its own malloc, whose locks heapjam cannot see; "
+            "only glibc's are watched. Link the program with a shared allocator, "
+            "such as glibc's or jemalloc, to trace it.");
     else
         allocator_limit_coverage(
-            COVERAGE_NONE,
+            allocator, COVERAGE_NONE,
             "malloc comes from %s, for which heapjam has no probe; only glibc's "
             "locks are watched. Run with glibc's malloc, jemalloc or tcmalloc to "
             "see every wait.%s",
@@ -84,23 +96,24 @@ static void attach_behind(const struct object *provider, bool hides_wrappers)
         note_unknown(provider, hides_wrappers);
         return;
     }
-    choose(probe, &object);
-    allocator.is_direct = is_provider && !hides_wrappers;
-    allocator.block_size = allocator.is_direct ? probe->block_size : NULL;
-    probe->attach();
+    struct allocator *allocator = add(probe, &object);
+    wrapped_allocator.is_direct = is_provider && !hides_wrappers;
+    wrapped_allocator.block_size = wrapped_allocator.is_direct ? probe->block_size : NULL;
+    probe->attach(allocator);
+    kernel_calls_watch(allocator);
 
     if (!is_provider)
-        allocator_limit_coverage(COVERAGE_PARTIAL,
+        allocator_limit_coverage(allocator, COVERAGE_PARTIAL,
                                  "malloc comes from %s, and any locks of its own are unseen. Run "
                                  "without it to be sure of seeing every wait.",
                                  name_of(provider));
     else if (hides_wrappers)
-        allocator_limit_coverage(COVERAGE_PARTIAL,
+        allocator_limit_coverage(allocator, COVERAGE_PARTIAL,
                                  "%s was loaded before heapjam, so its calls and their sizes are "
                                  "unseen. Put libheapjam.so first in LD_PRELOAD.",
                                  name_of(provider));
     /* If this fails, the probe still sees the waits of those calls, and walks the stack itself. */
-    if (probe->has_entry_points && !hides_wrappers && allocator.facts.coverage != COVERAGE_NONE)
+    if (probe->has_entry_points && !hides_wrappers && allocator->facts.coverage != COVERAGE_NONE)
         entry_points_wrap(&object, is_provider, probe->on_control);
 }
 
@@ -125,26 +138,40 @@ static bool find_before(const struct object *heapjam, struct object *provider)
     return false;
 }
 
-static void attach_beside(const struct probe *probe, const struct object *object)
+/* With a prefix or a version on its names, it shares the process with the allocator behind
+ * malloc(). */
+static struct allocator *attach_beside(const struct probe *probe, const struct object *object)
 {
-    /* With a prefix or a version on its names, it shares the process with the allocator behind
-     * malloc(). */
-    bool other_is_unseen =
-        !object_is_program(&allocator.object) && allocator.facts.coverage != COVERAGE_FULL;
+    struct allocator *allocator = &allocators[0];
 
-    /* Only a probe that keeps running can go on measuring the blocks that the wrappers see. */
-    if (!chosen || !chosen->watch_always) {
-        allocator.is_direct = false;
-        allocator.block_size = NULL;
+    /* That may be the same one, not yet recognised. */
+    if (allocator->object.map == object->map) {
+        struct text name = TEXT_IN(allocator->facts.name);
+        text_add(&name, "%s", probe->name);
+        allocator->facts.coverage = COVERAGE_FULL;
+        allocator->facts.note[0] = 0;
+        allocator->probe = probe;
+    } else if (!(allocator = add(probe, object))) {
+        return &allocators[0];
     }
-    choose(probe, object);
-    probe->attach();
-    if (other_is_unseen)
-        allocator_limit_coverage(COVERAGE_PARTIAL,
-                                 "Beside this %s the program uses malloc, not all of whose waits "
-                                 "can be seen. Trace a program without %s in the same way to see "
-                                 "why.",
-                                 probe->name, probe->name);
+    allocator->facts.flags |= ALLOCATOR_IS_MAIN;
+    probe->attach(allocator);
+    kernel_calls_watch(allocator);
+    return allocator;
+}
+
+/* Watches the allocators that are in every process, where malloc() is another's. */
+static void attach_spares(void)
+{
+    for (struct object object = {0}; object_next(&object);) {
+        const struct probe *probe = object_is_libc(&object) ? probe_for(&object) : NULL;
+        struct allocator *allocator =
+            probe && probe != allocators[0].probe ? add(probe, &object) : NULL;
+        if (allocator) {
+            allocator->facts.flags |= ALLOCATOR_IS_SPARE;
+            kernel_calls_watch(allocator);
+        }
+    }
 }
 
 /* The calls that ask for a library's own version of malloc go past our wrappers. */
@@ -155,9 +182,10 @@ static void attach_versioned(void)
         if (!wrapped_version || !version || strcmp(version, wrapped_version) == 0)
             continue;
         const struct probe *probe = probe_for(&object);
-        if (probe && chosen && chosen->watch_always)
-            attach_beside(probe, &object);
-        allocator_limit_coverage(COVERAGE_PARTIAL,
+        struct allocator *allocator = &allocators[0];
+        if (probe && allocator->probe && allocator->probe->watch_always)
+            allocator = attach_beside(probe, &object);
+        allocator_limit_coverage(allocator, COVERAGE_PARTIAL,
                                  "%s defines malloc with the symbol version %s, so calls of that "
                                  "go past heapjam, and may wait unseen. Link it without a version "
                                  "script to see them.",
@@ -172,8 +200,8 @@ void probes_attach(const struct object *heapjam)
 
     is_malloc_replaced = replacement != NULL;
     if (replacement) {
-        choose(NULL, &(struct object){0});
-        allocator_limit_coverage(COVERAGE_NONE,
+        struct allocator *allocator = add(NULL, &(struct object){0});
+        allocator_limit_coverage(allocator, COVERAGE_NONE,
                                  "valgrind has replaced malloc with that of %s, so the allocator's "
                                  "locks are never taken. Run without valgrind to see its waits.",
                                  replacement);
@@ -183,17 +211,16 @@ void probes_attach(const struct object *heapjam)
     bool hides_wrappers = find_before(heapjam, &provider);
     if (!hides_wrappers && !real_find(heapjam, "malloc", &provider))
         return;
-    for (size_t i = 0; i < LENGTH(probes); i++)
-        if (probes[i]->watch_always)
-            probes[i]->watch_always();
     attach_behind(&provider, hides_wrappers);
+    attach_spares();
     attach_versioned();
 }
 
 void probes_configure(char **environment)
 {
-    if (chosen && chosen->configure)
-        chosen->configure(environment);
+    for (struct allocator *each = allocators; each < allocators + allocator_count; each++)
+        if (each->probe && each->probe->configure)
+            each->probe->configure(each, environment);
 }
 
 void probes_find_linked(void)
@@ -203,32 +230,46 @@ void probes_find_linked(void)
     if (is_malloc_replaced || !object_next(&program))
         return;
     for (size_t i = 0; i < LENGTH(probes); i++) {
-        if (probes[i] != chosen && probes[i]->find_linked && probes[i]->find_linked(&program)) {
+        if (probes[i] != allocators[0].probe && probes[i]->find_linked &&
+            probes[i]->find_linked(&program)) {
             attach_beside(probes[i], &program);
             return;
         }
     }
 }
 
+static bool needs_query(const struct allocator *allocator)
+{
+    return !is_queried[allocator->index] && allocator->probe && allocator->probe->query;
+}
+
 bool probes_need_query(void)
 {
-    return !is_queried && session.collector && chosen && chosen->query;
+    for (unsigned i = 0; session.collector && i < allocator_count; i++)
+        if (needs_query(&allocators[i]))
+            return true;
+    return false;
 }
 
 void probes_query(const void *routine)
 {
-    is_queried = true;
-    is_queried = chosen->query(routine);
+    for (unsigned i = 0; i < allocator_count; i++) {
+        if (!needs_query(&allocators[i]))
+            continue;
+        is_queried[i] = true;
+        is_queried[i] = allocators[i].probe->query(&allocators[i], routine);
+    }
     session_describe();
 }
 
 void probes_note_namespace(const char *library)
 {
     static atomic_bool is_noted;
+    struct allocator *allocator = &allocators[0];
 
     if (atomic_exchange(&is_noted, true))
         return;
-    allocator_limit_coverage(COVERAGE_PARTIAL,
+    allocator_limit_coverage(allocator, COVERAGE_PARTIAL,
                              "The program asked dlmopen() for %s in a namespace of its own. Every "
                              "such namespace has another libc, whose threads and waits are unseen. "
                              "Load it with dlopen() to see them.",
@@ -238,6 +279,8 @@ void probes_note_namespace(const char *library)
 
 void probes_on_mallopt(int parameter, int value)
 {
-    if (chosen && chosen->on_mallopt)
-        chosen->on_mallopt(parameter, value);
+    const struct probe *probe = allocators[0].probe;
+
+    if (probe && probe->on_mallopt)
+        probe->on_mallopt(&allocators[0], parameter, value);
 }

@@ -2,16 +2,17 @@
 #include "preload/probes/futex.h"
 #include "preload/probes/probe.h"
 
-static void attach(void)
+static void attach(struct allocator *allocator)
 {
-    int error = futex_watch(NULL);
+    int error = futex_watch(allocator);
     if (error)
-        allocator_note_hook_failure(error);
+        allocator_note_hook_failure(allocator, error);
     else
         allocator_limit_coverage(
-            COVERAGE_PARTIAL, "Under Scudo only the waits that slept are seen, and not those that "
-                              "ended while spinning; the size of a freed block is unknown. A CPU "
-                              "profile shows the spinning, in HybridMutex.");
+            allocator, COVERAGE_PARTIAL,
+            "Under Scudo only the waits that slept are seen, and not those that "
+            "ended while spinning; the size of a freed block is unknown. A CPU "
+            "profile shows the spinning, in HybridMutex.");
 }
 
 /* There is no block_size(): when a free waits, its block is marked free, and asking would abort. */

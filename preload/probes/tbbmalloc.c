@@ -2,11 +2,12 @@
  * which shows neither the lock nor the end of the wait. */
 #include "preload/probes/probe.h"
 
-static void attach(void)
+static void attach(struct allocator *allocator)
 {
     allocator_limit_coverage(
-        COVERAGE_NONE, "tbbmalloc's locks spin in line and then yield, so heapjam sees none of its "
-                       "waits. A CPU profile shows them, as time in libtbbmalloc and sched_yield.");
+        allocator, COVERAGE_NONE,
+        "tbbmalloc's locks spin in line and then yield, so heapjam sees none of its "
+        "waits. A CPU profile shows them, as time in libtbbmalloc and sched_yield.");
 }
 
 const struct probe tbbmalloc_probe = {

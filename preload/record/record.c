@@ -25,8 +25,17 @@ struct batch {
     struct registers from;
     unsigned flags;
     bool has_stack;
+    unsigned allocator; /* that the stack is marked with */
     uint32_t stack;
 };
+
+NOINLINE void record_describe_lock(struct capture_lock *lock)
+{
+    const struct allocator *allocator = &allocators[lock->allocator];
+
+    if (lock->address && !lock->name[0] && allocator->describe)
+        allocator->describe(allocator, lock);
+}
 
 static bool frees_foreign_block(const struct thread *thread, const struct event *event,
                                 const struct capture_lock *lock)
@@ -59,18 +68,29 @@ static NOINLINE void note_thread(const struct batch *batch, const struct event *
 }
 
 static ALWAYS_INLINE void add_sample(struct batch *batch, const struct event *event,
-                                     struct capture_lock *lock, struct sample *sample)
+                                     unsigned allocator, struct sample *sample)
 {
-    if (!batch->has_stack)
-        batch->stack = walk_stack(batch->collector, batch->lane, &batch->from, batch->flags);
+    if (!batch->has_stack || batch->allocator != allocator)
+        batch->stack = walk_stack(batch->collector, batch->lane, &batch->from,
+                                  batch->flags | allocator << STACK_ALLOCATOR_SHIFT);
     batch->has_stack = true;
+    batch->allocator = allocator;
     sample->stack = batch->stack;
+    sample->role = event->role;
     sample->operation = event->operation;
+    collector_add(batch->collector, batch->lane, sample);
+}
+
+static ALWAYS_INLINE void add_lock_sample(struct batch *batch, const struct event *event,
+                                          struct capture_lock *lock, struct sample *sample)
+{
+    unsigned allocator = event->role == ROLE_WAITER ? event->allocator : lock->allocator;
+
     sample->size_class = event->size_class;
     if (event->size_class == SIZE_CLASS_UNKNOWN && lock->block_bytes)
-        sample->size_class = (uint8_t)size_class_of(lock->block_bytes, allocator.facts.class_slack);
-    collector_add(batch->collector, batch->lane, sample);
-
+        sample->size_class =
+            (uint8_t)size_class_of(lock->block_bytes, allocators[allocator].facts.class_slack);
+    add_sample(batch, event, allocator, sample);
     if (event->lock != batch->thread->noted_lock[may_allocate(event)])
         note_thread(batch, event, lock);
 }
@@ -80,7 +100,6 @@ static ALWAYS_INLINE void record_wait(struct batch *batch, const struct event *e
 {
     struct thread *thread = batch->thread;
     struct sample sample = {
-        .role = ROLE_WAITER,
         .thread_name = (uint16_t)thread->name_index,
         .is_sampled = event->is_sampled,
         .end_ns = thread_moment(thread, event->end_ticks),
@@ -88,10 +107,10 @@ static ALWAYS_INLINE void record_wait(struct batch *batch, const struct event *e
     };
     uint64_t earlier = lock_count_wait(batch->collector, batch->lane, lock, sample.wait_ns);
 
-    if (unlikely(!(earlier & (earlier - 1))) && !lock->name[0] && lock->address && event->describe)
-        event->describe(lock);
+    if (unlikely(!(earlier & (earlier - 1))))
+        record_describe_lock(lock);
     sample.foreign_ns = frees_foreign_block(thread, event, lock) ? sample.wait_ns : 0;
-    add_sample(batch, event, lock, &sample);
+    add_lock_sample(batch, event, lock, &sample);
     thread->recent_waits += sample.wait_ns < SHORT_WAIT_NS;
     if (unlikely(!atomic_load_explicit(&session.has_waited, memory_order_relaxed)))
         session.has_waited = true;
@@ -102,17 +121,18 @@ static ALWAYS_INLINE void record_wait(struct batch *batch, const struct event *e
 static NOINLINE void record_holder(struct batch *batch, const struct event *event,
                                    struct capture_lock *lock, uint64_t wake_ns)
 {
-    struct sample sample = {.role = ROLE_HOLDER,
-                            .weight = event->weight,
+    struct sample sample = {.weight = event->weight,
                             .wait_ns = event->caused_ns,
-                            .hold_ns = (uint64_t)event->hold_ns,
+                            .max_ns = (uint64_t)event->hold_ns,
                             .wake_ns = wake_ns * event->weight};
 
-    if (sample.hold_ns >= LONG_HOLD_NS && thread_may_have_lost_cpu(batch->thread, sample.hold_ns))
+    if (sample.max_ns >= LONG_HOLD_NS && thread_may_have_lost_cpu(batch->thread, sample.max_ns))
         sample.preempted_ns = sample.wait_ns;
-    else if (sample.hold_ns >= LONG_HOLD_NS)
+    else if (sample.max_ns >= LONG_HOLD_NS)
         sample.long_ns = sample.wait_ns;
-    add_sample(batch, event, lock, &sample);
+    if (thread_was_in_kernel(batch->thread, event->start_ticks, sample.max_ns))
+        sample.kernel_ns = sample.wait_ns;
+    add_lock_sample(batch, event, lock, &sample);
 }
 
 static ALWAYS_INLINE void record_release(struct batch *batch, const struct event *event,
@@ -129,11 +149,33 @@ static ALWAYS_INLINE void record_release(struct batch *batch, const struct event
         record_holder(batch, event, lock, wake_ns);
 }
 
+static NOINLINE void record_kernel_calls(struct batch *batch, const struct event *event)
+{
+    const struct tick_scale *scale = &batch->thread->scale;
+    struct sample sample = {
+        .size_class = event->size_class,
+        .weight = event->calls,
+        .end_ns = thread_moment(batch->thread, event->end_ticks),
+        .wait_ns = ticks_elapsed_ns(scale, event->start_ticks, event->end_ticks),
+        .released_bytes = event->released_bytes,
+        .max_ns = ticks_elapsed_ns(scale, 0, event->max_ticks),
+    };
+    add_sample(batch, event, event->allocator, &sample);
+}
+
 static ALWAYS_INLINE struct capture_lock *lock_of(struct collector *collector,
                                                   const struct event *event)
 {
     struct capture_lock *known = lock_find(collector, event->lock);
-    return likely(known) ? known : lock_add(collector, event->lock);
+    return likely(known) ? known : lock_add(collector, event->lock, event->allocator);
+}
+
+/* A process with one thread has pending events only when it is time to begin: see kernel.c. */
+static NOINLINE struct collector *begin_recording(unsigned flags)
+{
+    if (!(flags & STACK_INSIDE) && !session.has_begun && session.early_check_bytes)
+        session_begin_unthreaded();
+    return session.collector;
 }
 
 static ALWAYS_INLINE void record(struct registers from, unsigned flags)
@@ -142,7 +184,8 @@ static ALWAYS_INLINE void record(struct registers from, unsigned flags)
     struct collector *collector = session.collector;
 
     call.pending = 0;
-    if (unlikely(!collector || end == pending_events))
+    if (unlikely(end == pending_events) ||
+        (unlikely(!collector) && !(collector = begin_recording(flags))))
         return;
     struct thread *thread = thread_get();
     struct batch batch = {.collector = collector, .thread = thread, .from = from, .flags = flags};
@@ -152,12 +195,15 @@ static ALWAYS_INLINE void record(struct registers from, unsigned flags)
     batch.lane = collector_enter(collector, thread->lane);
     /* Releases come first, since a long hold is judged against the counters from before it. */
     for (const struct event *event = pending_events; event < end; event++)
-        if (event->is_release)
+        if (event->role == ROLE_HOLDER)
             record_release(&batch, event, lock_of(collector, event));
     thread_refresh(thread, now);
-    for (const struct event *event = pending_events; event < end; event++)
-        if (!event->is_release)
+    for (const struct event *event = pending_events; event < end; event++) {
+        if (event->role == ROLE_WAITER)
             record_wait(&batch, event, lock_of(collector, event));
+        else if (event->role >= ROLE_KERNEL)
+            record_kernel_calls(&batch, event);
+    }
     collector_leave(collector, batch.lane);
     if (likely(batch.lane != LANE_SHARED))
         thread->lane = batch.lane;

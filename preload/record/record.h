@@ -9,24 +9,30 @@
 #include "preload/state/allocator.h"
 #include "preload/state/call.h"
 
-/* Fills in the name and whatever else is certain of a lock. While the name stays empty it is called
- * again, each time a thread's count of waits for it doubles. Two threads may run it at once. */
-typedef void lock_describer(struct capture_lock *lock);
-
-/* A wait or a release that has not been counted yet. It holds no pointer into the table, which a
- * forked child lacks. */
+/* A wait, a release or some system calls that have not been counted yet. It holds no pointer into
+ * the table, which a forked child lacks. */
 struct event {
-    uintptr_t lock;
-    uint64_t start_ticks, end_ticks; /* of the wait, or of waking the waiters */
+    /* Of the wait, or of waking the waiters. For system calls, they are as far apart as the calls
+     * took in all. */
+    uint64_t start_ticks, end_ticks;
     union {
-        lock_describer *describe; /* of a wait */
-        uint64_t caused_ns;       /* of a release; see struct charge for it and the next two */
+        struct { /* of a wait or a release; see struct charge for the rest */
+            uintptr_t lock;
+            uint64_t caused_ns;
+        };
+        struct { /* of system calls */
+            uint64_t released_bytes, max_ticks;
+        };
     };
-    float hold_ns;
-    uint16_t weight;
-    uint8_t operation;
+    union {
+        float hold_ns;
+        uint32_t calls;
+    };
+    unsigned operation : 8;
+    unsigned role : 4;
+    unsigned allocator : 4;  /* its index; that of a release is its lock's */
     unsigned size_class : 5; /* of the call, if that is known */
-    bool is_release : 1;
+    unsigned weight : 9;
     bool is_wake : 1;    /* of a release: it went through the code that wakes sleepers */
     bool is_sampled : 1; /* of a wait: see struct sample */
 };
@@ -37,19 +43,23 @@ enum {
 
 extern HIDDEN THREAD_LOCAL struct event pending_events[PENDING_MAX];
 
+/* Has the lock's allocator name it, unless it has a name. */
+void record_describe_lock(struct capture_lock *lock);
+
 /* Records the pending events under a stack that starts inside the allocator. */
 void record_here(void);
 
-static ALWAYS_INLINE struct event event_in_call(uintptr_t lock, uint64_t start_ticks,
-                                                uint64_t end_ticks)
+static ALWAYS_INLINE struct event event_in_call(unsigned role, unsigned allocator,
+                                                uint64_t start_ticks, uint64_t end_ticks)
 {
     unsigned size_class = call.state & CALL_SIZE
-                              ? size_class_of(call.argument, allocator.facts.class_slack)
+                              ? size_class_of(call.argument, allocators[0].facts.class_slack)
                               : SIZE_CLASS_UNKNOWN;
-    return (struct event){.lock = lock,
-                          .start_ticks = start_ticks,
+    return (struct event){.start_ticks = start_ticks,
                           .end_ticks = end_ticks,
                           .operation = call.state & CALL_OPERATION,
+                          .role = role & 0xf,
+                          .allocator = allocator % CAPTURE_ALLOCATORS,
                           .size_class = size_class % SIZE_CLASSES};
 }
 

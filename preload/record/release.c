@@ -11,13 +11,13 @@ static uint64_t moment_of(uint64_t ticks)
 static void add_event(const struct release *release, bool is_wake)
 {
     struct event event =
-        event_in_call(release->lock, release->ticks, is_wake ? ticks_now() : release->ticks);
+        event_in_call(ROLE_HOLDER, 0, release->ticks, is_wake ? ticks_now() : release->ticks);
 
-    event.is_release = true;
+    event.lock = release->lock;
     event.is_wake = is_wake;
     event.caused_ns = release->charge.wait_ns;
     event.hold_ns = (float)release->charge.hold_ns;
-    event.weight = (uint16_t)release->charge.weight;
+    event.weight = release->charge.weight % (2 * WEIGHT_MAX);
     record_event(event);
 }
 

@@ -23,7 +23,8 @@ void wait_measure_block(void)
     if (!(call.state & CALL_BLOCK))
         return;
     call.state &= CALL_OPERATION;
-    size_t size = allocator.block_size ? allocator.block_size((void *)call.argument) : 0;
+    size_t (*block_size)(void *) = wrapped_allocator.block_size;
+    size_t size = block_size ? block_size((void *)call.argument) : 0;
     if (size)
         call_begin(call.state | CALL_SIZE, size);
 }
@@ -71,7 +72,7 @@ static struct step step_of(struct wait *wait)
     }
     thread_renew(step.thread, step.ticks);
     step.now = thread_moment(step.thread, step.ticks);
-    step.lock = lock_add(collector, wait->lock);
+    step.lock = lock_add(collector, wait->lock, wait->allocator->index);
     step.charges = lock_charges(collector, step.lock);
     return step;
 }
@@ -113,8 +114,8 @@ static void list_as_unfinished(struct wait *wait, const struct step *step)
     queue_add(&lock->unfinished, 1, wait->start_ns);
     if (!atomic_load_explicit(&session.has_waited, memory_order_relaxed))
         session.has_waited = true;
-    if (lock->address && !lock->name[0] && wait->describe && step->thread->described != wait->lock)
-        wait->describe(lock);
+    if (step->thread->described != wait->lock)
+        record_describe_lock(lock);
     step->thread->described = wait->lock;
 }
 
@@ -237,8 +238,9 @@ void wait_end(struct wait *wait, uint64_t end_ticks)
     if (wait->spins && wait->weight)
         release_note_inherited(wait->lock);
     if (has_session()) {
-        struct event event = event_in_call(wait->lock, wait->start_ticks, end_ticks);
-        event.describe = wait->describe;
+        struct event event =
+            event_in_call(ROLE_WAITER, wait->allocator->index, wait->start_ticks, end_ticks);
+        event.lock = wait->lock;
         event.is_sampled = wait->weight != 1;
         record_event(event);
     }

@@ -18,7 +18,7 @@ __attribute__((format(printf, 4, 5))) void lock_set_name(struct capture_lock *lo
 /* It holds no pointer into the table, which a forked child lacks. */
 struct wait {
     uintptr_t lock; /* 0 if there is no wait */
-    lock_describer *describe;
+    const struct allocator *allocator;
     uint64_t start_ticks;
     uint64_t told_ticks;    /* the holders know of the wait up to here */
     uint64_t start_ns;      /* as it stands in the lock's unfinished waits */
@@ -31,11 +31,11 @@ struct wait {
 };
 
 /* `start_ticks` is the first failure. */
-static inline void wait_begin(struct wait *wait, const void *lock, lock_describer *describe,
-                              uint64_t start_ticks)
+static inline void wait_begin(struct wait *wait, const void *lock,
+                              const struct allocator *allocator, uint64_t start_ticks)
 {
     *wait = (struct wait){.lock = (uintptr_t)lock,
-                          .describe = describe,
+                          .allocator = allocator,
                           .start_ticks = start_ticks,
                           .told_ticks = start_ticks,
                           .weight = 1};

@@ -65,7 +65,7 @@ static bool defer_if_busy(void *block)
             own.lock = 0;
         return false;
     }
-    if (is_stopped || !held_push(block, allocator.block_size(block), own.lock))
+    if (is_stopped || !held_push(block, wrapped_allocator.block_size(block), own.lock))
         return false;
     own.uncontended = 1;
     frees.deferred++;

@@ -6,7 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Allows deferring. `allocator.block_size` must be able to measure every block that is freed. */
+/* Allows deferring. `wrapped_allocator.block_size` must be able to measure every block that is
+ * freed. */
 void deferral_start(void);
 
 /* The calling thread has waited for this lock in a free. Never calls the allocator. */

@@ -52,7 +52,7 @@ bool held_push(void *block, size_t bytes, uintptr_t lock)
     if (bytes < sizeof *pushed || bytes > BLOCK_BYTES_MAX || !reserve(bytes))
         return false;
 
-    unsigned size_class = size_class_of(bytes, allocator.facts.class_slack);
+    unsigned size_class = size_class_of(bytes, allocators[0].facts.class_slack);
     struct stack *stack = &held.stacks[size_class];
     atomic_store_explicit(&stack->lock, lock, memory_order_relaxed);
     pushed->bytes = bytes;

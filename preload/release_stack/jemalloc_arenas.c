@@ -57,9 +57,10 @@ static bool has_name(const struct node *node, const char *name)
     /* Any word may look like a node, so the name has to lie in a readable part of the library. */
     uintptr_t start = (uintptr_t)node->name;
     size_t bytes = strlen(name) + 1;
-    const ElfW(Phdr) *segment = start ? object_segment(&allocator.object, PT_LOAD, start) : NULL;
+    const ElfW(Phdr) *segment =
+        start ? object_segment(&allocators[0].object, PT_LOAD, start) : NULL;
     return segment && segment->p_flags & PF_R &&
-           range_has(object_segment_range(&allocator.object, segment), start + bytes - 1) &&
+           range_has(object_segment_range(&allocators[0].object, segment), start + bytes - 1) &&
            memcmp(node->name, name, bytes) == 0;
 }
 
@@ -77,7 +78,7 @@ static struct node *find_node(struct range data, const struct watched *wanted)
         struct node *child = parent->children;
         for (size_t i = 0; i < parent->child_count && holds_node(data, child); i++, child++)
             if (has_name(child, wanted->name) && !child->child_count &&
-                range_has(allocator.object.extent, (uintptr_t)child->handler))
+                range_has(allocators[0].object.extent, (uintptr_t)child->handler))
                 return child;
     }
     return NULL;
@@ -101,11 +102,11 @@ static bool replace_handler(struct range data, struct node *node, const struct w
 
 static bool replace_handlers(void)
 {
-    const ElfW(Phdr) *relro = object_segment(&allocator.object, PT_GNU_RELRO, 0);
+    const ElfW(Phdr) *relro = object_segment(&allocators[0].object, PT_GNU_RELRO, 0);
     if (!relro)
         return false;
 
-    struct range data = object_segment_range(&allocator.object, relro);
+    struct range data = object_segment_range(&allocators[0].object, relro);
     data.start += -data.start % alignof(struct node);
     for (const struct watched *entry = watched; entry < watched + LENGTH(watched); entry++) {
         struct node *node = find_node(data, entry);
@@ -122,7 +123,7 @@ static bool has_own_hooks(unsigned arena)
     uintptr_t hooks = 0;
 
     text_add(&text, "arena.%u.extent_hooks", arena);
-    return JEMALLOC_READ(name, hooks) && !range_has(allocator.object.extent, hooks);
+    return JEMALLOC_READ(name, hooks) && !range_has(allocators[0].object.extent, hooks);
 }
 
 static bool host_has_control(void)

@@ -17,16 +17,16 @@ static bool arenas_are_watched;
 
 static bool allocator_is(const char *name)
 {
-    return strcmp(allocator.facts.name, name) == 0;
+    return strcmp(allocators[0].facts.name, name) == 0;
 }
 
 /* A library in front of the allocator may put a header before each block, or have blocks of its
  * own. The allocator could not tell their sizes. */
 static bool blocks_are_allocators(void)
 {
-    return allocator.is_direct && allocator.block_size &&
-           range_has(allocator.object.extent, (uintptr_t)real.free) &&
-           range_has(allocator.object.extent, (uintptr_t)real.malloc_usable_size);
+    return wrapped_allocator.is_direct && wrapped_allocator.block_size &&
+           range_has(allocators[0].object.extent, (uintptr_t)real.free) &&
+           range_has(allocators[0].object.extent, (uintptr_t)real.malloc_usable_size);
 }
 
 /* The host may destroy an arena with blocks of it still held here. And if its extent hook

@@ -1,6 +1,7 @@
 #include "preload/state/session.h"
 
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/utsname.h>
 
 #include "collector/common/text.h"
@@ -13,6 +14,7 @@
 
 struct session session;
 void (*session_begin_late)(void);
+void (*session_begin_unthreaded)(void);
 
 /* A forked child finds what these point to zero, and uses it again. */
 static struct capture_table *table_in_memory;
@@ -22,12 +24,39 @@ static struct collector *second_collector; /* threads may still be using the fir
 static const char *_Atomic remarks[REMARKS_MAX]; /* that forked children inherit */
 static uint32_t flags;
 
+static struct process_usage usage_now(void)
+{
+    struct rusage usage = {0};
+
+    SYSCALL(getrusage, RUSAGE_SELF, &usage);
+    return (struct process_usage){
+        .cpu_ns = os_clock_ns(CLOCK_PROCESS_CPUTIME_ID),
+        .system_ns =
+            (uint64_t)usage.ru_stime.tv_sec * SECOND + (uint64_t)usage.ru_stime.tv_usec * 1000,
+        .minor_faults = (uint64_t)usage.ru_minflt,
+        .peak_resident_bytes = (uint64_t)usage.ru_maxrss << 10,
+    };
+}
+
+/* Until the program passes the peak of the one that it replaced, the kernel reports that one's. */
+static uint64_t own_peak_bytes(struct process_usage usage)
+{
+    if (usage.peak_resident_bytes > session.start_usage.peak_resident_bytes)
+        return usage.peak_resident_bytes;
+    return os_second_number_in("/proc/self/statm") * PAGE_BYTES;
+}
+
+uint64_t session_peak_resident_bytes(void)
+{
+    return own_peak_bytes(usage_now());
+}
+
 void session_note_start(void)
 {
     ticks_choose_clock();
     session.start_ns = os_clock_ns(CLOCK_MONOTONIC);
-    /* An exec keeps the CPU time of the program before it. */
-    session.start_cpu_ns = os_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    /* An exec keeps the figures of the program before it. */
+    session.start_usage = usage_now();
     memory_zero_on_fork(&session, sizeof session);
 }
 
@@ -75,8 +104,10 @@ static void write_remarks(struct text *text, const char *_Atomic const *list)
         text_add(text, "%s%s", text->length ? "\n" : "", list[i]);
 }
 
-static void describe(struct capture_process *process)
+static void describe(struct collector *collector)
 {
+    struct capture_process *process = &collector->table->process;
+
     if (!process->pid) {
         process->start_realtime_ns = session_start_realtime_ns();
         process->start_monotonic_ns = session.start_ns;
@@ -88,7 +119,9 @@ static void describe(struct capture_process *process)
     memcpy(process->command, invocation.command, invocation.command_bytes);
     process->command_bytes = invocation.command_bytes;
     process->flags = flags;
-    process->allocator = allocator.facts;
+    memcpy(process->environment, invocation.allocator_variables, sizeof process->environment);
+    for (unsigned i = 0; i < allocator_count; i++)
+        collector_set_allocator(collector, i, &allocators[i].facts);
     if (observer)
         observer->describe(process);
     publish_threads(process);
@@ -105,7 +138,10 @@ static bool record_in(struct collector *collector, struct capture_table *table,
 
     if (!collector || !table || !collector_init(collector, table, reserve))
         return false;
-    describe(&table->process);
+    describe(collector);
+    for (unsigned i = 0; i < KERNEL_CALLS; i++)
+        if (session.early_calls[i].weight)
+            collector_add(collector, LANE_SHARED, &session.early_calls[i]);
     session.id = ++last_id;
     session.collector = collector;
     return true;
@@ -154,7 +190,7 @@ bool session_is_ours(void)
 void session_describe(void)
 {
     if (session.collector)
-        describe(session_process());
+        describe(session.collector);
 }
 
 static void add_remark(const char *_Atomic *list, const char *sentence)
@@ -202,7 +238,13 @@ void session_sample(uint64_t now)
     struct capture_process *process = session_process();
 
     process->sampled_ns = now;
-    process->cpu_ns = os_clock_ns(CLOCK_PROCESS_CPUTIME_ID) - session.start_cpu_ns;
+    struct process_usage usage = usage_now();
+    uint64_t peak_bytes = own_peak_bytes(usage);
+    process->cpu_ns = usage.cpu_ns - session.start_usage.cpu_ns;
+    process->system_ns = usage.system_ns - session.start_usage.system_ns;
+    process->minor_faults = usage.minor_faults - session.start_usage.minor_faults;
+    if (peak_bytes > process->peak_resident_bytes)
+        process->peak_resident_bytes = peak_bytes;
     if (observer)
         observer->describe(process);
     session.threads_at_once = larger(session.threads_at_once, os_count_threads());

@@ -11,17 +11,25 @@ enum {
     REMARKS_MAX = 8
 };
 
+struct process_usage {
+    uint64_t cpu_ns, system_ns, minor_faults, peak_resident_bytes;
+};
+
 struct session {
     /* NULL until recording begins; then everything below is set. */
     WHOLE_PAGES struct collector *_Atomic collector;
     struct collector *_Atomic restarted; /* see session_restart() */
     uint64_t start_ns;                   /* on the monotonic clock */
-    uint64_t start_cpu_ns;
+    struct process_usage start_usage;
     struct tick_scale first_scale; /* that each thread starts from */
     uint32_t id; /* of the table: never 0, and never that of a table in a parent process */
     uint32_t pid;
     bool is_mapped; /* whether the table is a file */
     char host[65];
+
+    /* The allocators' system calls from before recording began. They have no stacks. */
+    struct sample early_calls[KERNEL_CALLS];
+    uint64_t early_check_bytes; /* see record/kernel.c */
 
     alignas(CAPTURE_ALIGNMENT) atomic_bool has_begun;
     atomic_bool has_restarted;
@@ -39,6 +47,10 @@ extern HIDDEN struct session session;
 /* Begins recording, for a probe that sees a wait when the process has started no thread through the
  * wrappers. startup.c sets it. Safe under the allocator's locks. */
 extern HIDDEN void (*session_begin_late)(void);
+
+/* The same for a process with one thread, whose allocator keeps the kernel busy. It must be called
+ * from outside the allocator. */
+extern HIDDEN void (*session_begin_unthreaded)(void);
 
 /* These note the moment at which the process started, or was forked. */
 void session_note_start(void);
@@ -76,7 +88,10 @@ void session_count_threads(int change);
 /* Returns a number that only the calling thread has. */
 uint32_t session_number_thread(void);
 
-/* Notes the time and the CPU time used, for a capture that may never see its end. */
+/* The most memory that this program has had resident, as far as that is known. */
+uint64_t session_peak_resident_bytes(void);
+
+/* Notes the time and what the process has used, for a capture that may never see its end. */
 void session_sample(uint64_t now);
 
 /* The present moment, as the capture counts. */

@@ -1,11 +1,9 @@
 #include "preload/state/thread.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "collector/common/text.h"
 #include "collector/names.h"
 #include "preload/base/settings.h"
 
@@ -70,21 +68,19 @@ void thread_refresh_now(struct thread *thread, uint64_t now)
         session_sample(now);
 }
 
+bool thread_was_in_kernel(const struct thread *thread, uint64_t end_ticks, uint64_t hold_ns)
+{
+    return thread->kernel.busy_ticks &&
+           ticks_elapsed_ns(&thread->scale, thread->kernel.end_ticks, end_ticks) < hold_ns / 2 &&
+           ticks_elapsed_ns(&thread->scale, 0, thread->kernel.busy_ticks) > hold_ns / 2;
+}
+
 /* How long the thread stood ready to run since this was last asked, or UINT64_MAX. */
 static uint64_t new_run_delay(struct thread *thread)
 {
-    char line[80] = {0};
-    long fd = SYSCALL(openat, AT_FDCWD, "/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return UINT64_MAX;
-    SYSCALL(read, fd, line, sizeof line - 1);
-    SYSCALL(close, fd);
-
-    const char *field = strchr(line, ' ');
-    if (!field++)
-        return UINT64_MAX;
     uint64_t before = thread->run_delay_ns;
-    thread->run_delay_ns = text_read_number(&field, 10);
+
+    thread->run_delay_ns = os_second_number_in("/proc/thread-self/schedstat");
     return thread->run_delay_ns ? thread->run_delay_ns - before : UINT64_MAX;
 }
 

@@ -46,6 +46,10 @@ struct thread {
     uint32_t weight;        /* one in this many short waits tells the holder: a power of two */
     uint32_t random;
     uint64_t run_delay_ns; /* at its last long hold */
+    /* Its latest run of an allocator's system calls, with little between them. */
+    struct {
+        uint64_t end_ticks, busy_ticks;
+    } kernel;
 };
 
 extern HIDDEN THREAD_LOCAL struct thread this_thread;
@@ -93,6 +97,9 @@ static inline void thread_refresh(struct thread *thread, uint64_t now)
     if (unlikely(now > thread->usage.at_ns + MILLISECOND || !thread->usage.at_ns))
         thread_refresh_now(thread, now);
 }
+
+/* Whether system calls took half of a hold that ended at `end_ticks`. */
+bool thread_was_in_kernel(const struct thread *thread, uint64_t end_ticks, uint64_t hold_ns);
 
 /* After a long hold: whether the scheduler may have kept the thread off its CPU for half of it. */
 bool thread_may_have_lost_cpu(struct thread *thread, uint64_t hold_ns);

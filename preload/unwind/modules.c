@@ -43,12 +43,21 @@ bool module_is_known_at(uintptr_t address)
     return libc_object_at_is_fast() && libc_object_at(address);
 }
 
+static bool holds_allocator(const struct object *object)
+{
+    for (unsigned i = 0; i < allocator_count; i++)
+        if (allocators[i].object.map == object->map &&
+            !(allocators[i].facts.flags & ALLOCATOR_IS_SPARE))
+            return true;
+    return false;
+}
+
 static unsigned flags_of(const struct object *object)
 {
     return (object_is_program(object) ? MODULE_PROGRAM : 0U) |
            (object_is_heapjam(object) ? MODULE_HEAPJAM : 0U) |
            (object_is_libc(object) ? MODULE_LIBC : 0U) |
-           (object->map == allocator.object.map ? MODULE_ALLOCATOR : 0U);
+           (holds_allocator(object) ? MODULE_ALLOCATOR : 0U);
 }
 
 static unsigned add_to_capture(struct collector *collector, const struct object *object)

@@ -228,7 +228,7 @@ void report_add_findings(struct report *report)
     for (size_t i = 0; i < FINDING_KINDS; i++) {
         struct finding finding = {.id = intern_string(finding_ids[i]),
                                   .pid = process_of(report)->pid};
-        if (finders[i](report, &finding)) {
+        if (finders[i] && finders[i](report, &finding)) {
             finding.text = intern_printf("%s %s", finding.evidence, finding.advice);
             g_array_append_val(report->findings, finding);
         }

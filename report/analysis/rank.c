@@ -60,10 +60,16 @@ static void size_range_add(void *sum, const void *part)
     saturated_add(&into->wait_ns, from->wait_ns);
 }
 
-/* For locks, thread groups and findings, which all start with their name. */
+/* For items that start with their name. */
 static int by_name(const void *a, const void *b)
 {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static int lock_by_name(const void *left, const void *right)
+{
+    const struct lock *a = left, *b = right;
+    return a->name != b->name ? strcmp(a->name, b->name) : g_strcmp0(a->allocator, b->allocator);
 }
 
 static void lock_add_up(void *sum, const void *part)
@@ -96,6 +102,41 @@ static int thread_group_by_time(const void *left, const void *right)
 {
     const struct thread_group *a = left, *b = right;
     return DESCENDING(a->wait_ns, b->wait_ns);
+}
+
+static void kernel_calls_add(void *sum, const void *part)
+{
+    struct kernel_calls *into = sum;
+    const struct kernel_calls *from = part;
+    saturated_add(&into->count, from->count);
+    saturated_add(&into->time_ns, from->time_ns);
+    saturated_add(&into->released_bytes, from->released_bytes);
+}
+
+static int kernel_calls_by_time(const void *left, const void *right)
+{
+    const struct kernel_calls *a = left, *b = right;
+    return DESCENDING(a->time_ns, b->time_ns);
+}
+
+/* They keep their order, in which each process's first is the one behind malloc(). */
+static void combine_allocators(GArray *allocators)
+{
+    g_autoptr(GHashTable) places = g_hash_table_new(NULL, NULL);
+    guint kept = 0;
+
+    for (guint i = 0; i < allocators->len; i++) {
+        struct allocator each = g_array_index(allocators, struct allocator, i);
+        struct allocator *earlier = g_hash_table_lookup(places, each.label);
+        if (earlier) {
+            allocator_merge(earlier, &each);
+            continue;
+        }
+        earlier = &g_array_index(allocators, struct allocator, kept++);
+        *earlier = each;
+        g_hash_table_insert(places, (void *)each.label, earlier);
+    }
+    g_array_set_size(allocators, kept);
 }
 
 /* Adds up the times, and keeps the text of the process that waited most. */
@@ -140,7 +181,8 @@ static int stack_by_name(const struct stack *a, const struct stack *b)
             return strcmp(x->place, y->place);
     }
     int order = DESCENDING(b->frames->len, a->frames->len);
-    return order ? order : strcmp(a->operation, b->operation);
+    order = order ? order : strcmp(a->operation, b->operation);
+    return order ? order : g_strcmp0(a->call, b->call);
 }
 
 static int stack_by_key(const void *left, const void *right, void *key)
@@ -167,8 +209,12 @@ void report_rank(struct report *report, enum sort_key sort)
     drop_repeats(report->remarks);
     rank_stacks(report->stacks, sort);
     rank_stacks(report->holders, SORT_WAIT);
+    rank_stacks(report->kernel_stacks, SORT_WAIT);
+    sort_and_combine(report->kernel_calls, by_name, kernel_calls_add);
+    g_array_sort(report->kernel_calls, kernel_calls_by_time);
+    combine_allocators(report->allocators);
     sort_and_combine(report->size_classes, by_size, size_range_add);
-    sort_and_combine(report->locks, by_name, lock_add_up);
+    sort_and_combine(report->locks, lock_by_name, lock_add_up);
     g_array_sort(report->locks, lock_by_time);
     sort_and_combine(report->threads, by_name, thread_group_add);
     g_array_sort(report->threads, thread_group_by_time);

@@ -11,6 +11,10 @@
     }
 #define FIELD(owner, name) FIELD_WITH(owner, name, 0)
 #define REQUIRED(owner, name) FIELD_WITH(owner, name, FIELD_REQUIRED)
+#define VARIABLES(owner, name, key)                                                                \
+    {                                                                                              \
+        key, offsetof(struct owner, name), FIELD_VARIABLES, 0                                      \
+    }
 #define NULLABLE(owner, name) FIELD_WITH(owner, name, FIELD_ZERO_IS_NULL)
 
 const struct field process_fields[] = {
@@ -23,6 +27,7 @@ const struct field process_fields[] = {
     NULLABLE(process, start_realtime_ns),
     NULLABLE(process, cpu_ns),
     NULLABLE(process, cpus),
+    VARIABLES(process, environment, "allocator_environment"),
     {0},
 };
 
@@ -43,29 +48,75 @@ const struct field allocator_fields[] = {
     {0},
 };
 
-const struct field totals_fields[] = {
-    REQUIRED(totals, count),        REQUIRED(totals, wait_ns),
-    FIELD(totals, max_wait_ns),     FIELD(totals, unattributed_count),
-    FIELD(totals, unattributed_ns), FIELD(totals, unfinished_count),
-    FIELD(totals, unfinished_ns),   FIELD(totals, handoff_ns),
-    FIELD(totals, wake_count),      FIELD(totals, wake_ns),
-    FIELD(totals, sampled_count),   {0},
+/* Those in the list have these too. */
+const struct field listed_allocator_fields[] = {
+    FIELD(allocator, label), FIELD(allocator, module),  FIELD(allocator, settings),
+    FIELD(allocator, count), FIELD(allocator, wait_ns), {0},
 };
 
-const struct field waiter_fields[] = {
-    REQUIRED(stack, count),
-    REQUIRED(stack, wait_ns),
-    FIELD(stack, max_wait_ns),
-    FIELD(stack, foreign_ns),
-    FIELD(stack, truncated),
-    FIELD(stack, operation),
+const struct field kernel_fields[] = {
+    FIELD(kernel_totals, count),
+    FIELD(kernel_totals, time_ns),
+    FIELD(kernel_totals, released_bytes),
+    FIELD(kernel_totals, minor_faults),
+    FIELD(kernel_totals, system_ns),
+    FIELD(kernel_totals, peak_resident_bytes),
+    FIELD(kernel_totals, max_ns),
+    FIELD(kernel_totals, unattributed_count),
+    FIELD(kernel_totals, unattributed_ns),
+    FIELD(kernel_totals, measured),
     {0},
 };
 
+const struct field kernel_calls_fields[] = {
+    REQUIRED(kernel_calls, call),
+    FIELD(kernel_calls, count),
+    FIELD(kernel_calls, time_ns),
+    FIELD(kernel_calls, released_bytes),
+    {0},
+};
+
+const struct field kernel_stack_fields[] = {
+    REQUIRED(stack, count),  REQUIRED(stack, wait_ns),     FIELD(stack, max_wait_ns),
+    REQUIRED(stack, call),   FIELD(stack, released_bytes), FIELD(stack, truncated),
+    FIELD(stack, operation), FIELD(stack, allocator),      {0},
+};
+
+const struct field totals_fields[] = {
+    REQUIRED(totals, count),
+    REQUIRED(totals, wait_ns),
+    FIELD(totals, max_wait_ns),
+    FIELD(totals, unattributed_count),
+    FIELD(totals, unattributed_ns),
+    FIELD(totals, unfinished_count),
+    FIELD(totals, unfinished_ns),
+    FIELD(totals, handoff_ns),
+    FIELD(totals, wake_count),
+    FIELD(totals, wake_ns),
+    FIELD(totals, sampled_count),
+    FIELD(totals, ready_ns),
+    {0},
+};
+
+const struct field waiter_fields[] = {
+    REQUIRED(stack, count),    REQUIRED(stack, wait_ns),
+    FIELD(stack, max_wait_ns), FIELD(stack, foreign_ns),
+    FIELD(stack, truncated),   FIELD(stack, operation),
+    FIELD(stack, allocator),   {0},
+};
+
 const struct field holder_fields[] = {
-    REQUIRED(stack, count),  REQUIRED(stack, wait_ns), FIELD(stack, max_wait_ns),
-    FIELD(stack, wake_ns),   FIELD(stack, long_ns),    FIELD(stack, preempted_ns),
-    FIELD(stack, truncated), FIELD(stack, operation),  {0},
+    REQUIRED(stack, count),
+    REQUIRED(stack, wait_ns),
+    FIELD(stack, max_wait_ns),
+    FIELD(stack, wake_ns),
+    FIELD(stack, long_ns),
+    FIELD(stack, preempted_ns),
+    FIELD(stack, kernel_ns),
+    FIELD(stack, truncated),
+    FIELD(stack, operation),
+    FIELD(stack, allocator),
+    {0},
 };
 
 const struct field frame_fields[] = {
@@ -88,6 +139,7 @@ const struct field lock_fields[] = {
     FIELD(lock, unfinished_count),
     FIELD(lock, threads),
     FIELD(lock, allocating_threads),
+    FIELD(lock, allocator),
     {0},
 };
 
@@ -112,6 +164,10 @@ const struct field finding_fields[] = {
     FIELD(finding, advice),
     NULLABLE(finding, pid),
     FIELD(finding, wait_ns),
+    FIELD(finding, gain_ns),
+    VARIABLES(finding, environment, "environment"),
+    FIELD(finding, memory),
+    FIELD(finding, allocator),
     {0},
 };
 

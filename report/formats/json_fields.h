@@ -15,6 +15,7 @@ enum field_type {
     FIELD_BOOL,
     FIELD_U32,
     FIELD_U64,
+    FIELD_VARIABLES, /* a string with one NAME=VALUE a line, which is an object in JSON */
 };
 
 enum {
@@ -30,8 +31,9 @@ struct field {
     unsigned flags;
 };
 
-extern const struct field process_fields[], module_fields[], allocator_fields[], totals_fields[],
-    waiter_fields[], holder_fields[], frame_fields[], size_range_fields[], lock_fields[],
-    thread_group_fields[], interval_fields[], finding_fields[], report_fields[];
+extern const struct field process_fields[], module_fields[], allocator_fields[],
+    listed_allocator_fields[], kernel_fields[], kernel_calls_fields[], kernel_stack_fields[],
+    totals_fields[], waiter_fields[], holder_fields[], frame_fields[], size_range_fields[],
+    lock_fields[], thread_group_fields[], interval_fields[], finding_fields[], report_fields[];
 
 #endif

@@ -271,9 +271,31 @@ static int64_t whole_number(const json_t *value)
     return real >= 0 && real < (double)INT64_MAX && real == floor(real) ? (int64_t)real : -1;
 }
 
-static bool read_field(struct json_input *input, const json_t *value, const struct field *field,
+static bool read_variables(struct json_input *input, json_t *object, const char *key,
+                           const char **into)
+{
+    g_autoptr(GString) lines = g_string_new(NULL);
+    bool valid = json_is_object(object);
+    const char *name;
+    json_t *value;
+
+    json_object_foreach(object, name, value)
+    {
+        valid = valid && json_is_string(value) && !strpbrk(name, "=\n") &&
+                !strchr(json_string_value(value), '\n');
+        if (valid)
+            g_string_append_printf(lines, "%s=%s\n", name, json_string_value(value));
+    }
+    *into = intern_string(lines->str);
+    return valid ||
+           error_wrong_type(input, key, "an object of variables, each with one line of text");
+}
+
+static bool read_field(struct json_input *input, json_t *value, const struct field *field,
                        void *into)
 {
+    if (field->type == FIELD_VARIABLES)
+        return read_variables(input, value, field->key, into);
     if (field->type == FIELD_STRING) {
         const char *string = intern_string(json_string_value(value));
         if (string)
@@ -302,7 +324,7 @@ bool json_input_fields(struct json_input *input, json_t *object, const struct fi
     if (!json_is_object(object))
         return json_input_error(input, "an object with \"%s\" is expected", fields->key);
     for (const struct field *field = fields; field->key; field++) {
-        const json_t *value = json_object_get(object, field->key);
+        json_t *value = json_object_get(object, field->key);
         if (value && !json_is_null(value)) {
             if (!read_field(input, value, field, (char *)item + field->offset))
                 return false;

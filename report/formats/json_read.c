@@ -136,17 +136,26 @@ static bool read_frame_text(struct json_input *input, const char *text, size_t s
     return true;
 }
 
+/* An older report has one allocator, and no labels. */
+static const char *label_or_only(const struct report *report, const char *label)
+{
+    return label ? label : report->allocator.name;
+}
+
 static bool read_stack(struct json_input *outer, const char *text, size_t size, void *context)
 {
     struct reader *reader = context;
     struct json_input input = {.name = outer->name, .file = outer->file, .error = outer->error};
     struct stack *stack = reader->stack = stack_new(operation_label(OP_INTERNAL));
-    const struct field *fields = reader->role == ROLE_WAITER ? waiter_fields : holder_fields;
+    const struct field *fields = reader->role == ROLE_WAITER   ? waiter_fields
+                                 : reader->role == ROLE_HOLDER ? holder_fields
+                                                               : kernel_stack_fields;
 
     bool valid = json_input_open(&input, text, size) &&
                  json_input_member_fields(&input, fields, stack) &&
                  json_input_list(&input, "size_classes", read_size_range, stack->size_classes) &&
                  json_input_texts(&input, "frames", read_frame_text, reader);
+    stack->allocator = label_or_only(reader->report, stack->allocator);
     if (valid)
         report_add_stack(reader->report, reader->role, stack);
     json_input_close(&input);
@@ -179,18 +188,59 @@ static bool read_totals(struct json_input *input, json_t *value, struct report *
            json_input_items(input, value, "histogram", read_bucket, report);
 }
 
-static bool read_allocator(struct json_input *input, json_t *value, struct report *report)
+static bool read_allocator(struct json_input *input, json_t *value, struct allocator *allocator)
 {
     const char *coverage = json_string_value(json_object_get(value, "coverage"));
 
-    if (!json_input_fields(input, value, allocator_fields, &report->allocator))
+    if (!json_input_fields(input, value, allocator_fields, allocator))
         return false;
     for (unsigned level = COVERAGE_NONE; level <= COVERAGE_FULL; level++) {
-        report->allocator.coverage = level;
+        allocator->coverage = level;
         if (g_strcmp0(coverage, coverage_name(level)) == 0)
             return true;
     }
     return json_input_error(input, "\"coverage\" must be \"full\", \"partial\" or \"none\"");
+}
+
+static bool read_main_allocator(struct json_input *input, json_t *value, struct report *report)
+{
+    return read_allocator(input, value, &report->allocator);
+}
+
+static bool read_listed_allocator(struct json_input *input, json_t *item, void *allocators)
+{
+    struct allocator *allocator = array_grow(allocators);
+
+    if (!read_allocator(input, item, allocator) ||
+        !json_input_fields(input, item, listed_allocator_fields, allocator))
+        return false;
+    allocator->label = allocator->label ? allocator->label : allocator->name;
+    return true;
+}
+
+static bool read_allocators(struct json_input *input, struct report *report)
+{
+    struct allocator only = report->allocator;
+
+    if (!json_input_list(input, "allocators", read_listed_allocator, report->allocators))
+        return false;
+    only.label = only.name;
+    only.count = report->totals.count;
+    only.wait_ns = report->totals.wait_ns;
+    if (!report->allocators->len)
+        g_array_append_val(report->allocators, only);
+    for (guint i = 0; i < report->locks->len; i++) {
+        struct lock *lock = &g_array_index(report->locks, struct lock, i);
+        lock->allocator = label_or_only(report, lock->allocator);
+    }
+    return true;
+}
+
+static bool read_kernel(struct json_input *input, json_t *value, struct report *report)
+{
+    return json_input_fields(input, value, kernel_fields, &report->kernel) &&
+           json_input_items(input, value, "calls", read_row,
+                            &(struct table){report->kernel_calls, kernel_calls_fields});
 }
 
 static bool read_timeline(struct json_input *input, json_t *value, struct report *report)
@@ -215,9 +265,8 @@ static const struct {
     bool (*read)(struct json_input *input, json_t *value, struct report *report);
     bool required;
 } members[] = {
-    {"totals", read_totals, true},
-    {"allocator", read_allocator, true},
-    {"timeline", read_timeline, false},
+    {"totals", read_totals, true},  {"allocator", read_main_allocator, true},
+    {"kernel", read_kernel, false}, {"timeline", read_timeline, false},
     {"sort", read_sort, false},
 };
 
@@ -272,8 +321,9 @@ static bool read_lists(struct json_input *input, struct report *report)
            read_table(input, "locks", lock_fields, report->locks) &&
            read_table(input, "threads", thread_group_fields, report->threads) &&
            read_table(input, "findings", finding_fields, report->findings) &&
-           read_stacks(input, &reader, "stacks", ROLE_WAITER) &&
-           read_stacks(input, &reader, "holders", ROLE_HOLDER);
+           read_allocators(input, report) && read_stacks(input, &reader, "stacks", ROLE_WAITER) &&
+           read_stacks(input, &reader, "holders", ROLE_HOLDER) &&
+           read_stacks(input, &reader, "kernel_stacks", ROLE_KERNEL);
 }
 
 struct report *json_report_read(const char *text, size_t size, const char *name, GError **error)

@@ -63,12 +63,36 @@ static GString *put_key(GString *text, const char *key)
     return text;
 }
 
+static void put_variables(GString *text, const char *lines)
+{
+    if (!lines) {
+        g_string_append(text, "null");
+        return;
+    }
+    g_auto(GStrv) list = g_strsplit(lines, "\n", -1);
+    const char *separator = "";
+
+    g_string_append_c(text, '{');
+    for (char **line = list; *line; line++) {
+        char *value = strchr(*line, '=');
+        if (!value)
+            continue;
+        *value++ = 0;
+        put_string(g_string_append(text, separator), *line);
+        put_string(g_string_append(text, ": "), value);
+        separator = ", ";
+    }
+    g_string_append_c(text, '}');
+}
+
 static void put_value(GString *text, const struct field *field, const void *item)
 {
     const void *value = (const char *)item + field->offset;
 
     if (field->type == FIELD_STRING) {
         put_string(text, *(const char *const *)value);
+    } else if (field->type == FIELD_VARIABLES) {
+        put_variables(text, *(const char *const *)value);
     } else if (field->type == FIELD_BOOL) {
         g_string_append(text, *(const bool *)value ? "true" : "false");
     } else {
@@ -205,9 +229,29 @@ static void put_modules(struct writer *writer, const GPtrArray *modules)
 
 static void put_allocator(GString *text, const struct allocator *allocator)
 {
-    put_fields(g_string_append_c(text, '{'), allocator_fields, allocator);
+    put_fields(text, allocator_fields, allocator);
     put_string(put_key(text, "coverage"), coverage_name(allocator->coverage));
-    g_string_append_c(text, '}');
+}
+
+static void put_allocators(struct writer *writer, const struct report *report)
+{
+    put_allocator(g_string_append_c(put_section(writer, "allocator"), '{'), &report->allocator);
+    g_string_append_c(writer->text, '}');
+    put_section(writer, "allocators");
+    for (guint i = 0; i < report->allocators->len; i++) {
+        const struct allocator *allocator = &g_array_index(report->allocators, struct allocator, i);
+        put_allocator(put_item(writer, i), allocator);
+        put_fields(writer->text, listed_allocator_fields, allocator);
+    }
+    end_list(writer, report->allocators->len);
+}
+
+static void put_kernel(struct writer *writer, const struct report *report)
+{
+    put_fields(g_string_append_c(writer->text, '{'), kernel_fields, &report->kernel);
+    put_key(writer->text, "calls");
+    put_table(writer, kernel_calls_fields, report->kernel_calls);
+    g_string_append_c(writer->text, '}');
 }
 
 static void put_totals(GString *text, const struct report *report)
@@ -258,7 +302,7 @@ static void put_report(struct writer *writer, const struct report *report)
     put_number(put_section(writer, "version"), JSON_REPORT_VERSION, true);
     put_section(writer, "processes");
     put_processes(writer, report->processes);
-    put_allocator(put_section(writer, "allocator"), &report->allocator);
+    put_allocators(writer, report);
     put_verdict(put_section(writer, "verdict"), report);
     put_strings(put_section(writer, "remarks"), report->remarks);
     put_section(writer, "findings");
@@ -266,6 +310,8 @@ static void put_report(struct writer *writer, const struct report *report)
     for (const struct field *field = report_fields; field->key; field++)
         put_value(put_section(writer, field->key), field, report);
     put_totals(put_section(writer, "totals"), report);
+    put_section(writer, "kernel");
+    put_kernel(writer, report);
     put_size_classes(put_section(writer, "size_classes"), report->size_classes, "\n    ");
     put_section(writer, "locks");
     put_table(writer, lock_fields, report->locks);
@@ -280,6 +326,8 @@ static void put_report(struct writer *writer, const struct report *report)
     put_stacks(writer, waiter_fields, report->stacks);
     put_section(writer, "holders");
     put_stacks(writer, holder_fields, report->holders);
+    put_section(writer, "kernel_stacks");
+    put_stacks(writer, kernel_stack_fields, report->kernel_stacks);
     g_string_append(writer->text, "\n}\n");
 }
 

@@ -1,4 +1,5 @@
 #include "report/launch/ended_captures.h"
+#include "report/load/capture_allocators.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -39,7 +40,7 @@ bool ended_captures_add(struct ended_captures *ended, const struct compact_captu
     if (bytes < 0)
         return false;
     ended->count++;
-    ended->unseen += compact->process->allocator.coverage == COVERAGE_NONE;
+    ended->unseen += capture_sees_no_waits(&compact->capture);
     ended->unmerged_bytes += (uint64_t)bytes;
     scratch_take_room(ended->scratch, (uint64_t)bytes);
     return true;

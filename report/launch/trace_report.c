@@ -82,6 +82,8 @@ static void describe_command(const struct trace *trace, struct report *report)
         g_ptr_array_add(process.command, (void *)intern_or_empty(*word));
     g_array_append_val(report->processes, process);
     report->allocator.coverage = COVERAGE_NONE;
+    g_array_append_val(report->allocators, report->allocator);
+    g_array_index(report->allocators, struct allocator, 0).label = report->allocator.name;
 }
 
 static void add_coverage_note(struct report *report, const char *gap)

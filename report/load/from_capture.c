@@ -5,6 +5,7 @@
 
 #include "report/analysis/findings.h"
 #include "report/analysis/rank.h"
+#include "report/load/capture_allocators.h"
 #include "report/model/merge.h"
 #include "report/model/sums.h"
 #include "report/model/timeline.h"
@@ -51,6 +52,7 @@ static void add_process(struct report *report, const struct capture_process *fro
         .threads = from->threads,
         .cpus = from->cpus,
         .host = intern_string(from->host),
+        .environment = intern_string(from->environment),
         .command = g_ptr_array_new(),
         .start_realtime_ns = saturated_sum(from->start_realtime_ns, 0),
         .duration_ns = duration_ns,
@@ -66,31 +68,22 @@ static void add_process(struct report *report, const struct capture_process *fro
     for (char **remark = remarks; *remark; remark++)
         if (**remark)
             g_ptr_array_add(report->remarks, (void *)intern_string(*remark));
+    report->kernel.minor_faults = saturated_sum(from->minor_faults, 0);
+    report->kernel.system_ns = saturated_sum(from->system_ns, 0);
+    report->kernel.peak_resident_bytes = saturated_sum(from->peak_resident_bytes, 0);
     report->release_stack = from->release_stack;
     report->deferred_frees = saturated_sum(from->deferred_frees, 0);
 }
 
-static void add_allocator(struct report *report, const struct capture_allocator *from)
+static unsigned allocator_index(const struct capture *capture, const struct capture_tally *tally)
 {
-    struct allocator *allocator = &report->allocator;
-
-    if (*from->name)
-        allocator->name = intern_string(from->name);
-    allocator->version = intern_string(from->version);
-    allocator->note = intern_string(from->note);
-    allocator->coverage = from->coverage;
-    allocator->limit_set_by_mallopt = from->flags & ALLOCATOR_LIMIT_SET_BY_MALLOPT;
-    allocator->arena_limit = from->arena_limit;
-    allocator->arena_default = from->arena_default;
-    allocator->thread_cache_max = saturated_sum(from->thread_cache_max, 0);
-    if (allocator->coverage == COVERAGE_NONE && report->totals.count)
-        allocator->coverage = COVERAGE_PARTIAL;
+    return tally->stack ? stack_allocator(capture_stack_of(capture, tally)) : 0;
 }
 
 static struct size_range size_range_of(const struct capture *capture,
                                        const struct capture_tally *tally)
 {
-    unsigned slack = capture->process->allocator.class_slack;
+    unsigned slack = capture->allocators[allocator_index(capture, tally)].class_slack;
     struct size_range range = {
         .known = tally->size_class != SIZE_CLASS_UNKNOWN,
         .count = saturated_sum(tally->sums[SUM_EVENTS], 0),
@@ -111,7 +104,10 @@ static void add_tally(struct stack *stack, const struct capture_tally *tally,
     keep_max(&stack->max_wait_ns, tally->max_ns);
     if (tally->role == ROLE_WAITER) {
         saturated_add(&stack->foreign_ns, tally->sums[SUM_FOREIGN_NS]);
+    } else if (tally->role >= ROLE_KERNEL) {
+        saturated_add(&stack->released_bytes, tally->sums[SUM_RELEASED_BYTES]);
     } else {
+        saturated_add(&stack->kernel_ns, tally->sums[SUM_KERNEL_NS]);
         saturated_add(&stack->wake_ns, tally->sums[SUM_WAKE_NS]);
         saturated_add(&stack->long_ns, tally->sums[SUM_LONG_NS]);
         saturated_add(&stack->preempted_ns, tally->sums[SUM_PREEMPTED_NS]);
@@ -134,8 +130,32 @@ static void count_waits(struct report *report, const struct capture_tally *tally
     g_array_append_val(report->size_classes, range);
 }
 
+static const char *call_of(const struct capture_tally *tally)
+{
+    return tally->role >= ROLE_KERNEL ? intern_string(kernel_call_name(tally->role - ROLE_KERNEL))
+                                      : NULL;
+}
+
+static void count_kernel_calls(struct report *report, const struct capture_tally *tally,
+                               struct size_range range)
+{
+    struct kernel_totals *totals = &report->kernel;
+    struct kernel_calls calls = {call_of(tally), range.count, range.wait_ns,
+                                 saturated_sum(tally->sums[SUM_RELEASED_BYTES], 0)};
+
+    saturated_add(&totals->count, calls.count);
+    saturated_add(&totals->time_ns, calls.time_ns);
+    saturated_add(&totals->released_bytes, calls.released_bytes);
+    keep_max(&totals->max_ns, tally->max_ns);
+    if (!tally->stack) {
+        saturated_add(&totals->unattributed_count, calls.count);
+        saturated_add(&totals->unattributed_ns, calls.time_ns);
+    }
+    g_array_append_val(report->kernel_calls, calls);
+}
+
 static void add_stacks(struct report *report, const struct capture *capture,
-                       struct stack_builder *builder)
+                       struct stack_builder *builder, const char *const *labels)
 {
     /* A stack has a tally for each size class and lane, but is symbolised only once. */
     g_autoptr(GHashTable) named = g_hash_table_new(NULL, NULL);
@@ -148,6 +168,8 @@ static void add_stacks(struct report *report, const struct capture *capture,
         struct size_range range = size_range_of(capture, tally);
         if (tally->role == ROLE_WAITER)
             count_waits(report, tally, range);
+        else if (tally->role >= ROLE_KERNEL)
+            count_kernel_calls(report, tally, range);
         else
             saturated_add(&charged_ns, range.wait_ns);
         if (!tally->stack)
@@ -159,6 +181,8 @@ static void add_stacks(struct report *report, const struct capture *capture,
         if (!stack) {
             stack =
                 stack_builder_build(builder, capture_stack_of(capture, tally), tally->operation);
+            stack->call = call_of(tally);
+            stack->allocator = labels[allocator_index(capture, tally)];
             stack = report_adopt_stack(report, tally->role, stack);
             g_hash_table_insert(named, key, stack);
         }
@@ -174,7 +198,8 @@ static const char *lock_name(const struct capture_lock *lock, size_t index)
     return index ? intern_printf("0x%" PRIx64, lock->address) : intern_string("(other locks)");
 }
 
-static void add_locks(struct report *report, const struct capture *capture, uint64_t duration_ns)
+static void add_locks(struct report *report, const struct capture *capture, uint64_t duration_ns,
+                      const char *const *labels)
 {
     struct totals *totals = &report->totals;
 
@@ -182,10 +207,13 @@ static void add_locks(struct report *report, const struct capture *capture, uint
         const struct capture_lock *from = &capture->locks[i];
         saturated_add(&totals->wake_count, from->counts.wake_count);
         saturated_add(&totals->wake_ns, from->counts.wake_ns);
+        saturated_add(&totals->ready_ns, from->ready_ns);
         if (!from->counts.count && !from->unfinished.count)
             continue;
         struct lock lock = {
             .name = lock_name(from, i),
+            .allocator = labels[from->allocator],
+            .arena = from->arena,
             .count = saturated_sum(from->counts.count, 0),
             .wait_ns = saturated_sum(from->counts.wait_ns, 0),
             .max_wait_ns = saturated_sum(from->counts.max_wait_ns, 0),
@@ -197,6 +225,7 @@ static void add_locks(struct report *report, const struct capture *capture, uint
         saturated_add(&totals->unfinished_ns, queue_elapsed(from->unfinished, duration_ns));
         g_array_append_val(report->locks, lock);
     }
+    totals->ready_ns = MIN(totals->ready_ns, totals->handoff_ns);
 }
 
 static void add_threads_by_name(struct report *report, const struct capture *capture)
@@ -242,13 +271,15 @@ struct report *report_of_capture(const struct capture *capture, bool live,
     struct report *report = report_new();
     uint64_t duration_ns = duration_of(capture, live);
     struct stack_builder *builder = stack_builder_new(symbolizer, capture);
+    const char *labels[CAPTURE_ALLOCATORS];
 
+    capture_allocator_labels(capture, labels);
     add_process(report, capture->process, live, duration_ns);
-    add_stacks(report, capture, builder);
+    add_stacks(report, capture, builder, labels);
     stack_builder_add_modules(builder, report);
     stack_builder_free(builder);
-    add_allocator(report, &capture->process->allocator);
-    add_locks(report, capture, duration_ns);
+    add_locks(report, capture, duration_ns, labels);
+    report_add_allocators(report, capture, labels);
     add_threads_by_name(report, capture);
     add_histogram_and_timeline(report, capture, duration_ns);
     report_rank(report, SORT_COUNT);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "report/model/intern.h"
+#include "report/model/sums.h"
 
 #define UNKNOWN_NAME "unknown"
 #define NAME_SEPARATOR "+"
@@ -21,6 +22,16 @@ bool allocator_names_include(const char *names, const char *name)
 {
     g_auto(GStrv) list = g_strsplit(names, NAME_SEPARATOR, -1);
     return g_strv_contains((const char *const *)list, name);
+}
+
+int64_t allocator_setting(const struct allocator *allocator, const char *key, int64_t fallback)
+{
+    g_auto(GStrv) items = g_strsplit(allocator->settings ? allocator->settings : "", ",", -1);
+
+    for (char **item = items; *item; item++)
+        if (g_str_has_prefix(*item, key) && (*item)[strlen(key)] == ':')
+            return g_ascii_strtoll(*item + strlen(key) + 1, NULL, 10);
+    return fallback;
 }
 
 static const char *join_names(const char *names, const char *more)
@@ -48,19 +59,32 @@ static const char *join_notes(const char *first, const char *second)
     return strstr(second, first) ? second : intern_printf("%s %s", first, second);
 }
 
+void allocator_merge_coverage(struct allocator *into, const struct allocator *from)
+{
+    into->note = join_notes(into->note, from->note);
+    into->coverage = into->coverage == from->coverage ? from->coverage : COVERAGE_PARTIAL;
+}
+
+#define COMMON(member) .member = into->member == from->member ? from->member : 0
+
 void allocator_merge(struct allocator *into, const struct allocator *from)
 {
     bool same = into->name == from->name;
 
+    allocator_merge_coverage(into, from);
     *into = (struct allocator){
         .name = join_names(into->name, from->name),
         .version = same && into->version == from->version ? from->version : NULL,
-        .prefix = into->prefix == from->prefix ? from->prefix : NULL,
-        .note = join_notes(into->note, from->note),
-        .coverage = into->coverage == from->coverage ? from->coverage : COVERAGE_PARTIAL,
-        .arena_limit = into->arena_limit == from->arena_limit ? from->arena_limit : 0,
-        .arena_default = into->arena_default == from->arena_default ? from->arena_default : 0,
-        .thread_cache_max =
-            into->thread_cache_max == from->thread_cache_max ? from->thread_cache_max : 0,
+        .note = into->note,
+        .coverage = into->coverage,
+        .count = saturated_sum(into->count, from->count),
+        .wait_ns = saturated_sum(into->wait_ns, from->wait_ns),
+        COMMON(label),
+        COMMON(module),
+        COMMON(prefix),
+        COMMON(settings),
+        COMMON(arena_limit),
+        COMMON(arena_default),
+        COMMON(thread_cache_max),
     };
 }

@@ -1,4 +1,4 @@
-/* What a report knows of the traced processes' allocator. */
+/* What a report knows of the traced processes' allocators. */
 #ifndef REPORT_MODEL_ALLOCATOR_H
 #define REPORT_MODEL_ALLOCATOR_H
 
@@ -7,13 +7,19 @@
 #include "collector/capture.h"
 
 struct allocator {
+    /* "glibc", or "jemalloc in libarrow.so" for one beside that of malloc(). Locks, stacks and
+     * findings refer to it by this. */
+    const char *label;
     const char *name; /* never NULL; "glibc+jemalloc" after a merge of both */
     const char *version, *note;
-    const char *prefix; /* of the functions of a jemalloc inside the program, as in "je_" */
+    const char *module;   /* the path of the file that holds it */
+    const char *prefix;   /* of a jemalloc's functions and its variable, as in "je_" */
+    const char *settings; /* see allocator_setting() */
     enum coverage coverage;
     uint32_t arena_limit, arena_default;
     bool limit_set_by_mallopt; /* known only from a capture */
     uint64_t thread_cache_max;
+    uint64_t count, wait_ns; /* of the waits for its locks */
 };
 
 /* One of which nothing is known, not even the name. */
@@ -23,7 +29,14 @@ bool allocator_is_unknown(const struct allocator *allocator);
 /* Whether `names`, which is the name of a struct allocator, is or includes `name`. */
 bool allocator_names_include(const char *names, const char *name);
 
-/* Joins the names and the notes. Any other fact on which the two differ becomes unknown. */
+/* A setting that was in force, such as "dirty_decay_ms", or `fallback` if it is unknown. */
+int64_t allocator_setting(const struct allocator *allocator, const char *key, int64_t fallback);
+
+/* Joins the notes, and keeps the coverage only if both have the same. */
+void allocator_merge_coverage(struct allocator *into, const struct allocator *from);
+
+/* That too, joins the names and adds up the waits. Any other fact on which the two differ becomes
+ * unknown. */
 void allocator_merge(struct allocator *into, const struct allocator *from);
 
 #endif

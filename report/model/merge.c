@@ -3,9 +3,18 @@
 #include "report/model/sums.h"
 #include "report/model/timeline.h"
 
+static GPtrArray *stacks_of(const struct report *report, enum role role)
+{
+    if (role >= ROLE_KERNEL)
+        return report->kernel_stacks;
+    return role == ROLE_HOLDER ? report->holders : report->stacks;
+}
+
 struct stack *report_adopt_stack(struct report *report, enum role role, struct stack *stack)
 {
-    GHashTable *index = role == ROLE_HOLDER ? report->holder_index : report->stack_index;
+    GHashTable *index = role == ROLE_WAITER   ? report->stack_index
+                        : role == ROLE_HOLDER ? report->holder_index
+                                              : report->kernel_index;
     GBytes *key = stack_key(stack, report->detail);
     struct stack *earlier = g_hash_table_lookup(index, key);
 
@@ -15,7 +24,7 @@ struct stack *report_adopt_stack(struct report *report, enum role role, struct s
         return earlier;
     }
     g_hash_table_insert(index, key, stack);
-    g_ptr_array_add(role == ROLE_HOLDER ? report->holders : report->stacks, stack);
+    g_ptr_array_add(stacks_of(report, role), stack);
     return stack;
 }
 
@@ -27,6 +36,8 @@ static void append_all(GArray *into, const GArray *from)
 void report_add_stack(struct report *report, enum role role, const struct stack *stack)
 {
     struct stack *sum = stack_new(stack->operation);
+    sum->call = stack->call;
+    sum->allocator = stack->allocator;
     sum->truncated = stack->truncated;
     g_ptr_array_extend(sum->frames, stack->frames, NULL, NULL);
     sum = report_adopt_stack(report, role, sum);
@@ -38,6 +49,8 @@ void report_add_stack(struct report *report, enum role role, const struct stack 
     saturated_add(&sum->wake_ns, stack->wake_ns);
     saturated_add(&sum->long_ns, stack->long_ns);
     saturated_add(&sum->preempted_ns, stack->preempted_ns);
+    saturated_add(&sum->kernel_ns, stack->kernel_ns);
+    saturated_add(&sum->released_bytes, stack->released_bytes);
     append_all(sum->size_classes, stack->size_classes);
 }
 
@@ -52,16 +65,30 @@ static void merge_totals(struct totals *into, const struct totals *from)
     saturated_add(&into->unfinished_count, from->unfinished_count);
     saturated_add(&into->unfinished_ns, from->unfinished_ns);
     saturated_add(&into->handoff_ns, from->handoff_ns);
+    saturated_add(&into->ready_ns, from->ready_ns);
     saturated_add(&into->wake_count, from->wake_count);
     saturated_add(&into->wake_ns, from->wake_ns);
 }
 
+static void merge_kernel_totals(struct kernel_totals *into, const struct kernel_totals *from)
+{
+    into->measured &= from->measured;
+    saturated_add(&into->count, from->count);
+    saturated_add(&into->time_ns, from->time_ns);
+    keep_max(&into->max_ns, from->max_ns);
+    saturated_add(&into->released_bytes, from->released_bytes);
+    saturated_add(&into->unattributed_count, from->unattributed_count);
+    saturated_add(&into->unattributed_ns, from->unattributed_ns);
+    saturated_add(&into->minor_faults, from->minor_faults);
+    saturated_add(&into->system_ns, from->system_ns);
+    saturated_add(&into->peak_resident_bytes, from->peak_resident_bytes);
+}
+
 static void add_all_stacks(struct report *into, const struct report *from)
 {
-    for (guint i = 0; i < from->stacks->len; i++)
-        report_add_stack(into, ROLE_WAITER, from->stacks->pdata[i]);
-    for (guint i = 0; i < from->holders->len; i++)
-        report_add_stack(into, ROLE_HOLDER, from->holders->pdata[i]);
+    for (enum role role = ROLE_WAITER; role <= ROLE_KERNEL; role++)
+        for (guint i = 0; i < stacks_of(from, role)->len; i++)
+            report_add_stack(into, role, stacks_of(from, role)->pdata[i]);
 }
 
 static void move_all(GPtrArray *into, GPtrArray *from)
@@ -79,10 +106,11 @@ static void merge_stacks_by_line(struct report *report)
     if (report->detail == KEY_LINES)
         return;
     struct report *before = report_new();
-    move_all(before->stacks, report->stacks);
-    move_all(before->holders, report->holders);
+    for (enum role role = ROLE_WAITER; role <= ROLE_KERNEL; role++)
+        move_all(stacks_of(before, role), stacks_of(report, role));
     g_hash_table_remove_all(report->stack_index);
     g_hash_table_remove_all(report->holder_index);
+    g_hash_table_remove_all(report->kernel_index);
     report->detail = KEY_LINES;
     add_all_stacks(report, before);
     report_free(before);
@@ -95,6 +123,7 @@ void report_merge(struct report *into, const struct report *from)
         merge_stacks_by_line(into);
     } else {
         into->allocator = from->allocator;
+        into->kernel.measured = true;
         into->sort = from->sort;
     }
     timeline_merge(into, from);
@@ -105,7 +134,10 @@ void report_merge(struct report *into, const struct report *from)
     }
     g_ptr_array_extend(into->modules, from->modules, NULL, NULL);
     g_ptr_array_extend(into->remarks, from->remarks, NULL, NULL);
+    append_all(into->allocators, from->allocators);
     merge_totals(&into->totals, &from->totals);
+    merge_kernel_totals(&into->kernel, &from->kernel);
+    append_all(into->kernel_calls, from->kernel_calls);
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
         saturated_add(&into->histogram[i], from->histogram[i]);
     add_all_stacks(into, from);

@@ -12,6 +12,11 @@ const char *const finding_ids[FINDING_KINDS] = {
     [FINDING_CROSS_THREAD_FREE] = "cross-thread-free",
     [FINDING_LONG_HOLDER] = "long-holder",
     [FINDING_PREEMPTED_HOLDER] = "preempted-holder",
+    [FINDING_HEAP_TRIMMING] = "heap-trimming",
+    [FINDING_MMAP_PER_BLOCK] = "mmap-per-block",
+    [FINDING_EAGER_PURGE] = "eager-purge",
+    [FINDING_SMALL_THREAD_CACHES] = "small-thread-caches",
+    [FINDING_SHARED_MANUAL_ARENA] = "shared-manual-arena",
 };
 
 static const char *const ending_names[PROCESS_ENDING_OTHER] = {
@@ -65,10 +70,13 @@ struct report *report_new(void)
     report->processes = array_of(sizeof(struct process));
     g_array_set_clear_func(report->processes, process_clear);
     report->modules = g_ptr_array_new();
+    report->allocators = array_of(sizeof(struct allocator));
     report->allocator = allocator_unknown();
     report->remarks = g_ptr_array_new();
     report->stacks = g_ptr_array_new_with_free_func(stack_destroy);
     report->holders = g_ptr_array_new_with_free_func(stack_destroy);
+    report->kernel_calls = array_of(sizeof(struct kernel_calls));
+    report->kernel_stacks = g_ptr_array_new_with_free_func(stack_destroy);
     report->size_classes = array_of(sizeof(struct size_range));
     report->locks = array_of(sizeof(struct lock));
     report->threads = array_of(sizeof(struct thread_group));
@@ -76,6 +84,7 @@ struct report *report_new(void)
     report->findings = array_of(sizeof(struct finding));
     report->stack_index = bytes_table_new();
     report->holder_index = bytes_table_new();
+    report->kernel_index = bytes_table_new();
     report->detail = KEY_SITES;
     return report;
 }
@@ -86,9 +95,12 @@ void report_free(struct report *report)
         return;
     g_array_unref(report->processes);
     g_ptr_array_unref(report->modules);
+    g_array_unref(report->allocators);
     g_ptr_array_unref(report->remarks);
     g_ptr_array_unref(report->stacks);
     g_ptr_array_unref(report->holders);
+    g_array_unref(report->kernel_calls);
+    g_ptr_array_unref(report->kernel_stacks);
     g_array_unref(report->size_classes);
     g_array_unref(report->locks);
     g_array_unref(report->threads);
@@ -96,6 +108,7 @@ void report_free(struct report *report)
     g_array_unref(report->findings);
     g_hash_table_unref(report->stack_index);
     g_hash_table_unref(report->holder_index);
+    g_hash_table_unref(report->kernel_index);
     g_free(report);
 }
 
@@ -112,6 +125,14 @@ void process_set_ending_by_name(struct process *process, const char *name)
     while (process->ending < PROCESS_ENDING_OTHER &&
            strcmp(name, ending_names[process->ending]) != 0)
         process->ending++;
+}
+
+const struct allocator *report_allocator(const struct report *report, const char *label)
+{
+    for (guint i = 0; i < report->allocators->len; i++)
+        if (g_array_index(report->allocators, struct allocator, i).label == label)
+            return &g_array_index(report->allocators, struct allocator, i);
+    return &report->allocator;
 }
 
 struct stack *stack_new(const char *operation)
@@ -191,8 +212,9 @@ GBytes *stack_key(const struct stack *stack, enum key_detail detail)
     size_t count = (size_t)stack->frames->len + 1;
     struct frame_key *key = g_new(struct frame_key, count);
 
-    key[0] =
-        (struct frame_key){.identity = (uintptr_t)stack->operation, .position = stack->truncated};
+    key[0] = (struct frame_key){.identity = (uintptr_t)stack->operation,
+                                .position = stack->truncated,
+                                .library = (uintptr_t)stack->call};
     for (guint i = 0; i < stack->frames->len; i++)
         key[i + 1] = key_of(stack->frames->pdata[i], detail);
     return g_bytes_new_take(key, count * sizeof *key);

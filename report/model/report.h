@@ -32,13 +32,16 @@ struct size_range {
     uint64_t count, wait_ns;
 };
 
-/* The stack of a thread that waited, or of one that held the lock. enum sum defines the times. */
+/* The stack of a thread that waited, of one that held the lock, or of one whose allocator made a
+ * system call. enum sum defines the times. */
 struct stack {
     const char *operation; /* never NULL */
     unsigned operation_id; /* see operation.h; OP_NONE for a name that this version does not know */
+    const char *call;      /* the system call, such as "madvise"; NULL in other stacks */
+    const char *allocator; /* its label */
     bool truncated;
     uint64_t count, wait_ns, max_wait_ns;
-    uint64_t foreign_ns, wake_ns, long_ns, preempted_ns;
+    uint64_t foreign_ns, wake_ns, long_ns, preempted_ns, kernel_ns, released_bytes;
     GArray *size_classes; /* struct size_range, by size */
     GPtrArray *frames;    /* const struct frame; the first one called the allocator */
 };
@@ -60,6 +63,7 @@ struct process {
     const char *ending_name; /* as JSON has it */
     bool exits_unseen;       /* it may have exited normally though it ENDED_ABRUPTLY, as Go does */
     uint64_t start_realtime_ns, duration_ns, cpu_ns;
+    const char *environment; /* the variables that configure allocators, one NAME=VALUE a line */
 };
 
 struct totals {
@@ -67,12 +71,29 @@ struct totals {
     uint64_t unattributed_count, unattributed_ns;
     uint64_t unfinished_count, unfinished_ns;
     uint64_t handoff_ns; /* waiting that no holder is charged for */
+    uint64_t ready_ns;   /* the part of that in which a thread had been woken, but got no CPU */
     uint64_t wake_count, wake_ns;
     uint64_t sampled_count; /* waits whose holders are estimated from a sample of them */
 };
 
+/* The allocators' system calls of one kind. */
+struct kernel_calls {
+    const char *call;
+    uint64_t count, time_ns, released_bytes;
+};
+
+/* The allocators' system calls, and what the kernel did for the processes as a whole. */
+struct kernel_totals {
+    bool measured; /* false if an allocator's calls could not be seen, as in an older file */
+    uint64_t count, time_ns, max_ns, released_bytes;
+    uint64_t unattributed_count, unattributed_ns; /* from before the first thread, or no room */
+    uint64_t minor_faults, system_ns, peak_resident_bytes;
+};
+
 struct lock {
-    const char *name; /* or its address, if the name is not certain */
+    const char *name;      /* or its address, if the name is not certain */
+    const char *allocator; /* its label */
+    uint32_t arena;        /* its arena's number plus one, or 0; known only from a capture */
     uint64_t count, wait_ns, max_wait_ns, unfinished_count;
     uint32_t threads, allocating_threads;
 };
@@ -94,6 +115,11 @@ enum finding_kind {
     FINDING_CROSS_THREAD_FREE,
     FINDING_LONG_HOLDER,
     FINDING_PREEMPTED_HOLDER,
+    FINDING_HEAP_TRIMMING,
+    FINDING_MMAP_PER_BLOCK,
+    FINDING_EAGER_PURGE,
+    FINDING_SMALL_THREAD_CACHES,
+    FINDING_SHARED_MANUAL_ARENA,
     FINDING_KINDS,
 };
 
@@ -103,23 +129,32 @@ struct finding {
     const char *id;   /* one of finding_ids, or any other that a JSON report gave */
     const char *text; /* the evidence, and then the advice */
     const char *evidence, *advice;
-    uint32_t pid;     /* the process that gave the evidence */
-    uint64_t wait_ns; /* the waiting that it explains */
+    const char *environment; /* the advice as whole variables, one NAME=VALUE a line; or NULL */
+    const char *memory;      /* what the advice costs in memory, as a sentence */
+    const char *allocator;   /* its label */
+    uint32_t pid;            /* the process that gave the evidence */
+    uint64_t wait_ns;        /* the waiting that it explains */
+    uint64_t gain_ns; /* the threads' time that the advice may win: an estimate, to rank by */
 };
 
 struct report {
     GArray *processes;  /* struct process */
     GPtrArray *modules; /* const struct module; the program is first */
+    GArray *allocators; /* struct allocator */
+    /* The programs' main one, with the coverage and the notes of all. It has no label. */
     struct allocator allocator;
     GPtrArray *remarks; /* strings: other warnings about the figures */
     struct totals totals;
     uint64_t histogram[HISTOGRAM_BUCKETS];
-    GPtrArray *stacks;    /* struct stack, ranked */
-    GPtrArray *holders;   /* struct stack, by the waiting that they caused */
-    GArray *size_classes; /* struct size_range, by size */
-    GArray *locks;        /* struct lock, by time */
-    GArray *threads;      /* struct thread_group, by time */
-    GArray *timeline;     /* struct waits, from the start of the run */
+    GPtrArray *stacks;  /* struct stack, ranked */
+    GPtrArray *holders; /* struct stack, by the waiting that they caused */
+    struct kernel_totals kernel;
+    GArray *kernel_calls;     /* struct kernel_calls, by time */
+    GPtrArray *kernel_stacks; /* struct stack, by time */
+    GArray *size_classes;     /* struct size_range, by size */
+    GArray *locks;            /* struct lock, by time */
+    GArray *threads;          /* struct thread_group, by time */
+    GArray *timeline;         /* struct waits, from the start of the run */
     uint64_t interval_ns;
     GArray *findings; /* struct finding */
     bool release_stack;
@@ -127,7 +162,7 @@ struct report {
     enum sort_key sort;
 
     /* For merge.c: the stacks by their stack_key(), and the detail of those keys. */
-    GHashTable *stack_index, *holder_index;
+    GHashTable *stack_index, *holder_index, *kernel_index;
     enum key_detail detail;
 };
 
@@ -142,6 +177,9 @@ void report_free(struct report *report);
 void process_set_ending(struct process *process, enum process_ending ending);
 void process_set_ending_by_name(struct process *process, const char *name);
 
+/* The allocator with this label, or else the summary. */
+const struct allocator *report_allocator(const struct report *report, const char *label);
+
 struct stack *stack_new(const char *operation);
 void stack_free(struct stack *stack);
 
@@ -149,7 +187,8 @@ void stack_free(struct stack *stack);
  * frame; NULL if there are none. `index`, unless NULL, gets its position. */
 const struct frame *stack_first_program_frame(const struct stack *stack, guint *index);
 
-/* A key that is equal for stacks with the same operation and frames, for a bytes_table_new(). */
+/* A key that is equal for stacks with the same operation, call and frames, for a bytes_table_new().
+ */
 GBytes *stack_key(const struct stack *stack, enum key_detail detail);
 
 /* A table whose keys are GBytes, which it owns. */

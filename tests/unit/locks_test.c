@@ -7,20 +7,20 @@ TEST(locks_are_found_once_added_and_those_without_room_share_record_0)
 {
     for (unsigned i = 1; i < COLLECTOR_LOCKS; i++) {
         assert_null(lock_find(collector, ADDRESS(i)));
-        assert_int_equal(lock_add(collector, ADDRESS(i))->address, ADDRESS(i));
+        assert_int_equal(lock_add(collector, ADDRESS(i), 0)->address, ADDRESS(i));
     }
     for (unsigned i = 1; i < COLLECTOR_LOCKS; i++) {
         assert_ptr_equal(lock_find(collector, ADDRESS(i)), &table->locks[i]);
-        assert_ptr_equal(lock_add(collector, ADDRESS(i)), &table->locks[i]);
+        assert_ptr_equal(lock_add(collector, ADDRESS(i), 0), &table->locks[i]);
     }
-    assert_ptr_equal(lock_add(collector, ADDRESS(0)), &table->locks[0]);
+    assert_ptr_equal(lock_add(collector, ADDRESS(0), 0), &table->locks[0]);
     assert_null(lock_find(collector, ADDRESS(0)));
 }
 
 TEST(unfinished_waits_are_timed_however_many_and_however_long)
 {
     const uint64_t day_ns = UINT64_C(24) * 3600 * 1000000000;
-    struct queue *queue = &lock_add(collector, ADDRESS(1))->unfinished;
+    struct queue *queue = &lock_add(collector, ADDRESS(1), 0)->unfinished;
     for (unsigned i = 0; i < 100000; i++)
         queue_add(queue, 1, 3650 * day_ns + i % 2);
     assert_int_equal(queue_elapsed(*queue, 3651 * day_ns), 100000 * day_ns - 50000);
@@ -34,8 +34,8 @@ TEST(unfinished_waits_are_timed_however_many_and_however_long)
 
 TEST(a_thread_is_counted_once_at_each_lock)
 {
-    struct capture_lock *lock = lock_add(collector, ADDRESS(1));
-    struct capture_lock *other = lock_add(collector, ADDRESS(2));
+    struct capture_lock *lock = lock_add(collector, ADDRESS(1), 0);
+    struct capture_lock *other = lock_add(collector, ADDRESS(2), 0);
     for (unsigned round = 0; round < 3; round++)
         for (uint32_t thread = 0; thread < 2000; thread++)
             lock_note_thread(collector, lock, thread, round == 1 && thread < 10);
@@ -57,7 +57,7 @@ static void *wait_for_every_lock(void *number)
 {
     unsigned thread = *(unsigned *)number;
     for (uint64_t now = 0; now < RACED_LOCKS * RACED_ROUNDS; now++) {
-        struct capture_lock *lock = lock_add(collector, ADDRESS(now % RACED_LOCKS));
+        struct capture_lock *lock = lock_add(collector, ADDRESS(now % RACED_LOCKS), 0);
         unsigned lane = collector_enter(collector, 1 + thread % 2);
         queue_add(&lock->unfinished, 1, now);
         queue_add(&lock->unfinished, -1, now);

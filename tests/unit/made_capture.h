@@ -44,7 +44,16 @@ static inline struct made *made_new(void)
         .depth = 64,
         .command = "./server",
         .command_bytes = sizeof "./server",
-        .allocator = {"glibc", "2.36", COVERAGE_FULL, 0, GLIBC_SLACK, 64, 64, 1032, ""},
+    };
+    made->table.allocators[0] = (struct capture_allocator){
+        .name = "glibc",
+        .version = "2.36",
+        .coverage = COVERAGE_FULL,
+        .flags = ALLOCATOR_KERNEL_CALLS_SEEN,
+        .class_slack = GLIBC_SLACK,
+        .arena_limit = 64,
+        .arena_default = 64,
+        .thread_cache_max = 1032,
     };
     return made;
 }
@@ -76,7 +85,7 @@ static inline void made_waits(struct made *made, uint64_t top, unsigned count, u
 static inline struct capture_lock *made_lock(struct made *made, const char *name, uint64_t wait_ns,
                                              uint32_t allocating_threads)
 {
-    struct capture_lock *lock = lock_add(&made->collector, 0x7000 + made->collector.locks_used);
+    struct capture_lock *lock = lock_add(&made->collector, 0x7000 + made->collector.locks_used, 0);
     g_strlcpy(lock->name, name, sizeof lock->name);
     lock_count_wait(&made->collector, 1, lock, wait_ns);
     lock->threads = made->table.process.threads;

@@ -38,7 +38,7 @@ static void *use_every_section(void *number)
         unsigned lane = collector_enter(collector, 1 + (i + thread) % (COLLECTOR_LANES - 1));
         add_wait(lane, 1 + i, 3, 100);
         collector_leave(collector, lane);
-        lock_add(collector, 64 + 64 * i);
+        lock_add(collector, 64 + 64 * i, 0);
         if (thread == 0 && i < COLLECTOR_MODULES)
             collector_module(collector, "/lib/a-library.so", (uint8_t *)&i, sizeof i, 0);
     }

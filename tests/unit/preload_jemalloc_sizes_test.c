@@ -133,7 +133,8 @@ TEST(junk_is_refused_without_a_fault)
 }
 
 /* What follows stands in for jemalloc, whose classes here grow by 100 bytes. */
-struct allocator allocator;
+struct allocator allocators[CAPTURE_ALLOCATORS];
+struct wrapped_allocator wrapped_allocator;
 struct real real;
 THREAD_LOCAL struct call call;
 static size_t page_bytes;
@@ -182,14 +183,14 @@ TEST(a_thread_that_never_allocated_has_sizes_under_every_build)
     real.malloc = allocate_sample;
     real.malloc_usable_size = size_of_sample;
     real.free = free_sample;
-    allocator.is_direct = true;
+    wrapped_allocator.is_direct = true;
     for (const struct build *build = builds; build < builds + LENGTH(builds); build++) {
         struct range place = make_root(build);
         const uintptr_t base = 0x1234, arena[] = {0, base, place.start + 8, place.start};
         *(uintptr_t *)place.start = base;
         insert(build, place, blocks[0], SAMPLE_CLASS);
         insert(build, place, blocks[1], CLASS_COUNT - 1);
-        allocator.object.extent = place;
+        allocators[0].object.extent = place;
         page_bytes = (size_t)1 << build->page_bits;
 
         jemalloc_learn_sizes((struct range){(uintptr_t)arena, (uintptr_t)(arena + 4)}, base);

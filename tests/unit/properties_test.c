@@ -41,14 +41,14 @@ static void model_add(struct model *model, unsigned id, const struct sample *sam
 {
     struct cell *cell = cell_of(model, id, sample->role, sample->operation, sample->size_class);
     uint64_t sums[SUM_COUNT] = {[SUM_EVENTS] = 1, [SUM_WAIT_NS] = sample->wait_ns};
+    sums[SUM_FOREIGN_NS] = sample->foreign_ns;
     if (sample->role == ROLE_HOLDER) {
         sums[SUM_WAKE_NS] = sample->wake_ns;
         sums[SUM_LONG_NS] = sample->long_ns;
         sums[SUM_PREEMPTED_NS] = sample->preempted_ns;
-        cell_add(cell, sample->hold_ns, sums);
+        cell_add(cell, sample->max_ns, sums);
         return;
     }
-    sums[SUM_FOREIGN_NS] = sample->foreign_ns;
     cell_add(cell, sample->wait_ns, sums);
     model->histogram[histogram_bucket(sample->wait_ns)]++;
     model->name_count[sample->thread_name]++;
@@ -106,7 +106,7 @@ static struct sample random_sample(unsigned short seed[3], unsigned id)
     sample.wait_ns = random_ns(seed);
     sample.end_ns = sample.wait_ns + 100 * random_ns(seed);
     sample.foreign_ns = random_ns(seed);
-    sample.hold_ns = random_ns(seed);
+    sample.max_ns = random_ns(seed);
     sample.wake_ns = random_ns(seed);
     sample.long_ns = random_ns(seed);
     sample.preempted_ns = random_ns(seed);

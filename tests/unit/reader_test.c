@@ -5,7 +5,7 @@
 static struct capture_tally *record_one_wait(void)
 {
     collector_module(collector, "/bin/host", NULL, 0, MODULE_PROGRAM);
-    lock_add(collector, 0x1000);
+    lock_add(collector, 0x1000, 0);
     add_wait(1, 1, 3, 100);
     return &table->tallies[OVERFLOW_TALLIES];
 }
@@ -62,27 +62,14 @@ TEST(sections_must_all_be_there_and_inside_the_file)
 {
     for (unsigned tag = 0; tag < SECTION_COUNT; tag++) {
         struct capture_section *section = &table->header.sections[tag];
-        ASSERT_REFUSED_WITH(section->tag, 1000, "sections");
+        if (tag < SECTIONS_REQUIRED)
+            ASSERT_REFUSED_WITH(section->tag, 1000, "sections");
         ASSERT_REFUSED_WITH(section->item_bytes, 0, "sections");
         ASSERT_REFUSED_WITH(section->item_bytes, section->item_bytes / 2, "sections");
         ASSERT_REFUSED_WITH(section->offset, section->offset + 8, "sections");
         ASSERT_REFUSED_WITH(section->offset, sizeof *table + 64, "sections");
         ASSERT_REFUSED_WITH(section->items, UINT64_C(1) << 61, "sections");
     }
-}
-
-TEST(a_section_with_an_unknown_tag_is_skipped)
-{
-    record_one_wait();
-    /* The header's padding has room for one more entry. */
-    struct capture_section extra = {.tag = 77, .item_bytes = 5, .offset = 3, .items = UINT64_MAX};
-    memcpy((char *)table + offsetof(struct capture_header, sections) +
-               sizeof table->header.sections,
-           &extra, sizeof extra);
-    table->header.section_count++;
-
-    struct capture capture = table_open();
-    assert_int_equal(sum_of(&capture, 1, SUM_WAIT_NS), 100);
 }
 
 /* A compact capture whose items each have `extra` more bytes, as a later release may write it. */
@@ -92,7 +79,7 @@ static struct capture_header *with_longer_items(unsigned extra)
     struct capture_header *longer = zeroed(2 * compact->file_bytes);
 
     *longer = *compact;
-    longer->file_bytes = sizeof *longer;
+    longer->file_bytes = sizeof *longer + CAPTURE_ALIGNMENT; /* room for another section */
     for (unsigned i = 0; i < SECTION_COUNT; i++) {
         struct capture_section from = compact->sections[i], *to = &longer->sections[i];
         to->item_bytes += from.tag == SECTION_STACKS || from.tag == SECTION_PATHS ? 0 : extra;
@@ -105,6 +92,20 @@ static struct capture_header *with_longer_items(unsigned extra)
     }
     free(compact);
     return longer;
+}
+
+TEST(a_section_with_an_unknown_tag_is_skipped)
+{
+    record_one_wait();
+    struct capture_header *header = with_longer_items(0);
+    struct capture_section extra = {.tag = 77, .item_bytes = 5, .offset = 3, .items = UINT64_MAX};
+    memcpy((char *)header + offsetof(struct capture_header, sections) + sizeof header->sections,
+           &extra, sizeof extra);
+    header->section_count++;
+
+    struct capture capture = {0};
+    assert_null(open_bytes(&capture, header, header->file_bytes));
+    assert_int_equal(sum_of(&capture, 1, SUM_WAIT_NS), 100);
 }
 
 TEST(fields_that_a_later_release_added_are_skipped)
@@ -148,17 +149,17 @@ TEST(only_version_1_takes_the_mallopt_flag_from_its_remark)
 {
     strcpy(table->process.remarks, "First.\nThe program limits its arenas with mallopt(), which "
                                    "overrides MALLOC_ARENA_MAX.");
-    assert_int_equal(table_open().process->allocator.flags, 0);
+    assert_int_equal(table_open().allocators[0].flags, 0);
     table->header.version = 1;
-    assert_int_equal(table_open().process->allocator.flags, ALLOCATOR_LIMIT_SET_BY_MALLOPT);
+    assert_int_equal(table_open().allocators[0].flags, ALLOCATOR_LIMIT_SET_BY_MALLOPT);
     memset(table->process.remarks, 0, sizeof table->process.remarks);
-    assert_int_equal(table_open().process->allocator.flags, 0);
+    assert_int_equal(table_open().allocators[0].flags, 0);
 }
 
 TEST(version_1_keeps_the_count_and_time_of_its_unfinished_waits)
 {
     const uint64_t week_ns = UINT64_C(7) * 24 * 3600 * 1000000000;
-    struct capture_lock *lock = lock_add(collector, 0x1000);
+    struct capture_lock *lock = lock_add(collector, 0x1000, 0);
 
     /* Two waits, from before and after the last sample, and a word that was the writer's own. */
     table->header.version = 1;
@@ -180,13 +181,17 @@ TEST(a_damaged_process_is_refused)
     ASSERT_REFUSED_WITH(process->pid, 0, "process");
     ASSERT_REFUSED_WITH(process->depth, 0, "process");
     ASSERT_REFUSED_WITH(process->command_bytes, sizeof process->command + 1, "process");
-    ASSERT_REFUSED_WITH(process->allocator.coverage, COVERAGE_FULL + 1, "process");
-    ASSERT_REFUSED_WITH(process->allocator.class_slack, 16, "process");
+    ASSERT_REFUSED_WITH(table->allocators[0].coverage, COVERAGE_FULL + 1, "process");
+    ASSERT_REFUSED_WITH(table->allocators[0].class_slack, 16, "process");
     ASSERT_REFUSED_UNENDED(process->host, "process");
     ASSERT_REFUSED_UNENDED(process->remarks, "process");
-    ASSERT_REFUSED_UNENDED(process->allocator.name, "process");
-    ASSERT_REFUSED_UNENDED(process->allocator.version, "process");
-    ASSERT_REFUSED_UNENDED(process->allocator.note, "process");
+    ASSERT_REFUSED_UNENDED(table->allocators[0].name, "process");
+    ASSERT_REFUSED_UNENDED(table->allocators[0].version, "process");
+    ASSERT_REFUSED_UNENDED(table->allocators[0].note, "process");
+    ASSERT_REFUSED_UNENDED(table->allocators[1].module, "process");
+    ASSERT_REFUSED_UNENDED(table->allocators[1].prefix, "process");
+    ASSERT_REFUSED_UNENDED(table->allocators[1].settings, "process");
+    ASSERT_REFUSED_UNENDED(process->environment, "process");
     process->command_bytes = sizeof process->command;
     ASSERT_REFUSED_UNENDED(process->command, "process");
     process->ending = ENDING_EXEC + 1;
@@ -196,6 +201,7 @@ TEST(a_damaged_process_is_refused)
 TEST(a_damaged_name_is_refused)
 {
     record_one_wait();
+    ASSERT_REFUSED_WITH(table->locks[1].allocator, CAPTURE_ALLOCATORS, "name");
     ASSERT_REFUSED_WITH(table->modules[1].path, COLLECTOR_PATH_BYTES, "name");
     ASSERT_REFUSED_WITH(table->modules[1].build_id_bytes, CAPTURE_BUILD_ID_MAX + 1, "name");
     ASSERT_REFUSED_UNENDED(table->locks[1].name, "name");

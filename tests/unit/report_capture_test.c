@@ -102,7 +102,7 @@ TEST(a_killed_host_lasts_until_its_last_wait_and_keeps_unfinished_ones)
 TEST(recorded_waits_prove_some_coverage)
 {
     struct made *made = made_new();
-    made->table.process.allocator.coverage = COVERAGE_NONE;
+    made->table.allocators[0].coverage = COVERAGE_NONE;
     made_waits(made, 0x100, 1, 1000, 64);
     struct report *report = made_report(made);
     assert_int_equal(report->allocator.coverage, COVERAGE_PARTIAL);

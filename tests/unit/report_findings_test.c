@@ -17,7 +17,7 @@ static const char *finding_in(struct made *made, const char *id)
 static struct made *using(struct made *made, const char *name, const char *version,
                           uint64_t thread_cache_max)
 {
-    struct capture_allocator *allocator = &made->table.process.allocator;
+    struct capture_allocator *allocator = &made->table.allocators[0];
     g_strlcpy(allocator->name, name, sizeof allocator->name);
     g_strlcpy(allocator->version, version, sizeof allocator->version);
     allocator->thread_cache_max = thread_cache_max;
@@ -36,7 +36,7 @@ static struct made *contended(uint64_t bytes)
 static struct made *sharing(uint32_t arena_limit, uint32_t threads, uint32_t allocating_threads)
 {
     struct made *made = contended(64);
-    made->table.process.allocator.arena_limit = arena_limit;
+    made->table.allocators[0].arena_limit = arena_limit;
     made->table.process.threads = threads;
     made_lock(made, "main arena", 500 * MS, allocating_threads);
     return made;
@@ -95,7 +95,7 @@ static struct made *holding(uint64_t long_ns, uint64_t preempted_ns)
              (struct sample){.role = ROLE_HOLDER,
                              .operation = OP_MALLOC_TRIM,
                              .wait_ns = 45 * MS,
-                             .hold_ns = 20 * MS,
+                             .max_ns = 20 * MS,
                              .long_ns = long_ns,
                              .preempted_ns = preempted_ns});
     return made;
@@ -124,7 +124,7 @@ static enum severity severity_of(uint64_t wait_ns, unsigned busy_cpus, enum cove
     struct made *made = made_new();
     made_waits(made, 0x100, 1, wait_ns, 64);
     made->table.process.cpu_ns = busy_cpus * SECOND;
-    made->table.process.allocator.coverage = (uint16_t)coverage;
+    made->table.allocators[0].coverage = (uint16_t)coverage;
     struct report *report = made_report(made);
     enum severity severity = report_severity(report);
     report_free(report);

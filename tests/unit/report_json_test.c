@@ -50,7 +50,7 @@ static const char *replaced(const char *text, const char *old, const char *new)
 static const char *full_report(void)
 {
     struct made *made = made_new();
-    made->table.process.allocator.arena_limit = 1;
+    made->table.allocators[0].arena_limit = 1;
     strcpy(made->table.process.remarks, "one\ntwo");
     made_waits(made, 0x100, 100, 5 * MS, 4000);
     made_waits(made, 0x200, 3, 20, UINT64_MAX);

@@ -38,8 +38,8 @@ TEST(what_was_not_seen_never_reads_as_no_contention)
 {
     for (unsigned coverage = COVERAGE_NONE; coverage < COVERAGE_FULL; coverage++) {
         struct made *made = made_new();
-        made->table.process.allocator.coverage = (uint16_t)coverage;
-        strcpy(made->table.process.allocator.note, "Put heapjam first.");
+        made->table.allocators[0].coverage = (uint16_t)coverage;
+        strcpy(made->table.allocators[0].note, "Put heapjam first.");
         struct report *report = made_report(made);
         assert_int_equal(lines_in(summary_of(report)), 1);
         const char *texts[] = {summary_of(report), log_of(report), json_of(report)};
@@ -56,7 +56,7 @@ TEST(what_was_not_seen_never_reads_as_no_contention)
 TEST(a_wait_that_never_ended_is_not_negligible)
 {
     struct made *made = made_new();
-    queue_add(&lock_add(&made->collector, 0x7000)->unfinished, 1, SECOND - MS);
+    queue_add(&lock_add(&made->collector, 0x7000, 0)->unfinished, 1, SECOND - MS);
     const char *summary = summary_of_made(made);
     assert_contains(summary, "1 wait for allocator locks began, and none ended.");
     assert_contains(summary, "Inconclusive");
@@ -112,11 +112,12 @@ TEST(the_fullest_summary_stays_within_40_lines)
 {
     struct made *made = busy();
     struct capture_process *process = &made->table.process;
-    process->allocator.coverage = COVERAGE_PARTIAL;
+    made->table.allocators[0].coverage = COVERAGE_PARTIAL;
     process->release_stack = process->cpus = 1;
-    for (size_t i = 0; i + 1 < sizeof process->allocator.note; i++)
-        process->command[i] = process->remarks[i] = process->allocator.note[i] = "many "[i % 5];
-    process->command_bytes = sizeof process->allocator.note;
+    for (size_t i = 0; i + 1 < sizeof made->table.allocators[0].note; i++)
+        process->command[i] = process->remarks[i] = made->table.allocators[0].note[i] =
+            "many "[i % 5];
+    process->command_bytes = sizeof made->table.allocators[0].note;
     struct report *report = made_report(made);
 
     for (unsigned columns = 40; columns <= 120; columns += 20) {
@@ -145,13 +146,17 @@ TEST(hostile_names_stay_text)
     static const char hostile[] = "\033[2J\r\n\xc2\x9b\xff\"\177";
     struct made *made = busy();
     struct capture_process *process = &made->table.process;
-    char *places[] = {process->command,         process->host,           process->remarks,
-                      process->allocator.name,  process->allocator.note, process->allocator.version,
+    char *places[] = {process->command,
+                      process->host,
+                      process->remarks,
+                      made->table.allocators[0].name,
+                      made->table.allocators[0].note,
+                      made->table.allocators[0].version,
                       made->table.names[0].text};
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++)
         memcpy(places[i], hostile, sizeof hostile);
     process->command_bytes = sizeof hostile;
-    process->allocator.coverage = COVERAGE_PARTIAL;
+    made->table.allocators[0].coverage = COVERAGE_PARTIAL;
     made_lock(made, hostile, MS, 1);
     struct report *report = made_report(made);
     struct stack *stack = report->stacks->pdata[0];

@@ -138,6 +138,15 @@ bool arch_is_futex_wake(const void *code);
  * length. The short form can be stored under a thread that sleeps further on in the function. */
 size_t arch_encode_jump(uint8_t jump[JUMP_MAX_BYTES], uintptr_t *at, uintptr_t target);
 
+/* Returns the first address from `at` on whose bytes read as a direct call or jump that ends by
+ * `end`, and sets `callee`; or returns 0. They may be parts of other instructions, but such bytes
+ * are very unlikely to point at exactly a given function. */
+uintptr_t arch_next_call(uintptr_t at, uintptr_t end, uintptr_t *callee);
+
+/* Changes such an instruction, in writable code. Returns false if the target is out of its reach.
+ */
+bool arch_retarget_call(uintptr_t at, uintptr_t target);
+
 /* Whether the code in `function` calls through an import slot, directly or by a stub in `text`. */
 bool arch_calls_import(struct range function, struct range text, uintptr_t slot);
 

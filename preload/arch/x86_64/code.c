@@ -8,6 +8,7 @@ enum {
     OPCODE_CALL = 0xe8,
     OPCODE_JUMP = 0xe9,
     PREFIX_BND = 0xf2,
+    CALL_BYTES = 5,
     STUB_MAX_BYTES = 11,
     FUTEX_CODE_BYTES = 96,
 };
@@ -66,6 +67,28 @@ static uintptr_t relative_target(const uint8_t *field)
     int32_t displacement;
     memcpy(&displacement, field, sizeof displacement);
     return (uintptr_t)field + sizeof displacement + (uintptr_t)(intptr_t)displacement;
+}
+
+uintptr_t arch_next_call(uintptr_t at, uintptr_t end, uintptr_t *callee)
+{
+    for (; at + CALL_BYTES <= end; at++) {
+        const uint8_t *code = (const uint8_t *)at;
+        if (*code == OPCODE_CALL || *code == OPCODE_JUMP) {
+            *callee = relative_target(code + 1);
+            return at;
+        }
+    }
+    return 0;
+}
+
+bool arch_retarget_call(uintptr_t at, uintptr_t target)
+{
+    int64_t distance = (int64_t)(target - (at + CALL_BYTES));
+    int32_t near = (int32_t)distance;
+
+    if (near == distance)
+        memcpy((uint8_t *)at + 1, &near, sizeof near);
+    return near == distance;
 }
 
 static bool is_stub_for(uintptr_t address, struct range text, uintptr_t slot)

@@ -23,30 +23,49 @@ static bool find_linked(const struct object *program)
     return jemalloc_find_linked(program, &known);
 }
 
-static void attach(void)
+static void attach(struct allocator *allocator)
 {
-    bool is_linked = object_is_program(&allocator.object);
+    bool is_linked = object_is_program(&allocator->object);
 
     if (is_linked && !known.slow_path.end) {
         allocator_limit_coverage(
-            COVERAGE_NONE, "jemalloc is linked into the program, which is stripped, so its locks "
-                           "can't be told from the program's own and its waits are unseen. Run a "
-                           "build that has its symbols, or link jemalloc as a shared library.");
+            allocator, COVERAGE_NONE,
+            "jemalloc is linked into the program, which is stripped, so its locks "
+            "can't be told from the program's own and its waits are unseen. Run a "
+            "build that has its symbols, or link jemalloc as a shared library.");
         return;
     }
-    int error = jemalloc_hook_mutexes(known.slow_path, jemalloc_describe);
+    allocator->describe = jemalloc_describe;
+    int error = jemalloc_hook_mutexes(allocator, known.slow_path);
     if (error)
-        allocator_note_hook_failure(error);
+        allocator_note_hook_failure(allocator, error);
     if (is_linked)
         session_remark("jemalloc is linked into the program, so a block's size is known only where "
                        "its call waited for a bin.");
     else
-        known.mallctl = object_find(&allocator.object, "mallctl");
+        known.mallctl = object_find(&allocator->object, "mallctl");
 }
 
-static void read_settings(void)
+/* Those that the report's advice depends on. */
+static void note_settings(struct allocator *allocator)
 {
-    struct capture_allocator *facts = &allocator.facts;
+    ssize_t milliseconds;
+    size_t bytes;
+    bool is_on;
+
+    if (JEMALLOC_READ("arenas.dirty_decay_ms", milliseconds))
+        allocator_note_setting(allocator, "dirty_decay_ms", milliseconds);
+    if (JEMALLOC_READ("opt.oversize_threshold", bytes))
+        allocator_note_setting(allocator, "oversize_threshold", (int64_t)bytes);
+    if (JEMALLOC_READ("opt.background_thread", is_on))
+        allocator_note_setting(allocator, "background_thread", is_on);
+    if (JEMALLOC_READ("opt.tcache", is_on))
+        allocator_note_setting(allocator, "tcache", is_on);
+}
+
+static void read_settings(struct allocator *allocator)
+{
+    struct capture_allocator *facts = &allocator->facts;
     int saved_errno = errno;
     const char *version = "";
     bool caches = false, has_hpa = false;
@@ -62,6 +81,7 @@ static void read_settings(void)
     if (JEMALLOC_READ("opt.tcache", caches) && caches &&
         JEMALLOC_READ("arenas.tcache_max", cache_max))
         facts->thread_cache_max = cache_max;
+    note_settings(allocator);
     /* The huge page allocator adds mutexes, which would shift the names. */
     JEMALLOC_READ("opt.hpa", has_hpa);
     if (strncmp(version, "5.3.", strlen("5.3.")) == 0 && !has_hpa)
@@ -72,14 +92,14 @@ static void read_settings(void)
 }
 
 /* jemalloc starts its background threads with its own locks held, so it can't be asked then. */
-static bool query(const void *routine)
+static bool query(struct allocator *allocator, const void *routine)
 {
     if (routine == known.background_routine ||
-        (!object_is_program(&allocator.object) &&
-         range_has(allocator.object.extent, (uintptr_t)routine)))
+        (!object_is_program(&allocator->object) &&
+         range_has(allocator->object.extent, (uintptr_t)routine)))
         return false;
     if (known.mallctl)
-        read_settings();
+        read_settings(allocator);
     return true;
 }
 

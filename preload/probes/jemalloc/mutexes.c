@@ -39,14 +39,14 @@ static struct {
 } plain;
 
 static struct range slow_path;
-static lock_describer *describe_lock;
+static const struct allocator *jemalloc;
 static uintptr_t lock_slot;
 static struct mutex_trace *current_trace;
 
 /* Without symbols, the slow path is the one function that goes on to pthread_mutex_lock(). */
 static NOINLINE bool identify_slow_path(uintptr_t site)
 {
-    const struct object *object = &allocator.object;
+    const struct object *object = &jemalloc->object;
     struct range function = object_function_at(object, site);
     const ElfW(Phdr) *text = object_segment(object, PT_LOAD, site);
 
@@ -91,7 +91,7 @@ static NOINLINE int after_attempt(pthread_mutex_t *mutex, int busy, uintptr_t si
         else
             end_wait(mutex);
     } else if (busy) {
-        wait_begin(&attempt.wait, mutex, describe_lock, ticks_now());
+        wait_begin(&attempt.wait, mutex, jemalloc, ticks_now());
         attempt.mutex = mutex;
         attempt.site = site;
         wait_measure_block();
@@ -108,7 +108,7 @@ static NOINLINE int after_attempt(pthread_mutex_t *mutex, int busy, uintptr_t si
 static inline void measure_block_early(const struct capture_lock *lock)
 {
     /* With no thread cache every free comes here, and a bin that it locks first is its block's. */
-    if (lock && lock->block_bytes && !allocator.facts.thread_cache_max)
+    if (lock && lock->block_bytes && !jemalloc->facts.thread_cache_max)
         call_begin((call.state & CALL_OPERATION) | CALL_SIZE, lock->block_bytes);
     else if (atomic_load_explicit(&session.has_waited, memory_order_relaxed))
         wait_measure_block();
@@ -205,12 +205,12 @@ void jemalloc_trace(struct mutex_trace *trace)
     call.state = trace ? CALL_TRACED : 0;
 }
 
-int jemalloc_hook_mutexes(struct range known_slow_path, lock_describer *describe)
+int jemalloc_hook_mutexes(const struct allocator *allocator, struct range known_slow_path)
 {
-    const struct object *object = &allocator.object;
+    const struct object *object = &allocator->object;
 
     slow_path = known_slow_path;
-    describe_lock = describe;
+    jemalloc = allocator;
     plain.trylock = objects_find("pthread_mutex_trylock", NULL, NULL);
     plain.lock = objects_find("pthread_mutex_lock", NULL, NULL);
     plain.unlock = objects_find("pthread_mutex_unlock", NULL, NULL);

@@ -152,8 +152,9 @@ static void name_member(struct capture_lock *lock, unsigned arena, const struct 
         lock_set_name(lock, arena + 1, member->bytes, "arena %u bin %u B", arena, member->bytes);
 }
 
-void jemalloc_describe(struct capture_lock *lock)
+void jemalloc_describe(const struct allocator *allocator, struct capture_lock *lock)
 {
+    (void)allocator;
     if (!layout.is_ready)
         return;
     if (lock->address == layout.control_mutex)

@@ -67,7 +67,7 @@ static unsigned learn_classes(void)
 /* The tree is static data that an arena points to, and it starts with a pointer to the base. */
 static bool find_tree(struct range arena, uintptr_t base, const struct jemalloc_tree_facts *facts)
 {
-    struct range library = allocator.object.extent;
+    struct range library = allocators[0].object.extent;
 
     for (uintptr_t at = arena.start; at < arena.end; at += sizeof at) {
         uintptr_t word = *(const uintptr_t *)at;
@@ -82,7 +82,7 @@ void jemalloc_learn_sizes(struct range arena, uintptr_t base)
 {
     size_t page_bytes = 0;
 
-    if (!allocator.is_direct || object_is_program(&allocator.object) ||
+    if (!wrapped_allocator.is_direct || object_is_program(&allocators[0].object) ||
         !JEMALLOC_READ("arenas.page", page_bytes))
         return;
     void *block = real.malloc(SAMPLE_BYTES);

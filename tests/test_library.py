@@ -21,6 +21,7 @@ AT_START_UP = {
     "at_quick_exit": {"ending.c"},
     "atexit": {"ending.c"},
     "environ": {"exec.c", "libunwind.c", "output_file.c", "startup.c"},
+    "get_nprocs": {"glibc_settings.c"},
     "gnu_get_libc_version": {"glibc.c"},
     "program_invocation_name": {"startup.c"},
     "pthread_atfork": {"release_stack.c", "startup.c"},

@@ -7,11 +7,10 @@
 #include <string.h>
 
 #include "collector/common/text.h"
-#include "preload/base/invocation.h"
 #include "preload/elf/redirect.h"
 #include "preload/elf/symbols.h"
 #include "preload/libc/glibc.h"
-#include "preload/libc/real.h"
+#include "preload/probes/glibc_settings.h"
 #include "preload/probes/probe.h"
 #include "preload/record/release.h"
 #include "preload/record/wait.h"
@@ -32,11 +31,9 @@ enum {
     CODE_BEFORE_MALLOC = 20 << 10,
     CODE_AFTER_MALLOC = 10 << 10,
 
-    ARENAS_PER_CPU = 8,
     ARENA_HOPS_MAX = 65536,
     BLOCK_SLACK = 8,
     CHUNK_FLAGS = 7,
-    THREAD_CACHE_MAX = 1032,
 };
 
 static const struct allocator *glibc;
@@ -162,20 +159,9 @@ static void watch_always(struct allocator *allocator)
     glibc = allocator;
     text_add(&version, "%s", gnu_get_libc_version());
     allocator->facts.class_slack = BLOCK_SLACK;
-    allocator->facts.thread_cache_max = THREAD_CACHE_MAX;
     allocator->code = (struct range){entry - CODE_BEFORE_MALLOC, entry + CODE_AFTER_MALLOC};
     allocator->describe = describe;
     hook_error = hook_locks(&allocator->object);
-}
-
-static void on_mallopt(struct allocator *allocator, int parameter, int value)
-{
-    if (parameter != M_ARENA_MAX || value <= 0)
-        return;
-    allocator->facts.arena_limit = (uint32_t)value;
-    allocator->facts.flags |= ALLOCATOR_LIMIT_SET_BY_MALLOPT;
-    session_remark("The program limits its arenas with mallopt(), which overrides "
-                   "MALLOC_ARENA_MAX.");
 }
 
 /* From the word that free() itself has just read. malloc_usable_size() goes on to the next block's
@@ -192,59 +178,13 @@ static void attach(struct allocator *allocator)
         allocator_note_hook_failure(allocator, hook_error);
 }
 
-static bool read_number(const char *value, uint64_t *number)
-{
-    if (!value || *value < '0' || *value > '9')
-        return false;
-    bool is_hex = value[0] == '0' && value[1] == 'x';
-    value += is_hex ? 2 : 0;
-    *number = text_read_number(&value, is_hex ? 16 : 10);
-    return true;
-}
-
-/* `name` ends with its equals sign. The last mention wins. */
-static bool read_tunable(char **environment, const char *name, uint64_t *number)
-{
-    const char *at = environment_value(environment, "GLIBC_TUNABLES");
-    bool found = false;
-    while (at && (at = strstr(at, name)))
-        found |= read_number(at += strlen(name), number);
-    return found;
-}
-
-static void configure(struct allocator *allocator, char **environment)
-{
-    struct capture_allocator *facts = &allocator->facts;
-    uint64_t number = 0;
-
-    if (!facts->arena_limit &&
-        (read_tunable(environment, "glibc.malloc.arena_max=", &number) ||
-         read_number(environment_value(environment, "MALLOC_ARENA_MAX"), &number)))
-        facts->arena_limit = (uint32_t)number;
-    /* Before 2.42 a larger value is silently ignored. */
-    if (read_tunable(environment, "glibc.malloc.tcache_max=", &number) &&
-        (number <= THREAD_CACHE_MAX || strverscmp(facts->version, "2.42") >= 0))
-        facts->thread_cache_max = number;
-}
-
-static bool query(struct allocator *allocator, const void *routine)
-{
-    struct capture_allocator *facts = &allocator->facts;
-
-    (void)routine;
-    facts->arena_default = ARENAS_PER_CPU * session_process()->cpus;
-    if (!facts->arena_limit)
-        facts->arena_limit = facts->arena_default;
-    return true;
-}
-
 const struct probe glibc_probe = {
     .name = "glibc",
     .marks = {LIBC_MARK},
     .attach = attach,
     .watch_always = watch_always,
-    .configure = configure,
-    .query = query,
+    .configure = glibc_configure,
+    .query = glibc_query,
     .block_size = block_size,
-    .on_mallopt = on_mallopt,
+    .on_mallopt = glibc_on_mallopt,
 };

@@ -8,11 +8,13 @@
 
 /* Threads lost for each busy CPU, from which contention counts as moderate, and as severe. */
 #define MODERATE_LOSS 0.01
+#define MODERATE_KERNEL_LOSS 0.02 /* higher, as that cost is an estimate */
 #define SEVERE_LOSS 0.1
 #define CPUS_FULL 0.9
 
 enum {
     NEGLIGIBLE_NS = 2000000, /* less total waiting is negligible, however short the run */
+    NEGLIGIBLE_KERNEL_NS = 10000000,
     NOTICEABLE_WAIT_NS = 10000000,
 };
 
@@ -87,7 +89,7 @@ uint64_t report_percentile_ns(const struct report *report, double fraction)
     return 0;
 }
 
-enum severity report_severity(const struct report *report)
+enum severity report_lock_severity(const struct report *report)
 {
     double loss = report_threads_lost(report) / fmax(report_busy_cpus(report), 1);
 
@@ -97,6 +99,23 @@ enum severity report_severity(const struct report *report)
         (report->totals.count && !report_duration_ns(report)))
         return SEVERITY_UNKNOWN;
     return SEVERITY_NEGLIGIBLE;
+}
+
+enum severity report_kernel_severity(const struct report *report)
+{
+    uint64_t cost_ns = report_kernel_cost_ns(report);
+    double loss = per_wall_time(report, cost_ns) / fmax(report_busy_cpus(report), 1);
+
+    if (loss >= MODERATE_KERNEL_LOSS && cost_ns >= NEGLIGIBLE_KERNEL_NS)
+        return loss >= SEVERE_LOSS ? SEVERITY_SEVERE : SEVERITY_MODERATE;
+    return report->kernel.measured ? SEVERITY_NEGLIGIBLE : SEVERITY_UNKNOWN;
+}
+
+enum severity report_severity(const struct report *report)
+{
+    enum severity locks = report_lock_severity(report), kernel = report_kernel_severity(report);
+
+    return kernel >= SEVERITY_MODERATE ? MAX(locks, kernel) : locks;
 }
 
 const char *severity_name(enum severity severity)
@@ -167,6 +186,21 @@ const char *report_headline(const struct report *report)
     return intern_string(report->allocator.coverage == COVERAGE_NONE
                              ? "Waits for this allocator's locks could not be seen."
                              : "Some kinds of wait could not be seen, and the rest did not occur.");
+}
+
+const char *report_kernel_headline(const struct report *report)
+{
+    const struct kernel_totals *kernel = &report->kernel;
+
+    if (!kernel->count)
+        return NULL;
+    return intern_printf(
+        "The allocator's %s took %s and gave back %s. With at most %s resident, there were %s and "
+        "%s of system time.",
+        words_count_of(kernel->count, "system call").text, words_duration(kernel->time_ns).text,
+        words_bytes(kernel->released_bytes).text, words_bytes(kernel->peak_resident_bytes).text,
+        words_count_of(kernel->minor_faults, "page fault").text,
+        words_duration(kernel->system_ns).text);
 }
 
 static bool cpus_were_full(const struct report *report)

@@ -2,7 +2,7 @@
 #ifndef REPORT_ANALYSIS_VERDICT_H
 #define REPORT_ANALYSIS_VERDICT_H
 
-#include "report/model/report.h"
+#include "report/analysis/kernel_cost.h"
 
 /* The wall time in which any of the processes ran. Overlapping runs count once. */
 uint64_t report_duration_ns(const struct report *report);
@@ -23,6 +23,9 @@ enum severity {
     SEVERITY_SEVERE,
 };
 
+/* Of the waiting for locks, of the kernel's cost, and the worse of those. */
+enum severity report_lock_severity(const struct report *report);
+enum severity report_kernel_severity(const struct report *report);
 enum severity report_severity(const struct report *report);
 
 /* "unknown", "negligible", "moderate" or "severe". */
@@ -38,6 +41,9 @@ const char *report_title(const struct report *report);
 
 /* "293,207 waits for allocator locks took 4.1 s: on average 0.33 threads were waiting." */
 const char *report_headline(const struct report *report);
+
+/* "The allocator's 222 system calls took 57 ms and gave back 574 MiB. ..." NULL if it made none. */
+const char *report_kernel_headline(const struct report *report);
 
 /* A sentence or two on whether the allocator is worth the reader's attention. */
 const char *report_verdict(const struct report *report);

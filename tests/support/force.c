@@ -39,7 +39,7 @@ static sem_t requests;
 static pid_t waiter;
 static uint64_t began_ns;
 static FILE *stalling_stream;
-static char *trap_page;
+static char *answer_page, *trap_page;
 
 /* By polling, because a futex here would look like a wait for the allocator. */
 static void await(enum step awaited)
@@ -47,8 +47,7 @@ static void await(enum step awaited)
     AWAIT(step == awaited);
 }
 
-/* Runs inside the allocator, with its lock held. */
-static void stall(void)
+void force_stall(void)
 {
     step = HELD;
     while (step == HELD || !thread_is_in_futex(waiter)) {
@@ -71,30 +70,41 @@ static ssize_t stall_at_heading(void *cookie, const char *text, size_t bytes)
     char heading[32];
     size_t length = (size_t)snprintf(heading, sizeof heading, "Arena %u:", force.arena);
     if (gettid() != waiter && bytes >= length && memcmp(text, heading, length) == 0)
-        stall();
+        force_stall();
     return (ssize_t)bytes;
 }
 
 static void stall_at_trap(int signal_number)
 {
     (void)signal_number;
-    stall();
+    force_stall();
     mprotect(trap_page, PAGE, PROT_READ | PROT_WRITE);
+}
+
+void force_stall_at(void *page)
+{
+    struct sigaction action = {.sa_handler = stall_at_trap, .sa_flags = (int)SA_RESETHAND};
+
+    trap_page = page;
+    CHECK(sigaction(SIGSEGV, &action, NULL) == 0);
+    CHECK(mprotect(trap_page, PAGE, PROT_NONE) == 0);
 }
 
 /* Returns an address whose first word faults, once, when it is written. jemalloc and tcmalloc each
  * have a query that stores its answer before it unlocks. */
 static size_t *set_trap(void)
 {
-    struct sigaction action = {.sa_handler = stall_at_trap, .sa_flags = (int)SA_RESETHAND};
-    CHECK(sigaction(SIGSEGV, &action, NULL) == 0);
-    CHECK(mprotect(trap_page, PAGE, PROT_NONE) == 0);
-    return (size_t *)(trap_page + PAGE) - 1;
+    force_stall_at(answer_page);
+    return (size_t *)(answer_page + PAGE) - 1;
 }
 
 static FRAME void hold_lock(void)
 {
-    if (mallctl) {
+    if (force.hold) {
+        force.hold();
+    } else if (mallctl) {
+        if (force.arena)
+            CHECK(mallctl("thread.arena", NULL, NULL, &force.arena, sizeof force.arena) == 0);
         void *block = malloc(force.bytes);
         size_t answer_bytes = 6 * sizeof(size_t);
         CHECK(mallctl("experimental.utilization.query", set_trap(), &answer_bytes, &block,
@@ -106,15 +116,14 @@ static FRAME void hold_lock(void)
     } else if (malloc_disable && force.one_lock) {
         /* With a lock held, Scudo links each large block to the header of the one before. */
         char *earlier = malloc(force.bytes), *link = earlier - SCUDO_LINK_OFFSET;
-        trap_page = link - (uintptr_t)link % PAGE;
-        set_trap();
+        force_stall_at(link - (uintptr_t)link % PAGE);
         char *later = malloc(force.bytes);
         await(RETURNED);
         free(later);
         free(earlier);
     } else if (malloc_disable) {
         malloc_disable();
-        stall();
+        force_stall();
         malloc_enable();
     } else {
         FILE *real_stderr = stderr;
@@ -154,8 +163,8 @@ void force_init(void)
 
     stalling_stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = stall_at_heading});
     CHECK(stalling_stream && setvbuf(stalling_stream, NULL, _IONBF, 0) == 0);
-    trap_page = mmap(NULL, 2 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(trap_page != MAP_FAILED);
+    answer_page = mmap(NULL, 2 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(answer_page != MAP_FAILED);
 
     sem_init(&requests, 0, 0);
     step = RETURNED;

@@ -27,10 +27,11 @@ extern "C" {
 extern const char *malloc_conf;
 
 struct force {
-    size_t bytes;     /* of a block whose malloc or free needs the lock; set by force_init() */
-    unsigned hold_ms; /* 0 at first */
-    unsigned arena;   /* glibc: the arena to hold. Unless it is 0, force_init() sets no limit */
-    bool one_lock;    /* Scudo: hold only the lock of large blocks, and not every lock */
+    size_t bytes;       /* of a block whose malloc or free needs the lock; set by force_init() */
+    unsigned hold_ms;   /* 0 at first */
+    unsigned arena;     /* the arena to hold. Unless it is 0, force_init() sets glibc no limit */
+    bool one_lock;      /* Scudo: hold only the lock of large blocks, and not every lock */
+    void (*hold)(void); /* run by the holder to take another lock; see force_stall() */
     void (*while_blocked)(void); /* run by the holder, which must not allocate */
 
     /* What happened so far. The true waiting time lies between the two sums. */
@@ -62,6 +63,12 @@ void force_end(void);
         FORCED(forced_block = malloc(force.bytes));                                                \
         free(forced_block);                                                                        \
     } while (0)
+
+/* force.hold() must reach this once, with its lock held. */
+void force_stall(void);
+
+/* Has the next touch of this page do that. */
+void force_stall_at(void *page);
 
 /* Prints count, least_ns and most_ns as a line of JSON. */
 void force_print(void);

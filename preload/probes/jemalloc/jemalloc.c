@@ -68,7 +68,7 @@ static void read_settings(struct allocator *allocator)
     struct capture_allocator *facts = &allocator->facts;
     int saved_errno = errno;
     const char *version = "";
-    bool caches = false, has_hpa = false;
+    bool caches = false;
     size_t cache_max = 0;
     unsigned cpus = session_process()->cpus;
 
@@ -82,10 +82,7 @@ static void read_settings(struct allocator *allocator)
         JEMALLOC_READ("arenas.tcache_max", cache_max))
         facts->thread_cache_max = cache_max;
     note_settings(allocator);
-    /* The huge page allocator adds mutexes, which would shift the names. */
-    JEMALLOC_READ("opt.hpa", has_hpa);
-    if (strncmp(version, "5.3.", strlen("5.3.")) == 0 && !has_hpa)
-        jemalloc_learn_names();
+    jemalloc_learn_names(allocator);
     jemalloc_allow_asking_sizes();
     jemalloc_control_end();
     errno = saved_errno;

@@ -1,169 +1,151 @@
-/* Names for jemalloc's mutexes, without symbols and without its headers.
- *
- * Gathering statistics takes an arena's mutexes in a fixed order, so one traced mallctl() shows
- * where arena 0 keeps each. Every arena has the same layout. Offsets count from the anchor,
- * the address of the arena's count of active pages, which is the only one that mallctl() returns.
- */
+/* Every arena has the same layout, so a mutex of any arena is known by how far it is from one of
+ * arena 0. Such a shift is right if two pointers in the arena are where they should be. One leads
+ * to the arena's base (its metadata allocator), which starts with the arena's number. */
 #include "preload/probes/jemalloc/names.h"
 
-#include "collector/common/text.h"
+#include "preload/base/memory.h"
+#include "preload/base/os.h"
 #include "preload/probes/jemalloc/control.h"
-#include "preload/probes/jemalloc/mutexes.h"
 #include "preload/probes/jemalloc/sizes.h"
+#include "preload/probes/jemalloc/survey.h"
 #include "preload/record/wait.h"
 
 enum {
-    /* An arena's base (its metadata allocator) starts with the arena's number, and has its mutex
-     * within this many bytes. */
-    BASE_HEADER_MAX = 256,
+    ARENAS_MAX = 4096,
+    BASE_HEADER_BYTES = 256, /* its mutex is within these */
+    ARENA_MAX_BYTES = 1 << 20,
 };
 
-/* The order of 5.3, between the base's mutex and the bins'. NULL is the base's again. */
-static const char *const order[] = {
-    "tcache_list",      "large",         NULL,
-    "extent_avail",     "extents_dirty", "extents_muzzy",
-    "extents_retained", "decay_dirty",   "decay_muzzy",
+struct base {
+    unsigned arena;
+    const void *extent_hooks;
 };
 
-static struct {
+/* All the addresses are arena 0's. */
+static struct layout {
     atomic_bool is_ready;
-    uintptr_t control_mutex, first_base_mutex;
-    ptrdiff_t self_at, self_to; /* a word that points into its own arena, to check an anchor by */
-    ptrdiff_t base_at;          /* the word that points to the arena's base */
-    size_t count;
-    struct member {
-        ptrdiff_t at;
-        const char *name; /* NULL for a bin */
-        uint32_t bytes, shard;
-    } members[1024];
-} layout;
+    struct jemalloc_survey survey;
+    uintptr_t base, base_pointer;
+    uintptr_t other_pointer, other_target; /* the base again, or a place in the arena */
+} layouts[CAPTURE_ALLOCATORS];
 
-static void add_member(uintptr_t anchor, uintptr_t mutex, struct member member)
+/* Returns 0 if it can't be read. */
+static uintptr_t word_at(uintptr_t address)
 {
-    member.at = (ptrdiff_t)(mutex - anchor);
-    if (layout.count < LENGTH(layout.members))
-        layout.members[layout.count++] = member;
+    return address % sizeof address == 0 && os_is_readable(address) ? *(const uintptr_t *)address
+                                                                    : 0;
 }
 
-/* Returns the address of the last bin's mutex, or 0 if the trace isn't as expected. */
-static uintptr_t add_bins(uintptr_t anchor, const uintptr_t *mutex, const uintptr_t *end)
+/* From the first to the last of the mutexes that are certainly in the arena. */
+static struct range known_part(const struct jemalloc_survey *survey)
 {
-    unsigned bins = 0;
+    struct range part = {UINTPTR_MAX, 0};
 
-    JEMALLOC_READ("arenas.nbins", bins);
-    for (unsigned bin = 0; bin < bins; bin++) {
-        char name[48];
-        size_t bytes = 0;
-        uint32_t shards = 0;
-        struct text text = TEXT_IN(name);
-        text_add(&text, "arenas.bin.%u.size", bin);
-        JEMALLOC_READ(name, bytes);
-        text = TEXT_IN(name);
-        text_add(&text, "arenas.bin.%u.nshards", bin);
-        JEMALLOC_READ(name, shards);
-        for (uint32_t shard = 0; shard < shards; shard++, mutex++) {
-            if (mutex == end || mutex[0] <= mutex[-1])
-                return 0;
-            add_member(
-                anchor, *mutex,
-                (struct member){.bytes = (uint32_t)bytes, .shard = shards > 1 ? shard + 1 : 0});
-        }
+    for (const struct arena_mutex *each = survey->mutexes; each < survey->mutexes + survey->count;
+         each++) {
+        if (!each->name && !each->bytes)
+            continue;
+        part.start = each->address < part.start ? each->address : part.start;
+        part.end = each->address > part.end ? each->address : part.end;
     }
-    return mutex[-1];
+    return part;
 }
 
-static bool find_pointers(uintptr_t anchor, struct range arena, uintptr_t base_mutex)
+/* The arena was allocated from its base, and so comes after it. */
+static bool is_first_base(uintptr_t address, struct range arena, uintptr_t extent_hooks)
 {
-    for (uintptr_t at = anchor; at < arena.end; at += sizeof at) {
-        uintptr_t word = *(const uintptr_t *)at;
-        if (!layout.self_at && at != anchor && range_has(arena, word)) {
-            layout.self_at = (ptrdiff_t)(at - anchor);
-            layout.self_to = (ptrdiff_t)(word - anchor);
-        }
-        if (!layout.base_at && base_mutex - word < BASE_HEADER_MAX)
-            layout.base_at = (ptrdiff_t)(at - anchor);
-    }
-    return layout.self_at && layout.base_at;
+    return arena.start - address < ARENA_MAX_BYTES &&
+           word_at(address + offsetof(struct base, extent_hooks)) == extent_hooks &&
+           os_is_readable(address) && ((const struct base *)address)->arena == 0;
 }
 
-void jemalloc_learn_names(void)
+static bool find_pointers(struct layout *layout, struct range arena)
 {
-    static struct mutex_trace trace;
-    uintptr_t anchor = 0;
-    size_t limit;
+    uintptr_t extent_hooks = 0;
 
-    if (!JEMALLOC_READ("experimental.arenas.0.pactivep", anchor))
-        return;
-    jemalloc_trace(&trace);
-    JEMALLOC_READ("arena.0.retain_grow_limit", limit);
-    if (trace.count == 2)
-        add_member(anchor, trace.mutexes[1], (struct member){.name = "extent_grow"});
-    jemalloc_trace(&trace);
-    jemalloc_gather_statistics();
-    jemalloc_trace(NULL);
-
-    /* The control mutex comes first, then arena 0's base, and then the order. */
-    const uintptr_t *seen = trace.mutexes + 2;
-    uintptr_t base_mutex = trace.mutexes[1];
-    if (trace.count < 2 + LENGTH(order))
-        return;
-    for (size_t i = 0; i < LENGTH(order); i++) {
-        if ((seen[i] == base_mutex) != (order[i] == NULL))
-            return;
-        if (order[i])
-            add_member(anchor, seen[i], (struct member){.name = order[i]});
-    }
-    uintptr_t last = add_bins(anchor, seen + LENGTH(order), trace.mutexes + trace.count);
-    layout.control_mutex = trace.mutexes[0];
-    layout.first_base_mutex = base_mutex;
-    layout.is_ready = last && find_pointers(anchor, (struct range){seen[0], last}, base_mutex);
-    if (layout.is_ready)
-        jemalloc_learn_sizes((struct range){anchor, last},
-                             *(const uintptr_t *)(anchor + (uintptr_t)layout.base_at));
-}
-
-static bool read_word(uintptr_t at, uintptr_t *word)
-{
-    if (!os_is_readable(at))
+    if (!JEMALLOC_READ("arena.0.extent_hooks", extent_hooks) || !extent_hooks)
         return false;
-    *word = *(const uintptr_t *)at;
-    return true;
+    for (uintptr_t at = arena.start; at < arena.end && !(layout->base && layout->other_pointer);
+         at += sizeof at) {
+        uintptr_t word = *(const uintptr_t *)at;
+        if (!layout->base && is_first_base(word, arena, extent_hooks)) {
+            layout->base_pointer = at;
+            layout->base = word;
+        } else if (!layout->other_pointer && word &&
+                   (word == layout->base || range_has(arena, word))) {
+            layout->other_pointer = at;
+            layout->other_target = word;
+        }
+    }
+    return layout->base && layout->other_pointer;
 }
 
-/* Returns the arena's base if this is an arena's anchor, or else 0. */
-static uintptr_t base_of(uintptr_t anchor)
+void jemalloc_learn_names(const struct allocator *allocator)
 {
-    uintptr_t word = 0;
-    if (!read_word(anchor + (uintptr_t)layout.self_at, &word) ||
-        word != anchor + (uintptr_t)layout.self_to ||
-        !read_word(anchor + (uintptr_t)layout.base_at, &word) || !os_is_readable(word))
-        return 0;
-    return word;
+    struct layout *layout = &layouts[allocator->index];
+    struct jemalloc_survey *survey = &layout->survey;
+
+    jemalloc_survey(allocator, survey);
+    struct range arena = known_part(survey);
+    if (arena.end - arena.start >= ARENA_MAX_BYTES || !find_pointers(layout, arena))
+        return;
+
+    /* One that has no name may be the base's or a static one, which all arenas use. */
+    size_t kept = 0;
+    for (size_t i = 0; i < survey->count; i++)
+        if (layout->base + BASE_HEADER_BYTES < survey->mutexes[i].address &&
+            survey->mutexes[i].address <= arena.end)
+            survey->mutexes[kept++] = survey->mutexes[i];
+    survey->count = kept;
+    layout->is_ready = true;
+    jemalloc_learn_sizes(arena, layout->base);
 }
 
-static void name_member(struct capture_lock *lock, unsigned arena, const struct member *member)
+/* The base of the arena that is so far from arena 0, or NULL if none is there. */
+static const struct base *base_at_shift(const struct layout *layout, uintptr_t shift)
 {
-    if (member->name)
-        lock_set_name(lock, arena + 1, 0, "arena %u %s", arena, member->name);
-    else if (member->shard)
-        lock_set_name(lock, arena + 1, member->bytes, "arena %u bin %u B shard %u", arena,
-                      member->bytes, member->shard - 1);
+    uintptr_t base = word_at(layout->base_pointer + shift);
+    uintptr_t other = layout->other_target == layout->base ? base : layout->other_target + shift;
+
+    /* Each base has the same place in a mapping of its own. */
+    if (!base || base - page_start(base) != layout->base - page_start(layout->base) ||
+        word_at(layout->other_pointer + shift) != other || !os_is_readable(base))
+        return NULL;
+    return ((const struct base *)base)->arena < ARENAS_MAX ? (const struct base *)base : NULL;
+}
+
+static void set_name(struct capture_lock *lock, unsigned arena, const struct arena_mutex *mutex,
+                     unsigned shard)
+{
+    if (mutex->name)
+        lock_set_name(lock, arena + 1, 0, "arena %u %s", arena, mutex->name);
+    else if (!mutex->bytes)
+        lock_set_name(lock, arena + 1, 0, "arena %u 0x%lx", arena, lock->address);
+    else if (mutex->shards > 1)
+        lock_set_name(lock, arena + 1, mutex->bytes, "arena %u bin %u B shard %u", arena,
+                      mutex->bytes, shard);
     else
-        lock_set_name(lock, arena + 1, member->bytes, "arena %u bin %u B", arena, member->bytes);
+        lock_set_name(lock, arena + 1, mutex->bytes, "arena %u bin %u B", arena, mutex->bytes);
 }
 
 void jemalloc_describe(const struct allocator *allocator, struct capture_lock *lock)
 {
-    (void)allocator;
-    if (!layout.is_ready)
+    const struct layout *layout = &layouts[allocator->index];
+    const struct jemalloc_survey *survey = &layout->survey;
+
+    if (!layout->is_ready)
         return;
-    if (lock->address == layout.control_mutex)
+    if (lock->address == survey->control_mutex)
         lock_set_name(lock, 0, 0, "ctl");
-    if (lock->address == layout.first_base_mutex)
+    if (lock->address == survey->base_mutex)
         lock_set_name(lock, 0, 0, "arena 0 base");
-    for (size_t i = 0; i < layout.count && !lock->name[0]; i++) {
-        uintptr_t base = base_of(lock->address - (uintptr_t)layout.members[i].at);
-        if (base)
-            name_member(lock, *(const unsigned *)base, &layout.members[i]);
+    for (size_t i = 0; i < survey->count && !lock->name[0]; i++) {
+        const struct arena_mutex *mutex = &survey->mutexes[i];
+        for (unsigned shard = 0; shard < mutex->shards && !lock->name[0]; shard++) {
+            uintptr_t first = mutex->address + (uintptr_t)shard * mutex->stride;
+            const struct base *base = base_at_shift(layout, lock->address - first);
+            if (base)
+                set_name(lock, base->arena, mutex, shard);
+        }
     }
 }

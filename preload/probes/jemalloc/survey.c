@@ -1,0 +1,196 @@
+/* Gathering statistics takes every mutex that has a name, and copies its count of acquisitions. So
+ * we add a different tag to each count, gather again, see which tag comes back under each name, and
+ * take the tags off. A build without statistics shows only a bin's mutex, by allocating from it. */
+#include "preload/probes/jemalloc/survey.h"
+
+#include <string.h>
+
+#include "collector/common/text.h"
+#include "preload/base/os.h"
+#include "preload/libc/real.h"
+#include "preload/probes/entry_points.h"
+#include "preload/probes/jemalloc/control.h"
+#include "preload/probes/jemalloc/mutexes.h"
+
+enum {
+    COUNTER_WORDS = 8, /* they stand just before the pthread mutex */
+    TAG_SHIFT = 44,    /* above any true count */
+    MALLOCX_TCACHE_NONE = 1 << 8,
+    MALLOCX_ARENA_0 = 1 << 20,
+};
+
+/* As the statistics have them. No version has them all. */
+static const char *const names[] = {
+    "tcache_list",      "large",          "extent_avail", "extents_dirty", "extents_muzzy",
+    "extents_retained", "extents_pinned", "decay_dirty",  "decay_muzzy",   "hpa_shard",
+    "hpa_shard_grow",
+};
+
+/* A mutex's tag is its first place in this, plus one. */
+static struct mutex_trace trace;
+
+static void add(struct jemalloc_survey *survey, struct arena_mutex mutex)
+{
+    for (size_t i = 0; i < survey->count; i++)
+        if (survey->mutexes[i].address == mutex.address)
+            return;
+    if (mutex.address && survey->count < LENGTH(survey->mutexes))
+        survey->mutexes[survey->count++] = mutex;
+}
+
+/* Returns 0 if jemalloc doesn't have that number. */
+__attribute__((format(printf, 2, 3))) static uint64_t read_number(size_t size, const char *format,
+                                                                  ...)
+{
+    char name[64];
+    struct text text = TEXT_IN(name);
+    union {
+        uint32_t narrow;
+        uint64_t wide;
+    } value = {.wide = 0};
+    va_list arguments;
+
+    va_start(arguments, format);
+    text_add_list(&text, format, arguments);
+    va_end(arguments);
+    if (!jemalloc_read(name, &value, size))
+        return 0;
+    return size == sizeof value.narrow ? value.narrow : value.wide;
+}
+
+static unsigned bin_count(void)
+{
+    return (unsigned)read_number(sizeof(unsigned), "arenas.nbins");
+}
+
+static uint32_t bin_bytes(unsigned bin)
+{
+    return (uint32_t)read_number(sizeof(size_t), "arenas.bin.%u.size", bin);
+}
+
+/* How many words before a mutex its count of acquisitions is, or 0. That of the control mutex
+ * rises before it is copied, and again when we ask for the copy. */
+static size_t find_counter(uintptr_t control_mutex)
+{
+    const uint64_t *words = (const uint64_t *)control_mutex - COUNTER_WORDS;
+    uint64_t before[COUNTER_WORDS];
+
+    if (!os_is_readable((uintptr_t)words))
+        return 0;
+    memcpy(before, words, sizeof before);
+    jemalloc_gather_statistics();
+    uint64_t copy = read_number(sizeof copy, "stats.mutexes.ctl.num_ops");
+    for (size_t i = 0; i < COUNTER_WORDS; i++)
+        if (before[i] + 1 == copy && words[i] == copy + 1)
+            return COUNTER_WORDS - i;
+    return 0;
+}
+
+/* jemalloc's background threads may be using the mutexes. */
+static void set_tags(size_t counter, bool are_on)
+{
+    for (size_t i = trace.count; i-- > 0;) {
+        pthread_mutex_t *mutex = (pthread_mutex_t *)trace.mutexes[i];
+        uint64_t *count = (uint64_t *)mutex - counter;
+        real.pthread_mutex_lock(mutex);
+        *count = *count % (UINT64_C(1) << TAG_SHIFT) | (are_on ? (i + 1) << TAG_SHIFT : 0);
+        real.pthread_mutex_unlock(mutex);
+    }
+}
+
+static uintptr_t mutex_tagged(uint64_t tag)
+{
+    return tag && tag <= trace.count ? trace.mutexes[tag - 1] : 0;
+}
+
+static uintptr_t mutex_named(const char *name)
+{
+    return mutex_tagged(read_number(sizeof(uint64_t), "stats.arenas.0.mutexes.%s.num_ops", name) >>
+                        TAG_SHIFT);
+}
+
+/* A bin's count is the sum of its shards', whose tags must be consecutive. */
+static void add_tagged_bin(struct jemalloc_survey *survey, unsigned bin)
+{
+    uint64_t shards = read_number(sizeof(uint32_t), "arenas.bin.%u.nshards", bin) ?: 1;
+    uint64_t sum =
+        read_number(sizeof sum, "stats.arenas.0.bins.%u.mutex.num_ops", bin) >> TAG_SHIFT;
+    uint64_t steps = shards * (shards - 1) / 2;
+    uint64_t tag = (sum - steps) / shards;
+    uintptr_t first = mutex_tagged(tag), stride = shards > 1 ? mutex_tagged(tag + 1) - first : 0;
+
+    if (tag * shards + steps != sum || stride > UINT16_MAX)
+        return;
+    for (uint64_t shard = 0; shard < shards; shard++)
+        if (mutex_tagged(tag + shard) != first + shard * stride)
+            return;
+    add(survey,
+        (struct arena_mutex){first, NULL, bin_bytes(bin), (uint16_t)shards, (uint16_t)stride});
+}
+
+/* Returns false if there are no statistics. */
+static bool survey_by_tags(struct jemalloc_survey *survey)
+{
+    jemalloc_trace(&trace);
+    jemalloc_gather_statistics();
+    jemalloc_trace(NULL);
+    size_t counter = trace.count ? find_counter(trace.mutexes[0]) : 0;
+    if (!counter)
+        return false;
+
+    set_tags(counter, true);
+    jemalloc_gather_statistics();
+    set_tags(counter, false);
+    survey->control_mutex = trace.mutexes[0];
+    survey->base_mutex = mutex_named("base");
+    for (size_t i = 0; i < LENGTH(names); i++)
+        add(survey, (struct arena_mutex){mutex_named(names[i]), names[i], .shards = 1});
+    for (unsigned bin = 0, bins = bin_count(); bin < bins; bin++)
+        add_tagged_bin(survey, bin);
+    /* The copies still have the tags. */
+    jemalloc_gather_statistics();
+    return true;
+}
+
+/* With no thread cache, a small block's bin is the first lock both of allocating and of freeing. */
+static void add_bin_by_allocating(struct jemalloc_survey *survey, unsigned bin)
+{
+    uint32_t bytes = bin_bytes(bin);
+
+    jemalloc_trace(&trace);
+    void *block = entry_points.mallocx(bytes, MALLOCX_ARENA_0 | MALLOCX_TCACHE_NONE);
+    size_t freeing = trace.count;
+    if (block)
+        entry_points.dallocx(block, MALLOCX_TCACHE_NONE);
+    jemalloc_trace(NULL);
+    if (!freeing || trace.count == freeing || trace.mutexes[0] != trace.mutexes[freeing])
+        return;
+    add(survey, (struct arena_mutex){trace.mutexes[0], NULL, bytes, .shards = 1});
+    /* Getting and returning the bin's slab has taken others, which may be the arena's. */
+    for (size_t i = 1; i < trace.count; i++)
+        add(survey, (struct arena_mutex){trace.mutexes[i], .shards = 1});
+}
+
+/* It has no statistics. Reading this limit takes the control mutex, and then no other but it. */
+static void add_extent_grow(struct jemalloc_survey *survey)
+{
+    size_t limit, controls = 0;
+
+    jemalloc_trace(&trace);
+    bool has_limit = JEMALLOC_READ("arena.0.retain_grow_limit", limit);
+    jemalloc_trace(NULL);
+    while (controls < trace.count && trace.mutexes[controls] == trace.mutexes[0])
+        controls++;
+    if (has_limit && controls + 1 == trace.count)
+        add(survey, (struct arena_mutex){trace.mutexes[controls], "extent_grow", .shards = 1});
+}
+
+void jemalloc_survey(const struct allocator *allocator, struct jemalloc_survey *survey)
+{
+    add_extent_grow(survey);
+    if (survey_by_tags(survey) ||
+        !range_has(allocator->object.extent, (uintptr_t)entry_points.mallocx))
+        return;
+    for (unsigned bin = 0, bins = bin_count(); bin < bins; bin++)
+        add_bin_by_allocating(survey, bin);
+}

@@ -9,11 +9,11 @@ from harness import (JEMALLOCS, TCMALLOCS, allocator_file, functions, host, prog
 
 # The first that a name matches is its operation.
 OPERATIONS = {"free_aligned_sized": "free_aligned_sized", "free_sized": "free_sized",
-              "Release": "ReleaseToSystem", "free$": "free", "delete": "delete", "_malloc": "malloc",
-              "_new": "new", "calloc": "calloc", "realloc": "realloc",
+              "Release": "ReleaseToSystem", "free$": "free", "delete": "delete",
+              "_malloc": "malloc", "_new": "new", "calloc": "calloc", "realloc": "realloc",
               "posix_memalign": "posix_memalign", "memalign": "memalign", "pvalloc": "pvalloc",
-              "valloc": "valloc"}
-EXTENSION = r"tc_|__libc_|__posix_memalign|cfree|free_|MallocExtension_Release"
+              "valloc": "valloc", "aligned_alloc": "aligned_alloc"}
+EXTENSION = r"tc_|__libc_|__posix_memalign|__aligned_alloc|cfree|free_|MallocExtension_Release"
 NO_BLOCKS = r"tc_(mallinfo|mallopt|malloc_size|malloc_stats|nallocx|version|\w+_new_mode)"
 
 

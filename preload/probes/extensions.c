@@ -18,6 +18,7 @@ typedef void *extension_function(uintptr_t a, uintptr_t b, uintptr_t c);
     ROW(__libc_valloc, call_begin_allocation(OP_VALLOC, a))                                        \
     ROW(__libc_pvalloc, call_begin_allocation(OP_PVALLOC, a))                                      \
     ROW(__posix_memalign, call_begin_allocation(OP_POSIX_MEMALIGN, c))                             \
+    ROW(__aligned_alloc, call_begin_allocation(OP_ALIGNED_ALLOC, b))                               \
     ROW(__libc_free, begin_free(OP_FREE, a))                                                       \
     ROW(__libc_cfree, begin_free(OP_FREE, a))                                                      \
     ROW(tc_malloc, call_begin_allocation(OP_MALLOC, a))                                            \

@@ -1,13 +1,18 @@
-/* mimalloc is recognised so as to say what is unseen: it has no lock to hook. */
+/* mimalloc 2.0 has no lock to hook. Newer versions have a few pthread mutexes, on rare paths. */
 #include "preload/probes/probe.h"
+#include "preload/probes/sleeps.h"
 
 static void attach(struct allocator *allocator)
 {
-    allocator_limit_coverage(
-        allocator, COVERAGE_NONE,
-        "mimalloc retries atomic operations instead of waiting for locks, and "
-        "heapjam sees neither those nor the few mutexes of its newer versions. A "
-        "CPU profile shows their cost, in the mi_ functions.");
+    enum coverage coverage = sleeps_watch(allocator);
+
+    allocator_limit_coverage(allocator, coverage,
+                             "mimalloc mostly retries atomic operations instead of waiting for "
+                             "locks, and heapjam sees %s. "
+                             "A CPU profile shows their cost, in the mi_ functions.",
+                             coverage == COVERAGE_NONE
+                                 ? "neither those nor any mutex of this copy"
+                                 : "only the sleeps on its few mutexes, not those retries");
 }
 
 const struct probe mimalloc_probe = {

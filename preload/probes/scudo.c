@@ -1,10 +1,18 @@
-/* Scudo standalone. Its mutex spins in line, and shows itself only when it sleeps. */
-#include "preload/probes/futex.h"
+/* Scudo standalone. Its mutex spins in line, and shows itself only when it sleeps. GWP-ASan, which
+ * is part of it, has pthread mutexes. */
 #include "preload/probes/probe.h"
+#include "preload/probes/sleeps.h"
 
 static void attach(struct allocator *allocator)
 {
-    int error = futex_watch(allocator);
+    if (!allocator->code.end) {
+        allocator_limit_coverage(
+            allocator, COVERAGE_NONE,
+            "Scudo's code can't be told from the rest of the file that holds it, so its waits are "
+            "unseen. Preload it as a shared library to see those that sleep.");
+        return;
+    }
+    int error = sleeps_watch_futex_locks(allocator);
     if (error)
         allocator_note_hook_failure(allocator, error);
     else

@@ -1,22 +1,31 @@
 /* gperftools' tcmalloc. SpinLock::SlowLock() is called once for each wait. It spins, and then
  * sleeps on a futex, which is also where the holder's release shows. */
+#include <errno.h>
+
 #include "collector/common/text.h"
 #include "preload/base/invocation.h"
 #include "preload/elf/redirect.h"
 #include "preload/elf/symbols.h"
 #include "preload/libc/real.h"
-#include "preload/probes/futex.h"
 #include "preload/probes/probe.h"
+#include "preload/probes/sleeps.h"
 
 #define SLOW_LOCK "_ZN8SpinLock8SlowLockEv"
 #define PAGE_HEAP_LOCK "_ZN8tcmalloc6Static14pageheap_lock_E"
+#define EXTENSION_TABLE "_ZTV22TCMallocImplementation"
+#define RELEASE_RATE                                                                               \
+    "_ZN62FLAG__namespace_do_not_use_directly_use_DECLARE_double_instead27FLAGS_tcmalloc_release_" \
+    "rateE"
 
 enum {
     THREAD_CACHE_MAX = 256 << 10,
     LOCK_HAS_SLEEPER = 2,
     CLASSES_MAX = 128,
-    CENTRAL_LIST_BYTES = 1216,
+    CENTRAL_LIST_ALIGNMENT = 64,
+    CENTRAL_LIST_MAX_BYTES = 2048,
     OWNED = 1, /* MallocExtension_kOwned */
+    /* In that table of virtual functions, whose order is part of tcmalloc's interface. */
+    GET_SYSTEM_ALLOCATOR = 17,
 };
 
 /* How each item of the array of central lists starts. */
@@ -25,48 +34,71 @@ struct central_list {
     size_t size_class;
 };
 
-static const struct allocator *tcmalloc;
-static void (*slow_lock)(void *lock);
-static uintptr_t page_heap_lock;
-static uint32_t class_bytes[CLASSES_MAX];
+/* The first copy that exports SlowLock(). Of any other only the sleeps are seen. */
+static struct {
+    const struct allocator *allocator;
+    void (*slow_lock)(void *lock);
+    int (*get_property)(const char *name, size_t *value);
+    uintptr_t page_heap_lock;
+    struct range takes_page_heap_lock; /* a function that takes no other */
+    uint32_t class_bytes[CLASSES_MAX];
+} tcmalloc;
+
 static bool is_sampling;
 static int (*ownership_of)(const void *block); /* NULL where sizes must not be asked */
 
+/* From 2.11 the lock has no symbol. */
+static bool is_page_heap_lock(uintptr_t address)
+{
+    if (tcmalloc.page_heap_lock)
+        return address == tcmalloc.page_heap_lock;
+    return arch_calls_import(tcmalloc.takes_page_heap_lock, (struct range){0}, address);
+}
+
 static size_t class_at(uintptr_t address)
 {
-    struct range extent = tcmalloc->object.extent;
+    struct range extent = tcmalloc.allocator->object.extent;
     if (!range_has(extent, address) || !range_has(extent, address + sizeof(struct central_list)) ||
         !os_is_readable(address + offsetof(struct central_list, size_class)))
         return SIZE_MAX;
     return ((const struct central_list *)address)->size_class;
 }
 
+/* The size of a list differs between versions. With the right one, the classes count up from 1. */
+static bool is_central_list(uintptr_t address, size_t size_class)
+{
+    for (size_t bytes = CENTRAL_LIST_ALIGNMENT; bytes <= CENTRAL_LIST_MAX_BYTES;
+         bytes += CENTRAL_LIST_ALIGNMENT) {
+        uintptr_t array = address - size_class * bytes;
+        if (class_at(array + bytes) == 1 && class_at(array + 2 * bytes) == 2 &&
+            class_at(array + 3 * bytes) == 3)
+            return true;
+    }
+    return false;
+}
+
 static void describe(const struct allocator *allocator, struct capture_lock *lock)
 {
     size_t size_class = class_at(lock->address);
+    uint32_t bytes = size_class < CLASSES_MAX ? tcmalloc.class_bytes[size_class] : 0;
 
     (void)allocator;
-    if (lock->address == page_heap_lock)
+    if (is_page_heap_lock(lock->address))
         lock_set_name(lock, 0, 0, "page heap");
-    /* A neighbour with the adjacent class number confirms that this is the array of central lists.
-     */
-    else if (size_class < CLASSES_MAX && class_bytes[size_class] &&
-             (size_class == 1 ? class_at(lock->address + CENTRAL_LIST_BYTES) == 2
-                              : class_at(lock->address - CENTRAL_LIST_BYTES) == size_class - 1))
-        lock_set_name(lock, 0, class_bytes[size_class], "central cache %u B",
-                      class_bytes[size_class]);
+    else if (bytes && is_central_list(lock->address, size_class))
+        lock_set_name(lock, 0, bytes, "central cache %u B", bytes);
 }
 
 static void hooked_slow_lock(void *lock)
 {
     struct wait wait;
 
-    wait_begin(&wait, lock, tcmalloc, ticks_now());
+    wait_begin(&wait, lock, tcmalloc.allocator, ticks_now());
     wait_measure_block();
     record_make_room();
-    futex_within(&wait);
-    slow_lock(lock);
-    futex_within(NULL);
+    sleeps_within(&wait);
+    tcmalloc.slow_lock(lock);
+    sleeps_within(NULL);
     wait_end(&wait, ticks_now());
     /* The unlock is inline, unless the lock says that someone may be asleep. Then it comes to the
      * hook on futex calls, which records the wait. */
@@ -74,25 +106,56 @@ static void hooked_slow_lock(void *lock)
         atomic_store_explicit((atomic_int *)lock, LOCK_HAS_SLEEPER, memory_order_relaxed);
 }
 
-static void attach(struct allocator *allocator)
+/* Before entry_points_wrap() points some of these symbols at our wrappers. */
+static void find_symbols(struct allocator *allocator)
 {
     const struct object *object = &allocator->object;
+    const uintptr_t *table = object_find(object, EXTENSION_TABLE);
 
-    tcmalloc = allocator;
+    tcmalloc.allocator = allocator;
+    tcmalloc.slow_lock = object_find(object, SLOW_LOCK);
+    tcmalloc.get_property = object_find(object, "MallocExtension_GetNumericProperty");
+    tcmalloc.page_heap_lock = (uintptr_t)object_find(object, PAGE_HEAP_LOCK);
+    if (table)
+        tcmalloc.takes_page_heap_lock = object_function_at(object, table[GET_SYSTEM_ALLOCATOR]);
     allocator->describe = describe;
-    slow_lock = object_find(object, SLOW_LOCK);
-    page_heap_lock = (uintptr_t)object_find(object, PAGE_HEAP_LOCK);
-    allocator->facts.thread_cache_max = THREAD_CACHE_MAX;
+}
 
-    int error = futex_watch(allocator);
+static int hook_slow_lock(struct allocator *allocator)
+{
+    if (tcmalloc.allocator || !object_symbol(&allocator->object, SLOW_LOCK))
+        return -ENOENT;
+    find_symbols(allocator);
+    int error = redirect_import(&allocator->object, SLOW_LOCK, hooked_slow_lock);
+    if (error != -ENOENT)
+        return error;
+
+    /* It was linked with -Bsymbolic-functions, as Ubuntu's is. */
+    struct call_redirection direct = {tcmalloc.slow_lock, hooked_slow_lock};
+    int calls = redirect_calls(&allocator->object, allocator->code, &direct, 1);
+    return calls > 0 ? 0 : calls ?: -ENOENT;
+}
+
+static void attach(struct allocator *allocator)
+{
+    allocator->facts.thread_cache_max = THREAD_CACHE_MAX;
+    if (!allocator->code.end) {
+        allocator_limit_coverage(allocator, COVERAGE_NONE,
+                                 "tcmalloc's code can't be told from the rest of the file that "
+                                 "holds it, so its waits are "
+                                 "unseen. Link it as a shared library to see them.");
+        return;
+    }
+    int error = sleeps_watch_futex_locks(allocator);
     if (error)
         allocator_note_hook_failure(allocator, error);
-    else if (!slow_lock || redirect_import(object, SLOW_LOCK, hooked_slow_lock) != 0)
+    else if ((error = hook_slow_lock(allocator)))
         allocator_limit_coverage(
             allocator, COVERAGE_PARTIAL,
-            "This build of tcmalloc calls its lock code directly, so only the waits "
-            "that slept are seen, and not those that ended while spinning. A build "
-            "linked without -Bsymbolic-functions shows them all.");
+            "The calls of this tcmalloc's lock code %s, so only the waits "
+            "that slept are seen, and not those that ended while spinning. A shared tcmalloc that "
+            "was linked without -Bsymbolic-functions shows them all.",
+            error == -ENOENT ? "can't be found" : "may not be patched");
 }
 
 static void configure(struct allocator *allocator, char **environment)
@@ -105,19 +168,43 @@ static void configure(struct allocator *allocator, char **environment)
 
 /* When a free waits, its block may be free already. The debug allocator, which rounds no size up,
  * then aborts if asked about it. With sampling, the answer may be read through a stale pointer. */
-static void allow_block_sizes(const struct allocator *allocator)
+static void allow_block_sizes(const struct object *object)
 {
-    size_t (*estimate)(size_t) =
-        object_find(&allocator->object, "MallocExtension_GetEstimatedAllocatedSize");
+    size_t (*estimate)(size_t) = object_find(object, "MallocExtension_GetEstimatedAllocatedSize");
     if (!is_sampling && estimate && estimate(1) > 1)
-        ownership_of = object_find(&allocator->object, "MallocExtension_GetOwnership");
+        ownership_of = object_find(object, "MallocExtension_GetOwnership");
+}
+
+static void learn_classes(const struct object *object)
+{
+    size_t (*rounded)(size_t, int) = object_find(object, "tc_nallocx");
+    uint32_t *bytes = tcmalloc.class_bytes;
+
+    for (size_t i = 1; rounded && i < CLASSES_MAX && bytes[i - 1] < THREAD_CACHE_MAX; i++)
+        bytes[i] = (uint32_t)rounded(bytes[i - 1] + 1, 0);
+}
+
+/* Reading a property only takes the page heap's lock. It fails until tcmalloc's constructors have
+ * run, and they set the rate too. */
+static void note_settings(struct allocator *allocator)
+{
+    const double *rate = object_find(&allocator->object, RELEASE_RATE);
+    size_t value;
+
+    if (!tcmalloc.get_property ||
+        !tcmalloc.get_property("tcmalloc.max_total_thread_cache_bytes", &value))
+        return;
+    allocator_note_setting(allocator, "max_total_thread_cache_bytes", (int64_t)value);
+    if (tcmalloc.get_property("tcmalloc.aggressive_memory_decommit", &value))
+        allocator_note_setting(allocator, "aggressive_decommit", value != 0);
+    if (rate && *rate >= 0 && *rate <= INT32_MAX)
+        allocator_note_setting(allocator, "release_rate_milli", (int64_t)(*rate * 1000 + 0.5));
 }
 
 static bool query(struct allocator *allocator, const void *routine)
 {
     const char *(*version)(int *, int *, const char **) =
         object_find(&allocator->object, "tc_version");
-    size_t (*rounded)(size_t, int) = object_find(&allocator->object, "tc_nallocx");
     int major = 0, minor = 0;
 
     (void)routine;
@@ -126,9 +213,11 @@ static bool query(struct allocator *allocator, const void *routine)
         struct text text = TEXT_IN(allocator->facts.version);
         text_add(&text, "%u.%u", (unsigned)major, (unsigned)minor);
     }
-    for (size_t i = 1; rounded && i < CLASSES_MAX && class_bytes[i - 1] < THREAD_CACHE_MAX; i++)
-        class_bytes[i] = (uint32_t)rounded(class_bytes[i - 1] + 1, 0);
-    allow_block_sizes(allocator);
+    if (allocator == tcmalloc.allocator) {
+        learn_classes(&allocator->object);
+        allow_block_sizes(&allocator->object);
+        note_settings(allocator);
+    }
     return true;
 }
 

@@ -39,7 +39,7 @@ static void *allocate(const char *name, entry_point *entry)
 
     if (has(name, "posix_memalign"))
         wait_in(entry, (uintptr_t)&block, ALIGNMENT, force.bytes);
-    else if (has(name, "memalign"))
+    else if (has(name, "memalign") || has(name, "aligned_alloc"))
         block = wait_in(entry, ALIGNMENT, force.bytes, 0);
     else if (has(name, "calloc"))
         block = wait_in(entry, 2, force.bytes / 2, 0);

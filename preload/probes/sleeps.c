@@ -1,0 +1,211 @@
+#include "preload/probes/sleeps.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <pthread.h>
+
+#include "preload/base/memory.h"
+#include "preload/elf/redirect.h"
+#include "preload/elf/symbols.h"
+#include "preload/libc/glibc.h"
+#include "preload/record/release.h"
+
+static struct {
+    bool is_watched, has_futex_locks;
+    atomic_bool has_slept;
+} watched[CAPTURE_ALLOCATORS];
+
+/* Found by name. In a program built without -fPIE, our own imports of these may point to its PLT
+ * stubs, and so to the hooks. */
+static struct {
+    int (*trylock)(pthread_mutex_t *), (*lock)(pthread_mutex_t *), (*unlock)(pthread_mutex_t *);
+    long (*syscall)(long, ...);
+} plain;
+
+static THREAD_LOCAL struct {
+    struct wait *enclosing; /* see sleeps_within() */
+    struct wait wait;       /* on a futex lock, which may go on with another sleep */
+    uint64_t woke_ticks;
+} sleeper;
+
+/* The allocator whose sleep a call from here would be, or NULL. */
+static const struct allocator *caller_at(const void *return_address)
+{
+    const struct allocator *allocator = allocator_at((uintptr_t)return_address);
+
+    if (!allocator || !watched[allocator->index].is_watched)
+        return NULL;
+    /* A library that nobody has recognised may do more than allocate, or have an idle thread. */
+    return allocator->probe || call.state ? allocator : NULL;
+}
+
+static void note_first_sleep(struct allocator *allocator)
+{
+    if (allocator->facts.coverage == COVERAGE_FULL)
+        allocator_limit_coverage(
+            allocator, COVERAGE_PARTIAL,
+            "This build of %s slept outside the lock code that heapjam hooks. Those "
+            "sleeps are counted, but waits that ended there while spinning are unseen. "
+            "A CPU profile shows them.",
+            allocator->facts.name);
+    allocator->facts.coverage = COVERAGE_PARTIAL;
+    session_describe();
+}
+
+static void begin(struct wait *wait, const void *lock, const struct allocator *allocator)
+{
+    atomic_bool *has_slept = &watched[allocator->index].has_slept;
+
+    wait_begin(wait, lock, allocator, ticks_now());
+    wait_measure_block();
+    record_make_room();
+    if (!*has_slept && !atomic_exchange(has_slept, true))
+        note_first_sleep(&allocators[allocator->index]);
+}
+
+/* A thread that waited in fork() still has that wait in the child. */
+static void drop_parents_wait(void)
+{
+    if (sleeper.wait.session != session.id)
+        sleeper.wait.lock = 0;
+}
+
+static void before_futex_wait(const void *word, const struct allocator *allocator)
+{
+    drop_parents_wait();
+    if (sleeper.wait.lock != (uintptr_t)word) {
+        wait_end(&sleeper.wait, sleeper.woke_ticks);
+        begin(&sleeper.wait, word, allocator);
+    }
+    wait_sleep(&sleeper.wait);
+}
+
+static void after_futex_wait(const struct allocator *allocator)
+{
+    wait_wake(&sleeper.wait);
+    sleeper.woke_ticks = ticks_now();
+    if (watched[allocator->index].has_futex_locks)
+        return;
+    /* Nothing will show when it has the lock, or lets go of it. */
+    wait_end(&sleeper.wait, sleeper.woke_ticks);
+    if (record_is_left_to_probe())
+        record_here();
+}
+
+static void after_futex_wake(const void *word, const struct release *release)
+{
+    drop_parents_wait();
+    if (sleeper.wait.lock == (uintptr_t)word)
+        wait_end(&sleeper.wait, sleeper.woke_ticks);
+    release_after_wake(release);
+    if (record_is_left_to_probe())
+        record_here();
+}
+
+/* syscall() takes up to six arguments, and passing on unused ones does no harm. */
+static long hooked_syscall(long number, void *word, long operation, long c, long d, long e, long f)
+{
+    int command = number == SYS_futex ? (int)operation & FUTEX_CMD_MASK : -1;
+    bool waits = command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET;
+    const struct allocator *allocator = waits ? caller_at(__builtin_return_address(0)) : NULL;
+    long result;
+
+    if (command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET) {
+        struct release release;
+        release_before_wake(&release, word);
+        result = plain.syscall(number, word, operation, c, d, e, f);
+        after_futex_wake(word, &release);
+    } else if (allocator && !sleeper.enclosing) {
+        before_futex_wait(word, allocator);
+        result = plain.syscall(number, word, operation, c, d, e, f);
+        after_futex_wait(allocator);
+    } else {
+        if (waits && sleeper.enclosing)
+            wait_sleep(sleeper.enclosing);
+        result = plain.syscall(number, word, operation, c, d, e, f);
+    }
+    return result;
+}
+
+static int hooked_lock(pthread_mutex_t *mutex)
+{
+    const struct allocator *allocator = caller_at(__builtin_return_address(0));
+    if (!allocator)
+        return plain.lock(mutex);
+    int error = plain.trylock(mutex);
+    if (error != EBUSY)
+        return error;
+
+    struct wait wait;
+    begin(&wait, mutex, allocator);
+    wait_sleep(&wait);
+    error = plain.lock(mutex);
+    wait_end(&wait, ticks_now());
+    return error;
+}
+
+/* A function often ends in a jump to this, so the return address says nothing. But only a mutex
+ * that an allocator has waited for has charges. */
+static int hooked_unlock(pthread_mutex_t *mutex)
+{
+    struct held_release release = {0};
+
+    if (unlikely(libc_mutex_has_sleepers(mutex)))
+        release_before_unlock(&release, mutex, 0);
+    int error = plain.unlock(mutex);
+    if (unlikely(release.lock))
+        release_after_unlock(&release);
+    if (record_is_left_to_probe())
+        record_here();
+    return error;
+}
+
+static bool is_a_hook(uintptr_t function)
+{
+    return range_has(memory_first_own_in((struct range){function, function + 1}), function);
+}
+
+static bool hook_mutexes(const struct object *object)
+{
+    void **slot = import_slot(object, "pthread_mutex_lock");
+
+    /* The probe of a jemalloc in the same object needs to see its own callers. */
+    if (!slot || (*slot != hooked_lock && is_a_hook((uintptr_t)*slot)))
+        return false;
+    return redirect_import(object, "pthread_mutex_unlock", hooked_unlock) == 0 &&
+           redirect_import(object, "pthread_mutex_lock", hooked_lock) == 0;
+}
+
+static int hook_futexes(struct allocator *allocator)
+{
+    if (!plain.syscall) {
+        plain.trylock = objects_find("pthread_mutex_trylock", NULL, NULL);
+        plain.lock = objects_find("pthread_mutex_lock", NULL, NULL);
+        plain.unlock = objects_find("pthread_mutex_unlock", NULL, NULL);
+        plain.syscall = objects_find("syscall", NULL, NULL);
+    }
+    watched[allocator->index].is_watched = true;
+    return redirect_import(&allocator->object, "syscall", hooked_syscall);
+}
+
+enum coverage sleeps_watch(struct allocator *allocator)
+{
+    if (!allocator->code.end)
+        return COVERAGE_NONE;
+    hook_futexes(allocator);
+    return hook_mutexes(&allocator->object) ? COVERAGE_PARTIAL : COVERAGE_NONE;
+}
+
+int sleeps_watch_futex_locks(struct allocator *allocator)
+{
+    watched[allocator->index].has_futex_locks = true;
+    int error = hook_futexes(allocator);
+    if (allocator->code.end)
+        hook_mutexes(&allocator->object);
+    return error;
+}
+
+void sleeps_within(struct wait *wait)
+{
+    sleeper.enclosing = wait;
+}

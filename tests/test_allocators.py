@@ -5,10 +5,11 @@ import shutil
 
 import pytest
 
-from harness import (LIBRARY, allocator_file, assert_true_time, functions, host, preload_setting,
-                     program, run, stacks_through, trace, trace_unchanged, waits_in)
+from harness import (JEMALLOCS, LIBRARY, TCMALLOCS, allocator_file, assert_true_time, family,
+                     functions, host, preload_setting, program, run, stacks_through, trace,
+                     trace_unchanged, waits_in)
 
-with_holders = pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
+with_holders = pytest.mark.parametrize("allocator", ["glibc", *JEMALLOCS, *TCMALLOCS])
 
 
 def assert_says_waits_are_unseen(result, *words):
@@ -21,7 +22,8 @@ def assert_says_waits_are_unseen(result, *words):
     assert not re.search("no (lock )?contention|all were recorded", summary, re.IGNORECASE)
 
 
-@with_holders
+# With busy threads, the query in which the holder stalls crashes jemalloc 5.2, traced or not.
+@pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "jemalloc-5.3.1", *TCMALLOCS])
 def test_a_long_holder_outranks_busy_threads(allocator):
     result = trace([host("long_hold")], allocator)
     forced = json.loads(result.stdout)
@@ -43,15 +45,12 @@ def test_waiting_is_split_between_holders_and_handoff(allocator):
     assert totals["handoff_ns"] > 0 and holder["wake_ns"] > 0
 
 
-@pytest.mark.parametrize("allocator, name", [("glibc", "main arena"),
-                                             ("jemalloc", "arena 0 bin 5120 B"),
-                                             ("tcmalloc", "page heap")])
-def test_a_lock_has_its_name_count_time_and_threads(allocator, name):
+@with_holders
+def test_a_lock_has_its_name_count_time_and_threads(allocator):
+    names = {"glibc": "main arena", "jemalloc": "arena 0 bin 5120 B", "tcmalloc": "page heap"}
+    name = names[family(allocator)]
     report = trace([host("forced"), 4], allocator).report
     [lock] = report["locks"]
-    # Later versions of tcmalloc hide this lock, and then its name is not certain.
-    if allocator == "tcmalloc" and b"pageheap_lock_" not in allocator_file(allocator).read_bytes():
-        name = hex(int(lock["name"], 16))
     assert (lock["name"], lock["count"], lock["threads"]) == (name, 4, 2)
     assert lock["wait_ns"] == report["totals"]["wait_ns"]
 

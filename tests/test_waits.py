@@ -4,8 +4,9 @@ import re
 
 import pytest
 
-from harness import (LIBRARY, NO_GLIBC_CACHES, ONE_ARENA, SOURCE, assert_true_time, functions, host,
-                     run, stacks_through, trace, trace_unchanged, version_file, waits_in)
+from harness import (JEMALLOCS, LIBRARY, NO_GLIBC_CACHES, ONE_ARENA, SOURCE, TCMALLOCS,
+                     assert_true_time, family, functions, host, run, stacks_through, trace,
+                     trace_unchanged, version_file, waits_in)
 
 SHARED_OPERATIONS = ["malloc", "calloc", "realloc", "reallocarray", "posix_memalign",
                      "aligned_alloc", "memalign", "valloc", "free"]
@@ -16,6 +17,9 @@ OPERATIONS = {
                                      "malloc_stats_print"],
 }
 FORMS_OF_NEW = 12
+
+every_version = pytest.mark.parametrize("allocator", ["glibc", *JEMALLOCS, *TCMALLOCS])
+glibc_and_every_jemalloc = pytest.mark.parametrize("allocator", ["glibc", *JEMALLOCS])
 
 
 def assert_forced_waits(report, forced):
@@ -32,12 +36,13 @@ def assert_forced_waits(report, forced):
     assert report["allocator"]["coverage"] == "full"
 
 
+@every_version
 @pytest.mark.parametrize("name, unwind", [("forced", "auto"), ("forced-fp", "auto"),
                                           ("forced-fp", "fp")])
 def test_forced_waits_are_exact(allocator, name, unwind):
     result = trace([host(name), 7, 20], allocator, env={"HEAPJAM_UNWIND": unwind})
     assert_forced_waits(result.report, json.loads(result.stdout))
-    assert result.report["allocator"]["name"] == allocator
+    assert result.report["allocator"]["name"] == family(allocator)
     assert result.report["totals"]["unattributed_count"] == 0
     assert result.report["totals"]["unfinished_count"] == 0
 
@@ -89,14 +94,20 @@ def test_a_whole_stack_ends_at_the_programs_start(allocator):
     assert not stack["truncated"]
 
 
+@glibc_and_every_jemalloc
 def test_each_entry_point_is_reported_under_its_name(allocator):
-    report = trace_unchanged([host("operations")], allocator).report
+    # conda-forge's jemalloc has no aligned_alloc, and in 5.2 valloc takes no bin's lock.
+    lacks = {"jemalloc-5.2": ["aligned_alloc", "valloc"],
+             "jemalloc-5.3.1": ["aligned_alloc"]}.get(allocator, [])
+    report = trace_unchanged([host("operations"), *lacks], allocator).report
     found = [(functions(stack)[0], stack["operation"], stack["count"])
              for stack in report["stacks"]]
-    assert sorted(found) == sorted((f"in_{name}", name, 1) for name in OPERATIONS[allocator])
+    assert sorted(found) == sorted((f"in_{name}", name, 1)
+                                   for name in OPERATIONS[family(allocator)] if name not in lacks)
 
 
-@pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
+# jemalloc 5.2 has no aligned forms.
+@pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "jemalloc-5.3.1", *TCMALLOCS])
 def test_every_form_of_new_and_delete_counts_after_an_exception(allocator):
     result = trace_unchanged([host("operators")], allocator)
     assert "bad_alloc was caught" in result.stdout
@@ -123,6 +134,7 @@ def size_class_in(report, function):
     return size_class["min"], size_class["max"]
 
 
+@glibc_and_every_jemalloc
 @pytest.mark.parametrize("size", [17, 24, 25, 100, 128, 129, 1024, 2048, 2049, 2056, 2057, 14000])
 def test_a_free_falls_in_the_size_class_of_its_malloc(allocator, size):
     report = trace([host("sizes"), size], allocator, env=NO_GLIBC_CACHES).report
@@ -132,13 +144,14 @@ def test_a_free_falls_in_the_size_class_of_its_malloc(allocator, size):
     assert sum(size_class["count"] for size_class in report["size_classes"]) == 3
 
 
-@pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
+@every_version
 def test_waits_inside_free_and_realloc_are_safe(allocator):
     report = trace_unchanged([host("sizes")], allocator).report
     assert [waits_in(report, name) for name in ("allocate", "release", "shrink")] == [1, 1, 1]
     assert size_class_in(report, "release") == size_class_in(report, "allocate")
 
 
+@glibc_and_every_jemalloc
 @pytest.mark.parametrize("scenario", ["thread-exit", "fork"])
 def test_waits_outside_every_wrapper_count(allocator, scenario):
     result = trace([host("unwrapped"), scenario], allocator)
@@ -151,14 +164,18 @@ def test_waits_outside_every_wrapper_count(allocator, scenario):
     assert ("in_fork" in functions(stack)) == (scenario == "fork")
 
 
+@pytest.mark.parametrize("allocator", JEMALLOCS)
 @pytest.mark.parametrize("kind, operations", [("malloc", {"malloc", "free"}),
                                               ("new", {"new", "delete"}),
                                               ("xallocx", {"xallocx"})])
-def test_free_running_counts_match_jemallocs_own(kind, operations):
-    result = trace([host("jemalloc_counters"), kind], "jemalloc", env=ONE_ARENA)
+def test_free_running_counts_match_jemallocs_own(allocator, kind, operations):
+    result = trace([host("jemalloc_counters"), kind], allocator, env=ONE_ARENA)
     truth = json.loads(result.stdout)
     total = sum(truth.values())
-    assert result.report["totals"]["count"] == pytest.approx(total, rel=0.005)
+    # 5.2 also has a pool of mutexes for its extents, with neither counters nor names.
+    pooled = sum(lock["count"] for lock in result.report["locks"]
+                 if allocator == "jemalloc-5.2" and lock["name"].startswith("0x"))
+    assert result.report["totals"]["count"] - pooled == pytest.approx(total, rel=0.005)
     assert result.report["stacks"][0]["operation"] in operations
 
     counts = {lock["name"]: lock["count"] for lock in result.report["locks"]}
@@ -166,7 +183,7 @@ def test_free_running_counts_match_jemallocs_own(kind, operations):
         assert counts.get(name, 0) == pytest.approx(count, abs=0.005 * total), name
 
 
-@pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
+@every_version
 def test_the_hosts_own_mutexes_and_streams_do_not_count(allocator):
     report = trace([host("own_locks"), 2], allocator).report
     assert report["totals"]["count"] == waits_in(report, "wait_in_malloc") == 2

@@ -1,7 +1,9 @@
 /* Waits once in each entry point that the allocator has, from a function named in_ and its name.
+ * It leaves out aligned_alloc and valloc, if they are among its arguments.
  * Compile: -Wno-deprecated-declarations */
 #include <malloc.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "tests/support/force.h"
 
@@ -61,7 +63,14 @@ OPERATION(sdallocx, TWO_PAGES, (sdallocx(block, TWO_PAGES, 0), block = NULL))
 OPERATION(mallctl, 0, CHECK(mallctl("epoch", NULL, NULL, &epoch, sizeof epoch) == 0))
 OPERATION(malloc_stats_print, 0, malloc_stats_print(discard, NULL, "gmdablxe"))
 
-int main(void)
+static bool is_among(char **names, const char *name)
+{
+    while (*names && strcmp(*names, name) != 0)
+        names++;
+    return *names != NULL;
+}
+
+int main(__attribute__((unused)) int argc, char **argv)
 {
     force_init();
     force.bytes = TWO_PAGES;
@@ -73,9 +82,11 @@ int main(void)
     in_realloc();
     in_reallocarray();
     in_posix_memalign();
-    in_aligned_alloc();
+    if (!is_among(argv, "aligned_alloc"))
+        in_aligned_alloc();
     in_memalign();
-    in_valloc();
+    if (!is_among(argv, "valloc"))
+        in_valloc();
     in_free();
     if (mallctl) {
         in_mallocx();

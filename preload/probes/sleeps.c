@@ -205,7 +205,10 @@ int sleeps_watch_futex_locks(struct allocator *allocator)
     return error;
 }
 
-void sleeps_within(struct wait *wait)
+struct wait *sleeps_within(struct wait *wait)
 {
+    struct wait *outer = sleeper.enclosing;
+
     sleeper.enclosing = wait;
+    return outer;
 }

@@ -17,7 +17,7 @@ enum coverage sleeps_watch(struct allocator *allocator);
 int sleeps_watch_futex_locks(struct allocator *allocator);
 
 /* For a probe that sees the start and end of a wait itself: the calling thread's sleeps on futexes
- * are part of this wait, until the call with NULL. */
-void sleeps_within(struct wait *wait);
+ * are part of this wait. Returns what to pass at its end, since a signal handler may wait too. */
+struct wait *sleeps_within(struct wait *wait);
 
 #endif

@@ -96,9 +96,9 @@ static void hooked_slow_lock(void *lock)
     wait_begin(&wait, lock, tcmalloc.allocator, ticks_now());
     wait_measure_block();
     record_make_room();
-    sleeps_within(&wait);
+    struct wait *outer = sleeps_within(&wait);
     tcmalloc.slow_lock(lock);
-    sleeps_within(NULL);
+    sleeps_within(outer);
     wait_end(&wait, ticks_now());
     /* The unlock is inline, unless the lock says that someone may be asleep. Then it comes to the
      * hook on futex calls, which records the wait. */

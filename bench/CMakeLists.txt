@@ -10,7 +10,7 @@ function(add_bench_program name source)
     add_dependencies(bench bench-${name})
 endfunction()
 
-foreach(name loop contend spawn workers lock_bound)
+foreach(name loop contend spawn workers lock_bound opening)
     add_bench_program(${name} ${name}.c)
 endforeach()
 foreach(name record stacks)

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import workloads
+from libraries import many_libraries
 from lock_bound import lock_bound
 from measure import (BUILD, JEMALLOC, LIBRARY, PERF, RELEASE_STACK, SILENT, TO_JSON, Environment,
                      Trial, cpu_seconds, instructions, interleave, preload, printed, program, ratio,
@@ -181,6 +182,7 @@ CASES: dict[str, Callable[[int], None]] = {
     "contended": contended,
     "recording": recording,
     "life-cycle": life_cycle,
+    "libraries": many_libraries,
     "real": real_programs,
     "release-stack": release_stack,
 }

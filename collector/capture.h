@@ -93,6 +93,9 @@ struct capture_allocator {
     char module[736];          /* the path of the file that holds it */
     char prefix[32];           /* of its functions and variables, as in "je_" */
     char settings[256];        /* those in force, as "key:value,key:value" */
+    /* Its own code, as the module's file counts addresses. Both are 0 when that is unknown. */
+    alignas(CAPTURE_ALIGNMENT) uint64_t code_start;
+    uint64_t code_end;
 };
 
 enum ending {
@@ -252,7 +255,7 @@ struct capture_lane {
     static_assert(sizeof(struct type) == (bytes), "a stored item changed: see the top of this "    \
                                                   "file")
 CAPTURE_PIN(capture_process, 8448);
-CAPTURE_PIN(capture_allocator, 2048);
+CAPTURE_PIN(capture_allocator, 2112);
 CAPTURE_PIN(capture_tally, 64);
 CAPTURE_PIN(capture_stack, 16);
 CAPTURE_PIN(capture_module, 40);

@@ -18,6 +18,7 @@
 #include "preload/libc/link_map.h"
 #include "preload/libc/real.h"
 #include "preload/probes/probes.h"
+#include "preload/probes/search.h"
 #include "preload/state/call.h"
 #include "preload/state/session.h"
 #include "preload/unwind/modules.h"
@@ -142,7 +143,7 @@ static void prepare_for_threads(void *unused)
     has_threads = true;
     if (is_first) {
         configure_early();
-        probes_find_linked();
+        probes_search();
         ending_prepare();
     }
     begin_session(unused);
@@ -158,18 +159,12 @@ void startup_for_threads(void)
         run_on_own_stack(prepare_for_threads, NULL);
 }
 
-static void query_allocator(void *routine)
-{
-    probes_query(routine);
-}
-
 void startup_before_thread(const void *routine)
 {
     bool in_allocator = call.state != 0;
 
     startup_for_threads();
-    if (!in_allocator && probes_need_query())
-        run_on_own_stack(query_allocator, routine);
+    search_before_thread(routine, in_allocator);
 }
 
 void startup_add_observer(const struct observer *added)
@@ -187,6 +182,7 @@ static void after_fork(void)
 {
     is_own_stack_taken = false;
     memory_after_fork();
+    search_after_fork();
     session_note_fork();
 }
 

@@ -3,7 +3,8 @@
  * 1. startup(), in the first wrapped call or else the constructor: finds the real functions and
  *    attaches the probes. Starting a thread allocates, so the host has only one at that time.
  * 2. The constructor: reads the settings, and notes how the host was invoked.
- * 3. startup_for_threads(), before the second thread: loads libunwind and begins to record. */
+ * 3. startup_for_threads(), before the second thread: looks for other allocators, loads libunwind
+ *    and begins to record. */
 #ifndef PRELOAD_STARTUP_H
 #define PRELOAD_STARTUP_H
 

@@ -24,6 +24,8 @@ packages_for() {
         echo libjemalloc-dev 'libtcmalloc-minimal4t64|libtcmalloc-minimal4' libtbbmalloc2 \
             'libmimalloc3|libmimalloc2.0|libmimalloc-dev' \
             'libgoogle-perftools4t64|libgoogle-perftools4'
+        # To link one into a host, in several ways.
+        echo libgoogle-perftools-dev lld:ld.lld mold:mold
         # Real hosts, and readers of our formats. Ubuntu's Chromium is a snap, not a package.
         echo ruby:ruby nodejs:node default-jdk-headless:javac rustc:rustc fd-find:fdfind \
             redis-server:redis-server golang-go:go 'chromium:chromium?'

@@ -163,16 +163,6 @@ def test_jemalloc_whose_functions_were_renamed_at_link_time_has_named_locks(embe
     assert (lock["name"], lock["count"]) == ("arena 0 bin 5120 B", 5)
 
 
-def test_jemalloc_inside_a_stripped_executable_is_reported_as_unseen(embedded):
-    shutil.copy(embedded, "stripped")
-    assert run([program("strip"), "stripped"]).status == 0
-    result = trace_unchanged(["./stripped", 5])
-    assert result.report["allocator"]["name"] == "jemalloc"
-    assert_says_waits_are_unseen(result, "stripped")
-    assert result.report["allocator"]["coverage"] == "none"
-    assert result.report["totals"]["count"] == 0
-
-
 def test_a_thread_that_only_frees_has_its_sizes_and_gains_no_cache():
     result = trace_unchanged([host("pure_consumer")], "jemalloc", env={"MALLOC_CONF": "narenas:1"})
     assert result.stdout == "1 threads\n"

@@ -75,7 +75,7 @@ def test_what_runs_before_libcs_own_functions_are_found_is_not_imported(library)
 @both_libraries
 def test_only_names_that_libc_exports_are_exported(library):
     exports = symbols("--dynamic", "--defined-only", library)
-    assert {"malloc", "free"} <= exports <= libc_exports()
+    assert {"malloc", "free"} <= exports <= libc_exports() | {"__gmon_start__"}  # gprof's hook
 
 
 @both_libraries

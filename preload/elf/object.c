@@ -151,6 +151,19 @@ const ElfW(Phdr) * object_segment(const struct object *object, unsigned type, ui
     return NULL;
 }
 
+struct range object_text(const struct object *object)
+{
+    struct range text = {0};
+
+    for (size_t i = 0; i < object->segment_count; i++) {
+        const ElfW(Phdr) *segment = &object->segments[i];
+        struct range loaded = object_segment_range(object, segment);
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
+            text = (struct range){text.end ? text.start : loaded.start, loaded.end};
+    }
+    return text;
+}
+
 struct range object_read_only_data(const struct object *object)
 {
     const ElfW(Phdr) *segment = object_segment(object, PT_GNU_RELRO, 0);
@@ -204,21 +217,34 @@ struct unwind_index object_unwind_index(const struct object *object)
         .base = (uintptr_t)header, .count = header[2], .entries = (const void *)&header[3]};
 }
 
+static uintptr_t function_start(struct unwind_index index, size_t position)
+{
+    return index.base + (uintptr_t)(intptr_t)index.entries[position].function;
+}
+
+size_t unwind_index_find(struct unwind_index index, uintptr_t address)
+{
+    size_t low = 0;
+
+    for (size_t high = index.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (function_start(index, middle) <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? low - 1 : index.count;
+}
+
+struct range unwind_index_function(struct unwind_index index, size_t position)
+{
+    if (position + 1 >= index.count)
+        return (struct range){0};
+    return (struct range){function_start(index, position), function_start(index, position + 1)};
+}
+
 struct range object_function_at(const struct object *object, uintptr_t address)
 {
     struct unwind_index index = object_unwind_index(object);
-    struct range function = {0};
-
-    for (size_t low = 0, high = index.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        uintptr_t start = index.base + (uintptr_t)(intptr_t)index.entries[middle].function;
-        if (start <= address) {
-            function.start = start;
-            low = middle + 1;
-        } else {
-            function.end = start;
-            high = middle;
-        }
-    }
-    return function.start && function.end ? function : (struct range){0};
+    return unwind_index_function(index, unwind_index_find(index, address));
 }

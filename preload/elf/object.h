@@ -50,6 +50,9 @@ bool object_is_heapjam(const struct object *object);
 const ElfW(Phdr) * object_segment(const struct object *object, unsigned type, uintptr_t address);
 struct range object_segment_range(const struct object *object, const ElfW(Phdr) * segment);
 
+/* From the start of its first executable segment to the end of its last. */
+struct range object_text(const struct object *object);
+
 static inline int segment_protection(const ElfW(Phdr) * segment)
 {
     return PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
@@ -76,7 +79,11 @@ struct unwind_index {
 
 struct unwind_index object_unwind_index(const struct object *object);
 
-/* From the start of the function at an address to the start of the next, or empty. */
+/* The position of the function at an address, or the count. */
+size_t unwind_index_find(struct unwind_index index, uintptr_t address);
+
+/* From the start of a function to the start of the next, or empty. */
+struct range unwind_index_function(struct unwind_index index, size_t position);
 struct range object_function_at(const struct object *object, uintptr_t address);
 
 #endif

@@ -42,3 +42,11 @@ void object_real_path(const struct object *object, struct text *path)
         text_add(path, "%s/", invocation.directory);
     text_add(path, "%s", name);
 }
+
+void object_path(const struct object *object, struct text *path)
+{
+    if (object->map->l_name[0] == '/')
+        text_add(path, "%s", object->map->l_name);
+    else
+        object_real_path(object, path);
+}

@@ -9,4 +9,7 @@
  */
 void object_real_path(const struct object *object, struct text *path);
 
+/* The same, but the loader's path where that is absolute, which costs no system call. */
+void object_path(const struct object *object, struct text *path);
+
 #endif

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "preload/base/memory.h"
+#include "preload/elf/imports.h"
 #include "preload/elf/symbols.h"
 
 /* The protection that the loader gave to an address, or -EFAULT. */
@@ -29,7 +30,11 @@ static int overwrite(const struct object *object, uintptr_t at, const void *byte
         is_read_only ? SYSCALL(mprotect, page_start(at), span, protection | PROT_WRITE) : 0;
     if (error)
         return (int)error;
-    memcpy((void *)at, bytes, size);
+    /* Another thread may be calling through a slot. */
+    if (size == sizeof at && at % sizeof at == 0)
+        __atomic_store_n((uintptr_t *)at, *(const uintptr_t *)bytes, __ATOMIC_RELEASE);
+    else
+        memcpy((void *)at, bytes, size);
     if (protection & PROT_EXEC)
         arch_sync_code((struct range){at, at + size});
     if (is_read_only)
@@ -37,44 +42,9 @@ static int overwrite(const struct object *object, uintptr_t at, const void *byte
     return 0;
 }
 
-struct slot_cursor {
-    unsigned table;
-    size_t offset;
-    const char *name;
-};
-
-/* Returns the next relocated word that holds just a symbol's address, and sets the cursor's name.
- */
-static void **next_slot(const struct object *object, struct slot_cursor *cursor)
-{
-    for (; cursor->table < LENGTH(object->relocations); cursor->table++, cursor->offset = 0) {
-        struct range table = object->relocations[cursor->table];
-        while (table.start + cursor->offset < table.end) {
-            const ElfW(Rela) *relocation = (const void *)(table.start + cursor->offset);
-            cursor->offset += sizeof *relocation;
-            if (!arch_relocation_is_address(ELF64_R_TYPE(relocation->r_info)) ||
-                relocation->r_addend)
-                continue;
-            cursor->name =
-                object->strings + object->symbols[ELF64_R_SYM(relocation->r_info)].st_name;
-            return (void **)(object->bias + relocation->r_offset);
-        }
-    }
-    return NULL;
-}
-
-void **import_slot(const struct object *object, const char *name)
-{
-    struct slot_cursor cursor = {0};
-    void **slot;
-    while ((slot = next_slot(object, &cursor)) && strcmp(cursor.name, name) != 0)
-        continue;
-    return slot;
-}
-
 /* A program built without -fPIE that takes a function's address uses the address of its own PLT
  * stub for it. Such a slot is left alone: the stub jumps through another slot, which is changed. */
-static bool holds_own_stub(const struct object *object, const struct slot_cursor *cursor,
+static bool holds_own_stub(const struct object *object, const struct import_cursor *cursor,
                            void *const *slot)
 {
     return cursor->table == 0 && object_is_program(object) && !object->bias &&
@@ -83,11 +53,11 @@ static bool holds_own_stub(const struct object *object, const struct slot_cursor
 
 int redirect_import(const struct object *object, const char *name, void *target)
 {
-    struct slot_cursor cursor = {0};
+    struct import_cursor cursor = imports_named(object, name);
     int result = -ENOENT;
 
-    for (void **slot; (slot = next_slot(object, &cursor));) {
-        if (strcmp(cursor.name, name) != 0 || holds_own_stub(object, &cursor, slot))
+    for (void **slot; (slot = import_next(object, &cursor));) {
+        if (holds_own_stub(object, &cursor, slot))
             continue;
         result = overwrite(object, (uintptr_t)slot, &target, sizeof target);
         if (result)
@@ -98,9 +68,9 @@ int redirect_import(const struct object *object, const char *name, void *target)
 
 void redirect_imports_to(const struct object *object, const struct object *owner)
 {
-    struct slot_cursor cursor = {0};
+    struct import_cursor cursor = {0};
 
-    for (void **slot; (slot = next_slot(object, &cursor));) {
+    for (void **slot; (slot = import_next(object, &cursor));) {
         if (range_has(owner->extent, (uintptr_t)*slot))
             continue;
         const ElfW(Sym) *symbol = object_symbol(owner, cursor.name);
@@ -115,9 +85,9 @@ void redirect_imports_to(const struct object *object, const struct object *owner
 static int rebind_callers(const struct object *caller, const struct object *owner,
                           const struct redirection *list, size_t count)
 {
-    struct slot_cursor cursor = {0};
+    struct import_cursor cursor = {0};
 
-    for (void **slot; (slot = next_slot(caller, &cursor));) {
+    for (void **slot; (slot = import_next(caller, &cursor));) {
         if (!range_has(owner->extent, (uintptr_t)*slot))
             continue;
         for (const struct redirection *entry = list; entry < list + count; entry++) {

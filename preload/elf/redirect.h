@@ -1,12 +1,10 @@
 /* Making other objects call us where symbol interposition can't, or would reach too far.
- * Only for times when the host has one thread. Each returns 0 or -errno. */
+ * Only redirect_import() is safe while other threads run the object, and then for one thread at a
+ * time. Each returns 0 or -errno. */
 #ifndef PRELOAD_ELF_REDIRECT_H
 #define PRELOAD_ELF_REDIRECT_H
 
-#include "preload/elf/object.h"
-
-/* The slot through which an object calls `name`, or NULL. */
-void **import_slot(const struct object *object, const char *name);
+#include "preload/elf/imports.h"
 
 /* Points that object's calls, and nobody else's, at `target`. -ENOENT if it makes none. */
 int redirect_import(const struct object *object, const char *name, void *target);

@@ -8,9 +8,8 @@ enum {
     VERSION_HIDDEN = 0x8000
 };
 
-/* The indices of the symbols that could have this name. Few objects have only the System V hash
- * table, so for those it is every symbol. */
-static struct range candidates(const struct object *object, const char *name)
+/* Few objects have only the System V hash table, so for those it is every symbol. */
+struct range object_symbol_candidates(const struct object *object, const char *name)
 {
     const uint32_t *table = object->gnu_hash;
     if (!table || !table[0])
@@ -43,7 +42,7 @@ static bool is_hidden(const struct object *object, size_t index)
 
 ElfW(Sym) * object_symbol(const struct object *object, const char *name)
 {
-    struct range indices = candidates(object, name);
+    struct range indices = object_symbol_candidates(object, name);
     ElfW(Sym) *old_version = NULL;
 
     for (size_t i = indices.start; object->symbols && i < indices.end; i++) {
@@ -91,7 +90,7 @@ void *object_find_version(const struct object *object, const char *name, const c
     if (!version)
         return object_find(object, name);
 
-    struct range indices = candidates(object, name);
+    struct range indices = object_symbol_candidates(object, name);
     for (size_t i = indices.start; object->symbols && i < indices.end; i++) {
         if (!defines(object, i, name))
             continue;

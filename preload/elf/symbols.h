@@ -4,6 +4,9 @@
 
 #include "preload/elf/object.h"
 
+/* The indices of the hashed symbols that could have this name. */
+struct range object_symbol_candidates(const struct object *object, const char *name);
+
 /* A symbol that the object defines, in its default version, or NULL. */
 ElfW(Sym) * object_symbol(const struct object *object, const char *name);
 void *object_find(const struct object *object, const char *name);

@@ -13,6 +13,7 @@
 #include "preload/exit/helper.h"
 #include "preload/exit/reporter.h"
 #include "preload/libc/glibc.h"
+#include "preload/probes/search.h"
 #include "preload/state/session.h"
 
 static struct object heapjam;
@@ -51,6 +52,7 @@ static bool become_ending_thread(uint64_t start_ns)
 
 static void note_ending(enum ending ending)
 {
+    search_at_ending();
     session_sample(session_now());
     session_process()->ending = ending;
 }

@@ -7,10 +7,6 @@
 #include "preload/elf/redirect.h"
 #include "preload/elf/symbols.h"
 
-enum {
-    OBJECTS_MAX = 16384
-};
-
 /* struct dl_find_object, which the headers of glibc 2.34 lack. */
 struct found_object {
     unsigned long long flags;
@@ -82,13 +78,19 @@ void libc_initial_arguments(char ***arguments, char ***environment)
     }
 }
 
+bool libc_map_is_readable(const struct link_map *map)
+{
+    uintptr_t first = (uintptr_t)map, last = (uintptr_t)&map->l_next;
+    return os_is_readable(first) &&
+           (first / PAGE_BYTES == last / PAGE_BYTES || os_is_readable(last));
+}
+
 /* For glibc 2.34. The loader may be changing its list, so every link is checked first. */
 static const struct link_map *search_list(uintptr_t address)
 {
     const struct link_map *best = NULL, *map = _r_debug.r_map;
 
-    for (unsigned i = 0; i < OBJECTS_MAX && os_is_readable((uintptr_t)map) &&
-                         os_is_readable((uintptr_t)&map->l_next);
+    for (unsigned i = 0; i < OBJECTS_MAX && map && libc_map_is_readable(map);
          i++, map = map->l_next) {
         /* The dynamic section follows the code. The bias may be negative, so these wrap around. */
         if (address - map->l_addr < (uintptr_t)map->l_ld - map->l_addr &&
@@ -104,6 +106,12 @@ const struct link_map *libc_object_at(uintptr_t address)
     if (!find_object)
         return search_list(address);
     return find_object((void *)address, &found) == 0 ? found.map : NULL;
+}
+
+bool libc_is_relocated(const struct link_map *map)
+{
+    return find_object ? libc_object_at((uintptr_t)map->l_ld) == map
+                       : _r_debug.r_state == RT_CONSISTENT;
 }
 
 bool libc_object_at_is_fast(void)

@@ -36,6 +36,17 @@ void libc_initial_arguments(char ***arguments, char ***environment);
  * thread's dlopen() or dlclose() if the address is that of a caller. */
 const struct link_map *libc_object_at(uintptr_t address);
 
+/* Follow the loader's list no further than this, where another thread may be changing it. */
+enum {
+    OBJECTS_MAX = 16384
+};
+
+/* Whether an item of that list can be read, as far as its link. It costs a system call. */
+bool libc_map_is_readable(const struct link_map *map);
+
+/* False while dlopen() is still preparing the object. glibc 2.34 only tells of mapping it. */
+bool libc_is_relocated(const struct link_map *map);
+
 /* Whether libc_object_at() is cheap, as it is from glibc 2.35. */
 bool libc_object_at_is_fast(void);
 

@@ -1,5 +1,5 @@
 /* A probe is the code that sees one allocator's waits. A new one is a file or folder here, and a
- * row in the table in probes.c. Only `name`, `marks` and `attach` are required. */
+ * row in the table in table.c. Only `name` and `attach` are required. */
 #ifndef PRELOAD_PROBES_PROBE_H
 #define PRELOAD_PROBES_PROBE_H
 
@@ -7,26 +7,27 @@
 
 struct probe {
     const char *name;
-    const char *marks[2]; /* a library that exports one of these is this allocator */
+    const char *marks[2]; /* a malloc() beside one of these exports is this allocator's */
 
     /* Whether it has entry points that bypass malloc() and free(). See entry_points.h. */
     bool has_entry_points;
 
-    /* Hooks the locks of the allocator's object, at startup. It must not call the allocator. */
+    /* Hooks the locks of the allocator's object, which may hold other code too. It is called again
+     * if that is loaded again. Other threads may be running. It must not call the allocator. */
     void (*attach)(struct allocator *allocator);
 
     /* For the allocator that is in every process, and that a host may use beside another. It is
      * called at startup, whichever allocator malloc() belongs to. */
     void (*watch_always)(struct allocator *allocator);
 
-    /* Whether the allocator is linked into the program. If so, attach() follows. It is called
-     * before the host's first thread, and may read the program's file. */
-    bool (*find_linked)(const struct object *program);
-
     /* Reads the allocator's settings from the environment. */
     void (*configure)(struct allocator *allocator, char **environment);
 
-    /* Asks the allocator about itself, once, from outside it, before the host's first thread.
+    /* Reads them from the allocator, on any thread, with no lock and no effect on it. Returns false
+     * to be called again, if the allocator has not started yet. */
+    bool (*read_settings)(struct allocator *allocator);
+
+    /* Asks the allocator about itself, once, from outside it, before the host starts a thread.
      * Returns false to be called again, if `routine` starts a thread of the allocator's own. */
     bool (*query)(struct allocator *allocator, const void *routine);
 

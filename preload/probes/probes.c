@@ -6,36 +6,15 @@
 #include "preload/elf/symbols.h"
 #include "preload/libc/glibc.h"
 #include "preload/libc/real.h"
+#include "preload/probes/beside.h"
 #include "preload/probes/entry_points.h"
 #include "preload/probes/kernel_calls.h"
-#include "preload/state/session.h"
-
-#define PROBES(ROW)                                                                                \
-    ROW(glibc_probe)                                                                               \
-    ROW(jemalloc_probe)                                                                            \
-    ROW(tcmalloc_probe)                                                                            \
-    ROW(scudo_probe)                                                                               \
-    ROW(mimalloc_probe)                                                                            \
-    ROW(tbbmalloc_probe)
-
-#define DECLARATION(name) extern HIDDEN const struct probe name;
-#define ADDRESS(name) &(name),
-
-PROBES(DECLARATION)
-
-static const struct probe *const probes[] = {PROBES(ADDRESS)};
+#include "preload/probes/recognise.h"
+#include "preload/probes/search.h"
+#include "preload/probes/table.h"
 
 static const char *wrapped_version; /* of our malloc() */
-static bool is_queried[CAPTURE_ALLOCATORS], is_malloc_replaced;
-
-static const struct probe *probe_for(const struct object *object)
-{
-    for (size_t i = 0; i < LENGTH(probes); i++)
-        for (size_t k = 0; k < LENGTH(probes[i]->marks) && probes[i]->marks[k]; k++)
-            if (object_symbol(object, probes[i]->marks[k]))
-                return probes[i];
-    return NULL;
-}
+static bool is_malloc_replaced;
 
 /* A shared library is taken to be all allocator, unless its probe knows better. */
 static struct allocator *add(const struct probe *probe, const struct object *object)
@@ -44,12 +23,8 @@ static struct allocator *add(const struct probe *probe, const struct object *obj
     if (!allocator)
         return NULL;
     allocator->probe = probe;
-    const ElfW(Phdr) *text =
-        object->map && !object_is_program(object)
-            ? object_segment(object, PT_LOAD, (uintptr_t)object_find(object, "malloc"))
-            : NULL;
-    if (text)
-        allocator->code = object_segment_range(object, text);
+    if (object->map && !object_is_program(object))
+        allocator_set_code(allocator, object_text(object));
     if (probe && probe->watch_always)
         probe->watch_always(allocator);
     return allocator;
@@ -138,28 +113,6 @@ static bool find_before(const struct object *heapjam, struct object *provider)
     return false;
 }
 
-/* With a prefix or a version on its names, it shares the process with the allocator behind
- * malloc(). */
-static struct allocator *attach_beside(const struct probe *probe, const struct object *object)
-{
-    struct allocator *allocator = &allocators[0];
-
-    /* That may be the same one, not yet recognised. */
-    if (allocator->object.map == object->map) {
-        struct text name = TEXT_IN(allocator->facts.name);
-        text_add(&name, "%s", probe->name);
-        allocator->facts.coverage = COVERAGE_FULL;
-        allocator->facts.note[0] = 0;
-        allocator->probe = probe;
-    } else if (!(allocator = add(probe, object))) {
-        return &allocators[0];
-    }
-    allocator->facts.flags |= ALLOCATOR_IS_MAIN;
-    probe->attach(allocator);
-    kernel_calls_watch(allocator);
-    return allocator;
-}
-
 /* Watches the allocators that are in every process, where malloc() is another's. */
 static void attach_spares(void)
 {
@@ -182,10 +135,11 @@ static void attach_versioned(void)
         if (!wrapped_version || !version || strcmp(version, wrapped_version) == 0)
             continue;
         const struct probe *probe = probe_for(&object);
-        struct allocator *allocator = &allocators[0];
-        if (probe && allocator->probe && allocator->probe->watch_always)
-            allocator = attach_beside(probe, &object);
-        allocator_limit_coverage(allocator, COVERAGE_PARTIAL,
+        bool is_beside_libc = probe && allocators[0].probe && allocators[0].probe->watch_always;
+        struct allocator *allocator = is_beside_libc ? beside_attach(probe, &object) : NULL;
+        if (allocator)
+            allocator->facts.flags |= ALLOCATOR_IS_MAIN;
+        allocator_limit_coverage(allocator ? allocator : &allocators[0], COVERAGE_PARTIAL,
                                  "%s defines malloc with the symbol version %s, so calls of that "
                                  "go past heapjam, and may wait unseen. Link it without a version "
                                  "script to see them.",
@@ -218,63 +172,16 @@ void probes_attach(const struct object *heapjam)
 
 void probes_configure(char **environment)
 {
+    recognise_configure(environment);
     for (struct allocator *each = allocators; each < allocators + allocator_count; each++)
         if (each->probe && each->probe->configure)
             each->probe->configure(each, environment);
 }
 
-void probes_find_linked(void)
+void probes_search(void)
 {
-    struct object program = {0};
-
-    if (is_malloc_replaced || !object_next(&program))
-        return;
-    for (size_t i = 0; i < LENGTH(probes); i++) {
-        if (probes[i] != allocators[0].probe && probes[i]->find_linked &&
-            probes[i]->find_linked(&program)) {
-            attach_beside(probes[i], &program);
-            return;
-        }
-    }
-}
-
-static bool needs_query(const struct allocator *allocator)
-{
-    return !is_queried[allocator->index] && allocator->probe && allocator->probe->query;
-}
-
-bool probes_need_query(void)
-{
-    for (unsigned i = 0; session.collector && i < allocator_count; i++)
-        if (needs_query(&allocators[i]))
-            return true;
-    return false;
-}
-
-void probes_query(const void *routine)
-{
-    for (unsigned i = 0; i < allocator_count; i++) {
-        if (!needs_query(&allocators[i]))
-            continue;
-        is_queried[i] = true;
-        is_queried[i] = allocators[i].probe->query(&allocators[i], routine);
-    }
-    session_describe();
-}
-
-void probes_note_namespace(const char *library)
-{
-    static atomic_bool is_noted;
-    struct allocator *allocator = &allocators[0];
-
-    if (atomic_exchange(&is_noted, true))
-        return;
-    allocator_limit_coverage(allocator, COVERAGE_PARTIAL,
-                             "The program asked dlmopen() for %s in a namespace of its own. Every "
-                             "such namespace has another libc, whose threads and waits are unseen. "
-                             "Load it with dlopen() to see them.",
-                             text_file_name(library));
-    session_describe();
+    if (!is_malloc_replaced)
+        search_start();
 }
 
 void probes_on_mallopt(int parameter, int value)

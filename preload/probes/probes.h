@@ -6,10 +6,7 @@
 
 void probes_attach(const struct object *heapjam);
 void probes_configure(char **environment);
-void probes_find_linked(void);
-bool probes_need_query(void);
-void probes_query(const void *routine);
-void probes_note_namespace(const char *library);
+void probes_search(void);
 void probes_on_mallopt(int parameter, int value);
 
 #endif

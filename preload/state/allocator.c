@@ -6,30 +6,86 @@
 #include "collector/common/text.h"
 #include "preload/base/os.h"
 #include "preload/elf/path.h"
+#include "preload/libc/glibc.h"
 
 struct allocator allocators[CAPTURE_ALLOCATORS];
 _Atomic unsigned allocator_count;
 struct wrapped_allocator wrapped_allocator;
 
+static struct allocator *find_unloaded(const char *name, const char *module)
+{
+    for (struct allocator *each = allocators; each < allocators + allocator_count; each++)
+        if (each->is_unloaded && strcmp(each->facts.name, name) == 0 &&
+            strcmp(each->facts.module, module) == 0)
+            return each;
+    return NULL;
+}
+
 struct allocator *allocator_add(const char *name, const struct object *object)
 {
+    char module[sizeof allocators->facts.module] = {0};
+    struct text text = TEXT_IN(module);
     unsigned index = allocator_count;
+
+    if (object->map)
+        object_path(object, &text);
+    struct allocator *allocator = find_unloaded(name, module);
+    if (allocator) {
+        allocator->object = *object;
+        allocator->has_settings = allocator->is_unloaded = false;
+        return allocator;
+    }
     if (index == CAPTURE_ALLOCATORS)
         return NULL;
 
-    struct allocator *allocator = &allocators[index];
-    struct text text = TEXT_IN(allocator->facts.name);
+    allocator = &allocators[index];
+    text = TEXT_IN(allocator->facts.name);
     text_add(&text, "%s", name);
-    text = TEXT_IN(allocator->facts.module);
-    if (object->map && object->map->l_name[0] == '/')
-        text_add(&text, "%s", object->map->l_name);
-    else if (object->map)
-        object_real_path(object, &text);
+    memcpy(allocator->facts.module, module, sizeof module);
     allocator->facts.coverage = COVERAGE_FULL;
     allocator->index = index;
     allocator->object = *object;
     allocator_count = index + 1;
     return allocator;
+}
+
+void allocator_set_code(struct allocator *allocator, struct range code)
+{
+    uintptr_t bias = code.end ? allocator->object.bias : 0;
+
+    allocator->code.start = code.start;
+    /* Release, so that allocator_at() on another thread doesn't see it with the old start. */
+    __atomic_store_n(&allocator->code.end, code.end, __ATOMIC_RELEASE);
+    allocator->facts.code_start = code.start - bias;
+    allocator->facts.code_end = code.end - bias;
+}
+
+const char *allocator_module_name(const struct allocator *allocator)
+{
+    return object_is_program(&allocator->object) ? "the program"
+                                                 : text_file_name(allocator->facts.module);
+}
+
+bool allocator_has_own_library(const struct allocator *allocator)
+{
+    const char *file = allocator_module_name(allocator);
+    return strncmp(file, "lib", strlen("lib")) == 0 &&
+           strncmp(file + strlen("lib"), allocator->facts.name, strlen(allocator->facts.name)) == 0;
+}
+
+bool allocator_is_loaded(const struct allocator *allocator)
+{
+    const struct object *object = &allocator->object;
+
+    /* Another object may have been given the same addresses. */
+    return libc_object_at((uintptr_t)object->dynamic - 1) == object->map &&
+           object->map->l_ld == object->dynamic;
+}
+
+void allocator_note_unloaded(struct allocator *allocator)
+{
+    allocator->code.end = 0;
+    allocator->is_unloaded = true;
 }
 
 const struct allocator *allocator_at(uintptr_t address)
@@ -63,7 +119,8 @@ void allocator_limit_coverage(struct allocator *allocator, enum coverage coverag
                               const char *format, ...)
 {
     struct capture_allocator *facts = &allocator->facts;
-    struct text note = {facts->note, sizeof facts->note, strlen(facts->note), false};
+    size_t earlier = strlen(facts->note);
+    struct text note = {facts->note, sizeof facts->note, earlier, false};
     va_list arguments;
 
     if (coverage < facts->coverage)
@@ -73,6 +130,9 @@ void allocator_limit_coverage(struct allocator *allocator, enum coverage coverag
     va_start(arguments, format);
     text_add_list(&note, format, arguments);
     va_end(arguments);
+    if (earlier && note.length > earlier &&
+        memmem(facts->note, earlier, facts->note + earlier + 1, note.length - earlier - 1))
+        facts->note[earlier] = 0;
 }
 
 void allocator_note_hook_failure(struct allocator *allocator, int negative_errno)

@@ -30,7 +30,12 @@ void modules_zero_on_fork(void)
     memory_zero_on_fork(&cache, sizeof cache);
 }
 
-static bool is_permanent(const struct link_map *wanted)
+const struct link_map *modules_first_opened(void)
+{
+    return last_permanent->l_next;
+}
+
+bool module_is_permanent(const struct link_map *wanted)
 {
     const struct link_map *map = _r_debug.r_map;
     while (map != wanted && map != last_permanent)
@@ -67,10 +72,7 @@ static unsigned add_to_capture(struct collector *collector, const struct object 
     const uint8_t *build_id = NULL;
     size_t build_id_bytes = object_build_id(object, &build_id);
 
-    if (object->map->l_name[0] == '/')
-        text_add(&path, "%s", object->map->l_name);
-    else
-        object_real_path(object, &path);
+    object_path(object, &path);
     return collector_module(collector, buffer, build_id, build_id_bytes, flags_of(object));
 }
 
@@ -96,9 +98,9 @@ const struct module *module_at(struct collector *collector, uintptr_t address, u
     if (!range_has(object.extent, address))
         return NULL;
     struct known *known = stale ? stale : &cache.known[cache.count++ % LENGTH(cache.known)];
-    *known =
-        (struct known){.module = {object, add_to_capture(collector, &object), is_permanent(map)},
-                       .collector = collector,
-                       .epoch = epoch};
+    *known = (struct known){
+        .module = {object, add_to_capture(collector, &object), module_is_permanent(map)},
+        .collector = collector,
+        .epoch = epoch};
     return &known->module;
 }

@@ -15,6 +15,10 @@ struct module {
 void modules_start(void);
 void modules_zero_on_fork(void);
 
+/* Whether it was loaded with the program; and the first that wasn't, or NULL. Safe anywhere. */
+bool module_is_permanent(const struct link_map *wanted);
+const struct link_map *modules_first_opened(void);
+
 /* Finds the module at an address and adds it to the capture, or returns NULL. A module that can be
  * unloaded is looked up again when `epoch` has changed, and always if it is 0. One thread at a
  * time. */

@@ -1,9 +1,10 @@
-/* The calls that start threads, and that load and unload code. dlopen() is left alone: we need
- * nothing from it. */
+/* The calls that start threads, and that load and unload code. dlopen() is left alone: the loader
+ * takes RUNPATH and $ORIGIN from its caller, and it returns only after the constructors have run.
+ */
 #include <dlfcn.h>
 
 #include "preload/libc/real.h"
-#include "preload/probes/probes.h"
+#include "preload/probes/search.h"
 #include "preload/startup.h"
 #include "preload/state/session.h"
 #include "preload/unwind/rule_cache.h"
@@ -30,13 +31,22 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
     return result;
 }
 
+EXPORT void __gmon_start__(void);
+
+/* gprof's hook. The C runtime's _init() in each library calls it if anyone defines it: after
+ * relocation, before the library's constructors, and with the loader's lock held. */
+EXPORT void __gmon_start__(void)
+{
+    search_before_constructors((uintptr_t)__builtin_return_address(0));
+}
+
 /* A new namespace gets another libc, whose threads pass none of our wrappers. */
 EXPORT void *dlmopen(Lmid_t namespace, const char *file, int mode)
 {
     startup();
     if (namespace != LM_ID_BASE && file) {
         startup_for_threads();
-        probes_note_namespace(file);
+        search_before_namespace(file);
     }
     /* This has to be a tail call: the loader takes RUNPATH and $ORIGIN from its caller. */
     return real.dlmopen(namespace, file, mode);
@@ -45,8 +55,10 @@ EXPORT void *dlmopen(Lmid_t namespace, const char *file, int mode)
 EXPORT int dlclose(void *handle)
 {
     startup();
+    search_before_unload(handle);
     rule_cache_unload_begin();
     int result = real.dlclose(handle);
     rule_cache_unload_end();
+    search_after_unload();
     return result;
 }

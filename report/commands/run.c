@@ -93,6 +93,18 @@ static void write_summary(const struct trace *trace, const struct report *report
         print_message("%s", report->allocator.note ? report->allocator.note : "nothing was seen");
 }
 
+static void say_what_is_unseen(const struct report *report)
+{
+    g_autoptr(GString) labels = g_string_new(NULL);
+
+    for (guint i = 0; i < report->allocators->len; i++) {
+        const struct allocator *each = &g_array_index(report->allocators, struct allocator, i);
+        if (each->coverage != COVERAGE_FULL && each->label)
+            g_string_append_printf(labels, "%s%s", labels->len ? ", " : " under ", each->label);
+    }
+    print_message("--fail-above passes, but not every kind of wait could be seen%s", labels->str);
+}
+
 /* Returns the exit status that --fail-above calls for. It prints its reason even under --quiet. */
 static int check_fail_above(const struct trace *trace, const struct report *report)
 {
@@ -112,7 +124,7 @@ static int check_fail_above(const struct trace *trace, const struct report *repo
     if (!trace->seen)
         print_message("--fail-above passes only because no threaded process was seen");
     else if (report->allocator.coverage != COVERAGE_FULL)
-        print_message("--fail-above passes, but not every kind of wait could be seen");
+        say_what_is_unseen(report);
     return 0;
 }
 

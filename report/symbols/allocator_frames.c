@@ -91,17 +91,36 @@ static unsigned operation_of_callers(struct modules *modules, const struct captu
     return allocator_is_libc || libc_frames > THREAD_START_FRAMES ? OP_THREAD_EXIT : OP_BACKGROUND;
 }
 
+/* Each image is searched once. */
+static struct prefixes prefixes_in(struct image *image, const struct capture_allocator *allocator)
+{
+    static const char internal[] = "je_malloc_mutex_lock_slow";
+
+    if (!image->has_prefixes) {
+        image_has_allocator(image, &image->prefixes.public);
+        const char *name = symtab_ending_in(image->symtab, internal);
+        if (name)
+            image->prefixes.private =
+                intern_printf("%.*s", (int)(strlen(name) - strlen(internal)), name);
+        image->has_prefixes = true;
+    }
+    struct prefixes prefixes = image->prefixes;
+    prefixes.public = *allocator->prefix ? allocator->prefix : prefixes.public;
+    prefixes.private = prefixes.private ? prefixes.private : prefixes.public;
+    return prefixes;
+}
+
 /* OP_NONE unless the frame is an allocator's. OP_INTERNAL if it does not show the operation. */
-static unsigned frame_operation(const struct frame *frame, const char *prefix)
+static unsigned frame_operation(const struct frame *frame, struct prefixes prefixes)
 {
     if (!frame->symbol)
         return OP_NONE;
     const char *name = name_of_symbol(frame->symbol);
     unsigned operation =
-        entry_point_operation(*frame->symbol == '_' ? frame->symbol : name, prefix);
+        entry_point_operation(*frame->symbol == '_' ? frame->symbol : name, prefixes.public);
     for (size_t i = 0; operation == OP_NONE && known_allocators[i]; i++)
         if (known_allocators[i]->frame_operation)
-            operation = known_allocators[i]->frame_operation(name, frame->file, prefix);
+            operation = known_allocators[i]->frame_operation(name, frame->file, prefixes.private);
     return operation;
 }
 
@@ -110,14 +129,14 @@ static unsigned frame_operation(const struct frame *frame, const char *prefix)
  * because link-time optimisation can inline even an entry point into its caller. */
 static struct allocator_entry entry_by_name(struct modules *modules,
                                             const struct capture_stack *stack, unsigned first,
-                                            unsigned end, const char *prefix)
+                                            unsigned end, struct prefixes prefixes)
 {
     struct allocator_entry entry = {.caller = first, .operation = OP_INTERNAL};
 
     for (unsigned i = first; i < end; i++) {
         const GPtrArray *frames = modules_site(modules, stack->frames[i])->frames;
         for (unsigned j = 0; j < frames->len; j++) {
-            unsigned operation = frame_operation(frames->pdata[j], prefix);
+            unsigned operation = frame_operation(frames->pdata[j], prefixes);
             if (operation == OP_NONE)
                 continue;
             entry.caller = j + 1 < frames->len ? i : i + 1;
@@ -140,8 +159,27 @@ static unsigned skip_unnamed(struct modules *modules, const struct capture_stack
     return first;
 }
 
+static bool is_in_code(const struct capture_allocator *allocator, uint64_t frame)
+{
+    return frame_offset(frame) >= allocator->code_start &&
+           frame_offset(frame) < allocator->code_end;
+}
+
+/* Where the frames from `first` to `end` stop being the allocator's, as far as the capture says. */
+static unsigned end_of_own_code(const struct capture_allocator *allocator,
+                                const struct capture_stack *stack, unsigned first, unsigned end,
+                                unsigned flags)
+{
+    /* Older captures don't say, and had no allocator inside another library. */
+    if (!*allocator->module)
+        return flags & MODULE_PROGRAM ? first : end;
+    while (end > first && !is_in_code(allocator, stack->frames[end - 1]))
+        end--;
+    return end;
+}
+
 struct allocator_entry allocator_find_entry(struct modules *modules,
-                                            const struct capture_stack *stack, const char *prefix)
+                                            const struct capture_stack *stack)
 {
     unsigned first = 0;
     while (first < stack->depth && modules_flags(modules, stack->frames[first]) & MODULE_HEAPJAM)
@@ -152,11 +190,23 @@ struct allocator_entry allocator_find_entry(struct modules *modules,
         end++;
 
     unsigned flags = first < end ? modules_flags(modules, stack->frames[first]) : 0;
-    struct allocator_entry entry = entry_by_name(modules, stack, first, end, prefix);
-    if (flags & MODULE_LIBC && entry.caller == first && !entry.inlined)
+    bool is_other_allocator = flags & MODULE_ALLOCATOR && !(flags & MODULE_LIBC);
+    const struct capture_allocator *allocator =
+        &modules->capture->allocators[stack_allocator(stack)];
+    struct prefixes prefixes = {0};
+    if (is_other_allocator)
+        prefixes =
+            prefixes_in(modules_image(modules, frame_module(stack->frames[first])), allocator);
+    struct allocator_entry entry = entry_by_name(modules, stack, first, end, prefixes);
+    if (flags & MODULE_LIBC && entry.caller == first && !entry.inlined) {
         entry.caller = skip_unnamed(modules, stack, first, end);
-    else if (flags & MODULE_ALLOCATOR && !(flags & (MODULE_LIBC | MODULE_PROGRAM)))
-        entry = (struct allocator_entry){.caller = end, .operation = entry.operation};
+    } else if (is_other_allocator) {
+        unsigned own_end = end_of_own_code(allocator,
+                                           stack, first, end, flags);
+        /* Only the names can show an entry point that was inlined into its caller. */
+        if (own_end > entry.caller + (entry.inlined != 0))
+            entry = (struct allocator_entry){.caller = own_end, .operation = entry.operation};
+    }
 
     /* libc frees a thread's cache at exit with its ordinary free(). */
     unsigned by_callers = operation_of_callers(modules, stack, entry.caller, flags & MODULE_LIBC);

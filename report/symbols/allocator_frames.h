@@ -11,9 +11,8 @@ struct allocator_entry {
     unsigned operation; /* never OP_NONE */
 };
 
-/* `prefix` is from embedded_allocator_prefix(). */
 struct allocator_entry allocator_find_entry(struct modules *modules,
-                                            const struct capture_stack *stack, const char *prefix);
+                                            const struct capture_stack *stack);
 
 /* The prefix of the public functions of an allocator that is linked into the program, or NULL. */
 const char *embedded_allocator_prefix(struct modules *modules);

@@ -14,6 +14,12 @@ struct image {
     unsigned flags;      /* MODULE_PROGRAM and so on */
     GHashTable *exports; /* NULL until image_exports() */
 
+    /* Of the functions of an allocator in it, once allocator_frames.c has looked. */
+    struct prefixes {
+        const char *public, *private;
+    } prefixes;
+    bool has_prefixes;
+
     /* Set by image_read(). */
     Elf *debug, *alt_debug;
     Dwarf *dwarf, *alt_dwarf;

@@ -55,7 +55,7 @@ struct stack *stack_builder_build(struct stack_builder *builder, const struct ca
 {
     struct allocator_entry entry = {.operation = OP_INTERNAL};
     if (from->flags & STACK_INSIDE)
-        entry = allocator_find_entry(&builder->modules, from, builder->prefix);
+        entry = allocator_find_entry(&builder->modules, from);
     if (operation != OP_NONE)
         entry.operation = operation;
 

@@ -36,6 +36,8 @@ struct force force;
 
 static _Atomic enum step step;
 static sem_t requests;
+static pthread_t holder;
+static atomic_bool is_finished;
 static pid_t waiter;
 static uint64_t began_ns;
 static FILE *stalling_stream;
@@ -146,6 +148,8 @@ static void *holder_main(void *unused)
         step = IDLE;
         while (sem_wait(&requests))
             continue;
+        if (is_finished)
+            break;
         hold_lock();
         await(RETURNED);
     }
@@ -168,8 +172,17 @@ void force_init(void)
 
     sem_init(&requests, 0, 0);
     step = RETURNED;
-    pthread_detach(thread_start(holder_main, NULL));
+    is_finished = false;
+    holder = thread_start(holder_main, NULL);
     await(IDLE);
+}
+
+void force_finish(void)
+{
+    is_finished = true;
+    sem_post(&requests);
+    thread_join(holder);
+    CHECK(fclose(stalling_stream) == 0);
 }
 
 void force_begin(void)

@@ -44,6 +44,9 @@ extern struct force force;
 /* Starts the holder. Call it before other threads start, and again in a forked child. */
 void force_init(void);
 
+/* Ends the holder, for a library that will be unloaded. */
+void force_finish(void);
+
 /* One thread at a time may use these. They leave errno alone, are safe in a signal handler, and are
  * no cancellation points. Another thread may call force_end(), after the waiter has exited. */
 void force_begin(void);

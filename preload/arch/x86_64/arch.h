@@ -147,6 +147,15 @@ uintptr_t arch_next_call(uintptr_t at, uintptr_t end, uintptr_t *callee);
  */
 bool arch_retarget_call(uintptr_t at, uintptr_t target);
 
+struct call_target {
+    uintptr_t function;
+    uintptr_t slot; /* or 0, unless the call goes through one, directly or by a stub */
+};
+
+/* Finds what reads as the next call or jump in `code`, of any of those kinds, and moves the start
+ * of `code` past its first byte. Stubs are looked for in `text`. */
+bool arch_next_target(struct range *code, struct range text, struct call_target *target);
+
 /* Whether the code in `function` calls through an import slot, directly or by a stub in `text`. */
 bool arch_calls_import(struct range function, struct range text, uintptr_t slot);
 

@@ -9,12 +9,14 @@ enum {
     OPCODE_JUMP = 0xe9,
     PREFIX_BND = 0xf2,
     CALL_BYTES = 5,
-    STUB_MAX_BYTES = 11,
+    STUB_MAX_BYTES = 16,
     FUTEX_CODE_BYTES = 96,
 };
 
 static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
 static const uint8_t jump_indirect[] = {0xff, 0x25};
+static const uint8_t call_indirect[] = {0xff, 0x15};
+static const uint8_t load_index[] = {0x41, 0xbb}; /* mov $n, %r11d, in the stubs that mold makes */
 static const uint8_t load_futex_number[] = {0xb8, 0xca, 0, 0, 0}; /* mov $SYS_futex, %eax */
 
 static const uint8_t *skip_endbr(const uint8_t *code)
@@ -91,14 +93,38 @@ bool arch_retarget_call(uintptr_t at, uintptr_t target)
     return near == distance;
 }
 
-static bool is_stub_for(uintptr_t address, struct range text, uintptr_t slot)
+/* The slot that a stub jumps through, or 0 if this is no stub. */
+static uintptr_t slot_of_stub(uintptr_t address, struct range text)
 {
-    if (!range_has(text, address) || !range_has(text, address + STUB_MAX_BYTES))
-        return false;
+    if (!range_has(text, address) || !range_has(text, address + STUB_MAX_BYTES - 1))
+        return 0;
     const uint8_t *code = skip_endbr((const uint8_t *)address);
-    code += *code == PREFIX_BND;
-    return memcmp(code, jump_indirect, sizeof jump_indirect) == 0 &&
-           relative_target(code + sizeof jump_indirect) == slot;
+    if (memcmp(code, load_index, sizeof load_index) == 0)
+        code += sizeof load_index + sizeof(int32_t);
+    else
+        code += *code == PREFIX_BND;
+    return memcmp(code, jump_indirect, sizeof jump_indirect) == 0
+               ? relative_target(code + sizeof jump_indirect)
+               : 0;
+}
+
+bool arch_next_target(struct range *code, struct range text, struct call_target *target)
+{
+    for (uintptr_t at = code->start; at + CALL_BYTES <= code->end; at++) {
+        const uint8_t *bytes = (const uint8_t *)at;
+        if (*bytes == OPCODE_CALL || *bytes == OPCODE_JUMP) {
+            uintptr_t function = relative_target(bytes + 1);
+            *target = (struct call_target){function, slot_of_stub(function, text)};
+        } else if (*bytes == jump_indirect[0] && at + CALL_BYTES < code->end &&
+                   (bytes[1] == jump_indirect[1] || bytes[1] == call_indirect[1])) {
+            *target = (struct call_target){.slot = relative_target(bytes + 2)};
+        } else {
+            continue;
+        }
+        code->start = at + 1;
+        return true;
+    }
+    return false;
 }
 
 /* Every byte is tried as the start of a displacement, so no disassembler is needed. Other bytes are
@@ -108,7 +134,7 @@ bool arch_calls_import(struct range function, struct range text, uintptr_t slot)
     for (uintptr_t at = function.start + 1; at + sizeof(int32_t) <= function.end; at++) {
         const uint8_t *field = (const uint8_t *)at;
         uintptr_t target = relative_target(field);
-        if (target == slot || (field[-1] == OPCODE_CALL && is_stub_for(target, text, slot)))
+        if (target == slot || (field[-1] == OPCODE_CALL && slot_of_stub(target, text) == slot))
             return true;
     }
     return false;

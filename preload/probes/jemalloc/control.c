@@ -6,7 +6,8 @@
 #include "collector/common/attributes.h"
 
 static mallctl_function *control;
-static atomic_bool has_stale_statistics, host_has_controlled;
+static mallctl_function *_Atomic with_stale_statistics;
+static atomic_bool host_has_controlled;
 
 void jemalloc_control_start(mallctl_function *mallctl)
 {
@@ -18,15 +19,20 @@ bool jemalloc_read(const char *name, void *value, size_t size)
     return control(name, value, &size, NULL, 0) == 0;
 }
 
-void jemalloc_gather_statistics(void)
+static void gather_statistics(mallctl_function *mallctl)
 {
     uint64_t epoch = 1;
-    control("epoch", NULL, NULL, &epoch, sizeof epoch);
+    mallctl("epoch", NULL, NULL, &epoch, sizeof epoch);
+}
+
+void jemalloc_gather_statistics(void)
+{
+    gather_statistics(control);
 }
 
 void jemalloc_control_end(void)
 {
-    has_stale_statistics = true;
+    with_stale_statistics = control;
 }
 
 void jemalloc_before_host_control(void)
@@ -34,6 +40,7 @@ void jemalloc_before_host_control(void)
     if (likely(atomic_load_explicit(&host_has_controlled, memory_order_relaxed)))
         return;
     host_has_controlled = true;
-    if (atomic_exchange(&has_stale_statistics, false))
-        jemalloc_gather_statistics();
+    mallctl_function *mallctl = atomic_exchange(&with_stale_statistics, NULL);
+    if (mallctl)
+        gather_statistics(mallctl);
 }

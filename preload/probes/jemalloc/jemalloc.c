@@ -1,10 +1,10 @@
-/* The probe for jemalloc, as a shared library or linked into the program. */
+/* The probe for jemalloc, as a library of its own or inside another module. There may be several
+ * copies. */
 #include <errno.h>
 #include <string.h>
 
 #include "collector/common/text.h"
-#include "preload/elf/symbols.h"
-#include "preload/probes/jemalloc/linked.h"
+#include "preload/probes/jemalloc/code.h"
 #include "preload/probes/jemalloc/mutexes.h"
 #include "preload/probes/jemalloc/names.h"
 #include "preload/probes/jemalloc/sizes.h"
@@ -15,88 +15,135 @@ enum {
     ARENAS_PER_CPU = 4
 };
 
-/* Of a shared library, only `mallctl` is known. */
-static struct linked_jemalloc known;
+static struct copy {
+    struct jemalloc_nodes nodes; /* with no top, unless it is traced */
+    mallctl_function *mallctl;   /* or NULL */
+} copies[CAPTURE_ALLOCATORS];
 
-static bool find_linked(const struct object *program)
+static void note_version(struct allocator *allocator, const struct jemalloc_nodes *nodes)
 {
-    return jemalloc_find_linked(program, &known);
+    const char *version = "";
+    struct text text = TEXT_IN(allocator->facts.version);
+
+    JEMALLOC_PEEK(nodes, NULL, "version", version);
+    text_add_bytes(&text, version, strcspn(version, "-"));
+}
+
+static void hook(struct allocator *allocator, struct range slow_path)
+{
+    int error = jemalloc_hook_mutexes(allocator, slow_path);
+
+    if (error)
+        allocator_note_hook_failure(allocator, error);
+    else if (object_is_program(&allocator->object))
+        session_remark("jemalloc is linked into the program, so a block's size is known only where "
+                       "its call waited for a bin.");
 }
 
 static void attach(struct allocator *allocator)
 {
-    bool is_linked = object_is_program(&allocator->object);
+    const struct object *object = &allocator->object;
+    const char *module = allocator_module_name(allocator);
+    struct jemalloc_nodes nodes = jemalloc_find_nodes(object);
+    struct range slow_path = {0};
 
-    if (is_linked && !known.slow_path.end) {
-        allocator_limit_coverage(
-            allocator, COVERAGE_NONE,
-            "jemalloc is linked into the program, which is stripped, so its locks "
-            "can't be told from the program's own and its waits are unseen. Run a "
-            "build that has its symbols, or link jemalloc as a shared library.");
+    copies[allocator->index] = (struct copy){0};
+    if (nodes.top && !allocator_has_own_library(allocator))
+        allocator_set_code(allocator, jemalloc_find_code(object, &nodes));
+    if (nodes.top && !jemalloc_is_version_5(&nodes)) {
+        allocator_limit_coverage(allocator, COVERAGE_NONE,
+                                 "The jemalloc in %s is older than 5.0. It doesn't try a lock "
+                                 "before it waits, so its waits are unseen. Use jemalloc 5.",
+                                 module);
         return;
     }
+    if (nodes.top) {
+        note_version(allocator, &nodes);
+        slow_path = jemalloc_find_slow_path(object, &nodes);
+    }
+    if (!slow_path.end) {
+        allocator_limit_coverage(allocator, COVERAGE_NONE,
+                                 "The locks of the jemalloc in %s can't be told from other locks, "
+                                 "so its waits are unseen. Use an optimised build of jemalloc 5 "
+                                 "that has its symbols or unwind tables.",
+                                 module);
+        return;
+    }
+    if (nodes.trees > 1)
+        allocator_limit_coverage(allocator, COVERAGE_PARTIAL,
+                                 "%s holds %u copies of jemalloc, and the waits of only one are "
+                                 "seen. Put each in a library of its own to see them all.",
+                                 module, nodes.trees);
+    copies[allocator->index] = (struct copy){nodes, jemalloc_find_mallctl(object, allocator->code)};
     allocator->describe = jemalloc_describe;
-    int error = jemalloc_hook_mutexes(allocator, known.slow_path);
-    if (error)
-        allocator_note_hook_failure(allocator, error);
-    if (is_linked)
-        session_remark("jemalloc is linked into the program, so a block's size is known only where "
-                       "its call waited for a bin.");
-    else
-        known.mallctl = object_find(&allocator->object, "mallctl");
+    hook(allocator, slow_path);
 }
 
 /* Those that the report's advice depends on. */
-static void note_settings(struct allocator *allocator)
+static void note_settings(struct allocator *allocator, const struct jemalloc_nodes *nodes)
 {
     ssize_t milliseconds;
     size_t bytes;
     bool is_on;
 
-    if (JEMALLOC_READ("arenas.dirty_decay_ms", milliseconds))
+    if (JEMALLOC_PEEK(nodes, "arenas", "dirty_decay_ms", milliseconds))
         allocator_note_setting(allocator, "dirty_decay_ms", milliseconds);
-    if (JEMALLOC_READ("opt.oversize_threshold", bytes))
+    if (JEMALLOC_PEEK(nodes, "opt", "oversize_threshold", bytes))
         allocator_note_setting(allocator, "oversize_threshold", (int64_t)bytes);
-    if (JEMALLOC_READ("opt.background_thread", is_on))
+    if (JEMALLOC_PEEK(nodes, "opt", "background_thread", is_on))
         allocator_note_setting(allocator, "background_thread", is_on);
-    if (JEMALLOC_READ("opt.tcache", is_on))
+    if (JEMALLOC_PEEK(nodes, "opt", "tcache", is_on))
         allocator_note_setting(allocator, "tcache", is_on);
 }
 
-static void read_settings(struct allocator *allocator)
+static bool read_settings(struct allocator *allocator)
 {
+    const struct jemalloc_nodes *nodes = &copies[allocator->index].nodes;
     struct capture_allocator *facts = &allocator->facts;
-    int saved_errno = errno;
-    const char *version = "";
-    bool caches = false;
+    unsigned arenas = 0;
     size_t cache_max = 0;
-    unsigned cpus = session_process()->cpus;
+    bool caches = false;
 
-    jemalloc_control_start(known.mallctl);
-    JEMALLOC_READ("version", version);
-    struct text text = TEXT_IN(facts->version);
-    text_add_bytes(&text, version, strcspn(version, "-"));
-    JEMALLOC_READ("opt.narenas", facts->arena_limit);
+    if (!nodes->top)
+        return true;
+    JEMALLOC_PEEK(nodes, "opt", "narenas", arenas);
+    JEMALLOC_PEEK(nodes, "arenas", "tcache_max", cache_max);
+    /* jemalloc sets both as it starts. */
+    if (!arenas || !cache_max)
+        return false;
+
+    unsigned cpus = session_process()->cpus;
+    JEMALLOC_PEEK(nodes, "opt", "tcache", caches);
+    facts->arena_limit = arenas;
     facts->arena_default = cpus > 1 ? ARENAS_PER_CPU * cpus : 1;
-    if (JEMALLOC_READ("opt.tcache", caches) && caches &&
-        JEMALLOC_READ("arenas.tcache_max", cache_max))
-        facts->thread_cache_max = cache_max;
-    note_settings(allocator);
+    facts->thread_cache_max = caches ? cache_max : 0;
+    note_settings(allocator, nodes);
+    return true;
+}
+
+static void learn_names(struct allocator *allocator)
+{
+    int saved_errno = errno;
+
+    jemalloc_control_start(copies[allocator->index].mallctl);
     jemalloc_learn_names(allocator);
-    jemalloc_allow_asking_sizes();
-    jemalloc_control_end();
+    if (allocator == &allocators[0]) {
+        jemalloc_allow_asking_sizes();
+        jemalloc_control_end();
+    }
     errno = saved_errno;
 }
 
-/* jemalloc starts its background threads with its own locks held, so it can't be asked then. */
 static bool query(struct allocator *allocator, const void *routine)
 {
-    if (routine == known.background_routine ||
-        (!object_is_program(&allocator->object) &&
-         range_has(allocator->object.extent, (uintptr_t)routine)))
+    if (!copies[allocator->index].mallctl)
+        return true;
+    /* jemalloc starts its background threads with its own locks held. And a copy that we started
+     * would miss the options that its library has yet to set. */
+    if (range_has(allocator->code, (uintptr_t)routine) ||
+        (allocator->index && !allocator->has_settings))
         return false;
-    if (known.mallctl)
-        read_settings(allocator);
+    learn_names(allocator);
     return true;
 }
 
@@ -105,7 +152,7 @@ const struct probe jemalloc_probe = {
     .marks = {"mallctl"},
     .has_entry_points = true,
     .attach = attach,
-    .find_linked = find_linked,
+    .read_settings = read_settings,
     .query = query,
     .block_size = jemalloc_block_size,
     .on_control = jemalloc_before_host_control,

@@ -1,13 +1,15 @@
 /* In jemalloc, every acquisition starts with pthread_mutex_trylock(). After a failure,
- * malloc_mutex_lock_slow() spins on further ones and at last calls pthread_mutex_lock(). Only
- * jemalloc's own imports are redirected, so the host's mutexes cost nothing.
+ * malloc_mutex_lock_slow() spins on further ones and at last calls pthread_mutex_lock(). Only the
+ * imports of the objects that hold a jemalloc are redirected, so other mutexes cost nothing.
  *
  * Some trylocks give up instead of waiting, and may be tried again later. So a wait is a failure
  * that is followed by an attempt on the same mutex from within the slow path. */
 #include "preload/probes/jemalloc/mutexes.h"
 
 #include <pthread.h>
+#include <string.h>
 
+#include "preload/elf/imports.h"
 #include "preload/elf/redirect.h"
 #include "preload/elf/symbols.h"
 #include "preload/libc/glibc.h"
@@ -19,8 +21,7 @@
 
 static THREAD_LOCAL struct {
     pthread_mutex_t *mutex; /* whose last attempt failed, or NULL */
-    uintptr_t site;
-    struct wait wait; /* that began with that failure, if a retry follows */
+    struct wait wait;       /* that began with that failure, if a retry follows */
 } attempt;
 
 /* Of the mutexes that the thread holds, the outermost that it must note. */
@@ -38,36 +39,24 @@ static struct {
     int (*timedwait)(pthread_cond_t *, pthread_mutex_t *, const struct timespec *);
 } plain;
 
-static struct range slow_path;
-static const struct allocator *jemalloc;
-static uintptr_t lock_slot;
+/* By the allocator's index. With a length in place of an end, a thread that sees half of a change
+ * still sees only a few bytes. */
+static struct {
+    _Atomic uintptr_t start, bytes;
+} slow_paths[CAPTURE_ALLOCATORS];
+
 static struct mutex_trace *current_trace;
 
-/* Without symbols, the slow path is the one function that goes on to pthread_mutex_lock(). */
-static NOINLINE bool identify_slow_path(uintptr_t site)
-{
-    const struct object *object = &jemalloc->object;
-    struct range function = object_function_at(object, site);
-    const ElfW(Phdr) *text = object_segment(object, PT_LOAD, site);
-
-    /* With no unwind table either, all we know is that retries come from another place. */
-    if (!function.start || !text)
-        return true;
-    if (!arch_calls_import(function, object_segment_range(object, text), lock_slot))
-        return false;
-    slow_path.start = function.start;
-    __atomic_store_n(&slow_path.end, function.end, __ATOMIC_RELEASE);
-    return true;
-}
-
+/* If it is one, the wait learns which copy of jemalloc it belongs to. */
 static inline bool is_retry(pthread_mutex_t *mutex, uintptr_t site)
 {
-    if (attempt.mutex != mutex || attempt.site == site)
-        return false;
-    /* Acquire pairs with the release above, and then sees the start. */
-    if (likely(__atomic_load_n(&slow_path.end, __ATOMIC_ACQUIRE)))
-        return range_has(slow_path, site);
-    return identify_slow_path(site);
+    for (unsigned i = 0; attempt.mutex == mutex && i < allocator_count; i++) {
+        if (site - slow_paths[i].start < slow_paths[i].bytes) {
+            attempt.wait.allocator = &allocators[i];
+            return true;
+        }
+    }
+    return false;
 }
 
 static void end_wait(pthread_mutex_t *mutex)
@@ -91,9 +80,8 @@ static NOINLINE int after_attempt(pthread_mutex_t *mutex, int busy, uintptr_t si
         else
             end_wait(mutex);
     } else if (busy) {
-        wait_begin(&attempt.wait, mutex, jemalloc, ticks_now());
+        wait_begin(&attempt.wait, mutex, NULL, ticks_now());
         attempt.mutex = mutex;
-        attempt.site = site;
         wait_measure_block();
         record_make_room();
     } else {
@@ -108,7 +96,7 @@ static NOINLINE int after_attempt(pthread_mutex_t *mutex, int busy, uintptr_t si
 static inline void measure_block_early(const struct capture_lock *lock)
 {
     /* With no thread cache every free comes here, and a bin that it locks first is its block's. */
-    if (lock && lock->block_bytes && !jemalloc->facts.thread_cache_max)
+    if (lock && lock->block_bytes && !allocators[0].facts.thread_cache_max)
         call_begin((call.state & CALL_OPERATION) | CALL_SIZE, lock->block_bytes);
     else if (atomic_load_explicit(&session.has_waited, memory_order_relaxed))
         wait_measure_block();
@@ -133,10 +121,32 @@ static int hooked_trylock(pthread_mutex_t *mutex)
     return 0;
 }
 
+/* In jemalloc only the slow path sleeps, so the compiler has made a second copy of that. */
+static NOINLINE void note_unknown_sleep(uintptr_t site)
+{
+    static atomic_bool is_noted[CAPTURE_ALLOCATORS];
+    const struct allocator *allocator = allocator_at(site);
+
+    if (!allocator || !slow_paths[allocator->index].bytes ||
+        atomic_exchange(&is_noted[allocator->index], true))
+        return;
+    allocator_limit_coverage(&allocators[allocator->index], COVERAGE_PARTIAL,
+                             "The jemalloc in %s has slept on a lock outside the function that "
+                             "heapjam knows, so some of its waits are unseen. Try a build without "
+                             "link-time or profile-guided optimisation.",
+                             allocator_module_name(allocator));
+    session_describe();
+}
+
 static int hooked_lock(pthread_mutex_t *mutex)
 {
-    if (!is_retry(mutex, (uintptr_t)__builtin_return_address(0)))
+    uintptr_t site = (uintptr_t)__builtin_return_address(0);
+
+    if (!is_retry(mutex, site)) {
+        if (unlikely(attempt.mutex == mutex))
+            note_unknown_sleep(site);
         return plain.lock(mutex);
+    }
 
     wait_sleep(&attempt.wait);
     int error = plain.lock(mutex);
@@ -205,20 +215,41 @@ void jemalloc_trace(struct mutex_trace *trace)
     call.state = trace ? CALL_TRACED : 0;
 }
 
-int jemalloc_hook_mutexes(const struct allocator *allocator, struct range known_slow_path)
+static void find_plain_functions(void)
 {
-    const struct object *object = &allocator->object;
-
-    slow_path = known_slow_path;
-    jemalloc = allocator;
-    plain.trylock = objects_find("pthread_mutex_trylock", NULL, NULL);
     plain.lock = objects_find("pthread_mutex_lock", NULL, NULL);
     plain.unlock = objects_find("pthread_mutex_unlock", NULL, NULL);
     plain.wait = objects_find("pthread_cond_wait", NULL, NULL);
     plain.timedwait = objects_find("pthread_cond_timedwait", NULL, NULL);
-    redirect_import(object, "pthread_cond_wait", hooked_wait);
-    redirect_import(object, "pthread_cond_timedwait", hooked_timedwait);
-    lock_slot = (uintptr_t)import_slot(object, "pthread_mutex_lock");
+    plain.trylock = objects_find("pthread_mutex_trylock", NULL, NULL);
+}
+
+/* libc has older ones too, for another kind of condition variable. */
+static void hook_if_newest(const struct object *object, const char *name, void *hook)
+{
+    struct object libc;
+    const char *wanted = import_version(object, name);
+    const char *newest =
+        libc_find(&libc) ? object_symbol_version(&libc, object_symbol(&libc, name)) : NULL;
+
+    if (wanted && newest && strcmp(wanted, newest) == 0)
+        redirect_import(object, name, hook);
+}
+
+int jemalloc_hook_mutexes(const struct allocator *allocator, struct range slow_path)
+{
+    const struct object *object = &allocator->object;
+
+    if (!plain.trylock)
+        find_plain_functions();
+    for (unsigned i = 0; i < allocator_count; i++)
+        if (allocators[i].is_unloaded || i == allocator->index)
+            slow_paths[i].bytes = 0;
+    slow_paths[allocator->index].start = slow_path.start;
+    slow_paths[allocator->index].bytes = slow_path.end - slow_path.start;
+
+    hook_if_newest(object, "pthread_cond_wait", hooked_wait);
+    hook_if_newest(object, "pthread_cond_timedwait", hooked_timedwait);
     int error = redirect_import(object, "pthread_mutex_lock", hooked_lock);
     if (!error)
         error = redirect_import(object, "pthread_mutex_unlock", hooked_unlock);

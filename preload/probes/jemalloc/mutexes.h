@@ -4,9 +4,9 @@
 
 #include "preload/record/wait.h"
 
-/* Hooks those of the allocator's object. `known_slow_path` is malloc_mutex_lock_slow(), or empty if
- * it has to be found. Returns 0 or -errno. */
-int jemalloc_hook_mutexes(const struct allocator *allocator, struct range known_slow_path);
+/* Hooks those of the allocator's object. `slow_path` is its malloc_mutex_lock_slow(). Returns 0 or
+ * -errno. */
+int jemalloc_hook_mutexes(const struct allocator *allocator, struct range slow_path);
 
 struct mutex_trace {
     size_t count;

@@ -80,8 +80,13 @@ static bool find_tree(struct range arena, uintptr_t base, const struct jemalloc_
 
 void jemalloc_learn_sizes(struct range arena, uintptr_t base)
 {
+    const char *version = NULL;
     size_t page_bytes = 0;
 
+    /* Only the copy behind malloc() has blocks that the wrappers see. */
+    if (!JEMALLOC_READ("version", version) ||
+        !range_has(allocators[0].object.extent, (uintptr_t)version))
+        return;
     if (!wrapped_allocator.is_direct || object_is_program(&allocators[0].object) ||
         !JEMALLOC_READ("arenas.page", page_bytes))
         return;

@@ -1,0 +1,265 @@
+#include "preload/probes/search.h"
+
+#include <errno.h>
+
+#include "collector/hash.h"
+#include "preload/base/os.h"
+#include "preload/base/own_stack.h"
+#include "preload/elf/imports.h"
+#include "preload/libc/glibc.h"
+#include "preload/probes/asking.h"
+#include "preload/probes/beside.h"
+#include "preload/unwind/modules.h"
+
+#define PATIENCE_NS SECOND
+
+enum {
+    SEARCHED_BITS = 11,
+    SEARCHED_TRIES = 16,
+    UNLOAD_PATIENCE_MS = 50,
+};
+
+static atomic_bool has_started, is_searching;
+static atomic_int unloads; /* that are under way; nothing can be read for certain meanwhile */
+
+/* Keys of the objects that were searched. One that finds no room is only searched again. */
+static _Atomic uint64_t searched[1 << SEARCHED_BITS];
+
+static uint64_t key_of(const struct link_map *map, const void *dynamic)
+{
+    return hash_add(hash_add(0, (uintptr_t)map), (uintptr_t)dynamic);
+}
+
+/* Where the key is, or should go. */
+static _Atomic uint64_t *place_of(uint64_t key)
+{
+    unsigned first = hash_slot(key, SEARCHED_BITS);
+
+    for (unsigned i = 0; i < SEARCHED_TRIES; i++) {
+        _Atomic uint64_t *place = &searched[(first + i) % LENGTH(searched)];
+        if (!*place || *place == key)
+            return place;
+    }
+    return &searched[first];
+}
+
+static bool was_searched(const struct link_map *map)
+{
+    uint64_t key = key_of(map, map->l_ld);
+    return *place_of(key) == key;
+}
+
+static void note_searched(const struct link_map *map)
+{
+    uint64_t key = key_of(map, map->l_ld);
+    *place_of(key) = key;
+}
+
+static void note_unloaded(struct allocator *allocator)
+{
+    uint64_t key = key_of(allocator->object.map, allocator->object.dynamic);
+
+    /* Zero would hide the keys after it. */
+    atomic_compare_exchange_strong(place_of(key), &key, 1);
+    allocator_note_unloaded(allocator);
+}
+
+/* `reloaded` is an object that has just been loaded, or NULL. It may be where it was before. */
+static void find_unloaded(void *reloaded)
+{
+    for (struct allocator *each = allocators; each < allocators + allocator_count; each++) {
+        const struct link_map *map = each->object.map;
+        if (map && !each->is_unloaded && !module_is_permanent(map) &&
+            (map == reloaded || !allocator_is_loaded(each)))
+            note_unloaded(each);
+    }
+}
+
+static void search_object(const struct object *object, enum arrival arrival)
+{
+    /* libc, and libraries opened with RTLD_DEEPBIND, unload without our dlclose(). */
+    find_unloaded(arrival == ARRIVAL_NEW ? (void *)object->map : NULL);
+    beside_attach_all(object, arrival);
+    note_searched(object->map);
+}
+
+static bool lock(uint64_t patience_ns)
+{
+    for (uint64_t waited_ns = 0; atomic_exchange(&is_searching, true); waited_ns += MILLISECOND) {
+        if (waited_ns >= patience_ns)
+            return false;
+        os_sleep(MILLISECOND);
+    }
+    return true;
+}
+
+static bool run_alone(void (*step)(void *), const void *argument, uint64_t patience_ns)
+{
+    static alignas(16) char stack[128 << 10];
+    int saved_errno = errno;
+    signal_mask mask = os_block_signals();
+    bool has_lock = lock(patience_ns);
+
+    if (has_lock) {
+        own_stack_call(step, (void *)argument, stack, sizeof stack);
+        is_searching = false;
+    }
+    os_restore_signals(mask);
+    errno = saved_errno;
+    return has_lock;
+}
+
+static void search_all(void *unused)
+{
+    struct object object;
+
+    (void)unused;
+    /* An allocator's first system calls can lead here from the middle of dlopen(). */
+    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
+        if (!libc_is_relocated(map) && !module_is_permanent(map))
+            continue;
+        object_open(&object, map);
+        search_object(&object, ARRIVAL_BEFORE_THREADS);
+    }
+    has_started = true;
+}
+
+void search_start(void)
+{
+    run_alone(search_all, NULL, PATIENCE_NS);
+}
+
+static void search_new(void *map)
+{
+    struct object object;
+
+    object_open(&object, map);
+    search_object(&object, ARRIVAL_NEW);
+}
+
+void search_before_constructors(uintptr_t address)
+{
+    const struct link_map *map = has_started ? libc_object_at(address) : NULL;
+
+    if (map && !module_is_permanent(map))
+        run_alone(search_new, map, PATIENCE_NS);
+}
+
+/* Another thread may be opening it now. */
+static bool may_yet_give_notice(const struct object *object)
+{
+    return object_dynamic(object, DT_INIT) && object_imports(object, "__gmon_start__");
+}
+
+/* The loader's lock could be held by a thread that waits for ours, or that a fork left behind. So
+ * the list is followed without it, and every link is checked. All zero starts from the top. */
+static bool next_unsearched(struct object *object)
+{
+    const struct link_map *first = has_started ? modules_first_opened() : _r_debug.r_map;
+    const struct link_map *map = object->map ? object->map->l_next : first;
+
+    for (unsigned i = 0; i < OBJECTS_MAX && map && libc_map_is_readable(map); i++) {
+        if (!was_searched(map) && libc_is_relocated(map)) {
+            object_open(object, map);
+            return true;
+        }
+        map = map->l_next;
+    }
+    return false;
+}
+
+struct new_thread {
+    const void *routine;
+    const struct link_map *unsearched; /* the routine's object, or NULL */
+    bool may_query;
+};
+
+static void prepare_thread(void *argument)
+{
+    const struct new_thread *thread = argument;
+
+    if (unloads > 0)
+        return;
+    for (struct object object = {0}; thread->unsearched && next_unsearched(&object);)
+        if (object.map == thread->unsearched)
+            search_object(&object, ARRIVAL_LATE);
+    /* If it is not in the list, it is in another namespace. */
+    if (thread->unsearched)
+        note_searched(thread->unsearched);
+    asking_read_settings();
+    if (thread->may_query) {
+        asking_query(thread->routine);
+        asking_read_settings(); /* A query can start an allocator. */
+    }
+}
+
+void search_before_thread(const void *routine, bool in_allocator)
+{
+    const struct link_map *map =
+        has_started && libc_object_at_is_fast() ? libc_object_at((uintptr_t)routine) : NULL;
+    struct new_thread thread = {.routine = routine,
+                                .unsearched = map && !was_searched(map) ? map : NULL,
+                                .may_query = !in_allocator && asking_needs_query()};
+
+    if (thread.unsearched || thread.may_query || asking_has_unread_settings())
+        run_alone(prepare_thread, &thread, thread.unsearched ? PATIENCE_NS : 0);
+}
+
+static void begin_unload(void *handle)
+{
+    if (unloads++ > 0)
+        return;
+    asking_read_settings();
+    for (struct object object = {0}; next_unsearched(&object);)
+        if (object.map == handle || !may_yet_give_notice(&object))
+            search_object(&object, ARRIVAL_MISSED);
+}
+
+void search_before_unload(const void *handle)
+{
+    if (!has_started || !run_alone(begin_unload, handle, PATIENCE_NS))
+        unloads++;
+}
+
+void search_after_unload(void)
+{
+    /* It is zero already in a child that a destructor forked. */
+    if (unloads > 0)
+        unloads--;
+    if (has_started && allocator_count > 1)
+        run_alone(find_unloaded, NULL, PATIENCE_NS);
+}
+
+static void search_last(void *unused)
+{
+    (void)unused;
+    for (unsigned i = 0; unloads > 0 && i < UNLOAD_PATIENCE_MS; i++)
+        os_sleep(MILLISECOND);
+    if (unloads > 0)
+        return;
+    asking_read_settings();
+    for (struct object object = {0}; next_unsearched(&object);)
+        search_object(&object, ARRIVAL_MISSED);
+}
+
+void search_at_ending(void)
+{
+    if (!has_started || modules_first_opened() || asking_has_unread_settings())
+        run_alone(search_last, NULL, PATIENCE_NS);
+}
+
+static void note_namespace(void *library)
+{
+    beside_note_namespace(library);
+}
+
+void search_before_namespace(const char *library)
+{
+    run_alone(note_namespace, library, PATIENCE_NS);
+}
+
+void search_after_fork(void)
+{
+    is_searching = false;
+    unloads = 0;
+}

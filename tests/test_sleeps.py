@@ -32,6 +32,20 @@ def test_an_untraced_allocators_sleeps_are_counted(mark, lock):
     assert result.report["stacks"][0]["operation"] == "malloc"
 
 
+def test_mimalloc_3s_sleeps_are_counted():
+    result = trace([host("sleeping"), "mimalloc"], "mimalloc-3.4")
+    assert_sleeps_are_counted(result, "in_new_heap")
+    assert functions(result.report["stacks"][0])[0] == "in_new_heap"
+
+
+def test_two_such_allocators_have_each_their_own_sleeps():
+    preload = [LIBRARY, locked_allocator("-DMARK=__TBB_malloc_proxy")]
+    report = trace([host("sleeping"), "liblocked", "mimalloc", "mimalloc"], "mimalloc-3.4",
+                   preload).report
+    counts = {found["name"]: found["count"] for found in report["allocators"]}
+    assert counts == {"tbbmalloc": 3, "mimalloc": 6}
+
+
 def test_a_mimalloc_with_no_mutex_is_still_unseen():
     assert trace([host("churn"), 2, 10], "mimalloc").report["allocator"]["coverage"] == "none"
 

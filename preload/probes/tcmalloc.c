@@ -116,14 +116,15 @@ static void find_symbols(struct allocator *allocator)
     tcmalloc.slow_lock = object_find(object, SLOW_LOCK);
     tcmalloc.get_property = object_find(object, "MallocExtension_GetNumericProperty");
     tcmalloc.page_heap_lock = (uintptr_t)object_find(object, PAGE_HEAP_LOCK);
-    if (table)
-        tcmalloc.takes_page_heap_lock = object_function_at(object, table[GET_SYSTEM_ALLOCATOR]);
+    tcmalloc.takes_page_heap_lock =
+        table ? object_function_at(object, table[GET_SYSTEM_ALLOCATOR]) : (struct range){0};
     allocator->describe = describe;
 }
 
 static int hook_slow_lock(struct allocator *allocator)
 {
-    if (tcmalloc.allocator || !object_symbol(&allocator->object, SLOW_LOCK))
+    if ((tcmalloc.allocator && tcmalloc.allocator != allocator) ||
+        !object_symbol(&allocator->object, SLOW_LOCK))
         return -ENOENT;
     find_symbols(allocator);
     int error = redirect_import(&allocator->object, SLOW_LOCK, hooked_slow_lock);

@@ -1,5 +1,5 @@
-/* sleeping SCENARIO: sleeps three times on a lock of an allocator that heapjam doesn't trace, and
- * prints how long that took. */
+/* sleeping SCENARIO...: sleeps three times in each on a lock of an allocator that heapjam doesn't
+ * trace, and prints how long that took. */
 #include "tests/support/force.h"
 
 enum {
@@ -42,7 +42,7 @@ static FRAME void in_new_heap(void)
     FORCED(CHECK(mi_heap_new()));
 }
 
-int main(__attribute__((unused)) int argc, char **argv)
+int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {"liblocked", in_malloc},
@@ -50,8 +50,9 @@ int main(__attribute__((unused)) int argc, char **argv)
     };
     force_init();
     force.hold_ms = 20;
-    for (int i = 0; i < SLEEPS; i++)
-        scenario_run(argv[1], scenarios, COUNT_OF(scenarios));
+    for (int argument = 1; argument < argc; argument++)
+        for (int i = 0; i < SLEEPS; i++)
+            scenario_run(argv[argument], scenarios, COUNT_OF(scenarios));
     force_print();
     return 0;
 }

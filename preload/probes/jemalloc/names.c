@@ -3,6 +3,8 @@
  * to the arena's base (its metadata allocator), which starts with the arena's number. */
 #include "preload/probes/jemalloc/names.h"
 
+#include <string.h>
+
 #include "preload/base/memory.h"
 #include "preload/base/os.h"
 #include "preload/probes/jemalloc/control.h"
@@ -85,6 +87,8 @@ void jemalloc_learn_names(const struct allocator *allocator)
     struct layout *layout = &layouts[allocator->index];
     struct jemalloc_survey *survey = &layout->survey;
 
+    /* Its library may have been loaded again. */
+    memset(layout, 0, sizeof *layout);
     jemalloc_survey(allocator, survey);
     struct range arena = known_part(survey);
     if (arena.end - arena.start >= ARENA_MAX_BYTES || !find_pointers(layout, arena))

@@ -2,9 +2,11 @@
 import json
 import re
 
+import pytest
+
 from harness import HEAPJAM, host, run, trace
-from reports import (BLIND, HOSTILE, SECOND, UNSAFE, frame, heapjam, stack, write_hostile_report,
-                     write_report)
+from reports import (BLIND, HOSTILE, MIB, SECOND, UNSAFE, cheap_kernel, costly_kernel, frame,
+                     heapjam, stack, write_hostile_report, write_report)
 
 
 def diff(*arguments):
@@ -104,8 +106,65 @@ def test_an_unseen_allocator_is_not_shown_as_an_improvement():
     assert (found["after"]["coverage"], found["before"]["unattributed_count"]) == ("none", 20)
 
 
+def test_system_calls_are_compared_apart_from_waits():
+    write_report("a.json", [stack("f", 100)], **costly_kernel())
+    write_report("b.json", [stack("f", 100)], **costly_kernel(3))
+    found = diff("a.json", "b.json")
+    assert changes("a.json", "b.json") == [("f", "unchanged")] and found["after"]["count"] == 100
+    assert changes("a.json", "b.json", kind="kernel_stacks") == [("trim", "grew"), ("grow", "grew")]
+    assert found["kernel_stacks"][0]["call"] == "madvise"
+    assert found["kernel_stacks"][0]["after"] == {
+        "count": 2700, "time_ns": 450_000_000, "released_bytes": 2700 * MIB,
+        "count_per_second": 2700}
+    assert [found[side]["kernel"]["count"] for side in ("before", "after")] == [1000, 3000]
+    assert (found["kernel_change"], diff("b.json", "a.json")["kernel_change"]) == ("grew", "shrank")
+    text = heapjam("diff", "a.json", "b.json")
+    assert re.search(r"System calls +1,000 +3,000 +3.00x", text)
+    assert re.search(r"2 kernel stacks grew\n\n  madvise from free .* 900 -> 2,700 calls, .* "
+                     r"900 MiB -> 2.6 GiB released\n +trim ", text)
+
+
+@pytest.mark.parametrize("scale, seconds, warning", [
+    (3, 1, "rose, from"), (2, 2, "rose if both runs did the same work"), (1, 1, "is still severe")])
+def test_fewer_waits_do_not_hide_the_cost_in_the_kernel(scale, seconds, warning):
+    write_report("a.json", [stack("f", 100, SECOND)], **costly_kernel())
+    write_report("b.json", [], seconds, **costly_kernel(scale))
+    above_table = heapjam("diff", "a.json", "b.json").split("Run length")[0]
+    assert f"Waiting fell, but the allocator's cost in the kernel {warning}" in above_table
+
+
+def test_negligible_system_calls_get_no_warning():
+    write_report("a.json", [stack("f", 100, SECOND)], **cheap_kernel())
+    write_report("b.json", [], **cheap_kernel())
+    assert "allocator's cost" not in heapjam("diff", "a.json", "b.json")
+    assert diff("a.json", "b.json")["kernel_change"] == "unchanged"
+
+
+@pytest.mark.parametrize("old, files", [("after", ("new.json", "old.json")),
+                                        ("before", ("old.json", "new.json"))])
+def test_system_calls_that_were_not_measured_are_not_zero(old, files):
+    write_report("new.json", [], **costly_kernel())
+    write_report("old.json", [])
+    text = heapjam("diff", *files)
+    assert f"were not measured {old}" in text and "kernel stack" not in text
+    rows = text[text.index("System calls"):].splitlines()
+    assert len(rows) > 5 and all("not measured" in row and "%" not in row for row in rows)
+    found = diff(*files)
+    assert found[old]["kernel"] == {"measured": False}
+    assert (found["kernel_change"], found["kernel_stacks"]) == (None, None)
+
+
+def test_a_setting_that_stops_real_trimming_shows(tmp_path):
+    trace([host("trimming_loop"), 100])
+    (tmp_path / "report.json").rename("before.json")
+    trace([host("trimming_loop"), 100], env={"MALLOC_TRIM_THRESHOLD_": 64 * MIB})
+    assert diff("--totals", "before.json", "report.json")["kernel_change"] == "shrank"
+    assert ("empty_heap", "went") in changes("before.json", "report.json", kind="kernel_stacks")
+
+
 def test_hostile_names_stay_text():
-    files = write_report("a.json", []), write_hostile_report("b\x1b[2J\n\udcff.json")
+    files = (write_report("a.json", [], **cheap_kernel()),
+             write_hostile_report("b\x1b[2J\n\udcff.json"))
     text = heapjam("diff", *files)
     assert "\\x1b]0;owned" in text and not UNSAFE.search(text)
     assert not UNSAFE.search(heapjam("diff", "--format", "json", *files))

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from harness import HEAPJAM, LIBRARY, host, program, run, trace
-from reports import (BLIND, MODULE, UNSAFE, frame, heapjam, stack, write_hostile_report,
-                     write_report)
+from reports import (BLIND, MIB, MODULE, TWO_ALLOCATORS, UNSAFE, cheap_kernel, costly_kernel,
+                     frame, heapjam, stack, write_hostile_report, write_report)
 
 
 def folded(*arguments):
@@ -36,6 +36,14 @@ def samples(profile):
     return sorted((int(count), int(ns), *labels) for count, ns, *labels in found)
 
 
+def total(profile, sample_type, *arguments):
+    """The sum of the samples that the arguments leave, in the type's own unit."""
+    unit = {"delay": "ns", "kernel_time": "ns", "released": "B"}.get(sample_type, "minimum")
+    top = pprof("-top", "-nodefraction=0", f"-sample_index={sample_type}", f"-unit={unit}",
+                *arguments, profile)
+    return int(re.search(r"accounting for (\d+)", top)[1])
+
+
 def test_folded_runs_from_the_root_and_joins_lines_of_one_function():
     write_report("in.json", [
         stack([frame("parse", line=1), frame("main")], 5, wait_ns=10),
@@ -51,9 +59,23 @@ def test_folded_runs_from_the_root_and_joins_lines_of_one_function():
 def test_folded_keeps_hostile_names_within_their_frames():
     weights = folded(write_hostile_report("in.json"))
     assert not UNSAFE.search("".join(weights))
-    [frames] = [frames for frames, weight in weights.items() if weight]
-    assert weights[frames] == 3 and frames.count(";") == 2
-    assert not re.search(r"\s\d+$", frames), "flamegraph.pl would read two weights"
+    lines = [frames for frames, weight in weights.items() if weight]
+    assert [(weights[frames], frames.count(";")) for frames in lines] == [(3, 2), (1000, 4)]
+    for frames in lines:
+        assert not re.search(r"\s\d+$", frames), "flamegraph.pl would read two weights"
+
+
+def test_folded_has_system_calls_that_matter_under_a_root_of_their_own():
+    write_report("in.json", [stack("parse main", 5, 70)], **costly_kernel(unattributed=2))
+    lines = ["main;parse;malloc", "[system calls];main;trim;free;madvise",
+             "[system calls];main;grow;free;mmap", "[system calls];[no stack]"]
+    assert folded("in.json") == dict(zip(lines, [5, 900, 100, 2]))
+    assert folded("--sort", "wait", "in.json") == dict(zip(lines, [70, 15e7, 5e7, 1000]))
+
+
+def test_folded_has_only_waits_while_the_system_calls_are_negligible():
+    write_report("in.json", [stack("parse main", 5)], **cheap_kernel())
+    assert folded("in.json") == {"main;parse;malloc": 5}
 
 
 @pytest.mark.parametrize("fields, caveat", [({"allocator": BLIND}, BLIND["note"]),
@@ -91,6 +113,37 @@ def test_pprof_totals_are_the_stacks_whatever_their_classes_say(classes):
     write_report("in.json", [stack("f", 7, 1000, size_classes=classes)])
     found = samples(profile_of("in.json"))
     assert (sum(s[0] for s in found), sum(s[1] for s in found)) == (7, 1000)
+
+
+def test_pprof_keeps_system_calls_apart_from_waits():
+    write_report("in.json", [stack("parse main", 5, 70)], **costly_kernel(unattributed=2))
+    profile = profile_of("in.json")
+    assert ("contentions/count[dflt] delay/nanoseconds kernel_calls/count kernel_time/nanoseconds "
+            "released/bytes\n") in pprof("-raw", profile)
+    expected = {"contentions": 5, "delay": 70, "kernel_calls": 1002, "kernel_time": 200_001_000,
+                "released": 900 * MIB + 8192}
+    assert {name: total(profile, name) for name in expected} == expected
+    assert total(profile, "kernel_calls", "-tagfocus=system_call=madvise") == 900
+    assert "trim" not in pprof("-top", profile)
+    assert "kernel_time" in pprof("-comments", profile)
+
+
+def test_pprof_names_the_allocator_only_if_there_are_several():
+    stacks = [stack("f", 3, allocator="glibc"), stack("g", 4, allocator="jemalloc in libarrow.so")]
+    profile = profile_of(write_report("in.json", stacks, allocators=TWO_ALLOCATORS))
+    assert total(profile, "contentions", "-tagfocus=allocator=libarrow") == 4
+    assert "allocator:" not in pprof("-raw", profile_of(write_report("in.json", stacks[:1])))
+
+
+def test_real_run_has_the_same_system_calls_in_pprof_and_folded():
+    kernel = trace([host("trimming_loop"), 100]).report["kernel"]
+    lines = folded("report.json")
+    assert sum(n for line, n in lines.items() if line.startswith("[system calls];")
+               ) == kernel["count"]
+    assert [n for line, n in lines.items() if line.endswith(";empty_heap;free;madvise")] == [100]
+    profile = profile_of("report.json")
+    assert total(profile, "kernel_calls") == kernel["count"]
+    assert total(profile, "released") == kernel["released_bytes"]
 
 
 def test_pprof_prints_hostile_names_inertly():

@@ -4,7 +4,8 @@ from pytest import approx
 
 from browser import opened_browser
 from harness import host, trace
-from reports import BLIND, UNSAFE, frame, heapjam, stack, write_hostile_report, write_report
+from reports import (BLIND, SECOND, TWO_ALLOCATORS, UNSAFE, costly_kernel, frame, heapjam, stack,
+                     write_hostile_report, write_report)
 
 SHOP = [stack("parse serve main", 60, wait_ns=1000),
         stack("evict serve main", 30, wait_ns=8000, operation="free"),
@@ -123,6 +124,52 @@ def test_unseen_allocator_does_not_read_as_no_contention(show):
     assert show(write_report("in.json", [])).text("#graph") == "No waits."
 
 
+def test_real_run_with_no_waits_opens_on_its_system_calls(show):
+    trace([host("trimming_loop"), 100])
+    page = show("report.json")
+    assert "system calls took" in page.text("#verdict h2")
+    assert "madvise\t100" in page.text("#kernel") and "empty_heap" in page.text("#kernel-stacks")
+    assert {"all system calls", "empty_heap", "free", "madvise"} <= set(shares(page))
+    page.click("#role label", "Waiters")
+    assert page.text("#graph") == "No waits. The cost is in the system calls."
+
+
+def test_waits_that_matter_lead_and_system_calls_are_a_choice(show):
+    holder = stack("trim main", 2, 1000, kernel_ns=750)
+    page = show(write_report("in.json", [stack("parse main", 60, SECOND)], holders=[holder],
+                             **costly_kernel()))
+    assert "60 waits" in page.text("#verdict h2") and "system calls took" in page.text("#verdict")
+    assert shares(page)["parse"] == share(1) and "trim" not in shares(page)
+    assert "calls for 750 ns of that waiting (75%)" in page.each("#holders", "e.textContent")[0]
+    page.click("#role label", "System calls")
+    assert (shares(page)["trim"], shares(page)["mmap"]) == (share(0.9), share(0.1))
+    page.click("#measure label", "Time")
+    page.point_at(".box", "madvise")
+    assert "900 calls (90%), 150 ms in calls (75%), 900 MiB released" in page.text("#tooltip")
+
+
+def test_system_calls_that_were_not_measured_do_not_read_as_none(show):
+    page = show(write_report("in.json", SHOP))
+    page.click("#role label", "System calls")
+    assert "not measured" in page.text("#graph") and "not measured" in page.text("#kernel")
+
+
+def test_findings_are_ready_to_use_and_several_allocators_are_told_apart(show):
+    label = TWO_ALLOCATORS[1]["label"]
+    fields = {"locks": [{"name": "bin 3", "count": 100, "allocator": label}],
+              "findings": [{"id": "few-arenas", "text": "Try more.", "memory": "It takes more.",
+                            "allocator": label, "environment": {"A": "b:1,c:2", "D": "e f"}}]}
+    stacks = [{**each, "allocator": label} for each in SHOP]
+    page = show(write_report("in.json", stacks, allocators=TWO_ALLOCATORS, **fields))
+    assert page.text(".environment") == "A=b:1,c:2 D='e f'"
+    assert "It takes more." in page.text("#findings")
+    assert f"{label}, version 5.3.0\t100\t10 us\tfull" in page.text("#allocators")
+    for part in "#locks", "#waiters", "#findings":
+        assert label in page.text(part)
+    page = show(write_report("in.json", stacks, allocators=TWO_ALLOCATORS[1:], **fields))
+    assert page.each("#allocators, .label", "0") == []
+
+
 def test_each_of_ten_thousand_stacks_can_be_reached(show):
     middle = " ".join(f"layer{depth}" for depth in range(28))
     stacks = [stack(f"leaf {middle} handler{i} main", 1) for i in range(10000)]
@@ -142,7 +189,8 @@ def test_hostile_names_stay_text(show):
     assert page.evaluate("document.title").startswith("heapjam: ")
     assert page.each("script", "e.id") == ["data", ""] and page.each("img", "0") == []
     page.point_at(".box.operation")
-    for part in "#locks", "#threads", "#caveats", "#findings", "#waiters", "#tooltip", "h1":
+    for part in ("#locks", "#threads", "#caveats", "#findings", "#waiters", "#tooltip", "h1",
+                 "#kernel", "#kernel-stacks", "#allocators"):
         text = "".join(page.each(part, "e.textContent"))
         assert "<!--<img src=x>&amp;{{data}}%s%n;e\\x0af" in text, part
         assert not UNSAFE.search(text), part

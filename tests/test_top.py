@@ -39,6 +39,14 @@ def live():
         yield process
 
 
+@pytest.fixture
+def trimming():
+    settings = {"HEAPJAM_CAPTURE": "live.capture", "HEAPJAM_LOG": "off", "HEAPJAM_QUIET": "1"}
+    with started([host("trimming_loop"), 0], preload=[LIBRARY], env=settings) as process:
+        wait_until(lambda: "empty_heap" in run([HEAPJAM, "report", "live.capture"]).stdout)
+        yield process
+
+
 def snapshot_where(top, condition):
     """Reads snapshots until one meets the condition."""
     def read_one():
@@ -115,6 +123,28 @@ def test_snapshots_end_with_a_summary_when_the_host_does(live, ending):
         result = finish(top)
     assert result.status == 0
     assert re.search(r"The host.*\n.*\n.* waits? for allocator locks took", result.stdout)
+
+
+def test_snapshots_have_the_system_calls_of_the_interval(trimming):
+    with started(TOP) as top:
+        snapshot_where(top, lambda text: "fill_heap" in text)
+        # The heap's first growth is over, and only its trimming goes on.
+        text = snapshot_where(top, lambda text: "empty_heap" in text and "fill_heap" not in text
+                              and " 0 faults/s" not in text)
+        assert "No waits in this time" in text
+        calls = re.search(r"^System calls: (\S+)/s taking .*s/s, .*iB/s released, \S+ faults/s$",
+                          text, re.MULTILINE)[1]
+        assert re.search(rf"^ +{calls} +\S+ +madvise .*iB +free < empty_heap ", text, re.MULTILINE)
+        trimming.send_signal(signal.SIGSTOP)
+        assert "CALLS/S" not in snapshot_where(top, lambda text: "System calls: none" in text)
+
+
+def test_screen_has_system_calls_below_the_waits_and_alone(trimming):
+    with pane() as terminal:
+        terminal.screen_with(r"WAITER(.|\n)*CALLS/S.*\n .* madvise .* empty_heap")
+        terminal.tmux("send-keys", "c")
+        screen = terminal.screen_with(r"^> .* madvise (.|\n)*^  work +trimming_loop.c:\d+")
+        assert "WAITER" not in screen
 
 
 def test_unseen_allocator_does_not_read_as_idle():

@@ -18,6 +18,7 @@
 #include "preload/exit/park.h"
 #include "preload/exit/plain_report.h"
 #include "preload/exit/reporter.h"
+#include "preload/exit/table_totals.h"
 #include "preload/state/session.h"
 
 /* From the start of the ending: when `heapjam` is killed, when writes stop waiting for room, and
@@ -40,7 +41,7 @@ static void open_log(struct destination *to)
     static uint32_t log_session;
 
     /* With nothing to show, only a log that was asked for is worth a file. */
-    if (!*settings.log || (!session.has_waited && !settings.log_is_set))
+    if (!*settings.log || !(settings.log_is_set || session.has_waited || table_kernel_may_matter()))
         return;
     /* This name is a symbolic link, which output_file_open() would not follow. */
     if (strcmp(settings.log, "/dev/stderr") == 0) {

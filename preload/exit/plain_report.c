@@ -11,6 +11,7 @@
 #include "preload/base/warn.h"
 #include "preload/exit/mapped_capture.h"
 #include "preload/exit/output_file.h"
+#include "preload/exit/table_totals.h"
 #include "preload/state/allocator.h"
 #include "preload/state/session.h"
 
@@ -40,28 +41,25 @@ __attribute__((format(printf, 2, 3))) static void print_line(int fd, const char 
     os_write(fd, line, text.length + 1, deadline_ns);
 }
 
-static bool is_waiter(const struct capture_tally *tally)
-{
-    return tally->sums[SUM_EVENTS] && tally->role == ROLE_WAITER;
-}
-
 static uint64_t weight(const struct rank *rank)
 {
-    return settings.sort == SORT_WAIT ? rank->wait_ns : rank->count;
+    bool by_time = settings.sort == SORT_WAIT || rank->first->role >= ROLE_KERNEL;
+    return by_time ? rank->wait_ns : rank->count;
 }
 
 /* A stack's tallies are scattered over the shards and lanes. Returns how many stacks there are. */
-static size_t add_up(struct rank *ranks, size_t slots, const struct collector *collector)
+static size_t add_up(struct rank *ranks, size_t slots, enum role role)
 {
     size_t count = 0;
 
     memset(ranks, 0, slots * sizeof *ranks);
     for (uint32_t i = 0; i < slots / 2; i++) {
-        const struct capture_tally *tally = &collector->table->tallies[i];
-        if (!is_waiter(tally) || !tally->stack)
+        const struct capture_tally *tally = &session.collector->table->tallies[i];
+        if (!tally_has_role(tally, role) || !tally->stack)
             continue;
         size_t at = tally->stack % slots;
-        while (ranks[at].first && ranks[at].first->stack != tally->stack)
+        while (ranks[at].first &&
+               (ranks[at].first->stack != tally->stack || ranks[at].first->role != tally->role))
             at = (at + 1) % slots;
         count += !ranks[at].first;
         ranks[at].first = tally;
@@ -77,8 +75,14 @@ static void print_stack(int fd, const struct rank *rank, size_t place, unsigned 
     const struct capture_stack *stack = (const void *)&table->stack_words[rank->first->stack];
     const char *operation = operation_name(rank->first->operation);
 
-    print_line(fd, "#%lu  %lu waits   %lu us total   %s", place, rank->count, rank->wait_ns / 1000,
-               operation ? operation : "inside the allocator");
+    operation = operation ? operation : "inside the allocator";
+    if (rank->first->role == ROLE_WAITER)
+        print_line(fd, "#%lu  %lu waits   %lu us total   %s", place, rank->count,
+                   rank->wait_ns / 1000, operation);
+    else
+        print_line(fd, "kernel #%lu  %lu calls   %lu us total   %s from %s", place, rank->count,
+                   rank->wait_ns / 1000, kernel_call_name(rank->first->role - ROLE_KERNEL),
+                   operation);
     for (unsigned i = 0; i < stack->depth && i < frames; i++) {
         const struct capture_module *module = &table->modules[frame_module(stack->frames[i])];
         print_line(fd, "      %s+0x%lx", &table->paths[module->path],
@@ -86,7 +90,7 @@ static void print_stack(int fd, const struct rank *rank, size_t place, unsigned 
     }
 }
 
-static void print_stacks(int fd, uint64_t top, unsigned frames)
+static void print_stacks(int fd, enum role role, uint64_t top, unsigned frames)
 {
     static struct {
         struct rank ranks[2 * COLLECTOR_TALLIES];
@@ -96,7 +100,7 @@ static void print_stacks(int fd, uint64_t top, unsigned frames)
 
     struct rank *ranks = table->ranks;
     size_t slots = 2 * (size_t)session.collector->tallies_used;
-    size_t count = add_up(ranks, slots, session.collector);
+    size_t count = add_up(ranks, slots, role);
 
     for (size_t place = 1; place <= count && place <= top && place <= STACKS_MAX; place++) {
         struct rank *best = NULL;
@@ -114,16 +118,9 @@ static void print_totals(int fd)
 {
     const struct collector *collector = session.collector;
     const struct capture_process *process = session_process();
-    uint64_t count = 0, wait_ns = 0, stackless = 0, unfinished = 0;
+    struct table_totals waits = table_totals(ROLE_WAITER);
+    uint64_t unfinished = 0;
 
-    for (uint32_t i = 0; i < collector->tallies_used; i++) {
-        const struct capture_tally *tally = &collector->table->tallies[i];
-        if (!is_waiter(tally))
-            continue;
-        count += tally->sums[SUM_EVENTS];
-        wait_ns += tally->sums[SUM_WAIT_NS];
-        stackless += tally->stack ? 0 : tally->sums[SUM_EVENTS];
-    }
     for (uint32_t i = 0; i < collector->locks_used; i++)
         unfinished += queue_load(&collector->table->locks[i].unfinished).count;
 
@@ -131,22 +128,42 @@ static void print_totals(int fd)
                "heapjam: %s (pid %u), %s, %u threads, %lu ms: %lu waits for allocator locks "
                "took %lu us",
                invocation.program, process->pid, allocators[0].facts.name, process->threads,
-               process->sampled_ns / MILLISECOND, count, wait_ns / 1000);
-    if (stackless || unfinished)
-        print_line(fd, "%lu of them have no stack, and %lu more had not ended.", stackless,
-                   unfinished);
+               process->sampled_ns / MILLISECOND, waits.count, waits.time_ns / 1000);
+    if (waits.stackless_count || unfinished)
+        print_line(fd, "%lu of them have no stack, and %lu more had not ended.",
+                   waits.stackless_count, unfinished);
     for (unsigned i = 0; i < allocator_count; i++)
         if (allocators[i].facts.coverage != COVERAGE_FULL)
             print_line(fd, "Not every wait could be seen. %s", allocators[i].facts.note);
 }
 
+static void print_kernel_totals(int fd)
+{
+    const struct capture_process *process = session_process();
+    struct table_totals calls = table_totals(ROLE_KERNEL);
+
+    print_line(fd,
+               "The allocator's %lu system calls took %lu us and gave back %lu KiB. With at most "
+               "%lu KiB resident, there were %lu page faults and %lu us of system time.",
+               calls.count, calls.time_ns / 1000, calls.released_bytes >> 10,
+               process->peak_resident_bytes >> 10, process->minor_faults,
+               process->system_ns / 1000);
+}
+
 static void print_report(int fd, uint64_t top, unsigned frames, const char *reason)
 {
+    bool shows_calls = table_kernel_may_matter();
+
+    top = settings.top ? settings.top : top;
     print_totals(fd);
-    if (!session.has_waited)
+    if (shows_calls)
+        print_kernel_totals(fd);
+    if (!session.has_waited && !shows_calls)
         return;
     print_line(fd, "There are no names, because %s. addr2line takes these offsets.", reason);
-    print_stacks(fd, settings.top ? settings.top : top, frames);
+    print_stacks(fd, ROLE_WAITER, top, frames);
+    if (shows_calls)
+        print_stacks(fd, ROLE_KERNEL, top, frames);
 }
 
 static void save_capture(const char *reason)

@@ -7,6 +7,7 @@
 struct stack_pair {
     const struct stack *stack; /* the first with this key, from the later report if it has one */
     struct waits before, after;
+    uint64_t released_before, released_after; /* bytes, by system calls */
 };
 
 /* A struct stack_pair for each key in either list. The pairs point into the lists. */

@@ -36,10 +36,15 @@ struct diff {
     enum sort_key sort;
     bool by_rate;             /* whether figures were divided by their run's length */
     GArray *stacks, *holders; /* struct change, the largest difference first */
+    GArray *kernel_stacks;    /* the same, or NULL unless both runs measured their system calls */
 };
 
 /* Whether the two differ by CHANGE_PERCENT of the first, or more. */
 bool differs_significantly(double before, double after);
+
+/* How the kernel's cost changed, if both runs measured it. It counts as unchanged while it matters
+ * in neither. */
+enum change_kind diff_kernel_change(const struct diff *diff);
 
 /* Returns a struct change for each stack in either list, the largest difference first. */
 GArray *diff_find_changes(const struct diff *diff, const GPtrArray *before, const GPtrArray *after);

@@ -37,12 +37,15 @@ static void compare_and_write(struct diff *diff)
     diff->by_rate = !settings.totals && diff->before.duration_ns && diff->after.duration_ns;
     diff->stacks = diff_find_changes(diff, before->stacks, after->stacks);
     diff->holders = diff_find_changes(diff, before->holders, after->holders);
+    if (before->kernel.measured && after->kernel.measured)
+        diff->kernel_stacks = diff_find_changes(diff, before->kernel_stacks, after->kernel_stacks);
     if (settings.format == AS_JSON)
         diff_write_json(stdout, diff);
     else
         diff_write_text(stdout, diff, settings.top);
     g_array_unref(diff->stacks);
     g_array_unref(diff->holders);
+    g_clear_pointer(&diff->kernel_stacks, g_array_unref);
 }
 
 static int run(const struct command *self G_GNUC_UNUSED, char **paths)
@@ -66,7 +69,8 @@ const struct command diff_command = {
     .description =
         "Compares two captures or JSON reports. Stacks are matched by function name, so\n"
         "the program may have been rebuilt in between. Each run's figures are divided by\n"
-        "its length, and a difference of less than 10% counts as none.\n",
+        "its length, and a difference of less than 10% counts as none. The allocator's\n"
+        "system calls are compared too, apart from the waits.\n",
     .examples = "  heapjam diff before.json after.json\n"
                 "  heapjam diff --sort wait --totals before.json after.json\n"
                 "  heapjam diff --format json old.capture new.capture | jq .after.threads_lost\n",

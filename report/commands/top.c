@@ -26,20 +26,29 @@ static struct {
     bool holders;
 } settings = {.interval = 1, .top = TOP_IN_LOG};
 
-static void print_snapshot(const struct watch *watch)
+/* Returns false if the role has no rows. */
+static bool print_rows(const struct watch *watch, enum role role)
 {
-    g_autoptr(GPtrArray) heading = watch_heading(watch);
-    for (unsigned i = 0; i < heading->len; i++)
-        puts(heading->pdata[i]);
-
-    g_autoptr(GArray) rows = watch_rows(watch);
-    g_autofree char *column_names = watch_column_names(watch);
-    puts(rows->len ? column_names : watch_idle_text(watch));
+    g_autoptr(GArray) rows = watch_rows(watch, role);
+    g_autofree char *column_names = watch_column_names(role);
+    if (rows->len)
+        puts(column_names);
     for (unsigned i = 0; i < MIN(rows->len, settings.top); i++) {
         g_autofree char *text =
             watch_row_text(watch, &g_array_index(rows, struct watch_row, i), isatty(STDOUT_FILENO));
         puts(text);
     }
+    return rows->len;
+}
+
+static void print_snapshot(const struct watch *watch)
+{
+    g_autoptr(GPtrArray) heading = watch_heading(watch);
+    for (unsigned i = 0; i < heading->len; i++)
+        puts(heading->pdata[i]);
+    if (!print_rows(watch, watch->role))
+        puts(watch_idle_text(watch));
+    print_rows(watch, ROLE_KERNEL);
     putchar('\n');
 }
 
@@ -103,7 +112,7 @@ static int run(const struct command *self, char **paths)
         .interval_us = (int64_t)(settings.interval * G_USEC_PER_SEC),
         .updates_left = settings.updates,
         .sort = (enum sort_key)settings.sort,
-        .holders = settings.holders,
+        .role = settings.holders ? ROLE_HOLDER : ROLE_WAITER,
         .earlier = report_new(),
     };
     watch.now = input_reader_load(watch.reader, watch.path, &watch.error);
@@ -118,13 +127,14 @@ static int run(const struct command *self, char **paths)
 
 const struct command top_command = {
     .name = "top",
-    .summary = "watch a running program's waits",
+    .summary = "watch a running program's waits and its allocator's system calls",
     .operands = "CAPTURE",
     .description =
-        "Shows the waits a second and the hottest stacks of a program that is running\n"
-        "with a capture file, until it ends. Keys: q quits, s changes the order, h shows\n"
-        "holders, space pauses, and the arrows pick the stack to show in full. Into a\n"
-        "pipe or a file it prints plain snapshots.\n",
+        "Shows the waits a second, the allocator's system calls and the hottest stacks of\n"
+        "a program that is running with a capture file, until it ends. Keys: q quits,\n"
+        "s changes the order, h shows holders, c shows only the system calls, space\n"
+        "pauses, and the arrows pick the stack to show in full. Into a pipe or a file it\n"
+        "prints plain snapshots.\n",
     .examples = "  heapjam run --capture server.capture -- ./server &\n"
                 "  heapjam top server.capture\n"
                 "  heapjam top --interval 10 --updates 6 server.capture > minute.txt\n",

@@ -10,6 +10,7 @@
 enum {
     KEY_POLL_MS = 100, /* also the longest that a signal waits to be noticed */
     DETAIL_MIN_LINES = 18,
+    KERNEL_ROWS = 3, /* below the waiters or holders */
     PLACE_COLUMNS = 32,
     MARGIN = 2, /* room for a wide character */
     PAIR_ACCENT = 1,
@@ -67,7 +68,7 @@ static int draw_wrapped(int y, attr_t attributes, const char *text)
 
 static int draw_heading(const struct screen *screen)
 {
-    const attr_t attributes[] = {A_BOLD, screen->accent, A_NORMAL};
+    const attr_t attributes[] = {A_BOLD, screen->accent, A_NORMAL, A_NORMAL};
     g_autoptr(GPtrArray) heading = watch_heading(screen->watch);
     int y = 0;
     for (unsigned i = 0; i < heading->len; i++) {
@@ -97,7 +98,7 @@ static void draw_frames(const struct stack *stack, int y, int end)
 
 static void draw_rows(struct screen *screen, int y, int end)
 {
-    g_autoptr(GArray) rows = watch_rows(screen->watch);
+    g_autoptr(GArray) rows = watch_rows(screen->watch, screen->watch->role);
     if (!rows->len) {
         draw_line(y, A_NORMAL, watch_idle_text(screen->watch));
         return;
@@ -117,19 +118,41 @@ static void draw_rows(struct screen *screen, int y, int end)
         draw_frames(stack, y + room, end);
 }
 
+/* Draws upwards from `end`, and returns the first line that it took. */
+static int draw_kernel_rows(const struct watch *watch, int end)
+{
+    if (watch->role == ROLE_KERNEL || LINES < DETAIL_MIN_LINES)
+        return end;
+    g_autoptr(GArray) rows = watch_rows(watch, ROLE_KERNEL);
+    g_autofree char *column_names = watch_column_names(ROLE_KERNEL);
+    int count = (int)MIN(rows->len, KERNEL_ROWS);
+    if (!count)
+        return end;
+
+    draw_line(end - count - 1, A_REVERSE, column_names);
+    for (int i = 0; i < count; i++) {
+        g_autofree char *text =
+            watch_row_text(watch, &g_array_index(rows, struct watch_row, i), true);
+        draw_line(end - count + i, A_NORMAL, text);
+    }
+    return end - count - 1;
+}
+
 static void draw(struct screen *screen)
 {
     const struct watch *watch = screen->watch;
     erase();
     int y = draw_heading(screen) + 1;
-    g_autofree char *column_names = watch_column_names(watch);
+    g_autofree char *column_names = watch_column_names(watch->role);
     draw_line(y, A_REVERSE, column_names);
-    draw_rows(screen, y + 1, LINES - 1);
+    draw_rows(screen, y + 1, draw_kernel_rows(watch, LINES - 1));
 
-    g_autofree char *keys = g_strdup_printf(
-        "q quit   s sort by %s   h %s   space %s   up/down select",
-        watch->sort == SORT_COUNT ? "time" : "count", watch->holders ? "waiters" : "holders",
-        screen->paused ? "resume (PAUSED)" : "pause");
+    g_autofree char *keys =
+        g_strdup_printf("q quit  s sort by %s  h %s  c %s  space %s  up/down select",
+                        watch->sort == SORT_COUNT ? "time" : "count",
+                        watch->role == ROLE_HOLDER ? "waiters" : "holders",
+                        watch->role == ROLE_KERNEL ? "waiters" : "calls",
+                        screen->paused ? "resume (PAUSED)" : "pause");
     draw_line(LINES - 1, A_REVERSE, keys);
     refresh();
 }
@@ -141,7 +164,9 @@ static bool handle_key(struct screen *screen, int key)
     if (key == 's')
         watch->sort = watch->sort == SORT_COUNT ? SORT_WAIT : SORT_COUNT;
     else if (key == 'h')
-        watch->holders = !watch->holders;
+        watch->role = watch->role == ROLE_HOLDER ? ROLE_WAITER : ROLE_HOLDER;
+    else if (key == 'c')
+        watch->role = watch->role == ROLE_KERNEL ? ROLE_WAITER : ROLE_KERNEL;
     else if (key == ' ')
         screen->paused = !screen->paused;
     else if (key == KEY_DOWN || key == 'j')

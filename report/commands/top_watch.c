@@ -1,7 +1,7 @@
 #include "report/commands/top_watch.h"
 
 #include "report/analysis/compare.h"
-#include "report/analysis/verdict.h"
+#include "report/analysis/emphasis.h"
 #include "report/display/figures.h"
 #include "report/display/names.h"
 #include "report/model/sums.h"
@@ -65,18 +65,16 @@ static uint64_t span_ns(const struct watch *watch)
     return growth(report_duration_ns(watch->earlier), report_duration_ns(watch->now));
 }
 
-static void add_row(GArray *rows, const struct stack *stack, struct waits before,
-                    struct waits after)
+static void add_row(GArray *rows, const struct stack_pair *pair)
 {
     struct watch_row row = {
-        stack, {growth(before.count, after.count), growth(before.wait_ns, after.wait_ns)}};
+        .stack = pair->stack,
+        .waits = {growth(pair->before.count, pair->after.count),
+                  growth(pair->before.wait_ns, pair->after.wait_ns)},
+        .released_bytes = growth(pair->released_before, pair->released_after),
+    };
     if (row.waits.count)
         g_array_append_val(rows, row);
-}
-
-static struct waits unattributed(const struct report *report)
-{
-    return (struct waits){report->totals.unattributed_count, report->totals.unattributed_ns};
 }
 
 static int hottest_first(const void *one, const void *other, void *key)
@@ -86,21 +84,18 @@ static int hottest_first(const void *one, const void *other, void *key)
     return (a < b) - (a > b);
 }
 
-GArray *watch_rows(const struct watch *watch)
+GArray *watch_rows(const struct watch *watch, enum role role)
 {
     const struct report *earlier = watch->earlier;
     const struct report *now = watch->now;
-    g_autoptr(GArray) pairs = watch->holders
-                                  ? match_stacks(earlier->holders, now->holders, KEY_SITES)
-                                  : match_stacks(earlier->stacks, now->stacks, KEY_SITES);
+    g_autoptr(GArray) pairs =
+        match_stacks(report_stacks(earlier, role), report_stacks(now, role), KEY_SITES);
     GArray *rows = g_array_new(FALSE, FALSE, sizeof(struct watch_row));
-    for (unsigned i = 0; i < pairs->len; i++) {
-        const struct stack_pair *pair = &g_array_index(pairs, struct stack_pair, i);
-        add_row(rows, pair->stack, pair->before, pair->after);
-    }
-    if (!watch->holders)
-        add_row(rows, NULL, unattributed(earlier), unattributed(now));
-    enum sort_key key = watch->sort;
+    for (unsigned i = 0; i < pairs->len; i++)
+        add_row(rows, &g_array_index(pairs, struct stack_pair, i));
+    add_row(rows, &(struct stack_pair){.before = report_unattributed(earlier, role),
+                                       .after = report_unattributed(now, role)});
+    enum sort_key key = role == ROLE_KERNEL ? SORT_WAIT : watch->sort;
     g_array_sort_with_data(rows, hottest_first, &key);
     return rows;
 }
@@ -123,6 +118,29 @@ static char *describe_rates(const struct watch *watch)
         threads_lost(watch, wait_ns).text, words_count(after->unfinished_count).text);
 }
 
+/* For words_bytes() and words_duration(). */
+static uint64_t whole_rate(const struct watch *watch, uint64_t amount)
+{
+    return (uint64_t)MIN(per_second(amount, span_ns(watch)), (double)(INT64_MAX / 2));
+}
+
+/* The host notes its faults only when it records something, so an idle one has no rate of them. */
+static char *describe_kernel_rates(const struct watch *watch)
+{
+    const struct kernel_totals *before = &watch->earlier->kernel;
+    const struct kernel_totals *after = &watch->now->kernel;
+    uint64_t calls = growth(before->count, after->count), span = span_ns(watch);
+
+    if (!calls)
+        return g_strdup(after->measured ? "System calls: none" : "System calls: not measured");
+    return g_strdup_printf(
+        "System calls: %s%s/s taking %s/s, %s/s released, %s faults/s",
+        after->measured ? "" : "at least ", words_rate(per_second(calls, span)).text,
+        words_duration(whole_rate(watch, growth(before->time_ns, after->time_ns))).text,
+        words_bytes(whole_rate(watch, growth(before->released_bytes, after->released_bytes))).text,
+        words_rate(per_second(growth(before->minor_faults, after->minor_faults), span)).text);
+}
+
 GPtrArray *watch_heading(const struct watch *watch)
 {
     const struct report *now = watch->now;
@@ -133,6 +151,7 @@ GPtrArray *watch_heading(const struct watch *watch)
                                            words_count_of(now->totals.count, "wait").text,
                                            words_duration(now->totals.wait_ns).text,
                                            words_threads(report_threads_lost(now)).text));
+    g_ptr_array_add(lines, describe_kernel_rates(watch));
     if (now->allocator.coverage != COVERAGE_FULL)
         g_ptr_array_add(lines, g_strdup_printf("Not everything can be seen. %s",
                                                words_escaped(now->allocator.note)));
@@ -141,10 +160,12 @@ GPtrArray *watch_heading(const struct watch *watch)
     return lines;
 }
 
-char *watch_column_names(const struct watch *watch)
+char *watch_column_names(enum role role)
 {
-    return g_strdup_printf(ROW_FORMAT, watch->holders ? "HOLDS/S" : "WAITS/S", "THREADS", "CALL",
-                           "SIZE", watch->holders ? "HOLDER" : "WAITER");
+    if (role == ROLE_KERNEL)
+        return g_strdup_printf(ROW_FORMAT, "CALLS/S", "THREADS", "SYSCALL", "RELEASED/S", "CALLER");
+    return g_strdup_printf(ROW_FORMAT, role == ROLE_HOLDER ? "HOLDS/S" : "WAITS/S", "THREADS",
+                           "CALL", "SIZE", role == ROLE_HOLDER ? "HOLDER" : "WAITER");
 }
 
 /* Starts at the program's own frames, which the standard library's would push off the line. */
@@ -170,15 +191,31 @@ char *watch_row_text(const struct watch *watch, const struct watch_row *row, boo
 {
     const struct stack *stack = row->stack;
     g_autofree char *callers = describe_callers(stack, shorten);
+    g_autoptr(GString) last = g_string_new(callers);
+    const char *call = "";
+    struct words bytes = {""};
+
+    if (stack) {
+        call = stack->call ? stack->call : stack->operation;
+        bytes = stack->call ? words_bytes(whole_rate(watch, row->released_bytes))
+                            : words_stack_sizes(stack);
+        if (stack->call)
+            g_string_printf(last, "%s < %s", words_escaped(stack->operation), callers);
+        if (report_shown_label(watch->now, stack->allocator))
+            g_string_prepend(last, intern_printf("[%s] ", words_escaped(stack->allocator)));
+    }
     return g_strdup_printf(
         ROW_FORMAT, words_rate(per_second(row->waits.count, span_ns(watch))).text,
-        threads_lost(watch, row->waits.wait_ns).text, stack ? words_escaped(stack->operation) : "",
-        stack ? words_stack_sizes(stack).text : "", callers);
+        threads_lost(watch, row->waits.wait_ns).text, words_escaped(call), bytes.text, last->str);
 }
 
 const char *watch_idle_text(const struct watch *watch)
 {
-    if (watch->holders)
+    if (watch->role == ROLE_KERNEL)
+        return watch->now->kernel.measured
+                   ? "No system calls in this time."
+                   : "No system call was seen, but there may have been some.";
+    if (watch->role == ROLE_HOLDER)
         return "No holder was recorded in this time.";
     if (watch->now->allocator.coverage != COVERAGE_FULL)
         return "No wait was seen in this time, but there may have been some.";

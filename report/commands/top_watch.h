@@ -11,7 +11,7 @@ struct watch {
     int64_t interval_us;
     unsigned updates_left; /* including the one on show; 0 for no limit */
     enum sort_key sort;
-    bool holders;
+    enum role role; /* of the main list */
 
     struct report *now;
     struct report *earlier; /* empty at first, so the first rates are those since the start */
@@ -21,8 +21,9 @@ struct watch {
 
 /* What a stack did between the last two readings. */
 struct watch_row {
-    const struct stack *stack; /* NULL for the waits that have none */
+    const struct stack *stack; /* NULL for the events that have none */
     struct waits waits;
+    uint64_t released_bytes;
 };
 
 /* Whether the host was running at the latest reading. */
@@ -33,14 +34,14 @@ bool watch_is_live(const struct watch *watch);
 bool watch_update(struct watch *watch);
 
 /* A struct watch_row for each active stack, busiest first. Valid until the next update. */
-GArray *watch_rows(const struct watch *watch);
+GArray *watch_rows(const struct watch *watch, enum role role);
 
 /* The rest return lines that are safe on a terminal. The caller frees them. */
 
-/* The title, the rates, the totals and what can't be seen. */
+/* The title, the rates, the totals, the rates of the system calls, and what can't be seen. */
 GPtrArray *watch_heading(const struct watch *watch);
 
-char *watch_column_names(const struct watch *watch);
+char *watch_column_names(enum role role);
 char *watch_row_text(const struct watch *watch, const struct watch_row *row, bool shorten);
 
 /* The line to show when there are no rows. This one is not to be freed. */

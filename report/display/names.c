@@ -115,22 +115,58 @@ const char *words_short_name(const char *function, unsigned columns)
     return words_shortened(name, columns);
 }
 
+const char *words_operation(const struct stack *stack)
+{
+    return stack->call ? intern_printf("%s from %s", stack->call, stack->operation)
+                       : stack->operation;
+}
+
 const char *words_call_site(const struct stack *stack)
 {
+    const char *operation = words_operation(stack);
     guint own;
     const struct frame *frame = stack_first_program_frame(stack, &own);
     if (!frame)
-        return stack->operation;
+        return operation;
 
     /* In stripped code, a caller with a name says more than an offset. */
     for (guint i = own + 1; !frame->function && i < stack->frames->len; i++) {
         const struct frame *caller = stack->frames->pdata[i];
         if (caller->function && caller->module == frame->module)
-            return intern_printf("%s under %s", stack->operation,
+            return intern_printf("%s under %s", operation,
                                  words_short_name(caller->label, CALL_NAME_COLUMNS));
     }
     if (!frame->function)
-        return intern_printf("%s in %s", stack->operation, frame->label);
-    return intern_printf("%s in %s (%s)", stack->operation,
+        return intern_printf("%s in %s", operation, frame->label);
+    return intern_printf("%s in %s (%s)", operation,
                          words_short_name(frame->label, CALL_NAME_COLUMNS), frame->place);
+}
+
+const char *words_version(const struct allocator *allocator)
+{
+    const char *version = intern_or_empty(allocator->version);
+    return words_escaped(intern_printf("%.*s", (int)strcspn(version, "-"), version));
+}
+
+static void append_shell_word(GString *words, const char *text)
+{
+    bool is_plain = !text[strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_-+=.,:/")];
+    g_autofree char *quoted = g_shell_quote(text);
+    g_string_append(words, is_plain ? text : quoted);
+}
+
+const char *words_variables(const char *lines)
+{
+    g_auto(GStrv) list = g_strsplit(intern_or_empty(lines), "\n", -1);
+    g_autoptr(GString) words = g_string_new(NULL);
+
+    for (char **name = list; *name; name++) {
+        char *value = strchr(*name, '=');
+        if (!value)
+            continue;
+        *value++ = 0;
+        append_shell_word(g_string_append(words, words->len ? " " : ""), *name);
+        append_shell_word(g_string_append_c(words, '='), value);
+    }
+    return words_escaped(words->str);
 }

@@ -19,8 +19,18 @@ const char *words_shortened(const char *text, unsigned columns);
 /* The same for a function's name, which first loses its parameters and template arguments. */
 const char *words_short_name(const char *function, unsigned columns);
 
-/* "free in event_destroy (events.c:88)". Pass it through words_escaped() before printing. */
+/* "free", or "madvise from free" for a system call. Pass these two through words_escaped() before
+ * printing. */
+const char *words_operation(const struct stack *stack);
+
+/* "free in event_destroy (events.c:88)" */
 const char *words_call_site(const struct stack *stack);
+
+/* Escaped, and without a suffix such as a commit's hash. */
+const char *words_version(const struct allocator *allocator);
+
+/* One NAME=VALUE a line, as escaped words that a shell takes before a command. */
+const char *words_variables(const char *lines);
 
 unsigned words_columns(const char *safe_text);
 

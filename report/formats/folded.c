@@ -1,10 +1,12 @@
 /* Folded stacks, as flamegraph.pl and speedscope read them: "main;work;free 12". */
 #include <inttypes.h>
 
-#include "report/analysis/verdict.h"
+#include "report/analysis/emphasis.h"
 #include "report/display/names.h"
 #include "report/formats/writer.h"
 #include "report/model/sums.h"
+
+#define KERNEL_ROOT "[system calls];"
 
 struct line {
     const char *frames;
@@ -27,7 +29,9 @@ static void append_name(GString *frames, const char *name, const char *reserved,
 
 static char *fold(const struct stack *stack)
 {
-    GString *frames = g_string_new(stack->truncated ? FRAME_TRUNCATED ";" : "");
+    GString *frames = g_string_new(stack->call ? KERNEL_ROOT : "");
+    if (stack->truncated)
+        g_string_append(frames, FRAME_TRUNCATED ";");
     for (unsigned i = stack->frames->len; i-- > 0;) {
         const struct frame *frame = stack->frames->pdata[i];
         append_name(frames, frame->label, ";", ':');
@@ -35,6 +39,8 @@ static char *fold(const struct stack *stack)
     }
     /* flamegraph.pl would take a number at the end of the last frame for a second weight. */
     append_name(frames, stack->operation, "; ", '_');
+    if (stack->call)
+        append_name(g_string_append_c(frames, ';'), stack->call, "; ", '_');
     return g_string_free(frames, FALSE);
 }
 
@@ -66,6 +72,22 @@ static void add_caveats(struct folding *folding, const struct report *report)
     }
 }
 
+static void add_stacks(struct folding *folding, const struct report *report, enum role role)
+{
+    const GPtrArray *stacks = report_stacks(report, role);
+    struct waits stackless = report_unattributed(report, role);
+    bool by_time = report->sort == SORT_WAIT;
+
+    for (unsigned i = 0; i < stacks->len; i++) {
+        const struct stack *stack = stacks->pdata[i];
+        add_line(folding, fold(stack), by_time ? stack->wait_ns : stack->count);
+    }
+    if (stackless.count)
+        add_line(folding,
+                 g_strdup(role == ROLE_KERNEL ? KERNEL_ROOT FRAME_NO_STACK : FRAME_NO_STACK),
+                 by_time ? stackless.wait_ns : stackless.count);
+}
+
 static void folded_write(FILE *out, const struct report *report,
                          G_GNUC_UNUSED const struct text_options *options)
 {
@@ -74,17 +96,13 @@ static void folded_write(FILE *out, const struct report *report,
     g_autoptr(GHashTable) by_frames =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     struct folding folding = {.lines = lines, .by_frames = by_frames};
-    bool by_time = report->sort == SORT_WAIT;
 
     if (report->allocator.coverage != COVERAGE_FULL || totals->unfinished_count)
         add_caveats(&folding, report);
-    for (unsigned i = 0; i < report->stacks->len; i++) {
-        const struct stack *stack = report->stacks->pdata[i];
-        add_line(&folding, fold(stack), by_time ? stack->wait_ns : stack->count);
-    }
-    if (totals->unattributed_count)
-        add_line(&folding, g_strdup(FRAME_NO_STACK),
-                 by_time ? totals->unattributed_ns : totals->unattributed_count);
+    add_stacks(&folding, report, ROLE_WAITER);
+    /* Nearly every run makes some calls, and scripts add up all the lines to count the waits. */
+    if (report_kernel_matters(report))
+        add_stacks(&folding, report, ROLE_KERNEL);
 
     for (unsigned i = 0; i < lines->len; i++) {
         const struct line *line = lines->pdata[i];

@@ -238,6 +238,7 @@ static bool read_allocators(struct json_input *input, struct report *report)
 
 static bool read_kernel(struct json_input *input, json_t *value, struct report *report)
 {
+    report->kernel.measured = true; /* unless it says otherwise */
     return json_input_fields(input, value, kernel_fields, &report->kernel) &&
            json_input_items(input, value, "calls", read_row,
                             &(struct table){report->kernel_calls, kernel_calls_fields});

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "report/analysis/verdict.h"
+#include "report/analysis/emphasis.h"
 #include "report/formats/json_fields.h"
 #include "report/formats/writer.h"
 
@@ -249,6 +249,8 @@ static void put_allocators(struct writer *writer, const struct report *report)
 static void put_kernel(struct writer *writer, const struct report *report)
 {
     put_fields(g_string_append_c(writer->text, '{'), kernel_fields, &report->kernel);
+    put_number(put_key(writer->text, "cost_ns"), report_kernel_cost_ns(report),
+               report->kernel.measured || report->kernel.count);
     put_key(writer->text, "calls");
     put_table(writer, kernel_calls_fields, report->kernel_calls);
     g_string_append_c(writer->text, '}');
@@ -280,10 +282,14 @@ static void put_totals(GString *text, const struct report *report)
 
 static void put_verdict(GString *text, const struct report *report)
 {
+    const char *headlines = report_headline(report);
+
+    if (report_kernel_matters(report) && report->kernel.count)
+        headlines = intern_printf("%s %s", headlines, report_kernel_headline(report));
     g_string_append_c(text, '{');
     put_string(put_key(text, "severity"), severity_name(report_severity(report)));
-    put_string(put_key(text, "text"),
-               intern_printf("%s %s", report_headline(report), report_verdict(report)));
+    put_string(put_key(text, "lock_severity"), severity_name(report_lock_severity(report)));
+    put_string(put_key(text, "text"), intern_printf("%s %s", headlines, report_verdict(report)));
     g_string_append_c(text, '}');
 }
 

@@ -1,9 +1,9 @@
-/* A gzipped profile.proto, with the sample types of Go's mutex profile. */
+/* A gzipped profile.proto, with the sample types of Go's mutex profile and three for system calls. */
 #include <string.h>
 #include <zlib.h>
 
 #include "collector/common/formats.h"
-#include "report/analysis/verdict.h"
+#include "report/analysis/emphasis.h"
 #include "report/display/figures.h"
 #include "report/display/names.h"
 #include "report/formats/protobuf.h"
@@ -61,11 +61,31 @@ enum {
     GZIP_MEMORY_LEVEL = 8,
 };
 
+enum value {
+    VALUE_WAITS,
+    VALUE_WAIT_NS,
+    VALUE_CALLS,
+    VALUE_CALL_NS,
+    VALUE_RELEASED_BYTES,
+    VALUES,
+};
+
+static const struct {
+    const char *name, *unit;
+} value_types[VALUES] = {
+    [VALUE_WAITS] = {"contentions", "count"},
+    [VALUE_WAIT_NS] = {"delay", "nanoseconds"},
+    [VALUE_CALLS] = {"kernel_calls", "count"},
+    [VALUE_CALL_NS] = {"kernel_time", "nanoseconds"},
+    [VALUE_RELEASED_BYTES] = {"released", "bytes"},
+};
+
 /* Fields may stand in any order, so each item is written when it is first needed. The tables map
  * the items written to their ids. */
 struct profile {
     GByteArray *message;
     GHashTable *strings, *mappings, *functions, *locations;
+    const struct report *report;
 };
 
 static GHashTable *ids_new(void)
@@ -183,25 +203,41 @@ static GByteArray *string_pair(struct profile *profile, const char *first, const
     return pair;
 }
 
-static void add_sample(struct profile *profile, const GByteArray *locations, const char *operation,
-                       const struct size_range *waits)
+/* What was not measured has no type, so that it can't be read as zero. */
+static unsigned count_values(const struct report *report)
 {
-    GByteArray *values = g_byte_array_new();
-    protobuf_varint(values, waits->count);
-    protobuf_varint(values, waits->wait_ns);
+    return report->kernel.measured || report->kernel.count ? VALUES : VALUE_CALLS;
+}
+
+/* Each sample has one label besides those of its stack. */
+static void add_sample(struct profile *profile, const struct stack *stack,
+                       const GByteArray *locations, const uint64_t values[VALUES], const char *key,
+                       const char *label)
+{
+    GByteArray *packed = g_byte_array_new();
+    for (unsigned i = 0; i < count_values(profile->report); i++)
+        protobuf_varint(packed, values[i]);
 
     GByteArray *sample = g_byte_array_new();
     protobuf_bytes(sample, SAMPLE_LOCATIONS, locations->data, locations->len);
-    protobuf_nest(sample, SAMPLE_VALUES, values);
-    protobuf_nest(sample, SAMPLE_LABEL, string_pair(profile, "operation", operation));
-    protobuf_nest(sample, SAMPLE_LABEL,
-                  string_pair(profile, "size_class", words_size_range(waits).text));
+    protobuf_nest(sample, SAMPLE_VALUES, packed);
+    protobuf_nest(sample, SAMPLE_LABEL, string_pair(profile, "operation", stack->operation));
+    protobuf_nest(sample, SAMPLE_LABEL, string_pair(profile, key, label));
+    if (report_shown_label(profile->report, stack->allocator))
+        protobuf_nest(sample, SAMPLE_LABEL, string_pair(profile, "allocator", stack->allocator));
     protobuf_nest(profile->message, PROFILE_SAMPLE, sample);
+}
+
+static void add_waits(struct profile *profile, const struct stack *stack,
+                      const GByteArray *locations, const struct size_range *waits)
+{
+    uint64_t values[VALUES] = {[VALUE_WAITS] = waits->count, [VALUE_WAIT_NS] = waits->wait_ns};
+    add_sample(profile, stack, locations, values, "size_class", words_size_range(waits).text);
 }
 
 /* Adds one sample for each size class. In a JSON report the classes may lack times or not cover
  * every wait, so the samples are adjusted to add up to the stack's totals. */
-static void add_stack(struct profile *profile, const struct stack *stack)
+static void add_waiter(struct profile *profile, const struct stack *stack)
 {
     g_autoptr(GByteArray) locations = pack_locations(profile, stack);
     struct size_range rest = {.count = stack->count, .wait_ns = stack->wait_ns};
@@ -211,21 +247,42 @@ static void add_stack(struct profile *profile, const struct stack *stack)
         if (!waits.wait_ns || waits.count == rest.count)
             waits.wait_ns = (uint64_t)((unsigned __int128)rest.wait_ns * waits.count / rest.count);
         waits.wait_ns = MIN(waits.wait_ns, rest.wait_ns);
-        add_sample(profile, locations, stack->operation, &waits);
+        add_waits(profile, stack, locations, &waits);
         rest.count -= waits.count;
         rest.wait_ns -= waits.wait_ns;
     }
     if (rest.count || rest.wait_ns)
-        add_sample(profile, locations, stack->operation, &rest);
+        add_waits(profile, stack, locations, &rest);
 }
 
-static void add_unattributed(struct profile *profile, const struct totals *totals)
+static void add_calls(struct profile *profile, const struct stack *stack)
 {
-    struct stack *stack = stack_new(intern_string("unknown"));
-    stack->count = totals->unattributed_count;
-    stack->wait_ns = totals->unattributed_ns;
-    add_stack(profile, stack);
-    stack_free(stack);
+    g_autoptr(GByteArray) locations = pack_locations(profile, stack);
+    uint64_t values[VALUES] = {[VALUE_CALLS] = stack->count,
+                               [VALUE_CALL_NS] = stack->wait_ns,
+                               [VALUE_RELEASED_BYTES] = stack->released_bytes};
+    add_sample(profile, stack, locations, values, "system_call", stack->call);
+}
+
+static void add_stacks(struct profile *profile, enum role role,
+                       void (*add)(struct profile *, const struct stack *))
+{
+    const GPtrArray *stacks = report_stacks(profile->report, role);
+    struct waits unattributed = report_unattributed(profile->report, role);
+    struct stack *rest = stack_new(intern_string("unknown"));
+
+    rest->call = rest->operation;
+    rest->count = unattributed.count;
+    rest->wait_ns = unattributed.wait_ns;
+    rest->released_bytes = profile->report->kernel.released_bytes;
+    for (unsigned i = 0; i < stacks->len; i++) {
+        const struct stack *stack = stacks->pdata[i];
+        add(profile, stack);
+        rest->released_bytes -= MIN(rest->released_bytes, stack->released_bytes);
+    }
+    if (rest->count)
+        add(profile, rest);
+    stack_free(rest);
 }
 
 static void add_comment(struct profile *profile, const char *text)
@@ -247,8 +304,9 @@ static uint64_t earliest_start_ns(const struct report *report)
 static void add_description(struct profile *profile, const struct report *report)
 {
     GByteArray *message = profile->message;
-    protobuf_nest(message, PROFILE_SAMPLE_TYPE, string_pair(profile, "contentions", "count"));
-    protobuf_nest(message, PROFILE_SAMPLE_TYPE, string_pair(profile, "delay", "nanoseconds"));
+    for (unsigned i = 0; i < count_values(report); i++)
+        protobuf_nest(message, PROFILE_SAMPLE_TYPE,
+                      string_pair(profile, value_types[i].name, value_types[i].unit));
     protobuf_number(message, PROFILE_DEFAULT_SAMPLE_TYPE,
                     string_index(profile, report->sort == SORT_WAIT ? "delay" : "contentions"));
     protobuf_nest(message, PROFILE_PERIOD_TYPE, string_pair(profile, "contentions", "count"));
@@ -257,6 +315,9 @@ static void add_description(struct profile *profile, const struct report *report
     protobuf_number(message, PROFILE_DURATION, report_duration_ns(report));
 
     add_comment(profile, intern_printf("heapjam: %s", report_title(report)));
+    /* The default sample type does not show them. */
+    if (report_kernel_matters(report))
+        add_comment(profile, "The allocator's system calls matter: see -sample_index=kernel_time.");
     g_autoptr(GPtrArray) caveats = report_caveats(report);
     for (unsigned i = 0; i < caveats->len; i++)
         add_comment(profile, caveats->pdata[i]);
@@ -289,16 +350,14 @@ static void pprof_write(FILE *out, const struct report *report,
     g_autoptr(GHashTable) mappings = ids_new();
     g_autoptr(GHashTable) functions = ids_new();
     g_autoptr(GHashTable) locations = ids_new();
-    struct profile profile = {message, strings, mappings, functions, locations};
+    struct profile profile = {message, strings, mappings, functions, locations, report};
 
     string_index(&profile, ""); /* The format reserves index 0 for it. */
     add_description(&profile, report);
     for (unsigned i = 0; i < report->modules->len; i++)
         mapping_id(&profile, report->modules->pdata[i]);
-    for (unsigned i = 0; i < report->stacks->len; i++)
-        add_stack(&profile, report->stacks->pdata[i]);
-    if (report->totals.unattributed_count)
-        add_unattributed(&profile, &report->totals);
+    add_stacks(&profile, ROLE_WAITER, add_waiter);
+    add_stacks(&profile, ROLE_KERNEL, add_calls);
     write_gzipped(out, message);
 }
 

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "report/analysis/verdict.h"
+#include "report/analysis/emphasis.h"
 #include "report/display/figures.h"
 #include "report/display/names.h"
 #include "report/formats/writer.h"
@@ -23,23 +23,33 @@ static void heading(struct page *page, const char *text)
     page_paragraph(page, STYLE_BOLD, text, NO_LIMIT);
 }
 
-static void table_heading(struct page *page, const char *title, const char *name, const char *rest)
+static void table_columns(struct page *page, const char *name, const char *events, const char *rest)
 {
-    heading(page, title);
-    page_print(page, STYLE_DIM, "  %-*s %13s %6s %9s %6s%s", NAME_COLUMNS, name, "waits", "",
-               "time", "", rest);
+    page_print(page, STYLE_DIM, "  %-*s %13s %6s %9s %6s%s", NAME_COLUMNS, name, events, "", "time",
+               "", rest);
     page_end_line(page);
 }
 
+static void table_heading(struct page *page, const char *title, const char *name, const char *rest)
+{
+    heading(page, title);
+    table_columns(page, name, "waits", rest);
+}
+
 /* Leaves the line open, for more columns. */
-static void table_row(struct page *page, const struct report *report, const char *name,
-                      uint64_t count, uint64_t wait_ns)
+static void table_row_of(struct page *page, const char *name, struct waits part, struct waits whole)
 {
     name = page->shorten ? words_shortened(name, NAME_COLUMNS) : words_escaped(name);
     page_print(page, STYLE_PLAIN, "  %s%*s %13s %6s %9s %6s", name,
                (int)(NAME_COLUMNS - MIN(NAME_COLUMNS, words_columns(name))), "",
-               words_count(count).text, words_percent(count, report->totals.count).text,
-               words_duration(wait_ns).text, words_percent(wait_ns, report->totals.wait_ns).text);
+               words_count(part.count).text, words_percent(part.count, whole.count).text,
+               words_duration(part.wait_ns).text, words_percent(part.wait_ns, whole.wait_ns).text);
+}
+
+static void table_row(struct page *page, const struct report *report, const char *name,
+                      uint64_t count, uint64_t wait_ns)
+{
+    table_row_of(page, name, (struct waits){count, wait_ns}, report_events(report, ROLE_WAITER));
 }
 
 static void table_end(struct page *page, guint rows, guint shown)
@@ -64,14 +74,20 @@ static void write_overview(struct page *page, const struct report *report)
 
     if (report->findings->len)
         heading(page, "Findings");
-    for (guint i = 0; i < report->findings->len; i++)
-        page_paragraph(page, STYLE_PLAIN, text_of_finding(report, i), NO_LIMIT);
+    for (guint i = 0; i < report->findings->len; i++) {
+        const struct finding *finding = &g_array_index(report->findings, struct finding, i);
+        const char *text = text_of_finding(report, i);
+        page_paragraph(page, STYLE_PLAIN,
+                       finding->memory ? intern_printf("%s %s", text, finding->memory) : text,
+                       NO_LIMIT);
+        page_variables(page, finding);
+    }
 }
 
 static void write_stacks(struct page *page, const struct report *report, enum role role,
                          const char *title, unsigned top)
 {
-    guint count = role == ROLE_WAITER ? report->stacks->len : report->holders->len;
+    guint count = report_stacks(report, role)->len;
 
     if (count)
         heading(page, intern_printf("%s (%s of %s)", title, words_count(MIN(top, count)).text,
@@ -98,11 +114,58 @@ static const char *text_of_handoff(const struct report *report)
     const char *wakes = intern_printf(" Waking waiters cost the holders %s, in %s.",
                                       words_duration(totals->wake_ns).text,
                                       words_count_of(totals->wake_count, "wake").text);
+    const char *ready = intern_printf(" For %s of that, a thread had been woken but got no CPU.",
+                                      words_duration(totals->ready_ns).text);
     return intern_printf("No holder is charged for %s of the waiting (%s): mostly hand-off, when "
-                         "the lock was free and its next owner was not yet running.%s",
+                         "the lock was free and its next owner was not yet running.%s%s",
                          words_duration(totals->handoff_ns).text,
                          words_percent(totals->handoff_ns, totals->wait_ns).text,
-                         totals->wake_count ? wakes : "");
+                         totals->ready_ns ? ready : "", totals->wake_count ? wakes : "");
+}
+
+static void write_kernel(struct page *page, const struct report *report, unsigned top)
+{
+    const struct kernel_totals *kernel = &report->kernel;
+
+    heading(page, "System calls");
+    page_paragraph(page, STYLE_WARNING, text_of_unmeasured_calls(report), NO_LIMIT);
+    if (kernel->measured && !kernel->count)
+        page_paragraph(page, STYLE_PLAIN, "The allocator made none.", NO_LIMIT);
+    /* Totals that matter stand above the verdict. */
+    if (!report_kernel_matters(report))
+        page_paragraph(page, STYLE_PLAIN, report_kernel_headline(report), NO_LIMIT);
+    if (report->kernel_calls->len)
+        table_columns(page, "call", "calls", "  released");
+    for (guint i = 0; i < report->kernel_calls->len; i++) {
+        const struct kernel_calls *calls =
+            &g_array_index(report->kernel_calls, struct kernel_calls, i);
+        table_row_of(page, calls->call, (struct waits){calls->count, calls->time_ns},
+                     report_events(report, ROLE_KERNEL));
+        page_print(page, STYLE_PLAIN, " %9s\n", words_bytes(calls->released_bytes).text);
+    }
+    if (kernel->unattributed_count)
+        page_paragraph(page, STYLE_PLAIN,
+                       intern_printf("With no stack, because recording had not begun or the table "
+                                     "was full: %s, %s.",
+                                     words_count_of(kernel->unattributed_count, "call").text,
+                                     words_duration(kernel->unattributed_ns).text),
+                       NO_LIMIT);
+    write_stacks(page, report, ROLE_KERNEL, "Stacks that made system calls, by time", top);
+}
+
+static void write_allocators(struct page *page, const struct report *report)
+{
+    if (report->allocators->len < 2)
+        return;
+    table_heading(page, "Allocators", "allocator", "  coverage  version");
+    for (guint i = 0; i < report->allocators->len; i++) {
+        const struct allocator *allocator = &g_array_index(report->allocators, struct allocator, i);
+        table_row(page, report, allocator->label, allocator->count, allocator->wait_ns);
+        page_print(page, allocator->coverage == COVERAGE_FULL ? STYLE_PLAIN : STYLE_WARNING,
+                   "  %-8s", coverage_name(allocator->coverage));
+        page_print(page, STYLE_PLAIN, "  %s", words_version(allocator));
+        page_end_line(page);
+    }
 }
 
 static void write_size_classes(struct page *page, const struct report *report)
@@ -125,6 +188,8 @@ static void write_locks(struct page *page, const struct report *report, unsigned
         table_row(page, report, lock->name, lock->count, lock->wait_ns);
         page_print(page, STYLE_PLAIN, " %9s %8s", words_duration(lock->max_wait_ns).text,
                    words_count(lock->threads).text);
+        if (report_shown_label(report, lock->allocator))
+            page_print(page, STYLE_PLAIN, "   [%s]", words_escaped(lock->allocator));
         if (lock->unfinished_count)
             page_print(page, STYLE_WARNING, "   %s unfinished",
                        words_count(lock->unfinished_count).text);
@@ -196,8 +261,12 @@ void text_write(FILE *out, const struct report *report, const struct text_option
 {
     struct page page = page_new(options);
     unsigned top = options->top ? options->top : TOP_IN_LOG, rows = MAX(top, TABLE_ROWS);
+    bool kernel_leads = report_kernel_leads(report);
 
     write_overview(&page, report);
+    write_allocators(&page, report);
+    if (kernel_leads)
+        write_kernel(&page, report, top);
     write_stacks(&page, report, ROLE_WAITER,
                  report->sort == SORT_WAIT ? "Stacks that waited, by time"
                                            : "Stacks that waited, by count",
@@ -209,6 +278,8 @@ void text_write(FILE *out, const struct report *report, const struct text_option
     write_locks(&page, report, rows);
     write_threads(&page, report, rows);
     write_timeline(&page, report);
+    if (!kernel_leads)
+        write_kernel(&page, report, top);
     write_processes(&page, report, rows);
     page_finish(&page, out);
 }

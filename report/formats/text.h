@@ -6,7 +6,7 @@
 
 #include "report/formats/text_page.h"
 
-/* Everything: the verdict, findings, stacks, holders and tables. */
+/* Everything: the verdict, findings, stacks, holders, system calls and tables. */
 void text_write(FILE *out, const struct report *report, const struct text_options *options);
 
 #endif

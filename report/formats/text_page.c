@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "report/analysis/verdict.h"
+#include "report/analysis/emphasis.h"
 #include "report/display/figures.h"
 #include "report/display/names.h"
 
@@ -109,7 +109,15 @@ void page_verdict(struct page *page, const struct report *report)
     page_paragraph(
         page, STYLE_PLAIN,
         intern_printf("%s%s", report_headline(report), complete ? " All were recorded." : ""), 3);
-    page_paragraph(page, styles[report_severity(report)], report_verdict(report), 4);
+    if (report_kernel_matters(report))
+        page_paragraph(page, STYLE_PLAIN, report_kernel_headline(report), 4);
+    page_paragraph(page, styles[report_severity(report)], report_verdict(report), 6);
+}
+
+void page_variables(struct page *page, const struct finding *finding)
+{
+    if (*words_variables(finding->environment))
+        page_print(page, STYLE_PLAIN, "    %s\n", words_variables(finding->environment));
 }
 
 static const char *frame_mark(const struct frame *frame)
@@ -175,6 +183,13 @@ static void print_figures(struct page *page, const struct report *report, enum r
                    words_count_of(stack->count, "wait").text,
                    words_percent(stack->count, report->totals.count).text,
                    words_duration(stack->wait_ns).text, words_duration(stack->max_wait_ns).text);
+    } else if (role == ROLE_KERNEL) {
+        page_print(page, STYLE_BOLD, "%s   %s (%s)   %s max",
+                   words_count_of(stack->count, "call").text, words_duration(stack->wait_ns).text,
+                   words_percent(stack->wait_ns, report->kernel.time_ns).text,
+                   words_duration(stack->max_wait_ns).text);
+        if (stack->released_bytes)
+            page_print(page, STYLE_BOLD, "   %s released", words_bytes(stack->released_bytes).text);
     } else {
         page_print(page, STYLE_BOLD, "caused %s (%s)   %s   %s longest   %s waking",
                    words_duration(stack->wait_ns).text,
@@ -183,8 +198,10 @@ static void print_figures(struct page *page, const struct report *report, enum r
                    words_duration(stack->max_wait_ns).text, words_duration(stack->wake_ns).text);
     }
     struct words sizes = words_stack_sizes(stack);
-    page_print(page, STYLE_BOLD, "   %s%s%s", words_escaped(stack->operation),
+    page_print(page, STYLE_BOLD, "   %s%s%s", words_escaped(words_operation(stack)),
                *sizes.text ? "   " : "", sizes.text);
+    if (report_shown_label(report, stack->allocator))
+        page_print(page, STYLE_PLAIN, "   [%s]", words_escaped(stack->allocator));
 }
 
 static void page_frames(struct page *page, const struct stack *stack, unsigned lines_max)
@@ -209,12 +226,15 @@ static void page_frames(struct page *page, const struct stack *stack, unsigned l
 void page_stack(struct page *page, const struct report *report, enum role role, guint rank,
                 unsigned lines_max)
 {
-    const struct stack *stack =
-        (role == ROLE_WAITER ? report->stacks : report->holders)->pdata[rank];
+    static const char *const prefixes[] = {
+        [ROLE_WAITER] = "", [ROLE_HOLDER] = "holder ", [ROLE_KERNEL] = "kernel "};
+    const struct stack *stack = report_stacks(report, role)->pdata[rank];
 
-    page_print(page, STYLE_BOLD, "%s#%u  ", role == ROLE_WAITER ? "" : "holder ", rank + 1);
+    page_print(page, STYLE_BOLD, "%s#%u  ", prefixes[role], rank + 1);
     print_figures(page, report, role, stack);
     page_end_line(page);
+    if (stack->kernel_ns)
+        page_print(page, STYLE_PLAIN, "    %s\n", text_of_holder_in_kernel(stack));
     page_frames(page, stack, lines_max);
 }
 
@@ -253,10 +273,30 @@ const char *text_of_release_stack(const struct report *report)
                          words_count_of(report->deferred_frees, "free").text);
 }
 
+const char *text_of_unmeasured_calls(const struct report *report)
+{
+    if (report->kernel.measured)
+        return NULL;
+    return intern_string(report->kernel.count
+                             ? "Only some of the allocators' system calls were measured."
+                             : "The allocator's system calls were not measured.");
+}
+
+const char *text_of_holder_in_kernel(const struct stack *holder)
+{
+    return intern_printf("It was in system calls for %s of that waiting (%s).",
+                         words_duration(holder->kernel_ns).text,
+                         words_percent(holder->kernel_ns, holder->wait_ns).text);
+}
+
 const char *text_of_finding(const struct report *report, guint index)
 {
     const struct finding *finding = &g_array_index(report->findings, struct finding, index);
+    g_autoptr(GString) text = g_string_new(finding->id);
+
+    if (report_shown_label(report, finding->allocator))
+        g_string_append_printf(text, " [%s]", finding->allocator);
     if (report->processes->len > 1 && finding->pid)
-        return intern_printf("%s (pid %u): %s", finding->id, finding->pid, finding->text);
-    return intern_printf("%s: %s", finding->id, finding->text);
+        g_string_append_printf(text, " (pid %u)", finding->pid);
+    return intern_printf("%s: %s", text->str, finding->text);
 }

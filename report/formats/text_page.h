@@ -48,8 +48,11 @@ void page_end_line(struct page *page);
 /* Adds any text: escaped, wrapped, and cut after `lines_max` lines. */
 void page_paragraph(struct page *page, enum style style, const char *text, unsigned lines_max);
 
-/* The title, the headline and the verdict. */
+/* The title, the headline, that of the system calls if they matter, and the verdict. */
 void page_verdict(struct page *page, const struct report *report);
+
+/* A finding's variables, on one line however long, so that it can be copied. */
+void page_variables(struct page *page, const struct finding *finding);
 
 /* Shows no more than `lines_max` lines of frames. */
 void page_stack(struct page *page, const struct report *report, enum role role, guint rank,
@@ -59,9 +62,11 @@ void page_stack(struct page *page, const struct report *report, enum role role, 
 void text_write_frames(FILE *out, const struct stack *stack, unsigned lines_max,
                        const struct text_options *options);
 
-/* Sentences, as interned strings. The first two are NULL where there is nothing to say. */
+/* Sentences, as interned strings. The first three are NULL where there is nothing to say. */
 const char *text_of_worst_if_not_shown(const struct report *report, unsigned shown);
 const char *text_of_release_stack(const struct report *report);
+const char *text_of_unmeasured_calls(const struct report *report);
+const char *text_of_holder_in_kernel(const struct stack *holder);
 const char *text_of_finding(const struct report *report, guint index);
 
 #endif

@@ -34,7 +34,7 @@ int64_t allocator_setting(const struct allocator *allocator, const char *key, in
     return fallback;
 }
 
-static const char *join_names(const char *names, const char *more)
+const char *allocator_join_names(const char *names, const char *more)
 {
     g_auto(GStrv) list = g_strsplit(names, NAME_SEPARATOR, -1);
     g_auto(GStrv) additions = g_strsplit(more, NAME_SEPARATOR, -1);
@@ -73,7 +73,7 @@ void allocator_merge(struct allocator *into, const struct allocator *from)
 
     allocator_merge_coverage(into, from);
     *into = (struct allocator){
-        .name = join_names(into->name, from->name),
+        .name = allocator_join_names(into->name, from->name),
         .version = same && into->version == from->version ? from->version : NULL,
         .note = into->note,
         .coverage = into->coverage,

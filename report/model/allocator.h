@@ -29,6 +29,9 @@ bool allocator_is_unknown(const struct allocator *allocator);
 /* Whether `names`, which is the name of a struct allocator, is or includes `name`. */
 bool allocator_names_include(const char *names, const char *name);
 
+/* "glibc+jemalloc", with each name or label once. */
+const char *allocator_join_names(const char *names, const char *more);
+
 /* A setting that was in force, such as "dirty_decay_ms", or `fallback` if it is unknown. */
 int64_t allocator_setting(const struct allocator *allocator, const char *key, int64_t fallback);
 

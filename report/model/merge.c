@@ -3,13 +3,6 @@
 #include "report/model/sums.h"
 #include "report/model/timeline.h"
 
-static GPtrArray *stacks_of(const struct report *report, enum role role)
-{
-    if (role >= ROLE_KERNEL)
-        return report->kernel_stacks;
-    return role == ROLE_HOLDER ? report->holders : report->stacks;
-}
-
 struct stack *report_adopt_stack(struct report *report, enum role role, struct stack *stack)
 {
     GHashTable *index = role == ROLE_WAITER   ? report->stack_index
@@ -24,7 +17,7 @@ struct stack *report_adopt_stack(struct report *report, enum role role, struct s
         return earlier;
     }
     g_hash_table_insert(index, key, stack);
-    g_ptr_array_add(stacks_of(report, role), stack);
+    g_ptr_array_add(report_stacks(report, role), stack);
     return stack;
 }
 
@@ -42,6 +35,9 @@ void report_add_stack(struct report *report, enum role role, const struct stack 
     g_ptr_array_extend(sum->frames, stack->frames, NULL, NULL);
     sum = report_adopt_stack(report, role, sum);
 
+    /* The same code may have run under another allocator. */
+    if (sum->allocator && stack->allocator && sum->allocator != stack->allocator)
+        sum->allocator = allocator_join_names(sum->allocator, stack->allocator);
     saturated_add(&sum->count, stack->count);
     saturated_add(&sum->wait_ns, stack->wait_ns);
     keep_max(&sum->max_wait_ns, stack->max_wait_ns);
@@ -87,8 +83,8 @@ static void merge_kernel_totals(struct kernel_totals *into, const struct kernel_
 static void add_all_stacks(struct report *into, const struct report *from)
 {
     for (enum role role = ROLE_WAITER; role <= ROLE_KERNEL; role++)
-        for (guint i = 0; i < stacks_of(from, role)->len; i++)
-            report_add_stack(into, role, stacks_of(from, role)->pdata[i]);
+        for (guint i = 0; i < report_stacks(from, role)->len; i++)
+            report_add_stack(into, role, report_stacks(from, role)->pdata[i]);
 }
 
 static void move_all(GPtrArray *into, GPtrArray *from)
@@ -107,7 +103,7 @@ static void merge_stacks_by_line(struct report *report)
         return;
     struct report *before = report_new();
     for (enum role role = ROLE_WAITER; role <= ROLE_KERNEL; role++)
-        move_all(stacks_of(before, role), stacks_of(report, role));
+        move_all(report_stacks(before, role), report_stacks(report, role));
     g_hash_table_remove_all(report->stack_index);
     g_hash_table_remove_all(report->holder_index);
     g_hash_table_remove_all(report->kernel_index);

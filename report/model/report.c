@@ -127,6 +127,29 @@ void process_set_ending_by_name(struct process *process, const char *name)
         process->ending++;
 }
 
+GPtrArray *report_stacks(const struct report *report, enum role role)
+{
+    if (role >= ROLE_KERNEL)
+        return report->kernel_stacks;
+    return role == ROLE_HOLDER ? report->holders : report->stacks;
+}
+
+struct waits report_events(const struct report *report, enum role role)
+{
+    if (role >= ROLE_KERNEL)
+        return (struct waits){report->kernel.count, report->kernel.time_ns};
+    return (struct waits){report->totals.count, report->totals.wait_ns};
+}
+
+struct waits report_unattributed(const struct report *report, enum role role)
+{
+    if (role >= ROLE_KERNEL)
+        return (struct waits){report->kernel.unattributed_count, report->kernel.unattributed_ns};
+    if (role == ROLE_WAITER)
+        return (struct waits){report->totals.unattributed_count, report->totals.unattributed_ns};
+    return (struct waits){0};
+}
+
 const struct allocator *report_allocator(const struct report *report, const char *label)
 {
     for (guint i = 0; i < report->allocators->len; i++)

@@ -177,6 +177,15 @@ void report_free(struct report *report);
 void process_set_ending(struct process *process, enum process_ending ending);
 void process_set_ending_by_name(struct process *process, const char *name);
 
+/* Every role from ROLE_KERNEL on has the same stacks. */
+GPtrArray *report_stacks(const struct report *report, enum role role);
+
+/* All the system calls for ROLE_KERNEL, and otherwise all the waits. */
+struct waits report_events(const struct report *report, enum role role);
+
+/* The role's events that have no stack. Those of holders are not counted. */
+struct waits report_unattributed(const struct report *report, enum role role);
+
 /* The allocator with this label, or else the summary. */
 const struct allocator *report_allocator(const struct report *report, const char *label);
 

@@ -1,6 +1,6 @@
 # A short seeded round of libFuzzer. The fuzzer needs clang, whichever compiler builds the rest, and
 # takes a while to build, so a test builds it. For a long round, run it by hand afterwards:
-#   build/tests/fuzz/load_fuzz -max_total_time=600 FOLDER tests/data
+#   build/tests/fuzz/load_fuzz -max_total_time=600 FOLDER tests/data tests/fuzz/seeds
 
 # So that the warnings and clang-tidy see the target too.
 add_library(load_fuzz_check OBJECT load_fuzz.c)
@@ -36,6 +36,7 @@ add_test(NAME fuzz_build COMMAND
 # New inputs go to the first folder, which starts empty so that the round is always the same.
 add_test(NAME fuzz_load COMMAND sh -c
     "rm -rf corpus && mkdir corpus && $(setarch -R true && echo setarch -R) ./load_fuzz \
-     -seed=1 -runs=3000 -timeout=60 corpus \"$0\"" ${PROJECT_SOURCE_DIR}/tests/data)
+     -seed=1 -runs=3000 -timeout=60 corpus \"$0\" \"$1\""
+    ${PROJECT_SOURCE_DIR}/tests/data ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
 set_tests_properties(fuzz_build PROPERTIES FIXTURES_SETUP fuzzer LABELS fuzz TIMEOUT 600)
 set_tests_properties(fuzz_load PROPERTIES FIXTURES_REQUIRED fuzzer LABELS fuzz TIMEOUT 600)

@@ -82,6 +82,44 @@ static inline void made_waits(struct made *made, uint64_t top, unsigned count, u
                              .size_class = (uint8_t)size_class_of(bytes, GLIBC_SLACK)});
 }
 
+/* A thousand calls of madvise from free, each of which gives back a MiB that is faulted in again.
+ */
+static inline void made_trimming(struct made *made, uint64_t top, uint64_t each_ns)
+{
+    struct capture_process *process = &made->table.process;
+
+    made_add(made, top, 3, 1000,
+             (struct sample){.role = ROLE_KERNEL + KERNEL_MADVISE,
+                             .operation = OP_FREE,
+                             .wait_ns = each_ns,
+                             .max_ns = each_ns,
+                             .released_bytes = 1 << 20});
+    process->peak_resident_bytes = 8 << 20;
+    process->minor_faults += 256000;
+    process->system_ns += 2000 * each_ns;
+}
+
+/* Adds a jemalloc in libarrow.so, with a lock and a stack that waited for half a second. */
+static inline void made_second_allocator(struct made *made)
+{
+    struct capture_allocator allocator = {.name = "jemalloc",
+                                          .version = "5.3.0-0-g54eaed1d8b56",
+                                          .module = "/lib/libarrow.so",
+                                          .settings = "narenas:1",
+                                          .coverage = COVERAGE_FULL,
+                                          .flags = ALLOCATOR_KERNEL_CALLS_SEEN};
+    uint64_t frame = 0x9000;
+    struct sample wait = {
+        .stack = collector_stack(&made->collector, &frame, 1, 1 << STACK_ALLOCATOR_SHIFT),
+        .role = ROLE_WAITER,
+        .operation = OP_MALLOC,
+        .wait_ns = 500 * MS};
+
+    collector_set_allocator(&made->collector, 1, &allocator);
+    collector_add(&made->collector, 1, &wait);
+    lock_count_wait(&made->collector, 1, lock_add(&made->collector, 0x6000, 1), wait.wait_ns);
+}
+
 static inline struct capture_lock *made_lock(struct made *made, const char *name, uint64_t wait_ns,
                                              uint32_t allocating_threads)
 {

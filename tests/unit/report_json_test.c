@@ -218,6 +218,111 @@ TEST(findings_survive_a_merge_only_while_they_matter)
     report_free(diluted);
 }
 
+/* It has every member that is about system calls, several allocators and variables. */
+static const char *kernel_report(void)
+{
+    struct made *made = made_new();
+    strcpy(made->table.process.environment, "MALLOC_CONF=a:1,b:2\nEMPTY=\n");
+    made_second_allocator(made);
+    made_trimming(made, 0x200, MS / 5);
+    made_add(made, 0, 0, 2, (struct sample){.role = ROLE_KERNEL + KERNEL_BRK, .wait_ns = 50});
+    made_add(made, 0x400, 2, 1, (struct sample){.role = ROLE_HOLDER, .wait_ns = 9, .kernel_ns = 7});
+    made_lock(made, "main arena", 0, 1)->ready_ns = 5;
+    struct report *report = made_report(made);
+    struct finding finding = {.id = "eager-purge",
+                              .text = "text",
+                              .environment = "A=b=c\n",
+                              .memory = "More.",
+                              .allocator = "glibc",
+                              .gain_ns = 11};
+    g_array_set_size(report->findings, 0);
+    g_array_append_val(report->findings, finding);
+    const char *json = json_of(report);
+    report_free(report);
+    return json;
+}
+
+TEST(system_calls_allocators_and_variables_are_read_back)
+{
+    static const char *const members[] = {
+        "\"allocator_environment\": {\"MALLOC_CONF\": \"a:1,b:2\", \"EMPTY\": \"\"}",
+        "\"label\": \"jemalloc in libarrow.so\"",
+        "\"allocator\": \"jemalloc in libarrow.so\"",
+        "\"settings\": \"narenas:1\"",
+        "\"environment\": {\"A\": \"b=c\"}",
+        "\"memory\": \"More.\"",
+        "\"gain_ns\": 11",
+        "\"lock_severity\": \"severe\"",
+        "\"minor_faults\": 256000",
+        "\"unattributed_ns\": 100",
+        "\"call\": \"madvise\", \"released_bytes\": 1048576000",
+        "\"kernel_ns\": 7",
+        "\"ready_ns\": 5",
+    };
+    const char *json = kernel_report();
+
+    assert_string_equal(rewritten(json), json);
+    for (size_t i = 0; i < G_N_ELEMENTS(members); i++)
+        assert_contains(json, members[i]);
+}
+
+TEST(wrong_system_calls_allocators_and_variables_are_refused)
+{
+    static const char *const cases[][2] = {
+        {"'kernel': 7", "an object"},
+        {"'kernel': {'time_ns': -1}", "\"time_ns\" must be a whole"},
+        {"'kernel': {'measured': 'yes'}", "\"measured\" must be"},
+        {"'kernel': {'calls': 7}", "\"calls\" must be a list"},
+        {"'kernel': {'calls': [{'count': 1}]}", "\"call\" is missing"},
+        {"'kernel_stacks': [{'count': 1, 'wait_ns': 1}]", "\"call\" is missing"},
+        {"'kernel_stacks': [{'count': 1, 'wait_ns': 1, 'call': ''}]", "\"call\""},
+        {"'allocators': [{'coverage': 'full'}]", "\"name\" is missing"},
+        {"'allocators': [{'name': 'a', 'coverage': 1}]", "\"coverage\" must be"},
+        {"'findings': [{'id': 'a', 'text': 'b', 'environment': ['A=b']}]", "object of variables"},
+        {"'findings': [{'id': 'a', 'text': 'b', 'environment': {'A': 1}}]", "object of variables"},
+        {"'findings': [{'id': 'a', 'text': 'b', 'environment': {'A=': ''}}]",
+         "object of variables"},
+        {"'findings': [{'id': 'a', 'text': 'b', 'environment': {'A': '\\n'}}]", "one line"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *member = g_strdup_printf("%s, 'locks'", cases[i][0]);
+        assert_change_refused("\"locks\"", g_strdelimit(member, "'", '"'), cases[i][1]);
+    }
+}
+
+TEST(a_merge_adds_up_system_calls_and_allocators)
+{
+    struct report *report = merged(kernel_report(), kernel_report());
+    const struct stack *stack = report->kernel_stacks->pdata[0];
+
+    assert_true(report->kernel.measured);
+    assert_int_equal(report->kernel.count, 2004);
+    assert_int_equal(report->kernel_calls->len, 2);
+    assert_int_equal(g_array_index(report->kernel_calls, struct kernel_calls, 0).count, 2000);
+    assert_int_equal(report->kernel_stacks->len, 1);
+    assert_int_equal(stack->released_bytes, UINT64_C(2000) << 20);
+    assert_int_equal(report->allocators->len, 2);
+    assert_int_equal(g_array_index(report->allocators, struct allocator, 1).wait_ns, SECOND);
+    assert_string_equal(rewritten(json_of(report)), json_of(report));
+    report_free(report);
+}
+
+TEST(an_older_report_in_a_merge_leaves_the_system_calls_partly_measured)
+{
+    struct report *report = merged(kernel_report(), minimal(0, NULL, ""));
+    assert_contains(json_of(report), "\"measured\": false");
+    assert_contains(log_of(report), "Only some of the allocators' system calls were measured.");
+    report_free(report);
+}
+
+TEST(a_stack_that_ran_under_two_allocators_names_both)
+{
+    struct report *report = merged(minimal(0, NULL, "{}"),
+                                   minimal(0, "{'name': 'jemalloc', 'coverage': 'full'}", "{}"));
+    assert_contains(log_of(report), "free   [glibc+jemalloc]\n");
+    report_free(report);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -232,6 +337,11 @@ int main(void)
         cmocka_unit_test(a_merge_names_each_allocator_once),
         cmocka_unit_test(an_ending_from_a_newer_version_is_kept),
         cmocka_unit_test(findings_survive_a_merge_only_while_they_matter),
+        cmocka_unit_test(system_calls_allocators_and_variables_are_read_back),
+        cmocka_unit_test(wrong_system_calls_allocators_and_variables_are_refused),
+        cmocka_unit_test(a_merge_adds_up_system_calls_and_allocators),
+        cmocka_unit_test(an_older_report_in_a_merge_leaves_the_system_calls_partly_measured),
+        cmocka_unit_test(a_stack_that_ran_under_two_allocators_names_both),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

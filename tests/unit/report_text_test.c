@@ -209,6 +209,128 @@ TEST(names_are_short_on_screen_and_whole_in_a_file)
     report_free(report);
 }
 
+static void assert_in_order(const char *text, const char *first, const char *second)
+{
+    assert_contains(text, first);
+    assert_contains(strstr(text, first), second);
+}
+
+TEST(system_calls_lead_when_only_they_matter)
+{
+    struct made *made = made_new();
+    made_waits(made, 0x100, 3, 1000, 64);
+    made_trimming(made, 0x200, MS / 5);
+    struct report *report = made_report(made);
+
+    assert_contains(summary_of(report), "1,000 system calls took 200 ms");
+    assert_contains(summary_of(report), "\nkernel #1  1,000 calls   200 ms (100%)   200 us max   "
+                                        "1000 MiB released   madvise from free\n");
+    assert_lacks(summary_of(report), "\n#1 ");
+    assert_in_order(log_of(report), "\nkernel #1 ", "\n#1 ");
+    report_free(report);
+}
+
+TEST(waits_that_matter_stay_the_headline)
+{
+    struct made *made = made_new();
+    made_waits(made, 0x100, 30, MS, 64);
+    made_trimming(made, 0x200, MS / 2);
+    struct report *report = made_report(made);
+
+    assert_in_order(summary_of(report), "\n#1 ", "Top system call: madvise from free in 0x200");
+    assert_lacks(summary_of(report), "kernel #1");
+    assert_in_order(log_of(report), "\n#1 ", "\nkernel #1 ");
+    report_free(report);
+}
+
+TEST(negligible_system_calls_are_only_in_the_log)
+{
+    struct made *made = made_new();
+    made_trimming(made, 0x200, 100);
+    made_add(made, 0, 0, 2, (struct sample){.role = ROLE_KERNEL + KERNEL_BRK, .wait_ns = 50});
+    struct report *report = made_report(made);
+
+    assert_int_equal(lines_in(summary_of(report)), 1);
+    assert_lacks(summary_of(report), "system call");
+    assert_in_order(log_of(report), "1,002 system calls took", "\n  madvise ");
+    assert_in_order(log_of(report), "With no stack", "2 calls, 100 ns");
+    report_free(report);
+}
+
+TEST(system_calls_that_were_not_measured_do_not_read_as_none)
+{
+    for (unsigned flags = 0; flags <= ALLOCATOR_KERNEL_CALLS_SEEN;
+         flags += ALLOCATOR_KERNEL_CALLS_SEEN) {
+        struct made *made = made_new();
+        made->table.allocators[0].flags = (uint16_t)flags;
+        struct report *report = made_report(made);
+        assert_contains(log_of(report), flags ? "made none" : "not measured");
+        assert_lacks(log_of(report), flags ? "not measured" : "made none");
+        report_free(report);
+    }
+}
+
+TEST(waiting_is_traced_to_system_calls_and_to_busy_cpus)
+{
+    struct made *made = made_new();
+    made_waits(made, 0x100, 5, 100 * MS, 64);
+    made_add(made, 0x200, 3, 1,
+             (struct sample){.role = ROLE_HOLDER, .wait_ns = 400 * MS, .kernel_ns = 300 * MS});
+    made_lock(made, "main arena", 500 * MS, 1)->ready_ns = 60 * MS;
+    struct report *report = made_report(made);
+
+    assert_contains(summary_of(report), "80% of the waiting, 75% of that in system calls.");
+    assert_contains(log_of(report), "in system calls for 300 ms of that waiting (75%)");
+    assert_in_order(log_of(report), "hand-off", "60 ms");
+    report_free(report);
+}
+
+static void set_only_finding(struct report *report, struct finding finding)
+{
+    g_array_set_size(report->findings, 0);
+    g_array_append_val(report->findings, finding);
+}
+
+TEST(the_first_finding_is_never_cut_and_is_ready_to_use)
+{
+    struct report *report = made_report(busy());
+    g_autoptr(GString) text = g_string_new(NULL);
+    while (text->len < 600)
+        g_string_append(text, "evidence ");
+    set_only_finding(report, (struct finding){.id = "few-arenas",
+                                              .text = intern_printf("%scure.", text->str),
+                                              .memory = "Costly.",
+                                              .environment = "A=b:1,c:2\nD=it's $e\n"});
+    g_ptr_array_add(report->remarks, text->str);
+
+    const char *summary = written(text_write_summary, report, (struct text_options){.columns = 60});
+    assert_in_order(summary, "cure.\n", "    A=b:1,c:2 D='it'\\''s $e'\n");
+    assert_in_range(lines_in(summary), 24, 40);
+    assert_contains(log_of(report), "cure. Costly.\n    A=b:1,c:2 D=");
+    report_free(report);
+}
+
+TEST(allocators_are_named_only_if_there_are_several)
+{
+    struct made *made = busy();
+    made_second_allocator(made);
+    struct report *report = made_report(made);
+    set_only_finding(report, (struct finding){.id = "id", .text = "text", .allocator = "glibc"});
+    const char *log = log_of(report);
+
+    assert_in_order(log, "\nAllocators\n", "  jemalloc in libarrow.so  ");
+    assert_contains(log, "  full      5.3.0\n");
+    assert_contains(log, "id [glibc]: text");
+    assert_contains(log, "malloc   [glibc]\n");
+    assert_in_order(log, "\n  0x6000 ", "   [jemalloc in libarrow.so]\n");
+    report_free(report);
+
+    report = made_report(busy());
+    assert_lacks(log_of(report), "Allocators");
+    assert_lacks(log_of(report), "[glibc]");
+    report_free(report);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -224,6 +346,13 @@ int main(void)
         cmocka_unit_test(hostile_names_stay_text),
         cmocka_unit_test(a_summary_skips_the_standard_library_to_reach_the_program),
         cmocka_unit_test(names_are_short_on_screen_and_whole_in_a_file),
+        cmocka_unit_test(system_calls_lead_when_only_they_matter),
+        cmocka_unit_test(waits_that_matter_stay_the_headline),
+        cmocka_unit_test(negligible_system_calls_are_only_in_the_log),
+        cmocka_unit_test(system_calls_that_were_not_measured_do_not_read_as_none),
+        cmocka_unit_test(waiting_is_traced_to_system_calls_and_to_busy_cpus),
+        cmocka_unit_test(the_first_finding_is_never_cut_and_is_ready_to_use),
+        cmocka_unit_test(allocators_are_named_only_if_there_are_several),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

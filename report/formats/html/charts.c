@@ -1,8 +1,10 @@
 #include "report/formats/html/charts.h"
 
+#include "report/analysis/emphasis.h"
 #include "report/display/figures.h"
 #include "report/display/names.h"
 #include "report/formats/html/escape.h"
+#include "report/formats/text_page.h"
 #include "report/model/sums.h"
 
 enum {
@@ -59,10 +61,17 @@ void html_timeline(FILE *out, const struct report *report)
     fputs("</p></section>\n", out);
 }
 
+void html_label(FILE *out, const struct report *report, const char *label)
+{
+    if (report_shown_label(report, label))
+        html_printf(out, " <small class=\"label\">%s</small>", words_escaped(label));
+}
+
 struct row {
     const char *name;
     struct waits waits;
     const char *last; /* the text of the last column, which differs by table */
+    const char *allocator;
 };
 
 static struct row size_class_row(const struct report *report, unsigned index)
@@ -71,14 +80,17 @@ static struct row size_class_row(const struct report *report, unsigned index)
     uint64_t mean_ns = range->wait_ns / MAX(range->count, 1);
     return (struct row){intern_string(words_size_range(range).text),
                         {range->count, range->wait_ns},
-                        intern_string(words_duration(mean_ns).text)};
+                        intern_string(words_duration(mean_ns).text),
+                        NULL};
 }
 
 static struct row lock_row(const struct report *report, unsigned index)
 {
     const struct lock *lock = &g_array_index(report->locks, struct lock, index);
-    return (struct row){
-        lock->name, {lock->count, lock->wait_ns}, intern_string(words_count(lock->threads).text)};
+    return (struct row){lock->name,
+                        {lock->count, lock->wait_ns},
+                        intern_string(words_count(lock->threads).text),
+                        lock->allocator};
 }
 
 static struct row thread_row(const struct report *report, unsigned index)
@@ -86,49 +98,94 @@ static struct row thread_row(const struct report *report, unsigned index)
     const struct thread_group *group = &g_array_index(report->threads, struct thread_group, index);
     return (struct row){group->name,
                         {group->count, group->wait_ns},
-                        intern_string(words_count(group->threads).text)};
+                        intern_string(words_count(group->threads).text),
+                        NULL};
 }
 
-static struct waits all_waits(const struct report *report)
+static struct row allocator_row(const struct report *report, unsigned index)
 {
-    return (struct waits){report->totals.count, report->totals.wait_ns};
+    const struct allocator *allocator = &g_array_index(report->allocators, struct allocator, index);
+    const char *name = allocator->version ? intern_printf("%s, version %s", allocator->label,
+                                                          words_version(allocator))
+                                          : allocator->label;
+    return (struct row){
+        name, {allocator->count, allocator->wait_ns}, coverage_name(allocator->coverage), NULL};
+}
+
+static struct row call_row(const struct report *report, unsigned index)
+{
+    const struct kernel_calls *calls =
+        &g_array_index(report->kernel_calls, struct kernel_calls, index);
+    return (struct row){calls->call,
+                        {calls->count, calls->time_ns},
+                        intern_string(words_bytes(calls->released_bytes).text),
+                        NULL};
+}
+
+struct table {
+    const char *first_column, *last_column;
+    unsigned rows;
+    struct row (*row)(const struct report *, unsigned);
+};
+
+static void write_table(FILE *out, const struct report *report, enum role role,
+                        const struct table *table)
+{
+    html_printf(out,
+                "<div class=\"scroll\"><table>\n<thead><tr><th>%s<th>%s<th>Time<th>%s</thead>\n",
+                table->first_column, role == ROLE_KERNEL ? "Calls" : "Waits", table->last_column);
+    for (unsigned i = 0; i < table->rows; i++) {
+        struct row row = table->row(report, i);
+        open_bar(out, "tr", row.waits, report_events(report, role));
+        html_printf(out, "><td>%s", words_escaped(row.name));
+        html_label(out, report, row.allocator);
+        html_printf(out, "<td>%s<td>%s<td>%s</tr>\n", words_count(row.waits.count).text,
+                    words_duration(row.waits.wait_ns).text, row.last);
+    }
+    fputs("</table></div>\n", out);
+}
+
+void html_call_table(FILE *out, const struct report *report)
+{
+    write_table(out, report, ROLE_KERNEL,
+                &(struct table){"Call", "Released", report->kernel_calls->len, call_row});
 }
 
 void html_tables(FILE *out, const struct report *report)
 {
+    unsigned allocators = report->allocators->len > 1 ? report->allocators->len : 0;
     const struct {
-        const char *id, *title, *first_column, *last_column;
-        unsigned rows;
-        struct row (*row)(const struct report *, unsigned);
-    } tables[] = {
-        {"size-classes", "Size classes", "Block size", "Mean", report->size_classes->len,
-         size_class_row},
-        {"locks", "Locks", "Lock", "Threads", report->locks->len, lock_row},
-        {"threads", "Threads", "Name", "Threads", report->threads->len, thread_row},
+        const char *id, *title;
+        struct table table;
+    } sections[] = {
+        {"allocators", "Allocators", {"Allocator", "Coverage", allocators, allocator_row}},
+        {"size-classes",
+         "Size classes",
+         {"Block size", "Mean", report->size_classes->len, size_class_row}},
+        {"locks", "Locks", {"Lock", "Threads", report->locks->len, lock_row}},
+        {"threads", "Threads", {"Name", "Threads", report->threads->len, thread_row}},
     };
 
-    for (size_t t = 0; t < G_N_ELEMENTS(tables); t++) {
-        if (!tables[t].rows)
+    for (size_t i = 0; i < G_N_ELEMENTS(sections); i++) {
+        if (!sections[i].table.rows)
             continue;
-        html_printf(out,
-                    "<section id=\"%s\"><h2>%s</h2><div class=\"scroll\"><table>\n"
-                    "<thead><tr><th>%s<th>Waits<th>Time<th>%s</thead>\n",
-                    tables[t].id, tables[t].title, tables[t].first_column, tables[t].last_column);
-        for (unsigned i = 0; i < tables[t].rows; i++) {
-            struct row row = tables[t].row(report, i);
-            open_bar(out, "tr", row.waits, all_waits(report));
-            html_printf(out, "><td>%s<td>%s<td>%s<td>%s</tr>\n", words_escaped(row.name),
-                        words_count(row.waits.count).text, words_duration(row.waits.wait_ns).text,
-                        row.last);
-        }
-        fputs("</table></div></section>\n", out);
+        html_printf(out, "<section id=\"%s\"><h2>%s</h2>", sections[i].id, sections[i].title);
+        write_table(out, report, ROLE_WAITER, &sections[i].table);
+        fputs("</section>\n", out);
     }
 }
 
-static void write_stack(FILE *out, const struct stack *stack, const char *event, struct waits whole)
+static void write_stack(FILE *out, const struct report *report, const struct stack *stack,
+                        const char *event, struct waits whole)
 {
+    const char *bytes = stack->released_bytes
+                            ? intern_printf("%s released", words_bytes(stack->released_bytes).text)
+                            : intern_or_empty(words_stack_sizes(stack).text);
+
     open_bar(out, "details", (struct waits){stack->count, stack->wait_ns}, whole);
-    html_printf(out, "><summary><span class=\"name\"><b>%s</b>", words_escaped(stack->operation));
+    html_printf(out, "><summary><span class=\"name\"><b>%s</b>",
+                words_escaped(words_operation(stack)));
+    html_label(out, report, stack->allocator);
     unsigned own = 0;
     stack_first_program_frame(stack, &own);
     fputs(own ? " &lsaquo; &hellip;" : "", out);
@@ -140,9 +197,12 @@ static void write_stack(FILE *out, const struct stack *stack, const char *event,
     }
     html_printf(out,
                 "</span><span>%s</span><span>%s</span><span>%s</span><span>%s max</span>"
-                "</summary><ol class=\"name\">\n",
-                words_stack_sizes(stack).text, words_count_of(stack->count, event).text,
+                "</summary>",
+                bytes, words_count_of(stack->count, event).text,
                 words_duration(stack->wait_ns).text, words_duration(stack->max_wait_ns).text);
+    if (stack->kernel_ns)
+        html_printf(out, "<p class=\"footnote\">%s</p>", text_of_holder_in_kernel(stack));
+    fputs("<ol class=\"name\">\n", out);
     for (unsigned i = 0; i < stack->frames->len; i++) {
         const struct frame *frame = stack->frames->pdata[i];
         html_printf(out, "<li>%s<small>%s%s%s</small>\n", words_escaped(frame->label),
@@ -152,8 +212,16 @@ static void write_stack(FILE *out, const struct stack *stack, const char *event,
     fputs(stack->truncated ? "<li>&hellip;</ol></details>\n" : "</ol></details>\n", out);
 }
 
-static void write_stack_list(FILE *out, const char *id, const GPtrArray *stacks, const char *event)
+static void write_stack_list(FILE *out, const struct report *report, enum role role)
 {
+    static const struct {
+        const char *id, *title, *event;
+    } lists[] = {
+        [ROLE_WAITER] = {"waiters", "Top waiters", "wait"},
+        [ROLE_HOLDER] = {"holders", "Top holders", "hold"},
+        [ROLE_KERNEL] = {"kernel-stacks", "Top system calls", "call"},
+    };
+    const GPtrArray *stacks = report_stacks(report, role);
     if (!stacks->len)
         return;
     struct waits whole = {0};
@@ -162,9 +230,9 @@ static void write_stack_list(FILE *out, const char *id, const GPtrArray *stacks,
         whole.count = saturated_sum(whole.count, stack->count);
         whole.wait_ns = saturated_sum(whole.wait_ns, stack->wait_ns);
     }
-    html_printf(out, "<section id=\"%s\"><h2>Top %s</h2>\n", id, id);
+    html_printf(out, "<section id=\"%s\"><h2>%s</h2>\n", lists[role].id, lists[role].title);
     for (unsigned i = 0; i < MIN(stacks->len, TOP_IN_LOG); i++)
-        write_stack(out, stacks->pdata[i], event, whole);
+        write_stack(out, report, stacks->pdata[i], lists[role].event, whole);
     if (stacks->len > TOP_IN_LOG)
         html_printf(out, "<p class=\"footnote\">The flame graph has all %s.</p>",
                     words_count_of(stacks->len, "stack").text);
@@ -173,6 +241,12 @@ static void write_stack_list(FILE *out, const char *id, const GPtrArray *stacks,
 
 void html_stacks(FILE *out, const struct report *report)
 {
-    write_stack_list(out, "waiters", report->stacks, "wait");
-    write_stack_list(out, "holders", report->holders, "hold");
+    bool kernel_leads = report_kernel_leads(report);
+
+    if (kernel_leads)
+        write_stack_list(out, report, ROLE_KERNEL);
+    write_stack_list(out, report, ROLE_WAITER);
+    write_stack_list(out, report, ROLE_HOLDER);
+    if (!kernel_leads)
+        write_stack_list(out, report, ROLE_KERNEL);
 }

@@ -2,6 +2,7 @@
 
 #include <jansson.h>
 
+#include "report/analysis/emphasis.h"
 #include "report/display/names.h"
 
 struct frame_list {
@@ -46,15 +47,20 @@ static json_t *name_index(struct frame_list *list, const char *name, const char 
 }
 
 /* Takes ownership of `frames`. */
-static void add_stack(json_t *stacks, uint64_t count, uint64_t wait_ns, json_t *frames)
+static void add_stack(json_t *stacks, struct waits events, uint64_t released_bytes, json_t *frames)
 {
-    json_array_append_new(stacks, json_pack("{sI sI so}", "count", (json_int_t)count, "time",
-                                            (json_int_t)wait_ns, "frames", frames));
+    json_t *released = released_bytes ? json_integer((json_int_t)released_bytes) : NULL;
+    json_array_append_new(stacks, json_pack("{sI sI so* so}", "count", (json_int_t)events.count,
+                                            "time", (json_int_t)events.wait_ns, "released",
+                                            released, "frames", frames));
 }
 
-static json_t *list_stacks(struct frame_list *list, const GPtrArray *stacks)
+static json_t *list_stacks(struct frame_list *list, const struct report *report, enum role role)
 {
+    const GPtrArray *stacks = report_stacks(report, role);
+    struct waits unattributed = report_unattributed(report, role);
     json_t *array = json_array();
+
     for (unsigned i = 0; i < stacks->len; i++) {
         const struct stack *stack = stacks->pdata[i];
         json_t *frames = json_array();
@@ -63,8 +69,14 @@ static json_t *list_stacks(struct frame_list *list, const GPtrArray *stacks)
         for (unsigned depth = stack->frames->len; depth-- > 0;)
             json_array_append(frames, frame_index(list, stack->frames->pdata[depth]));
         json_array_append(frames, name_index(list, stack->operation, "operation"));
-        add_stack(array, stack->count, stack->wait_ns, frames);
+        if (stack->call)
+            json_array_append(frames, name_index(list, stack->call, "system-call"));
+        add_stack(array, (struct waits){stack->count, stack->wait_ns}, stack->released_bytes,
+                  frames);
     }
+    if (unattributed.count)
+        add_stack(array, unattributed, 0,
+                  json_pack("[O]", name_index(list, FRAME_NO_STACK, "plain")));
     return array;
 }
 
@@ -87,17 +99,17 @@ void html_data(FILE *out, const struct report *report)
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)json_decref);
     struct frame_list list = {.items = json_array(), .indices = indices};
 
-    json_t *waiters = list_stacks(&list, report->stacks);
-    if (totals->unattributed_count)
-        add_stack(waiters, totals->unattributed_count, totals->unattributed_ns,
-                  json_pack("[O]", name_index(&list, FRAME_NO_STACK, "plain")));
-    json_t *holders = list_stacks(&list, report->holders);
+    json_t *waiters = list_stacks(&list, report, ROLE_WAITER);
+    json_t *holders = list_stacks(&list, report, ROLE_HOLDER);
+    json_t *kernel = list_stacks(&list, report, ROLE_KERNEL);
 
     const struct module *program = report->modules->len ? report->modules->pdata[0] : NULL;
     bool complete = report->allocator.coverage == COVERAGE_FULL && !totals->unfinished_count;
-    json_t *data = json_pack("{ss? ss sb so so so}", "program", module_name(program), "measure",
+    json_t *data = json_pack("{ss? ss ss sb sb so so so so}", "program", module_name(program),
+                             "role", report_kernel_leads(report) ? "kernel" : "waiters", "measure",
                              report->sort == SORT_WAIT ? "time" : "count", "complete", complete,
-                             "frames", list.items, "waiters", waiters, "holders", holders);
+                             "kernel_measured", report->kernel.measured, "frames", list.items,
+                             "waiters", waiters, "holders", holders, "kernel", kernel);
     json_dump_callback(data, write_script_safe, out, JSON_COMPACT);
     json_decref(data);
 }

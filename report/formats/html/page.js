@@ -10,16 +10,21 @@ const SHARE_PX = 64;
 const PROGRAM_HUE = 30;
 const LIBRARY_HUES = [205, 150, 228, 178, 95];
 const LEGEND_MODULES = 5;
+const ROLES = {
+  waiters: { root: "all waiters", event: "wait", time: "waited" },
+  holders: { root: "all holders", event: "hold", time: "of waiting caused" },
+  kernel: { root: "all system calls", event: "call", time: "in calls" },
+};
 
 const byId = (id) => document.getElementById(id);
 const page = document.documentElement;
 const graph = byId("graph");
 const tooltip = byId("tooltip");
 
-// Frames are {name, place, module, inlined, tail_call, kind}. Stacks are {count, time, frames},
-// whose frames are indices, outermost first.
+// Frames are {name, place, module, inlined, tail_call, kind}. Stacks are {count, time, released,
+// frames}, whose frames are indices, outermost first.
 const data = JSON.parse(byId("data").textContent);
-const view = { role: "waiters", measure: data.measure, order: "callers", root: null, zoom: null };
+const view = { role: data.role, measure: data.measure, order: "callers", root: null, zoom: null };
 const nodeOfBox = new WeakMap();
 
 function element(tag, className, text = "") {
@@ -32,6 +37,12 @@ function formatTime(ns) {
   const units = [["s", 1e9], ["ms", 1e6], ["us", 1e3]];
   const [unit, scale] = units.find(([, size]) => ns >= size) ?? ["ns", 1];
   return `${formatCount(Number((ns / scale).toPrecision(3)))} ${unit}`;
+}
+
+function formatBytes(bytes) {
+  const units = [["TiB", 2 ** 40], ["GiB", 2 ** 30], ["MiB", 2 ** 20], ["KiB", 2 ** 10]];
+  const [unit, scale] = units.find(([, size]) => bytes >= size) ?? ["B", 1];
+  return `${formatCount(Number((bytes / scale).toPrecision(3)))} ${unit}`;
 }
 
 function formatShare(part, whole) {
@@ -55,13 +66,15 @@ function shortName(name) {
 // The tree
 
 function newNode(frame, parent, stacks = []) {
-  return { frame, parent, stacks, depth: parent ? parent.depth + 1 : 0, count: 0, time: 0 };
+  const depth = parent ? parent.depth + 1 : 0;
+  return { frame, parent, stacks, depth, count: 0, time: 0, released: 0 };
 }
 
 function addStack(node, stack) {
   node.stacks.push(stack);
   node.count += stack.count;
   node.time += stack.time;
+  node.released += stack.released ?? 0;
 }
 
 // Children are made on first use, so drawing takes time only for the nodes that are visible.
@@ -115,10 +128,10 @@ function visibleChildren(node, pxPerUnit) {
 // Drawing
 
 // Maps each module to a hue: orange for the program, and blues and greens for the libraries in the
-// order of their waits.
+// order of their events.
 function assignModuleHues() {
   const weights = new Map();
-  for (const stack of [...data.waiters, ...data.holders]) {
+  for (const stack of [...data.waiters, ...data.holders, ...data.kernel]) {
     for (const index of stack.frames) {
       const module = data.frames[index].module;
       if (module) weights.set(module, (weights.get(module) ?? 0) + stack.count);
@@ -162,7 +175,11 @@ function newBox(node, row, leftPx, widthPx) {
 
 function emptyMessage() {
   if (view.role === "holders") return "No holders were recorded.";
-  return data.complete ? "No waits." : "No waits were recorded, but not everything could be seen.";
+  if (view.role === "kernel") {
+    return data.kernel_measured ? "No system calls." : "System calls were not measured.";
+  }
+  if (!data.complete) return "No waits were recorded, but not everything could be seen.";
+  return data.role === "kernel" ? "No waits. The cost is in the system calls." : "No waits.";
 }
 
 function draw() {
@@ -196,10 +213,11 @@ function draw() {
 }
 
 function describe(node) {
-  const [event, time] = view.role === "waiters" ? ["wait", "waited"] : ["hold", "of waiting caused"];
+  const { event, time } = ROLES[view.role];
   const events = `${formatCount(node.count)} ${event}${node.count === 1 ? "" : "s"}`;
   return `${events} (${formatShare(node.count, view.root.count)}), ` +
-    `${formatTime(node.time)} ${time} (${formatShare(node.time, view.root.time)})`;
+    `${formatTime(node.time)} ${time} (${formatShare(node.time, view.root.time)})` +
+    (node.released ? `, ${formatBytes(node.released)} released` : "");
 }
 
 function showTooltip(box, x, y) {
@@ -240,7 +258,7 @@ function search() {
 }
 
 function rebuild() {
-  view.zoom = view.root = newNode({ name: `all ${view.role}` }, null);
+  view.zoom = view.root = newNode({ name: ROLES[view.role].root }, null);
   data[view.role].forEach((stack) => addStack(view.root, stack));
   search();
 }
@@ -280,6 +298,9 @@ function drawLegend() {
     byId("legend").append(swatch, module);
   }
   byId("legend").append(element("span", "swatch operation"), "allocator call");
+  if (data.kernel.length) {
+    byId("legend").append(element("span", "swatch system-call"), "system call");
+  }
 }
 
 function start() {

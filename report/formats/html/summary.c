@@ -1,9 +1,11 @@
 #include "report/formats/html/summary.h"
 
-#include "report/analysis/verdict.h"
+#include "report/analysis/emphasis.h"
 #include "report/display/figures.h"
 #include "report/display/names.h"
+#include "report/formats/html/charts.h"
 #include "report/formats/html/escape.h"
+#include "report/formats/text_page.h"
 
 static void write_figure(FILE *out, const char *name, struct words value)
 {
@@ -12,7 +14,8 @@ static void write_figure(FILE *out, const char *name, struct words value)
 
 static void write_figures(FILE *out, const struct report *report)
 {
-    fputs("<dl id=\"figures\">\n", out);
+    html_printf(out, "<dl id=\"figures\" class=\"figures %s\">\n",
+                severity_name(report_lock_severity(report)));
     write_figure(out, "Threads lost", words_threads(report_threads_lost(report)));
     if (report_busy_cpus(report) > 0)
         write_figure(out, "CPUs kept busy", words_threads(report_busy_cpus(report)));
@@ -31,9 +34,15 @@ static void write_figures(FILE *out, const struct report *report)
 
 void html_verdict(FILE *out, const struct report *report)
 {
-    html_printf(out, "<h2><span class=\"badge\">%s</span>%s</h2>\n<p>%s</p>\n",
-                severity_name(report_severity(report)), words_escaped(report_headline(report)),
-                words_escaped(report_verdict(report)));
+    const char *waits = report_headline(report);
+    const char *calls = report_kernel_matters(report) ? report_kernel_headline(report) : NULL;
+    bool calls_lead = calls && report_kernel_leads(report);
+
+    html_printf(out, "<h2><span class=\"badge\">%s</span>%s</h2>\n",
+                severity_name(report_severity(report)), words_escaped(calls_lead ? calls : waits));
+    if (calls)
+        html_printf(out, "<p>%s</p>\n", words_escaped(calls_lead ? waits : calls));
+    html_printf(out, "<p>%s</p>\n", words_escaped(report_verdict(report)));
     /* A row of zeros would read as a measurement, though nothing may have been seen. */
     if (report->totals.count)
         write_figures(out, report);
@@ -55,11 +64,47 @@ void html_findings(FILE *out, const struct report *report)
     for (unsigned i = 0; i < report->findings->len; i++) {
         const struct finding *finding = &g_array_index(report->findings, struct finding, i);
         bool in_parts = finding->evidence && finding->advice;
-        html_printf(out, "<li><h3>%s</h3><p>%s</p>", words_escaped(finding->id),
+        html_printf(out, "<li><h3>%s", words_escaped(finding->id));
+        html_label(out, report, finding->allocator);
+        html_printf(out, "</h3><p>%s</p>",
                     words_escaped(in_parts ? finding->evidence : finding->text));
         if (in_parts)
             html_printf(out, "<p class=\"advice\">%s</p>", words_escaped(finding->advice));
+        if (*words_variables(finding->environment))
+            html_printf(out, "<code class=\"environment\">%s</code>",
+                        words_variables(finding->environment));
+        if (finding->memory)
+            html_printf(out, "<p class=\"footnote\">%s</p>", words_escaped(finding->memory));
         fputs("</li>\n", out);
     }
     fputs("</ul></section>\n", out);
+}
+
+static void write_kernel_figures(FILE *out, const struct report *report)
+{
+    const struct kernel_totals *kernel = &report->kernel;
+
+    html_printf(out, "<dl class=\"figures %s\">\n", severity_name(report_kernel_severity(report)));
+    write_figure(out, "Cost, with faults", words_duration(report_kernel_cost_ns(report)));
+    write_figure(out, "Calls", words_count(kernel->count));
+    write_figure(out, "Time in calls", words_duration(kernel->time_ns));
+    write_figure(out, "Released", words_bytes(kernel->released_bytes));
+    write_figure(out, "Peak resident", words_bytes(kernel->peak_resident_bytes));
+    write_figure(out, "Page faults", words_count(kernel->minor_faults));
+    write_figure(out, "System time", words_duration(kernel->system_ns));
+    fputs("</dl>\n", out);
+}
+
+void html_kernel(FILE *out, const struct report *report)
+{
+    fputs("<section id=\"kernel\"><h2>System calls</h2>\n", out);
+    if (!report->kernel.measured)
+        html_printf(out, "<p>%s</p>\n", text_of_unmeasured_calls(report));
+    else if (!report->kernel.count)
+        fputs("<p>The allocator made none.</p>\n", out);
+    if (report->kernel.count) {
+        write_kernel_figures(out, report);
+        html_call_table(out, report);
+    }
+    fputs("</section>\n", out);
 }

@@ -1,4 +1,4 @@
-/* The top of the page. Each function fills the {{slot}} of its name in page.html. */
+/* The parts of the page that sum up. Each function fills the {{slot}} of its name in page.html. */
 #ifndef REPORT_FORMATS_HTML_SUMMARY_H
 #define REPORT_FORMATS_HTML_SUMMARY_H
 
@@ -8,5 +8,6 @@
 
 void html_verdict(FILE *out, const struct report *report);
 void html_findings(FILE *out, const struct report *report);
+void html_kernel(FILE *out, const struct report *report);
 
 #endif

@@ -140,7 +140,7 @@ def test_waits_that_matter_lead_and_system_calls_are_a_choice(show):
                              **costly_kernel()))
     assert "60 waits" in page.text("#verdict h2") and "system calls took" in page.text("#verdict")
     assert shares(page)["parse"] == share(1) and "trim" not in shares(page)
-    assert "calls for 750 ns of that waiting (75%)" in page.each("#holders", "e.textContent")[0]
+    assert "calls caused 750 ns of that (75%)" in page.each("#holders", "e.textContent")[0]
     page.click("#role label", "System calls")
     assert (shares(page)["trim"], shares(page)["mmap"]) == (share(0.9), share(0.1))
     page.click("#measure label", "Time")

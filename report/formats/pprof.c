@@ -1,4 +1,4 @@
-/* A gzipped profile.proto, with the sample types of Go's mutex profile and three for system calls. */
+/* A gzipped profile.proto, with the sample types of Go's mutex profile and three more. */
 #include <string.h>
 #include <zlib.h>
 

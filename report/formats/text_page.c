@@ -284,7 +284,7 @@ const char *text_of_unmeasured_calls(const struct report *report)
 
 const char *text_of_holder_in_kernel(const struct stack *holder)
 {
-    return intern_printf("It was in system calls for %s of that waiting (%s).",
+    return intern_printf("Holds spent mostly in system calls caused %s of that (%s).",
                          words_duration(holder->kernel_ns).text,
                          words_percent(holder->kernel_ns, holder->wait_ns).text);
 }

@@ -6,7 +6,7 @@
 
 enum {
     SCREEN_LINES = 24,
-    LINES_MAX = 40, /* stacks after the first are left out to keep within this */
+    LINES_MAX = 40,        /* stacks after the first are left out to keep within this */
     MAJOR_FRAME_LINES = 4, /* at least, even if the screen then overflows */
     MINOR_FRAME_LINES = 2,
     MAJOR_SHARE_DIVISOR = 10, /* a major stack has over 1/10 of the events, or of their time */

@@ -280,7 +280,7 @@ TEST(waiting_is_traced_to_system_calls_and_to_busy_cpus)
     struct report *report = made_report(made);
 
     assert_contains(summary_of(report), "80% of the waiting, 75% of that in system calls.");
-    assert_contains(log_of(report), "in system calls for 300 ms of that waiting (75%)");
+    assert_contains(log_of(report), "in system calls caused 300 ms of that (75%)");
     assert_in_order(log_of(report), "hand-off", "60 ms");
     report_free(report);
 }

@@ -1,40 +1,34 @@
 /* glibc's malloc. */
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "report/allocators/descriptor.h"
 #include "report/model/operation.h"
 
-#define ARENA_MAX_VARIABLE "MALLOC_ARENA_MAX"
 #define TUNABLES_VARIABLE "GLIBC_TUNABLES"
 #define TUNABLE_PREFIX "glibc.malloc."
+#define HEAP_BYTES (64 * MIB) /* a secondary arena is a chain of mappings of this size */
 
 enum {
     DEFAULT_ARENAS_PER_CPU = 8,
     CACHE_DEFAULT_BYTES = 1032,
-    CACHE_LIMIT_BYTES = 4 << 20, /* since 2.42; before that the default was also the limit */
+    CACHE_LIMIT_BYTES = 4194280, /* since 2.42; before that the default was also the limit */
+    CACHE_SLACK_BYTES = 16,      /* 2.42 compares its limit with more than the size asked for */
+    CACHE_DEFAULT_COUNT = 7,
 };
 
-/* The largest block that a thread's cache can be made to take. */
-static uint64_t cache_limit(const char *version)
-{
-    return version_at_least(version, "2.42") ? CACHE_LIMIT_BYTES : CACHE_DEFAULT_BYTES;
-}
+/* The tunable overrides the variable, and the parameter of mallopt() overrides both. */
+struct setting {
+    const char *tunable, *variable, *parameter;
+};
 
-static const char *advise_more_arenas(const struct allocator *allocator, uint64_t arenas)
-{
-    return intern_printf("Try " ARENA_MAX_VARIABLE "=%" PRIu64 "%s%s; more arenas use more memory.",
-                         arenas, arenas == allocator->arena_default ? " (the default)" : "",
-                         allocator->limit_set_by_mallopt ? ", without the call to mallopt()" : "");
-}
-
-static const char *advise_larger_cache(const struct allocator *allocator, uint64_t block_bytes)
-{
-    if (block_bytes > cache_limit(allocator->version))
-        return NULL;
-    return intern_printf("Try " TUNABLES_VARIABLE "=" TUNABLE_PREFIX "tcache_max=%" PRIu64 ".",
-                         block_bytes);
-}
+static const struct setting arena_max = {"arena_max", "MALLOC_ARENA_MAX", "M_ARENA_MAX"};
+static const struct setting mmap_threshold = {"mmap_threshold", "MALLOC_MMAP_THRESHOLD_",
+                                              "M_MMAP_THRESHOLD"};
+static const struct setting trim_threshold = {"trim_threshold", "MALLOC_TRIM_THRESHOLD_",
+                                              "M_TRIM_THRESHOLD"};
+static const struct setting top_pad = {"top_pad", "MALLOC_TOP_PAD_", "M_TOP_PAD"};
 
 static void set_tunable(struct remedy *remedy, const char *name, uint64_t value)
 {
@@ -42,49 +36,194 @@ static void set_tunable(struct remedy *remedy, const char *name, uint64_t value)
                        intern_printf(TUNABLE_PREFIX "%s=%" PRIu64, name, value));
 }
 
-static bool has_arena_tunable(const struct remedy *remedy)
+static bool has_tunable(const struct remedy *remedy, const char *name)
 {
-    return strstr(remedy_value(remedy, TUNABLES_VARIABLE), TUNABLE_PREFIX "arena_max");
+    return strstr(remedy_value(remedy, TUNABLES_VARIABLE),
+                  intern_printf(TUNABLE_PREFIX "%s=", name));
 }
 
-static void set_arenas(struct remedy *remedy, unsigned arenas)
+static void set(struct remedy *remedy, const struct setting *setting, uint64_t value)
 {
-    remedy_set(remedy, ARENA_MAX_VARIABLE, intern_printf("%u", arenas));
-    /* The tunable overrides the variable. */
-    if (has_arena_tunable(remedy))
-        set_tunable(remedy, "arena_max", arenas);
+    remedy_set(remedy, setting->variable, intern_printf("%" PRIu64, value));
+    if (has_tunable(remedy, setting->tunable))
+        set_tunable(remedy, setting->tunable, value);
+}
+
+static bool is_set_by_mallopt(const struct symptoms *symptoms, const char *tunable)
+{
+    return allocator_setting(&symptoms->allocator, intern_printf("%s_by_mallopt", tunable), false);
+}
+
+static void advise_more_arenas(struct remedy *remedy, const struct symptoms *symptoms,
+                               unsigned arenas)
+{
+    const char *remark = arenas == symptoms->allocator.arena_default ? " (the default)" : "";
+
+    if (symptoms->allocator.limit_set_by_mallopt) {
+        remedy->advice =
+            intern_printf("Try %s=%u%s, without the call to mallopt(), which overrides it.",
+                          arena_max.variable, arenas, remark);
+        remedy->memory = intern_string(MEMORY_OF_MORE_ARENAS);
+        return;
+    }
+    set(remedy, &arena_max, arenas);
+    remedy_try(remedy, intern_printf("%s.", remark), MEMORY_OF_MORE_ARENAS);
+}
+
+static void advise_larger_blocks_cached(struct remedy *remedy, const struct symptoms *symptoms)
+{
+    const char *version = symptoms->allocator.version;
+    uint64_t limit = version_at_least(version, "2.42") ? CACHE_LIMIT_BYTES : CACHE_DEFAULT_BYTES;
+
+    if (!symptoms->uncached_bytes || symptoms->uncached_bytes > limit)
+        return;
+    set_tunable(remedy, "tcache_max", MIN(symptoms->uncached_bytes + CACHE_SLACK_BYTES, limit));
+    remedy_try(remedy,
+               version_at_least(version, "2.43")
+                   ? ", if the same sizes recur: a large block is reused only for its own size."
+                   : ".",
+               "Each thread keeps a few free blocks of each size up to that.");
+}
+
+static void advise_more_blocks_cached(struct remedy *remedy, const struct symptoms *symptoms)
+{
+    if (allocator_setting(&symptoms->allocator, "tcache_count", CACHE_DEFAULT_COUNT) >=
+        CACHE_DEFAULT_COUNT)
+        return;
+    set_tunable(remedy, "tcache_count", CACHE_DEFAULT_COUNT);
+    remedy_try(remedy, ": the thread caches are set below their default.",
+               "Each thread keeps up to 250 KiB of free blocks.");
+}
+
+static bool deletes_heaps(const struct stack *release)
+{
+    return release->call == intern_string("munmap") &&
+           release->released_bytes == release->count * HEAP_BYTES;
+}
+
+static enum finding_kind release_kind(const struct stack *release)
+{
+    bool unmaps =
+        release->call == intern_string("munmap") || release->call == intern_string("mremap");
+    return unmaps && !deletes_heaps(release) ? FINDING_MMAP_PER_BLOCK : FINDING_HEAP_TRIMMING;
+}
+
+static bool uses_main_arena(const struct symptoms *symptoms, const struct stack *stack)
+{
+    for (guint i = 0; i < stack->frames->len; i++)
+        if (g_str_has_prefix(((const struct frame *)stack->frames->pdata[i])->label,
+                             "__libc_start_main"))
+            return true;
+    return symptoms->allocator.arena_limit == 1;
+}
+
+/* The largest that has an effect. Before 2.35 a larger one is ignored. */
+static uint64_t mmap_threshold_limit(const struct symptoms *symptoms, const struct stack *release)
+{
+    if (!version_at_least(symptoms->allocator.version, "2.35"))
+        return HEAP_BYTES / 2;
+    return uses_main_arena(symptoms, release) ? UINT64_MAX : HEAP_BYTES;
+}
+
+/* Returns false if the program has set it lower. */
+static bool raise_to(struct remedy *remedy, const struct symptoms *symptoms,
+                     const struct setting *setting, uint64_t value)
+{
+    int64_t present = allocator_setting(&symptoms->allocator, setting->tunable, 0);
+
+    if ((uint64_t)present >= value)
+        return true;
+    if (!is_set_by_mallopt(symptoms, setting->tunable)) {
+        set(remedy, setting, value);
+        return true;
+    }
+    remedy_clear(remedy);
+    *remedy = remedy_new(remedy->name, remedy->environment);
+    remedy->advice =
+        intern_printf("The program sets %s with mallopt(), which overrides the "
+                      "environment: raise it to %" PRIu64 " there, or remove that call.",
+                      setting->parameter, value);
+    remedy->memory = intern_string(MEMORY_OF_KEEPING);
+    return false;
+}
+
+/* Setting any one of these stops glibc from raising the two thresholds by itself, so both are set.
+ */
+static void advise_keeping_memory(struct remedy *remedy, const struct symptoms *symptoms)
+{
+    uint64_t mapped = HEAP_BYTES / 2, kept = MAX(HEAP_BYTES, symptoms->peak_resident_bytes);
+    bool needs_heaps = symptoms->threads > 1 && symptoms->peak_resident_bytes > HEAP_BYTES;
+
+    for (guint i = 0; i < symptoms->releases->len; i++) {
+        const struct stack *release = symptoms->releases->pdata[i];
+        uint64_t bytes = release_bytes_each(release);
+        if (!i && operation_flags(release->operation_id) & OPERATION_MAINTAINS)
+            return;
+        needs_heaps |= deletes_heaps(release);
+        kept = MAX(kept, deletes_heaps(release) ? 0 : 2 * bytes);
+        if (release_kind(release) != FINDING_MMAP_PER_BLOCK)
+            continue;
+        /* The mean is below the largest. */
+        uint64_t limit = mmap_threshold_limit(symptoms, release);
+        if (bytes < limit)
+            mapped = MAX(mapped, MIN(power_of_two_from(2 * bytes), limit));
+        else if (!i)
+            return;
+    }
+
+    /* Whatever the threshold, a heap that has become empty is unmapped, unless top_pad needs it. */
+    if (raise_to(remedy, symptoms, &mmap_threshold, mapped) &&
+        raise_to(remedy, symptoms, &trim_threshold, power_of_two_from(kept)) &&
+        raise_to(remedy, symptoms, &top_pad, needs_heaps ? HEAP_BYTES : 0) && *remedy->settings)
+        remedy_try(remedy, ", so that freed memory is kept for the next blocks.",
+                   MEMORY_OF_KEEPING);
+}
+
+/* Nothing else that malloc() or free() does under the lock has no bound. */
+static const char *explain_hold(struct remedy *remedy, const struct symptoms *symptoms,
+                                const struct stack *holder)
+{
+    const struct allocator *allocator = &symptoms->allocator;
+    unsigned flags = operation_flags(holder->operation_id);
+
+    if (holder->operation_id == OP_MALLOC_TRIM)
+        return "merging free blocks and trimming the heap";
+    if (flags & OPERATION_RESIZES)
+        return "most likely copying the block";
+    if (!(flags & (OPERATION_ALLOCATES | OPERATION_FREES)))
+        return NULL;
+    if (version_at_least(allocator->version, "2.43") || !allocator_setting(allocator, "mxfast", 1))
+        return "most likely sorting the free blocks";
+    if (version_at_least(allocator->version, "2.31") && !is_set_by_mallopt(symptoms, "mxfast")) {
+        set_tunable(remedy, "mxfast", 0);
+        remedy_try(remedy, ", so that each is merged as it is freed.",
+                   "It costs no memory, but more frees of small blocks take the lock.");
+    }
+    return "most likely merging all the small blocks that had been freed into fastbins";
 }
 
 static void add_remedies(GArray *remedies, const struct symptoms *symptoms)
 {
     unsigned arenas = symptoms_arenas_wanted(symptoms);
     if (arenas)
-        set_arenas(remedy_add(remedies, "more arenas"), arenas);
+        set(remedy_add(remedies, symptoms, "more arenas"), &arena_max, arenas);
 
-    bool can_widen =
-        symptoms->uncached_bytes && symptoms->uncached_bytes <= cache_limit(symptoms->version);
-    if (symptoms->cached_sizes_wait || can_widen) {
-        struct remedy *cache = remedy_add(remedies, "larger thread cache");
+    struct remedy *cache = remedy_add(remedies, symptoms, "larger thread cache");
+    advise_larger_blocks_cached(cache, symptoms);
+    if (symptoms->cached_sizes_wait || *cache->settings)
         set_tunable(cache, "tcache_count", 1024);
-        if (can_widen)
-            set_tunable(cache, "tcache_max", MAX(symptoms->uncached_bytes, CACHE_DEFAULT_BYTES));
-    }
 
     /* Growing and shrinking the heap are system calls under the arena's lock. */
-    if (symptoms_include(symptoms, FINDING_LONG_HOLDER) ||
-        symptoms_include(symptoms, FINDING_ABOVE_THREAD_CACHE)) {
-        struct remedy *heap = remedy_add(remedies, "less trimming");
-        set_tunable(heap, "trim_threshold", 256 << 20);
-        set_tunable(heap, "top_pad", 16 << 20);
-        /* Setting either of those stops glibc from raising this one by itself. */
-        set_tunable(heap, "mmap_threshold", 32 << 20);
-    }
+    struct remedy *heap = remedy_add(remedies, symptoms, "less trimming");
+    set_tunable(heap, trim_threshold.tunable, 256 * MIB);
+    set_tunable(heap, top_pad.tunable, 16 * MIB);
+    set_tunable(heap, mmap_threshold.tunable, HEAP_BYTES / 2);
 }
 
 static void restore_defaults(struct remedy *remedy)
 {
-    if (g_getenv(ARENA_MAX_VARIABLE) || has_arena_tunable(remedy))
-        set_arenas(remedy, DEFAULT_ARENAS_PER_CPU * g_get_num_processors());
+    if (*remedy_value(remedy, arena_max.variable) || has_tunable(remedy, arena_max.tunable))
+        set(remedy, &arena_max, DEFAULT_ARENAS_PER_CPU * (uint64_t)sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 static unsigned frame_operation(const char *function, G_GNUC_UNUSED const char *file,
@@ -109,7 +248,11 @@ const struct allocator_descriptor glibc_descriptor = {
     .is_libc = true,
     .supports_release_stack = true,
     .advise_more_arenas = advise_more_arenas,
-    .advise_larger_cache = advise_larger_cache,
+    .advise_larger_blocks_cached = advise_larger_blocks_cached,
+    .advise_more_blocks_cached = advise_more_blocks_cached,
+    .advise_keeping_memory = advise_keeping_memory,
+    .release_kind = release_kind,
+    .explain_hold = explain_hold,
     .add_remedies = add_remedies,
     .restore_defaults = restore_defaults,
     .alias_prefix = "__libc_",

@@ -7,84 +7,149 @@
 
 #define OPTIONS_VARIABLE "MALLOC_CONF"
 #define BACKGROUND_OPTION "background_thread:true"
+#define NO_OVERSIZE_OPTION "oversize_threshold:0"
 
 enum {
+    ARENAS_PER_CPU = 4,
     CACHE_DEFAULT_BYTES = 32 << 10,
     CACHE_LIMIT_BYTES = 8 << 20, /* before 5.3.1; since then the default is taken as the limit */
-    OVERSIZE_BYTES = 8 << 20,    /* all threads share one arena for blocks of this size or more */
+    OVERSIZE_DEFAULT_BYTES = 8 << 20,
+    DECAY_DEFAULT_MS = 10000,
+    DECAY_LONG_MS = 120000,
 };
 
-/* The largest block that a thread's cache can be made to take. */
-static uint64_t cache_limit(const char *version)
-{
-    return version_at_least(version, "5.3.1") ? CACHE_DEFAULT_BYTES : CACHE_LIMIT_BYTES;
-}
-
 /* A jemalloc whose functions have a prefix reads a variable with the same prefix. */
-static const char *options_variable(const char *prefix)
+static const char *options_variable(const struct symptoms *symptoms)
 {
+    const char *prefix = symptoms->allocator.prefix;
     g_autofree char *upper = g_ascii_strup(prefix ? prefix : "", -1);
     return intern_printf("%s" OPTIONS_VARIABLE, upper);
 }
 
-static const char *cache_max_option(const char *version, uint64_t bytes)
-{
-    if (version_at_least(version, "5.3"))
-        return intern_printf("tcache_max:%" PRIu64, bytes);
-    return intern_printf("lg_tcache_max:%u", g_bit_storage(bytes - 1));
-}
-
-static const char *advise_more_arenas(const struct allocator *allocator, uint64_t arenas)
-{
-    return intern_printf("Try %s=narenas:%" PRIu64 "; more arenas use more memory.",
-                         options_variable(allocator->prefix), arenas);
-}
-
-static const char *advise_larger_cache(const struct allocator *allocator, uint64_t block_bytes)
-{
-    if (!allocator->version || block_bytes > cache_limit(allocator->version))
-        return NULL;
-    return intern_printf("Try %s=%s.", options_variable(allocator->prefix),
-                         cache_max_option(allocator->version, block_bytes));
-}
-
-static const char *advise_shorter_holds(const struct allocator *allocator, unsigned operation)
-{
-    if (operation != OP_FREE || !version_at_least(allocator->version, "5"))
-        return NULL;
-    return intern_printf("Try %s=" BACKGROUND_OPTION ", which moves purging out of free.",
-                         options_variable(allocator->prefix));
-}
-
 static void set_option(struct remedy *remedy, const struct symptoms *symptoms, const char *option)
 {
-    remedy_set_in_list(remedy, options_variable(symptoms->prefix), ",", option);
+    remedy_set_in_list(remedy, options_variable(symptoms), ",", option);
 }
 
-static void add_more_arenas(GArray *remedies, const struct symptoms *symptoms)
+/* As jemalloc had it, or else as the environment sets it. */
+static int64_t option(const struct symptoms *symptoms, const char *key, int64_t fallback)
 {
-    unsigned arenas = symptoms_arenas_wanted(symptoms);
-    if (!arenas)
-        return;
+    struct allocator asked = {.settings =
+                                  lines_value(symptoms->environment, options_variable(symptoms))};
+    return allocator_setting(&symptoms->allocator, key, allocator_setting(&asked, key, fallback));
+}
 
-    struct remedy *remedy = remedy_add(remedies, "more arenas");
+static void infer_limits(struct symptoms *symptoms)
+{
+    struct allocator *allocator = &symptoms->allocator;
+
+    if (!allocator->arena_limit)
+        allocator->arena_limit = (uint32_t)CLAMP(option(symptoms, "narenas", 0), 0, UINT32_MAX);
+    if (!allocator->arena_default)
+        allocator->arena_default = symptoms->cpus > 1 ? ARENAS_PER_CPU * symptoms->cpus : 1;
+}
+
+/* All threads share one arena for blocks of this size or more, and it purges them at once. */
+static uint64_t oversize_bytes(const struct symptoms *symptoms)
+{
+    const char *version = symptoms->allocator.version;
+    int64_t bytes = option(symptoms, "oversize_threshold", OVERSIZE_DEFAULT_BYTES);
+    return bytes > 0 && (!version || version_at_least(version, "5.2")) ? (uint64_t)bytes
+                                                                       : UINT64_MAX;
+}
+
+static enum arena_kind arena_kind(const struct symptoms *symptoms, uint32_t arena)
+{
+    uint32_t limit = symptoms->allocator.arena_limit;
+
+    if (!limit || arena < limit)
+        return ARENA_AUTOMATIC;
+    return arena == limit && oversize_bytes(symptoms) != UINT64_MAX ? ARENA_OVERSIZE : ARENA_MANUAL;
+}
+
+static void advise_more_arenas(struct remedy *remedy, const struct symptoms *symptoms,
+                               unsigned arenas)
+{
     set_option(remedy, symptoms, intern_printf("narenas:%u", arenas));
-    if (strstr(remedy_value(remedy, options_variable(symptoms->prefix)), "percpu_arena"))
+    if (strstr(remedy_value(remedy, options_variable(symptoms)), "percpu_arena"))
         set_option(remedy, symptoms, "percpu_arena:disabled");
+    remedy_try(remedy, ".", MEMORY_OF_MORE_ARENAS);
+}
+
+static void set_cache_max(struct remedy *remedy, const struct symptoms *symptoms, uint64_t bytes)
+{
+    if (version_at_least(symptoms->allocator.version, "5.3"))
+        set_option(remedy, symptoms, intern_printf("tcache_max:%" PRIu64, bytes));
+    else
+        set_option(remedy, symptoms, intern_printf("lg_tcache_max:%u", g_bit_storage(bytes - 1)));
+}
+
+static bool can_cache(const struct symptoms *symptoms)
+{
+    const char *version = symptoms->allocator.version;
+    uint64_t limit = version_at_least(version, "5.3.1") ? CACHE_DEFAULT_BYTES : CACHE_LIMIT_BYTES;
+    return version && symptoms->uncached_bytes && symptoms->uncached_bytes <= limit;
+}
+
+static void advise_larger_blocks_cached(struct remedy *remedy, const struct symptoms *symptoms)
+{
+    if (symptoms->uncached_bytes > oversize_bytes(symptoms)) {
+        set_option(remedy, symptoms, NO_OVERSIZE_OPTION);
+        remedy_try(remedy, ", so that threads no longer share one arena for them.",
+                   "Each arena keeps its large free blocks for some seconds.");
+    } else if (can_cache(symptoms)) {
+        set_cache_max(remedy, symptoms, symptoms->uncached_bytes);
+        remedy_try(remedy, ".", "Each thread keeps up to 20 free blocks of each size up to that.");
+    }
+}
+
+static void advise_more_blocks_cached(struct remedy *remedy, const struct symptoms *symptoms)
+{
+    if (option(symptoms, "tcache", true))
+        return;
+    set_option(remedy, symptoms, "tcache:true");
+    remedy_try(remedy, ": the thread caches are turned off.",
+               "Each thread keeps up to a few MiB of free blocks.");
+}
+
+static void advise_keeping_memory(struct remedy *remedy, const struct symptoms *symptoms)
+{
+    const struct stack *first = symptoms->releases->pdata[0];
+    int64_t decay_ms = option(symptoms, "dirty_decay_ms", DECAY_DEFAULT_MS);
+    bool is_oversize = false, at_exit = false;
+
+    if (operation_flags(first->operation_id) & OPERATION_MAINTAINS || decay_ms < 0)
+        return;
+    for (guint i = 0; i < symptoms->releases->len; i++) {
+        const struct stack *release = symptoms->releases->pdata[i];
+        is_oversize |= release_bytes_each(release) >= oversize_bytes(symptoms);
+        at_exit |= release->operation_id == OP_THREAD_EXIT;
+    }
+    if (is_oversize)
+        set_option(remedy, symptoms, NO_OVERSIZE_OPTION);
+    /* Without that thread, an arena is purged whole when its last thread ends. */
+    if (at_exit && !option(symptoms, "background_thread", false))
+        set_option(remedy, symptoms, BACKGROUND_OPTION);
+    if (decay_ms < DECAY_DEFAULT_MS || (!*remedy->settings && decay_ms < DECAY_LONG_MS))
+        set_option(remedy, symptoms,
+                   intern_printf("dirty_decay_ms:%d",
+                                 decay_ms < DECAY_DEFAULT_MS ? DECAY_DEFAULT_MS : DECAY_LONG_MS));
+    if (*remedy->settings)
+        remedy_try(remedy,
+                   ", so that freed pages are kept until they have gone unused for a while.",
+                   "Freed pages stay resident for up to the decay time.");
 }
 
 static void add_larger_cache(GArray *remedies, const struct symptoms *symptoms)
 {
-    bool can_widen =
-        symptoms->uncached_bytes && symptoms->uncached_bytes <= cache_limit(symptoms->version);
-    if (!symptoms->cached_sizes_wait && !can_widen)
+    if (!symptoms->cached_sizes_wait && !can_cache(symptoms))
         return;
 
-    struct remedy *remedy = remedy_add(remedies, "larger thread cache");
-    uint64_t bytes = MAX(can_widen ? symptoms->uncached_bytes : 0, CACHE_DEFAULT_BYTES);
+    struct remedy *remedy = remedy_add(remedies, symptoms, "larger thread cache");
     set_option(remedy, symptoms, "tcache:true");
-    set_option(remedy, symptoms, cache_max_option(symptoms->version, bytes));
-    if (version_at_least(symptoms->version, "5.3")) {
+    set_cache_max(remedy, symptoms,
+                  MAX(can_cache(symptoms) ? symptoms->uncached_bytes : 0, CACHE_DEFAULT_BYTES));
+    if (version_at_least(symptoms->allocator.version, "5.3")) {
         set_option(remedy, symptoms, "tcache_nslots_small_min:200");
         set_option(remedy, symptoms, "tcache_nslots_small_max:1024");
     }
@@ -92,14 +157,19 @@ static void add_larger_cache(GArray *remedies, const struct symptoms *symptoms)
 
 static void add_remedies(GArray *remedies, const struct symptoms *symptoms)
 {
-    add_more_arenas(remedies, symptoms);
+    unsigned arenas = symptoms_arenas_wanted(symptoms);
+    if (arenas)
+        advise_more_arenas(remedy_add(remedies, symptoms, "more arenas"), symptoms, arenas);
     add_larger_cache(remedies, symptoms);
-    if (version_at_least(symptoms->version, "5.2"))
-        set_option(remedy_add(remedies, "sharded bins"), symptoms, "bin_shards:1-14336:8");
-    if (symptoms->uncached_bytes >= OVERSIZE_BYTES)
-        set_option(remedy_add(remedies, "no oversize arena"), symptoms, "oversize_threshold:0");
-    if (symptoms_include(symptoms, FINDING_LONG_HOLDER))
-        set_option(remedy_add(remedies, "background purging"), symptoms, BACKGROUND_OPTION);
+    if (version_at_least(symptoms->allocator.version, "5.2"))
+        set_option(remedy_add(remedies, symptoms, "sharded bins"), symptoms,
+                   "bin_shards:1-14336:8");
+    if (symptoms->uncached_bytes >= oversize_bytes(symptoms))
+        set_option(remedy_add(remedies, symptoms, "no oversize arena"), symptoms,
+                   NO_OVERSIZE_OPTION);
+    if (symptoms->releases->len && !option(symptoms, "background_thread", false))
+        set_option(remedy_add(remedies, symptoms, "background purging"), symptoms,
+                   BACKGROUND_OPTION);
 }
 
 static void restore_defaults(struct remedy *remedy)
@@ -164,8 +234,11 @@ const struct allocator_descriptor jemalloc_descriptor = {
     .sonames = {"libjemalloc.so.2"},
     .package = "libjemalloc2",
     .advise_more_arenas = advise_more_arenas,
-    .advise_larger_cache = advise_larger_cache,
-    .advise_shorter_holds = advise_shorter_holds,
+    .advise_larger_blocks_cached = advise_larger_blocks_cached,
+    .advise_more_blocks_cached = advise_more_blocks_cached,
+    .advise_keeping_memory = advise_keeping_memory,
+    .infer_limits = infer_limits,
+    .arena_kind = arena_kind,
     .add_remedies = add_remedies,
     .restore_defaults = restore_defaults,
     .marker_symbol = "malloc_conf", /* a variable that the linker never discards */

@@ -6,27 +6,40 @@ enum {
     ARENAS_MAX = 1024
 };
 
-bool symptoms_include(const struct symptoms *symptoms, enum finding_kind finding)
-{
-    for (unsigned i = 0; i < symptoms->finding_count; i++)
-        if (symptoms->findings[i] == finding)
-            return true;
-    return false;
-}
-
 unsigned symptoms_arenas_wanted(const struct symptoms *symptoms)
 {
-    unsigned arenas = MIN(MAX(symptoms->arena_default, symptoms->threads), ARENAS_MAX);
-    bool shared = symptoms_include(symptoms, FINDING_FEW_ARENAS) ||
-                  (symptoms->arena_limit && symptoms->threads > symptoms->arena_limit);
-    return shared && arenas > symptoms->arena_limit ? arenas : 0;
+    const struct allocator *allocator = &symptoms->allocator;
+    unsigned arenas = MIN(MAX(allocator->arena_default, symptoms->threads), ARENAS_MAX);
+    bool shared = allocator->arena_limit && symptoms->threads > allocator->arena_limit;
+    return shared && arenas > allocator->arena_limit ? arenas : 0;
 }
 
-struct remedy *remedy_add(GArray *remedies, const char *name)
+uint64_t release_bytes_each(const struct stack *release)
 {
-    struct remedy remedy = {.name = name, .settings = g_new0(char *, 1)};
+    return release->released_bytes / MAX(release->count, 1);
+}
+
+struct remedy remedy_new(const char *name, const char *environment)
+{
+    return (struct remedy){.name = name, .settings = g_new0(char *, 1), .environment = environment};
+}
+
+void remedy_clear(struct remedy *remedy)
+{
+    g_clear_pointer(&remedy->settings, g_strfreev);
+}
+
+struct remedy *remedy_add(GArray *remedies, const struct symptoms *symptoms, const char *name)
+{
+    struct remedy remedy = remedy_new(name, symptoms->environment);
     g_array_append_val(remedies, remedy);
     return &g_array_index(remedies, struct remedy, remedies->len - 1);
+}
+
+const char *lines_value(const char *lines, const char *variable)
+{
+    g_auto(GStrv) list = g_strsplit(lines, "\n", -1);
+    return intern_or_empty(g_environ_getenv(list, variable));
 }
 
 void remedy_set(struct remedy *remedy, const char *variable, const char *value)
@@ -37,7 +50,9 @@ void remedy_set(struct remedy *remedy, const char *variable, const char *value)
 const char *remedy_value(const struct remedy *remedy, const char *variable)
 {
     const char *value = g_environ_getenv(remedy->settings, variable);
-    value = value ? value : g_getenv(variable);
+    if (!value)
+        value =
+            remedy->environment ? lines_value(remedy->environment, variable) : g_getenv(variable);
     return value ? value : "";
 }
 
@@ -51,4 +66,33 @@ void remedy_set_in_list(struct remedy *remedy, const char *variable, const char 
             g_string_append_printf(list, "%s%s", *old, separator);
     }
     remedy_set(remedy, variable, g_string_append(list, item)->str);
+}
+
+void remedy_try(struct remedy *remedy, const char *rest, const char *memory)
+{
+    remedy->advice = intern_printf("Try %s%s", remedy_shell_words(remedy), rest);
+    remedy->memory = intern_string(memory);
+}
+
+const char *remedy_shell_words(const struct remedy *remedy)
+{
+    g_autoptr(GString) words = g_string_new(NULL);
+
+    for (char **setting = remedy->settings; *setting; setting++) {
+        const char *value = strchr(*setting, '=') + 1;
+        bool plain = !value[strspn(value, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+=.,:/@%")];
+        g_autofree char *word = plain ? g_strdup(value) : g_shell_quote(value);
+        g_string_append_printf(words, "%s%.*s%s", words->len ? " " : "", (int)(value - *setting),
+                               *setting, word);
+    }
+    return intern_string(words->str);
+}
+
+const char *remedy_lines(const struct remedy *remedy)
+{
+    g_autoptr(GString) lines = g_string_new(NULL);
+
+    for (char **setting = remedy->settings; *setting; setting++)
+        g_string_append_printf(lines, "%s\n", *setting);
+    return intern_string(lines->str);
 }

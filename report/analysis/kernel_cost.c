@@ -68,6 +68,5 @@ uint64_t report_kernel_cost_ns(const struct report *report)
         MIN(faults * FAULT_MAX_NS, other_ns * faults / (double)MAX(kernel->minor_faults, 1));
 
     faults_ns = MAX(faults_ns, MIN(huge_faults_ns(kernel, releases), other_ns));
-    return (uint64_t)MIN(MIN(calls_ns, (double)kernel->system_ns) + faults_ns,
-                         (double)(UINT64_C(1) << 62));
+    return saturated_from_real(MIN(calls_ns + faults_ns, (double)kernel->system_ns));
 }

@@ -10,7 +10,7 @@
 #define DESCENDING(a, b) (((a) < (b)) - ((a) > (b)))
 
 enum {
-    FINDING_SHARE_DIVISOR = 20 /* a merged finding must explain 1/20 of the waiting */
+    FINDING_SHARE_DIVISOR = 20 /* a merged finding must explain 1/20 of one of the costs */
 };
 
 /* Sorts, and adds up the neighbours that compare equal. */
@@ -139,36 +139,50 @@ static void combine_allocators(GArray *allocators)
     g_array_set_size(allocators, kept);
 }
 
-/* Adds up the times, and keeps the text of the process that waited most. */
-static void finding_add(void *sum, const void *part)
+static int finding_by_name(const void *left, const void *right)
 {
-    struct finding *into = sum;
-    const struct finding *from = part;
-    uint64_t wait_ns = saturated_sum(into->wait_ns, from->wait_ns);
-    if (from->wait_ns > into->wait_ns)
-        *into = *from;
-    into->wait_ns = wait_ns;
+    const struct finding *a = left, *b = right;
+    return a->id != b->id ? strcmp(a->id, b->id) : g_strcmp0(a->allocator, b->allocator);
 }
 
-static int finding_by_time(const void *a, const void *b)
+/* Those of an older report have no gain. */
+static int finding_by_gain(const void *left, const void *right)
 {
-    return DESCENDING(((const struct finding *)a)->wait_ns, ((const struct finding *)b)->wait_ns);
+    const struct finding *a = left, *b = right;
+    return a->gain_ns != b->gain_ns ? DESCENDING(a->gain_ns, b->gain_ns)
+                                    : DESCENDING(a->wait_ns, b->wait_ns);
+}
+
+/* Adds up the times, and keeps the text of the process that has most to win. */
+static void finding_add(void *sum, const void *part)
+{
+    struct finding *into = sum, before = *into;
+    const struct finding *from = part;
+
+    if (finding_by_gain(from, into) < 0)
+        *into = *from;
+    into->wait_ns = saturated_sum(before.wait_ns, from->wait_ns);
+    into->gain_ns = saturated_sum(before.gain_ns, from->gain_ns);
+}
+
+/* A finding may have mattered in one process, and be minor in the merged report. */
+static bool finding_matters(const struct report *report, const struct finding *finding)
+{
+    return (report_lock_severity(report) >= SEVERITY_MODERATE &&
+            finding->wait_ns >= report->totals.wait_ns / FINDING_SHARE_DIVISOR) ||
+           (report_kernel_severity(report) >= SEVERITY_MODERATE &&
+            finding->gain_ns >= report_kernel_cost_ns(report) / FINDING_SHARE_DIVISOR);
 }
 
 static void rank_findings(struct report *report)
 {
     GArray *findings = report->findings;
 
-    sort_and_combine(findings, by_name, finding_add);
-    g_array_sort(findings, finding_by_time);
-    if (report->processes->len < 2)
-        return;
-    /* Drop the findings that mattered in one process but are minor in the merged report. */
-    if (report_severity(report) < SEVERITY_MODERATE)
-        g_array_set_size(findings, 0);
-    while (findings->len && g_array_index(findings, struct finding, findings->len - 1).wait_ns <
-                                report->totals.wait_ns / FINDING_SHARE_DIVISOR)
-        g_array_set_size(findings, findings->len - 1);
+    sort_and_combine(findings, finding_by_name, finding_add);
+    g_array_sort(findings, finding_by_gain);
+    for (guint i = findings->len; report->processes->len > 1 && i--;)
+        if (!finding_matters(report, &g_array_index(findings, struct finding, i)))
+            g_array_remove_index(findings, i);
 }
 
 static int stack_by_name(const struct stack *a, const struct stack *b)

@@ -6,16 +6,14 @@
 #include "report/display/figures.h"
 #include "report/model/sums.h"
 
-/* Threads lost for each busy CPU, from which contention counts as moderate, and as severe. */
-#define MODERATE_LOSS 0.01
 #define MODERATE_KERNEL_LOSS 0.02 /* higher, as that cost is an estimate */
-#define SEVERE_LOSS 0.1
 #define CPUS_FULL 0.9
 
 enum {
     NEGLIGIBLE_NS = 2000000, /* less total waiting is negligible, however short the run */
     NEGLIGIBLE_KERNEL_NS = 10000000,
     NOTICEABLE_WAIT_NS = 10000000,
+    SCHEDULER_DELAY_MAX_NS = 100000000, /* a busy machine makes shorter waits by chance */
 };
 
 static const struct process *process_at(const struct report *report, guint index)
@@ -89,12 +87,31 @@ uint64_t report_percentile_ns(const struct report *report, double fraction)
     return 0;
 }
 
-enum severity report_lock_severity(const struct report *report)
+static enum severity severity_by_time(const struct report *report)
 {
     double loss = report_threads_lost(report) / fmax(report_busy_cpus(report), 1);
 
-    if (loss >= MODERATE_LOSS && all_waiting_ns(report) >= NEGLIGIBLE_NS)
-        return loss >= SEVERE_LOSS ? SEVERITY_SEVERE : SEVERITY_MODERATE;
+    if (loss < MODERATE_LOSS || all_waiting_ns(report) < NEGLIGIBLE_NS)
+        return SEVERITY_NEGLIGIBLE;
+    return loss >= SEVERE_LOSS ? SEVERITY_SEVERE : SEVERITY_MODERATE;
+}
+
+/* The time of a handful of waits is up to the scheduler, unless their holders kept the lock. */
+static bool has_too_few_waits(const struct report *report)
+{
+    const struct totals *totals = &report->totals;
+    uint64_t long_ns = totals->unfinished_ns;
+
+    for (guint i = 0; i < report->holders->len; i++)
+        saturated_add(&long_ns, ((const struct stack *)report->holders->pdata[i])->long_ns);
+    return severity_by_time(report) >= SEVERITY_MODERATE && totals->count < WAITS_TO_JUDGE &&
+           totals->max_wait_ns < SCHEDULER_DELAY_MAX_NS && long_ns < all_waiting_ns(report) / 2;
+}
+
+enum severity report_lock_severity(const struct report *report)
+{
+    if (severity_by_time(report) >= SEVERITY_MODERATE)
+        return has_too_few_waits(report) ? SEVERITY_UNKNOWN : severity_by_time(report);
     if (report->allocator.coverage != COVERAGE_FULL || report->totals.unfinished_count ||
         (report->totals.count && !report_duration_ns(report)))
         return SEVERITY_UNKNOWN;
@@ -149,9 +166,19 @@ static void append_programs(GString *title, const struct report *report)
         g_string_append_printf(title, "%s processes), ", words_count(report->processes->len).text);
 }
 
+static void append_allocator(GString *title, const char *name, const struct allocator *allocator)
+{
+    g_string_append(title, name);
+    if (allocator_is_unknown(allocator))
+        g_string_append(title, " allocator");
+    if (allocator->version &&
+        name == allocator->name) /* without a suffix such as a commit's hash */
+        g_string_append_printf(title, " %.*s", (int)strcspn(allocator->version, "-"),
+                               allocator->version);
+}
+
 const char *report_title(const struct report *report)
 {
-    const struct allocator *allocator = &report->allocator;
     g_autoptr(GString) title = g_string_new(NULL);
     uint64_t threads = 0;
 
@@ -159,12 +186,13 @@ const char *report_title(const struct report *report)
         append_programs(title, report);
     for (guint i = 0; i < report->processes->len; i++)
         threads += process_at(report, i)->threads;
-    g_string_append(title, allocator->name);
-    if (allocator_is_unknown(allocator))
-        g_string_append(title, " allocator");
-    if (allocator->version) /* without a suffix such as a commit's hash */
-        g_string_append_printf(title, " %.*s", (int)strcspn(allocator->version, "-"),
-                               allocator->version);
+    append_allocator(title, report->allocator.name, &report->allocator);
+    for (guint i = 0; report->processes->len == 1 && i < report->allocators->len; i++) {
+        const struct allocator *other = &g_array_index(report->allocators, struct allocator, i);
+        if (other->name != report->allocator.name ||
+            (report->allocator.module && other->module != report->allocator.module))
+            append_allocator(g_string_append(title, " and "), other->label, other);
+    }
     return intern_printf("%s, %s, %s", title->str, words_count_of(threads, "thread").text,
                          words_duration(report_duration_ns(report)).text);
 }
@@ -173,6 +201,11 @@ const char *report_headline(const struct report *report)
 {
     const struct totals *totals = &report->totals;
 
+    /* The verdict then says how many were waiting. */
+    if (totals->count && report_lock_severity(report) >= SEVERITY_MODERATE)
+        return intern_printf("%s for allocator locks took %s.",
+                             words_count_of(totals->count, "wait").text,
+                             words_duration(totals->wait_ns).text);
     if (totals->count)
         return intern_printf("%s for allocator locks took %s: on average %s threads were waiting.",
                              words_count_of(totals->count, "wait").text,
@@ -209,29 +242,77 @@ static bool cpus_were_full(const struct report *report)
     return cpus && report_busy_cpus(report) >= CPUS_FULL * cpus;
 }
 
-const char *report_verdict(const struct report *report)
+static const char *cost_of_locks(const struct report *report)
 {
-    static const struct {
-        const char *word, *meaning;
-    } verdicts[] = {
-        [SEVERITY_UNKNOWN] = {"Inconclusive", "what was not seen in full may matter."},
-        [SEVERITY_NEGLIGIBLE] = {"Negligible",
-                                 "the allocator's locks are not worth your attention."},
-        [SEVERITY_MODERATE] = {"Moderate", "the allocator is worth a look, for a modest gain."},
-        [SEVERITY_SEVERE] = {"Severe", "the allocator is worth your attention."},
-    };
-    enum severity severity = report_severity(report);
     double busy = report_busy_cpus(report);
-    g_autoptr(GString) text = g_string_new(verdicts[severity].word);
 
-    if (busy > 0 && report->totals.count)
-        g_string_append_printf(text, ", beside %s busy CPUs", words_threads(busy).text);
-    g_string_append_printf(text, ": %s", verdicts[severity].meaning);
-    if (severity == SEVERITY_NEGLIGIBLE && report->totals.max_wait_ns >= NOTICEABLE_WAIT_NS)
+    return intern_printf(
+        "on average %s threads were waiting for the allocator%s",
+        words_threads(report_threads_lost(report)).text,
+        busy > 0 ? intern_printf(", while %s were running", words_threads(busy).text) : "");
+}
+
+static const char *cost_of_kernel(const struct report *report)
+{
+    double running_ns = report_busy_cpus(report) * (double)report_duration_ns(report);
+    uint64_t cost_ns = report_kernel_cost_ns(report);
+
+    return intern_printf(
+        "about %s of the CPU time went on memory that the allocator gave back to "
+        "the kernel and took again",
+        words_percent(cost_ns, MAX(saturated_from_real(running_ns), cost_ns)).text);
+}
+
+static void append_costs(GString *text, const struct report *report)
+{
+    bool locks = report_lock_severity(report) >= SEVERITY_MODERATE;
+    bool kernel = report_kernel_severity(report) >= SEVERITY_MODERATE;
+    const char *first =
+        report->findings->len ? g_array_index(report->findings, struct finding, 0).id : NULL;
+
+    g_string_append_printf(text, "%s%s%s.", locks ? cost_of_locks(report) : "",
+                           locks && kernel ? "; and " : "", kernel ? cost_of_kernel(report) : "");
+    if (!first)
+        g_string_append(text, " No known cause fits: read the top stacks and holders, and let "
+                              "'heapjam tune' try other settings and allocators.");
+    else if (first == intern_string(finding_ids[FINDING_PREEMPTED_HOLDER]))
+        g_string_append(text, " That is from a shortage of CPUs, more than from the allocator.");
+    else if (locks && cpus_were_full(report))
+        g_string_append(text, " Every CPU was busy, so not all of the waiting can be won back.");
+}
+
+static void append_all_clear(GString *text, const struct report *report)
+{
+    g_string_append(
+        text, report->kernel.measured
+                  ? "neither the allocator's locks nor its system calls are worth your attention."
+                  : "the allocator's locks are not worth your attention. Its system calls were not "
+                    "measured.");
+    if (report->totals.max_wait_ns >= NOTICEABLE_WAIT_NS)
         g_string_append_printf(text, " Only latency may suffer: the longest wait took %s.",
                                words_duration(report->totals.max_wait_ns).text);
-    if (severity >= SEVERITY_MODERATE && cpus_were_full(report))
-        g_string_append(text, " Every CPU was busy, so not all of that time can be won back.");
+}
+
+const char *report_verdict(const struct report *report)
+{
+    static const char *const words[] = {
+        [SEVERITY_UNKNOWN] = "Inconclusive: ",
+        [SEVERITY_NEGLIGIBLE] = "Negligible: ",
+        [SEVERITY_MODERATE] = "Moderate: ",
+        [SEVERITY_SEVERE] = "Severe: ",
+    };
+    enum severity severity = report_severity(report);
+    g_autoptr(GString) text = g_string_new(words[severity]);
+
+    if (severity >= SEVERITY_MODERATE)
+        append_costs(text, report);
+    else if (severity == SEVERITY_NEGLIGIBLE)
+        append_all_clear(text, report);
+    else if (has_too_few_waits(report))
+        g_string_append(text, "there were too few waits to judge, and a busy machine makes such "
+                              "waits by chance. Trace a longer run.");
+    else
+        g_string_append(text, "what was not seen in full may matter.");
     return intern_string(text->str);
 }
 

@@ -4,6 +4,14 @@
 
 #include "report/analysis/kernel_cost.h"
 
+/* Threads lost for each busy CPU, from which a cost counts as moderate, and as severe. */
+#define MODERATE_LOSS 0.01
+#define SEVERE_LOSS 0.1
+
+enum {
+    WAITS_TO_JUDGE = 20 /* fewer show no pattern */
+};
+
 /* The wall time in which any of the processes ran. Overlapping runs count once. */
 uint64_t report_duration_ns(const struct report *report);
 
@@ -17,7 +25,7 @@ double report_busy_cpus(const struct report *report);
 uint64_t report_percentile_ns(const struct report *report, double fraction);
 
 enum severity {
-    SEVERITY_UNKNOWN, /* little or no waiting was seen, but some may have been missed */
+    SEVERITY_UNKNOWN, /* some waits may have been missed, or there were too few to judge */
     SEVERITY_NEGLIGIBLE,
     SEVERITY_MODERATE,
     SEVERITY_SEVERE,

@@ -20,13 +20,14 @@ static struct {
     int format;
     unsigned runs;
     double timeout;
+    bool all;
 } settings = {.runs = DEFAULT_RUNS, .timeout = -1};
 
 static int run(const struct command *self, char **command)
 {
     if (settings.timeout == 0)
         return command_usage_error(self, "--timeout takes a number above 0");
-    struct experiment experiment = {.runs = settings.runs};
+    struct experiment experiment = {.runs = settings.runs, .tries_all = settings.all};
     if (!runner_open(&experiment.runner, command))
         return STATUS_FAILED;
     if (settings.timeout > 0)
@@ -62,6 +63,8 @@ const struct command tune_command = {
                 "  heapjam tune --runs 10 --format json -- ./convert < input > tune.json\n",
     .options =
         (const struct command_option[]){
+            {"all", 0, NULL, "try remedies even if the allocator's cost looks negligible",
+             .flag = &settings.all},
             {"format", 'f', "FORMAT", "text or json (text)", .choice = &settings.format,
              .choices = result_formats},
             {"runs", 0, "N", "timed runs of each candidate (5)", .number = &settings.runs, .min = 1,

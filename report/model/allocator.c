@@ -27,11 +27,15 @@ bool allocator_names_include(const char *names, const char *name)
 int64_t allocator_setting(const struct allocator *allocator, const char *key, int64_t fallback)
 {
     g_auto(GStrv) items = g_strsplit(allocator->settings ? allocator->settings : "", ",", -1);
+    int64_t setting = fallback;
 
-    for (char **item = items; *item; item++)
-        if (g_str_has_prefix(*item, key) && (*item)[strlen(key)] == ':')
-            return g_ascii_strtoll(*item + strlen(key) + 1, NULL, 10);
-    return fallback;
+    for (char **item = items; *item; item++) {
+        if (!g_str_has_prefix(*item, key) || (*item)[strlen(key)] != ':')
+            continue;
+        const char *value = *item + strlen(key) + 1;
+        setting = strcmp(value, "true") == 0 ? 1 : g_ascii_strtoll(value, NULL, 0);
+    }
+    return setting;
 }
 
 const char *allocator_join_names(const char *names, const char *more)

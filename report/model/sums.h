@@ -16,6 +16,12 @@ static inline void saturated_add(uint64_t *sum, uint64_t amount)
     *sum = saturated_sum(*sum, amount);
 }
 
+/* The nearest figure from 0 to INT64_MAX. */
+static inline uint64_t saturated_from_real(double real)
+{
+    return real >= (double)INT64_MAX ? INT64_MAX : real > 0 ? (uint64_t)real : 0;
+}
+
 static inline void keep_max(uint64_t *maximum, uint64_t value)
 {
     *maximum = MAX(*maximum, saturated_sum(value, 0));

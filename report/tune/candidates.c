@@ -5,23 +5,17 @@
 #include "report/allocators/table.h"
 #include "report/launch/libraries.h"
 
-/* Takes the remedy's settings. */
-static struct candidate *add_remedy(GPtrArray *candidates, struct remedy remedy)
+struct candidate *candidate_add(GPtrArray *candidates, const char *name)
 {
     struct candidate *candidate = g_new0(struct candidate, 1);
-    candidate->remedy = remedy;
+    candidate->remedy = remedy_new(intern_string(name), NULL);
     g_ptr_array_add(candidates, candidate);
     return candidate;
 }
 
-struct candidate *candidate_add(GPtrArray *candidates, const char *name)
-{
-    return add_remedy(candidates, (struct remedy){name, g_new0(char *, 1)});
-}
-
 void candidate_free(void *candidate)
 {
-    g_strfreev(((struct candidate *)candidate)->remedy.settings);
+    remedy_clear(&((struct candidate *)candidate)->remedy);
     g_free(candidate);
 }
 
@@ -54,14 +48,13 @@ static bool preloads_allocator(void)
     return strcmp(with, without) != 0;
 }
 
-static void add_settings(GPtrArray *candidates, const struct allocator_descriptor *allocator,
-                         const struct symptoms *symptoms)
+static void add_settings(GPtrArray *candidates, const char *name, const char *lines)
 {
-    g_autoptr(GArray) remedies = g_array_new(FALSE, FALSE, sizeof(struct remedy));
-    if (allocator->add_remedies)
-        allocator->add_remedies(remedies, symptoms);
-    for (guint i = 0; i < remedies->len; i++)
-        add_remedy(candidates, g_array_index(remedies, struct remedy, i));
+    struct remedy *remedy = &candidate_add(candidates, name)->remedy;
+    g_autofree char *without_last_newline = g_strndup(lines, strlen(lines) - 1);
+
+    remedy_clear(remedy);
+    remedy->settings = g_strsplit(without_last_newline, "\n", -1);
 }
 
 /* Adds a switch to another allocator, if the command can be made to use it and does not yet. */
@@ -121,14 +114,13 @@ void candidates_choose(GPtrArray *candidates, const struct diagnosis *diagnosis)
 {
     bool release_stack_works = false;
 
+    for (unsigned i = 0; i < diagnosis->remedy_count; i++)
+        add_settings(candidates, diagnosis->remedies[i].name, diagnosis->remedies[i].settings);
     for (size_t i = 0; known_allocators[i]; i++) {
-        if (diagnosis_uses(diagnosis, known_allocators[i])) {
-            add_settings(candidates, known_allocators[i], &diagnosis->symptoms);
-            release_stack_works |= known_allocators[i]->supports_release_stack;
-        }
-    }
-    for (size_t i = 0; known_allocators[i]; i++)
         add_switch(candidates, known_allocators[i], diagnosis);
+        release_stack_works |= known_allocators[i]->supports_release_stack &&
+                               diagnosis_uses(diagnosis, known_allocators[i]);
+    }
     if (release_stack_works)
         add_release_stack(candidates);
 }

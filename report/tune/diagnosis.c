@@ -1,53 +1,60 @@
 #include "report/tune/diagnosis.h"
 
+#include <string.h>
+
+#include "report/analysis/evidence.h"
 #include "report/analysis/rank.h"
 #include "report/launch/trace_report.h"
 #include "report/load/input_reader.h"
-#include "report/model/sums.h"
 
-#define CACHED_SHARE_MIN 0.1
-#define COPY(order, text) g_strlcpy(order, (text) ? (text) : "", sizeof(order))
+#define COPY(array, text) g_strlcpy(array, (text) ? (text) : "", sizeof(array))
 
-static void read_sizes(struct symptoms *symptoms, const struct report *report)
+/* A later name for the same settings replaces the earlier one. */
+static void add_remedy(struct diagnosis *diagnosis, const struct report *report, const char *name,
+                       const char *allocator, const char *settings)
 {
-    uint64_t cached_ns = 0, worst_ns = 0, cache_max = report->allocator.thread_cache_max;
-    for (guint i = 0; i < report->size_classes->len; i++) {
-        const struct size_range *range = &g_array_index(report->size_classes, struct size_range, i);
-        if (!range->known || !cache_max || range->min <= cache_max) {
-            cached_ns = saturated_sum(cached_ns, range->wait_ns);
-        } else if (range->wait_ns > worst_ns) {
-            worst_ns = range->wait_ns;
-            symptoms->uncached_bytes = range->max;
-        }
-    }
-    symptoms->cached_sizes_wait =
-        (double)cached_ns >= CACHED_SHARE_MIN * (double)report->totals.wait_ns;
+    unsigned at = 0;
+
+    if (!settings || strlen(settings) >= sizeof diagnosis->remedies[0].settings)
+        return;
+    while (at < diagnosis->remedy_count && strcmp(diagnosis->remedies[at].settings, settings) != 0)
+        at++;
+    if (at == REMEDIES_MAX)
+        return;
+    diagnosis->remedy_count = MAX(diagnosis->remedy_count, at + 1);
+    COPY(diagnosis->remedies[at].settings, settings);
+    COPY(diagnosis->remedies[at].name,
+         report->allocators->len > 1 ? intern_printf("%s (%s)", name, allocator) : name);
 }
 
-/* A ranked report has each finding once. */
-static void read_findings(struct symptoms *symptoms, const struct report *report)
+static void read_findings(struct diagnosis *diagnosis, const struct report *report)
 {
     for (guint i = 0; i < report->findings->len; i++) {
-        const char *id = g_array_index(report->findings, struct finding, i).id;
-        for (enum finding_kind kind = 0; kind < FINDING_KINDS; kind++)
-            if (id == intern_string(finding_ids[kind]))
-                symptoms->findings[symptoms->finding_count++] = kind;
+        const struct finding *finding = &g_array_index(report->findings, struct finding, i);
+        const char *word = intern_printf("%s ", finding->id);
+        if (!strstr(diagnosis->findings, word))
+            g_strlcat(diagnosis->findings, word, sizeof diagnosis->findings);
+        add_remedy(diagnosis, report, finding->id, finding->allocator, finding->environment);
     }
 }
 
-static void read_symptoms(struct symptoms *symptoms, const struct report *report)
+static void add_other_remedies(struct diagnosis *diagnosis, const struct report *report,
+                               const struct allocator *allocator)
 {
-    const struct allocator *allocator = &report->allocator;
+    g_autoptr(GArray) remedies = g_array_new(FALSE, FALSE, sizeof(struct remedy));
+    struct evidence evidence;
 
-    symptoms->arena_limit = allocator->arena_limit;
-    symptoms->arena_default = allocator->arena_default;
-    COPY(symptoms->version, allocator->version);
-    COPY(symptoms->prefix, allocator->prefix);
-    for (guint i = 0; i < report->processes->len; i++)
-        symptoms->threads =
-            MAX(symptoms->threads, g_array_index(report->processes, struct process, i).threads);
-    read_sizes(symptoms, report);
-    read_findings(symptoms, report);
+    evidence_gather(&evidence, report, allocator);
+    /* Of several, one that nothing happened in is not worth the runs. */
+    if (evidence.descriptor->add_remedies &&
+        (report->allocators->len == 1 || evidence.count || evidence.symptoms.releases->len))
+        evidence.descriptor->add_remedies(remedies, &evidence.symptoms);
+    for (guint i = 0; i < remedies->len; i++) {
+        struct remedy *remedy = &g_array_index(remedies, struct remedy, i);
+        add_remedy(diagnosis, report, remedy->name, allocator->label, remedy_lines(remedy));
+        remedy_clear(remedy);
+    }
+    evidence_clear(&evidence);
 }
 
 void diagnosis_make(struct diagnosis *diagnosis, struct trace *trace)
@@ -69,12 +76,18 @@ void diagnosis_make(struct diagnosis *diagnosis, struct trace *trace)
         .count = report->totals.count,
         .wait_ns = report->totals.wait_ns,
         .threads_lost = report_threads_lost(report),
+        .kernel = report->kernel,
+        .kernel_cost_ns = report_kernel_cost_ns(report),
     };
     COPY(diagnosis->allocator, allocator->name);
     COPY(diagnosis->note, allocator->note);
-    g_strlcpy(diagnosis->title, report_title(report), sizeof diagnosis->title);
-    g_strlcpy(diagnosis->headline, report_headline(report), sizeof diagnosis->headline);
-    read_symptoms(&diagnosis->symptoms, report);
+    COPY(diagnosis->title, report_title(report));
+    COPY(diagnosis->headline,
+         intern_printf("%s\n%s", report_headline(report), report_verdict(report)));
+    read_findings(diagnosis, report);
+    for (guint i = 0; i < report->allocators->len; i++)
+        add_other_remedies(diagnosis, report,
+                           &g_array_index(report->allocators, struct allocator, i));
     report_free(report);
     diagnosis->valid = true;
 }

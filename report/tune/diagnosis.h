@@ -7,6 +7,10 @@
 #include "report/analysis/verdict.h"
 #include "report/launch/trace.h"
 
+enum {
+    REMEDIES_MAX = 24
+};
+
 struct diagnosis {
     bool valid;
     unsigned seen, unseen; /* as in struct trace */
@@ -14,10 +18,19 @@ struct diagnosis {
     enum coverage coverage;
     uint64_t count, wait_ns;
     double threads_lost;
+    struct kernel_totals kernel;
+    uint64_t kernel_cost_ns;
 
     char allocator[64]; /* the name of the report's struct allocator */
-    struct symptoms symptoms;
-    char title[256], headline[256], note[1024];
+    char title[256], headline[512], note[1024];
+    char findings[256]; /* their ids, the best first, each followed by a space */
+
+    /* The settings that are worth timing: those of the findings, and then the allocators' others.
+     */
+    struct {
+        char name[64], settings[1024]; /* one NAME=VALUE a line */
+    } remedies[REMEDIES_MAX];
+    unsigned remedy_count;
 };
 
 void diagnosis_make(struct diagnosis *diagnosis, struct trace *trace);

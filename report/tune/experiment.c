@@ -211,7 +211,7 @@ static enum conclusion run_stages(struct experiment *experiment)
     if (!trace_baseline(experiment, &first))
         return CONCLUSION_UNFINISHED;
     const struct diagnosis *diagnosis = &experiment->baseline->diagnosis;
-    if (!diagnosis->seen || diagnosis->severity == SEVERITY_NEGLIGIBLE)
+    if (!experiment->tries_all && (!diagnosis->seen || diagnosis->severity == SEVERITY_NEGLIGIBLE))
         return CONCLUSION_NO_CONTENTION;
 
     candidates_choose(experiment->candidates, diagnosis);
@@ -239,6 +239,14 @@ void experiment_run(struct experiment *experiment)
     experiment->baseline = candidate_add(experiment->candidates, "baseline");
     experiment->conclusion = run_stages(experiment);
     progress_clear(&experiment->progress);
+}
+
+unsigned experiment_runs_to_settle(const struct experiment *experiment)
+{
+    if (experiment->conclusion != CONCLUSION_NO_GAIN || !experiment->finalist ||
+        !is_usable(experiment->finalist))
+        return 0;
+    return series_runs_needed(&experiment->final_candidate_ns, &experiment->final_baseline_ns);
 }
 
 double experiment_gain(const struct experiment *experiment)

@@ -19,6 +19,7 @@ enum conclusion {
 struct experiment {
     struct runner runner;
     unsigned runs;
+    bool tries_all; /* even if the traced run shows nothing worth curing */
     struct progress progress;
 
     GPtrArray *candidates; /* the first is the baseline */
@@ -33,6 +34,9 @@ struct experiment {
 
 /* Set `runs` and open `runner` first. If the runner stops early, the results so far are kept. */
 void experiment_run(struct experiment *experiment);
+
+/* The --runs that would probably confirm a finalist whose gain may be chance, or else 0. */
+unsigned experiment_runs_to_settle(const struct experiment *experiment);
 
 /* The share of the wall time that the finalist saved in the confirming runs. */
 double experiment_gain(const struct experiment *experiment);

@@ -55,39 +55,60 @@ static json_t *waiting_json(const struct diagnosis *diagnosis)
     if (!diagnosis->seen || diagnosis->coverage == COVERAGE_NONE)
         return NULL;
     json_t *findings = json_array();
-    for (size_t i = 0; i < diagnosis->symptoms.finding_count; i++)
-        json_array_append_new(findings, string_json(finding_ids[diagnosis->symptoms.findings[i]]));
+    g_auto(GStrv) ids = g_strsplit(diagnosis->findings, " ", -1);
+    for (char **id = ids; *id && **id; id++)
+        json_array_append_new(findings, string_json(*id));
     return json_pack("{so ss sI sI sf so}", "allocator", string_json(diagnosis->allocator),
                      "coverage", coverage_name(diagnosis->coverage), "count",
                      (json_int_t)diagnosis->count, "wait_ns", (json_int_t)diagnosis->wait_ns,
                      "threads_lost", diagnosis->threads_lost, "findings", findings);
 }
 
+static json_t *kernel_json(const struct diagnosis *diagnosis)
+{
+    const struct kernel_totals *kernel = &diagnosis->kernel;
+
+    if (!diagnosis->seen || !kernel->measured)
+        return NULL;
+    return json_pack("{sI sI sI sI sI}", "count", (json_int_t)kernel->count, "time_ns",
+                     (json_int_t)kernel->time_ns, "released_bytes",
+                     (json_int_t)kernel->released_bytes, "minor_faults",
+                     (json_int_t)kernel->minor_faults, "cost_ns",
+                     (json_int_t)diagnosis->kernel_cost_ns);
+}
+
 static json_t *candidate_json(const struct candidate *candidate)
 {
-    return json_pack("{ss so ss ss? so? so? so? so?}", "name", candidate->remedy.name,
+    return json_pack("{ss so ss ss? so? so? so? so? so?}", "name", candidate->remedy.name,
                      "environment", settings_json(candidate), "status",
                      status_names[candidate->status], "problem", candidate->problem, "wall_ns",
                      series_json(&candidate->wall_ns), "cpu_ns", series_json(&candidate->cpu_ns),
                      "peak_memory_bytes", series_json(&candidate->peak_bytes), "waiting",
-                     waiting_json(&candidate->diagnosis));
+                     waiting_json(&candidate->diagnosis), "kernel",
+                     kernel_json(&candidate->diagnosis));
 }
 
 static json_t *confirmation_json(const struct experiment *experiment)
 {
     if (!experiment->finalist || experiment->conclusion == CONCLUSION_UNFINISHED)
         return NULL;
-    return json_pack("{ss so? so? sf}", "name", experiment->finalist->remedy.name,
+    unsigned runs = experiment_runs_to_settle(experiment);
+    return json_pack("{ss so? so? sf so?}", "name", experiment->finalist->remedy.name,
                      "baseline_wall_ns", series_json(&experiment->final_baseline_ns), "wall_ns",
-                     series_json(&experiment->final_candidate_ns), "p_value", experiment->p_value);
+                     series_json(&experiment->final_candidate_ns), "p_value", experiment->p_value,
+                     "runs_to_settle", runs ? json_integer(runs) : NULL);
 }
 
 static json_t *recommendation_json(const struct experiment *experiment)
 {
     if (experiment->conclusion != CONCLUSION_GAIN)
         return NULL;
-    return json_pack("{ss so sf}", "name", experiment->finalist->remedy.name, "environment",
-                     settings_json(experiment->finalist), "gain", experiment_gain(experiment));
+    return json_pack("{ss so sf sI sI}", "name", experiment->finalist->remedy.name, "environment",
+                     settings_json(experiment->finalist), "gain", experiment_gain(experiment),
+                     "peak_memory_bytes",
+                     (json_int_t)series_summary(&experiment->finalist->peak_bytes).median,
+                     "baseline_peak_memory_bytes",
+                     (json_int_t)series_summary(&experiment->baseline->peak_bytes).median);
 }
 
 void experiment_write_json(FILE *out, const struct experiment *experiment)

@@ -5,7 +5,11 @@
 #include "report/display/figures.h"
 #include "report/display/names.h"
 
-#define ROW "%-20s %8s  %-19s %6s %8s %9s  %s\n"
+#define ROW "%-*s %8s  %-19s %6s %9s %8s %7s  %s\n"
+
+enum {
+    NAME_COLUMNS_MIN = 20
+};
 
 static struct words duration(double ns)
 {
@@ -24,57 +28,68 @@ static struct words waiting(const struct diagnosis *diagnosis)
     return words;
 }
 
-static void write_row(FILE *out, const struct candidate *candidate,
+static struct words peak_memory(const struct candidate *candidate)
+{
+    return words_bytes((uint64_t)series_summary(&candidate->peak_bytes).median);
+}
+
+static struct words kernel_cost(const struct diagnosis *diagnosis)
+{
+    if (!diagnosis->valid)
+        return (struct words){"-"};
+    if (!diagnosis->seen || !diagnosis->kernel.measured)
+        return (struct words){"unseen"};
+    return diagnosis->kernel_cost_ns ? words_duration(diagnosis->kernel_cost_ns)
+                                     : (struct words){"0"};
+}
+
+static void write_row(FILE *out, int width, const struct candidate *candidate,
                       const struct candidate *baseline)
 {
     if (candidate->problem) {
-        fprintf(out, "%-20s %s\n", candidate->remedy.name, words_escaped(candidate->problem));
+        fprintf(out, "%-*s %s\n", width, candidate->remedy.name, words_escaped(candidate->problem));
         return;
     }
     if (!candidate->wall_ns.count) {
-        fprintf(out, ROW, candidate->remedy.name, "-", "", "", "-", "-",
-                waiting(&candidate->diagnosis).text);
+        fprintf(out, ROW, width, candidate->remedy.name, "-", "", "", "-", "-",
+                kernel_cost(&candidate->diagnosis).text, waiting(&candidate->diagnosis).text);
         return;
     }
     struct summary wall = series_summary(&candidate->wall_ns);
     double before = series_summary(&baseline->wall_ns).median;
     bool compares = candidate != baseline && before > 0;
-    fprintf(out, ROW, candidate->remedy.name, duration(wall.median).text,
+    fprintf(out, ROW, width, candidate->remedy.name, duration(wall.median).text,
             intern_printf("%s to %s", duration(wall.min).text, duration(wall.max).text),
             compares ? intern_printf("%+.0f%%", 100 * (wall.median / before - 1)) : "",
-            duration(series_summary(&candidate->cpu_ns).median).text,
-            words_bytes((uint64_t)series_summary(&candidate->peak_bytes).median).text,
-            waiting(&candidate->diagnosis).text);
+            peak_memory(candidate).text, duration(series_summary(&candidate->cpu_ns).median).text,
+            kernel_cost(&candidate->diagnosis).text, waiting(&candidate->diagnosis).text);
 }
 
-/* Writes NAME=VALUE words, quoted for a shell. */
 static void write_settings(FILE *out, const struct candidate *candidate)
 {
-    for (char **setting = candidate->remedy.settings; *setting; setting++) {
-        const char *value = strchr(*setting, '=') + 1;
-        bool plain = !value[strspn(value, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+=.,:/@%")];
-        g_autofree char *word = plain ? g_strdup(value) : g_shell_quote(value);
-        fprintf(out, "%s%.*s%s", setting == candidate->remedy.settings ? "" : " ",
-                (int)(value - *setting), *setting, words_escaped(intern_string(word)));
-    }
-    fputc('\n', out);
+    fprintf(out, "%s\n", words_escaped(remedy_shell_words(&candidate->remedy)));
 }
 
 static void write_table(FILE *out, const struct experiment *experiment)
 {
     const GPtrArray *candidates = experiment->candidates;
+    int width = NAME_COLUMNS_MIN;
+
+    for (guint i = 0; i < candidates->len; i++)
+        width =
+            MAX(width, (int)strlen(((struct candidate *)candidates->pdata[i])->remedy.name) + 1);
     fputs("\nTried:\n", out);
     for (guint i = 1; i < candidates->len; i++) {
         const struct candidate *candidate = candidates->pdata[i];
         if (*candidate->remedy.settings) {
-            fprintf(out, "  %-20s", candidate->remedy.name);
+            fprintf(out, "  %-*s", width, candidate->remedy.name);
             write_settings(out, candidate);
         }
     }
-    fprintf(out, "\n" ROW, "", "wall", "", "", "CPU", "peak", "threads");
-    fprintf(out, ROW, "", "time", "range", "change", "time", "memory", "waiting");
+    fprintf(out, "\n" ROW, width, "", "wall", "", "", "peak", "CPU", "kernel", "threads");
+    fprintf(out, ROW, width, "", "time", "range", "change", "memory", "time", "cost", "waiting");
     for (guint i = 0; i < candidates->len; i++)
-        write_row(out, candidates->pdata[i], experiment->baseline);
+        write_row(out, width, candidates->pdata[i], experiment->baseline);
 }
 
 static void write_diagnosis(FILE *out, const struct diagnosis *diagnosis)
@@ -82,10 +97,11 @@ static void write_diagnosis(FILE *out, const struct diagnosis *diagnosis)
     fprintf(out, "%s\n%s\n", words_escaped(intern_string(diagnosis->title)), diagnosis->headline);
     if (*diagnosis->note)
         fprintf(out, "%s\n", words_escaped(intern_string(diagnosis->note)));
-    for (size_t i = 0; i < diagnosis->symptoms.finding_count; i++)
-        fprintf(out, "%s%s", i ? ", " : "Findings: ", finding_ids[diagnosis->symptoms.findings[i]]);
-    if (diagnosis->symptoms.finding_count)
-        fputc('\n', out);
+    g_autoptr(GString) ids = g_string_new(diagnosis->findings);
+    if (!ids->len)
+        return;
+    g_string_replace(g_string_truncate(ids, ids->len - 1), " ", ", ", 0);
+    fprintf(out, "Findings: %s\n", ids->str);
 }
 
 static const char *describe_confirmation(const struct experiment *experiment)
@@ -102,12 +118,15 @@ const char *experiment_conclusion(const struct experiment *experiment)
     if (experiment->conclusion == CONCLUSION_UNFINISHED)
         return "Stopped early: nothing was confirmed, so nothing is recommended.";
     if (experiment->conclusion == CONCLUSION_GAIN)
-        return intern_printf("%s: %.0f%% less.", describe_confirmation(experiment),
-                             100 * experiment_gain(experiment));
+        return intern_printf("%s: %.0f%% less, with a peak memory of %s against %s.",
+                             describe_confirmation(experiment), 100 * experiment_gain(experiment),
+                             peak_memory(finalist).text, peak_memory(experiment->baseline).text);
     if (experiment->conclusion == CONCLUSION_NO_CONTENTION)
         return experiment->baseline->diagnosis.seen
-                   ? "Contention is negligible, so nothing is recommended."
-                   : "No traced process started a second thread, so nothing is recommended.";
+                   ? "The allocator's cost is negligible, so nothing is recommended. --all tries "
+                     "remedies anyway."
+                   : "No traced process started a second thread or gave back much memory, so "
+                     "nothing is recommended. --all tries other allocators anyway.";
     if (experiment->candidates->len == 1)
         return "There was nothing to try, so nothing is recommended. Install another allocator.";
     if (finalist && finalist->problem)
@@ -115,9 +134,12 @@ const char *experiment_conclusion(const struct experiment *experiment)
                              "recommended.",
                              finalist->remedy.name);
     const char *verdict = "Nothing beat the noise, so nothing is recommended.";
-    return finalist ? intern_printf("%s, which may be chance.\n%s",
-                                    describe_confirmation(experiment), verdict)
-                    : verdict;
+    unsigned runs = experiment_runs_to_settle(experiment);
+    if (!finalist)
+        return verdict;
+    return intern_printf("%s, which may be chance.%s\n%s", describe_confirmation(experiment),
+                         runs ? intern_printf(" --runs %u would probably settle it.", runs) : "",
+                         verdict);
 }
 
 void experiment_write_text(FILE *out, const struct experiment *experiment)

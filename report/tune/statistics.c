@@ -1,7 +1,12 @@
 #include "report/tune/statistics.h"
 
 #include <glib.h>
+#include <math.h>
 #include <stdlib.h>
+
+/* Standard deviations, for SIGNIFICANCE and for succeeding four times in five. */
+#define Z_OF_SIGNIFICANCE 2.326
+#define Z_OF_POWER 0.842
 
 void series_add(struct series *series, double value)
 {
@@ -55,7 +60,7 @@ static double rank_sum_probability(size_t ours, size_t theirs, size_t losses)
     return result;
 }
 
-double series_p_value(const struct series *times, const struct series *baseline)
+static size_t count_losses(const struct series *times, const struct series *baseline)
 {
     size_t losses = 0;
     /* A tie counts as a loss, which errs on the side of no recommendation. */
@@ -63,5 +68,23 @@ double series_p_value(const struct series *times, const struct series *baseline)
         for (size_t j = 0; j < baseline->count; j++)
             losses += times->values[i] >= baseline->values[j] * (1 - MIN_GAIN);
     }
-    return rank_sum_probability(times->count, baseline->count, losses);
+    return losses;
+}
+
+double series_p_value(const struct series *times, const struct series *baseline)
+{
+    return rank_sum_probability(times->count, baseline->count, count_losses(times, baseline));
+}
+
+/* Noether's formula for the Mann-Whitney test. */
+unsigned series_runs_needed(const struct series *times, const struct series *baseline)
+{
+    double pairs = (double)(times->count * baseline->count);
+    double edge = pairs > 0 ? 0.5 - (double)count_losses(times, baseline) / pairs : 0;
+    double deviations = Z_OF_SIGNIFICANCE + Z_OF_POWER;
+
+    if (edge <= 0)
+        return 0;
+    double runs = ceil(deviations * deviations / (6 * edge * edge));
+    return runs <= RUNS_MAX ? (unsigned)MAX(runs, (double)times->count + 1) : 0;
 }

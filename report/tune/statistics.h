@@ -31,4 +31,8 @@ struct summary series_summary(const struct series *series);
  * and not for the best of several. */
 double series_p_value(const struct series *times, const struct series *baseline);
 
+/* How many runs of each would probably make that significant, if `times` truly wins as often as it
+ * has so far. 0 if RUNS_MAX would not do. */
+unsigned series_runs_needed(const struct series *times, const struct series *baseline);
+
 #endif

@@ -1,0 +1,173 @@
+#include "report/analysis/evidence.h"
+
+#include "report/allocators/table.h"
+#include "report/analysis/verdict.h"
+#include "report/model/sums.h"
+
+#define CACHED_SHARE_MIN 0.1
+#define RELEASE_SHARE_MIN 0.05
+
+enum {
+    /* A wait that is longer than this has slept, and used no more CPU time. */
+    WAIT_OVERHEAD_MAX_NS = 10000,
+    WAKE_OVERHEAD_MAX_NS = 3000, /* a longer wake gave its CPU to the thread that it woke */
+};
+
+const struct stack *stack_with_most(const GPtrArray *stacks, size_t field_offset, uint64_t *sum)
+{
+    const struct stack *worst = NULL;
+    uint64_t most = 0;
+
+    *sum = 0;
+    for (guint i = 0; i < stacks->len; i++) {
+        uint64_t value = G_STRUCT_MEMBER(uint64_t, stacks->pdata[i], (glong)field_offset);
+        saturated_add(sum, value);
+        if (value > most) {
+            most = value;
+            worst = stacks->pdata[i];
+        }
+    }
+    return worst;
+}
+
+bool evidence_explains(const struct evidence *evidence, uint64_t wait_ns, double share)
+{
+    return wait_ns && (double)wait_ns >= share * (double)evidence->wait_ns;
+}
+
+static GPtrArray *stacks_of(const GPtrArray *stacks, const struct allocator *allocator)
+{
+    GPtrArray *own = g_ptr_array_new();
+
+    for (guint i = 0; i < stacks->len; i++)
+        if (((const struct stack *)stacks->pdata[i])->allocator == allocator->label)
+            g_ptr_array_add(own, stacks->pdata[i]);
+    return own;
+}
+
+static void add_processes(struct evidence *evidence)
+{
+    const struct report *report = evidence->report;
+    struct symptoms *symptoms = &evidence->symptoms;
+
+    for (guint i = 0; i < report->processes->len; i++) {
+        const struct process *process = &g_array_index(report->processes, struct process, i);
+        saturated_add(&evidence->cpu_ns, process->cpu_ns);
+        if (i && process->threads <= symptoms->threads)
+            continue;
+        symptoms->threads = process->threads;
+        symptoms->cpus = process->cpus;
+        symptoms->environment = intern_or_empty(process->environment);
+    }
+    symptoms->peak_resident_bytes = report->kernel.peak_resident_bytes;
+    evidence->idle_ns = saturated_from_real((double)report_duration_ns(report) * symptoms->cpus -
+                                            (double)evidence->cpu_ns);
+}
+
+static void add_sizes(struct evidence *evidence)
+{
+    uint64_t cache_max = evidence->symptoms.allocator.thread_cache_max;
+    uint64_t by_bits[65] = {0}, most_ns = 0; /* each size class above a cache is a doubling */
+
+    for (guint i = 0; cache_max && i < evidence->stacks->len; i++) {
+        const GArray *ranges = ((const struct stack *)evidence->stacks->pdata[i])->size_classes;
+        for (guint k = 0; k < ranges->len; k++) {
+            const struct size_range *range = &g_array_index(ranges, struct size_range, k);
+            if (!range->known || range->min <= cache_max)
+                continue;
+            uint64_t *class_ns = &by_bits[g_bit_storage(range->max)];
+            saturated_add(&evidence->uncached_count, range->count);
+            saturated_add(&evidence->uncached_ns, range->wait_ns);
+            saturated_add(class_ns, range->wait_ns);
+            if (*class_ns > most_ns) {
+                most_ns = *class_ns;
+                evidence->worst_uncached = *range;
+            }
+        }
+    }
+    evidence->symptoms.uncached_bytes = evidence->worst_uncached.max;
+    evidence->symptoms.cached_sizes_wait =
+        (double)evidence->uncached_ns <= (1 - CACHED_SHARE_MIN) * (double)evidence->wait_ns;
+}
+
+static double overhead_ns_of_all(const struct report *report)
+{
+    const struct totals *totals = &report->totals;
+    double ns = MIN((double)totals->wake_ns, (double)totals->wake_count * WAKE_OVERHEAD_MAX_NS);
+
+    for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
+        ns +=
+            (double)report->histogram[i] * (double)MIN(histogram_start_ns(i), WAIT_OVERHEAD_MAX_NS);
+    return ns;
+}
+
+/* The report has some figures only for all allocators together, so each gets its share. */
+static void add_waits(struct evidence *evidence)
+{
+    const struct totals *totals = &evidence->report->totals;
+    uint64_t attributed_ns = totals->wait_ns - MIN(totals->unattributed_ns, totals->wait_ns);
+
+    STACK_WITH_MOST(evidence->stacks, count, &evidence->count);
+    STACK_WITH_MOST(evidence->stacks, wait_ns, &evidence->wait_ns);
+    STACK_WITH_MOST(evidence->stacks, foreign_ns, &evidence->foreign_ns);
+    STACK_WITH_MOST(evidence->holders, kernel_ns, &evidence->kernel_ns);
+    STACK_WITH_MOST(evidence->holders, preempted_ns, &evidence->preempted_ns);
+    for (guint i = 0; i < evidence->holders->len; i++) {
+        const struct stack *holder = evidence->holders->pdata[i];
+        /* The rest may be holds in which a lost CPU went unnoticed. */
+        if (holder->long_ns > holder->preempted_ns)
+            saturated_add(&evidence->long_ns, holder->long_ns);
+    }
+
+    double share = (double)evidence->wait_ns / (double)MAX(attributed_ns, 1);
+    evidence->ready_ns = saturated_from_real(share * (double)totals->ready_ns);
+    evidence->overhead_ns = saturated_from_real(share * overhead_ns_of_all(evidence->report));
+}
+
+static int by_released_bytes(const void *left, const void *right)
+{
+    const struct stack *a = *(struct stack *const *)left, *b = *(struct stack *const *)right;
+    return (a->released_bytes < b->released_bytes) - (a->released_bytes > b->released_bytes);
+}
+
+/* Those that gave back all but the last few percent. */
+static GPtrArray *main_releases(GPtrArray *kernel_stacks)
+{
+    GPtrArray *releases = g_ptr_array_copy(kernel_stacks, NULL, NULL);
+    uint64_t all_bytes, bytes = 0;
+    gint kept = 0;
+
+    STACK_WITH_MOST(releases, released_bytes, &all_bytes);
+    g_ptr_array_sort(releases, by_released_bytes);
+    while ((double)bytes < (1 - RELEASE_SHARE_MIN) * (double)all_bytes)
+        saturated_add(&bytes, ((const struct stack *)releases->pdata[kept++])->released_bytes);
+    g_ptr_array_set_size(releases, kept);
+    return releases;
+}
+
+void evidence_gather(struct evidence *evidence, const struct report *report,
+                     const struct allocator *allocator)
+{
+    *evidence = (struct evidence){
+        .report = report,
+        .descriptor = allocator_descriptor_named(allocator->name),
+        .symptoms = {.allocator = *allocator, .environment = ""},
+        .stacks = stacks_of(report->stacks, allocator),
+        .holders = stacks_of(report->holders, allocator),
+        .kernel_stacks = stacks_of(report->kernel_stacks, allocator),
+    };
+    evidence->symptoms.releases = main_releases(evidence->kernel_stacks);
+    add_processes(evidence);
+    if (evidence->descriptor->infer_limits)
+        evidence->descriptor->infer_limits(&evidence->symptoms);
+    add_waits(evidence);
+    add_sizes(evidence);
+}
+
+void evidence_clear(struct evidence *evidence)
+{
+    g_ptr_array_unref(evidence->stacks);
+    g_ptr_array_unref(evidence->holders);
+    g_ptr_array_unref(evidence->kernel_stacks);
+    g_ptr_array_unref(evidence->symptoms.releases);
+}

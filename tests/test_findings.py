@@ -36,6 +36,11 @@ def test_cross_thread_free(allocator):
     assert "free in free_blocks" in findings("another-thread-frees", allocator)["cross-thread-free"]
 
 
+def test_two_waits_show_no_pattern(allocator):
+    assert findings("another-thread-frees-twice", allocator).keys() <= {"long-holder",
+                                                                        "preempted-holder"}
+
+
 def test_a_thread_that_frees_its_own_blocks_is_not_blamed(allocator):
     assert "cross-thread-free" not in findings("the-same-thread-frees", allocator)
 
@@ -51,6 +56,12 @@ def test_a_holder_that_lost_its_cpu_is_not_a_long_holder():
     found = findings("holder-starves")
     assert "long-holder" not in found
     assert "lost their CPU" in found["preempted-holder"] and "1 CPU)" in found["preempted-holder"]
+
+
+def test_a_shortage_of_cpus_leads_when_it_explains_the_waiting():
+    report = trace([host("causes"), "large-blocks"], env=ONE_ARENA).report
+    assert report["findings"][0]["id"] == "preempted-holder"
+    assert "shortage of CPUs" in report["verdict"]["text"]
 
 
 def test_negligible_contention_gets_no_advice():

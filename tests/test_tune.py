@@ -54,7 +54,7 @@ def test_text_ends_with_a_line_that_a_shell_takes():
     allocator_file("jemalloc")
     command = staged('case $LD_PRELOAD in *jemalloc*) ;; *) sleep 0.3;; esac')
     result = run([HEAPJAM, "tune", "--runs", 1, command], env=env, timeout=300)
-    assert re.search(r"^baseline +\d.* to .*MiB +[\d.]+$", result.stdout, re.MULTILINE)
+    assert re.search(r"^baseline +\d.* to .*MiB .* +[\d.]+$", result.stdout, re.MULTILINE)
     line = result.stdout.splitlines()[-1]
     assert run(["sh", "-c", f"{line} printenv LD_PRELOAD"]).stdout == "libjemalloc.so.2 libm.so.6\n"
 
@@ -65,6 +65,34 @@ def test_host_without_contention_runs_once_and_gets_no_recommendation(threaded):
     report = tune(command, env={}).report
     assert (report["conclusion"], report["recommendation"]) == ("no-contention", None)
     assert Path("runs").read_text() == "\n"
+
+
+def test_all_goes_on_although_the_cost_is_negligible():
+    report = tune("--all", "--runs", 1, host("tune_blocked"), env={}).report
+    assert report["conclusion"] != "no-contention" and report["baseline"]["waiting"]["count"] == 0
+    assert by_name(report)["less trimming"]["wall_ns"]["samples"]
+
+
+def test_the_kernels_cost_alone_is_worth_the_findings_own_setting():
+    command = staged('[ -n "$MALLOC_TRIM_THRESHOLD_" ] || sleep 0.3',
+                     traced=f"{host('curable')} batches 4")
+    report = tune("--runs", 1, command, env={}).report
+    assert report["baseline"]["waiting"]["findings"][0] == "heap-trimming"
+    assert report["recommendation"]["name"] == "heap-trimming"
+    assert report["recommendation"]["peak_memory_bytes"] > 0
+    assert "with a peak memory of" in report["text"]
+    assert (by_name(report)["heap-trimming"]["kernel"]["released_bytes"] <
+            report["baseline"]["kernel"]["released_bytes"] / 10)
+
+
+def test_a_close_result_says_how_many_runs_would_settle_it():
+    """With more arenas, every fourth run is the slowest of all, and the others are the fastest."""
+    command = staged('''
+        [ "$MALLOC_ARENA_MAX" = 1 ] && exec sleep 0.4
+        echo >>count; [ $(($(wc -l <count) % 4)) != 0 ] || sleep 1.5''')
+    report = tune("--runs", 1, command).report
+    assert report["conclusion"] == "no-gain"
+    assert f"--runs {report['confirmation']['runs_to_settle']} would" in report["text"]
 
 
 def test_a_candidate_that_was_fast_by_chance_is_not_recommended():

@@ -64,13 +64,6 @@ static uint64_t gain_of_own_arenas(const struct evidence *evidence, uint64_t wai
                          counts_shortage ? gain_of_more_cpus(evidence) : 0);
 }
 
-/* During a long hold every call waits, whatever brought it there. */
-static bool shows_pattern(const struct evidence *evidence)
-{
-    return evidence->count >= WAITS_TO_JUDGE &&
-           !evidence_explains(evidence, evidence->long_ns, 1 - FOREIGN_SHARE);
-}
-
 /* Adds up the waiting where several threads came to allocate, in arenas of one kind. Returns the
  * lock with the most, or NULL unless that is most of the waiting. */
 static const struct lock *find_shared_locks(const struct evidence *evidence, enum arena_kind kind,
@@ -91,8 +84,9 @@ static const struct lock *find_shared_locks(const struct evidence *evidence, enu
         saturated_add(wait_ns, lock->wait_ns);
         busiest = busiest ? busiest : lock;
     }
-    return shows_pattern(evidence) && evidence_explains(evidence, *wait_ns, MAJOR_SHARE) ? busiest
-                                                                                         : NULL;
+    return evidence->count >= WAITS_TO_JUDGE && evidence_explains(evidence, *wait_ns, MAJOR_SHARE)
+               ? busiest
+               : NULL;
 }
 
 bool find_few_arenas(const struct evidence *evidence, struct finding *finding,
@@ -146,7 +140,9 @@ bool find_small_thread_caches(const struct evidence *evidence, struct finding *f
                               struct remedy *remedy)
 {
     finding->wait_ns = evidence->wait_ns - MIN(evidence->uncached_ns, evidence->wait_ns);
-    if (!shows_pattern(evidence) || !evidence_explains(evidence, finding->wait_ns, MAJOR_SHARE) ||
+    if (evidence->count - MIN(evidence->uncached_count, evidence->count) < WAITS_TO_JUDGE ||
+        evidence_explains(evidence, evidence->long_ns, MAJOR_SHARE) ||
+        !evidence_explains(evidence, finding->wait_ns, MAJOR_SHARE) ||
         !evidence->descriptor->advise_more_blocks_cached)
         return false;
 
@@ -164,6 +160,7 @@ bool find_above_thread_cache(const struct evidence *evidence, struct finding *fi
 {
     const struct allocator *allocator = &evidence->symptoms.allocator;
 
+    /* During a long hold calls of every size wait, so a cache would not help. */
     if (evidence->uncached_count < WAITS_TO_JUDGE ||
         evidence_explains(evidence, evidence->long_ns, MAJOR_SHARE) ||
         !evidence_explains(evidence, evidence->uncached_ns, MAJOR_SHARE))
@@ -186,11 +183,24 @@ bool find_above_thread_cache(const struct evidence *evidence, struct finding *fi
     return true;
 }
 
+/* A stack has only the time of such waits, so each is taken to be of the stack's mean length. */
+static double foreign_count(const struct evidence *evidence)
+{
+    double count = 0;
+
+    for (guint i = 0; i < evidence->stacks->len; i++) {
+        const struct stack *stack = evidence->stacks->pdata[i];
+        count += (double)stack->count * (double)stack->foreign_ns / (double)MAX(stack->wait_ns, 1);
+    }
+    return count;
+}
+
 bool find_cross_thread_free(const struct evidence *evidence, struct finding *finding,
                             struct remedy *remedy)
 {
     const struct stack *worst = STACK_WITH_MOST(evidence->stacks, foreign_ns, &finding->wait_ns);
-    if (!shows_pattern(evidence) || !evidence_explains(evidence, finding->wait_ns, FOREIGN_SHARE))
+    if (foreign_count(evidence) < WAITS_TO_JUDGE ||
+        !evidence_explains(evidence, finding->wait_ns, FOREIGN_SHARE))
         return false;
 
     finding->gain_ns =

@@ -7,8 +7,9 @@
 enum {
     THREADS = 4,
     HOLD_MS = 20,
+    WAITS_EACH = 6, /* so that all threads together have enough to show a pattern */
     BLOCKS = 2000,
-    FORCED_FREES = 5,
+    FORCED_FREES = 24,
     BATCH = 64, /* more than a thread cache holds of one size */
     SLEEPS = 100,
     STARVED_NS = 100000000,
@@ -17,9 +18,12 @@ enum {
 
 static void *blocks[BLOCKS];
 
-static void *wait_once(void *unused)
+static unsigned waits_each = WAITS_EACH;
+
+static void *wait_in_malloc(void *unused)
 {
-    FORCE_MALLOC();
+    for (unsigned i = 0; i < waits_each; i++)
+        FORCE_MALLOC();
     return unused;
 }
 
@@ -27,19 +31,20 @@ static void threads_allocate(void)
 {
     force_init();
     for (unsigned i = 0; i < THREADS; i++)
-        thread_join(thread_start(wait_once, NULL));
+        thread_join(thread_start(wait_in_malloc, NULL));
 }
 
 static void one_thread_allocates(void)
 {
     force_init();
     for (unsigned i = 0; i < THREADS; i++)
-        wait_once(NULL);
+        wait_in_malloc(NULL);
 }
 
 static void threads_allocate_and_idle(void)
 {
     force.hold_ms = 1;
+    waits_each = 1;
     threads_allocate();
     sleep_us((unsigned)(force.most_ns / 1000 * DILUTION));
 }
@@ -64,6 +69,20 @@ static void another_thread_frees(void)
     force_init();
     allocate_blocks();
     thread_join(thread_start(free_blocks, NULL));
+}
+
+static void *free_two_blocks(void *unused)
+{
+    FORCED(free(blocks[0]));
+    FORCED(free(blocks[1]));
+    return unused;
+}
+
+static void another_thread_frees_twice(void)
+{
+    force_init();
+    allocate_blocks();
+    thread_join(thread_start(free_two_blocks, NULL));
 }
 
 static void the_same_thread_frees(void)
@@ -144,6 +163,7 @@ static void holder_starves(void)
     for (unsigned i = 0; i < THREADS; i++)
         thread_start(hog, NULL);
     force.hold_ms = 0;
+    waits_each = 1;
     force.while_blocked = stay_ready_but_give_way;
     one_thread_allocates();
 }
@@ -155,6 +175,7 @@ int main(__attribute__((unused)) int argc, char **argv)
         {"one-thread-allocates", one_thread_allocates},
         {"threads-allocate-and-idle", threads_allocate_and_idle},
         {"another-thread-frees", another_thread_frees},
+        {"another-thread-frees-twice", another_thread_frees_twice},
         {"the-same-thread-frees", the_same_thread_frees},
         {"holder-starves", holder_starves},
         {"small-blocks", small_blocks},

@@ -2,16 +2,34 @@
 #include "report/analysis/verdict.h"
 #include "tests/unit/made_capture.h"
 
-/* Frees `made`. Returns the finding's text, or "". */
-static const char *finding_in(struct made *made, const char *id)
+/* Frees `made`. Without an id, the first finding. One that is absent has an empty id and text. */
+static struct finding finding_of(struct made *made, const char *id)
 {
     struct report *report = made_report(made);
-    const char *text = "";
-    for (guint i = 0; i < report->findings->len; i++)
-        if (strcmp(g_array_index(report->findings, struct finding, i).id, id) == 0)
-            text = g_array_index(report->findings, struct finding, i).text;
+    struct finding found = {.id = "", .text = ""};
+    for (guint i = report->findings->len; i--;)
+        if (!id || strcmp(g_array_index(report->findings, struct finding, i).id, id) == 0)
+            found = g_array_index(report->findings, struct finding, i);
     report_free(report);
-    return text;
+    return found;
+}
+
+static const char *finding_in(struct made *made, const char *id)
+{
+    return finding_of(made, id).text;
+}
+
+static const char *first_id(struct made *made)
+{
+    return finding_of(made, NULL).id;
+}
+
+static const char *verdict_of(struct made *made)
+{
+    struct report *report = made_report(made);
+    const char *verdict = report_verdict(report);
+    report_free(report);
+    return verdict;
 }
 
 static struct made *using(struct made *made, const char *name, const char *version,
@@ -47,7 +65,7 @@ TEST(few_arenas_needs_threads_that_allocate_from_one_arena)
     assert_contains(finding_in(sharing(1, 4, 3), "few-arenas"), "4 threads share 1 arena:");
     assert_contains(finding_in(sharing(1, 4, 3), "few-arenas"),
                     "MALLOC_ARENA_MAX=64 (the default)");
-    assert_contains(finding_in(sharing(64, 200, 3), "few-arenas"), "MALLOC_ARENA_MAX=200;");
+    assert_contains(finding_in(sharing(64, 200, 3), "few-arenas"), "MALLOC_ARENA_MAX=200.");
     assert_contains(finding_in(using(sharing(1, 4, 3), "jemalloc", "5.3.0", 0), "few-arenas"),
                     "Try MALLOC_CONF=narenas:64");
     assert_string_equal(finding_in(sharing(1, 4, 1), "few-arenas"), "");
@@ -63,14 +81,17 @@ static const char *cache_advice(const char *name, const char *version, uint64_t 
 TEST(the_thread_cache_is_raised_only_where_that_works)
 {
     assert_string_equal(cache_advice("glibc", "2.36", 1032, 1032), "");
-    assert_contains(cache_advice("glibc", "2.36", 1032, 1033), "Try reusing");
-    assert_contains(cache_advice("glibc", "2.9", 1032, 1033), "Try reusing");
+    assert_contains(cache_advice("glibc", "2.36", 1032, 1033), "Keep a pool");
+    assert_contains(cache_advice("glibc", "2.9", 1032, 1033), "Keep a pool");
     assert_contains(cache_advice("glibc", "2.36", 128, 1000), "tcache_max=1032.");
-    assert_contains(cache_advice("glibc", "2.42", 1032, 4000), "tcache_max=4104.");
+    assert_contains(cache_advice("glibc", "2.42", 1032, 4000), "tcache_max=4120.");
+    assert_contains(cache_advice("glibc", "2.42", 1032, 3 << 20), "Keep a pool");
+    assert_contains(cache_advice("glibc", "2.43", 1032, 4000), "only for its own size");
+    assert_contains(cache_advice("jemalloc", "5.3.0", 32768, 9 << 20), "=oversize_threshold:0");
     assert_contains(cache_advice("jemalloc", "5.3.0-0-g54ea", 32768, 60000), "=tcache_max:65536.");
     assert_contains(cache_advice("jemalloc", "5.2.1-0-gea6b", 32768, 60000), "=lg_tcache_max:16.");
-    assert_contains(cache_advice("jemalloc", "5.3.1-0-g8103", 32768, 60000), "Try reusing");
-    assert_contains(cache_advice("tcmalloc", "2.10", 262144, 1 << 20), "Try reusing");
+    assert_contains(cache_advice("jemalloc", "5.3.1-0-g8103", 32768, 60000), "Keep a pool");
+    assert_contains(cache_advice("tcmalloc", "2.10", 262144, 1 << 20), "Keep a pool");
 }
 
 static struct made *freeing(uint64_t foreign_ns)
@@ -119,6 +140,143 @@ TEST(negligible_contention_gets_no_advice)
     assert_string_equal(finding_in(made, "few-arenas"), "");
 }
 
+/* Large blocks in one arena, `foreign` of every 10 freed by another thread than their own. */
+static struct made *tied(unsigned foreign, uint32_t allocating_threads)
+{
+    struct made *made = made_new();
+    struct sample sample = {.operation = OP_FREE,
+                            .wait_ns = 5000,
+                            .size_class = (uint8_t)size_class_of(4000, GLIBC_SLACK)};
+
+    made_add(made, 0x100, 1, (10 - foreign) * 10000, sample);
+    sample.foreign_ns = sample.wait_ns;
+    made_add(made, 0x200, 1, foreign * 10000, sample);
+    made->table.allocators[0].arena_limit = 1;
+    made_lock(made, "main arena", 500 * MS, allocating_threads);
+    return made;
+}
+
+TEST(of_causes_that_are_all_true_the_one_with_the_best_remedy_leads)
+{
+    assert_string_equal(first_id(tied(0, 4)), "few-arenas");
+    assert_string_equal(first_id(tied(5, 4)), "cross-thread-free");
+    assert_string_equal(first_id(tied(5, 1)), "cross-thread-free");
+    assert_string_equal(first_id(tied(0, 1)), "above-thread-cache");
+}
+
+/* Half a second of waits, nearly all for want of a CPU, and this many short ones besides. */
+static struct made *short_of_cpus(unsigned short_waits, uint32_t arena_limit, uint32_t cpus)
+{
+    struct made *made = sharing(arena_limit, 100, 3);
+
+    made_waits(made, 0x200, short_waits, 2000, 64);
+    made->table.locks[1].ready_ns = 450 * MS;
+    made->table.process.cpus = cpus;
+    return made;
+}
+
+TEST(a_shortage_of_cpus_leads_unless_the_contention_costs_cpu_time_too)
+{
+    assert_string_equal(first_id(short_of_cpus(0, 1, 2)), "preempted-holder");
+    assert_contains(finding_in(short_of_cpus(0, 1, 2), "preempted-holder"), "90% was while");
+    assert_contains(verdict_of(short_of_cpus(0, 1, 2)), "shortage of CPUs");
+    assert_string_equal(first_id(short_of_cpus(20000, 1, 2)), "few-arenas");
+    assert_string_equal(first_id(short_of_cpus(0, 64, 2)), "few-arenas");
+    assert_string_equal(first_id(short_of_cpus(0, 64, 1)), "preempted-holder");
+}
+
+static struct made *waiting(unsigned count, uint64_t each_ns)
+{
+    struct made *made = made_new();
+    made_waits(made, 0x100, count, each_ns, 64);
+    return made;
+}
+
+TEST(a_few_waits_are_too_few_to_judge_unless_one_is_very_long)
+{
+    assert_contains(verdict_of(waiting(12, 2 * MS)), "Inconclusive: there were too few waits");
+    assert_contains(verdict_of(waiting(12, 20 * MS)), "Inconclusive: there were too few waits");
+    assert_contains(verdict_of(waiting(12, 10000)), "Negligible");
+    assert_contains(verdict_of(waiting(2, 200 * MS)), "Severe");
+}
+
+TEST(severe_without_a_cause_says_what_to_try)
+{
+    assert_contains(verdict_of(contended(64)), "Severe");
+    assert_contains(verdict_of(contended(64)), "No known cause fits");
+    assert_null(strstr(verdict_of(sharing(1, 4, 3)), "No known cause"));
+}
+
+/* A process with a peak of 100 MiB, whose allocator gave this much back in 100 calls. */
+static struct made *releasing(enum kernel_call call, uint64_t released_mib, uint64_t faulted_mib)
+{
+    struct made *made = made_new();
+
+    made_add(made, 0x500, 1, 100,
+             (struct sample){.role = (uint8_t)(ROLE_KERNEL + call),
+                             .operation = OP_FREE,
+                             .wait_ns = MS,
+                             .released_bytes = (released_mib << 20) / 100});
+    made->table.process.peak_resident_bytes = 100 << 20;
+    made->table.process.minor_faults = faulted_mib << 8;
+    made->table.process.system_ns = 600 * MS;
+    return made;
+}
+
+TEST(only_memory_that_comes_back_is_a_cost)
+{
+    assert_string_equal(first_id(releasing(KERNEL_MADVISE, 1000, 1100)), "heap-trimming");
+    assert_string_equal(first_id(releasing(KERNEL_MUNMAP, 1000, 1100)), "mmap-per-block");
+    /* Each is the unmapping of a whole heap. */
+    assert_string_equal(first_id(releasing(KERNEL_MUNMAP, 6400, 6500)), "heap-trimming");
+    assert_contains(verdict_of(releasing(KERNEL_MADVISE, 100, 100)), "Negligible");
+    assert_contains(verdict_of(releasing(KERNEL_MADVISE, 0, 1100)), "Negligible");
+}
+
+TEST(huge_pages_take_few_faults_and_are_a_cost_all_the_same)
+{
+    struct made *made = using(releasing(KERNEL_MADVISE, 3200, 0), "jemalloc", "5.3.0", 32768);
+    made->table.process.minor_faults = 1700;
+    struct report *report = made_report(made);
+    assert_in_range(report_kernel_cost_ns(report), 400 * MS, 600 * MS);
+    report_free(report);
+}
+
+TEST(a_threshold_that_this_glibc_would_ignore_is_not_advised)
+{
+    struct made *made = using(releasing(KERNEL_MUNMAP, 4000, 4100), "glibc", "2.34", 1032);
+    assert_null(finding_of(made, "mmap-per-block").environment);
+    assert_contains(finding_of(releasing(KERNEL_MUNMAP, 4000, 4100), "mmap-per-block").environment,
+                    "MALLOC_MMAP_THRESHOLD_=67108864\n");
+}
+
+TEST(advice_is_for_the_copy_of_jemalloc_that_waited)
+{
+    struct made *made = made_new();
+    uint64_t frame = 0x100;
+    struct sample sample = {
+        .role = ROLE_WAITER,
+        .operation = OP_MALLOC,
+        .end_ns = SECOND,
+        .wait_ns = 5 * MS,
+        .stack = collector_stack(&made->collector, &frame, 1, 1 << STACK_ALLOCATOR_SHIFT)};
+
+    collector_set_allocator(&made->collector, 1,
+                            &(struct capture_allocator){.name = "jemalloc",
+                                                        .coverage = COVERAGE_FULL,
+                                                        .module = "/lib/libframes.so",
+                                                        .prefix = "_rjem_"});
+    strcpy(made->table.process.environment,
+           "MALLOC_CONF=narenas:9\n_RJEM_MALLOC_CONF=narenas:1,junk:false\n");
+    for (unsigned i = 0; i < 100; i++)
+        collector_add(&made->collector, 1, &sample);
+    made_lock(made, "", 500 * MS, 3)->allocator = 1;
+
+    struct finding finding = finding_of(made, "few-arenas");
+    assert_string_equal(finding.allocator, "jemalloc in libframes.so");
+    assert_string_equal(finding.environment, "_RJEM_MALLOC_CONF=junk:false,narenas:32\n");
+}
+
 static enum severity severity_of(uint64_t wait_ns, unsigned busy_cpus, enum coverage coverage)
 {
     struct made *made = made_new();
@@ -149,6 +307,14 @@ int main(void)
         cmocka_unit_test(cross_thread_free_needs_blocks_of_other_threads),
         cmocka_unit_test(a_long_holder_is_told_from_one_that_lost_its_cpu),
         cmocka_unit_test(negligible_contention_gets_no_advice),
+        cmocka_unit_test(of_causes_that_are_all_true_the_one_with_the_best_remedy_leads),
+        cmocka_unit_test(a_shortage_of_cpus_leads_unless_the_contention_costs_cpu_time_too),
+        cmocka_unit_test(a_few_waits_are_too_few_to_judge_unless_one_is_very_long),
+        cmocka_unit_test(severe_without_a_cause_says_what_to_try),
+        cmocka_unit_test(only_memory_that_comes_back_is_a_cost),
+        cmocka_unit_test(huge_pages_take_few_faults_and_are_a_cost_all_the_same),
+        cmocka_unit_test(a_threshold_that_this_glibc_would_ignore_is_not_advised),
+        cmocka_unit_test(advice_is_for_the_copy_of_jemalloc_that_waited),
         cmocka_unit_test(threads_lost_are_weighed_against_busy_cpus),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

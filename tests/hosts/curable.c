@@ -1,0 +1,281 @@
+/* curable SCENARIO [NUMBER]: programs that are slow for one reason, which a finding's advice should
+ * remove, and healthy ones that look a little like them. Nothing is forced: each does a fixed
+ * amount of work, so that runs with different settings can be compared. The benchmark runs them
+ * too. */
+#include <malloc.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "tests/support/host.h"
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+
+enum {
+    PAGE = 4096,
+    WORKERS = 2,
+    CROWD = 40,
+    WORK_MIB = 400, /* that each worker goes through */
+    MALLOCX_NO_CACHE = 1 << 8,
+    MALLOCX_ARENA_SHIFT = 20,
+};
+
+__attribute__((weak)) void *mallocx(size_t size, int flags);
+__attribute__((weak)) void dallocx(void *block, int flags);
+__attribute__((weak)) void MallocExtension_ReleaseFreeMemory(void);
+
+static unsigned number;
+static pthread_barrier_t all_started;
+
+static void run_threads(unsigned count, void *(*function)(void *))
+{
+    pthread_t threads[CROWD];
+
+    pthread_barrier_init(&all_started, NULL, count);
+    for (unsigned i = 0; i < count; i++)
+        threads[i] = thread_start(function, NULL);
+    for (unsigned i = 0; i < count; i++)
+        thread_join(threads[i]);
+}
+
+static FRAME char *filled_block(size_t bytes)
+{
+    char *block = malloc(bytes);
+    CHECK(block);
+    for (size_t i = 0; i < bytes; i += PAGE)
+        ((volatile char *)block)[i] = 1;
+    return block;
+}
+
+/* Each round fills `count` blocks, and then frees them all. */
+static FRAME void fill_and_drop(size_t count, size_t bytes)
+{
+    static _Thread_local char *blocks[2048];
+
+    for (size_t round = 0; round < WORK_MIB * MIB / (count * bytes) + 4; round++) {
+        for (size_t i = 0; i < count; i++)
+            blocks[i] = filled_block(bytes);
+        for (size_t i = 0; i < count; i++)
+            free(blocks[i]);
+    }
+}
+
+static void *use_batches(void *unused)
+{
+    fill_and_drop(number * KIB / 64, 64 * KIB);
+    return unused;
+}
+
+/* NUMBER is the size of a batch of 64 KiB blocks, in MiB. */
+static void batches(void)
+{
+    run_threads(WORKERS, use_batches);
+}
+
+static void batches_with_mallopt(void)
+{
+    CHECK(mallopt(M_TRIM_THRESHOLD, 128 * KIB));
+    batches();
+}
+
+static void *use_buffers(void *unused)
+{
+    fill_and_drop(1, number * KIB);
+    return unused;
+}
+
+/* NUMBER is the size of the one buffer, in KiB. */
+static void buffers(void)
+{
+    run_threads(WORKERS, use_buffers);
+}
+
+static void *use_and_give_back(void *unused)
+{
+    for (unsigned i = 0; i < WORK_MIB; i++) {
+        free(filled_block(MIB));
+        if (MallocExtension_ReleaseFreeMemory)
+            MallocExtension_ReleaseFreeMemory();
+        else
+            malloc_trim(0);
+    }
+    return unused;
+}
+
+static void gives_back(void)
+{
+    run_threads(WORKERS, use_and_give_back);
+}
+
+static void *use_a_buffer_once(void *unused)
+{
+    free(filled_block(4 * MIB));
+    return unused;
+}
+
+static void short_lived_threads(void)
+{
+    for (unsigned i = 0; i < WORK_MIB / 2; i++)
+        run_threads(1, use_a_buffer_once);
+}
+
+static void *grow(void *unused)
+{
+    static _Thread_local char *blocks[3000];
+
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        blocks[i] = filled_block(number * KIB);
+    pthread_barrier_wait(&all_started);
+    for (size_t i = COUNT_OF(blocks); i--;)
+        free(blocks[i]);
+    return unused;
+}
+
+/* Healthy: the heap grows by blocks of NUMBER KiB, and is freed at the end. */
+static void grows(void)
+{
+    run_threads(WORKERS, grow);
+}
+
+static void *map_for_itself(void *unused)
+{
+    for (unsigned i = 0; i < WORK_MIB; i++) {
+        char *pages = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        CHECK(pages != MAP_FAILED);
+        memset(pages, 1, MIB);
+        CHECK(munmap(pages, MIB) == 0);
+        free(filled_block(8 * KIB));
+    }
+    return unused;
+}
+
+/* Healthy, as far as the allocator goes. */
+static void maps_for_itself(void)
+{
+    run_threads(WORKERS, map_for_itself);
+}
+
+static FRAME void serve_requests(size_t count, size_t least_bytes, int flags)
+{
+    void *blocks[256];
+
+    free(malloc(1));
+    pthread_barrier_wait(&all_started);
+    for (unsigned request = 0; request < number; request++) {
+        for (size_t i = 0; i < count; i++) {
+            size_t bytes = least_bytes << (i + request) % 4;
+            blocks[i] = flags ? mallocx(bytes, flags) : malloc(bytes);
+        }
+        for (size_t i = 0; i < count; i++)
+            flags ? dallocx(blocks[i], flags) : free(blocks[i]);
+    }
+    pthread_barrier_wait(&all_started);
+}
+
+static void *serve_small_requests(void *unused)
+{
+    serve_requests(6, 1100, 0);
+    return unused;
+}
+
+static void *serve_large_requests(void *unused)
+{
+    serve_requests(160, 4 * KIB, 0);
+    return unused;
+}
+
+/* These two and the next serve NUMBER requests on each thread. */
+static void crowd(void)
+{
+    run_threads(CROWD, serve_small_requests);
+}
+
+static void crowd_with_large_requests(void)
+{
+    run_threads(CROWD, serve_large_requests);
+}
+
+static unsigned shared_arena;
+
+static unsigned new_arena(void)
+{
+    unsigned arena;
+    size_t bytes = sizeof arena;
+    CHECK(mallctl("arenas.create", &arena, &bytes, NULL, 0) == 0);
+    return arena;
+}
+
+static void *serve_from_manual_arena(void *unused)
+{
+    unsigned arena = getenv("ARENA_EACH") ? new_arena() : shared_arena;
+    serve_requests(6, 1100, (int)(arena + 1) << MALLOCX_ARENA_SHIFT | MALLOCX_NO_CACHE);
+    return unused;
+}
+
+static void manual_arena(void)
+{
+    shared_arena = new_arena();
+    run_threads(CROWD, serve_from_manual_arena);
+}
+
+static atomic_bool is_merging, has_merged;
+static void *late_blocks[4096];
+
+static void *free_meanwhile(void *unused)
+{
+    AWAIT(is_merging);
+    for (size_t i = 0; i < COUNT_OF(late_blocks) && !has_merged; i++) {
+        free(late_blocks[i]);
+        sleep_us(1000);
+    }
+    return unused;
+}
+
+static FRAME void first_large_request(void)
+{
+    free(malloc(8 * KIB));
+}
+
+/* Frees NUMBER small blocks in a scattered order, which the next large request has to merge. */
+static void expires_entries(void)
+{
+    void **entries = malloc(number * sizeof *entries);
+    pthread_t other = thread_start(free_meanwhile, NULL);
+
+    CHECK(entries);
+    for (size_t i = 0; i < COUNT_OF(late_blocks); i++)
+        late_blocks[i] = malloc(2 * KIB);
+    for (size_t i = 0; i < number; i++)
+        entries[i] = malloc(40);
+    void *last = malloc(40);
+    for (size_t i = 0; i < number; i++)
+        free(entries[i * 104729 % number]);
+    is_merging = true;
+    first_large_request();
+    has_merged = true;
+    thread_join(other);
+    free(last);
+    free(entries);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct scenario scenarios[] = {
+        {"batches", batches},
+        {"batches-with-mallopt", batches_with_mallopt},
+        {"buffers", buffers},
+        {"gives-back", gives_back},
+        {"short-lived-threads", short_lived_threads},
+        {"grows", grows},
+        {"maps-for-itself", maps_for_itself},
+        {"crowd", crowd},
+        {"crowd-with-large-requests", crowd_with_large_requests},
+        {"manual-arena", manual_arena},
+        {"expires-entries", expires_entries},
+    };
+    number = number_argument(argc, argv, 2, 0);
+    scenario_run(argv[1], scenarios, COUNT_OF(scenarios));
+    return 0;
+}

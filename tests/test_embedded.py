@@ -141,7 +141,7 @@ def test_a_shared_jemalloc_with_a_prefix_has_named_locks(link):
     library = link(prefix="my_", exports_all=True)
     report = steps(FORCE, preload=[LIBRARY, library])
     assert_traced(report, library)
-    assert report["locks"][0]["name"] == "arena 0 bin 5120 B"
+    assert "arena 0 bin 5120 B" in [lock["name"] for lock in report["locks"]]
 
 
 def test_the_prefix_is_that_of_the_variable(link):
@@ -267,6 +267,52 @@ def test_a_slow_path_that_cannot_be_found_is_not_guessed(link):
 def test_symbols_stand_in_for_the_unwind_table(link):
     library = link("-Wl,--no-eh-frame-hdr")
     assert_traced(steps(f"now={library}", OWN_MUTEX, FORCE), library)
+
+
+def test_a_second_slow_path_lowers_the_coverage():
+    """As if the compiler had made a copy of the function for some of its callers."""
+    slow = "je_malloc_mutex_lock_slow"
+    shutil.copy(archive("libjemalloc_pic.a"), "jemalloc.a")
+    tool("ar", "x", "jemalloc.a", "mutex.pic.o", "arena.pic.o")
+    tool("objcopy", f"--redefine-sym={slow}=copied", "-G", "copied", "mutex.pic.o", "copy.o")
+    tool("objcopy", f"--redefine-sym={slow}=copied", "arena.pic.o")
+    tool("ar", "rs", "jemalloc.a", "arena.pic.o", "copy.o")
+    tool("gcc", *COMPILE, "-fPIC", "-shared", "-s", "-o", "libtwo.so", HOSTS / "libinside.c",
+         "-Wl,-u,mallctl,--exclude-libs,ALL", host("libhost-support.a"), "jemalloc.a", "-lm")
+    library = Path("libtwo.so").resolve()
+    assert_named(steps(f"now={library}", FORCE), library, "jemalloc", "has slept")
+
+
+def test_two_copies_in_one_library_lower_the_coverage(link):
+    tool("objcopy", "-G", "none", link().with_name("in.o"), "second.o")
+    library = link("-s", Path("second.o").resolve().as_posix())
+    assert_named(steps("thread", f"now={library}"), library, "jemalloc", "2 copies")
+
+
+def test_a_program_built_for_gprof_keeps_its_hook_and_loses_full_coverage(link):
+    library = link("-s")
+    tool("gcc", "-shared", "-o", "libouter.so", "-Wl,--no-as-needed", library)
+    tool("gcc", *COMPILE, "-pg", "-rdynamic", "-o", "profiled", HOSTS / "steps.c",
+         host("libhost-support.a"))
+    report = trace(["./profiled", f"now={host('libinside.so')}", OWN_MUTEX, "now=./libouter.so",
+                    "close"], env=ROOM).report
+    assert_named(report, library, "jemalloc", "too late")
+    assert Path("gmon.out").exists()
+
+
+def test_a_librarys_own_gprof_hook_is_still_called():
+    Path("hook.c").write_text('#include <unistd.h>\n'
+                              'void __gmon_start__(void) { write(1, ".", 1); }')
+    tool("gcc", "-shared", "-fPIC", "-o", "libhook.so", "hook.c")
+    command = [host("steps"), "thread", f"now={host('libinside.so')}"]
+    plain = run(command, preload=["./libhook.so"]).stdout
+    # heapjam is one more library.
+    assert plain and trace(command, preload=[LIBRARY, "./libhook.so"]).stdout == plain + "."
+
+
+def test_an_opened_library_that_has_symbols_has_named_locks(link):
+    report = steps(f"now={link()}", FORCE)
+    assert "arena 0 bin 5120 B" in [lock["name"] for lock in report["locks"]]
 
 
 OLD = b"background_thread\0", b"not_there_before5\0"

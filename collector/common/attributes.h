@@ -2,7 +2,8 @@
 #ifndef COLLECTOR_COMMON_ATTRIBUTES_H
 #define COLLECTOR_COMMON_ATTRIBUTES_H
 
-/* Only for names that libc exports too. A host that finds another name may change what it does. */
+/* Only for names that libc exports or calls. A host that finds another name may change what it
+ * does. */
 #define EXPORT __attribute__((visibility("default")))
 /* On a declaration, spares the fast path a load from the global offset table. */
 #define HIDDEN __attribute__((visibility("hidden")))

@@ -60,11 +60,15 @@ bool libc_is_single_threaded(void)
     return __libc_single_threaded;
 }
 
+bool libc_is_main_thread(void)
+{
+    return pthread_self() == main_thread;
+}
+
 uintptr_t libc_stack_end(void)
 {
     /* The descriptor of any thread but the main one lies at the top of its stack. */
-    pthread_t self = pthread_self();
-    return self == main_thread ? (uintptr_t)__libc_stack_end : (uintptr_t)self;
+    return libc_is_main_thread() ? (uintptr_t)__libc_stack_end : (uintptr_t)pthread_self();
 }
 
 void libc_initial_arguments(char ***arguments, char ***environment)

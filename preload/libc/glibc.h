@@ -9,6 +9,10 @@
 /* A name that only glibc exports. */
 #define LIBC_MARK "gnu_get_libc_version"
 
+/* gprof's hook. The C runtime's _init() in each library calls it if anyone defines it: after
+ * relocation, before the library's constructors, and in dlopen() with the loader's lock held. */
+#define LIBC_INIT_HOOK "__gmon_start__"
+
 /* Call before any function of libc's. From then on our calls of those go to libc itself: sanitizers
  * and profilers replace them with ones that may not be ready, or would count our calls. */
 void libc_bind_own_calls(const struct object *heapjam);
@@ -24,6 +28,8 @@ bool libc_contains(uintptr_t address);
 
 /* libc clears its flag for this just before it allocates the memory of any second thread. */
 bool libc_is_single_threaded(void);
+
+bool libc_is_main_thread(void);
 
 /* The upper end of the calling thread's own stack. pthread_getattr_np() would allocate. */
 uintptr_t libc_stack_end(void);

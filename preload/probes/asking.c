@@ -1,5 +1,6 @@
 #include "preload/probes/asking.h"
 
+#include "preload/libc/glibc.h"
 #include "preload/probes/probe.h"
 #include "preload/state/session.h"
 #include "preload/unwind/modules.h"
@@ -15,13 +16,13 @@ static bool has_unread_settings(const struct allocator *allocator)
            !allocator->is_unloaded;
 }
 
-/* A call may leave the thread a destructor in the allocator's library. If that can be unloaded, it
- * is harmless only on the thread that has run its constructors. */
+/* A call may leave the thread a destructor in the allocator's library. If that can be unloaded,
+ * only the main thread may call, and only if the library's constructors have left it one anyway. */
 static bool needs_query(const struct allocator *allocator)
 {
     return allocator->probe && allocator->probe->query && !allocator->is_queried &&
            !allocator->is_unloaded &&
-           (allocator->loading_thread == pthread_self() ||
+           ((allocator->was_loaded_by_main_thread && libc_is_main_thread()) ||
             module_is_permanent(allocator->object.map));
 }
 

@@ -21,12 +21,14 @@ static void note_no_room(const char *name, const char *module)
 {
     static bool is_noted;
 
-    if (!is_noted)
-        allocator_limit_coverage(&allocators[0], COVERAGE_PARTIAL,
-                                 "The process has had more than %u allocators. The waits of the "
-                                 "later ones are unseen, starting with the %s in %s.",
-                                 (unsigned)CAPTURE_ALLOCATORS, name, text_file_name(module));
+    if (is_noted)
+        return;
     is_noted = true;
+    allocator_limit_coverage(&allocators[0], COVERAGE_PARTIAL,
+                             "The process has had more than %u allocators. The waits of the "
+                             "later ones are unseen, starting with the %s in %s.",
+                             (unsigned)CAPTURE_ALLOCATORS, name, text_file_name(module));
+    session_describe();
 }
 
 static struct allocator *add(const struct probe *probe, const struct object *object)
@@ -127,7 +129,7 @@ static void add_found(const struct probe *probe, const struct object *object, co
 
     struct text text = TEXT_IN(allocator->facts.prefix);
     text_add(&text, "%s", prefix);
-    allocator->loading_thread = arrival <= ARRIVAL_NEW ? pthread_self() : 0;
+    allocator->was_loaded_by_main_thread = arrival <= ARRIVAL_NEW && libc_is_main_thread();
     if (arrival == ARRIVAL_MISSED)
         allocator->has_settings = allocator->is_queried = true;
     else

@@ -6,6 +6,7 @@
 #include "preload/base/os.h"
 #include "preload/base/own_stack.h"
 #include "preload/elf/imports.h"
+#include "preload/elf/symbols.h"
 #include "preload/libc/glibc.h"
 #include "preload/probes/asking.h"
 #include "preload/probes/beside.h"
@@ -20,6 +21,7 @@ enum {
 };
 
 static atomic_bool has_started, is_searching;
+static bool gets_notices;  /* not in a program that was built for gprof, which takes them */
 static atomic_int unloads; /* that are under way; nothing can be read for certain meanwhile */
 
 /* Keys of the objects that were searched. One that finds no room is only searched again. */
@@ -121,6 +123,7 @@ static void search_all(void *unused)
         object_open(&object, map);
         search_object(&object, ARRIVAL_BEFORE_THREADS);
     }
+    gets_notices = objects_find(LIBC_INIT_HOOK, NULL, &object) && object_is_heapjam(&object);
     has_started = true;
 }
 
@@ -148,7 +151,8 @@ void search_before_constructors(uintptr_t address)
 /* Another thread may be opening it now. */
 static bool may_yet_give_notice(const struct object *object)
 {
-    return object_dynamic(object, DT_INIT) && object_imports(object, "__gmon_start__");
+    return gets_notices && object_dynamic(object, DT_INIT) &&
+           object_imports(object, LIBC_INIT_HOOK);
 }
 
 /* The loader's lock could be held by a thread that waits for ours, or that a fork left behind. So

@@ -2,8 +2,6 @@
 #ifndef PRELOAD_STATE_ALLOCATOR_H
 #define PRELOAD_STATE_ALLOCATOR_H
 
-#include <pthread.h>
-
 #include "collector/capture.h"
 #include "preload/elf/object.h"
 
@@ -20,7 +18,7 @@ struct allocator {
     struct range code;         /* its own, within the object; empty if that is unknown */
     lock_describer *describe;  /* may be NULL */
     const struct probe *probe; /* NULL if there is none for it */
-    pthread_t loading_thread;  /* that ran its object's constructors, or 0 */
+    bool was_loaded_by_main_thread;
     bool has_settings, is_queried; /* see the probe's read_settings() and query() */
     bool is_unloaded;
 };

@@ -3,6 +3,9 @@
  */
 #include <dlfcn.h>
 
+#include "preload/elf/symbols.h"
+#include "preload/libc/glibc.h"
+#include "preload/libc/link_map.h"
 #include "preload/libc/real.h"
 #include "preload/probes/search.h"
 #include "preload/startup.h"
@@ -31,13 +34,30 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
     return result;
 }
 
+static void *find_next_init_hook(void)
+{
+    struct object heapjam = {0};
+
+    link_map_start();
+    while (object_next(&heapjam) && !object_is_heapjam(&heapjam))
+        continue;
+    return objects_find(LIBC_INIT_HOOK, &heapjam, NULL);
+}
+
 EXPORT void __gmon_start__(void);
 
-/* gprof's hook. The C runtime's _init() in each library calls it if anyone defines it: after
- * relocation, before the library's constructors, and with the loader's lock held. */
+/* See LIBC_INIT_HOOK. The first call comes while the program is loaded, and starts nothing. */
 EXPORT void __gmon_start__(void)
 {
+    static void (*next)(void);
+    static bool has_looked;
+
+    if (!has_looked)
+        next = find_next_init_hook();
+    has_looked = true;
     search_before_constructors((uintptr_t)__builtin_return_address(0));
+    if (next)
+        next();
 }
 
 /* A new namespace gets another libc, whose threads pass none of our wrappers. */

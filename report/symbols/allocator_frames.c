@@ -41,7 +41,10 @@ bool image_has_allocator(struct image *image, const char **prefix)
         const char *name = marker ? symtab_ending_in(image->symtab, marker) : NULL;
         if (!name)
             continue;
-        if (prefix)
+        /* jemalloc has this constant too, and it may be all that link-time optimisation left. */
+        if (prefix && strcmp(name, "config_malloc_conf") == 0)
+            *prefix = NULL;
+        else if (prefix)
             *prefix = intern_printf("%.*s", (int)(strlen(name) - strlen(marker)), name);
         return true;
     }
@@ -201,8 +204,7 @@ struct allocator_entry allocator_find_entry(struct modules *modules,
     if (flags & MODULE_LIBC && entry.caller == first && !entry.inlined) {
         entry.caller = skip_unnamed(modules, stack, first, end);
     } else if (is_other_allocator) {
-        unsigned own_end = end_of_own_code(allocator,
-                                           stack, first, end, flags);
+        unsigned own_end = end_of_own_code(allocator, stack, first, end, flags);
         /* Only the names can show an entry point that was inlined into its caller. */
         if (own_end > entry.caller + (entry.inlined != 0))
             entry = (struct allocator_entry){.caller = own_end, .operation = entry.operation};

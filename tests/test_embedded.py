@@ -245,7 +245,7 @@ def test_no_writable_code_is_needed(link, policy):
 
 def test_a_library_that_gives_no_notice_is_traced_from_its_first_thread(link):
     library = link("-s", "-Wl,-init,no_such_function")
-    report = steps("thread", f"now={library}", FORCE)
+    report = steps(f"now={host('libinside.so')}", OWN_MUTEX, f"now={library}", FORCE)
     assert_named(report, library, "jemalloc", "earlier waits")
     assert entries(report, library)[0]["count"] == FORCED
 

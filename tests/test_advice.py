@@ -67,13 +67,13 @@ def test_the_users_other_settings_are_kept(scenario, allocator, env, variable, k
     assert finding["environment"][variable].startswith(kept)
 
 
-@pytest.mark.parametrize("scenario, expected, advice", [
-    ("batches-with-mallopt 4", "heap-trimming", "sets M_TRIM_THRESHOLD with mallopt()"),
-    ("gives-back", "heap-trimming", "calling malloc_trim less often"),
-    ("buffers 100000", "mmap-per-block", "use them again"),
+@pytest.mark.parametrize("scenario, env, expected, advice", [
+    ("batches-with-mallopt 4", {}, "heap-trimming", "sets M_TRIM_THRESHOLD with mallopt()"),
+    ("gives-back", {"MALLOC_ARENA_MAX": 1}, "heap-trimming", "calling malloc_trim less often"),
+    ("buffers 100000", {}, "mmap-per-block", "use them again"),
 ])
-def test_no_variable_is_advised_where_none_can_work(scenario, expected, advice):
-    finding = first_finding(traced(scenario), expected)
+def test_no_variable_is_advised_where_none_can_work(scenario, env, expected, advice):
+    finding = first_finding(traced(scenario, env=env), expected)
     assert finding["environment"] is None and advice in finding["advice"]
 
 

@@ -10,6 +10,7 @@ enum {
     /* The system time has other work in it too, so a fault is charged at most this much of it. */
     FAULT_MAX_NS = 2500,
     CLEARED_BYTES_PER_NS = 8,
+    PEAKS_AT_END = 3,
     RELEASES_MIN = 4, /* fewer are a program's phases, or its end */
 };
 
@@ -30,18 +31,23 @@ static uint64_t count_releases(const struct report *report)
     return count;
 }
 
-uint64_t report_repeated_faults(const struct report *report)
+static uint64_t repeated_faults(const struct kernel_totals *kernel)
 {
-    const struct kernel_totals *kernel = &report->kernel;
-
     return MIN(excess(kernel->minor_faults, kernel->peak_resident_bytes / PAGE_BYTES),
                kernel->released_bytes / PAGE_BYTES);
+}
+
+/* What was given back beyond any doubt more than once. A heap that is freed at the end may have its
+ * pages purged, and then be unmapped with a part that was never used. */
+static uint64_t surely_repeated_bytes(const struct kernel_totals *kernel)
+{
+    return excess(kernel->released_bytes / PEAKS_AT_END, kernel->peak_resident_bytes) * PEAKS_AT_END;
 }
 
 /* With transparent huge pages the faults are few, and the time goes into clearing the pages. */
 static double huge_faults_ns(const struct kernel_totals *kernel, uint64_t releases)
 {
-    uint64_t bytes = excess(kernel->released_bytes, kernel->peak_resident_bytes);
+    uint64_t bytes = surely_repeated_bytes(kernel);
 
     if (bytes / releases < HUGE_PAGE_BYTES)
         return 0;
@@ -53,14 +59,15 @@ uint64_t report_kernel_cost_ns(const struct report *report)
 {
     const struct kernel_totals *kernel = &report->kernel;
     uint64_t releases = count_releases(report);
-    double faults = (double)report_repeated_faults(report);
+    double faults = (double)repeated_faults(kernel);
 
     if (releases < RELEASES_MIN || !kernel->released_bytes)
         return 0;
-    /* A block that is never touched takes no fault, and its calls are wasted all the same. */
-    double repeated_bytes = MAX(
-        faults * PAGE_BYTES, (double)excess(kernel->released_bytes, kernel->peak_resident_bytes));
-    double calls_ns = (double)kernel->time_ns * repeated_bytes / (double)kernel->released_bytes;
+    double wasted_share = faults * PAGE_BYTES / (double)kernel->released_bytes;
+    /* A block that is hardly touched takes a single fault, and its calls are wasted all the same. */
+    if (surely_repeated_bytes(kernel))
+        wasted_share = MAX(wasted_share, MIN(faults / (double)releases, 1));
+    double calls_ns = (double)kernel->time_ns * wasted_share;
     /* On a busy machine a call's time includes some without a CPU, which the system time lacks. */
     double other_ns =
         MAX((double)excess(kernel->system_ns, kernel->time_ns), (double)kernel->system_ns / 2);

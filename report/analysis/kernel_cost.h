@@ -4,10 +4,7 @@
 
 #include "report/model/report.h"
 
-/* The page faults that were for memory which had been given back: an estimate. */
-uint64_t report_repeated_faults(const struct report *report);
-
-/* The threads' time in those faults and in the system calls: an estimate, and 0 for a heap that
+/* The threads' time in the system calls and in the page faults: an estimate, and 0 for a heap that
  * only grows. */
 uint64_t report_kernel_cost_ns(const struct report *report);
 

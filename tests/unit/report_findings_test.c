@@ -238,7 +238,7 @@ TEST(huge_pages_take_few_faults_and_are_a_cost_all_the_same)
     struct made *made = using(releasing(KERNEL_MADVISE, 3200, 0), "jemalloc", "5.3.0", 32768);
     made->table.process.minor_faults = 1700;
     struct report *report = made_report(made);
-    assert_in_range(report_kernel_cost_ns(report), 400 * MS, 600 * MS);
+    assert_in_range(report_kernel_cost_ns(report), 350 * MS, 600 * MS);
     report_free(report);
 }
 

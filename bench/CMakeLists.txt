@@ -20,6 +20,9 @@ endforeach()
 add_bench_program(record-fp record.c -fno-omit-frame-pointer)
 target_link_libraries(bench-record-fp PRIVATE libheapjam-bench)
 
+add_bench_program(curable ../tests/hosts/curable.c)
+target_sources(bench-curable PRIVATE ../tests/support/host.c)
+
 add_bench_program(short_waits ../tests/hosts/short_waits.c)
 target_sources(bench-short_waits PRIVATE
     ../tests/support/force.c ../tests/support/host.c ../tests/support/step.c)

@@ -35,6 +35,7 @@ packages_for() {
             shellcheck:shellcheck flake8 mypy
         ;;
     bench)
+        echo 'libtcmalloc-minimal4t64|libtcmalloc-minimal4'
         echo python3 libjemalloc2 valgrind:valgrind ruby:ruby fd-find:fdfind \
             redis-server:redis-server 'heaptrack:heaptrack?' 'linux-perf|linux-tools-generic:perf?'
         ;;

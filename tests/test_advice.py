@@ -98,7 +98,7 @@ def finding_named(report, expected):
     ("crowd 40000", "glibc", {"MALLOC_ARENA_MAX": 2}, "few-arenas"),
     ("crowd 40000", "glibc", {"GLIBC_TUNABLES": "glibc.malloc.arena_max=2"}, "few-arenas"),
     ("crowd 20000", "jemalloc", {"MALLOC_CONF": "narenas:1,tcache:false"}, "few-arenas"),
-    ("crowd-with-large-requests 1000", "tcmalloc", {}, "small-thread-caches"),
+    ("crowd-with-large-requests 2000", "tcmalloc", {}, "small-thread-caches"),
 ])
 def test_waits_fall_with_the_findings_own_environment(scenario, allocator, env, expected):
     before = traced(scenario, allocator, env)

@@ -16,7 +16,7 @@
 enum {
     PAGE = 4096,
     WORKERS = 2,
-    CROWD = 40,
+    CROWD = 64,
     WORK_MIB = 400, /* that each worker goes through */
     MALLOCX_NO_CACHE = 1 << 8,
     MALLOCX_ARENA_SHIFT = 20,
@@ -157,15 +157,17 @@ static void maps_for_itself(void)
     run_threads(WORKERS, map_for_itself);
 }
 
-static FRAME void serve_requests(size_t count, size_t least_bytes, int flags)
+static FRAME void serve_requests(size_t count, size_t least_bytes, unsigned doublings, int flags)
 {
     void *blocks[256];
+    unsigned random = (unsigned)(uintptr_t)blocks >> 12;
 
     free(malloc(1));
     pthread_barrier_wait(&all_started);
     for (unsigned request = 0; request < number; request++) {
         for (size_t i = 0; i < count; i++) {
-            size_t bytes = least_bytes << (i + request) % 4;
+            random = random * 1664525 + 1013904223;
+            size_t bytes = least_bytes << (random >> 16) % doublings;
             blocks[i] = flags ? mallocx(bytes, flags) : malloc(bytes);
         }
         for (size_t i = 0; i < count; i++)
@@ -176,13 +178,13 @@ static FRAME void serve_requests(size_t count, size_t least_bytes, int flags)
 
 static void *serve_small_requests(void *unused)
 {
-    serve_requests(6, 1100, 0);
+    serve_requests(6, 1100, 2, 0);
     return unused;
 }
 
 static void *serve_large_requests(void *unused)
 {
-    serve_requests(160, 4 * KIB, 0);
+    serve_requests(160, KIB, 6, 0);
     return unused;
 }
 
@@ -210,7 +212,7 @@ static unsigned new_arena(void)
 static void *serve_from_manual_arena(void *unused)
 {
     unsigned arena = getenv("ARENA_EACH") ? new_arena() : shared_arena;
-    serve_requests(6, 1100, (int)(arena + 1) << MALLOCX_ARENA_SHIFT | MALLOCX_NO_CACHE);
+    serve_requests(6, 1100, 2, (int)(arena + 1) << MALLOCX_ARENA_SHIFT | MALLOCX_NO_CACHE);
     return unused;
 }
 

@@ -8,7 +8,7 @@ _heapjam_options() {
     report) echo --format --output --sort --top ;;
     top) echo --interval --updates --sort --top --holders ;;
     diff) echo --format --sort --top --totals ;;
-    tune) echo --format --runs --timeout ;;
+    tune) echo --all --format --runs --timeout ;;
     esac
 }
 

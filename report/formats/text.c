@@ -13,6 +13,7 @@ enum {
     NO_LIMIT = G_MAXINT,
     TABLE_ROWS = 20,
     NAME_COLUMNS = 26,
+    LABEL_COLUMNS_MAX = 60,
     TIMELINE_ROWS = 16,
     BAR_COLUMNS = 20,
 };
@@ -23,33 +24,38 @@ static void heading(struct page *page, const char *text)
     page_paragraph(page, STYLE_BOLD, text, NO_LIMIT);
 }
 
-static void table_columns(struct page *page, const char *name, const char *events, const char *rest)
+static void table_columns(struct page *page, unsigned name_columns, const char *name,
+                          const char *events, const char *rest)
 {
-    page_print(page, STYLE_DIM, "  %-*s %13s %6s %9s %6s%s", NAME_COLUMNS, name, events, "", "time",
-               "", rest);
+    page_print(page, STYLE_DIM, "  %-*s %13s %6s %9s %6s%s", (int)name_columns, name, events, "",
+               "time", "", rest);
     page_end_line(page);
 }
+
+/* Leaves the line open, for more columns. */
+static void table_cells(struct page *page, unsigned name_columns, const char *name,
+                        struct waits part, struct waits whole)
+{
+    name = page->shorten ? words_shortened(name, name_columns) : words_escaped(name);
+    page_print(page, STYLE_PLAIN, "  %s%*s %13s %6s %9s %6s", name,
+               (int)(name_columns - MIN(name_columns, words_columns(name))), "",
+               words_count(part.count).text, words_percent(part.count, whole.count).text,
+               words_duration(part.wait_ns).text, words_percent(part.wait_ns, whole.wait_ns).text);
+}
+
+/* The same two for a table of waits, with names of the usual width. */
 
 static void table_heading(struct page *page, const char *title, const char *name, const char *rest)
 {
     heading(page, title);
-    table_columns(page, name, "waits", rest);
-}
-
-/* Leaves the line open, for more columns. */
-static void table_row_of(struct page *page, const char *name, struct waits part, struct waits whole)
-{
-    name = page->shorten ? words_shortened(name, NAME_COLUMNS) : words_escaped(name);
-    page_print(page, STYLE_PLAIN, "  %s%*s %13s %6s %9s %6s", name,
-               (int)(NAME_COLUMNS - MIN(NAME_COLUMNS, words_columns(name))), "",
-               words_count(part.count).text, words_percent(part.count, whole.count).text,
-               words_duration(part.wait_ns).text, words_percent(part.wait_ns, whole.wait_ns).text);
+    table_columns(page, NAME_COLUMNS, name, "waits", rest);
 }
 
 static void table_row(struct page *page, const struct report *report, const char *name,
                       uint64_t count, uint64_t wait_ns)
 {
-    table_row_of(page, name, (struct waits){count, wait_ns}, report_events(report, ROLE_WAITER));
+    table_cells(page, NAME_COLUMNS, name, (struct waits){count, wait_ns},
+                report_events(report, ROLE_WAITER));
 }
 
 static void table_end(struct page *page, guint rows, guint shown)
@@ -80,7 +86,9 @@ static void write_overview(struct page *page, const struct report *report)
         page_paragraph(page, STYLE_PLAIN,
                        finding->memory ? intern_printf("%s %s", text, finding->memory) : text,
                        NO_LIMIT);
-        page_variables(page, finding);
+        /* On one line however long, so that it can be copied. */
+        if (*words_variables(finding->environment))
+            page_print(page, STYLE_PLAIN, "    %s\n", words_variables(finding->environment));
     }
 }
 
@@ -135,12 +143,12 @@ static void write_kernel(struct page *page, const struct report *report, unsigne
     if (!report_kernel_matters(report))
         page_paragraph(page, STYLE_PLAIN, report_kernel_headline(report), NO_LIMIT);
     if (report->kernel_calls->len)
-        table_columns(page, "call", "calls", "  released");
+        table_columns(page, NAME_COLUMNS, "call", "calls", "  released");
     for (guint i = 0; i < report->kernel_calls->len; i++) {
         const struct kernel_calls *calls =
             &g_array_index(report->kernel_calls, struct kernel_calls, i);
-        table_row_of(page, calls->call, (struct waits){calls->count, calls->time_ns},
-                     report_events(report, ROLE_KERNEL));
+        table_cells(page, NAME_COLUMNS, calls->call, (struct waits){calls->count, calls->time_ns},
+                    report_events(report, ROLE_KERNEL));
         page_print(page, STYLE_PLAIN, " %9s\n", words_bytes(calls->released_bytes).text);
     }
     if (kernel->unattributed_count)
@@ -155,12 +163,21 @@ static void write_kernel(struct page *page, const struct report *report, unsigne
 
 static void write_allocators(struct page *page, const struct report *report)
 {
+    const struct allocator *first = (const struct allocator *)report->allocators->data;
+    unsigned columns = NAME_COLUMNS;
+
     if (report->allocators->len < 2)
         return;
-    table_heading(page, "Allocators", "allocator", "  coverage  version");
-    for (guint i = 0; i < report->allocators->len; i++) {
-        const struct allocator *allocator = &g_array_index(report->allocators, struct allocator, i);
-        table_row(page, report, allocator->label, allocator->count, allocator->wait_ns);
+    const struct allocator *end = first + report->allocators->len;
+    for (const struct allocator *allocator = first; allocator < end && !page->shorten; allocator++)
+        columns = CLAMP(words_columns(words_escaped(allocator->label)), columns, LABEL_COLUMNS_MAX);
+
+    heading(page, "Allocators");
+    table_columns(page, columns, "allocator", "waits", "  coverage  version");
+    for (const struct allocator *allocator = first; allocator < end; allocator++) {
+        table_cells(page, columns, allocator->label,
+                    (struct waits){allocator->count, allocator->wait_ns},
+                    report_events(report, ROLE_WAITER));
         page_print(page, allocator->coverage == COVERAGE_FULL ? STYLE_PLAIN : STYLE_WARNING,
                    "  %-8s", coverage_name(allocator->coverage));
         page_print(page, STYLE_PLAIN, "  %s", words_version(allocator));

@@ -114,12 +114,6 @@ void page_verdict(struct page *page, const struct report *report)
     page_paragraph(page, styles[report_severity(report)], report_verdict(report), 6);
 }
 
-void page_variables(struct page *page, const struct finding *finding)
-{
-    if (*words_variables(finding->environment))
-        page_print(page, STYLE_PLAIN, "    %s\n", words_variables(finding->environment));
-}
-
 static const char *frame_mark(const struct frame *frame)
 {
     if (frame->tail_call)

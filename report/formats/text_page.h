@@ -51,9 +51,6 @@ void page_paragraph(struct page *page, enum style style, const char *text, unsig
 /* The title, the headline, that of the system calls if they matter, and the verdict. */
 void page_verdict(struct page *page, const struct report *report);
 
-/* A finding's variables, on one line however long, so that it can be copied. */
-void page_variables(struct page *page, const struct finding *finding);
-
 /* Shows no more than `lines_max` lines of frames. */
 void page_stack(struct page *page, const struct report *report, enum role role, guint rank,
                 unsigned lines_max);

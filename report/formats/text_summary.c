@@ -43,7 +43,6 @@ static void write_findings(struct page *page, const struct report *report)
         g_string_append_printf(text, "%s%s%s", i == 1 ? " Also found: " : ", ", findings[i].id,
                                i + 1 == report->findings->len ? "." : "");
     page_paragraph(page, STYLE_PLAIN, text->str, LINES_MAX);
-    page_variables(page, &findings[0]);
 }
 
 /* Caveats come before advice, because they say whether the figures can be trusted. */

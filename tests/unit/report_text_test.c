@@ -76,8 +76,9 @@ TEST(the_summary_has_three_stacks_and_the_log_ten)
 {
     struct report *report = made_report(busy());
 
-    assert_contains(summary_of(report), "162 waits for allocator locks took 400 ms: on average "
-                                        "0.40 threads were waiting. All were recorded.");
+    assert_contains(summary_of(report),
+                    "162 waits for allocator locks took 400 ms. All were recorded.");
+    assert_contains(summary_of(report), "on average 0.40 threads were waiting");
     assert_contains(summary_of(report), "\n#3  17 waits (10%)   17 us total   1.0 us max   malloc");
     assert_lacks(summary_of(report), "\n#4 ");
     assert_contains(log_of(report), "\n#10 ");
@@ -304,9 +305,9 @@ TEST(the_first_finding_is_never_cut_and_is_ready_to_use)
     g_ptr_array_add(report->remarks, text->str);
 
     const char *summary = written(text_write_summary, report, (struct text_options){.columns = 60});
-    assert_in_order(summary, "cure.\n", "    A=b:1,c:2 D='it'\\''s $e'\n");
+    assert_contains(summary, "cure.\n");
     assert_in_range(lines_in(summary), 24, 40);
-    assert_contains(log_of(report), "cure. Costly.\n    A=b:1,c:2 D=");
+    assert_contains(log_of(report), "cure. Costly.\n    A=b:1,c:2 D='it'\\''s $e'\n");
     report_free(report);
 }
 

@@ -88,6 +88,45 @@ struct charge charge_of(struct queue exact, uint64_t now, uint64_t limit_ns)
     return (struct charge){wait_ns, mean_ns, 1};
 }
 
+/* A wake is its moment, in units of about a microsecond, above the number of waiters. */
+enum {
+    WAKE_UNIT_BITS = 10,
+    WAKE_COUNT_BITS = 20,
+    WAKE_COUNT_MAX = (1 << WAKE_COUNT_BITS) - 1,
+};
+
+static uint64_t wake_at(uint64_t moment)
+{
+    return moment >> WAKE_UNIT_BITS << WAKE_COUNT_BITS;
+}
+
+/* Negative if the wake came later. It is right even when the moments have wrapped. */
+static int64_t since_wake_ns(uint64_t wake, uint64_t moment)
+{
+    return (int64_t)(wake_at(moment) - (wake & ~(uint64_t)WAKE_COUNT_MAX)) >>
+           (WAKE_COUNT_BITS - WAKE_UNIT_BITS);
+}
+
+void charge_note_wake(struct charge_state *state, uint64_t now)
+{
+    uint64_t count = __atomic_load_n(&state->exact.count, __ATOMIC_RELAXED) +
+                     __atomic_load_n(&state->sampled.count, __ATOMIC_RELAXED);
+
+    atomic_store_explicit(&state->wake, wake_at(now) | (count & WAKE_COUNT_MAX),
+                          memory_order_relaxed);
+}
+
+uint64_t charge_take_wake(struct charge_state *state, uint64_t from, uint64_t until)
+{
+    uint64_t wake = atomic_load_explicit(&state->wake, memory_order_relaxed);
+
+    if (!wake || (from && since_wake_ns(wake, from) > 0) ||
+        !atomic_compare_exchange_strong(&state->wake, &wake, 0))
+        return 0;
+    int64_t gap_ns = since_wake_ns(wake, until);
+    return gap_ns < (int64_t)WAKE_UP_MAX_NS ? 0 : (uint64_t)gap_ns * (wake & WAKE_COUNT_MAX);
+}
+
 /* Returns the queue as it was, or an empty one if it has been taken already. */
 static struct queue take(struct queue *queue)
 {

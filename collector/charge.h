@@ -17,12 +17,16 @@ struct charge_state {
     alignas(CAPTURE_ALIGNMENT) struct queue exact;
     struct queue sampled;
     _Atomic uint32_t sampled_weight; /* of the last wait in `sampled` */
+    _Atomic uint64_t wake;           /* see charge_note_wake() */
 };
 
 #define CHARGE_HANDOFF (UINT64_C(1) << 63)
 
 /* A sampled wait becomes exact once it has slept this long without being woken. */
 #define SAMPLED_WAIT_MAX_NS UINT64_C(500000)
+
+/* A CPU that was idle runs a woken thread sooner than this. */
+#define WAKE_UP_MAX_NS UINT64_C(250000)
 
 struct charge {
     uint64_t wait_ns; /* summed over the waiters */
@@ -76,6 +80,13 @@ void charge_withdraw(struct charge_state *state, uint32_t weight, uint64_t since
 
 /* A thread has been spinning for this long, which the next release will be charged for. */
 void charge_add_spin(struct charge_state *state, uint32_t weight, uint64_t spin_ns);
+
+/* A release is about to wake a sleeper. This notes the moment, and how many threads are queued. */
+void charge_note_wake(struct charge_state *state, uint64_t now);
+
+/* The thread that was woken last had not run by `until`. Returns what that cost the threads that
+ * were queued, if it was for want of a CPU. A wake counts once, and not if it was before `from`. */
+uint64_t charge_take_wake(struct charge_state *state, uint64_t from, uint64_t until);
 
 /* The lock has been released. Each adds to `charge` what its holder owes to one of the queues. */
 void charge_take_exact(struct charge_state *state, uint64_t now, struct charge *charge);

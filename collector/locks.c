@@ -73,6 +73,13 @@ void lock_count_wake(struct collector *collector, unsigned lane, struct capture_
     counter_add(&counts->wake_count, 1, owned);
 }
 
+void lock_count_ready(struct collector *collector, struct charge_state *charges, uint64_t from,
+                      uint64_t until)
+{
+    counter_add(&collector->table->locks[charges - collector->charges].ready_ns,
+                charge_take_wake(charges, from, until), false);
+}
+
 void lock_note_thread(struct collector *collector, struct capture_lock *lock, uint32_t thread,
                       bool allocating)
 {

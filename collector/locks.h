@@ -42,6 +42,10 @@ uint64_t lock_count_wait(struct collector *collector, unsigned lane, struct capt
 void lock_count_wake(struct collector *collector, unsigned lane, struct capture_lock *lock,
                      uint64_t wake_ns);
 
+/* Adds what charge_take_wake() returns to the record of the lock that has these charges. */
+void lock_count_ready(struct collector *collector, struct charge_state *charges, uint64_t from,
+                      uint64_t until);
+
 /* Counts a thread among those that waited for the lock or held it, once. `thread` is any number
  * that only this thread ever has. The count stops rising near 200,000 pairs of a lock and a thread.
  */

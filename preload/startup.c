@@ -19,6 +19,7 @@
 #include "preload/libc/real.h"
 #include "preload/probes/probes.h"
 #include "preload/probes/search.h"
+#include "preload/record/census.h"
 #include "preload/state/call.h"
 #include "preload/state/session.h"
 #include "preload/unwind/modules.h"
@@ -57,6 +58,7 @@ static void begin_session(void *unused)
     (void)unused;
     if (!session_claim())
         return;
+    census_begin_session();
     memory_check_limits();
     if (!(*settings.capture && mapped_capture_begin()) &&
         !(walk_prepare() && session_begin(NULL, NULL)))

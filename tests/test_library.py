@@ -13,7 +13,7 @@ PURE = {"memchr", "memcmp", "bcmp", "memcpy", "memmem", "memmove", "memset", "st
 FROM_THE_COMPILER = {"_DYNAMIC", "_GLOBAL_OFFSET_TABLE_", "__dso_handle", "__ehdr_start",
                      "__stack_chk_fail"}
 WHILE_RECORDING = {"__errno_location", "__libc_stack_end", "_r_debug", "getauxval", "pthread_self",
-                   "strerrordesc_np", "syscall"}
+                   "pthread_mutex_clocklock", "pthread_mutex_lock", "strerrordesc_np", "syscall"}
 
 # Anything beyond the lists above, and the files whose start-up code may use it.
 AT_START_UP = {

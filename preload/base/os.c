@@ -91,17 +91,18 @@ uint64_t os_second_number_in(const char *path)
     char line[80] = {0};
     long fd = SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return 0;
+        return OS_NO_NUMBER;
     SYSCALL(read, fd, line, sizeof line - 1);
     SYSCALL(close, fd);
 
     const char *field = strchr(line, ' ');
-    return field++ ? text_read_number(&field, 10) : 0;
+    return field++ && line[strspn(line, "0 \n")] ? text_read_number(&field, 10) : OS_NO_NUMBER;
 }
 
 signal_mask os_block_signals(void)
 {
-    signal_mask most = ~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGSYS));
+    signal_mask most =
+        ~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGTRAP));
     signal_mask before = 0;
     SYSCALL(rt_sigprocmask, SIG_BLOCK, &most, &before, sizeof most);
     return before;

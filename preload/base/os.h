@@ -38,7 +38,9 @@ bool os_is_readable(uintptr_t address);
 /* The threads that the process has now, or 0 if /proc doesn't say. */
 unsigned os_count_threads(void);
 
-/* For a file of /proc that is one line of numbers. 0 if it can't be read. */
+/* For a file of /proc that is one line of numbers. A kernel that keeps no such figures has no such
+ * file, or only zeros in it. */
+#define OS_NO_NUMBER UINT64_MAX
 uint64_t os_second_number_in(const char *path);
 
 /* Blocks every signal but those that report a fault, and returns the mask to restore. */

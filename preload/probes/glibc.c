@@ -91,8 +91,9 @@ static void hooked_wait(atomic_int *lock)
     }
     while (is_held ||
            atomic_exchange_explicit(lock, LOCK_CONTENDED, memory_order_acquire) != LOCK_FREE) {
-        const struct timespec *limit = wait_sleep_soon(&wait);
-        if (SYSCALL(futex, lock, FUTEX_WAIT_PRIVATE, LOCK_CONTENDED, limit) == -ETIMEDOUT)
+        struct timespec limit = os_timespec(wait_sleep_soon(&wait));
+        if (SYSCALL(futex, lock, FUTEX_WAIT_PRIVATE, LOCK_CONTENDED, wait.lock ? &limit : NULL) ==
+            -ETIMEDOUT)
             wait_time_out(&wait);
         /* A wait leaves the lock's queue before it can get the lock, but not after a mere signal or
          * timeout, which would lose the charge of a holder that is still there. */

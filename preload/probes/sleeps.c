@@ -77,7 +77,6 @@ static void before_futex_wait(const void *word, const struct allocator *allocato
         wait_end(&sleeper.wait, sleeper.woke_ticks);
         begin(&sleeper.wait, word, allocator);
     }
-    wait_sleep(&sleeper.wait);
 }
 
 static void after_futex_wait(const struct allocator *allocator)
@@ -115,13 +114,13 @@ static long hooked_syscall(long number, void *word, long operation, long c, long
         release_before_wake(&release, word);
         result = plain.syscall(number, word, operation, c, d, e, f);
         after_futex_wake(word, &release);
-    } else if (allocator && !sleeper.enclosing) {
+    } else if (waits && sleeper.enclosing) {
+        result = wait_on_futex(sleeper.enclosing, word, operation, c, (void *)d, f);
+    } else if (allocator) {
         before_futex_wait(word, allocator);
-        result = plain.syscall(number, word, operation, c, d, e, f);
+        result = wait_on_futex(&sleeper.wait, word, operation, c, (void *)d, f);
         after_futex_wait(allocator);
     } else {
-        if (waits && sleeper.enclosing)
-            wait_sleep(sleeper.enclosing);
         result = plain.syscall(number, word, operation, c, d, e, f);
     }
     return result;
@@ -138,8 +137,7 @@ static int hooked_lock(pthread_mutex_t *mutex)
 
     struct wait wait;
     begin(&wait, mutex, allocator);
-    wait_sleep(&wait);
-    error = plain.lock(mutex);
+    error = wait_on_mutex(&wait, mutex, plain.lock);
     wait_end(&wait, ticks_now());
     return error;
 }

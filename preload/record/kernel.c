@@ -1,5 +1,6 @@
 #include "preload/record/kernel.h"
 
+#include "preload/record/hold.h"
 #include "preload/record/record.h"
 #include "preload/state/thread.h"
 
@@ -15,6 +16,8 @@ struct kernel_timer kernel_call_begin(const struct allocator *allocator, enum ke
 {
     struct kernel_timer timer = {allocator, kind, .is_early = !session.collector};
 
+    if (allocator && !timer.is_early)
+        hold_before_kernel_call(ticks_now());
     if (allocator)
         timer.start = timer.is_early ? os_clock_ns(CLOCK_MONOTONIC) : ticks_now();
     return timer;
@@ -48,17 +51,6 @@ static void count_early(const struct kernel_timer *timer, uint64_t released_byte
         record_event((struct event){.end_ticks = ticks_now()});
 }
 
-static void extend_run(uint64_t start_ticks, uint64_t end_ticks)
-{
-    struct thread *thread = thread_get();
-    uint64_t ticks = end_ticks - start_ticks;
-
-    if (start_ticks - thread->kernel.end_ticks > thread->kernel.busy_ticks + ticks)
-        thread->kernel.busy_ticks = 0;
-    thread->kernel.busy_ticks += ticks;
-    thread->kernel.end_ticks = end_ticks;
-}
-
 /* malloc_trim() may make thousands of calls under a lock, so those of a kind share one event. */
 static struct event *pending_event_like(struct event wanted)
 {
@@ -87,7 +79,7 @@ void kernel_call_end(const struct kernel_timer *timer, uint64_t released_bytes)
     event->max_ticks = ticks > event->max_ticks ? ticks : event->max_ticks;
     event->released_bytes += released_bytes;
     event->calls++;
-    extend_run(end - ticks, end);
+    hold_after_kernel_call(end - ticks, end);
     /* A lock may be held, but a stack walk takes less time than the call did. */
     if (record_is_left_to_probe())
         record_here();

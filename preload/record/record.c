@@ -2,12 +2,11 @@
 #include "preload/record/record.h"
 
 #include "collector/locks.h"
+#include "preload/record/hold.h"
 #include "preload/state/allocator.h"
 #include "preload/state/observer.h"
 #include "preload/state/thread.h"
 #include "preload/unwind/walk.h"
-
-#define LONG_HOLD_NS MILLISECOND
 
 enum {
     /* A thread may free this many blocks of others, such as its arguments, before it counts as
@@ -126,12 +125,12 @@ static NOINLINE void record_holder(struct batch *batch, const struct event *even
                             .max_ns = (uint64_t)event->hold_ns,
                             .wake_ns = wake_ns * event->weight};
 
-    if (sample.max_ns >= LONG_HOLD_NS && thread_may_have_lost_cpu(batch->thread, sample.max_ns))
-        sample.preempted_ns = sample.wait_ns;
-    else if (sample.max_ns >= LONG_HOLD_NS)
-        sample.long_ns = sample.wait_ns;
-    if (thread_was_in_kernel(batch->thread, event->start_ticks, sample.max_ns))
-        sample.kernel_ns = sample.wait_ns;
+    if (event->own_parts != HOLD_UNJUDGED) {
+        sample.preempted_ns = sample.wait_ns * (HOLD_PARTS - event->own_parts) / HOLD_PARTS;
+        sample.long_ns = sample.wait_ns - sample.preempted_ns;
+    }
+    if (event->was_in_kernel)
+        sample.kernel_ns = sample.wait_ns - sample.preempted_ns;
     add_lock_sample(batch, event, lock, &sample);
 }
 
@@ -193,14 +192,12 @@ static ALWAYS_INLINE void record(struct registers from, unsigned flags)
     uint64_t now = thread_moment(thread, end[-1].end_ticks);
 
     batch.lane = collector_enter(collector, thread->lane);
-    /* Releases come first, since a long hold is judged against the counters from before it. */
-    for (const struct event *event = pending_events; event < end; event++)
-        if (event->role == ROLE_HOLDER)
-            record_release(&batch, event, lock_of(collector, event));
     thread_refresh(thread, now);
     for (const struct event *event = pending_events; event < end; event++) {
         if (event->role == ROLE_WAITER)
             record_wait(&batch, event, lock_of(collector, event));
+        else if (event->role == ROLE_HOLDER)
+            record_release(&batch, event, lock_of(collector, event));
         else if (event->role >= ROLE_KERNEL)
             record_kernel_calls(&batch, event);
     }

@@ -18,7 +18,9 @@ struct event {
     union {
         struct { /* of a wait or a release; see struct charge for the rest */
             uintptr_t lock;
-            uint64_t caused_ns;
+            uint64_t caused_ns : 56;
+            uint64_t own_parts : 7; /* these two are as in hold.h */
+            uint64_t was_in_kernel : 1;
         };
         struct { /* of system calls */
             uint64_t released_bytes, max_ticks;

@@ -1,5 +1,10 @@
 #include "preload/record/release.h"
 
+#include "preload/base/numbers.h"
+#include "preload/record/hold.h"
+
+#define CAUSED_MAX_NS ((UINT64_C(1) << 56) - 1)
+
 static uint64_t moment_of(uint64_t ticks)
 {
     struct thread *thread = thread_get();
@@ -15,7 +20,11 @@ static void add_event(const struct release *release, bool is_wake)
 
     event.lock = release->lock;
     event.is_wake = is_wake;
-    event.caused_ns = release->charge.wait_ns;
+    event.caused_ns = release->charge.wait_ns & CAUSED_MAX_NS;
+    if (event.caused_ns) {
+        event.own_parts = hold_own_parts(release->ticks, release->charge.hold_ns) & HOLD_UNJUDGED;
+        event.was_in_kernel = hold_was_in_kernel(release->ticks, release->charge.hold_ns);
+    }
     event.hold_ns = (float)release->charge.hold_ns;
     event.weight = release->charge.weight % (2 * WEIGHT_MAX);
     record_event(event);
@@ -30,10 +39,14 @@ void release_before_wake(struct release *release, const void *lock)
         return;
     release->lock = (uintptr_t)lock;
     release->ticks = ticks_now();
-    if (charge_has_sleepers(charges))
-        charge_take_exact(charges, moment_of(release->ticks), &release->charge);
-    if (charge_has_samples(charges))
-        charge_take_samples(charges, moment_of(release->ticks), &release->charge);
+    if (!charge_has_sleepers(charges) && !charge_has_samples(charges))
+        return;
+    uint64_t now = moment_of(release->ticks);
+    /* If the last hand-off has not ended, the thread that was woken then has still not run. */
+    if (!charge_is_in_handoff(charges))
+        charge_note_wake(charges, now);
+    charge_take_exact(charges, now, &release->charge);
+    charge_take_samples(charges, now, &release->charge);
 }
 
 void release_after_wake(const struct release *release)
@@ -55,17 +68,26 @@ static uint64_t less_inherited(uintptr_t lock, uint64_t spin_ns)
     if (this_thread.inherited.lock != lock)
         return spin_ns;
     this_thread.inherited.lock = 0;
-    return spin_ns > this_thread.inherited.ns ? spin_ns - this_thread.inherited.ns : 0;
+    return excess(spin_ns, this_thread.inherited.ns);
 }
 
 void release_before_unlock(struct held_release *release, const void *lock, uint64_t held_ticks)
 {
-    const struct charge_state *charges = contended_lock(lock);
+    struct charge_state *charges = contended_lock(lock);
 
     *release = (struct held_release){0};
-    if (charges)
-        *release = (struct held_release){(uintptr_t)lock, ticks_now(), held_ticks,
-                                         queue_load(&charges->exact), charge_spin_ns(charges)};
+    if (!charges)
+        return;
+    *release = (struct held_release){(uintptr_t)lock, ticks_now(), held_ticks,
+                                     queue_load(&charges->exact), charge_spin_ns(charges)};
+    if (!release->sleepers.count)
+        return;
+    /* Afterwards would be too late: the sleeper may run before this thread does again. */
+    uint64_t now = moment_of(release->ticks);
+    /* Had a sleeper run before this hold, it would have taken the lock or caused another wake. */
+    if (held_ticks)
+        lock_count_ready(session.collector, charges, 0, thread_moment(&this_thread, held_ticks));
+    charge_note_wake(charges, now);
 }
 
 void release_after_unlock(const struct held_release *held)

@@ -26,7 +26,8 @@ void release_before_wake(struct release *release, const void *lock);
 void release_after_wake(const struct release *release);
 
 /* The same around a call that both frees the lock and wakes. The first runs with the lock held, so
- * it only reads. `held_ticks` is when the hold began, or 0 if nobody slept on the lock then. */
+ * it only reads, unless a thread sleeps on the lock. `held_ticks` is when the hold began, or 0 if
+ * nobody slept on the lock then. */
 struct held_release {
     uintptr_t lock;
     uint64_t ticks, held_ticks;

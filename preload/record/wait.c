@@ -1,8 +1,12 @@
 #include "preload/record/wait.h"
 
+#include <errno.h>
+#include <linux/futex.h>
 #include <string.h>
 
 #include "collector/common/text.h"
+#include "preload/base/numbers.h"
+#include "preload/record/census.h"
 #include "preload/record/release.h"
 #include "preload/state/allocator.h"
 #include "preload/state/thread.h"
@@ -10,6 +14,8 @@
 /* A spinner that takes longer than this between two reports has lost its CPU, and can't say who
  * held the lock meanwhile. */
 #define SPIN_REPORT_MAX_NS UINT64_C(100000)
+
+#define NO_LIMIT_NS (3600 * SECOND)
 
 enum {
     /* A spinner tells the holder at every doubling of its attempts, and then at this interval. */
@@ -74,6 +80,9 @@ static struct step step_of(struct wait *wait)
     step.now = thread_moment(step.thread, step.ticks);
     step.lock = lock_add(collector, wait->lock, wait->allocator->index);
     step.charges = lock_charges(collector, step.lock);
+    /* Every step ends a hand-off, so this is the first thread to come since the wake. */
+    if (charge_is_in_handoff(step.charges))
+        lock_count_ready(collector, step.charges, 0, step.now);
     return step;
 }
 
@@ -138,26 +147,88 @@ void wait_spin(struct wait *wait)
         list_as_unfinished(wait, &step);
 }
 
-void wait_sleep(struct wait *wait)
+static void join_exactly(struct wait *wait, const struct step *step, uint64_t since)
+{
+    charge_join(step->charges, 1, since, step->now);
+    wait->queued_weight = 1;
+    wait->due_ns = step->now + CENSUS_DELAY_NS;
+}
+
+uint64_t wait_sleep(struct wait *wait)
 {
     if (!wait->lock || !has_session())
-        return;
+        return NO_LIMIT_NS;
     struct step step = step_of(wait);
 
     list_as_unfinished(wait, &step);
-    if (wait->queued_weight) {
-        charge_seen_held(step.charges, step.now);
-        return;
+    if (!wait->queued_weight) {
+        if (wait->weight != 1)
+            tell_of_spinning(wait, &step);
+        join_exactly(wait, &step, step.now - take_untold_ns(wait, &step));
+        return CENSUS_DELAY_NS;
     }
-    if (wait->weight != 1)
-        tell_of_spinning(wait, &step);
-    charge_join(step.charges, 1, step.now - take_untold_ns(wait, &step), step.now);
-    wait->queued_weight = 1;
+    charge_seen_held(step.charges, step.now);
+    if (step.now >= wait->due_ns)
+        wait->due_ns =
+            census_take(thread_moment(step.thread, wait->told_ticks), wait->due_ns, step.now);
+    return wait->due_ns - step.now;
+}
+
+static long sleep_in_steps(struct wait *wait, void *word, long operation, long value,
+                           const struct timespec *limit)
+{
+    uint64_t left_ns =
+        limit ? (uint64_t)limit->tv_sec * SECOND + (uint64_t)limit->tv_nsec : UINT64_MAX;
+    long result;
+
+    /* A sleep with no limit would go on after a signal's handler, and one that has a limit ends. */
+    do {
+        uint64_t step_ns = smaller(wait_sleep(wait), left_ns);
+        struct timespec step = os_timespec(step_ns);
+        result = SYSCALL(futex, word, operation, value, &step);
+        left_ns -= step_ns;
+    } while ((result == -ETIMEDOUT && left_ns) || (result == -EINTR && !limit));
+    return result;
+}
+
+long wait_on_futex(struct wait *wait, void *word, long operation, long value,
+                   const struct timespec *limit, long bits)
+{
+    long result;
+
+    if (operation == FUTEX_WAIT || operation == FUTEX_WAIT_PRIVATE) {
+        result = sleep_in_steps(wait, word, operation, value, limit);
+    } else {
+        wait_sleep(wait);
+        result = SYSCALL(futex, word, operation, value, limit, NULL, bits);
+    }
+    if (result >= 0)
+        return result;
+    errno = (int)-result;
+    return -1;
+}
+
+int wait_on_mutex(struct wait *wait, pthread_mutex_t *mutex, int (*lock)(pthread_mutex_t *))
+{
+    int error = ETIMEDOUT;
+
+    wait->is_on_mutex = true;
+    /* A library that replaces the one may have mutexes that the other doesn't understand. */
+    if (lock != pthread_mutex_lock) {
+        wait_sleep(wait);
+        return lock(mutex);
+    }
+    while (error == ETIMEDOUT) {
+        uint64_t limit_ns = wait_sleep(wait);
+        struct timespec until = os_timespec(os_clock_ns(CLOCK_MONOTONIC) + limit_ns);
+        error = pthread_mutex_clocklock(mutex, CLOCK_MONOTONIC, &until);
+    }
+    return error;
 }
 
 void wait_time_out(struct wait *wait)
 {
-    if (!wait->lock || !session.collector)
+    if (!wait->lock || !session.collector || wait->weight == 1)
         return;
     struct step step = step_of(wait);
 
@@ -166,8 +237,8 @@ void wait_time_out(struct wait *wait)
         charge_withdraw(step.charges, wait->queued_weight, step.now - slept_ns, step.now);
     }
     list_as_unfinished(wait, &step);
-    charge_join(step.charges, 1, step.now - SAMPLED_WAIT_MAX_NS, step.now);
-    wait->queued_weight = wait->weight = 1;
+    join_exactly(wait, &step, step.now - SAMPLED_WAIT_MAX_NS);
+    wait->weight = 1;
 }
 
 /* For a wait that was not picked. It writes only if the lock has other waiters that were. */
@@ -181,21 +252,17 @@ static void end_handoff(struct wait *wait)
     }
 }
 
-const struct timespec *wait_sleep_soon(struct wait *wait)
+uint64_t wait_sleep_soon(struct wait *wait)
 {
-    static const struct timespec limit = {.tv_nsec = SAMPLED_WAIT_MAX_NS};
-
     if (!wait->lock || !has_session())
-        return NULL;
+        return NO_LIMIT_NS;
     if (!wait->has_weight)
         draw_weight(wait);
-    if (wait->weight == 1) {
-        wait_sleep(wait);
-        return NULL;
-    }
+    if (wait->weight == 1)
+        return wait_sleep(wait);
     if (!wait->weight) {
         end_handoff(wait);
-        return &limit;
+        return SAMPLED_WAIT_MAX_NS;
     }
 
     struct step step = step_of(wait);
@@ -204,7 +271,7 @@ const struct timespec *wait_sleep_soon(struct wait *wait)
     else
         charge_join(step.charges, wait->weight, step.now - take_untold_ns(wait, &step), step.now);
     wait->queued_weight = wait->weight;
-    return &limit;
+    return SAMPLED_WAIT_MAX_NS;
 }
 
 static void leave_queues(struct wait *wait)
@@ -213,8 +280,15 @@ static void leave_queues(struct wait *wait)
         return;
     struct step step = step_of(wait);
 
-    if (wait->queued_weight)
+    if (wait->queued_weight) {
+        /* Unless wakes are noted under the lock, one may be left from before this wait. */
+        uint64_t from = wait->is_on_mutex ? 0 : thread_moment(step.thread, wait->told_ticks);
+        lock_count_ready(session.collector, step.charges, from, step.now);
         charge_leave(step.charges, wait->queued_weight, step.now);
+        /* Its unlock may wake nobody, if an earlier one has woken a thread that is yet to run. */
+        if (wait->is_on_mutex)
+            charge_note_wake(step.charges, step.now);
+    }
     if (wait->is_unfinished)
         queue_add(&step.lock->unfinished, -1, wait->start_ns);
     wait->queued_weight = 0;

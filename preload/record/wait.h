@@ -7,6 +7,8 @@
 #ifndef RECORD_WAIT_H
 #define RECORD_WAIT_H
 
+#include <pthread.h>
+
 #include "preload/base/ticks.h"
 #include "preload/record/record.h"
 
@@ -22,11 +24,13 @@ struct wait {
     uint64_t start_ticks;
     uint64_t told_ticks;    /* the holders know of the wait up to here */
     uint64_t start_ns;      /* as it stands in the lock's unfinished waits */
+    uint64_t due_ns;        /* when it is next to take a census */
     uint32_t session;       /* the id of the table that the next two refer to */
     bool is_unfinished;     /* it is among those */
     uint16_t queued_weight; /* with which it has joined the lock's charges, or 0 */
     uint16_t weight;        /* with which it tells holders of its first part; 0 if it doesn't */
     bool has_weight;        /* that has been drawn */
+    bool is_on_mutex;
     uint32_t spins;
 };
 
@@ -44,13 +48,21 @@ static inline void wait_begin(struct wait *wait, const void *lock,
 /* The thread has found the lock held again, and will go on spinning. */
 void wait_spin(struct wait *wait);
 
-/* The thread has found the lock held, and will sleep for as long as it takes. */
-void wait_sleep(struct wait *wait);
+/* The thread has found the lock held, and will sleep. Returns a limit for that, after which it must
+ * call this again: see census.h. */
+uint64_t wait_sleep(struct wait *wait);
 
-/* The same for a lock that sleeps at once, so that most of its sleeps are short. Returns a limit
- * for the sleep, or NULL. If the limit is reached, the probe must call wait_time_out(). */
-const struct timespec *wait_sleep_soon(struct wait *wait);
+/* The same for a lock that sleeps at once, so that most of its sleeps are short. If the limit is
+ * reached, the probe must first call wait_time_out(). */
+uint64_t wait_sleep_soon(struct wait *wait);
 void wait_time_out(struct wait *wait);
+
+/* These stand in for an allocator's sleep, and call wait_sleep(). The first is syscall() for a
+ * futex's wait, and sets errno as that does. The second is `lock`, which is pthread_mutex_lock().
+ */
+long wait_on_futex(struct wait *wait, void *word, long operation, long value,
+                   const struct timespec *limit, long bits);
+int wait_on_mutex(struct wait *wait, pthread_mutex_t *mutex, int (*lock)(pthread_mutex_t *));
 
 /* The thread has slept, and now finds the lock free or is about to try it. */
 void wait_wake(struct wait *wait);

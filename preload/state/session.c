@@ -6,6 +6,7 @@
 
 #include "collector/common/text.h"
 #include "preload/base/invocation.h"
+#include "preload/base/numbers.h"
 #include "preload/base/settings.h"
 #include "preload/libc/glibc.h"
 #include "preload/state/allocator.h"
@@ -43,7 +44,8 @@ static uint64_t own_peak_bytes(struct process_usage usage)
 {
     if (usage.peak_resident_bytes > session.start_usage.peak_resident_bytes)
         return usage.peak_resident_bytes;
-    return os_second_number_in("/proc/self/statm") * PAGE_BYTES;
+    uint64_t pages = os_second_number_in("/proc/self/statm");
+    return pages == OS_NO_NUMBER ? 0 : pages * PAGE_BYTES;
 }
 
 uint64_t session_peak_resident_bytes(void)
@@ -85,17 +87,13 @@ static unsigned count_cpus(void)
     return count;
 }
 
-static uint32_t larger(uint32_t a, uint32_t b)
-{
-    return a > b ? a : b;
-}
-
 /* Threads that libc or the allocator start pass no wrapper. They are counted only if they wait, or
  * are alive at a sample. */
 static void publish_threads(struct capture_process *process)
 {
-    process->threads = larger(larger(session.threads_started + 1, session.threads_seen),
-                              larger(session.threads_at_once, libc_is_single_threaded() ? 1 : 2));
+    process->threads =
+        (uint32_t)larger(larger(session.threads_started + 1, session.threads_seen),
+                         larger(session.threads_at_once, libc_is_single_threaded() ? 1 : 2));
 }
 
 static void write_remarks(struct text *text, const char *_Atomic const *list)
@@ -247,6 +245,6 @@ void session_sample(uint64_t now)
         process->peak_resident_bytes = peak_bytes;
     if (observer)
         observer->describe(process);
-    session.threads_at_once = larger(session.threads_at_once, os_count_threads());
+    session.threads_at_once = (uint32_t)larger(session.threads_at_once, os_count_threads());
     publish_threads(process);
 }

@@ -49,53 +49,27 @@ void thread_renew_now(struct thread *thread)
         thread->weight *= 2;
 }
 
+struct usage thread_usage_now(void)
+{
+    struct rusage usage = {0};
+
+    SYSCALL(getrusage, RUSAGE_THREAD, &usage);
+    return (struct usage){.cpu_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID),
+                          .at_ns = session_now(),
+                          .sleeps = (uint32_t)usage.ru_nvcsw,
+                          .preemptions = (uint32_t)usage.ru_nivcsw};
+}
+
 void thread_refresh_now(struct thread *thread, uint64_t now)
 {
     char name[CAPTURE_NAME_BYTES] = {0};
-    struct rusage usage = {0};
 
     SYSCALL(prctl, PR_GET_NAME, name);
     if (!thread->usage.at_ns || memcmp(name, thread->name, sizeof name) != 0) {
         memcpy(thread->name, name, sizeof name);
         thread->name_index = collector_thread_name(session.collector, name);
     }
-    SYSCALL(getrusage, RUSAGE_THREAD, &usage);
-    thread->usage = (struct usage){.cpu_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID),
-                                   .at_ns = session_now(),
-                                   .sleeps = (uint64_t)usage.ru_nvcsw,
-                                   .preemptions = (uint64_t)usage.ru_nivcsw};
+    thread->usage = thread_usage_now();
     if (now > session_process()->sampled_ns + SAMPLE_PERIOD_NS)
         session_sample(now);
-}
-
-bool thread_was_in_kernel(const struct thread *thread, uint64_t end_ticks, uint64_t hold_ns)
-{
-    return thread->kernel.busy_ticks &&
-           ticks_elapsed_ns(&thread->scale, thread->kernel.end_ticks, end_ticks) < hold_ns / 2 &&
-           ticks_elapsed_ns(&thread->scale, 0, thread->kernel.busy_ticks) > hold_ns / 2;
-}
-
-/* How long the thread stood ready to run since this was last asked, or UINT64_MAX. */
-static uint64_t new_run_delay(struct thread *thread)
-{
-    uint64_t before = thread->run_delay_ns;
-
-    thread->run_delay_ns = os_second_number_in("/proc/thread-self/schedstat");
-    return thread->run_delay_ns ? thread->run_delay_ns - before : UINT64_MAX;
-}
-
-/* No hook sees an uncontended lock being taken, so the counters were not read when the hold began.
- * They cover a longer time that contains the hold, so in doubt the answer is yes. */
-bool thread_may_have_lost_cpu(struct thread *thread, uint64_t hold_ns)
-{
-    struct usage before = thread->usage;
-    thread_refresh_now(thread, session_now());
-    struct usage after = thread->usage;
-
-    /* It never slept, so for all its time off the CPU it was preempted, perhaps by a hypervisor. */
-    if (before.at_ns && after.sleeps == before.sleeps)
-        return after.at_ns - before.at_ns > after.cpu_ns - before.cpu_ns + hold_ns / 2;
-    if (after.preemptions == before.preemptions)
-        return false;
-    return new_run_delay(thread) > hold_ns / 2;
 }

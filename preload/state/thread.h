@@ -19,7 +19,7 @@ enum {
 struct usage {
     uint64_t at_ns; /* 0 if they were never read */
     uint64_t cpu_ns;
-    uint64_t sleeps, preemptions;
+    uint32_t sleeps, preemptions;
 };
 
 struct thread {
@@ -45,10 +45,10 @@ struct thread {
     uint32_t peak_rate;     /* of those, a second; it fades with time */
     uint32_t weight;        /* one in this many short waits tells the holder: a power of two */
     uint32_t random;
-    uint64_t run_delay_ns; /* at its last long hold */
     /* Its latest run of an allocator's system calls, with little between them. */
     struct {
         uint64_t end_ticks, busy_ticks;
+        uint64_t read_ns, cpu_ns; /* a moment just before some call, and its CPU time then */
     } kernel;
 };
 
@@ -89,6 +89,8 @@ static inline uint32_t thread_draw_weight(struct thread *thread)
     return (thread->random >> 24) & (thread->weight - 1) ? 0 : thread->weight;
 }
 
+struct usage thread_usage_now(void);
+
 void thread_refresh_now(struct thread *thread, uint64_t now);
 
 /* Reads the name and the counters again, which takes three system calls, if they are stale. */
@@ -97,11 +99,5 @@ static inline void thread_refresh(struct thread *thread, uint64_t now)
     if (unlikely(now > thread->usage.at_ns + MILLISECOND || !thread->usage.at_ns))
         thread_refresh_now(thread, now);
 }
-
-/* Whether system calls took half of a hold that ended at `end_ticks`. */
-bool thread_was_in_kernel(const struct thread *thread, uint64_t end_ticks, uint64_t hold_ns);
-
-/* After a long hold: whether the scheduler may have kept the thread off its CPU for half of it. */
-bool thread_may_have_lost_cpu(struct thread *thread, uint64_t hold_ns);
 
 #endif

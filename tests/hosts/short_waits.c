@@ -124,8 +124,8 @@ static void sites(void)
         for (unsigned is_picked = 0; is_picked < 2; is_picked++) {
             pin_weight(weight);
             pin_pick(is_picked || weight == 1);
-            run_round(long_site, (struct step_plan){STEP_BEFORE_UNTIMED_FUTEX, STEP_WATCH_NOTHING,
-                                                    LONG_HOLD_NS});
+            run_round(long_site,
+                      (struct step_plan){STEP_BEFORE_LONG_FUTEX, STEP_WATCH_NOTHING, LONG_HOLD_NS});
         }
     }
 }

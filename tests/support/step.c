@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <linux/futex.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
@@ -19,6 +20,7 @@ enum {
     ZERO_FLAG = 0x40,
     PAGE = 4096,
     LINE = 64,
+    SHORT_SLEEP_NS = 1000000,
     SIGNAL_STACK_BYTES = 1 << 16,
 };
 
@@ -122,7 +124,9 @@ static bool waiter_is_at_release(const greg_t *registers)
     if (self.instruction != SYSTEM_CALL || registers[REG_RAX] != SYS_futex)
         return false;
     const struct timespec *timeout = (const struct timespec *)registers[REG_R10];
-    if (release == STEP_BEFORE_UNTIMED_FUTEX && timeout) {
+    bool is_relative = (registers[REG_RSI] & FUTEX_CMD_MASK) == FUTEX_WAIT;
+    if (release == STEP_BEFORE_LONG_FUTEX && is_relative && timeout &&
+        timeout->tv_nsec < SHORT_SLEEP_NS) {
         simulated_ticks += (uint64_t)timeout->tv_nsec;
         return false;
     }

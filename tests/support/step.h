@@ -18,10 +18,10 @@ enum step_role {
 
 /* Where the waiter is when the holder lets go. */
 enum step_release {
-    STEP_AFTER_FAILURE,        /* its first attempt has just failed */
-    STEP_AFTER_RETRY,          /* its second pthread_mutex_trylock() has failed too */
-    STEP_BEFORE_FUTEX,         /* it is about to sleep, and the kernel will find the lock free */
-    STEP_BEFORE_UNTIMED_FUTEX, /* the same, after it has slept through any timeouts */
+    STEP_AFTER_FAILURE,     /* its first attempt has just failed */
+    STEP_AFTER_RETRY,       /* its second pthread_mutex_trylock() has failed too */
+    STEP_BEFORE_FUTEX,      /* it is about to sleep, and the kernel will find the lock free */
+    STEP_BEFORE_LONG_FUTEX, /* the same, after it has slept through any timeouts under 1 ms */
 };
 
 /* How much of each call is watched. */

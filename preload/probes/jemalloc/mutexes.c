@@ -148,8 +148,7 @@ static int hooked_lock(pthread_mutex_t *mutex)
         return plain.lock(mutex);
     }
 
-    wait_sleep(&attempt.wait);
-    int error = plain.lock(mutex);
+    int error = wait_on_mutex(&attempt.wait, mutex, plain.lock);
     end_wait(mutex);
     return error;
 }

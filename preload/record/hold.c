@@ -1,0 +1,155 @@
+/* The thread's counters were never read just as its hold began. A reading from before covers more
+ * than the hold, and one from after covers less. Each proves that some of the hold was the thread's
+ * own doing, and the best proof counts. */
+#include "preload/record/hold.h"
+
+#include "preload/base/numbers.h"
+#include "preload/record/census.h"
+#include "preload/state/thread.h"
+
+#define LONG_HOLD_NS MILLISECOND
+#define SEVERAL_MILLISECONDS (3 * MILLISECOND)
+/* This much work under a lock is the holder's fault, however thinly it was spread. */
+#define PLENTY_OF_CPU_NS (250 * MILLISECOND)
+
+enum {
+    /* A thread that got one part in this many of a CPU had its share of a busy machine. */
+    RIVALS_MAX = 16
+};
+
+struct hold {
+    uint64_t start, end, ns;
+    uint64_t after_ns; /* from its end until the present readings */
+    struct own_readings readings;
+    struct usage usage;
+};
+
+/* The CPU time that the hold certainly took, given that of the thread at some moment. */
+static uint64_t cpu_in_hold(const struct hold *hold, uint64_t at_ns, uint64_t cpu_ns)
+{
+    if (!at_ns || at_ns > hold->end)
+        return 0;
+    return excess(excess(hold->readings.now.cpu_ns, cpu_ns), excess(hold->start, at_ns));
+}
+
+static uint64_t own_by_work(const struct hold *hold, const struct thread *thread)
+{
+    const struct reading *census = &hold->readings.after;
+    uint64_t cpu_ns =
+        larger(cpu_in_hold(hold, census->at_ns, census->cpu_ns),
+               larger(cpu_in_hold(hold, thread->usage.at_ns, thread->usage.cpu_ns),
+                      cpu_in_hold(hold, thread->kernel.read_ns, thread->kernel.cpu_ns)));
+
+    if (cpu_ns >= PLENTY_OF_CPU_NS)
+        return hold->ns;
+    return cpu_ns >= SEVERAL_MILLISECONDS ? cpu_ns * RIVALS_MAX : cpu_ns;
+}
+
+/* The part of the hold after `at_ns`, less the time for which the thread may have lacked a CPU. */
+static uint64_t not_lost(const struct hold *hold, uint64_t at_ns, uint64_t lost_ns)
+{
+    uint64_t from = larger(hold->start, at_ns);
+
+    /* The waiter that it woke may have taken its CPU, but the hold was over then. */
+    lost_ns = excess(lost_ns, hold->after_ns) + census_overdue_ns(hold->start, hold->end);
+    return excess(excess(hold->end, from), lost_ns);
+}
+
+static uint64_t not_ready(const struct hold *hold, struct reading then)
+{
+    uint64_t ready_ns = hold->readings.now.ready_ns;
+
+    return ready_ns != READY_UNKNOWN && then.ready_ns <= ready_ns
+               ? not_lost(hold, then.at_ns, ready_ns - then.ready_ns)
+               : 0;
+}
+
+/* gVisor shows neither preemptions nor the time for which a thread was ready. */
+static bool scheduler_tells(const struct hold *hold)
+{
+    return hold->usage.preemptions || hold->readings.now.ready_ns != READY_UNKNOWN;
+}
+
+/* The part of the hold in which the thread either ran, or slept by its own doing. */
+static uint64_t own_by_scheduler(const struct hold *hold, struct usage before)
+{
+    const struct own_readings *readings = &hold->readings;
+
+    /* It never slept, so for all its time off the CPU it was preempted, perhaps by a hypervisor. */
+    if (before.at_ns && hold->usage.sleeps == before.sleeps) {
+        uint64_t off_cpu_ns = excess(hold->end - smaller(before.at_ns, hold->end),
+                                     hold->usage.cpu_ns - before.cpu_ns);
+        return excess(excess(hold->end, larger(hold->start, before.at_ns)), off_cpu_ns);
+    }
+    /* Where it doesn't tell, a thread that wants a CPU counts as having one: so this one slept. */
+    if (!scheduler_tells(hold))
+        return readings->after.at_ns ? not_lost(hold, 0, 0) : 0;
+
+    uint64_t own_ns = not_ready(hold, readings->before);
+    if (readings->after.at_ns)
+        own_ns = larger(own_ns, not_ready(hold, readings->after));
+    if (hold->usage.preemptions == before.preemptions)
+        own_ns = larger(own_ns, not_lost(hold, before.at_ns, 0));
+    return own_ns;
+}
+
+static NOINLINE unsigned judge(const struct thread *thread, uint64_t end, uint64_t hold_ns)
+{
+    struct hold hold = {.start = excess(end, hold_ns), .end = end, .ns = hold_ns};
+
+    hold.readings = census_read_self(hold.start);
+    hold.after_ns = excess(hold.readings.now.at_ns, end);
+    hold.usage = thread_usage_now();
+
+    uint64_t own_ns = larger(own_by_work(&hold, thread), own_by_scheduler(&hold, thread->usage));
+    /* Each proof falls short of the truth. */
+    if (own_ns >= hold_ns / 2)
+        return HOLD_PARTS;
+    if (!scheduler_tells(&hold) && !hold.readings.after.at_ns)
+        return HOLD_UNJUDGED;
+    return own_ns < LONG_HOLD_NS ? 0 : (unsigned)(own_ns * HOLD_PARTS / hold_ns);
+}
+
+unsigned hold_own_parts(uint64_t end_ticks, uint64_t hold_ns)
+{
+    const struct thread *thread = thread_get();
+
+    return hold_ns < LONG_HOLD_NS ? HOLD_UNJUDGED
+                                  : judge(thread, thread_moment(thread, end_ticks), hold_ns);
+}
+
+bool hold_was_in_kernel(uint64_t end_ticks, uint64_t hold_ns)
+{
+    const struct thread *thread = thread_get();
+    uint64_t busy_ns = ticks_elapsed_ns(&thread->scale, 0, thread->kernel.busy_ticks);
+    uint64_t since_ns = ticks_elapsed_ns(&thread->scale, thread->kernel.end_ticks, end_ticks);
+
+    return busy_ns > hold_ns / 2 && since_ns < hold_ns / 2;
+}
+
+/* A call's time includes any for which the thread was preempted, so its CPU time is read too. */
+void hold_before_kernel_call(uint64_t ticks)
+{
+    struct thread *thread = thread_get();
+
+    if (!atomic_load_explicit(&session.has_waited, memory_order_relaxed))
+        return;
+    thread_renew(thread, ticks);
+    uint64_t now = thread_moment(thread, ticks);
+    if (now > larger(thread->usage.at_ns, thread_moment(thread, thread->kernel.end_ticks)) +
+                  LONG_HOLD_NS / 4) {
+        thread->kernel.read_ns = now;
+        thread->kernel.cpu_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    }
+}
+
+void hold_after_kernel_call(uint64_t start_ticks, uint64_t end_ticks)
+{
+    struct thread *thread = thread_get();
+    uint64_t ticks = end_ticks - start_ticks;
+
+    if (start_ticks - thread->kernel.end_ticks > thread->kernel.busy_ticks + ticks)
+        thread->kernel.busy_ticks = 0;
+    thread->kernel.busy_ticks += ticks;
+    thread->kernel.end_ticks = end_ticks;
+}

@@ -149,6 +149,13 @@ def test_the_prefix_is_that_of_the_variable(link):
     assert assert_traced(steps(f"now={library}", FORCE), library)["prefix"] == "_rjem_"
 
 
+def test_the_operation_is_named_under_a_private_namespace(link):
+    library = link(renamed=tuple(f"je_{name}=je_my_private_je_{name}"
+                                 for name in ("malloc_mutex_lock_slow", "malloc_default")))
+    [stack] = stacks_through(steps(f"now={library}", FORCE), "wait_in_malloc")
+    assert stack["operation"] == "malloc"
+
+
 def test_a_dependency_of_an_opened_library_is_traced(link):
     library = link("-s")
     tool("gcc", "-shared", "-o", "libouter.so", "-Wl,--no-as-needed", library)

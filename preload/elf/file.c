@@ -77,8 +77,8 @@ void object_file_close(const struct object_file *file)
 static struct range constants_in_section(const struct object_file *file, unsigned index)
 {
     static const char wanted[] = ".rodata";
-    char name[sizeof wanted - 1];
-    ElfW(Shdr) section, names;
+    char name[sizeof wanted - 1] = {0};
+    ElfW(Shdr) section = {0}, names = {0};
 
     if (!read_section(file, index, &section) || section.sh_type != SHT_PROGBITS ||
         (section.sh_flags & (SHF_ALLOC | SHF_WRITE | SHF_EXECINSTR)) != SHF_ALLOC ||

@@ -10,6 +10,7 @@
 #include "preload/libc/glibc.h"
 #include "preload/probes/asking.h"
 #include "preload/probes/beside.h"
+#include "preload/state/session.h"
 #include "preload/unwind/modules.h"
 
 #define PATIENCE_NS SECOND
@@ -250,6 +251,8 @@ void search_at_ending(void)
 {
     if (!has_started || modules_first_opened() || asking_has_unread_settings())
         run_alone(search_last, NULL, PATIENCE_NS);
+    /* Of two threads that published the list at once, the later may have had the older one. */
+    session_describe();
 }
 
 static void note_namespace(void *library)

@@ -121,6 +121,9 @@ static unsigned frame_operation(const struct frame *frame, struct prefixes prefi
     const char *name = name_of_symbol(frame->symbol);
     unsigned operation =
         entry_point_operation(*frame->symbol == '_' ? frame->symbol : name, prefixes.public);
+    /* Such a prefix may itself start with "je_", as Arrow's does. */
+    if (g_str_has_prefix(without_prefix(prefixes.private, name), "je_"))
+        name = without_prefix(prefixes.private, name);
     for (size_t i = 0; operation == OP_NONE && known_allocators[i]; i++)
         if (known_allocators[i]->frame_operation)
             operation = known_allocators[i]->frame_operation(name, frame->file, prefixes.private);

@@ -17,7 +17,7 @@
 
 #include "tests/support/host.h"
 
-static void *library = RTLD_DEFAULT;
+static void *library;
 static const char *library_path;
 
 static void *use_loader(void *unused)
@@ -38,7 +38,7 @@ static void *find(void *handle, const char *name)
 
 static void close_with(int (*function)(void *))
 {
-    CHECK(function(library) == 0 && !dlopen(library_path, RTLD_NOW | RTLD_NOLOAD));
+    CHECK(library && function(library) == 0 && !dlopen(library_path, RTLD_NOW | RTLD_NOLOAD));
 }
 
 static void go_on_in_child(void)
@@ -67,7 +67,7 @@ static void open_library(const char *way, const char *path)
 static void take_step(const char *step, const char *argument)
 {
     if (strcmp(step, "call") == 0)
-        ((void (*)(void))find(library, argument))();
+        ((void (*)(void))find(library ? library : RTLD_DEFAULT, argument))();
     else if (strcmp(step, "close") == 0)
         close_with(dlclose);
     else if (strcmp(step, "close-unseen") == 0)

@@ -333,7 +333,7 @@ def test_an_old_jemalloc_is_named(link):
 def test_an_old_shared_jemalloc_is_not_blamed_on_the_preload_order():
     library = patched(allocator_file("jemalloc"), *OLD)
     allocator = steps("thread", preload=[LIBRARY, library])["allocator"]
-    assert (allocator["name"], allocator["coverage"]) == ("jemalloc", "none")
+    assert (allocator["name"], allocator["coverage"]) == ("jemalloc", "partial")
     assert "older than 5" in allocator["note"] and "after libheapjam" not in allocator["note"]
 
 

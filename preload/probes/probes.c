@@ -11,6 +11,7 @@
 #include "preload/probes/kernel_calls.h"
 #include "preload/probes/recognise.h"
 #include "preload/probes/search.h"
+#include "preload/probes/sleeps.h"
 #include "preload/probes/table.h"
 
 static const char *wrapped_version; /* of our malloc() */
@@ -39,6 +40,10 @@ static void note_unknown(const struct object *provider, bool hides_wrappers)
 {
     struct allocator *allocator = add(NULL, provider);
 
+    /* That it imports mutexes says little, as a sanitizer shows, so only a sleep makes it covered.
+     */
+    if (!hides_wrappers)
+        sleeps_watch(allocator);
     if (object_is_program(provider))
         allocator_limit_coverage(
             allocator, COVERAGE_NONE,
@@ -48,8 +53,8 @@ static void note_unknown(const struct object *provider, bool hides_wrappers)
     else
         allocator_limit_coverage(
             allocator, COVERAGE_NONE,
-            "malloc comes from %s, for which heapjam has no probe; only glibc's "
-            "locks are watched. Run with glibc's malloc, jemalloc or tcmalloc to "
+            "malloc comes from %s, for which heapjam has no probe; only its sleeps on mutexes and "
+            "futexes can be seen. Run with glibc's malloc, jemalloc or tcmalloc to "
             "see every wait.%s",
             name_of(provider),
             hides_wrappers ? " Put libheapjam.so first in LD_PRELOAD, too." : "");

@@ -9,6 +9,7 @@
 #include "preload/probes/jemalloc/names.h"
 #include "preload/probes/jemalloc/sizes.h"
 #include "preload/probes/probe.h"
+#include "preload/probes/sleeps.h"
 #include "preload/state/session.h"
 
 enum {
@@ -51,9 +52,9 @@ static void attach(struct allocator *allocator)
     if (nodes.top && !allocator_has_own_library(allocator))
         allocator_set_code(allocator, jemalloc_find_code(object, &nodes));
     if (nodes.top && !jemalloc_is_version_5(&nodes)) {
-        allocator_limit_coverage(allocator, COVERAGE_NONE,
-                                 "The jemalloc in %s is older than 5.0. It doesn't try a lock "
-                                 "before it waits, so its waits are unseen. Use jemalloc 5.",
+        allocator_limit_coverage(allocator, sleeps_watch(allocator),
+                                 "The jemalloc in %s is older than 5.0, so at most its sleeps on "
+                                 "mutexes are seen, with no names. Use jemalloc 5.",
                                  module);
         return;
     }

@@ -59,10 +59,10 @@ def follow(name: str, workload: workloads.Workload, allocator: str, added: Envir
     after = report_of(workload, allocator, advised)
     times = interleave({"plain": partial(workload, [], preload(allocator) | {**added}),
                         "advised": partial(workload, [], preload(allocator) | advised)}, rounds)
+    both = before, after
     row(name, *verdict, ratio(times["advised"], times["plain"]),
-        *[" to ".join(text(report) for report in (before, after)) for text in (
-            lambda report: f"{report['totals']['max_wait_ns'] / 1e6:.1f}",
-            lambda report: f"{report['kernel']['peak_resident_bytes'] >> 20}")])
+        " to ".join(f"{report['totals']['max_wait_ns'] / 1e6:.1f}" for report in both),
+        " to ".join(f"{report['kernel']['peak_resident_bytes'] >> 20}" for report in both))
 
 
 def advice(rounds: int) -> None:

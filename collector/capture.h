@@ -133,7 +133,8 @@ struct capture_process {
     _Atomic uint64_t system_ns;      /* these three are as of sampled_ns; this is part of cpu_ns */
     _Atomic uint64_t minor_faults;
     _Atomic uint64_t peak_resident_bytes;
-    char environment[2080]; /* the variables that configure allocators, one NAME=VALUE a line */
+    uint64_t start_resident_bytes; /* the peak before the capture began, if that was by attaching */
+    char environment[2072]; /* the variables that configure allocators, one NAME=VALUE a line */
 };
 
 enum role {

@@ -59,7 +59,8 @@ def test_more_arenas_are_not_advised_while_each_would_be_trimmed():
 @pytest.mark.parametrize("scenario, allocator, env, variable, kept", [
     ("buffers 512", "jemalloc", {"MALLOC_CONF": "junk:false,dirty_decay_ms:0,narenas:3"},
      "MALLOC_CONF", "junk:false,narenas:3,"),
-    ("batches 4", "glibc", {"GLIBC_TUNABLES": "glibc.malloc.trim_threshold=1:glibc.malloc.perturb=0"},
+    ("batches 4", "glibc",
+     {"GLIBC_TUNABLES": "glibc.malloc.trim_threshold=1:glibc.malloc.perturb=0"},
      "GLIBC_TUNABLES", "glibc.malloc.perturb=0:"),
 ])
 def test_the_users_other_settings_are_kept(scenario, allocator, env, variable, kept):

@@ -22,7 +22,7 @@ def test_library_prints_a_summary_and_leaves_a_log():
 
 def test_run_prints_a_summary():
     summary = run([HEAPJAM, "run", "--", host("trimming_loop"), 100]).stderr
-    assert re.search(TRIMMING + " +empty_heap ", summary)
+    assert re.search(TRIMMING + " +empty_heap ", summary) and len(logs()) == 1
 
 
 def test_heap_that_only_grows_gets_one_line_and_no_log():

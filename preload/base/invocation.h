@@ -19,7 +19,7 @@ struct invocation {
     char directory[PATH_MAX];
     char executable[PATH_MAX]; /* as it was given to exec */
     char command[4096];
-    char allocator_variables[2080]; /* one NAME=VALUE a line */
+    char allocator_variables[2072]; /* one NAME=VALUE a line */
 };
 
 extern HIDDEN struct invocation invocation;

@@ -152,7 +152,7 @@ static void print_kernel_totals(int fd)
 
 static void print_report(int fd, uint64_t top, unsigned frames, const char *reason)
 {
-    bool shows_calls = table_kernel_may_matter();
+    bool shows_calls = table_kernel_matters();
 
     top = settings.top ? settings.top : top;
     print_totals(fd);

@@ -1,13 +1,8 @@
 #include "preload/exit/table_totals.h"
 
+#include "collector/common/kernel_cost.h"
+#include "preload/base/numbers.h"
 #include "preload/state/session.h"
-
-/* As the report has them: see kernel_cost.c and verdict.c in report/analysis/. */
-enum {
-    FAULT_MAX_NS = 2500,
-    NEGLIGIBLE_KERNEL_NS = 10000000,
-    MODERATE_KERNEL_PERCENT = 2,
-};
 
 bool tally_has_role(const struct capture_tally *tally, enum role role)
 {
@@ -15,47 +10,41 @@ bool tally_has_role(const struct capture_tally *tally, enum role role)
            (role == ROLE_KERNEL ? tally->role >= ROLE_KERNEL : tally->role == role);
 }
 
-struct table_totals table_totals(enum role role)
+static struct table_totals totals_of(unsigned first_role, unsigned end_role)
 {
     const struct collector *collector = session.collector;
     struct table_totals totals = {0};
 
     for (uint32_t i = 0; i < collector->tallies_used; i++) {
         const struct capture_tally *tally = &collector->table->tallies[i];
-        if (!tally_has_role(tally, role))
+        if (tally->role < first_role || tally->role >= end_role)
             continue;
         totals.count += tally->sums[SUM_EVENTS];
         totals.time_ns += tally->sums[SUM_WAIT_NS];
         totals.stackless_count += tally->stack ? 0 : tally->sums[SUM_EVENTS];
-        totals.released_bytes += role == ROLE_KERNEL ? tally->sums[SUM_RELEASED_BYTES] : 0;
+        totals.released_bytes += first_role >= ROLE_KERNEL ? tally->sums[SUM_RELEASED_BYTES] : 0;
     }
     return totals;
 }
 
-static uint64_t least(uint64_t a, uint64_t b)
+struct table_totals table_totals(enum role role)
 {
-    return a < b ? a : b;
+    return totals_of(role, role == ROLE_KERNEL ? ROLE_END : role + 1);
 }
 
-static uint64_t most(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
-/* It tests an upper bound of the report's estimate. */
-bool table_kernel_may_matter(void)
+bool table_kernel_matters(void)
 {
     const struct capture_process *process = session_process();
     struct table_totals calls = table_totals(ROLE_KERNEL);
-    uint64_t peak = process->peak_resident_bytes;
-    /* Memory beyond the peak has been given back and taken again. */
-    uint64_t passed = most(process->minor_faults * PAGE_BYTES, calls.released_bytes);
-    uint64_t repeated = least(passed - least(passed, peak), calls.released_bytes);
+    struct kernel_work work = {.time_ns = calls.time_ns,
+                               .released_bytes = calls.released_bytes,
+                               .minor_faults = process->minor_faults,
+                               .system_ns = process->system_ns,
+                               .grown_bytes = process->peak_resident_bytes};
 
-    if (!repeated)
-        return false;
-    uint64_t cost_ns = least(calls.time_ns, process->system_ns) +
-                       least(repeated / PAGE_BYTES * FAULT_MAX_NS, process->system_ns);
-    return cost_ns >= NEGLIGIBLE_KERNEL_NS &&
-           cost_ns * 100 >= most(process->cpu_ns, process->sampled_ns) * MODERATE_KERNEL_PERCENT;
+    for (unsigned role = ROLE_KERNEL; role < ROLE_END; role++) {
+        calls = totals_of(role, role + 1);
+        work.releases += calls.released_bytes ? calls.count : 0;
+    }
+    return kernel_cost_matters(kernel_cost_ns(&work), larger(process->cpu_ns, process->sampled_ns));
 }

@@ -16,7 +16,7 @@ bool tally_has_role(const struct capture_tally *tally, enum role role);
 
 struct table_totals table_totals(enum role role);
 
-/* True whenever the report finds that the system calls matter, and seldom otherwise. */
-bool table_kernel_may_matter(void);
+/* Whether the report will find that the system calls matter. */
+bool table_kernel_matters(void);
 
 #endif

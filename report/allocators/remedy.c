@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "report/display/names.h"
+
 enum {
     ARENAS_MAX = 1024
 };
@@ -70,22 +72,8 @@ void remedy_set_in_list(struct remedy *remedy, const char *variable, const char 
 
 void remedy_try(struct remedy *remedy, const char *rest, const char *memory)
 {
-    remedy->advice = intern_printf("Try %s%s", remedy_shell_words(remedy), rest);
+    remedy->advice = intern_printf("Try %s%s", words_variables(remedy_lines(remedy)), rest);
     remedy->memory = intern_string(memory);
-}
-
-const char *remedy_shell_words(const struct remedy *remedy)
-{
-    g_autoptr(GString) words = g_string_new(NULL);
-
-    for (char **setting = remedy->settings; *setting; setting++) {
-        const char *value = strchr(*setting, '=') + 1;
-        bool plain = !value[strspn(value, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+=.,:/@%")];
-        g_autofree char *word = plain ? g_strdup(value) : g_shell_quote(value);
-        g_string_append_printf(words, "%s%.*s%s", words->len ? " " : "", (int)(value - *setting),
-                               *setting, word);
-    }
-    return intern_string(words->str);
 }
 
 const char *remedy_lines(const struct remedy *remedy)

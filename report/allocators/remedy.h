@@ -50,9 +50,7 @@ void remedy_set_in_list(struct remedy *remedy, const char *variable, const char 
 /* Words the advice as "Try SETTINGS" and `rest`, which ends the sentence. */
 void remedy_try(struct remedy *remedy, const char *rest, const char *memory);
 
-/* The settings as interned text: as a shell takes them, and one NAME=VALUE a line. NULL if there
- * are none. */
-const char *remedy_shell_words(const struct remedy *remedy);
+/* The settings as interned text, one NAME=VALUE a line. NULL if there are none. */
 const char *remedy_lines(const struct remedy *remedy);
 
 /* The value in such lines, as an interned string, or "". */

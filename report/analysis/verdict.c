@@ -3,15 +3,14 @@
 #include <math.h>
 #include <string.h>
 
+#include "collector/common/kernel_cost.h"
 #include "report/display/figures.h"
 #include "report/model/sums.h"
 
-#define MODERATE_KERNEL_LOSS 0.02 /* higher, as that cost is an estimate */
 #define CPUS_FULL 0.9
 
 enum {
     NEGLIGIBLE_NS = 2000000, /* less total waiting is negligible, however short the run */
-    NEGLIGIBLE_KERNEL_NS = 10000000,
     NOTICEABLE_WAIT_NS = 10000000,
     SCHEDULER_DELAY_MAX_NS = 100000000, /* a busy machine makes shorter waits by chance */
 };
@@ -72,6 +71,25 @@ double report_busy_cpus(const struct report *report)
     return per_wall_time(report, cpu_ns);
 }
 
+uint64_t report_kernel_cost_ns(const struct report *report)
+{
+    const struct kernel_totals *kernel = &report->kernel;
+    struct kernel_work work = {.time_ns = kernel->time_ns,
+                               .released_bytes = kernel->released_bytes,
+                               .minor_faults = kernel->minor_faults,
+                               .system_ns = kernel->system_ns,
+                               .grown_bytes =
+                                   kernel->peak_resident_bytes -
+                                   MIN(kernel->start_resident_bytes, kernel->peak_resident_bytes)};
+
+    for (guint i = 0; i < report->kernel_calls->len; i++) {
+        const struct kernel_calls *calls =
+            &g_array_index(report->kernel_calls, struct kernel_calls, i);
+        saturated_add(&work.releases, calls->released_bytes ? calls->count : 0);
+    }
+    return kernel_cost_ns(&work);
+}
+
 uint64_t report_percentile_ns(const struct report *report, double fraction)
 {
     uint64_t count = 0, below = 0;
@@ -121,10 +139,10 @@ enum severity report_lock_severity(const struct report *report)
 enum severity report_kernel_severity(const struct report *report)
 {
     uint64_t cost_ns = report_kernel_cost_ns(report);
-    double loss = per_wall_time(report, cost_ns) / fmax(report_busy_cpus(report), 1);
+    double running_ns = (double)report_duration_ns(report) * fmax(report_busy_cpus(report), 1);
 
-    if (loss >= MODERATE_KERNEL_LOSS && cost_ns >= NEGLIGIBLE_KERNEL_NS)
-        return loss >= SEVERE_LOSS ? SEVERITY_SEVERE : SEVERITY_MODERATE;
+    if (running_ns > 0 && kernel_cost_matters(cost_ns, saturated_from_real(running_ns)))
+        return (double)cost_ns >= SEVERE_LOSS * running_ns ? SEVERITY_SEVERE : SEVERITY_MODERATE;
     return report->kernel.measured ? SEVERITY_NEGLIGIBLE : SEVERITY_UNKNOWN;
 }
 

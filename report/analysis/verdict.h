@@ -2,7 +2,7 @@
 #ifndef REPORT_ANALYSIS_VERDICT_H
 #define REPORT_ANALYSIS_VERDICT_H
 
-#include "report/analysis/kernel_cost.h"
+#include "report/model/report.h"
 
 /* Threads lost for each busy CPU, from which a cost counts as moderate, and as severe. */
 #define MODERATE_LOSS 0.01
@@ -20,6 +20,9 @@ double report_threads_lost(const struct report *report);
 
 /* How many CPUs the processes kept busy on average, or 0 if that is unknown. */
 double report_busy_cpus(const struct report *report);
+
+/* See kernel_cost.h. */
+uint64_t report_kernel_cost_ns(const struct report *report);
 
 /* The wait time that `fraction` (0 to 1) of the waits did not exceed, within about 3%. */
 uint64_t report_percentile_ns(const struct report *report, double fraction);

@@ -1,21 +1,16 @@
 /* heapjam run: traces a command and its descendants, and reports on them as one. */
-#include <errno.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "report/analysis/rank.h"
 #include "report/analysis/verdict.h"
-#include "report/commands/output.h"
+#include "report/commands/run_output.h"
 #include "report/commands/run_settings.h"
 #include "report/display/terminal.h"
-#include "report/formats/format.h"
-#include "report/formats/text_summary.h"
 #include "report/launch/child.h"
 #include "report/launch/libraries.h"
 #include "report/launch/supervise.h"
 #include "report/launch/trace_report.h"
-#include "report/launch/vacant_path.h"
 #include "report/load/input_reader.h"
 
 enum {
@@ -28,66 +23,10 @@ static const char *program_name(char **command)
     return slash ? slash + 1 : command[0];
 }
 
-/* Checks a path before the command runs, because the run may be hard to repeat. */
-static bool can_write_to(const char *pattern, const char *what, char **command)
-{
-    if (!pattern || path_is_off(pattern))
-        return true;
-    g_autofree char *path = vacant_path(&(struct path_request){.pattern = pattern,
-                                                               .pid = getpid(),
-                                                               .program = program_name(command)},
-                                        NULL);
-    g_autofree char *folder = g_path_get_dirname(path);
-    bool is_device = access(path, F_OK) == 0 && !g_file_test(path, G_FILE_TEST_IS_REGULAR);
-    if (g_file_test(path, G_FILE_TEST_IS_DIR))
-        errno = EISDIR;
-    else if (is_device || g_str_has_prefix(path, "/dev/std") || access(folder, W_OK | X_OK) == 0)
-        return true;
-    print_message("cannot write the %s %s: %s. Name a file in a directory that you may write to",
-                  what, pattern, g_strerror(errno));
-    return false;
-}
-
-static const struct format *log_format(const char *path)
-{
-    return run_settings.format ? format_named(run_settings.format) : format_for_path(path);
-}
-
-/* Sets `path` if a log was written. Returns false if writing one failed. */
-static bool write_log(const struct trace *trace, const struct report *report, char **path)
-{
-    const char *pattern = run_settings.log;
-    bool has_waits = report->totals.count || report->totals.unfinished_count;
-    if (path_is_off(pattern) || (!pattern && !has_waits))
-        return true;
-
-    GError *error = NULL;
-    const char *notice = NULL;
-    struct path_request request = {.pattern = pattern ? pattern : DEFAULT_LOG,
-                                   .pid = trace->pid,
-                                   .program = program_name(trace->options.command)};
-    *path = vacant_path(&request, &notice);
-    if (output_to_path(*path, log_format(*path), report, run_settings.top, &error)) {
-        if (notice)
-            print_message("%s", notice);
-        return true;
-    }
-    print_failure(error);
-    g_clear_pointer(path, g_free);
-    return false;
-}
-
 static void write_summary(const struct trace *trace, const struct report *report, const char *log)
 {
-    struct text_options options = {
-        .top = run_settings.top,
-        .colour = stream_has_colour(stderr),
-        .columns = stream_columns(stderr),
-        .log_name = intern_string(log),
-        .log_is_text = log && format_is_text(log_format(log)),
-    };
     if (trace->seen && !run_settings.quiet)
-        text_write_summary(stderr, report, &options);
+        run_output_summary(report, log);
     else if (trace->unseen > (trace->obstacle.text != NULL) ||
              (!trace->seen && !trace->unseen && !run_settings.quiet))
         print_message("%s", report->allocator.note ? report->allocator.note : "nothing was seen");
@@ -142,7 +81,8 @@ static int report_and_close(struct trace *trace, const struct command_outcome *o
 
     /* Files come first, because stderr may be a pipe that nobody reads. */
     g_autofree char *log = NULL;
-    bool logged = write_log(trace, report, &log), kept = kept_captures_check(&trace->kept);
+    bool logged = run_output_log(report, trace->pid, program_name(trace->options.command), &log);
+    bool kept = kept_captures_check(&trace->kept);
     write_summary(trace, report, log);
     int status = check_fail_above(trace, report);
     report_free(report);
@@ -169,8 +109,7 @@ static bool prepare(struct trace *trace, char **command)
         .use_debuginfod = true,
         .keep = run_settings.capture,
     };
-    if (!can_write_to(run_settings.log, "log", command) ||
-        !can_write_to(run_settings.capture, "capture", command))
+    if (!run_output_check(program_name(command)))
         return false;
     if (run_settings.allocator) {
         g_autofree char *library = library_find_allocator(run_settings.allocator, &error);

@@ -19,27 +19,31 @@ static const char *default_depth(void)
     return intern_printf("%d", DEPTH_DEFAULT);
 }
 
-struct run_settings run_settings = {.sort = -1, .unwind = -1, .fail_above = -1};
+struct run_settings run_settings = {.sort = -1, .unwind = -1, .fail_above = -1, .seconds = -1};
+
+/* clang-format off */
+#define OUTPUT_OPTIONS \
+    {"top", 'n', "N", "stacks to show in text ({})", .help_insert = default_tops, \
+     .variable = VARIABLE_TOP, .number = &run_settings.top, .min = 1, .max = TOP_MAX}, \
+    {"log", 'o', "FILE", \
+     "the log, or off (" DEFAULT_LOG "); %e is the command, %p its pid and %h the host name", \
+     .variable = VARIABLE_LOG, .text = &run_settings.log}, \
+    {"format", 'f', "FORMAT", "the log's: {} (by its ending, else text)", \
+     .help_insert = format_names, .variable = VARIABLE_FORMAT, .text = &run_settings.format}, \
+    {"sort", 's', "KEY", "rank stacks by count or by wait (count)", .variable = VARIABLE_SORT, \
+     .choice = &run_settings.sort, .choices = sort_names}, \
+    {"depth", 0, "N", "frames to keep of a stack ({})", .help_insert = default_depth, \
+     .variable = VARIABLE_DEPTH, .number = &run_settings.depth, .min = 1, .max = DEPTH_MAX}, \
+    {"unwind", 0, "MODE", "auto, or fp for frame pointers only (auto)", .variable = VARIABLE_UNWIND, \
+     .choice = &run_settings.unwind, .choices = unwind_names}, \
+    {"capture", 0, "FILE", "keep each process's capture, named as the log is", \
+     .variable = VARIABLE_CAPTURE, .text = &run_settings.capture}, \
+    {"quiet", 'q', NULL, "print no summary", .variable = VARIABLE_QUIET, \
+     .flag = &run_settings.quiet}
+/* clang-format on */
 
 const struct command_option run_options[] = {
-    {"top", 'n', "N", "stacks to show in text ({})", .help_insert = default_tops,
-     .variable = VARIABLE_TOP, .number = &run_settings.top, .min = 1, .max = TOP_MAX},
-    {"log", 'o', "FILE",
-     "the log, or off (" DEFAULT_LOG "); %e is the command, %p its pid and %h the host name",
-     .variable = VARIABLE_LOG, .text = &run_settings.log},
-    {"format", 'f', "FORMAT", "the log's: {} (by its ending, else text)",
-     .help_insert = format_names, .variable = VARIABLE_FORMAT, .text = &run_settings.format},
-    {"sort", 's', "KEY", "rank stacks by count or by wait (count)", .variable = VARIABLE_SORT,
-     .choice = &run_settings.sort, .choices = sort_names},
-    {"depth", 0, "N", "frames to keep of a stack ({})", .help_insert = default_depth,
-     .variable = VARIABLE_DEPTH, .number = &run_settings.depth, .min = 1, .max = DEPTH_MAX},
-    {"unwind", 0, "MODE", "auto, or fp for frame pointers only (auto)", .variable = VARIABLE_UNWIND,
-     .choice = &run_settings.unwind, .choices = unwind_names},
-    {"capture", 0, "FILE", "keep each process's capture, named as the log is",
-     .variable = VARIABLE_CAPTURE, .text = &run_settings.capture},
-    {"quiet", 'q', NULL, "print no summary", .variable = VARIABLE_QUIET,
-     .flag = &run_settings.quiet},
-
+    OUTPUT_OPTIONS,
     {"allocator", 0, "NAME", "preload {} or a library's path", .text = &run_settings.allocator,
      .help_insert = preloadable_allocator_names},
     {"release-stack", 0, NULL, "put off frees while their lock is busy",
@@ -48,6 +52,17 @@ const struct command_option run_options[] = {
      .real = &run_settings.fail_above},
     {"wait", 0, NULL, "wait for descendants that outlive the command, such as a daemon",
      .flag = &run_settings.wait},
+    {0},
+};
+
+const struct command_option attach_options[] = {
+    {"seconds", 0, "N", "stop after this long, without waiting for Ctrl-C",
+     .real = &run_settings.seconds},
+    OUTPUT_OPTIONS,
+    {"fail-above", 0, "THREADS", "exit with 124 if more threads than this were waiting on average",
+     .real = &run_settings.fail_above},
+    {"despite-seccomp", 0, NULL, "attach although a seccomp filter may kill the process for it",
+     .flag = &run_settings.despite_seccomp},
     {0},
 };
 
@@ -95,7 +110,7 @@ static void read_variable(const struct command_option *option)
 
 int run_settings_complete(const struct command *command)
 {
-    for (const struct command_option *option = run_options; option->name; option++) {
+    for (const struct command_option *option = command->options; option->name; option++) {
         if (!option->variable)
             continue;
         const char *text = option->text ? *option->text : NULL;

@@ -1,4 +1,5 @@
-/* The options of `heapjam run`, and the HEAPJAM_ variables that are their defaults. */
+/* The options of `heapjam run` and `heapjam attach`, and the HEAPJAM_ variables that are their
+ * defaults. */
 #ifndef REPORT_COMMANDS_RUN_SETTINGS_H
 #define REPORT_COMMANDS_RUN_SETTINGS_H
 
@@ -9,12 +10,12 @@ struct run_settings {
     unsigned top, depth;
     const char *log, *format, *capture, *allocator;
     int sort, unwind;
-    bool quiet, release_stack, wait;
-    double fail_above;
+    bool quiet, release_stack, wait, despite_seccomp;
+    double fail_above, seconds;
 };
 
 extern struct run_settings run_settings;
-extern const struct command_option run_options[];
+extern const struct command_option run_options[], attach_options[];
 
 /* Checks what the options gave and fills in the rest from the environment. A bad variable gets a
  * warning. Returns 0, or the exit status for a bad option. */

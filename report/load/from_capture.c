@@ -70,6 +70,7 @@ static void add_process(struct report *report, const struct capture_process *fro
             g_ptr_array_add(report->remarks, (void *)intern_string(*remark));
     report->kernel.minor_faults = saturated_sum(from->minor_faults, 0);
     report->kernel.system_ns = saturated_sum(from->system_ns, 0);
+    report->kernel.start_resident_bytes = saturated_sum(from->start_resident_bytes, 0);
     report->kernel.peak_resident_bytes = saturated_sum(from->peak_resident_bytes, 0);
     report->release_stack = from->release_stack;
     report->deferred_frees = saturated_sum(from->deferred_frees, 0);

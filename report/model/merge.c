@@ -77,6 +77,7 @@ static void merge_kernel_totals(struct kernel_totals *into, const struct kernel_
     saturated_add(&into->unattributed_ns, from->unattributed_ns);
     saturated_add(&into->minor_faults, from->minor_faults);
     saturated_add(&into->system_ns, from->system_ns);
+    saturated_add(&into->start_resident_bytes, from->start_resident_bytes);
     saturated_add(&into->peak_resident_bytes, from->peak_resident_bytes);
 }
 

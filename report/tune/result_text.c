@@ -67,7 +67,7 @@ static void write_row(FILE *out, int width, const struct candidate *candidate,
 
 static void write_settings(FILE *out, const struct candidate *candidate)
 {
-    fprintf(out, "%s\n", words_escaped(remedy_shell_words(&candidate->remedy)));
+    fprintf(out, "%s\n", words_variables(remedy_lines(&candidate->remedy)));
 }
 
 static void write_table(FILE *out, const struct experiment *experiment)

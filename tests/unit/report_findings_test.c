@@ -230,6 +230,8 @@ TEST(only_memory_that_comes_back_is_a_cost)
     /* Each is the unmapping of a whole heap. */
     assert_string_equal(first_id(releasing(KERNEL_MUNMAP, 6400, 6500)), "heap-trimming");
     assert_contains(verdict_of(releasing(KERNEL_MADVISE, 100, 100)), "Negligible");
+    /* The program's own mappings took these faults. */
+    assert_contains(verdict_of(releasing(KERNEL_MADVISE, 100, 1100)), "Negligible");
     assert_contains(verdict_of(releasing(KERNEL_MADVISE, 0, 1100)), "Negligible");
 }
 

@@ -52,7 +52,7 @@ static int run(const struct command *self G_GNUC_UNUSED, char **paths)
 {
     struct diff diff = {.sort = (enum sort_key)settings.sort};
     GError *error = NULL;
-    struct input_reader *reader = input_reader_new();
+    struct input_reader *reader = input_reader_new(NULL);
     if (load_side(&diff.before, reader, paths[0], &error) &&
         load_side(&diff.after, reader, paths[1], &error))
         compare_and_write(&diff);

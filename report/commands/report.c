@@ -20,7 +20,7 @@ static struct {
 /* An input that can't be read fails the whole: a merge without it would look complete. */
 static struct report *load_all(char **paths, GError **error)
 {
-    struct input_reader *reader = input_reader_new();
+    struct input_reader *reader = input_reader_new(NULL);
     struct report *all = input_reader_load(reader, *paths, error);
     while (all && *++paths) {
         struct report *one = input_reader_load(reader, *paths, error);

@@ -72,7 +72,7 @@ static int report_and_close(struct trace *trace, const struct command_outcome *o
 {
     trace_finish(trace);
     supervise_allow_interrupt(trace);
-    struct input_reader *reader = input_reader_new();
+    struct input_reader *reader = input_reader_new(NULL);
     struct report *report = trace_report(trace, reader);
     input_reader_free(reader);
     report_rank(report, run_settings.sort < 0 ? SORT_COUNT : (enum sort_key)run_settings.sort);

@@ -108,7 +108,7 @@ static int run(const struct command *self, char **paths)
 
     struct watch watch = {
         .path = paths[0],
-        .reader = input_reader_new(),
+        .reader = input_reader_new(NULL),
         .interval_us = (int64_t)(settings.interval * G_USEC_PER_SEC),
         .updates_left = settings.updates,
         .sort = (enum sort_key)settings.sort,

@@ -58,11 +58,16 @@ static void *show_progress(void *context)
     return NULL;
 }
 
-struct input_reader *input_reader_new(void)
+struct input_reader *input_reader_new(const struct symbolizer_options *places)
 {
     struct input_reader *reader = g_new0(struct input_reader, 1);
     struct symbolizer_options options = {
-        .debuginfod = true, .progress = note_module, .context = reader};
+        .sysroot = places ? places->sysroot : NULL,
+        .debug_dirs = places ? places->debug_dirs : NULL,
+        .debuginfod = true,
+        .progress = note_module,
+        .context = reader,
+    };
     reader->symbolizer = symbolizer_new(&options);
     if (stream_columns(stderr) > FIXED_COLUMNS)
         reader->columns = stream_columns(stderr);

@@ -4,10 +4,12 @@
 #define REPORT_LOAD_INPUT_READER_H
 
 #include "report/model/report.h"
+#include "report/symbols/options.h"
 
 struct input_reader;
 
-struct input_reader *input_reader_new(void);
+/* Of `places`, which may be NULL, only `sysroot` and `debug_dirs` are used. */
+struct input_reader *input_reader_new(const struct symbolizer_options *places);
 void input_reader_free(struct input_reader *reader);
 
 /* As report_load(), and "-" is standard input. The line of progress is gone when it returns. */

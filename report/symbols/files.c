@@ -1,63 +1,112 @@
 #include "report/symbols/files.h"
 
 #include <elfutils/libdwelf.h>
-#include <fcntl.h>
-#include <gelf.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <zlib.h>
 
-#include "collector/capture.h"
 #include "report/symbols/debuginfod.h"
+#include "report/symbols/elf_file.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
 
-const char *build_id_text(const uint8_t *bytes, size_t size)
+/* How well a file serves. */
+enum use {
+    USELESS,
+    SECOND_BEST,
+    BEST,
+};
+
+/* The best of the files that have been tried. */
+struct choice {
+    const char *build_id; /* NULL: the file must have none */
+    enum use (*use_of)(Elf *elf);
+    const GElf_Word *checksum; /* or NULL */
+    enum use use;
+    struct found_file file;
+};
+
+static enum use use_as_code(Elf *elf)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
-    /* A capture keeps no more than this. */
-    for (size_t i = 0; i < MIN(size, CAPTURE_BUILD_ID_MAX); i++)
-        g_string_append_printf(text, "%02x", bytes[i]);
-    return intern_string(text->str);
+    /* A file without section headers has no .text either. */
+    return elf_file_has(elf, ".text") ? BEST : elf_nextscn(elf, NULL) ? USELESS : SECOND_BEST;
 }
 
-static Elf *keep_if_build_id_matches(Elf *elf, const char *build_id)
+static enum use use_as_any(G_GNUC_UNUSED Elf *elf)
 {
-    const void *bytes = NULL;
-    ssize_t size = elf_kind(elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(elf, &bytes) : -1;
-
-    if (size >= 0 && build_id_text(bytes, (size_t)size) == build_id)
-        return elf;
-    elf_end(elf);
-    return NULL;
+    return BEST;
 }
 
-static bool could_be_elf(const struct stat *status)
+static enum use use_as_debug(Elf *elf)
 {
-    return S_ISREG(status->st_mode) && status->st_size >= (off_t)sizeof(Elf64_Ehdr);
+    return elf_file_has_dwarf(elf) ? BEST : elf_file_has(elf, ".symtab") ? SECOND_BEST : USELESS;
 }
 
-/* NULL unless the file is ELF and has this build id. With a NULL id, it must have none. */
-static Elf *file_open(const char *path, const char *build_id)
+static bool has_checksum(Elf *elf, GElf_Word checksum)
 {
-    /* Check before opening, since opening a device has side effects, and after, since the path may
-     * have changed. */
-    struct stat status;
-    if (!path || stat(path, &status) != 0 || !could_be_elf(&status))
-        return NULL;
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0)
-        return NULL;
+    size_t size;
+    const char *bytes = elf_rawfile(elf, &size);
+    return bytes && crc32_z(0, (const Bytef *)bytes, size) == checksum;
+}
 
-    Elf *elf = NULL;
-    if (fstat(fd, &status) == 0 && could_be_elf(&status))
-        elf = keep_if_build_id_matches(elf_begin(fd, ELF_C_READ_MMAP, NULL), build_id);
-    if (elf)
-        elf_cntl(elf, ELF_C_FDREAD); /* so that thousands of modules need no descriptors */
-    close(fd);
-    return elf;
+static void try_file(struct choice *choice, const char *root, const char *path)
+{
+    g_autofree char *real_path = NULL;
+    Elf *elf = path && choice->use != BEST ? elf_file_open(root, path, &real_path) : NULL;
+
+    if (elf && elf_file_build_id(elf) == choice->build_id && choice->use_of(elf) > choice->use &&
+        (!choice->checksum || has_checksum(elf, *choice->checksum))) {
+        elf_end(choice->file.elf);
+        choice->use = choice->use_of(elf);
+        choice->file = (struct found_file){elf, root, g_intern_string(real_path)};
+    } else {
+        elf_end(elf);
+    }
+}
+
+/* Without a build id, a file under another root than the process's may be any other. */
+static void try_in_roots(struct choice *choice, const struct file_search *search, const char *path)
+{
+    const char *sysroot = search->options->sysroot;
+
+    try_file(choice, sysroot, path);
+    if (choice->build_id && sysroot)
+        try_file(choice, NULL, path);
+    if (choice->build_id && search->process_root)
+        try_file(choice, search->process_root, path);
+}
+
+/* A .build-id tree may be huge, and needs no index. */
+static void try_build_id_trees(struct choice *choice, const struct file_search *search,
+                               const char *ending)
+{
+    const char *id = choice->build_id;
+    if (!id || strlen(id) < 2)
+        return;
+
+    g_autofree char *name = g_strdup_printf("%.2s/%s%s", id, id + 2, ending);
+    for (const char *const *dir = search->options->debug_dirs; dir && *dir; dir++) {
+        g_autofree char *path = g_build_filename(*dir, ".build-id", name, NULL);
+        try_file(choice, NULL, path);
+    }
+    g_autofree char *path = g_build_filename(DEBUG_ROOT, ".build-id", name, NULL);
+    try_in_roots(choice, search, path);
+}
+
+static void try_debug_dirs(struct choice *choice, const struct file_search *search)
+{
+    const GPtrArray *paths =
+        choice->use == BEST ? NULL : debug_dirs_find(search->debug_dirs, choice->build_id);
+    for (guint i = 0; paths && i < paths->len; i++)
+        try_file(choice, NULL, paths->pdata[i]);
+}
+
+static void try_debuginfod(struct choice *choice, const struct file_search *search)
+{
+    g_autofree char *path =
+        choice->use == BEST ? NULL
+                            : debuginfod_fetch(choice->build_id, search->module, search->options);
+    try_file(choice, NULL, path);
 }
 
 /* This process has the same vDSO as the traced one, if the kernel is the same. */
@@ -70,105 +119,76 @@ static Elf *open_vdso(const char *build_id)
     size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
     if (!copy)
         copy = g_memdup2(header, size);
-    return keep_if_build_id_matches(elf_memory(copy, size), build_id);
-}
-
-Elf *file_find_code(const struct module *module, uint32_t pid)
-{
-    Elf *elf = file_open(module->path, module->build_id);
-    if (elf || !module->build_id)
-        return elf;
-    if (*module->path != '/')
-        return open_vdso(module->build_id);
-
-    g_autofree char *program = g_strdup_printf("/proc/%u/exe", pid);
-    g_autofree char *in_container = g_strdup_printf("/proc/%u/root%s", pid, module->path);
-    elf = file_open(program, module->build_id);
-    return elf ? elf : file_open(in_container, module->build_id);
-}
-
-bool file_has_section(Elf *elf, const char *name)
-{
-    size_t names;
-    if (!elf || elf_getshdrstrndx(elf, &names) != 0)
-        return false;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header;
-        if (gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS &&
-            g_strcmp0(elf_strptr(elf, names, header.sh_name), name) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* Opens `candidate`, and stores that string in *path for the caller to free. */
-static Elf *try_path(char *candidate, const char *build_id, char **path)
-{
-    g_free(*path);
-    *path = candidate;
-    return file_open(candidate, build_id);
-}
-
-static Elf *find_by_build_id(const char *build_id, char **path)
-{
-    if (!build_id)
-        return NULL;
-    return try_path(g_strdup_printf(DEBUG_ROOT "/.build-id/%.2s/%s.debug", build_id, build_id + 2),
-                    build_id, path);
-}
-
-static bool has_checksum(Elf *elf, GElf_Word checksum)
-{
-    size_t size;
-    const char *bytes = elf_rawfile(elf, &size);
-    return bytes && crc32_z(0, (const Bytef *)bytes, size) == checksum;
-}
-
-static Elf *find_by_debug_link(const struct module *module, Elf *code, char **path)
-{
-    GElf_Word checksum;
-    const char *link = code ? dwelf_elf_gnu_debuglink(code, &checksum) : NULL;
-    g_autofree char *folder = g_path_get_dirname(module->path);
-    const char *places[][2] = {{folder, ""}, {folder, ".debug"}, {DEBUG_ROOT, folder}};
-
-    for (size_t i = 0; link && i < G_N_ELEMENTS(places); i++) {
-        Elf *elf = try_path(g_build_filename(places[i][0], places[i][1], link, NULL),
-                            module->build_id, path);
-        /* The link may have the module's own name. */
-        if (elf && strcmp(*path, module->path) != 0 &&
-            (module->build_id || has_checksum(elf, checksum)))
-            return elf;
-        elf_end(elf);
-    }
-    return NULL;
-}
-
-Elf *file_find_debug(const struct module *module, Elf *code,
-                     const struct symbolizer_options *options, char **path)
-{
-    Elf *elf = find_by_build_id(module->build_id, path);
-    if (!elf)
-        elf = find_by_debug_link(module, code, path);
-    if (!elf)
-        elf = try_path(debuginfod_fetch(module->build_id, module, options), module->build_id, path);
+    Elf *elf = elf_memory(copy, size);
+    if (elf_file_build_id(elf) != build_id)
+        g_clear_pointer(&elf, elf_end);
     return elf;
 }
 
-Elf *file_find_alt_debug(Dwarf *dwarf, const char *path, const struct module *module,
-                         const struct symbolizer_options *options)
+struct found_file file_find_code(const struct file_search *search)
+{
+    const struct module *module = search->module;
+    struct choice choice = {.build_id = module->build_id, .use_of = use_as_code};
+
+    try_in_roots(&choice, search, module->path);
+    if (choice.file.elf || !module->build_id)
+        return choice.file;
+    if (*module->path != '/')
+        return (struct found_file){open_vdso(module->build_id), NULL, module->path};
+    try_file(&choice, NULL, search->process_exe);
+    try_build_id_trees(&choice, search, "");
+    try_debug_dirs(&choice, search);
+    return choice.file;
+}
+
+static void try_debug_link(struct choice *choice, const struct file_search *search, Elf *code)
+{
+    GElf_Word checksum;
+    const char *link = code ? dwelf_elf_gnu_debuglink(code, &checksum) : NULL;
+    g_autofree char *folder = g_path_get_dirname(search->module->path);
+    const char *places[][2] = {{folder, ""}, {folder, ".debug"}, {DEBUG_ROOT, folder}};
+    if (!link)
+        return;
+
+    choice->checksum = choice->build_id ? NULL : &checksum;
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++) {
+        g_autofree char *path = g_build_filename(places[i][0], places[i][1], link, NULL);
+        try_in_roots(choice, search, path);
+    }
+    choice->checksum = NULL;
+}
+
+struct found_file file_find_debug(const struct file_search *search, Elf *code)
+{
+    struct choice choice = {
+        .build_id = search->module->build_id, .use_of = use_as_debug, .use = use_as_debug(code)};
+
+    try_build_id_trees(&choice, search, ".debug");
+    try_debug_link(&choice, search, code);
+    /* The file may be stripped under one root and not under another. */
+    if (choice.build_id)
+        try_in_roots(&choice, search, search->module->path);
+    try_debug_dirs(&choice, search);
+    try_debuginfod(&choice, search);
+    return choice.file;
+}
+
+struct found_file file_find_alt_debug(const struct file_search *search, Dwarf *dwarf,
+                                      struct found_file from)
 {
     const char *name;
     const void *bytes;
     ssize_t size = dwelf_dwarf_gnu_debugaltlink(dwarf, &name, &bytes);
     if (size <= 0)
-        return NULL;
+        return (struct found_file){0};
 
-    const char *build_id = build_id_text(bytes, (size_t)size);
-    g_autofree char *found = NULL;
-    g_autofree char *real_path = realpath(path, NULL);
-    g_autofree char *folder = g_path_get_dirname(real_path ? real_path : path);
-    Elf *elf = try_path(g_build_filename(*name == '/' ? "" : folder, name, NULL), build_id, &found);
-    if (!elf)
-        elf = find_by_build_id(build_id, &found);
-    return elf ? elf : try_path(debuginfod_fetch(build_id, module, options), build_id, &found);
+    struct choice choice = {.build_id = build_id_text(bytes, (size_t)size), .use_of = use_as_any};
+    g_autofree char *folder = g_path_get_dirname(from.path);
+    g_autofree char *path = g_build_filename(*name == '/' ? "" : folder, name, NULL);
+    try_file(&choice, from.root, path);
+    try_in_roots(&choice, search, path);
+    try_build_id_trees(&choice, search, ".debug");
+    try_debug_dirs(&choice, search);
+    try_debuginfod(&choice, search);
+    return choice.file;
 }

@@ -1,30 +1,37 @@
 /* Finds a module's ELF files. Its path is untrusted, as is every path inside a file, so only
- * regular files are opened and their build id or checksum must match. The caller releases the
- * results with elf_end(). */
+ * regular files are opened and their build id or checksum must match. */
 #ifndef REPORT_SYMBOLS_FILES_H
 #define REPORT_SYMBOLS_FILES_H
 
 #include <elfutils/libdw.h>
 
-#include "report/model/intern.h"
+#include "report/symbols/debug_dirs.h"
 #include "report/symbols/options.h"
+
+struct file_search {
+    const struct module *module;
+    const struct symbolizer_options *options;
+    struct debug_dirs *debug_dirs;
+    const char *process_root; /* "/proc/PID/root", or NULL */
+    const char *process_exe;  /* likewise */
+};
+
+struct found_file {
+    Elf *elf;         /* NULL if there is none; the caller releases it with elf_end() */
+    const char *root; /* see root_open() */
+    const char *path; /* within that, without links */
+};
 
 /* The module's own file. If that was replaced, the old one may still be reachable through
  * /proc/PID. */
-Elf *file_find_code(const struct module *module, uint32_t pid);
+struct found_file file_find_code(const struct file_search *search);
 
-/* The separate debug file, by build id, debug link or debuginfod. `code` may be NULL. */
-Elf *file_find_debug(const struct module *module, Elf *code,
-                     const struct symbolizer_options *options, char **path);
+/* The separate debug file, by build id, debug link or debuginfod: the first that has DWARF, or else
+ * one with a symbol table if `code`, which may be NULL, has none. */
+struct found_file file_find_debug(const struct file_search *search, Elf *code);
 
-/* The .gnu_debugaltlink file, to which dwz moves common entries. `path` is that of `dwarf`'s
- * file. */
-Elf *file_find_alt_debug(Dwarf *dwarf, const char *path, const struct module *module,
-                         const struct symbolizer_options *options);
-
-bool file_has_section(Elf *elf, const char *name);
-
-/* An interned string in hexadecimal, or NULL if there are no bytes. */
-const char *build_id_text(const uint8_t *bytes, size_t size);
+/* The .gnu_debugaltlink file, to which dwz moves common entries. `dwarf` is that of `from`. */
+struct found_file file_find_alt_debug(const struct file_search *search, Dwarf *dwarf,
+                                      struct found_file from);
 
 #endif

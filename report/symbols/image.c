@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "collector/capture.h"
-#include "report/symbols/files.h"
+#include "report/symbols/elf_file.h"
 #include "report/symbols/names.h"
 
 static void site_free(void *item)
@@ -14,11 +14,11 @@ static void site_free(void *item)
     g_free(site);
 }
 
-struct image *image_new(const struct module *module, Elf *code,
-                        const struct symbolizer_options *options)
+struct image *image_new(const struct file_search *search, struct found_file code)
 {
     struct image *image = g_new(struct image, 1);
-    *image = (struct image){.module = module, .code = code, .options = options};
+    *image = (struct image){
+        .module = search->module, .search = *search, .code_file = code, .code = code.elf};
     return image;
 }
 
@@ -38,27 +38,24 @@ void image_free(struct image *image)
 
 static void show_progress(const struct image *image)
 {
-    if (image->module && image->options->progress)
-        image->options->progress(image->module->path, image->options->context);
+    const struct symbolizer_options *options = image->search.options;
+    if (image->module && options->progress)
+        options->progress(image->module->path, options->context);
 }
 
 static void open_dwarf(struct image *image)
 {
-    g_autofree char *debug_path = NULL;
-    if (!file_has_section(image->code, ".debug_info") &&
-        !file_has_section(image->code, ".zdebug_info"))
-        image->debug = file_find_debug(image->module, image->code, image->options, &debug_path);
-    if (image->flags & MODULE_LIBC && image->options->skip_libc_lines)
+    struct found_file debug = file_find_debug(&image->search, image->code);
+    image->debug = debug.elf;
+    if (image->flags & MODULE_LIBC && image->search.options->skip_libc_lines)
         return;
 
-    Elf *elf = image->debug ? image->debug : image->code;
-    image->dwarf = elf ? dwarf_begin_elf(elf, DWARF_C_READ, NULL) : NULL;
-    if (!image->dwarf || !file_has_section(elf, ".gnu_debugaltlink"))
+    struct found_file file = debug.elf ? debug : image->code_file;
+    image->dwarf = file.elf ? dwarf_begin_elf(file.elf, DWARF_C_READ, NULL) : NULL;
+    if (!image->dwarf || !elf_file_has(file.elf, ".gnu_debugaltlink"))
         return;
 
-    image->alt_debug =
-        file_find_alt_debug(image->dwarf, image->debug ? debug_path : image->module->path,
-                            image->module, image->options);
+    image->alt_debug = file_find_alt_debug(&image->search, image->dwarf, file).elf;
     image->alt_dwarf =
         image->alt_debug ? dwarf_begin_elf(image->alt_debug, DWARF_C_READ, NULL) : NULL;
     if (image->alt_dwarf)

@@ -3,13 +3,14 @@
 #define REPORT_SYMBOLS_IMAGE_H
 
 #include "report/model/intern.h"
-#include "report/symbols/options.h"
+#include "report/symbols/files.h"
 #include "report/symbols/symtab.h"
 #include "report/symbols/units.h"
 
 struct image {
     const struct module *module; /* NULL for code outside any file */
-    const struct symbolizer_options *options;
+    struct file_search search;
+    struct found_file code_file;
     Elf *code;           /* NULL if the file is gone or has changed */
     unsigned flags;      /* MODULE_PROGRAM and so on */
     GHashTable *exports; /* NULL until image_exports() */
@@ -37,9 +38,8 @@ struct site {
     GPtrArray *frames;      /* const struct frame, innermost first; at least one */
 };
 
-/* Takes ownership of `code`, which may be NULL. */
-struct image *image_new(const struct module *module, Elf *code,
-                        const struct symbolizer_options *options);
+/* Takes ownership of `code`, which may be empty. */
+struct image *image_new(const struct file_search *search, struct found_file code);
 void image_free(struct image *image);
 
 /* Finds and indexes the symbols, unless that is done. */

@@ -1,6 +1,6 @@
 #include "report/symbols/modules.h"
 
-#include "report/symbols/files.h"
+#include "report/symbols/elf_file.h"
 
 const struct module *modules_get(const struct modules *modules, size_t index)
 {

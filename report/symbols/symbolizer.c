@@ -1,13 +1,14 @@
 #include "report/symbols/symbolizer.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
-#include "report/symbols/files.h"
 #include "report/symbols/image.h"
+#include "report/symbols/root.h"
 
 struct symbolizer {
     struct symbolizer_options options;
+    struct debug_dirs *debug_dirs;
     GHashTable *images; /* by an interned string of the content id and the path */
 };
 
@@ -16,6 +17,7 @@ struct symbolizer *symbolizer_new(const struct symbolizer_options *options)
     struct symbolizer *symbolizer = g_new0(struct symbolizer, 1);
     if (options)
         symbolizer->options = *options;
+    symbolizer->debug_dirs = debug_dirs_new(symbolizer->options.debug_dirs);
     symbolizer->images = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)image_free);
     elf_version(EV_CURRENT);
     return symbolizer;
@@ -26,19 +28,23 @@ void symbolizer_free(struct symbolizer *symbolizer)
     if (!symbolizer)
         return;
     g_hash_table_unref(symbolizer->images);
+    debug_dirs_free(symbolizer->debug_dirs);
     g_free(symbolizer);
 }
 
 /* A string that identifies the file's content, or NULL if the file may not be the one that ran.
  * Without a build id, it must not have changed since the process started. That is judged by ctime,
  * which unlike mtime can't be set back. */
-static const char *content_id_of(const struct module *module, const struct capture_process *process)
+static const char *content_id_of(const struct module *module, const char *root,
+                                 const struct capture_process *process)
 {
     struct stat status;
     if (module->build_id)
         return module->build_id;
-    if (stat(module->path, &status) != 0)
+    int fd = root_open(root, module->path, &status, NULL);
+    if (fd < 0)
         return NULL;
+    close(fd);
     uint64_t changed_ns =
         (uint64_t)status.st_ctim.tv_sec * 1000000000 + (uint64_t)status.st_ctim.tv_nsec;
     return changed_ns <= process->start_realtime_ns ? intern_printf("at %" PRIu64, changed_ns)
@@ -48,14 +54,21 @@ static const char *content_id_of(const struct module *module, const struct captu
 struct image *symbolizer_image(struct symbolizer *symbolizer, const struct module *module,
                                const struct capture_process *process)
 {
-    const char *content_id = module ? content_id_of(module, process) : NULL;
+    const char *content_id =
+        module ? content_id_of(module, symbolizer->options.sysroot, process) : NULL;
     const char *key =
         module ? intern_printf("%s:%s", content_id ? content_id : "", module->path) : NULL;
     struct image *image = g_hash_table_lookup(symbolizer->images, key);
 
     if (!image) {
-        image = image_new(module, content_id ? file_find_code(module, process->pid) : NULL,
-                          &symbolizer->options);
+        struct file_search search = {
+            .module = module,
+            .options = &symbolizer->options,
+            .debug_dirs = symbolizer->debug_dirs,
+            .process_root = intern_printf("/proc/%u/root", process->pid),
+            .process_exe = intern_printf("/proc/%u/exe", process->pid),
+        };
+        image = image_new(&search, content_id ? file_find_code(&search) : (struct found_file){0});
         g_hash_table_insert(symbolizer->images, (void *)key, image);
     }
     return image;

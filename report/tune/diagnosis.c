@@ -61,7 +61,7 @@ void diagnosis_make(struct diagnosis *diagnosis, struct trace *trace)
 {
     /* `tune` shows no stacks, so it needs no debug files. */
     g_unsetenv("DEBUGINFOD_URLS");
-    struct input_reader *reader = input_reader_new();
+    struct input_reader *reader = input_reader_new(NULL);
     input_reader_hide_progress(reader);
     struct report *report = trace_report(trace, reader);
     input_reader_free(reader);

@@ -3,6 +3,7 @@
 #include "report/analysis/compare.h"
 #include "report/analysis/emphasis.h"
 #include "report/display/figures.h"
+#include "report/display/frames.h"
 #include "report/display/names.h"
 #include "report/model/sums.h"
 

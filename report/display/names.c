@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "report/display/frames.h"
+#include "report/display/short_name.h"
+
 #define ELLIPSIS "..."
 
 enum {
@@ -62,57 +65,9 @@ const char *words_shortened(const char *text, unsigned columns)
     return intern_or_empty(g_string_append(cut, tail)->str);
 }
 
-/* The length of a name at `at` whose brackets don't nest, such as "operator<"; else 0. */
-static size_t literal_bytes(const char *at)
-{
-    static const char *const literals[] = {
-        "(anonymous namespace)",
-        "operator()",
-        "operator<=>",
-        "operator<<",
-        "operator>>",
-        "operator->",
-        "operator<",
-        "operator>",
-        "->",
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(literals); i++)
-        if (g_str_has_prefix(at, literals[i]))
-            return strlen(literals[i]);
-    return 0;
-}
-
-/* Replaces what stands in brackets nested deeper than `kept` by an ellipsis. */
-static const char *collapse_brackets(const char *name, const char brackets[2], unsigned kept)
-{
-    g_autoptr(GString) brief = g_string_new(NULL);
-    unsigned depth = 0;
-
-    for (const char *at = name; *at;) {
-        size_t literal = literal_bytes(at), bytes = MAX(literal, 1);
-        if (!literal && *at == brackets[1] && depth)
-            depth--;
-        if (depth <= kept)
-            g_string_append_len(brief, at, (gssize)bytes);
-        if (!literal && *at == brackets[0] && depth++ == kept && at[1] != brackets[1])
-            g_string_append(brief, ELLIPSIS);
-        at += bytes;
-    }
-    return depth ? name : intern_or_empty(brief->str);
-}
-
 const char *words_short_name(const char *function, unsigned columns)
 {
-    const char *name = words_escaped(function);
-
-    if (words_columns(name) > columns)
-        name = collapse_brackets(name, "()", 0);
-    if (words_columns(name) > columns)
-        name = collapse_brackets(name, "<>", 1);
-    /* Rust's <Type as Trait>::method would be left with no type. */
-    if (words_columns(name) > columns && *name != '<')
-        name = collapse_brackets(name, "<>", 0);
-    return words_shortened(name, columns);
+    return words_shortened(short_name(function), columns);
 }
 
 const char *words_operation(const struct stack *stack)

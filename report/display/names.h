@@ -16,7 +16,7 @@ const char *words_escaped(const char *text);
 /* Escaped, and cut to at most `columns` terminal columns. */
 const char *words_shortened(const char *text, unsigned columns);
 
-/* The same for a function's name, which first loses its parameters and template arguments. */
+/* The same for a function's short_name(). */
 const char *words_short_name(const char *function, unsigned columns);
 
 /* "free", or "madvise from free" for a system call. Pass these two through words_escaped() before

@@ -4,6 +4,7 @@
 
 #include "report/analysis/emphasis.h"
 #include "report/display/figures.h"
+#include "report/display/frames.h"
 #include "report/display/names.h"
 
 #define FRAME_INDENT "      "
@@ -130,6 +131,11 @@ static const char *frame_place(const struct page *page, const struct frame *fram
                          : words_escaped(frame->place);
 }
 
+static const char *frame_name(const struct page *page, const struct frame *frame, unsigned columns)
+{
+    return page->shorten ? words_short_name(frame->label, columns) : words_escaped(frame->label);
+}
+
 static void print_padded(struct page *page, enum style style, const char *text, unsigned columns)
 {
     page_print(page, style, "%s", text);
@@ -155,14 +161,14 @@ static void print_frames(struct page *page, struct frame *const *frames, guint c
     unsigned room = MAX(page->columns - MIN(page->columns, others), COLUMNS_MIN / 2);
     unsigned name_max = page->shorten ? room : G_MAXUINT;
     for (guint i = 0; i < count; i++) {
-        unsigned columns = words_columns(words_short_name(frames[i]->label, name_max));
+        unsigned columns = words_columns(frame_name(page, frames[i], name_max));
         if (page->shorten || columns <= ALIGNED_NAME_MAX)
             name_columns = MAX(name_columns, columns);
     }
 
     for (guint i = 0; i < count; i++) {
         page_print(page, STYLE_PLAIN, FRAME_INDENT);
-        print_padded(page, STYLE_PLAIN, words_short_name(frames[i]->label, name_max), name_columns);
+        print_padded(page, STYLE_PLAIN, frame_name(page, frames[i], name_max), name_columns);
         print_padded(page, STYLE_DIM, frame_place(page, frames[i]), place_columns);
         page_print(page, STYLE_DIM, "%s", i + 1 < count ? frame_mark(frames[i]) : last_mark);
         page_end_line(page);

@@ -175,31 +175,6 @@ void stack_free(struct stack *stack)
     g_free(stack);
 }
 
-static bool is_standard_library(const struct frame *frame)
-{
-    static const char *const libraries[] = {"libc", "libstdc++", "libc++", "libc++abi", NULL};
-
-    if (frame->module && frame->module->library &&
-        g_strv_contains(libraries, frame->module->library))
-        return true;
-    return frame->file &&
-           (g_str_has_prefix(frame->file, "/usr/include/") ||
-            strstr(frame->file, "/include/c++/") || g_str_has_prefix(frame->file, "/rustc/") ||
-            g_str_has_prefix(frame->file, "/usr/src/rustc-"));
-}
-
-const struct frame *stack_first_program_frame(const struct stack *stack, guint *index)
-{
-    guint own = 0;
-    while (own < stack->frames->len && is_standard_library(stack->frames->pdata[own]))
-        own++;
-    if (own == stack->frames->len)
-        own = 0;
-    if (index)
-        *index = own;
-    return stack->frames->len ? stack->frames->pdata[own] : NULL;
-}
-
 struct frame_key {
     uintptr_t identity, position, library;
 };

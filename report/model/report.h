@@ -193,10 +193,6 @@ const struct allocator *report_allocator(const struct report *report, const char
 struct stack *stack_new(const char *operation);
 void stack_free(struct stack *stack);
 
-/* The first frame outside the standard libraries of C, C++ and Rust. If all are inside, the first
- * frame; NULL if there are none. `index`, unless NULL, gets its position. */
-const struct frame *stack_first_program_frame(const struct stack *stack, guint *index);
-
 /* A key that is equal for stacks with the same operation, call and frames, for a bytes_table_new().
  */
 GBytes *stack_key(const struct stack *stack, enum key_detail detail);

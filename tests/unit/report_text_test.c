@@ -182,9 +182,9 @@ TEST(a_summary_skips_the_standard_library_to_reach_the_program)
     frames[0] = (void *)intern_frame(
         &(struct frame){.module = intern_module(intern_string("/lib/libstdc++.so.6"), NULL)});
     for (unsigned i = 1; i < 20; i++)
-        frames[i] =
-            (void *)intern_frame(&(struct frame){.function = intern_printf("std::f%u", i),
-                                                 .file = intern_string("/usr/include/vector")});
+        frames[i] = (void *)intern_frame(
+            &(struct frame){.function = intern_printf("std::f%u", i),
+                            .module = intern_module(intern_string("/bin/server"), NULL)});
 
     assert_contains(summary_of(report), "std::f19 ");
     assert_contains(summary_of(report), "0x1014\n");
@@ -202,9 +202,9 @@ TEST(names_are_short_on_screen_and_whole_in_a_file)
         (void *)intern_frame(&(struct frame){.function = name});
 
     assert_contains(log_of(report), name);
-    assert_contains(summary_of(report), "cache<...>::insert(...)");
+    assert_contains(summary_of(report), "cache::insert ");
     const char *screen = written(text_write, report, (struct text_options){.columns = 80});
-    assert_contains(screen, "cache<...>::insert(...)");
+    assert_contains(screen, "cache::insert ");
     assert_lacks(screen, "\033");
     assert_contains(written(text_write, report, (struct text_options){.colour = true}), "\033[1m");
     report_free(report);

@@ -64,24 +64,69 @@ TEST(a_cut_name_keeps_both_ends_and_fits)
                         columns ? columns - 1 : 0, columns);
 }
 
-TEST(long_names_lose_parameters_and_then_template_arguments)
+static void assert_short(const char *name, const char *expected)
 {
-    const char *name = "std::vector<std::pair<int, long>, std::allocator<int> >::push_back(int&&)";
-
-    assert_string_equal(words_short_name(name, 100), name);
-    assert_string_equal(words_short_name(name, 71),
-                        "std::vector<std::pair<int, long>, std::allocator<int> >::push_back(...)");
-    assert_string_equal(words_short_name(name, 66),
-                        "std::vector<std::pair<...>, std::allocator<...> >::push_back(...)");
-    assert_string_equal(words_short_name(name, 40), "std::vector<...>::push_back(...)");
+    assert_string_equal(words_short_name(name, 200), expected);
 }
 
-TEST(operators_are_not_taken_for_brackets)
+TEST(a_short_name_has_no_return_type_template_arguments_or_parameters)
 {
-    assert_string_equal(words_short_name("(anonymous namespace)::f::operator()(long, long)", 45),
-                        "(anonymous namespace)::f::operator()(...)");
-    assert_string_equal(words_short_name("box<long_argument>::operator<(box const&)", 25),
-                        "box<...>::operator<(...)");
+    assert_short("std::vector<std::pair<int, long>, std::allocator<int> >::push_back(int&&)",
+                 "std::vector::push_back");
+    assert_short("unsigned long const* shop::find<int, (bool)1>(int) const &", "shop::find");
+    assert_short("decltype (({parm#1}->size)()) size_of<box<((2)>(1))> >(box&)", "size_of");
+    assert_short("void (*handler<int>(int))(char)", "handler");
+    assert_short("(anonymous namespace)::name[abi:cxx11](int) [clone .cold]", "name");
+    assert_short("(anonymous namespace)::box f<int>()", "f");
+    assert_short("non-virtual thunk to shop::Cart::~Cart()", "shop::Cart::~Cart");
+}
+
+TEST(operators_and_lambdas_keep_their_names)
+{
+    assert_short("(anonymous namespace)::f::operator()(long, long)", "f::operator()");
+    assert_short("box<int>::operator<(box const&)", "box::operator<");
+    assert_short("box& operator<< <char>(box&, char)", "operator<<");
+    assert_short("box::operator->() const", "box::operator->");
+    assert_short("box::operator[](int)", "box::operator[]");
+    assert_short("operator new[](unsigned long)", "operator new[]");
+    assert_short("box::operator unsigned long() const", "box::operator unsigned long");
+    assert_short("void call<&box::operator> >(int)", "call");
+    assert_short("cooperator<int>::operators(int)", "cooperator::operators");
+    assert_short(
+        "auto shop::run(int) const::{lambda(auto:1, box<int>)#2}::operator()<int>(int) const",
+        "shop::run::{lambda#2}::operator()");
+    assert_short("main::$_0::operator()() const", "main::$_0::operator()");
+}
+
+TEST(rust_names_lose_their_traits_and_hashes)
+{
+    assert_short("<shop::Cart<T> as core::ops::drop::Drop>::drop::h0123456789abcdef",
+                 "shop::Cart::drop");
+    assert_short("<&mut shop::Cart as core::fmt::Debug>::fmt", "shop::Cart::fmt");
+    assert_short("<T as alloc::string::ToString>::to_string", "alloc::string::ToString::to_string");
+    assert_short("<<a::B as a::C>::D as a::E>::f", "a::B::D::f");
+    assert_short("<alloc::vec::Vec<fn() -> u8>>::push", "alloc::vec::Vec::push");
+    assert_short("alloc::slice::<impl [T]>::to_vec", "alloc::slice::to_vec");
+    assert_short("shop[1a2b]::fill::<(u8, u8)>::{closure#0}", "shop::fill::{closure#0}");
+    assert_short("shop::main::{{closure}}", "shop::main::{{closure}}");
+}
+
+TEST(other_names_stay_as_they_are)
+{
+    static const char *const names[] = {
+        "main",
+        "libfoo.so+0x1a2b",
+        "main.(*Cart).Add",
+        "Shop.<init>",
+        "<module>",
+        "[no stack]",
+        "get total",
+        "f<int",
+        "f(int",
+        "",
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+        assert_short(names[i], names[i]);
 }
 
 int main(void)
@@ -93,8 +138,10 @@ int main(void)
         cmocka_unit_test(a_share_never_rounds_to_nothing_or_to_all),
         cmocka_unit_test(controls_are_spelled_out),
         cmocka_unit_test(a_cut_name_keeps_both_ends_and_fits),
-        cmocka_unit_test(long_names_lose_parameters_and_then_template_arguments),
-        cmocka_unit_test(operators_are_not_taken_for_brackets),
+        cmocka_unit_test(a_short_name_has_no_return_type_template_arguments_or_parameters),
+        cmocka_unit_test(operators_and_lambdas_keep_their_names),
+        cmocka_unit_test(rust_names_lose_their_traits_and_hashes),
+        cmocka_unit_test(other_names_stay_as_they_are),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,6 +2,7 @@
 
 #include "report/analysis/emphasis.h"
 #include "report/display/figures.h"
+#include "report/display/frames.h"
 #include "report/display/names.h"
 #include "report/formats/html/escape.h"
 #include "report/formats/text_page.h"

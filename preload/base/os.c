@@ -99,6 +99,30 @@ uint64_t os_second_number_in(const char *path)
     return field++ && line[strspn(line, "0 \n")] ? text_read_number(&field, 10) : OS_NO_NUMBER;
 }
 
+uint64_t os_number_after(const char *path, const char *label)
+{
+    char piece[256] = {0};
+    const char *wanted = label;
+    uint64_t number = 0;
+    bool is_complete = false;
+    long fd = SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return OS_NO_NUMBER;
+    for (long bytes; !is_complete && (bytes = SYSCALL(read, fd, piece, sizeof piece)) > 0;) {
+        for (const char *at = piece; at < piece + bytes && !is_complete; at++) {
+            if (*wanted)
+                wanted = *at == *wanted ? wanted + 1 : label + (*at == *label);
+            else if (*at >= '0' && *at <= '9')
+                number = number * 10 + (uint64_t)(*at - '0');
+            else
+                is_complete = *at == '\n';
+        }
+    }
+    SYSCALL(close, fd);
+    return is_complete ? number : OS_NO_NUMBER;
+}
+
 signal_mask os_block_signals(void)
 {
     signal_mask most =

@@ -43,6 +43,9 @@ unsigned os_count_threads(void);
 #define OS_NO_NUMBER UINT64_MAX
 uint64_t os_second_number_in(const char *path);
 
+/* For a file of /proc with lines like "Name:  12 kB". `label` is as in "\nName:". */
+uint64_t os_number_after(const char *path, const char *label);
+
 /* Blocks every signal but those that report a fault, and returns the mask to restore. */
 signal_mask os_block_signals(void);
 void os_restore_signals(signal_mask mask);

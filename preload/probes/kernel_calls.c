@@ -7,139 +7,291 @@
 #include <unistd.h>
 
 #include "preload/base/memory.h"
+#include "preload/base/numbers.h"
 #include "preload/elf/redirect.h"
 #include "preload/elf/symbols.h"
+#include "preload/libc/glibc.h"
+#include "preload/probes/call_sites.h"
 #include "preload/record/kernel.h"
 #include "preload/state/call.h"
+
+#define GLIBC_HEAP_BYTES ((size_t)64 << 20)
 
 /* What the hooks stand in for: the function that an import gets, or an allocator's own. */
 static void *imported[KERNEL_CALLS];
 static void *own[CAPTURE_ALLOCATORS][KERNEL_CALLS];
+static void *imported_mmap64;
+static const struct allocator *glibc;
 
-/* The thread's last call made this mapping, or only cut pieces off it. */
-static THREAD_LOCAL struct range fresh_mapping;
+/* The thread's last system call made this mapping, or only cut pieces off it. */
+static THREAD_LOCAL struct fresh_mapping {
+    uintptr_t start;
+    uint32_t pages;
+    uint32_t call_number;
+} fresh;
 
-/* Returns the function to call. */
-static void *begin(struct kernel_timer *timer, enum kernel_call kind, const void *return_address)
+static uint32_t call_number(void)
+{
+    return (uint32_t)(call.allocations + call.frees);
+}
+
+struct caller {
+    const struct allocator *allocator; /* NULL if it is the host */
+    void *function;                    /* that it would have called */
+};
+
+static struct caller caller_at(const void *return_address, enum kernel_call kind)
 {
     uintptr_t site = (uintptr_t)return_address;
     const struct allocator *allocator = allocator_at(site);
 
     /* A function that one of our wrappers called has ended in a jump. */
-    if (!allocator && call.state &&
+    if (!allocator && call.state && allocators[0].code.end &&
         range_has(memory_first_own_in((struct range){site, site + 1}), site))
         allocator = &allocators[0];
-    *timer = kernel_call_begin(allocator, kind);
-    return allocator && own[allocator->index][kind] ? own[allocator->index][kind] : imported[kind];
+    void *function = allocator ? own[allocator->index][kind] : NULL;
+    return (struct caller){allocator, function ? function : imported[kind]};
 }
 
-#define BEGIN(timer, kind, name)                                                                   \
-    ((__typeof__(name) *)begin(&(timer), kind, __builtin_return_address(0)))
+#define CALLER(kind) caller_at(__builtin_return_address(0), kind)
+
+/* Its return address is no guide: free() ends in a jump to munmap(). */
+static struct caller glibc_caller(enum kernel_call kind)
+{
+    return (struct caller){glibc, own[glibc->index][kind]};
+}
+
+#define FUNCTION(caller, name) ((__typeof__(name) *)(caller).function)
 
 static void end(const struct kernel_timer *timer, size_t released_bytes)
 {
-    fresh_mapping = (struct range){0};
+    if (!timer->allocator)
+        return;
+    fresh.pages = 0;
     kernel_call_end(timer, released_bytes);
 }
 
-static void *hooked_mmap(void *at, size_t bytes, int protection, int flags, int fd, off_t offset)
+static void *watch_mmap(struct caller caller, void *at, size_t bytes, int protection, int flags,
+                        int fd, off_t offset)
 {
-    struct kernel_timer timer;
-    char *mapped = BEGIN(timer, KERNEL_MMAP, mmap)(at, bytes, protection, flags, fd, offset);
+    struct kernel_timer timer = kernel_call_begin(caller.allocator, KERNEL_MMAP);
+    void *mapped = FUNCTION(caller, mmap)(at, bytes, protection, flags, fd, offset);
     bool has_failed = mapped == MAP_FAILED;
 
     end(&timer, !has_failed && flags & MAP_FIXED && protection == PROT_NONE ? bytes : 0);
-    if (!has_failed)
-        fresh_mapping = (struct range){(uintptr_t)mapped, (uintptr_t)mapped + bytes};
+    if (caller.allocator && !has_failed)
+        fresh = (struct fresh_mapping){(uintptr_t)mapped, (uint32_t)(page_end(bytes) / PAGE_BYTES),
+                                       call_number()};
     return mapped;
 }
 
-static int hooked_munmap(void *at, size_t bytes)
+/* To align a new mapping, an allocator cuts pieces off it, or drops it and asks for a larger one.
+ */
+static bool only_aligns(uintptr_t at, size_t bytes)
 {
-    struct kernel_timer timer;
-    struct range fresh = fresh_mapping;
-    int result = BEGIN(timer, KERNEL_MUNMAP, munmap)(at, bytes);
-    /* Aligning a new mapping gives back nothing that was ever used. */
-    bool aligns = range_has(fresh, (uintptr_t)at) && bytes < fresh.end - fresh.start;
+    size_t fresh_bytes = (size_t)fresh.pages * PAGE_BYTES;
 
-    end(&timer, result || aligns ? 0 : bytes);
+    return at - fresh.start < fresh_bytes &&
+           (page_end(bytes) < fresh_bytes || (call.state && fresh.call_number == call_number()));
+}
+
+/* glibc unmaps the whole of a secondary heap, whose header says how much of it is in use. */
+static size_t glibc_bytes_in_use(const void *at, size_t bytes)
+{
+    const struct {
+        const void *arena, *previous; /* a mapped block starts with 0 instead */
+        size_t bytes;
+    } *heap = at;
+
+    if (bytes != GLIBC_HEAP_BYTES || (uintptr_t)at % GLIBC_HEAP_BYTES ||
+        !os_is_readable((uintptr_t)at))
+        return bytes;
+    return heap->arena ? smaller(heap->bytes, bytes) : bytes;
+}
+
+static int watch_munmap(struct caller caller, void *at, size_t bytes)
+{
+    bool aligns = only_aligns((uintptr_t)at, bytes);
+    size_t used_bytes = caller.allocator == glibc && glibc ? glibc_bytes_in_use(at, bytes) : bytes;
+    struct kernel_timer timer = kernel_call_begin(caller.allocator, KERNEL_MUNMAP);
+    int result = FUNCTION(caller, munmap)(at, bytes);
+
     if (aligns)
-        fresh_mapping = fresh;
+        kernel_call_end(&timer, 0);
+    else
+        end(&timer, result ? 0 : used_bytes);
     return result;
 }
 
 /* The last argument is optional, and passing on an unused one does no harm. */
-static void *hooked_mremap(void *at, size_t old_bytes, size_t bytes, int flags, void *target)
+static void *watch_mremap(struct caller caller, void *at, size_t old_bytes, size_t bytes, int flags,
+                          void *target)
 {
-    struct kernel_timer timer;
-    void *moved = BEGIN(timer, KERNEL_MREMAP, mremap)(at, old_bytes, bytes, flags, target);
+    struct kernel_timer timer = kernel_call_begin(caller.allocator, KERNEL_MREMAP);
+    void *moved = FUNCTION(caller, mremap)(at, old_bytes, bytes, flags, target);
 
-    end(&timer, moved != MAP_FAILED && bytes < old_bytes ? old_bytes - bytes : 0);
+    end(&timer, moved == MAP_FAILED ? 0 : excess(old_bytes, bytes));
     return moved;
 }
 
-static int hooked_madvise(void *at, size_t bytes, int advice)
+static int watch_madvise(struct caller caller, void *at, size_t bytes, int advice)
 {
-    struct kernel_timer timer;
-    int result = BEGIN(timer, KERNEL_MADVISE, madvise)(at, bytes, advice);
+    struct kernel_timer timer = kernel_call_begin(caller.allocator, KERNEL_MADVISE);
+    int result = FUNCTION(caller, madvise)(at, bytes, advice);
 
     end(&timer, !result && (advice == MADV_DONTNEED || advice == MADV_FREE) ? bytes : 0);
     return result;
 }
 
-static int hooked_mprotect(void *at, size_t bytes, int protection)
+static int watch_mprotect(struct caller caller, void *at, size_t bytes, int protection)
 {
-    struct kernel_timer timer;
-    int result = BEGIN(timer, KERNEL_MPROTECT, mprotect)(at, bytes, protection);
+    struct kernel_timer timer = kernel_call_begin(caller.allocator, KERNEL_MPROTECT);
+    int result = FUNCTION(caller, mprotect)(at, bytes, protection);
 
     end(&timer, 0);
     return result;
 }
 
+static void *watch_sbrk(struct caller caller, intptr_t change)
+{
+    /* With no change it makes no system call. */
+    struct kernel_timer timer = kernel_call_begin(change ? caller.allocator : NULL, KERNEL_BRK);
+    void *before = FUNCTION(caller, sbrk)(change);
+
+    end(&timer, change < 0 && before != MAP_FAILED ? -(size_t)change : 0);
+    return before;
+}
+
+static void *hooked_mmap(void *at, size_t bytes, int protection, int flags, int fd, off_t offset)
+{
+    return watch_mmap(CALLER(KERNEL_MMAP), at, bytes, protection, flags, fd, offset);
+}
+
+/* A library may interpose one of the two names and not the other. */
+static void *hooked_mmap64(void *at, size_t bytes, int protection, int flags, int fd, off_t offset)
+{
+    struct caller caller = {CALLER(KERNEL_MMAP).allocator, imported_mmap64};
+    return watch_mmap(caller, at, bytes, protection, flags, fd, offset);
+}
+
+static int hooked_munmap(void *at, size_t bytes)
+{
+    return watch_munmap(CALLER(KERNEL_MUNMAP), at, bytes);
+}
+
+static void *hooked_mremap(void *at, size_t old_bytes, size_t bytes, int flags, void *target)
+{
+    return watch_mremap(CALLER(KERNEL_MREMAP), at, old_bytes, bytes, flags, target);
+}
+
+static int hooked_madvise(void *at, size_t bytes, int advice)
+{
+    return watch_madvise(CALLER(KERNEL_MADVISE), at, bytes, advice);
+}
+
+static int hooked_mprotect(void *at, size_t bytes, int protection)
+{
+    return watch_mprotect(CALLER(KERNEL_MPROTECT), at, bytes, protection);
+}
+
 static void *hooked_sbrk(intptr_t change)
 {
-    struct kernel_timer timer;
-    void *before = BEGIN(timer, KERNEL_BRK, sbrk)(change);
+    return watch_sbrk(CALLER(KERNEL_BRK), change);
+}
 
-    /* With no change it makes no system call. */
-    if (change)
-        end(&timer, change < 0 && before != MAP_FAILED ? -(size_t)change : 0);
-    return before;
+static void *glibc_mmap(void *at, size_t bytes, int protection, int flags, int fd, off_t offset)
+{
+    return watch_mmap(glibc_caller(KERNEL_MMAP), at, bytes, protection, flags, fd, offset);
+}
+
+static int glibc_munmap(void *at, size_t bytes)
+{
+    return watch_munmap(glibc_caller(KERNEL_MUNMAP), at, bytes);
+}
+
+static void *glibc_mremap(void *at, size_t old_bytes, size_t bytes, int flags, void *target)
+{
+    return watch_mremap(glibc_caller(KERNEL_MREMAP), at, old_bytes, bytes, flags, target);
+}
+
+static int glibc_madvise(void *at, size_t bytes, int advice)
+{
+    return watch_madvise(glibc_caller(KERNEL_MADVISE), at, bytes, advice);
+}
+
+static int glibc_mprotect(void *at, size_t bytes, int protection)
+{
+    return watch_mprotect(glibc_caller(KERNEL_MPROTECT), at, bytes, protection);
+}
+
+static void *glibc_sbrk(intptr_t change)
+{
+    return watch_sbrk(glibc_caller(KERNEL_BRK), change);
 }
 
 static const struct {
     const char *name;
-    void *hook;
+    void *hook, *glibc_hook;
 } functions[KERNEL_CALLS] = {
-    [KERNEL_MMAP] = {"mmap", hooked_mmap},
-    [KERNEL_MUNMAP] = {"munmap", hooked_munmap},
-    [KERNEL_MREMAP] = {"mremap", hooked_mremap},
-    [KERNEL_MADVISE] = {"madvise", hooked_madvise},
-    [KERNEL_MPROTECT] = {"mprotect", hooked_mprotect},
-    [KERNEL_BRK] = {"sbrk", hooked_sbrk},
+    [KERNEL_MMAP] = {"mmap", hooked_mmap, glibc_mmap},
+    [KERNEL_MUNMAP] = {"munmap", hooked_munmap, glibc_munmap},
+    [KERNEL_MREMAP] = {"mremap", hooked_mremap, glibc_mremap},
+    [KERNEL_MADVISE] = {"madvise", hooked_madvise, glibc_madvise},
+    [KERNEL_MPROTECT] = {"mprotect", hooked_mprotect, glibc_mprotect},
+    [KERNEL_BRK] = {"sbrk", hooked_sbrk, glibc_sbrk},
 };
 
-void kernel_calls_watch(struct allocator *allocator)
+/* Returns 0 or -errno, as redirect_import() does. */
+static int hook_import(const struct object *object, const char *name, void *hook, void **original)
+{
+    if (!*original)
+        *original = objects_find(name, NULL, NULL);
+    return redirect_import(object, name, hook);
+}
+
+/* Every version of malloc calls them all, so one that is missing lies outside the code we know. */
+static bool hook_glibc(const struct allocator *allocator)
+{
+    struct call_redirection direct[KERNEL_CALLS];
+
+    glibc = allocator;
+    for (enum kernel_call kind = 0; kind < KERNEL_CALLS; kind++) {
+        own[glibc->index][kind] = object_find(&glibc->object, functions[kind].name);
+        direct[kind] =
+            (struct call_redirection){own[glibc->index][kind], functions[kind].glibc_hook};
+    }
+    return call_sites_redirect(&glibc->object, glibc->code, direct, KERNEL_CALLS) == KERNEL_CALLS;
+}
+
+static bool hook_other(const struct allocator *allocator)
 {
     const struct object *object = &allocator->object;
     struct call_redirection direct[KERNEL_CALLS];
     size_t direct_count = 0;
-    bool has_hooks = redirect_import(object, "mmap64", hooked_mmap) == 0;
+    bool has_hooks = hook_import(object, "mmap64", hooked_mmap64, &imported_mmap64) == 0;
+    bool calls_own_directly = true;
 
     for (enum kernel_call kind = 0; kind < KERNEL_CALLS; kind++) {
-        const char *name = functions[kind].name;
-        if (!imported[kind])
-            imported[kind] = objects_find(name, NULL, NULL);
-        int error = redirect_import(object, name, functions[kind].hook);
+        int error =
+            hook_import(object, functions[kind].name, functions[kind].hook, &imported[kind]);
         if (error && error != -ENOENT)
-            return;
+            return false;
         has_hooks |= !error;
 
-        void *function = own[allocator->index][kind] = error ? object_find(object, name) : NULL;
-        if (function)
+        /* tcmalloc defines some of them, and its linker may have bound its calls to those. */
+        void *function = object_find(object, functions[kind].name);
+        calls_own_directly &= !function || error;
+        own[allocator->index][kind] = error ? function : NULL;
+        if (error && function)
             direct[direct_count++] = (struct call_redirection){function, functions[kind].hook};
     }
-    int calls = redirect_calls(object, allocator->code, direct, direct_count);
-    if (calls > 0 || (calls == 0 && has_hooks && allocator->code.end))
+    int called =
+        calls_own_directly ? call_sites_redirect(object, allocator->code, direct, direct_count) : 0;
+    return called > 0 || (called == 0 && has_hooks && allocator->code.end);
+}
+
+void kernel_calls_watch(struct allocator *allocator)
+{
+    if (object_is_libc(&allocator->object) ? hook_glibc(allocator) : hook_other(allocator))
         allocator->facts.flags |= ALLOCATOR_KERNEL_CALLS_SEEN;
 }

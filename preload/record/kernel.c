@@ -1,11 +1,12 @@
 #include "preload/record/kernel.h"
 
+#include "preload/base/numbers.h"
 #include "preload/record/hold.h"
 #include "preload/record/record.h"
 #include "preload/state/thread.h"
 
-/* A process with one thread is not recorded, unless its allocator has given back this much, and
- * several times what the process has ever had resident. */
+/* A process with one thread is not recorded, unless it has given back and faulted in this much, and
+ * several times what it has ever had resident. Memory that was never touched costs nothing. */
 #define EARLY_BYTES_MIN (UINT64_C(256) << 20)
 
 enum {
@@ -16,24 +17,28 @@ struct kernel_timer kernel_call_begin(const struct allocator *allocator, enum ke
 {
     struct kernel_timer timer = {allocator, kind, .is_early = !session.collector};
 
-    if (allocator && !timer.is_early)
+    if (!allocator)
+        return timer;
+    if (!timer.is_early)
         hold_before_kernel_call(ticks_now());
-    if (allocator)
-        timer.start = timer.is_early ? os_clock_ns(CLOCK_MONOTONIC) : ticks_now();
+    timer.start = timer.is_early ? os_clock_ns(CLOCK_MONOTONIC) : ticks_now();
     return timer;
 }
 
-/* It looks at the peak only when the bytes have grown by half. */
+/* It asks the kernel only when the bytes have grown by a quarter. */
 static bool is_time_to_begin(void)
 {
     uint64_t bytes = 0;
 
     for (unsigned i = 0; i < KERNEL_CALLS; i++)
         bytes += session.early_calls[i].released_bytes;
-    if (bytes < EARLY_BYTES_MIN || bytes < session.early_check_bytes)
+    if (bytes < larger(EARLY_BYTES_MIN, session.early_check_bytes))
         return false;
-    session.early_check_bytes = bytes + bytes / 2;
-    return bytes / EARLY_PEAKS_MIN > session_peak_resident_bytes();
+    session.early_check_bytes = bytes + bytes / 4;
+
+    struct process_usage usage = session_usage();
+    bytes = smaller(bytes, usage.minor_faults * PAGE_BYTES);
+    return bytes >= larger(EARLY_BYTES_MIN, EARLY_PEAKS_MIN * usage.peak_resident_bytes);
 }
 
 static void count_early(const struct kernel_timer *timer, uint64_t released_bytes)
@@ -44,7 +49,7 @@ static void count_early(const struct kernel_timer *timer, uint64_t released_byte
     sum->role = (uint8_t)(ROLE_KERNEL + timer->call);
     sum->weight++;
     sum->wait_ns += ns;
-    sum->max_ns = ns > sum->max_ns ? ns : sum->max_ns;
+    sum->max_ns = larger(ns, sum->max_ns);
     sum->released_bytes += released_bytes;
     /* An event with no role is not counted, but makes the wrapper begin the recording. */
     if (call.state && !session.has_begun && is_time_to_begin())
@@ -71,12 +76,12 @@ void kernel_call_end(const struct kernel_timer *timer, uint64_t released_bytes)
     }
 
     uint64_t end = ticks_now();
-    uint64_t ticks = end > timer->start ? end - timer->start : 0;
+    uint64_t ticks = excess(end, timer->start);
     struct event *event =
         pending_event_like(event_in_call(ROLE_KERNEL + timer->call, timer->allocator->index, 0, 0));
     event->start_ticks = end - (event->end_ticks - event->start_ticks) - ticks;
     event->end_ticks = end;
-    event->max_ticks = ticks > event->max_ticks ? ticks : event->max_ticks;
+    event->max_ticks = larger(ticks, event->max_ticks);
     event->released_bytes += released_bytes;
     event->calls++;
     hold_after_kernel_call(end - ticks, end);

@@ -44,13 +44,24 @@ static uint64_t own_peak_bytes(struct process_usage usage)
 {
     if (usage.peak_resident_bytes > session.start_usage.peak_resident_bytes)
         return usage.peak_resident_bytes;
-    uint64_t pages = os_second_number_in("/proc/self/statm");
-    return pages == OS_NO_NUMBER ? 0 : pages * PAGE_BYTES;
+    uint64_t kib = os_number_after("/proc/self/status", "\nVmHWM:");
+    if (kib != OS_NO_NUMBER)
+        return kib << 10;
+    /* gVisor shows only the present size. */
+    kib = os_number_after("/proc/self/status", "\nVmRSS:");
+    return kib != OS_NO_NUMBER ? kib << 10 : usage.peak_resident_bytes;
 }
 
-uint64_t session_peak_resident_bytes(void)
+struct process_usage session_usage(void)
 {
-    return own_peak_bytes(usage_now());
+    struct process_usage usage = usage_now();
+
+    return (struct process_usage){
+        .cpu_ns = usage.cpu_ns - session.start_usage.cpu_ns,
+        .system_ns = usage.system_ns - session.start_usage.system_ns,
+        .minor_faults = usage.minor_faults - session.start_usage.minor_faults,
+        .peak_resident_bytes = own_peak_bytes(usage),
+    };
 }
 
 void session_note_start(void)
@@ -236,13 +247,11 @@ void session_sample(uint64_t now)
     struct capture_process *process = session_process();
 
     process->sampled_ns = now;
-    struct process_usage usage = usage_now();
-    uint64_t peak_bytes = own_peak_bytes(usage);
-    process->cpu_ns = usage.cpu_ns - session.start_usage.cpu_ns;
-    process->system_ns = usage.system_ns - session.start_usage.system_ns;
-    process->minor_faults = usage.minor_faults - session.start_usage.minor_faults;
-    if (peak_bytes > process->peak_resident_bytes)
-        process->peak_resident_bytes = peak_bytes;
+    struct process_usage usage = session_usage();
+    process->cpu_ns = usage.cpu_ns;
+    process->system_ns = usage.system_ns;
+    process->minor_faults = usage.minor_faults;
+    process->peak_resident_bytes = larger(process->peak_resident_bytes, usage.peak_resident_bytes);
     if (observer)
         observer->describe(process);
     session.threads_at_once = (uint32_t)larger(session.threads_at_once, os_count_threads());

@@ -88,8 +88,8 @@ void session_count_threads(int change);
 /* Returns a number that only the calling thread has. */
 uint32_t session_number_thread(void);
 
-/* The most memory that this program has had resident, as far as that is known. */
-uint64_t session_peak_resident_bytes(void);
+/* What this program has used, without what an earlier one did before an exec. */
+struct process_usage session_usage(void);
 
 /* Notes the time and what the process has used, for a capture that may never see its end. */
 void session_sample(uint64_t now);

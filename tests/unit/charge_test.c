@@ -154,9 +154,35 @@ TEST(threads_that_race_lose_no_charge_and_leave_empty_queues)
     assert_false(charge_has_sleepers(&lock) || charge_has_samples(&lock));
 }
 
+TEST(a_wake_costs_each_queued_thread_the_time_until_somebody_runs)
+{
+    enum {
+        WOKEN = 1 << 20,
+        GAP = 1 << 22,
+    };
+    struct charge_state charges = {0};
+
+    charge_join(&charges, 1, 0, 0);
+    charge_join(&charges, 8, 0, 0);
+    charge_note_wake(&charges, WOKEN);
+    assert_int_equal(charge_take_wake(&charges, WOKEN + GAP / 2, WOKEN + GAP), 0);
+    assert_int_equal(charge_take_wake(&charges, 0, WOKEN + GAP), 9 * GAP);
+    assert_int_equal(charge_take_wake(&charges, 0, WOKEN + GAP), 0);
+
+    charge_note_wake(&charges, WOKEN);
+    assert_int_equal(charge_take_wake(&charges, 0, WOKEN + WAKE_UP_MAX_NS / 2), 0);
+    charge_note_wake(&charges, WOKEN);
+    assert_int_equal(charge_take_wake(&charges, 0, WOKEN / 2), 0);
+
+    uint64_t a_year = UINT64_C(1) << 55;
+    charge_note_wake(&charges, a_year - GAP / 2);
+    assert_int_equal(charge_take_wake(&charges, 0, a_year + GAP / 2), 9 * GAP);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_wake_costs_each_queued_thread_the_time_until_somebody_runs),
         cmocka_unit_test_setup(a_holder_is_charged_for_every_waiter_up_to_its_release, reset),
         cmocka_unit_test_setup(nobody_is_charged_while_the_waiters_wake, reset),
         cmocka_unit_test_setup(a_thread_that_barges_in_is_charged_from_when_it_is_seen, reset),

@@ -76,6 +76,37 @@ TEST(full_table_keeps_exact_totals_and_admits_a_late_hot_stack)
     assert_in_range(sum_of(&capture, 0, SUM_EVENTS), ONE_OFFS / 2, ONE_OFFS - 16000);
 }
 
+TEST(full_table_keeps_the_totals_of_each_system_call)
+{
+    enum {
+        EACH = 50000,
+        CALLS = 3,
+    };
+    uint64_t sums[KERNEL_CALLS][SUM_COUNT] = {0};
+
+    for (unsigned i = 0; i < EACH * KERNEL_CALLS; i++) {
+        unsigned kind = i % KERNEL_CALLS;
+        struct sample sample = {.stack = numbered_stack(i + 1),
+                                .role = (uint8_t)(ROLE_KERNEL + kind),
+                                .size_class = (uint8_t)(i % SIZE_CLASSES),
+                                .weight = CALLS,
+                                .wait_ns = 7,
+                                .released_bytes = kind};
+        collector_add(collector, 1, &sample);
+    }
+
+    struct capture capture = table_open();
+    assert_true(sum_of(&capture, 0, SUM_EVENTS) > 0);
+    for (size_t i = 0; i < capture.tally_count; i++)
+        for (unsigned sum = 0; capture.tallies[i].role >= ROLE_KERNEL && sum < SUM_COUNT; sum++)
+            sums[capture.tallies[i].role - ROLE_KERNEL][sum] += capture.tallies[i].sums[sum];
+    for (unsigned kind = 0; kind < KERNEL_CALLS; kind++) {
+        assert_int_equal(sums[kind][SUM_EVENTS], EACH * CALLS);
+        assert_int_equal(sums[kind][SUM_WAIT_NS], EACH * 7);
+        assert_int_equal(sums[kind][SUM_RELEASED_BYTES], EACH * kind);
+    }
+}
+
 TEST(spent_tallies_still_admit_a_late_hot_stack)
 {
     enum {
@@ -196,6 +227,7 @@ int main(void)
         TABLE_TEST(stacks_with_one_hash_stay_apart),
         TABLE_TEST(one_shard_holds_16000_stacks_of_32_frames),
         TABLE_TEST(full_table_keeps_exact_totals_and_admits_a_late_hot_stack),
+        TABLE_TEST(full_table_keeps_the_totals_of_each_system_call),
         TABLE_TEST(spent_tallies_still_admit_a_late_hot_stack),
         TABLE_TEST(a_wait_counts_where_it_ended_and_its_time_where_it_was_spent),
         TABLE_TEST(a_lane_has_one_owner_at_a_time),

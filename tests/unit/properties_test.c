@@ -16,16 +16,19 @@ struct cell {
 };
 
 struct model {
-    struct cell cells[STACKS][2][OPERATIONS][CLASSES]; /* stack 0 found no room */
+    struct cell cells[STACKS][ROLE_END - ROLE_WAITER][OPERATIONS]
+                     [CLASSES]; /* stack 0 found no room */
     uint64_t histogram[HISTOGRAM_BUCKETS];
     uint64_t name_count[NAMES], name_ns[NAMES];
     uint64_t timeline_count[TIMELINE_BUCKETS], timeline_ns[TIMELINE_BUCKETS];
 };
 
-/* What has no stack has no operation either. */
+/* What has no stack has no operation either, and such a system call has no size. */
 static struct cell *cell_of(struct model *model, uint64_t id, unsigned role, unsigned operation,
                             unsigned size_class)
 {
+    if (!id && role >= ROLE_KERNEL)
+        size_class = SIZE_CLASS_UNKNOWN;
     return &model->cells[id][role - ROLE_WAITER][id ? operation : OP_NONE][size_class];
 }
 
@@ -40,9 +43,10 @@ static void cell_add(struct cell *cell, uint64_t max_ns, const uint64_t sums[SUM
 static void model_add(struct model *model, unsigned id, const struct sample *sample)
 {
     struct cell *cell = cell_of(model, id, sample->role, sample->operation, sample->size_class);
-    uint64_t sums[SUM_COUNT] = {[SUM_EVENTS] = 1, [SUM_WAIT_NS] = sample->wait_ns};
+    uint64_t sums[SUM_COUNT] = {
+        [SUM_EVENTS] = sample->weight ? sample->weight : 1, [SUM_WAIT_NS] = sample->wait_ns};
     sums[SUM_FOREIGN_NS] = sample->foreign_ns;
-    if (sample->role == ROLE_HOLDER) {
+    if (sample->role != ROLE_WAITER) {
         sums[SUM_WAKE_NS] = sample->wake_ns;
         sums[SUM_LONG_NS] = sample->long_ns;
         sums[SUM_PREEMPTED_NS] = sample->preempted_ns;
@@ -99,7 +103,10 @@ static uint64_t random_ns(unsigned short seed[3])
 static struct sample random_sample(unsigned short seed[3], unsigned id)
 {
     struct sample sample = {.stack = id ? numbered_stack(id) : 0};
-    sample.role = (uint8_t)(ROLE_WAITER + random_below(seed, 2));
+    sample.role = (uint8_t)(ROLE_WAITER + random_below(seed, 3));
+    if (sample.role == ROLE_KERNEL)
+        sample.role += (uint8_t)random_below(seed, KERNEL_CALLS);
+    sample.weight = sample.role == ROLE_WAITER ? 0 : random_below(seed, 100);
     sample.operation = (uint8_t)random_below(seed, OPERATIONS);
     sample.size_class = (uint8_t)random_below(seed, CLASSES);
     sample.thread_name = (uint16_t)random_below(seed, NAMES);

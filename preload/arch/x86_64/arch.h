@@ -23,10 +23,14 @@
 #define ARCH_LIBUNWIND_SP UNW_X86_64_RSP
 #define ARCH_LIBUNWIND_FP UNW_X86_64_RBP
 
+/* How far a direct call reaches, either way. */
+#define ARCH_CALL_REACH_BYTES ((uintptr_t)1 << 31)
+
 enum {
     PAGE_BYTES = 4096,
     ADDRESS_BITS = 47,
     JUMP_MAX_BYTES = 14,
+    CALL_BYTES = 5, /* of a direct one */
     /* From a frame pointer to the caller's stack pointer, in code that keeps frame pointers. */
     FRAME_RECORD_BYTES = 16,
     /* From the saved stack pointer to the saved instruction pointer, in a signal's frame. */

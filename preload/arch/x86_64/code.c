@@ -1,4 +1,5 @@
 /* Reading and writing machine code. */
+#include <emmintrin.h>
 #include <string.h>
 
 #include "arch.h"
@@ -8,7 +9,6 @@ enum {
     OPCODE_CALL = 0xe8,
     OPCODE_JUMP = 0xe9,
     PREFIX_BND = 0xf2,
-    CALL_BYTES = 5,
     STUB_MAX_BYTES = 16,
     FUTEX_CODE_BYTES = 96,
 };
@@ -71,9 +71,23 @@ static uintptr_t relative_target(const uint8_t *field)
     return (uintptr_t)field + sizeof displacement + (uintptr_t)(intptr_t)displacement;
 }
 
+/* Moves towards the next opcode of a call or a jump, which differ in their last bit, but not beyond
+ * `last`. Every process reads some tens of KiB of libc in this way. */
+static uintptr_t skip_other_bytes(uintptr_t at, uintptr_t last)
+{
+    for (; at + sizeof(__m128i) <= last; at += sizeof(__m128i)) {
+        __m128i bytes = _mm_or_si128(_mm_loadu_si128((const void *)at), _mm_set1_epi8(1));
+        int found = _mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8((char)OPCODE_JUMP)));
+        if (found)
+            return at + (unsigned)__builtin_ctz((unsigned)found);
+    }
+    return at;
+}
+
 uintptr_t arch_next_call(uintptr_t at, uintptr_t end, uintptr_t *callee)
 {
     for (; at + CALL_BYTES <= end; at++) {
+        at = skip_other_bytes(at, end - CALL_BYTES);
         const uint8_t *code = (const uint8_t *)at;
         if (*code == OPCODE_CALL || *code == OPCODE_JUMP) {
             *callee = relative_target(code + 1);

@@ -64,12 +64,6 @@ static uint64_t not_ready(const struct hold *hold, struct reading then)
                : 0;
 }
 
-/* gVisor shows neither preemptions nor the time for which a thread was ready. */
-static bool scheduler_tells(const struct hold *hold)
-{
-    return hold->usage.preemptions || hold->readings.now.ready_ns != READY_UNKNOWN;
-}
-
 /* The part of the hold in which the thread either ran, or slept by its own doing. */
 static uint64_t own_by_scheduler(const struct hold *hold, struct usage before)
 {
@@ -81,9 +75,6 @@ static uint64_t own_by_scheduler(const struct hold *hold, struct usage before)
                                      hold->usage.cpu_ns - before.cpu_ns);
         return excess(excess(hold->end, larger(hold->start, before.at_ns)), off_cpu_ns);
     }
-    /* Where it doesn't tell, a thread that wants a CPU counts as having one: so this one slept. */
-    if (!scheduler_tells(hold))
-        return readings->after.at_ns ? not_lost(hold, 0, 0) : 0;
 
     uint64_t own_ns = not_ready(hold, readings->before);
     if (readings->after.at_ns)
@@ -93,6 +84,24 @@ static uint64_t own_by_scheduler(const struct hold *hold, struct usage before)
     return own_ns;
 }
 
+/* gVisor counts no preemptions and no time spent ready, and deals out CPU time in ticks of 10 ms
+ * among the threads that want it. So only a thread that got nearly all of it, or none, is judged.
+ */
+static unsigned judge_by_cpu_alone(const struct hold *hold)
+{
+    const struct reading *census = &hold->readings.after;
+    uint64_t cpu_ns = cpu_in_hold(hold, census->at_ns, census->cpu_ns);
+    uint64_t watched_ns = census->at_ns ? excess(hold->end, census->at_ns) : 0;
+
+    if (watched_ns < CENSUS_DELAY_NS / 2 ||
+        census_overdue_ns(hold->start, hold->end) > hold->ns / 2)
+        return HOLD_UNJUDGED;
+    bool ran = cpu_ns >= smaller(watched_ns - watched_ns / 4, PLENTY_OF_CPU_NS);
+    bool slept =
+        cpu_ns <= watched_ns / RIVALS_MAX / 4 && hold->usage.sleeps != this_thread.usage.sleeps;
+    return ran || slept ? HOLD_PARTS : HOLD_UNJUDGED;
+}
+
 static NOINLINE unsigned judge(const struct thread *thread, uint64_t end, uint64_t hold_ns)
 {
     struct hold hold = {.start = excess(end, hold_ns), .end = end, .ns = hold_ns};
@@ -100,13 +109,13 @@ static NOINLINE unsigned judge(const struct thread *thread, uint64_t end, uint64
     hold.readings = census_read_self(hold.start);
     hold.after_ns = excess(hold.readings.now.at_ns, end);
     hold.usage = thread_usage_now();
+    if (!hold.usage.preemptions && hold.readings.now.ready_ns == READY_UNKNOWN)
+        return judge_by_cpu_alone(&hold);
 
     uint64_t own_ns = larger(own_by_work(&hold, thread), own_by_scheduler(&hold, thread->usage));
     /* Each proof falls short of the truth. */
     if (own_ns >= hold_ns / 2)
         return HOLD_PARTS;
-    if (!scheduler_tells(&hold) && !hold.readings.after.at_ns)
-        return HOLD_UNJUDGED;
     return own_ns < LONG_HOLD_NS ? 0 : (unsigned)(own_ns * HOLD_PARTS / hold_ns);
 }
 

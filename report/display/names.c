@@ -103,7 +103,7 @@ const char *words_version(const struct allocator *allocator)
     return words_escaped(intern_printf("%.*s", (int)strcspn(version, "-"), version));
 }
 
-static void append_shell_word(GString *words, const char *text)
+void append_shell_word(GString *words, const char *text)
 {
     bool is_plain = !text[strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_-+=.,:/")];
     g_autofree char *quoted = g_shell_quote(text);

@@ -32,6 +32,9 @@ const char *words_version(const struct allocator *allocator);
 /* One NAME=VALUE a line, as escaped words that a shell takes before a command. */
 const char *words_variables(const char *lines);
 
+/* Quotes the text if a shell needs that. It does not escape it. */
+void append_shell_word(GString *words, const char *text);
+
 unsigned words_columns(const char *safe_text);
 
 #endif

@@ -113,7 +113,7 @@ static void write_note(struct page *page, const char *text)
     page_paragraph(page, STYLE_PLAIN, text, NO_LIMIT);
 }
 
-static const char *text_of_handoff(const struct report *report)
+const char *text_of_handoff(const struct report *report)
 {
     const struct totals *totals = &report->totals;
     if (!report->holders->len)

@@ -9,4 +9,7 @@
 /* Everything: the verdict, findings, stacks, holders, system calls and tables. */
 void text_write(FILE *out, const struct report *report, const struct text_options *options);
 
+/* Sentences on the waiting that no holder caused. NULL if the report has no holders. */
+const char *text_of_handoff(const struct report *report);
+
 #endif

@@ -72,10 +72,15 @@ char *command_option_store(const struct command_option *option, const char *valu
 {
     if (option->flag) {
         *option->flag = true;
+    } else if ((option->text || option->list) && !*value) {
+        return g_strdup_printf("a %s", option->value_name);
     } else if (option->text) {
-        if (!*value)
-            return g_strdup_printf("a %s", option->value_name);
         *option->text = value;
+    } else if (option->list) {
+        if (!*option->list)
+            *option->list = g_ptr_array_new();
+        g_ptr_array_remove(*option->list, (void *)g_intern_string(value));
+        g_ptr_array_add(*option->list, (void *)g_intern_string(value));
     } else if (option->choice) {
         int index = 0;
         while (option->choices[index] && g_ascii_strcasecmp(option->choices[index], value) != 0)

@@ -6,8 +6,8 @@
 #include <glib.h>
 #include <stdbool.h>
 
-/* Exactly one of flag, text, choice, number and real points to where the value goes. That variable
- * keeps its default unless the option is given. */
+/* Exactly one of flag, text, list, choice, number and real points to where the value goes. That
+ * variable keeps its default unless the option is given. */
 struct command_option {
     const char *name; /* without dashes */
     char letter;      /* or 0 */
@@ -17,6 +17,7 @@ struct command_option {
 
     bool *flag;
     const char **text;          /* any string but an empty one */
+    GPtrArray **list;           /* of such strings, each once, in the order of their last mention */
     int *choice;                /* an index into `choices`, matched in any letter case */
     const char *const *choices; /* ended by NULL */
     unsigned *number;           /* from `min` to `max` */

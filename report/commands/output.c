@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "collector/reader.h"
+#include "report/display/terminal.h"
 
 static const char *hint_for(int code)
 {
@@ -143,4 +144,55 @@ bool output_to_path(const char *path, const struct format *format, const struct 
     if (!realpath(path, target) || access(target, W_OK) != 0)
         return write_failed(path, error);
     return replace_file(&output, target, &old, error);
+}
+
+const struct format *outputs_format(const struct outputs *outputs, const char *path)
+{
+    const struct format *by_ending = format_for_path(path);
+    if (outputs->format && (outputs->paths->len == 1 || format_is_text(by_ending)))
+        return format_named(outputs->format);
+    return by_ending;
+}
+
+static bool write_one(const struct outputs *outputs, const char *path, const struct report *report,
+                      const GPtrArray *done, GError **error)
+{
+    const struct format *format = outputs_format(outputs, path);
+    if (!path)
+        return output_to_stream(stdout, "standard output", format, report, outputs->top, error);
+
+    for (guint i = 0; i < done->len && g_file_test(path, G_FILE_TEST_IS_REGULAR); i++) {
+        const char *earlier = done->pdata[i];
+        if (!earlier || !is_same_file(earlier, path))
+            continue;
+        if (outputs_format(outputs, earlier) == format)
+            return true;
+        g_set_error(error, REPORT_ERROR, 0,
+                    "%s is the same file as %s, which has another format. Choose another name",
+                    path, earlier);
+        return false;
+    }
+    return output_to_path(path, format, report, outputs->top, error);
+}
+
+bool outputs_write(const struct outputs *outputs, const struct report *report, GPtrArray *written)
+{
+    g_autoptr(GPtrArray) done = g_ptr_array_new();
+
+    /* Standard output is last, because a reader that leaves early ends this process. */
+    for (int pass = 0; pass < 2; pass++) {
+        for (guint i = 0; i < outputs->paths->len; i++) {
+            char *path = outputs->paths->pdata[i];
+            GError *error = NULL;
+            if ((pass == 1) != (!path || is_same_file(path, "/dev/stdout")))
+                continue;
+            if (write_one(outputs, path, report, done, &error))
+                g_ptr_array_add(done, path);
+            else
+                print_failure(error);
+        }
+    }
+    if (written)
+        g_ptr_array_extend(written, done, NULL, NULL);
+    return done->len == outputs->paths->len;
 }

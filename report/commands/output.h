@@ -14,6 +14,21 @@ bool output_to_stream(FILE *out, const char *name, const struct format *format,
 bool output_to_path(const char *path, const struct format *format, const struct report *report,
                     unsigned top, GError **error);
 
+/* What the -o options and --format ask for. */
+struct outputs {
+    const GPtrArray *paths; /* a NULL among them is standard output */
+    const char *format;     /* a valid name, or NULL */
+    unsigned top;
+};
+
+/* --format decides for a single output. Of several, it decides only for those whose endings name
+ * no format. */
+const struct format *outputs_format(const struct outputs *outputs, const char *path);
+
+/* Writes every output that it can, and a file with two names only once. Returns false, after
+ * printing why, if any failed. Unless `written` is NULL, the others' paths are added to it. */
+bool outputs_write(const struct outputs *outputs, const struct report *report, GPtrArray *written);
+
 /* Fails if anything written to the stream so far was lost. */
 bool output_flush(FILE *out, const char *name, GError **error);
 

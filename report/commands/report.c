@@ -12,7 +12,8 @@
 #include "report/model/merge.h"
 
 static struct {
-    const char *format, *output;
+    const char *format;
+    GPtrArray *outputs;
     unsigned top;
     int sort;
 } settings;
@@ -53,17 +54,43 @@ static void print_caveats(const struct report *report)
         print_message("%s", (const char *)caveats->pdata[i]);
 }
 
+/* As struct outputs has them. */
+static GPtrArray *output_paths(void)
+{
+    GPtrArray *paths = g_ptr_array_new();
+    for (guint i = 0; i < (settings.outputs ? settings.outputs->len : 1); i++) {
+        const char *path = settings.outputs ? settings.outputs->pdata[i] : "-";
+        g_ptr_array_add(paths, strcmp(path, "-") == 0 ? NULL : (void *)path);
+    }
+    return paths;
+}
+
+static bool write_report(const GPtrArray *paths, const struct report *report)
+{
+    struct outputs outputs = {paths, settings.format, settings.top};
+    g_autoptr(GPtrArray) written = g_ptr_array_new();
+    bool complete = outputs_write(&outputs, report, written), hides_caveats = false;
+
+    for (guint i = 0; i < written->len; i++)
+        hides_caveats |= outputs_format(&outputs, written->pdata[i])->writer->hides_caveats;
+    if (hides_caveats)
+        print_caveats(report);
+    return complete;
+}
+
 static int run(const struct command *self, char **inputs)
 {
-    const char *path = g_strcmp0(settings.output, "-") == 0 ? NULL : settings.output;
-    const struct format *format =
-        settings.format ? format_named(settings.format) : format_for_path(path);
-    if (!format)
+    g_autoptr(GPtrArray) paths = output_paths();
+    if (settings.format && !format_named(settings.format))
         return command_usage_error(self, "--format takes %s, not '%s'", format_names(),
                                    settings.format);
-    if (path && input_same_as(path, inputs))
-        return command_usage_error(self, "-o %s would destroy the input %s. Choose another name",
-                                   path, input_same_as(path, inputs));
+    for (guint i = 0; i < paths->len; i++) {
+        const char *path = paths->pdata[i];
+        if (path && input_same_as(path, inputs))
+            return command_usage_error(self,
+                                       "-o %s would destroy the input %s. Choose another name",
+                                       path, input_same_as(path, inputs));
+    }
 
     GError *error = NULL;
     struct report *report = load_all(inputs, &error);
@@ -71,13 +98,9 @@ static int run(const struct command *self, char **inputs)
         return print_failure(error);
     report_rank(report, (enum sort_key)settings.sort);
 
-    bool written =
-        path ? output_to_path(path, format, report, settings.top, &error)
-             : output_to_stream(stdout, "standard output", format, report, settings.top, &error);
-    if (written && format->writer->hides_caveats)
-        print_caveats(report);
+    bool written = write_report(paths, report);
     report_free(report);
-    return written ? 0 : print_failure(error);
+    return written ? 0 : STATUS_FAILED;
 }
 
 const struct command report_command = {
@@ -96,8 +119,9 @@ const struct command report_command = {
         (const struct command_option[]){
             {"format", 'f', "FORMAT", "{} (default: from the output's ending, else text)",
              .text = &settings.format, .help_insert = format_names},
-            {"output", 'o', "FILE", "write to FILE instead of standard output",
-             .text = &settings.output},
+            {"output", 'o', "FILE",
+             "write to FILE instead of standard output; repeat it for several files",
+             .list = &settings.outputs},
             {"sort", 's', "KEY",
              "rank stacks, and weigh flame graphs, by count (default) or by wait time (wait)",
              .choice = &settings.sort, .choices = sort_names},

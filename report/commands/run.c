@@ -13,10 +13,6 @@
 #include "report/launch/trace_report.h"
 #include "report/load/input_reader.h"
 
-enum {
-    STATUS_ABOVE_LIMIT = 124
-};
-
 static const char *program_name(char **command)
 {
     const char *slash = strrchr(command[0], '/');
@@ -30,41 +26,6 @@ static void write_summary(const struct trace *trace, const struct report *report
     else if (trace->unseen > (trace->obstacle.text != NULL) ||
              (!trace->seen && !trace->unseen && !run_settings.quiet))
         print_message("%s", report->allocator.note ? report->allocator.note : "nothing was seen");
-}
-
-static void say_what_is_unseen(const struct report *report)
-{
-    g_autoptr(GString) labels = g_string_new(NULL);
-
-    for (guint i = 0; i < report->allocators->len; i++) {
-        const struct allocator *each = &g_array_index(report->allocators, struct allocator, i);
-        if (each->coverage != COVERAGE_FULL && each->label)
-            g_string_append_printf(labels, "%s%s", labels->len ? ", " : " under ", each->label);
-    }
-    print_message("--fail-above passes, but not every kind of wait could be seen%s", labels->str);
-}
-
-/* Returns the exit status that --fail-above calls for. It prints its reason even under --quiet. */
-static int check_fail_above(const struct trace *trace, const struct report *report)
-{
-    double limit = run_settings.fail_above, lost = report_threads_lost(report);
-    if (limit < 0)
-        return 0;
-    if (lost > limit) {
-        print_message("%.3g threads were waiting on average, which is above the limit of %g", lost,
-                      limit);
-        return STATUS_ABOVE_LIMIT;
-    }
-    if (trace->unseen) {
-        print_message("--fail-above cannot pass, because the waits of %s could not be seen",
-                      trace->unseen == 1 ? "a process" : "several processes");
-        return STATUS_OWN_FAILURE;
-    }
-    if (!trace->seen)
-        print_message("--fail-above passes only because no threaded process was seen");
-    else if (report->allocator.coverage != COVERAGE_FULL)
-        say_what_is_unseen(report);
-    return 0;
 }
 
 /* Reports, and closes the trace. Returns the exit status for a command that succeeded. */
@@ -84,10 +45,10 @@ static int report_and_close(struct trace *trace, const struct command_outcome *o
     bool logged = run_output_log(report, trace->pid, program_name(trace->options.command), &log);
     bool kept = kept_captures_check(&trace->kept);
     write_summary(trace, report, log);
-    int status = check_fail_above(trace, report);
+    int status = run_output_gate(report);
     report_free(report);
 
-    bool saved = kept && (logged || !run_settings.log);
+    bool saved = kept && (logged || !run_settings.logs);
     if (outcome->descendants_running)
         print_message("the command left processes running, and what they do from now on is not in "
                       "this report (--wait waits for them). They go on writing captures to %s; "

@@ -8,7 +8,12 @@
 #include "report/commands/run_settings.h"
 #include "report/display/terminal.h"
 #include "report/formats/text_summary.h"
+#include "report/launch/child.h"
 #include "report/launch/vacant_path.h"
+
+enum {
+    STATUS_ABOVE_LIMIT = 124
+};
 
 static bool can_write_to(const char *pattern, const char *what, const char *program)
 {
@@ -27,36 +32,47 @@ static bool can_write_to(const char *pattern, const char *what, const char *prog
     return false;
 }
 
-static const struct format *log_format(const char *path)
-{
-    return run_settings.format ? format_named(run_settings.format) : format_for_path(path);
-}
+/* Whether the only log that was written is text. */
+static bool log_is_text;
 
 bool run_output_check(const char *program)
 {
-    return can_write_to(run_settings.log, "log", program) &&
-           can_write_to(run_settings.capture, "capture", program);
+    for (guint i = 0; run_settings.logs && i < run_settings.logs->len; i++)
+        if (!can_write_to(run_settings.logs->pdata[i], "log", program))
+            return false;
+    return can_write_to(run_settings.capture, "capture", program);
+}
+
+static void add_path(GPtrArray *paths, GPtrArray *notices, const char *pattern, pid_t pid,
+                     const char *program)
+{
+    const char *notice = NULL;
+    struct path_request request = {.pattern = pattern, .pid = pid, .program = program};
+    g_ptr_array_add(paths, vacant_path(&request, &notice));
+    if (notice)
+        g_ptr_array_add(notices, (void *)notice);
 }
 
 bool run_output_log(const struct report *report, pid_t pid, const char *program, char **path)
 {
-    const char *pattern = run_settings.log;
-    if (path_is_off(pattern) || (!pattern && !report_is_eventful(report)))
-        return true;
+    g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) written = g_ptr_array_new(), notices = g_ptr_array_new();
 
-    GError *error = NULL;
-    const char *notice = NULL;
-    struct path_request request = {
-        .pattern = pattern ? pattern : DEFAULT_LOG, .pid = pid, .program = program};
-    *path = vacant_path(&request, &notice);
-    if (output_to_path(*path, log_format(*path), report, run_settings.top, &error)) {
-        if (notice)
-            print_message("%s", notice);
-        return true;
-    }
-    print_failure(error);
-    g_clear_pointer(path, g_free);
-    return false;
+    if (!run_settings.logs && report_is_eventful(report))
+        add_path(paths, notices, DEFAULT_LOG, pid, program);
+    for (guint i = 0; run_settings.logs && i < run_settings.logs->len; i++)
+        add_path(paths, notices, run_settings.logs->pdata[i], pid, program);
+
+    struct outputs outputs = {paths, run_settings.format, run_settings.top};
+    bool complete = outputs_write(&outputs, report, written);
+    for (guint i = 0; i < notices->len; i++)
+        print_message("%s", (const char *)notices->pdata[i]);
+    if (!written->len)
+        return complete;
+    log_is_text = written->len == 1 && format_is_text(outputs_format(&outputs, written->pdata[0]));
+    g_ptr_array_add(written, NULL);
+    *path = g_strjoinv(", ", (char **)written->pdata);
+    return complete;
 }
 
 void run_output_summary(const struct report *report, const char *log)
@@ -66,7 +82,41 @@ void run_output_summary(const struct report *report, const char *log)
         .colour = stream_has_colour(stderr),
         .columns = stream_columns(stderr),
         .log_name = intern_string(log),
-        .log_is_text = log && format_is_text(log_format(log)),
+        .log_is_text = log_is_text,
     };
     text_write_summary(stderr, report, &options);
+}
+
+static void say_what_is_unseen(const struct report *report)
+{
+    g_autoptr(GString) labels = g_string_new(NULL);
+
+    for (guint i = 0; i < report->allocators->len; i++) {
+        const struct allocator *each = &g_array_index(report->allocators, struct allocator, i);
+        if (each->coverage != COVERAGE_FULL && each->label)
+            g_string_append_printf(labels, "%s%s", labels->len ? ", " : " under ", each->label);
+    }
+    print_message("--fail-above passes, but not every kind of wait could be seen%s", labels->str);
+}
+
+int run_output_gate(const struct report *report)
+{
+    double limit = run_settings.fail_above, lost = report_threads_lost(report);
+    if (limit < 0)
+        return 0;
+    if (lost > limit) {
+        print_message("%.3g threads were waiting on average, which is above the limit of %g", lost,
+                      limit);
+        return STATUS_ABOVE_LIMIT;
+    }
+    if (report->unseen_processes) {
+        print_message("--fail-above cannot pass, because the waits of %s could not be seen",
+                      report->unseen_processes == 1 ? "a process" : "several processes");
+        return STATUS_OWN_FAILURE;
+    }
+    if (report->allocator.coverage == COVERAGE_NONE)
+        print_message("--fail-above passes only because no threaded process was seen");
+    else if (report->allocator.coverage != COVERAGE_FULL)
+        say_what_is_unseen(report);
+    return 0;
 }

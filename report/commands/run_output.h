@@ -10,10 +10,15 @@
  */
 bool run_output_check(const char *program);
 
-/* Sets `path` if a log was written. Returns false, after printing why, if writing one failed. */
+/* Sets `path` to the logs that were written, if any, as a list to show. Returns false, after
+ * printing why, if writing one failed. */
 bool run_output_log(const struct report *report, pid_t pid, const char *program, char **path);
 
-/* `log` is that path, or NULL. */
+/* `log` is that list, or NULL. */
 void run_output_summary(const struct report *report, const char *log);
+
+/* Returns the exit status that --fail-above calls for: 0, 124 or 125. It prints its reason even
+ * under --quiet. */
+int run_output_gate(const struct report *report);
 
 #endif

@@ -26,8 +26,9 @@ struct run_settings run_settings = {.sort = -1, .unwind = -1, .fail_above = -1, 
     {"top", 'n', "N", "stacks to show in text ({})", .help_insert = default_tops, \
      .variable = VARIABLE_TOP, .number = &run_settings.top, .min = 1, .max = TOP_MAX}, \
     {"log", 'o', "FILE", \
-     "the log, or off (" DEFAULT_LOG "); %e is the command, %p its pid and %h the host name", \
-     .variable = VARIABLE_LOG, .text = &run_settings.log}, \
+     "the log, or off (" DEFAULT_LOG "); %e is the command, %p its pid and %h the host name; " \
+     "repeat it for several files", \
+     .variable = VARIABLE_LOG, .list = &run_settings.logs}, \
     {"format", 'f', "FORMAT", "the log's: {} (by its ending, else text)", \
      .help_insert = format_names, .variable = VARIABLE_FORMAT, .text = &run_settings.format}, \
     {"sort", 's', "KEY", "rank stacks by count or by wait (count)", .variable = VARIABLE_SORT, \
@@ -68,13 +69,15 @@ const struct command_option attach_options[] = {
 
 static bool is_path(const struct command_option *option)
 {
-    return option->text == &run_settings.log || option->text == &run_settings.capture;
+    return option->list == &run_settings.logs || option->text == &run_settings.capture;
 }
 
 static bool is_given(const struct command_option *option)
 {
     if (option->text)
         return *option->text != NULL;
+    if (option->list)
+        return *option->list != NULL;
     if (option->number)
         return *option->number != 0;
     return option->flag ? *option->flag : *option->choice >= 0;
@@ -92,7 +95,7 @@ static char *store_variable(const struct command_option *option, const char *val
 {
     if (option->flag && strcmp(value, "1") != 0)
         return strcmp(value, "0") == 0 ? NULL : g_strdup("0 or 1");
-    const char *wanted = option->text ? check_text(option, value) : NULL;
+    const char *wanted = option->text || option->list ? check_text(option, value) : NULL;
     return wanted ? g_strdup(wanted) : command_option_store(option, g_intern_string(value));
 }
 
@@ -108,19 +111,40 @@ static void read_variable(const struct command_option *option)
                       value, wanted);
 }
 
+/* Returns a value that the option was given and does not take, or NULL. */
+static const char *bad_text(const struct command_option *option)
+{
+    for (guint i = 0; option->list && *option->list && i < (*option->list)->len; i++)
+        if (check_text(option, (*option->list)->pdata[i]))
+            return (*option->list)->pdata[i];
+    return option->text && *option->text && check_text(option, *option->text) ? *option->text
+                                                                              : NULL;
+}
+
+static void settle_logs(GPtrArray *logs)
+{
+    for (guint end = logs->len; end; end--) {
+        if (path_is_off(logs->pdata[end - 1])) {
+            g_ptr_array_remove_range(logs, 0, end);
+            return;
+        }
+    }
+}
+
 int run_settings_complete(const struct command *command)
 {
     for (const struct command_option *option = command->options; option->name; option++) {
         if (!option->variable)
             continue;
-        const char *text = option->text ? *option->text : NULL;
-        const char *wanted = text ? check_text(option, text) : NULL;
-        if (wanted)
-            return command_usage_error(command, "--%s takes %s, not '%s'", option->name, wanted,
-                                       text);
+        const char *text = bad_text(option);
+        if (text)
+            return command_usage_error(command, "--%s takes %s, not '%s'", option->name,
+                                       check_text(option, text), text);
         if (!is_given(option))
             read_variable(option);
     }
+    if (run_settings.logs)
+        settle_logs(run_settings.logs);
     if (path_is_off(run_settings.capture))
         run_settings.capture = NULL;
     return 0;

@@ -8,7 +8,8 @@
 /* An option that was not given is NULL, 0, false or negative. */
 struct run_settings {
     unsigned top, depth;
-    const char *log, *format, *capture, *allocator;
+    GPtrArray *logs; /* patterns; an "off" cancels those before it */
+    const char *format, *capture, *allocator;
     int sort, unwind;
     bool quiet, release_stack, wait, despite_seccomp;
     double fail_above, seconds;

@@ -119,6 +119,7 @@ struct report *trace_report(struct trace *trace, struct input_reader *reader)
             report, intern_printf("%s could not be read: %s.", words_count_of(lost, "capture").text,
                                   problem ? problem : "another program removed files"));
     }
+    report->unseen_processes = trace->unseen;
     if (!trace->seen && !trace->unseen)
         add_coverage_note(
             report, "No traced process started a second thread, so none could wait for a lock. "

@@ -145,6 +145,7 @@ struct report {
     /* The programs' main one, with the coverage and the notes of all. It has no label. */
     struct allocator allocator;
     GPtrArray *remarks; /* strings: other warnings about the figures */
+    unsigned unseen_processes;
     struct totals totals;
     uint64_t histogram[HISTOGRAM_BUCKETS];
     GPtrArray *stacks;  /* struct stack, ranked */

@@ -135,6 +135,10 @@ struct capture_process {
     _Atomic uint64_t peak_resident_bytes;
     uint64_t start_resident_bytes; /* the peak before the capture began, if that was by attaching */
     char environment[2072]; /* the variables that configure allocators, one NAME=VALUE a line */
+    /* These tell which perf map is the process's own. Each is 0 if it is unknown. */
+    uint64_t user;          /* its effective user id plus one */
+    uint64_t pid_namespace; /* the inode of /proc/self/ns/pid */
+    uint64_t start_age_ns;  /* how long it had run when the capture began, if by attaching */
 };
 
 enum role {
@@ -255,7 +259,7 @@ struct capture_lane {
 #define CAPTURE_PIN(type, bytes)                                                                   \
     static_assert(sizeof(struct type) == (bytes), "a stored item changed: see the top of this "    \
                                                   "file")
-CAPTURE_PIN(capture_process, 8448);
+CAPTURE_PIN(capture_process, 8512);
 CAPTURE_PIN(capture_allocator, 2112);
 CAPTURE_PIN(capture_tally, 64);
 CAPTURE_PIN(capture_stack, 16);

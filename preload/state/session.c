@@ -1,7 +1,9 @@
 #include "preload/state/session.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "collector/common/text.h"
@@ -98,6 +100,13 @@ static unsigned count_cpus(void)
     return count;
 }
 
+static uint64_t pid_namespace(void)
+{
+    struct stat file = {0};
+    SYSCALL(newfstatat, AT_FDCWD, "/proc/self/ns/pid", &file);
+    return file.st_ino;
+}
+
 /* Threads that libc or the allocator start pass no wrapper. They are counted only if they wait, or
  * are alive at a sample. */
 static void publish_threads(struct capture_process *process)
@@ -123,6 +132,8 @@ static void describe(struct collector *collector)
         process->cpus = count_cpus();
         process->depth = (uint32_t)settings.depth;
         memcpy(process->host, session.host, sizeof session.host);
+        process->user = (uint64_t)SYSCALL(geteuid) + 1;
+        process->pid_namespace = pid_namespace();
         process->pid = session.pid;
     }
     memcpy(process->command, invocation.command, invocation.command_bytes);

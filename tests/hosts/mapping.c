@@ -34,6 +34,7 @@ __attribute__((weak)) void mi_collect(bool force);
 
 static unsigned rounds;
 static const char *scenario;
+static void *volatile kept; /* a block that is never freed */
 
 static void *touched(void *block, size_t bytes)
 {
@@ -99,6 +100,7 @@ static void resize(void)
 
     for (unsigned round = 0; round < rounds; round++)
         CHECK(block = realloc(block, round % 2 ? 40 * MIB : 50 * MIB));
+    kept = block;
 }
 
 static FRAME void trim(void)
@@ -146,7 +148,7 @@ static void background(void)
 static void *grow_and_stay(void *barrier)
 {
     for (unsigned round = 0; round < rounds; round++)
-        CHECK(malloc(100 * KIB));
+        CHECK(kept = malloc(100 * KIB));
     pthread_barrier_wait(barrier);
     pause();
     return NULL;
@@ -166,7 +168,7 @@ static void grow(void)
 static void second_heap(void)
 {
     mallopt(M_MMAP_MAX, 0);
-    CHECK(malloc(61 * MIB));
+    CHECK(kept = malloc(61 * MIB));
     for (unsigned round = 0; round < rounds; round++)
         put(get(4 * MIB));
 }
@@ -223,7 +225,7 @@ static void interrupted(void)
     struct itimerval often = {{0, 500}, {0, 500}};
     unsigned blocks = 0;
 
-    signal(SIGALRM, on_alarm);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm}, NULL);
     setitimer(ITIMER_REAL, &often, NULL);
     for (; signals_handled < (int)rounds; blocks++)
         put(malloc(300 * MIB));
@@ -242,7 +244,7 @@ static void refused(void)
     CHECK(setrlimit(RLIMIT_AS, &none) == 0);
     for (unsigned round = 0; round < rounds; round++) {
         errno = UNUSED_ERRNO;
-        bool has_failed = !malloc(MIB << 14);
+        bool has_failed = !(kept = malloc(MIB << 14));
         printf("%d %d\n", has_failed, errno);
     }
     errno = UNUSED_ERRNO;
@@ -287,7 +289,7 @@ static void *keep_allocating(void *unused)
 
 static FRAME void merge_and_grow(void)
 {
-    CHECK(malloc(100 * KIB));
+    CHECK(kept = malloc(100 * KIB));
 }
 
 static FRAME void give_back(void)

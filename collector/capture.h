@@ -44,6 +44,7 @@ enum capture_tag {
     SECTION_LOCKS,
     SECTION_NAMES,
     SECTION_ALLOCATORS,
+    SECTION_HELD_LOCKS, /* for each tally, the index of the lock that a holder held; 0 if unknown */
     SECTION_COUNT,
     SECTIONS_REQUIRED = SECTION_ALLOCATORS, /* older files lack the rest */
 };

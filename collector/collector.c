@@ -9,6 +9,7 @@
 
 enum {
     HOT_EVENTS = 64, /* from here on, each lane gets its own copy of a tally */
+    LOCKS_APART_MAX = COLLECTOR_SHARED_TALLIES / 8, /* see key_of() */
     RESERVE_SLICES = 12,
     SIGHTINGS_MASK = 0xffff,
 };
@@ -146,36 +147,58 @@ uint32_t collector_stack(struct collector *collector, const uint64_t *frames, un
     return added;
 }
 
-static uint64_t tally_key(const struct sample *sample, unsigned lane)
+struct tally_key {
+    uint64_t fields; /* the first word of a tally */
+    uint16_t held_lock;
+};
+
+static struct tally_key in_lane(struct tally_key shared, unsigned lane)
 {
-    return sample->stack | (uint64_t)sample->role << 32 | (uint64_t)sample->operation << 40 |
-           (uint64_t)sample->size_class << 48 | (uint64_t)lane << 56;
+    return (struct tally_key){shared.fields | (uint64_t)lane << 56, shared.held_lock};
 }
 
-static _Atomic uint32_t *tally_bucket(struct collector *collector, uint64_t key)
+static uint64_t tally_hash(struct tally_key key)
 {
-    return &collector->shards[(uint8_t)(key >> 48)][hash_slot(key, SHARD_BUCKET_BITS)];
+    return key.fields ^ (uint64_t)key.held_lock << 20;
 }
 
-static inline struct capture_tally *tally_find(struct collector *collector, uint64_t key)
+static _Atomic uint32_t *tally_bucket(struct collector *collector, struct tally_key key)
+{
+    return &collector->shards[(uint8_t)(key.fields >> 48)]
+                             [hash_slot(tally_hash(key), SHARD_BUCKET_BITS)];
+}
+
+/* Nothing reserves the held lock of a tally that has none. */
+static unsigned held_lock_of(const struct collector *collector, uint32_t tally)
+{
+    return tally < collector->pools.reserved[SECTION_HELD_LOCKS]
+               ? collector->table->held_locks[tally]
+               : 0;
+}
+
+static inline struct capture_tally *tally_find(struct collector *collector, struct tally_key key)
 {
     /* Acquire pairs with the exchange in tally_add(). */
     uint32_t at = atomic_load_explicit(tally_bucket(collector, key), memory_order_acquire);
     for (; at; at = collector->next_tally[at]) {
         struct capture_tally *tally = &collector->table->tallies[at];
-        if (memcmp(tally, &key, sizeof key) == 0)
+        if (memcmp(tally, &key.fields, sizeof key.fields) == 0 &&
+            (tally->role != ROLE_HOLDER || held_lock_of(collector, at) == key.held_lock))
             return tally;
     }
     return NULL;
 }
 
 /* Two threads may add the same key at once. Readers add such duplicates up. */
-static struct capture_tally *tally_add(struct collector *collector, uint64_t key)
+static struct capture_tally *tally_add(struct collector *collector, struct tally_key key)
 {
     uint32_t added = pool_take(&collector->pools, SECTION_TALLIES, &collector->tallies_used, 1);
-    if (!added)
+    if (!added ||
+        (key.held_lock && !pool_reserve(&collector->pools, SECTION_HELD_LOCKS, added + 1)))
         return NULL;
-    memcpy(&collector->table->tallies[added], &key, sizeof key);
+    if (key.held_lock)
+        collector->table->held_locks[added] = key.held_lock;
+    memcpy(&collector->table->tallies[added], &key.fields, sizeof key.fields);
 
     _Atomic uint32_t *bucket = tally_bucket(collector, key);
     uint32_t head = atomic_load_explicit(bucket, memory_order_relaxed);
@@ -185,28 +208,47 @@ static struct capture_tally *tally_add(struct collector *collector, uint64_t key
     return &collector->table->tallies[added];
 }
 
-static struct capture_tally *shared_tally(struct collector *collector, const struct sample *sample)
+static uint32_t shared_tallies_used(const struct collector *collector)
 {
-    uint64_t key = tally_key(sample, LANE_SHARED);
+    return collector->tallies_used - collector->lane_tallies_used;
+}
+
+/* The key in the shared lane. A holder gets a tally for each lock only while the table is nearly
+ * empty, so that many locks can't crowd out the stacks. */
+static inline struct tally_key key_of(struct collector *collector, const struct sample *sample)
+{
+    struct tally_key key = {sample->stack | (uint64_t)sample->role << 32 |
+                                (uint64_t)sample->operation << 40 |
+                                (uint64_t)sample->size_class << 48,
+                            sample->held_lock};
+
+    if (key.held_lock && shared_tallies_used(collector) >= LOCKS_APART_MAX &&
+        !tally_find(collector, key))
+        key.held_lock = 0;
+    return key;
+}
+
+static struct capture_tally *shared_tally(struct collector *collector, struct tally_key key,
+                                          const struct sample *sample)
+{
     struct capture_tally *tally = sample->stack ? tally_find(collector, key) : NULL;
 
     if (!tally && sample->stack &&
-        is_admitted(collector, hash_add(0, key),
-                    collector->tallies_used - collector->lane_tallies_used,
+        is_admitted(collector, hash_add(0, tally_hash(key)), shared_tallies_used(collector),
                     COLLECTOR_SHARED_TALLIES))
         tally = tally_add(collector, key);
     return tally ? tally : overflow_tally(collector->table, sample->role, sample->size_class);
 }
 
 static struct capture_tally *tally_choose(struct collector *collector, unsigned lane,
-                                          const struct sample *sample)
+                                          struct tally_key key, const struct sample *sample)
 {
-    struct capture_tally *shared = shared_tally(collector, sample);
+    struct capture_tally *shared = shared_tally(collector, key, sample);
     if (lane == LANE_SHARED || shared->stack != sample->stack ||
         shared->sums[SUM_EVENTS] < HOT_EVENTS ||
         collector->lane_tallies_used >= COLLECTOR_LANE_TALLIES)
         return shared;
-    struct capture_tally *own = tally_add(collector, tally_key(sample, lane));
+    struct capture_tally *own = tally_add(collector, in_lane(key, lane));
     if (own)
         collector->lane_tallies_used++;
     return own ? own : shared;
@@ -260,20 +302,21 @@ static ALWAYS_INLINE void add_to_lane(struct capture_lane *lane, const struct sa
     add_to_timeline(lane, sample, owned);
 }
 
-static NOINLINE void add_slowly(struct collector *collector, unsigned lane,
+static NOINLINE void add_slowly(struct collector *collector, unsigned lane, struct tally_key key,
                                 const struct sample *sample)
 {
-    struct capture_tally *tally = tally_choose(collector, lane, sample);
+    struct capture_tally *tally = tally_choose(collector, lane, key, sample);
     add_to_tally(tally, sample, tally->lane != LANE_SHARED);
     add_to_lane(&collector->table->lanes[lane], sample, lane != LANE_SHARED);
 }
 
 void collector_add(struct collector *collector, unsigned lane, const struct sample *sample)
 {
+    struct tally_key key = key_of(collector, sample);
     struct capture_tally *own =
-        lane == LANE_SHARED ? NULL : tally_find(collector, tally_key(sample, lane));
+        lane == LANE_SHARED ? NULL : tally_find(collector, in_lane(key, lane));
     if (!own) {
-        add_slowly(collector, lane, sample);
+        add_slowly(collector, lane, key, sample);
         return;
     }
     add_to_tally(own, sample, true);
@@ -303,6 +346,9 @@ void collector_pieces(const struct collector *collector, struct capture_pieces *
     /* In the table's order, so that whatever a counted item refers to is counted too. */
     items[SECTION_LANES] = lanes_used(collector);
     items[SECTION_TALLIES] = collector->tallies_used;
+    items[SECTION_HELD_LOCKS] = collector->pools.reserved[SECTION_HELD_LOCKS];
+    if (items[SECTION_HELD_LOCKS] > items[SECTION_TALLIES])
+        items[SECTION_HELD_LOCKS] = items[SECTION_TALLIES];
     items[SECTION_STACKS] = collector->stack_words_used;
     items[SECTION_MODULES] = collector->modules_used;
     items[SECTION_PATHS] = collector->path_bytes_used;

@@ -59,6 +59,7 @@ struct sample {
     uint8_t operation;
     uint8_t size_class;
     uint16_t thread_name; /* from collector_thread_name() */
+    uint16_t held_lock;   /* of a holder: its lock's index */
     bool is_sampled;      /* of a wait: its holders were only sampled */
     uint32_t weight;      /* the events that it stands for; 0 counts as 1 */
     uint64_t end_ns;

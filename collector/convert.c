@@ -13,6 +13,7 @@ static const uint32_t first_item_bytes[SECTION_COUNT] = {
     [SECTION_PROCESS] = 6336, [SECTION_LANES] = 49216, [SECTION_TALLIES] = 64,
     [SECTION_STACKS] = 8,     [SECTION_MODULES] = 40,  [SECTION_PATHS] = 1,
     [SECTION_LOCKS] = 128,    [SECTION_NAMES] = 24,    [SECTION_ALLOCATORS] = 2048,
+    [SECTION_HELD_LOCKS] = 2,
 };
 
 bool capture_has_magic(const void *bytes, size_t size)
@@ -84,6 +85,9 @@ static struct capture_header converted_header(const struct stored_capture *store
         items[tag] = stored->sections[tag].items;
     /* All of them, so that a live capture's stack or lock can name one that is not stored yet. */
     items[SECTION_ALLOCATORS] = CAPTURE_ALLOCATORS;
+    /* Zeros stand for those that a file lacks. */
+    if (items[SECTION_HELD_LOCKS] < items[SECTION_TALLIES])
+        items[SECTION_HELD_LOCKS] = items[SECTION_TALLIES];
     return layout_compact(items);
 }
 

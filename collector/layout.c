@@ -19,6 +19,7 @@ const struct capture_header layout_full = {
             {SECTION_PROCESS, sizeof MEMBER(process), offsetof(struct capture_table, process), 1},
             ARRAY_SECTION(SECTION_LANES, lanes),
             ARRAY_SECTION(SECTION_TALLIES, tallies),
+            ARRAY_SECTION(SECTION_HELD_LOCKS, held_locks),
             ARRAY_SECTION(SECTION_STACKS, stack_words),
             ARRAY_SECTION(SECTION_MODULES, modules),
             ARRAY_SECTION(SECTION_PATHS, paths),

@@ -23,6 +23,7 @@ struct capture_table {
     struct capture_process process;
     struct capture_lane lanes[COLLECTOR_LANES];
     struct capture_tally tallies[COLLECTOR_TALLIES];
+    uint16_t held_locks[COLLECTOR_TALLIES];
     uint64_t stack_words[COLLECTOR_STACK_WORDS];
     struct capture_module modules[COLLECTOR_MODULES];
     char paths[COLLECTOR_PATH_BYTES];

@@ -22,6 +22,7 @@ static void point_into(struct capture *capture, const struct capture_header *hea
         .lane_count = items[SECTION_LANES],
         .tallies = start[SECTION_TALLIES],
         .tally_count = items[SECTION_TALLIES],
+        .held_locks = start[SECTION_HELD_LOCKS],
         .stack_words = start[SECTION_STACKS],
         .stack_word_count = items[SECTION_STACKS],
         .modules = start[SECTION_MODULES],
@@ -87,6 +88,9 @@ static bool tally_is_valid(const struct capture *capture, const struct capture_t
 {
     if (tally->role < ROLE_WAITER || tally->role >= ROLE_END || tally->operation >= OP_COUNT ||
         tally->size_class >= SIZE_CLASSES)
+        return false;
+    unsigned lock = capture->held_locks[tally - capture->tallies];
+    if (lock && lock >= capture->lock_count)
         return false;
     if (!tally->stack)
         return true;

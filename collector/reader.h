@@ -12,6 +12,7 @@ struct capture {
     const struct capture_process *process;
     const struct capture_lane *lanes;
     const struct capture_tally *tallies;
+    const uint16_t *held_locks; /* one for each tally */
     const uint64_t *stack_words;
     const struct capture_module *modules;
     const char *paths;

@@ -120,7 +120,8 @@ static ALWAYS_INLINE void record_wait(struct batch *batch, const struct event *e
 static NOINLINE void record_holder(struct batch *batch, const struct event *event,
                                    struct capture_lock *lock, uint64_t wake_ns)
 {
-    struct sample sample = {.weight = event->weight,
+    struct sample sample = {.held_lock = (uint16_t)(lock - batch->collector->table->locks),
+                            .weight = event->weight,
                             .wait_ns = event->caused_ns,
                             .max_ns = (uint64_t)event->hold_ns,
                             .wake_ns = wake_ns * event->weight};

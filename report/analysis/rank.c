@@ -89,6 +89,20 @@ static int lock_by_time(const void *a, const void *b)
     return DESCENDING(((const struct lock *)a)->wait_ns, ((const struct lock *)b)->wait_ns);
 }
 
+static void held_lock_add(void *sum, const void *part)
+{
+    struct held_lock *into = sum;
+    const struct held_lock *from = part;
+    saturated_add(&into->count, from->count);
+    saturated_add(&into->wait_ns, from->wait_ns);
+}
+
+static int held_lock_by_time(const void *left, const void *right)
+{
+    const struct held_lock *a = left, *b = right;
+    return DESCENDING(a->wait_ns, b->wait_ns);
+}
+
 static void thread_group_add(void *sum, const void *part)
 {
     struct thread_group *into = sum;
@@ -212,8 +226,12 @@ static int stack_by_key(const void *left, const void *right, void *key)
 static void rank_stacks(GPtrArray *stacks, enum sort_key key)
 {
     g_ptr_array_sort_with_data(stacks, stack_by_key, &key);
-    for (guint i = 0; i < stacks->len; i++)
-        sort_and_combine(((struct stack *)stacks->pdata[i])->size_classes, by_size, size_range_add);
+    for (guint i = 0; i < stacks->len; i++) {
+        struct stack *stack = stacks->pdata[i];
+        sort_and_combine(stack->size_classes, by_size, size_range_add);
+        sort_and_combine(stack->locks, by_name, held_lock_add);
+        g_array_sort(stack->locks, held_lock_by_time);
+    }
 }
 
 void report_rank(struct report *report, enum sort_key sort)

@@ -144,6 +144,13 @@ const struct field lock_fields[] = {
     {0},
 };
 
+const struct field held_lock_fields[] = {
+    REQUIRED(held_lock, name),
+    FIELD(held_lock, count),
+    FIELD(held_lock, wait_ns),
+    {0},
+};
+
 const struct field thread_group_fields[] = {
     REQUIRED(thread_group, name),
     FIELD(thread_group, threads),

@@ -101,6 +101,11 @@ static bool read_size_range(struct json_input *input, json_t *item, void *ranges
     return true;
 }
 
+static bool read_held_lock(struct json_input *input, json_t *item, void *locks)
+{
+    return json_input_fields(input, item, held_lock_fields, array_grow(locks));
+}
+
 static bool read_frame(struct json_input *input, json_t *item, void *context)
 {
     struct reader *reader = context;
@@ -154,6 +159,7 @@ static bool read_stack(struct json_input *outer, const char *text, size_t size, 
     bool valid = json_input_open(&input, text, size) &&
                  json_input_member_fields(&input, fields, stack) &&
                  json_input_list(&input, "size_classes", read_size_range, stack->size_classes) &&
+                 json_input_list(&input, "locks", read_held_lock, stack->locks) &&
                  json_input_texts(&input, "frames", read_frame_text, reader);
     stack->allocator = label_or_only(reader->report, stack->allocator);
     if (valid)

@@ -194,12 +194,25 @@ static const char *frame_text(struct writer *writer, const struct frame *frame)
     return known;
 }
 
+static void put_held_locks(GString *text, const GArray *locks)
+{
+    g_string_append_c(text, '[');
+    for (guint i = 0; i < locks->len; i++) {
+        put_fields(g_string_append(text, i ? ",{" : "{"), held_lock_fields,
+                   &g_array_index(locks, struct held_lock, i));
+        g_string_append_c(text, '}');
+    }
+    g_string_append_c(text, ']');
+}
+
 static void put_stacks(struct writer *writer, const struct field *fields, const GPtrArray *stacks)
 {
     for (guint i = 0; i < stacks->len; i++) {
         const struct stack *stack = stacks->pdata[i];
         GString *text = put_item(writer, i);
         put_fields(text, fields, stack);
+        if (fields == holder_fields)
+            put_held_locks(put_key(text, "locks"), stack->locks);
         put_size_classes(put_key(text, "size_classes"), stack->size_classes, "\n      ");
         g_string_append_c(put_key(text, "frames"), '[');
         for (guint j = 0; j < stack->frames->len; j++)

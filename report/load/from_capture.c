@@ -155,6 +155,20 @@ static void count_kernel_calls(struct report *report, const struct capture_tally
     g_array_append_val(report->kernel_calls, calls);
 }
 
+static const char *lock_name(const struct capture_lock *lock, size_t index)
+{
+    if (*lock->name)
+        return intern_string(lock->name);
+    return index ? intern_printf("0x%" PRIx64, lock->address) : intern_string("(other locks)");
+}
+
+static void add_held_lock(struct stack *holder, const struct capture *capture, unsigned index,
+                          struct size_range range)
+{
+    struct held_lock lock = {lock_name(&capture->locks[index], index), range.count, range.wait_ns};
+    g_array_append_val(holder->locks, lock);
+}
+
 static void add_stacks(struct report *report, const struct capture *capture,
                        struct stack_builder *builder, const char *const *labels)
 {
@@ -188,15 +202,10 @@ static void add_stacks(struct report *report, const struct capture *capture,
             g_hash_table_insert(named, key, stack);
         }
         add_tally(stack, tally, range);
+        if (tally->role == ROLE_HOLDER && capture->held_locks[i])
+            add_held_lock(stack, capture, capture->held_locks[i], range);
     }
     report->totals.handoff_ns = report->totals.wait_ns - MIN(charged_ns, report->totals.wait_ns);
-}
-
-static const char *lock_name(const struct capture_lock *lock, size_t index)
-{
-    if (*lock->name)
-        return intern_string(lock->name);
-    return index ? intern_printf("0x%" PRIx64, lock->address) : intern_string("(other locks)");
 }
 
 static void add_locks(struct report *report, const struct capture *capture, uint64_t duration_ns,

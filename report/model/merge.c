@@ -48,6 +48,7 @@ void report_add_stack(struct report *report, enum role role, const struct stack 
     saturated_add(&sum->kernel_ns, stack->kernel_ns);
     saturated_add(&sum->released_bytes, stack->released_bytes);
     append_all(sum->size_classes, stack->size_classes);
+    append_all(sum->locks, stack->locks);
 }
 
 static void merge_totals(struct totals *into, const struct totals *from)

@@ -164,6 +164,7 @@ struct stack *stack_new(const char *operation)
     stack->operation = operation;
     stack->operation_id = operation_with_label(operation);
     stack->size_classes = array_of(sizeof(struct size_range));
+    stack->locks = array_of(sizeof(struct held_lock));
     stack->frames = g_ptr_array_new();
     return stack;
 }
@@ -171,6 +172,7 @@ struct stack *stack_new(const char *operation)
 void stack_free(struct stack *stack)
 {
     g_array_unref(stack->size_classes);
+    g_array_unref(stack->locks);
     g_ptr_array_unref(stack->frames);
     g_free(stack);
 }

@@ -32,6 +32,12 @@ struct size_range {
     uint64_t count, wait_ns;
 };
 
+/* A holder's releases of one lock, and the waiting that they caused. */
+struct held_lock {
+    const char *name; /* as in struct lock */
+    uint64_t count, wait_ns;
+};
+
 /* The stack of a thread that waited, of one that held the lock, or of one whose allocator made a
  * system call. enum sum defines the times. */
 struct stack {
@@ -43,7 +49,8 @@ struct stack {
     uint64_t count, wait_ns, max_wait_ns;
     uint64_t foreign_ns, wake_ns, long_ns, preempted_ns, kernel_ns, released_bytes;
     GArray *size_classes; /* struct size_range, by size */
-    GPtrArray *frames;    /* const struct frame; the first one called the allocator */
+    GArray *locks; /* of a holder: struct held_lock, by time. They may not cover all its holds */
+    GPtrArray *frames; /* const struct frame; the first one called the allocator */
 };
 
 enum process_ending {

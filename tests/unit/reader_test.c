@@ -62,7 +62,7 @@ TEST(sections_must_all_be_there_and_inside_the_file)
 {
     for (unsigned tag = 0; tag < SECTION_COUNT; tag++) {
         struct capture_section *section = &table->header.sections[tag];
-        if (tag < SECTIONS_REQUIRED)
+        if (section->tag < SECTIONS_REQUIRED)
             ASSERT_REFUSED_WITH(section->tag, 1000, "sections");
         ASSERT_REFUSED_WITH(section->item_bytes, 0, "sections");
         ASSERT_REFUSED_WITH(section->item_bytes, section->item_bytes / 2, "sections");

@@ -156,7 +156,7 @@ TEST(damaged_files_are_refused_with_the_reason)
     assert_refused("\177ELF", 4, "is not a heapjam capture or JSON report");
     for (size_t size = strlen(CAPTURE_MAGIC); size < bytes->len; size += size / 4)
         assert_refused(bytes->str, size, "truncated");
-    bytes->str[header.sections[SECTION_STACKS].offset + 3 * sizeof(uint64_t)] ^= 1;
+    bytes->str[layout_section(&header, SECTION_STACKS).offset + 3 * sizeof(uint64_t)] ^= 1;
     assert_refused(bytes->str, bytes->len, "corrupt");
     bytes->str[offsetof(struct capture_header, version)]++;
     assert_refused(bytes->str, bytes->len, "newer");

@@ -140,6 +140,8 @@ struct capture_process {
     uint64_t user;          /* its effective user id plus one */
     uint64_t pid_namespace; /* the inode of /proc/self/ns/pid */
     uint64_t start_age_ns;  /* how long it had run when the capture began, if by attaching */
+    /* What the process had used before the capture began. The kernel's counts include these. */
+    uint64_t start_cpu_ns, start_system_ns, start_minor_faults;
 };
 
 enum role {

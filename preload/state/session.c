@@ -129,6 +129,9 @@ static void describe(struct collector *collector)
     if (!process->pid) {
         process->start_realtime_ns = session_start_realtime_ns();
         process->start_monotonic_ns = session.start_ns;
+        process->start_cpu_ns = session.start_usage.cpu_ns;
+        process->start_system_ns = session.start_usage.system_ns;
+        process->start_minor_faults = session.start_usage.minor_faults;
         process->cpus = count_cpus();
         process->depth = (uint32_t)settings.depth;
         memcpy(process->host, session.host, sizeof session.host);

@@ -80,6 +80,7 @@ static void lock_add_up(void *sum, const void *part)
     saturated_add(&into->wait_ns, from->wait_ns);
     keep_max(&into->max_wait_ns, from->max_wait_ns);
     saturated_add(&into->unfinished_count, from->unfinished_count);
+    saturated_add(&into->unfinished_ns, from->unfinished_ns);
     saturated_add_u32(&into->threads, from->threads);
     saturated_add_u32(&into->allocating_threads, from->allocating_threads);
 }

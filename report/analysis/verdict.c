@@ -2,12 +2,15 @@
 
 #include <math.h>
 #include <string.h>
+#include <time.h>
 
 #include "collector/common/kernel_cost.h"
 #include "report/display/figures.h"
+#include "report/model/span.h"
 #include "report/model/sums.h"
 
 #define CPUS_FULL 0.9
+#define PHASE_BY_CLOCK_NS UINT64_C(600000000000)
 
 enum {
     NEGLIGIBLE_NS = 2000000, /* less total waiting is negligible, however short the run */
@@ -53,14 +56,9 @@ static double per_wall_time(const struct report *report, uint64_t ns)
     return duration ? (double)ns / (double)duration : 0;
 }
 
-static uint64_t all_waiting_ns(const struct report *report)
-{
-    return saturated_sum(report->totals.wait_ns, report->totals.unfinished_ns);
-}
-
 double report_threads_lost(const struct report *report)
 {
-    return per_wall_time(report, all_waiting_ns(report));
+    return per_wall_time(report, report_waiting_ns(report));
 }
 
 double report_busy_cpus(const struct report *report)
@@ -105,13 +103,41 @@ uint64_t report_percentile_ns(const struct report *report, double fraction)
     return 0;
 }
 
-static enum severity severity_by_time(const struct report *report)
+enum severity report_severity_of_loss(const struct report *report, double threads_lost)
 {
-    double loss = report_threads_lost(report) / fmax(report_busy_cpus(report), 1);
+    double loss = threads_lost / fmax(report_busy_cpus(report), 1);
 
-    if (loss < MODERATE_LOSS || all_waiting_ns(report) < NEGLIGIBLE_NS)
+    if (loss < MODERATE_LOSS)
         return SEVERITY_NEGLIGIBLE;
     return loss >= SEVERE_LOSS ? SEVERITY_SEVERE : SEVERITY_MODERATE;
+}
+
+/* A lock for which a thread waited throughout a window, or NULL. */
+static const struct lock *stuck_lock(const struct report *report)
+{
+    uint64_t duration_ns = report->totals.carried_count ? report_duration_ns(report) : 0;
+
+    for (guint i = 0; duration_ns >= SCHEDULER_DELAY_MAX_NS && i < report->locks->len; i++) {
+        const struct lock *lock = &g_array_index(report->locks, struct lock, i);
+        if (lock->unfinished_count && lock->unfinished_ns / lock->unfinished_count >= duration_ns)
+            return lock;
+    }
+    return NULL;
+}
+
+struct phase report_worst_phase(const struct report *report)
+{
+    return phase_find(report, report_threads_lost(report),
+                      MODERATE_LOSS * fmax(report_busy_cpus(report), 1));
+}
+
+static enum severity severity_by_time(const struct report *report)
+{
+    if (stuck_lock(report))
+        return SEVERITY_SEVERE;
+    return report_waiting_ns(report) < NEGLIGIBLE_NS
+               ? SEVERITY_NEGLIGIBLE
+               : report_severity_of_loss(report, report_threads_lost(report));
 }
 
 /* The time of a handful of waits is up to the scheduler, unless their holders kept the lock. */
@@ -123,15 +149,25 @@ static bool has_too_few_waits(const struct report *report)
     for (guint i = 0; i < report->holders->len; i++)
         saturated_add(&long_ns, ((const struct stack *)report->holders->pdata[i])->long_ns);
     return severity_by_time(report) >= SEVERITY_MODERATE && totals->count < WAITS_TO_JUDGE &&
-           totals->max_wait_ns < SCHEDULER_DELAY_MAX_NS && long_ns < all_waiting_ns(report) / 2;
+           totals->max_wait_ns < SCHEDULER_DELAY_MAX_NS && long_ns < report_waiting_ns(report) / 2;
+}
+
+/* In a window of a running process the time of such waits is known, and the next has their end. */
+static bool has_waits_of_unknown_length(const struct report *report)
+{
+    bool measured = report_is_window(report);
+
+    for (guint i = 0; i < report->processes->len; i++)
+        measured &= process_at(report, i)->ending == PROCESS_RUNNING;
+    return report->totals.unfinished_count && !measured;
 }
 
 enum severity report_lock_severity(const struct report *report)
 {
     if (severity_by_time(report) >= SEVERITY_MODERATE)
         return has_too_few_waits(report) ? SEVERITY_UNKNOWN : severity_by_time(report);
-    if (report->allocator.coverage != COVERAGE_FULL || report->totals.unfinished_count ||
-        (report->totals.count && !report_duration_ns(report)))
+    if (report->allocator.coverage != COVERAGE_FULL || has_waits_of_unknown_length(report) ||
+        ((report->totals.count || report_is_window(report)) && !report_duration_ns(report)))
         return SEVERITY_UNKNOWN;
     return SEVERITY_NEGLIGIBLE;
 }
@@ -170,7 +206,7 @@ static const char *program_of(const struct process *process)
     return *program ? path_basename(program) : "unnamed program";
 }
 
-static void append_programs(GString *title, const struct report *report)
+static void append_programs(GString *title, const struct report *report, guint count)
 {
     const struct process *first = process_at(report, 0);
     bool same_program = true;
@@ -178,10 +214,10 @@ static void append_programs(GString *title, const struct report *report)
     for (guint i = 1; i < report->processes->len; i++)
         same_program &= strcmp(program_of(first), program_of(process_at(report, i))) == 0;
     g_string_append_printf(title, "%s%s (", program_of(first), same_program ? "" : " and others");
-    if (report->processes->len == 1)
+    if (count == 1)
         g_string_append_printf(title, "pid %u), ", first->pid);
     else
-        g_string_append_printf(title, "%s processes), ", words_count(report->processes->len).text);
+        g_string_append_printf(title, "%s processes), ", words_count(count).text);
 }
 
 static void append_allocator(GString *title, const char *name, const struct allocator *allocator)
@@ -195,24 +231,38 @@ static void append_allocator(GString *title, const char *name, const struct allo
                                allocator->version);
 }
 
+static const char *time_of_day(uint64_t realtime_ns)
+{
+    time_t seconds = (time_t)(realtime_ns / 1000000000);
+    struct tm local;
+    char text[64] = "";
+
+    if (localtime_r(&seconds, &local))
+        strftime(text, sizeof text, "%F %T %Z", &local);
+    return intern_or_empty(text);
+}
+
 const char *report_title(const struct report *report)
 {
     g_autoptr(GString) title = g_string_new(NULL);
-    uint64_t threads = 0;
+    struct process_census census = report_census(report);
 
-    if (report->processes->len)
-        append_programs(title, report);
-    for (guint i = 0; i < report->processes->len; i++)
-        threads += process_at(report, i)->threads;
+    if (census.processes)
+        append_programs(title, report, census.processes);
     append_allocator(title, report->allocator.name, &report->allocator);
-    for (guint i = 0; report->processes->len == 1 && i < report->allocators->len; i++) {
+    for (guint i = 0; census.processes == 1 && i < report->allocators->len; i++) {
         const struct allocator *other = &g_array_index(report->allocators, struct allocator, i);
         if (other->name != report->allocator.name ||
             (report->allocator.module && other->module != report->allocator.module))
             append_allocator(g_string_append(title, " and "), other->label, other);
     }
-    return intern_printf("%s, %s, %s", title->str, words_count_of(threads, "thread").text,
-                         words_duration(report_duration_ns(report)).text);
+    g_string_append_printf(title, ", %s, ", words_count_of(census.threads, "thread").text);
+    if (!report_is_window(report))
+        return intern_printf("%s%s", title->str, words_duration(report_duration_ns(report)).text);
+    return intern_printf("%s%s of %s from %s", title->str,
+                         report->processes->len == 1 ? "a window" : "windows",
+                         words_duration(report_duration_ns(report)).text,
+                         time_of_day(report_start_ns(report)));
 }
 
 const char *report_headline(const struct report *report)
@@ -230,8 +280,9 @@ const char *report_headline(const struct report *report)
                              words_duration(totals->wait_ns).text,
                              words_threads(report_threads_lost(report)).text);
     if (totals->unfinished_count)
-        return intern_printf("%s for allocator locks began, and none ended.",
-                             words_count_of(totals->unfinished_count, "wait").text);
+        return intern_printf("%s for allocator locks %s, and none ended.",
+                             words_count_of(totals->unfinished_count, "wait").text,
+                             totals->carried_count ? "went on" : "began");
     if (report->allocator.coverage == COVERAGE_FULL)
         return intern_string("No waits for allocator locks.");
     return intern_string(report->allocator.coverage == COVERAGE_NONE
@@ -290,7 +341,10 @@ static void append_costs(GString *text, const struct report *report)
 
     g_string_append_printf(text, "%s%s%s.", locks ? cost_of_locks(report) : "",
                            locks && kernel ? "; and " : "", kernel ? cost_of_kernel(report) : "");
-    if (!first)
+    if (stuck_lock(report))
+        g_string_append_printf(text, " The lock %s is stuck: a thread waited for it the whole "
+                               "time. A debugger can show who holds it.", stuck_lock(report)->name);
+    else if (!first)
         g_string_append(text, " No known cause fits: read the top stacks and holders, and let "
                               "'heapjam tune' try other settings and allocators.");
     else if (first == intern_string(finding_ids[FINDING_PREEMPTED_HOLDER]))
@@ -311,6 +365,23 @@ static void append_all_clear(GString *text, const struct report *report)
                                words_duration(report->totals.max_wait_ns).text);
 }
 
+/* Late in a long run, the time of day is easier to match with other records. */
+static void append_phase(GString *text, const struct report *report, struct phase phase)
+{
+    bool by_clock = report_start_ns(report) && phase.start_ns >= PHASE_BY_CLOCK_NS;
+
+    g_string_append_printf(text, " The worst phase was %s: %s threads were waiting for %s, ",
+                           severity_name(report_severity_of_loss(report, phase.threads_lost)),
+                           words_threads(phase.threads_lost).text,
+                           words_duration(phase.duration_ns).text);
+    if (by_clock)
+        g_string_append_printf(text, "from %s.", time_of_day(report_start_ns(report) + phase.start_ns));
+    else if (phase.start_ns)
+        g_string_append_printf(text, "from %s after the start.", words_duration(phase.start_ns).text);
+    else
+        g_string_append(text, "from the start.");
+}
+
 const char *report_verdict(const struct report *report)
 {
     static const char *const words[] = {
@@ -321,22 +392,27 @@ const char *report_verdict(const struct report *report)
     };
     enum severity severity = report_severity(report);
     g_autoptr(GString) text = g_string_new(words[severity]);
+    struct phase phase = report_worst_phase(report);
 
     if (severity >= SEVERITY_MODERATE)
         append_costs(text, report);
+    else if (severity == SEVERITY_NEGLIGIBLE && phase.duration_ns)
+        g_string_append(text, "on average the allocator's locks cost little, but not all the time.");
     else if (severity == SEVERITY_NEGLIGIBLE)
         append_all_clear(text, report);
     else if (has_too_few_waits(report))
         g_string_append(text, "there were too few waits to judge, and a busy machine makes such "
                               "waits by chance. Trace a longer run.");
     else
-        g_string_append(text, "what was not seen in full may matter.");
+        g_string_append(text, "not every wait could be measured, and the rest may matter.");
+    if (phase.duration_ns)
+        append_phase(text, report, phase);
     return intern_string(text->str);
 }
 
 static bool is_running(const struct process *process)
 {
-    return process->ending == PROCESS_RUNNING;
+    return process->ending == PROCESS_RUNNING && !process->window_offset_ns;
 }
 
 static bool ended_abruptly(const struct process *process)
@@ -378,6 +454,14 @@ GPtrArray *report_caveats(const struct report *report)
             caveats, (void *)intern_printf("Unfinished, and so without a stack: %s, of %s or more.",
                                            words_count_of(totals->unfinished_count, "wait").text,
                                            words_duration(totals->unfinished_ns).text));
+    if (totals->carried_ns >= MAX(report_waiting_ns(report) / 100, NOTICEABLE_WAIT_NS))
+        g_ptr_array_add(caveats, (void *)intern_printf(
+            "%s began before this window. The times shown include that earlier part (%s), but the verdict does not.",
+            words_count_of(totals->carried_count, "wait").text, words_duration(totals->carried_ns).text));
+    if (report_census(report).overlaps)
+        g_ptr_array_add(caveats, (void *)intern_string(
+            "Some waits are counted twice: this merges reports of one process that overlap in time. "
+            "Merge again from the single reports, with only its latest snapshot or only its windows."));
     if (totals->unattributed_count)
         g_ptr_array_add(
             caveats,

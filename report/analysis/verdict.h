@@ -2,7 +2,7 @@
 #ifndef REPORT_ANALYSIS_VERDICT_H
 #define REPORT_ANALYSIS_VERDICT_H
 
-#include "report/model/report.h"
+#include "report/analysis/phase.h"
 
 /* Threads lost for each busy CPU, from which a cost counts as moderate, and as severe. */
 #define MODERATE_LOSS 0.01
@@ -38,6 +38,12 @@ enum severity {
 enum severity report_lock_severity(const struct report *report);
 enum severity report_kernel_severity(const struct report *report);
 enum severity report_severity(const struct report *report);
+
+/* What this many waiting threads would mean, beside the CPUs that the processes kept busy. */
+enum severity report_severity_of_loss(const struct report *report, double threads_lost);
+
+/* A time in which the waiting was at least moderate, and much worse than on average. */
+struct phase report_worst_phase(const struct report *report);
 
 /* "unknown", "negligible", "moderate" or "severe". */
 const char *severity_name(enum severity severity);

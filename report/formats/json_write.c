@@ -9,6 +9,7 @@
 #include "report/analysis/emphasis.h"
 #include "report/formats/json_fields.h"
 #include "report/formats/writer.h"
+#include "report/model/span.h"
 
 struct writer {
     FILE *out;
@@ -293,6 +294,35 @@ static void put_totals(GString *text, const struct report *report)
     g_string_append(text, "]}");
 }
 
+static void put_window(GString *text, const struct report *report)
+{
+    if (!report_is_window(report)) {
+        g_string_append(text, "null");
+        return;
+    }
+    g_string_append_c(text, '{');
+    put_number(put_key(text, "start_realtime_ns"), report_start_ns(report), true);
+    put_number(put_key(text, "end_realtime_ns"), report_end_ns(report), true);
+    g_string_append_c(text, '}');
+}
+
+static void put_worst_phase(GString *text, const struct report *report)
+{
+    struct phase phase = report_worst_phase(report);
+
+    if (!phase.duration_ns) {
+        g_string_append(text, "null");
+        return;
+    }
+    g_string_append_c(text, '{');
+    put_number(put_key(text, "start_ns"), phase.start_ns, true);
+    put_number(put_key(text, "duration_ns"), phase.duration_ns, true);
+    put_real(put_key(text, "threads_lost"), phase.threads_lost);
+    put_string(put_key(text, "severity"),
+               severity_name(report_severity_of_loss(report, phase.threads_lost)));
+    g_string_append_c(text, '}');
+}
+
 static void put_verdict(GString *text, const struct report *report)
 {
     const char *headlines = report_headline(report);
@@ -302,6 +332,7 @@ static void put_verdict(GString *text, const struct report *report)
     g_string_append_c(text, '{');
     put_string(put_key(text, "severity"), severity_name(report_severity(report)));
     put_string(put_key(text, "lock_severity"), severity_name(report_lock_severity(report)));
+    put_worst_phase(put_key(text, "worst_phase"), report);
     put_string(put_key(text, "text"), intern_printf("%s %s", headlines, report_verdict(report)));
     g_string_append_c(text, '}');
 }
@@ -321,6 +352,7 @@ static void put_report(struct writer *writer, const struct report *report)
     put_number(put_section(writer, "version"), JSON_REPORT_VERSION, true);
     put_section(writer, "processes");
     put_processes(writer, report->processes);
+    put_window(put_section(writer, "window"), report);
     put_allocators(writer, report);
     put_verdict(put_section(writer, "verdict"), report);
     put_strings(put_section(writer, "remarks"), report->remarks);

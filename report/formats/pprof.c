@@ -8,6 +8,7 @@
 #include "report/display/names.h"
 #include "report/formats/protobuf.h"
 #include "report/formats/writer.h"
+#include "report/model/span.h"
 
 /* The numbers of the fields that we write, message by message. */
 enum {
@@ -290,17 +291,6 @@ static void add_comment(struct profile *profile, const char *text)
     protobuf_number(profile->message, PROFILE_COMMENT, string_index(profile, text));
 }
 
-static uint64_t earliest_start_ns(const struct report *report)
-{
-    uint64_t earliest = 0;
-    for (unsigned i = 0; i < report->processes->len; i++) {
-        uint64_t start = g_array_index(report->processes, struct process, i).start_realtime_ns;
-        if (start && (!earliest || start < earliest))
-            earliest = start;
-    }
-    return earliest;
-}
-
 static void add_description(struct profile *profile, const struct report *report)
 {
     GByteArray *message = profile->message;
@@ -311,7 +301,7 @@ static void add_description(struct profile *profile, const struct report *report
                     string_index(profile, report->sort == SORT_WAIT ? "delay" : "contentions"));
     protobuf_nest(message, PROFILE_PERIOD_TYPE, string_pair(profile, "contentions", "count"));
     protobuf_number(message, PROFILE_PERIOD, 1);
-    protobuf_number(message, PROFILE_TIME, earliest_start_ns(report));
+    protobuf_number(message, PROFILE_TIME, report_start_ns(report));
     protobuf_number(message, PROFILE_DURATION, report_duration_ns(report));
 
     add_comment(profile, intern_printf("heapjam: %s", report_title(report)));

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "report/analysis/findings.h"
 #include "report/analysis/rank.h"
 #include "report/load/capture_allocators.h"
 #include "report/model/merge.h"
@@ -11,16 +10,16 @@
 #include "report/model/timeline.h"
 #include "report/symbols/stack_builder.h"
 
-static uint64_t duration_of(const struct capture *capture, bool live)
+static uint64_t duration_of(const struct capture *capture, uint64_t live_at_ns)
 {
     const struct capture_process *process = capture->process;
-    uint64_t now = (uint64_t)g_get_monotonic_time() * 1000, duration = 0;
+    uint64_t duration = 0;
 
     keep_max(&duration, process->sampled_ns);
     for (size_t i = 0; i < capture->lane_count; i++)
         keep_max(&duration, capture->lanes[i].latest_ns);
-    if (live && process->ending == ENDING_NONE && now > process->start_monotonic_ns)
-        keep_max(&duration, now - process->start_monotonic_ns);
+    if (process->ending == ENDING_NONE)
+        keep_max(&duration, saturated_difference(live_at_ns, process->start_monotonic_ns));
     return duration;
 }
 
@@ -57,6 +56,7 @@ static void add_process(struct report *report, const struct capture_process *fro
         .start_realtime_ns = saturated_sum(from->start_realtime_ns, 0),
         .duration_ns = duration_ns,
         .cpu_ns = cpu_time_of(from, duration_ns),
+        .cpu_age_ns = saturated_difference(duration_ns, from->sampled_ns),
         .exits_unseen = from->flags & PROCESS_EXITS_UNSEEN && from->ending == ENDING_NONE,
     };
     process_set_ending(&process, ending_of(from->ending, live));
@@ -228,11 +228,12 @@ static void add_locks(struct report *report, const struct capture *capture, uint
             .wait_ns = saturated_sum(from->counts.wait_ns, 0),
             .max_wait_ns = saturated_sum(from->counts.max_wait_ns, 0),
             .unfinished_count = saturated_sum(from->unfinished.count, 0),
+            .unfinished_ns = queue_elapsed(from->unfinished, duration_ns),
             .threads = from->threads,
             .allocating_threads = from->allocating_threads,
         };
         saturated_add(&totals->unfinished_count, lock.unfinished_count);
-        saturated_add(&totals->unfinished_ns, queue_elapsed(from->unfinished, duration_ns));
+        saturated_add(&totals->unfinished_ns, lock.unfinished_ns);
         g_array_append_val(report->locks, lock);
     }
     totals->ready_ns = MIN(totals->ready_ns, totals->handoff_ns);
@@ -275,16 +276,16 @@ static void add_histogram_and_timeline(struct report *report, const struct captu
     }
 }
 
-struct report *report_of_capture(const struct capture *capture, bool live,
-                                 struct symbolizer *symbolizer)
+struct report *report_of_capture(const struct capture *capture, uint64_t live_at_ns,
+ struct symbolizer *symbolizer)
 {
     struct report *report = report_new();
-    uint64_t duration_ns = duration_of(capture, live);
+    uint64_t duration_ns = duration_of(capture, live_at_ns);
     struct stack_builder *builder = stack_builder_new(symbolizer, capture);
     const char *labels[CAPTURE_ALLOCATORS];
 
     capture_allocator_labels(capture, labels);
-    add_process(report, capture->process, live, duration_ns);
+    add_process(report, capture->process, live_at_ns != 0, duration_ns);
     add_stacks(report, capture, builder, labels);
     stack_builder_add_modules(builder, report);
     stack_builder_free(builder);
@@ -293,6 +294,5 @@ struct report *report_of_capture(const struct capture *capture, bool live,
     add_threads_by_name(report, capture);
     add_histogram_and_timeline(report, capture, duration_ns);
     report_rank(report, SORT_COUNT);
-    report_add_findings(report);
     return report;
 }

@@ -6,9 +6,9 @@
 #include "report/model/report.h"
 #include "report/symbols/symbolizer.h"
 
-/* Returns a ranked report, which does not point into the capture. `live` says that its process is
- * still running. */
-struct report *report_of_capture(const struct capture *capture, bool live,
+/* Returns a ranked report without findings, which does not point into the capture. `live_at_ns` is
+ * the monotonic time of the copy if its process was still running then, and otherwise 0. */
+struct report *report_of_capture(const struct capture *capture, uint64_t live_at_ns,
                                  struct symbolizer *symbolizer);
 
 #endif

@@ -116,6 +116,15 @@ struct report *input_reader_load_fd(struct input_reader *reader, int fd, const c
     return report;
 }
 
+struct report *input_reader_reload_fd(struct input_reader *reader, int fd, const char *name,
+                                      GError **error)
+{
+    GThread *progress = start_progress(reader);
+    struct report *report = report_reload_fd(fd, name, reader->symbolizer, error);
+    stop_progress(reader, progress);
+    return report;
+}
+
 struct report *input_reader_load(struct input_reader *reader, const char *path, GError **error)
 {
     if (strcmp(path, "-") == 0)

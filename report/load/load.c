@@ -7,10 +7,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "report/analysis/findings.h"
 #include "report/formats/json_input.h"
 #include "report/formats/json_read.h"
 #include "report/load/compact_capture.h"
 #include "report/load/from_capture.h"
+#include "report/load/live_usage.h"
 
 bool capture_is_live(int fd)
 {
@@ -23,56 +25,85 @@ bool capture_is_live(int fd)
     return false;
 }
 
-static struct report *fail(GError **error, const char *name, const char *problem)
+struct input {
+    int fd;
+    const char *name;
+    struct symbolizer *symbolizer;
+    bool with_findings;
+    struct file_bytes file;
+    uint64_t live_at_ns; /* see report_of_capture() */
+};
+
+static struct report *fail(const struct input *input, const char *problem, GError **error)
 {
-    g_set_error(error, REPORT_ERROR, 0, "%s %s", name, problem);
+    g_set_error(error, REPORT_ERROR, 0, "%s %s", input->name, problem);
     return NULL;
 }
 
-static struct report *parse_capture(const struct file_bytes *file, bool live, const char *name,
-                                    struct symbolizer *symbolizer, GError **error)
+static struct report *parse_capture(const struct input *input, GError **error)
 {
     struct compact_capture compact;
-    const char *problem = compact_capture_make(&compact, file);
-    struct report *report = problem ? fail(error, name, problem)
-                                    : report_of_capture(&compact.capture, live, symbolizer);
+    struct report *report = NULL;
+    const char *problem = compact_capture_make(&compact, &input->file);
+
+    if (problem) {
+        fail(input, problem, error);
+    } else {
+        if (input->live_at_ns)
+            live_usage_refresh(compact.process, input->fd, input->live_at_ns);
+        report = report_of_capture(&compact.capture, input->live_at_ns, input->symbolizer);
+        if (input->with_findings)
+            report_add_findings(report);
+    }
     compact_capture_clear(&compact);
     return report;
 }
 
-static struct report *parse(const struct file_bytes *file, bool live, const char *name,
-                            struct symbolizer *symbolizer, GError **error)
+static struct report *parse(const struct input *input, GError **error)
 {
-    if (!file->size)
-        return fail(error, name, "is empty: expected a heapjam capture or JSON report");
-    if (json_report_may_start(file->bytes, file->size))
-        return json_report_read(file->bytes, file->size, name, error);
-    if (!capture_has_magic(file->bytes, file->size))
-        return fail(error, name,
-                    "is not a heapjam capture or JSON report: make one with "
-                    "HEAPJAM_CAPTURE=FILE or HEAPJAM_FORMAT=json");
+    const struct file_bytes *file = &input->file;
 
-    return parse_capture(file, live, name, symbolizer, error);
+    if (!file->size)
+        return fail(input, "is empty: expected a heapjam capture or JSON report", error);
+    if (json_report_may_start(file->bytes, file->size))
+        return json_report_read(file->bytes, file->size, input->name, error);
+    if (!capture_has_magic(file->bytes, file->size))
+        return fail(input,
+                    "is not a heapjam capture or JSON report: make one with "
+                    "HEAPJAM_CAPTURE=FILE or HEAPJAM_FORMAT=json", error);
+    return parse_capture(input, error);
+}
+
+static struct report *load(struct input *input, GError **error)
+{
+    struct report *report = NULL;
+    bool live = capture_is_live(input->fd);
+    int failure = file_bytes_read(&input->file, input->fd);
+
+    input->live_at_ns = live ? (uint64_t)g_get_monotonic_time() * 1000 : 0;
+    if (failure == -EFBIG)
+        g_set_error(error, REPORT_ERROR, 0,
+                    "%s is too large: the limit for a capture or JSON report is %d GiB", input->name,
+                    INPUT_GIB_MAX);
+    else if (failure)
+        g_set_error(error, REPORT_ERROR, 0, "%s cannot be read: %s", input->name, strerror(-failure));
+    else
+        report = parse(input, error);
+    file_bytes_clear(&input->file);
+    return report;
 }
 
 struct report *report_load_fd(int fd, const char *name, struct symbolizer *symbolizer,
                               GError **error)
 {
-    struct file_bytes file;
-    struct report *report = NULL;
-    bool live = capture_is_live(fd);
-    int failure = file_bytes_read(&file, fd);
+    return load(&(struct input){.fd = fd, .name = name, .symbolizer = symbolizer, .with_findings = true}, error);
+}
 
-    if (failure == -EFBIG)
-        g_set_error(error, REPORT_ERROR, 0,
-                    "%s is too large: the limit for a capture or JSON report is %d GiB", name,
-                    INPUT_GIB_MAX);
-    else if (failure)
-        g_set_error(error, REPORT_ERROR, 0, "%s cannot be read: %s", name, strerror(-failure));
-    else
-        report = parse(&file, live, name, symbolizer, error);
-    file_bytes_clear(&file);
-    return report;
+struct report *report_reload_fd(int fd, const char *name, struct symbolizer *symbolizer,
+                                GError **error)
+{
+    lseek(fd, 0, SEEK_SET);
+    return load(&(struct input){.fd = fd, .name = name, .symbolizer = symbolizer}, error);
 }
 
 struct report *report_load(const char *path, struct symbolizer *symbolizer, GError **error)

@@ -13,6 +13,11 @@ struct report *report_load(const char *path, struct symbolizer *symbolizer, GErr
 struct report *report_load_fd(int fd, const char *name, struct symbolizer *symbolizer,
                               GError **error);
 
+/* For a file that is read again and again: it starts at the front, and works out no findings, whose
+ * sentences would be interned for good. */
+struct report *report_reload_fd(int fd, const char *name, struct symbolizer *symbolizer,
+                                GError **error);
+
 /* Whether the file is locked, as a capture is for as long as its process lives. */
 bool capture_is_live(int fd);
 

@@ -89,6 +89,7 @@ void allocator_merge(struct allocator *into, const struct allocator *from)
         COMMON(settings),
         COMMON(arena_limit),
         COMMON(arena_default),
+        COMMON(limit_set_by_mallopt),
         COMMON(thread_cache_max),
     };
 }

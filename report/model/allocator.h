@@ -17,7 +17,7 @@ struct allocator {
     const char *settings; /* see allocator_setting() */
     enum coverage coverage;
     uint32_t arena_limit, arena_default;
-    bool limit_set_by_mallopt; /* known only from a capture */
+    bool limit_set_by_mallopt;
     uint64_t thread_cache_max;
     uint64_t count, wait_ns; /* of the waits for its locks */
 };

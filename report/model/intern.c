@@ -5,20 +5,40 @@
 
 #include "collector/hash.h"
 
-enum {
-    STRING_BLOCK_BYTES = 64 << 10
+/* The values of one kind. */
+struct pool {
+    GHashTable *lasting, *scratch;
+    GHashFunc hash;
+    GEqualFunc equal;
 };
+
+static bool in_scratch;
+
+static void *pool_find(struct pool *pool, const void *value)
+{
+    if (!pool->lasting) {
+        pool->lasting = g_hash_table_new(pool->hash, pool->equal);
+        pool->scratch = g_hash_table_new_full(pool->hash, pool->equal, g_free, NULL);
+    }
+    void *found = g_hash_table_lookup(pool->lasting, value);
+    return found || !in_scratch ? found : g_hash_table_lookup(pool->scratch, value);
+}
+
+/* Takes ownership of a value that pool_find() did not find. */
+static void *pool_add(struct pool *pool, void *value)
+{
+    g_hash_table_add(in_scratch ? pool->scratch : pool->lasting, value);
+    return value;
+}
+
+static struct pool strings = {.hash = g_str_hash, .equal = g_str_equal};
 
 const char *intern_or_empty(const char *text)
 {
-    static GStringChunk *strings;
-    if (!strings)
-        strings = g_string_chunk_new(STRING_BLOCK_BYTES);
-
-    if (!text || g_utf8_validate(text, -1, NULL))
-        return g_string_chunk_insert_const(strings, text ? text : "");
-    g_autofree char *valid = g_utf8_make_valid(text, -1);
-    return g_string_chunk_insert_const(strings, valid);
+    text = text ? text : "";
+    g_autofree char *repaired = g_utf8_validate(text, -1, NULL) ? NULL : g_utf8_make_valid(text, -1);
+    const char *valid = repaired ? repaired : text, *found = pool_find(&strings, valid);
+    return found ? found : pool_add(&strings, g_strdup(valid));
 }
 
 const char *intern_string(const char *text)
@@ -54,19 +74,17 @@ static gboolean module_equal(const void *left, const void *right)
     return a->path == b->path && a->build_id == b->build_id;
 }
 
+static struct pool modules = {.hash = module_hash, .equal = module_equal};
+
 const struct module *intern_module(const char *path, const char *build_id)
 {
-    static GHashTable *modules;
-    if (!modules)
-        modules = g_hash_table_new(module_hash, module_equal);
-
     struct module wanted = {.path = path, .build_id = build_id};
-    struct module *module = g_hash_table_lookup(modules, &wanted);
+    struct module *module = pool_find(&modules, &wanted);
     if (!module) {
         const char *name = path_basename(path), *ending = strstr(name, ".so");
         module = g_memdup2(&wanted, sizeof wanted);
         module->library = ending ? intern_printf("%.*s", (int)(ending - name), name) : NULL;
-        g_hash_table_add(modules, module);
+        pool_add(&modules, module);
     }
     return module;
 }
@@ -102,18 +120,31 @@ static const char *place_text(const struct frame *frame)
     return intern_printf("%s:%u", path_basename(frame->file), frame->line);
 }
 
+static struct pool frames = {.hash = frame_hash, .equal = frame_equal};
+
 const struct frame *intern_frame(const struct frame *frame)
 {
-    static GHashTable *frames;
-    if (!frames)
-        frames = g_hash_table_new(frame_hash, frame_equal);
-
-    struct frame *shared = g_hash_table_lookup(frames, frame);
+    struct frame *shared = pool_find(&frames, frame);
     if (!shared) {
         shared = g_memdup2(frame, sizeof *frame);
         shared->label = frame->function ? frame->function : address_text(frame);
         shared->place = place_text(frame);
-        g_hash_table_add(frames, shared);
+        pool_add(&frames, shared);
     }
     return shared;
+}
+
+void intern_scratch_begin(void)
+{
+    in_scratch = true;
+}
+
+void intern_scratch_end(void)
+{
+    struct pool *pools[] = {&frames, &modules, &strings};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(pools); i++)
+        if (pools[i]->scratch)
+            g_hash_table_remove_all(pools[i]->scratch);
+    in_scratch = false;
 }

@@ -1,5 +1,6 @@
-/* Interned strings, modules and frames: each value is stored once and lives as long as the program,
- * so equal values are the same pointer. Not safe from several threads at once. */
+/* Interned strings, modules and frames: each value is stored once, so equal values are the same
+ * pointer. They live as long as the program, except in a scratch period. Not safe from several
+ * threads at once. */
 #ifndef REPORT_MODEL_INTERN_H
 #define REPORT_MODEL_INTERN_H
 
@@ -42,5 +43,11 @@ const char *path_basename(const char *path);
  * interned. */
 const struct module *intern_module(const char *path, const char *build_id);
 const struct frame *intern_frame(const struct frame *frame);
+
+/* For a command that repeats without end. What is first interned between these two calls, such as a
+ * sentence with figures, is freed by the second. So load nothing in between, since the symbolizer
+ * keeps what it interns, and never keep an interned value in a static variable. They don't nest. */
+void intern_scratch_begin(void);
+void intern_scratch_end(void);
 
 #endif

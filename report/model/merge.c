@@ -3,11 +3,16 @@
 #include "report/model/sums.h"
 #include "report/model/timeline.h"
 
+static GHashTable *index_of(const struct report *report, enum role role)
+{
+    if (role >= ROLE_KERNEL)
+        return report->kernel_index;
+    return role == ROLE_HOLDER ? report->holder_index : report->stack_index;
+}
+
 struct stack *report_adopt_stack(struct report *report, enum role role, struct stack *stack)
 {
-    GHashTable *index = role == ROLE_WAITER   ? report->stack_index
-                        : role == ROLE_HOLDER ? report->holder_index
-                                              : report->kernel_index;
+    GHashTable *index = index_of(report, role);
     GBytes *key = stack_key(stack, report->detail);
     struct stack *earlier = g_hash_table_lookup(index, key);
 
@@ -19,6 +24,21 @@ struct stack *report_adopt_stack(struct report *report, enum role role, struct s
     g_hash_table_insert(index, key, stack);
     g_ptr_array_add(report_stacks(report, role), stack);
     return stack;
+}
+
+static gboolean is_empty(G_GNUC_UNUSED void *key, void *stack, G_GNUC_UNUSED void *context)
+{
+    return !((const struct stack *)stack)->count;
+}
+
+void report_drop_empty_stacks(struct report *report, enum role role)
+{
+    GPtrArray *stacks = report_stacks(report, role);
+
+    g_hash_table_foreach_remove(index_of(report, role), is_empty, NULL);
+    for (guint i = stacks->len; i--;)
+        if (is_empty(NULL, stacks->pdata[i], NULL))
+            g_ptr_array_remove_index_fast(stacks, i);
 }
 
 static void append_all(GArray *into, const GArray *from)
@@ -61,6 +81,8 @@ static void merge_totals(struct totals *into, const struct totals *from)
     saturated_add(&into->sampled_count, from->sampled_count);
     saturated_add(&into->unfinished_count, from->unfinished_count);
     saturated_add(&into->unfinished_ns, from->unfinished_ns);
+    saturated_add(&into->carried_count, from->carried_count);
+    saturated_add(&into->carried_ns, from->carried_ns);
     saturated_add(&into->handoff_ns, from->handoff_ns);
     saturated_add(&into->ready_ns, from->ready_ns);
     saturated_add(&into->wake_count, from->wake_count);
@@ -145,4 +167,13 @@ void report_merge(struct report *into, const struct report *from)
     append_all(into->findings, from->findings);
     into->release_stack |= from->release_stack;
     saturated_add(&into->deferred_frees, from->deferred_frees);
+}
+
+struct report *report_copy(const struct report *report)
+{
+    struct report *copy = report_new();
+
+    report_merge(copy, report);
+    g_array_set_size(copy->findings, 0);
+    return copy;
 }

@@ -15,4 +15,10 @@ void report_add_stack(struct report *report, enum role role, const struct stack 
 /* Adds `from` to `into`, matching stacks, locks and threads by name. Rank the result afterwards. */
 void report_merge(struct report *into, const struct report *from);
 
+/* A new report with everything but the findings. */
+struct report *report_copy(const struct report *report);
+
+/* Removes the stacks whose count is 0. Rank the result afterwards. */
+void report_drop_empty_stacks(struct report *report, enum role role);
+
 #endif

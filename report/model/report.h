@@ -69,7 +69,9 @@ struct process {
     enum process_ending ending;
     const char *ending_name; /* as JSON has it */
     bool exits_unseen;       /* it may have exited normally though it ENDED_ABRUPTLY, as Go does */
-    uint64_t start_realtime_ns, duration_ns, cpu_ns;
+    uint64_t start_realtime_ns, duration_ns, cpu_ns; /* of the time that the report covers */
+    uint64_t window_offset_ns; /* how long it had been traced before that time; see span.h */
+    uint64_t cpu_age_ns;       /* for this much of the end of that time, cpu_ns is extrapolated */
     const char *environment; /* the variables that configure allocators, one NAME=VALUE a line */
 };
 
@@ -77,6 +79,9 @@ struct totals {
     uint64_t count, wait_ns, max_wait_ns;
     uint64_t unattributed_count, unattributed_ns;
     uint64_t unfinished_count, unfinished_ns;
+    /* The waits that were in progress when a window began, and the part of wait_ns and
+     * unfinished_ns that they had spent by then. */
+    uint64_t carried_count, carried_ns;
     uint64_t handoff_ns; /* waiting that no holder is charged for */
     uint64_t ready_ns;   /* the part of that in which a thread had been woken, but got no CPU */
     uint64_t wake_count, wake_ns;
@@ -101,8 +106,8 @@ struct kernel_totals {
 struct lock {
     const char *name;      /* or its address, if the name is not certain */
     const char *allocator; /* its label */
-    uint32_t arena;        /* its arena's number plus one, or 0; known only from a capture */
-    uint64_t count, wait_ns, max_wait_ns, unfinished_count;
+    uint32_t arena;        /* its arena's number plus one, or 0 */
+    uint64_t count, wait_ns, max_wait_ns, unfinished_count, unfinished_ns;
     uint32_t threads, allocating_threads;
 };
 

@@ -16,6 +16,18 @@ static inline void saturated_add(uint64_t *sum, uint64_t amount)
     *sum = saturated_sum(*sum, amount);
 }
 
+/* A difference that stops at 0. A live capture is not copied in one instant, so even a count that
+ * only grows may seem to fall a little. */
+static inline uint64_t saturated_difference(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
+
+static inline void saturated_subtract(uint64_t *sum, uint64_t amount)
+{
+    *sum = saturated_difference(*sum, amount);
+}
+
 /* The nearest figure from 0 to INT64_MAX. */
 static inline uint64_t saturated_from_real(double real)
 {

@@ -34,6 +34,26 @@ void timeline_add(struct report *report, uint64_t moment_ns, struct waits waits)
     interval_add(&g_array_index(report->timeline, struct waits, index), waits);
 }
 
+static uint64_t share_of(uint64_t amount, uint64_t part, uint64_t whole)
+{
+    return (uint64_t)((unsigned __int128)amount * part / whole);
+}
+
+void timeline_spread(struct report *report, uint64_t start_ns, uint64_t end_ns, struct waits waits)
+{
+    end_ns = MAX(end_ns, start_ns + 1);
+    timeline_add(report, end_ns - 1, (struct waits){0});
+    for (uint64_t at = start_ns; at < end_ns;) {
+        uint64_t part_ns = MIN(report->interval_ns - at % report->interval_ns, end_ns - at);
+        struct waits part = {share_of(waits.count, part_ns, end_ns - at),
+                             share_of(waits.wait_ns, part_ns, end_ns - at)};
+        timeline_add(report, at, part);
+        waits.count -= part.count;
+        waits.wait_ns -= part.wait_ns;
+        at += part_ns;
+    }
+}
+
 static uint64_t earliest_start_ns(const struct report *report)
 {
     uint64_t start = INT64_MAX;

@@ -8,6 +8,9 @@
  * length is doubled until they do. The report's interval_ns must not be 0. */
 void timeline_add(struct report *report, uint64_t moment_ns, struct waits waits);
 
+/* The same for waits that are known only to lie between two times: it spreads them evenly. */
+void timeline_spread(struct report *report, uint64_t start_ns, uint64_t end_ns, struct waits waits);
+
 /* Adds the timeline of `from`, aligned by the wall clock. Call it before adding the processes. */
 void timeline_merge(struct report *into, const struct report *from);
 

@@ -97,7 +97,7 @@ def test_so_do_those_of_jemallocs_background_thread(allocator):
     env = {"MALLOC_CONF": "background_thread:true,dirty_decay_ms:10,muzzy_decay_ms:0"}
     seen, counted = under_strace(mapping("background", 100), allocator, env)
     seen_before, counted_before = under_strace(mapping("background", 0), allocator, env)
-    assert counted["madvise"] - counted_before["madvise"] == seen["madvise"] - seen_before["madvise"]
+    assert (counted - counted_before)["madvise"] == (seen - seen_before)["madvise"] > 0
     report = trace(mapping("background", 100), allocator, env=env).report
     assert any(stack["released_bytes"] and "run" not in functions(stack) and
                "background" not in functions(stack) for stack in report["kernel_stacks"])

@@ -4,10 +4,10 @@
 _heapjam_options() {
     case $1 in
     run) echo --top --log --format --sort --depth --unwind --capture --quiet --allocator \
-        --release-stack --fail-above --wait ;;
+        --release-stack --fail-above --ignore --wait ;;
     report) echo --format --output --sort --top ;;
     top) echo --interval --updates --sort --top --holders ;;
-    diff) echo --format --sort --top --totals ;;
+    diff) echo --format --sort --top --totals --fail-above --ignore ;;
     tune) echo --all --format --runs --timeout ;;
     esac
 }
@@ -22,7 +22,7 @@ _heapjam_values() {
     *:--allocator) echo jemalloc tcmalloc mimalloc tbbmalloc ;;
     *:--output | *:--log | *:-o | *:--capture) echo FILE ;;
     *:--top | *:-n | *:--depth | *:--fail-above | *:--interval | *:-i) ;;
-    *:--updates | *:--runs | *:--timeout) ;;
+    *:--ignore | *:--updates | *:--runs | *:--timeout) ;;
     *) return 1 ;;
     esac
 }

@@ -411,5 +411,5 @@ def test_the_gate_names_what_it_could_not_see(way):
     library = library_with("Failed to initialise snmalloc.")
     result = run([HEAPJAM, "run", "--quiet", "--fail-above", "100", host("steps"), "thread",
                   f"{way}={library}"])
-    assert result.status == 0
-    assert "not every kind of wait" in result.stderr and library.name in result.stderr
+    assert result.status == 125
+    assert f"add --ignore {library.name}" in result.stderr

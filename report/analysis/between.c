@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "report/analysis/findings.h"
+#include "report/analysis/process.h"
 #include "report/analysis/rank.h"
 #include "report/model/merge.h"
 #include "report/model/span.h"
@@ -381,6 +382,7 @@ struct report *report_between(const struct report *earlier, const struct report 
     subtract_rows(window->allocators, earlier->allocators, &allocators, window);
     subtract_timeline(window, earlier, later);
     report_rank(window, later->sort);
+    report_describe_process(window);
     report_add_findings(window);
     return window;
 }

@@ -180,13 +180,19 @@ static void finding_add(void *sum, const void *part)
     into->gain_ns = saturated_sum(before.gain_ns, from->gain_ns);
 }
 
-/* A finding may have mattered in one process, and be minor in the merged report. */
+/* A finding may have mattered in one process, and be minor in the merged report. In a severe
+ * process it is not minor, however much the others waited. */
 static bool finding_matters(const struct report *report, const struct finding *finding)
 {
+    struct part locks = report_severe_part(report, PART_LOCK_LOSS);
+    struct part kernel = report_severe_part(report, PART_KERNEL_LOSS);
+    uint64_t wait_ns = locks.count ? locks.totals.wait_ns : report->totals.wait_ns;
+    uint64_t cost_ns = kernel.count ? kernel.totals.kernel_cost_ns : report_kernel_cost_ns(report);
+
     return (report_lock_severity(report) >= SEVERITY_MODERATE &&
-            finding->wait_ns >= report->totals.wait_ns / FINDING_SHARE_DIVISOR) ||
+            finding->wait_ns >= wait_ns / FINDING_SHARE_DIVISOR) ||
            (report_kernel_severity(report) >= SEVERITY_MODERATE &&
-            finding->gain_ns >= report_kernel_cost_ns(report) / FINDING_SHARE_DIVISOR);
+            finding->gain_ns >= cost_ns / FINDING_SHARE_DIVISOR);
 }
 
 static void rank_findings(struct report *report)

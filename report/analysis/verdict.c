@@ -15,7 +15,6 @@
 enum {
     NEGLIGIBLE_NS = 2000000, /* less total waiting is negligible, however short the run */
     NOTICEABLE_WAIT_NS = 10000000,
-    SCHEDULER_DELAY_MAX_NS = 100000000, /* a busy machine makes shorter waits by chance */
 };
 
 static const struct process *process_at(const struct report *report, guint index)
@@ -23,31 +22,10 @@ static const struct process *process_at(const struct report *report, guint index
     return &g_array_index(report->processes, struct process, index);
 }
 
-static int by_start(const void *left, const void *right)
-{
-    const struct process *a = *(const struct process *const *)left;
-    const struct process *b = *(const struct process *const *)right;
-    return (a->start_realtime_ns > b->start_realtime_ns) -
-           (a->start_realtime_ns < b->start_realtime_ns);
-}
-
 uint64_t report_duration_ns(const struct report *report)
 {
-    g_autoptr(GPtrArray) processes = g_ptr_array_new();
-    uint64_t duration = 0, covered_until = 0;
-
-    for (guint i = 0; i < report->processes->len; i++)
-        g_ptr_array_add(processes, (void *)process_at(report, i));
-    g_ptr_array_sort(processes, by_start);
-    for (guint i = 0; i < processes->len; i++) {
-        const struct process *process = processes->pdata[i];
-        uint64_t end = process->start_realtime_ns + process->duration_ns;
-        if (end > covered_until) {
-            saturated_add(&duration, end - MAX(covered_until, process->start_realtime_ns));
-            covered_until = end;
-        }
-    }
-    return duration;
+    g_autoptr(GPtrArray) processes = report_process_list(report);
+    return part_of((struct process *const *)processes->pdata, processes->len).duration_ns;
 }
 
 static double per_wall_time(const struct report *report, uint64_t ns)
@@ -164,6 +142,8 @@ static bool has_waits_of_unknown_length(const struct report *report)
 
 enum severity report_lock_severity(const struct report *report)
 {
+    if (report_severe_part(report, PART_LOCK_LOSS).count)
+        return SEVERITY_SEVERE;
     if (severity_by_time(report) >= SEVERITY_MODERATE)
         return has_too_few_waits(report) ? SEVERITY_UNKNOWN : severity_by_time(report);
     if (report->allocator.coverage != COVERAGE_FULL || has_waits_of_unknown_length(report) ||
@@ -177,6 +157,8 @@ enum severity report_kernel_severity(const struct report *report)
     uint64_t cost_ns = report_kernel_cost_ns(report);
     double running_ns = (double)report_duration_ns(report) * fmax(report_busy_cpus(report), 1);
 
+    if (report_severe_part(report, PART_KERNEL_LOSS).count)
+        return SEVERITY_SEVERE;
     if (running_ns > 0 && kernel_cost_matters(cost_ns, saturated_from_real(running_ns)))
         return (double)cost_ns >= SEVERE_LOSS * running_ns ? SEVERITY_SEVERE : SEVERITY_MODERATE;
     return report->kernel.measured ? SEVERITY_NEGLIGIBLE : SEVERITY_UNKNOWN;
@@ -311,10 +293,25 @@ static bool cpus_were_full(const struct report *report)
     return cpus && report_busy_cpus(report) >= CPUS_FULL * cpus;
 }
 
+/* A severe part speaks for a report that is less than severe as a whole. */
+static struct part part_to_blame(const struct report *report, enum part_measure loss,
+                                 uint64_t cost_ns)
+{
+    bool is_severe = per_wall_time(report, cost_ns) >= SEVERE_LOSS * fmax(report_busy_cpus(report), 1);
+    return is_severe ? (struct part){0} : report_severe_part(report, loss);
+}
+
 static const char *cost_of_locks(const struct report *report)
 {
+    struct part part = part_to_blame(report, PART_LOCK_LOSS, report_waiting_ns(report));
     double busy = report_busy_cpus(report);
 
+    if (part.count)
+        return intern_printf("in %s, on average %s threads were waiting for the allocator (%s over "
+                             "the whole run)",
+                             part_name(&part),
+                             words_threads(part_measure(&part, PART_THREADS_LOST)).text,
+                             words_threads(report_threads_lost(report)).text);
     return intern_printf(
         "on average %s threads were waiting for the allocator%s",
         words_threads(report_threads_lost(report)).text,
@@ -325,10 +322,15 @@ static const char *cost_of_kernel(const struct report *report)
 {
     double running_ns = report_busy_cpus(report) * (double)report_duration_ns(report);
     uint64_t cost_ns = report_kernel_cost_ns(report);
+    struct part part = part_to_blame(report, PART_KERNEL_LOSS, cost_ns);
 
+    if (part.count) {
+        running_ns = (double)part.cpu_ns;
+        cost_ns = part.totals.kernel_cost_ns;
+    }
     return intern_printf(
-        "about %s of the CPU time went on memory that the allocator gave back to "
-        "the kernel and took again",
+        "%sabout %s of the CPU time went on memory that the allocator gave back to "
+        "the kernel and took again", part.count ? intern_printf("in %s, ", part_name(&part)) : "",
         words_percent(cost_ns, MAX(saturated_from_real(running_ns), cost_ns)).text);
 }
 

@@ -2,15 +2,8 @@
 #ifndef REPORT_ANALYSIS_VERDICT_H
 #define REPORT_ANALYSIS_VERDICT_H
 
+#include "report/analysis/parts.h"
 #include "report/analysis/phase.h"
-
-/* Threads lost for each busy CPU, from which a cost counts as moderate, and as severe. */
-#define MODERATE_LOSS 0.01
-#define SEVERE_LOSS 0.1
-
-enum {
-    WAITS_TO_JUDGE = 20 /* fewer show no pattern */
-};
 
 /* The wall time in which any of the processes ran. Overlapping runs count once. */
 uint64_t report_duration_ns(const struct report *report);
@@ -34,7 +27,8 @@ enum severity {
     SEVERITY_SEVERE,
 };
 
-/* Of the waiting for locks, of the kernel's cost, and the worse of those. */
+/* Of the waiting for locks, of the kernel's cost, and the worse of those. One severe part
+ * (see parts.h) makes the whole severe. */
 enum severity report_lock_severity(const struct report *report);
 enum severity report_kernel_severity(const struct report *report);
 enum severity report_severity(const struct report *report);

@@ -6,7 +6,9 @@
 #include "report/commands/command.h"
 #include "report/commands/diff_json.h"
 #include "report/commands/diff_text.h"
+#include "report/commands/gate.h"
 #include "report/display/terminal.h"
+#include "report/launch/child.h"
 #include "report/load/input_reader.h"
 
 enum {
@@ -18,7 +20,9 @@ static struct {
     int format, sort;
     unsigned top;
     bool totals;
-} settings = {.top = 5};
+    double fail_above;
+    GPtrArray *ignored;
+} settings = {.top = 5, .fail_above = -1};
 
 static bool load_side(struct diff_side *side, struct input_reader *reader, const char *path,
                       GError **error)
@@ -48,6 +52,13 @@ static void compare_and_write(struct diff *diff)
     g_clear_pointer(&diff->kernel_stacks, g_array_unref);
 }
 
+static int check_growth(const struct diff *diff)
+{
+    fflush(stdout); /* The reason is to come last. */
+    return gate_on_growth(diff->before.report, diff->after.report, settings.fail_above,
+                          settings.ignored);
+}
+
 static int run(const struct command *self G_GNUC_UNUSED, char **paths)
 {
     struct diff diff = {.sort = (enum sort_key)settings.sort};
@@ -57,9 +68,12 @@ static int run(const struct command *self G_GNUC_UNUSED, char **paths)
         load_side(&diff.after, reader, paths[1], &error))
         compare_and_write(&diff);
     input_reader_free(reader);
+    int status = error ? print_failure(error) : 0;
+    if (settings.fail_above >= 0)
+        status = status ? STATUS_OWN_FAILURE : check_growth(&diff);
     g_clear_pointer(&diff.before.report, report_free);
     g_clear_pointer(&diff.after.report, report_free);
-    return error ? print_failure(error) : 0;
+    return status;
 }
 
 const struct command diff_command = {
@@ -73,6 +87,7 @@ const struct command diff_command = {
         "system calls are compared too, apart from the waits.\n",
     .examples = "  heapjam diff before.json after.json\n"
                 "  heapjam diff --sort wait --totals before.json after.json\n"
+                "  heapjam diff --fail-above 0.1 stored.json.gz new.json.gz\n"
                 "  heapjam diff --format json old.capture new.capture | jq .after.threads_lost\n",
     .options =
         (const struct command_option[]){
@@ -84,6 +99,11 @@ const struct command diff_command = {
              .number = &settings.top, .min = 1, .max = INT_MAX},
             {"totals", 0, NULL, "compare totals, not rates: for two runs that did the same work",
              .flag = &settings.totals},
+            {"fail-above", 0, "THREADS",
+             "exit with 124 if the threads waiting on average rose by more than this, and with 125 "
+             "if AFTER could not be seen",
+             .real = &settings.fail_above},
+            {"ignore", 0, "NAME", IGNORE_HELP, .list = &settings.ignored},
             {0},
         },
     .min_operands = 2,

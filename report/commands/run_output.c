@@ -4,16 +4,12 @@
 #include <unistd.h>
 
 #include "report/analysis/emphasis.h"
+#include "report/commands/gate.h"
 #include "report/commands/output.h"
 #include "report/commands/run_settings.h"
 #include "report/display/terminal.h"
 #include "report/formats/text_summary.h"
-#include "report/launch/child.h"
 #include "report/launch/vacant_path.h"
-
-enum {
-    STATUS_ABOVE_LIMIT = 124
-};
 
 static bool can_write_to(const char *pattern, const char *what, const char *program)
 {
@@ -87,36 +83,9 @@ void run_output_summary(const struct report *report, const char *log)
     text_write_summary(stderr, report, &options);
 }
 
-static void say_what_is_unseen(const struct report *report)
-{
-    g_autoptr(GString) labels = g_string_new(NULL);
-
-    for (guint i = 0; i < report->allocators->len; i++) {
-        const struct allocator *each = &g_array_index(report->allocators, struct allocator, i);
-        if (each->coverage != COVERAGE_FULL && each->label)
-            g_string_append_printf(labels, "%s%s", labels->len ? ", " : " under ", each->label);
-    }
-    print_message("--fail-above passes, but not every kind of wait could be seen%s", labels->str);
-}
-
 int run_output_gate(const struct report *report)
 {
-    double limit = run_settings.fail_above, lost = report_threads_lost(report);
-    if (limit < 0)
+    if (run_settings.fail_above < 0)
         return 0;
-    if (lost > limit) {
-        print_message("%.3g threads were waiting on average, which is above the limit of %g", lost,
-                      limit);
-        return STATUS_ABOVE_LIMIT;
-    }
-    if (report->unseen_processes) {
-        print_message("--fail-above cannot pass, because the waits of %s could not be seen",
-                      report->unseen_processes == 1 ? "a process" : "several processes");
-        return STATUS_OWN_FAILURE;
-    }
-    if (report->allocator.coverage == COVERAGE_NONE)
-        print_message("--fail-above passes only because no threaded process was seen");
-    else if (report->allocator.coverage != COVERAGE_FULL)
-        say_what_is_unseen(report);
-    return 0;
+    return gate_on_limit(report, run_settings.fail_above, run_settings.ignored);
 }

@@ -9,6 +9,7 @@
 struct run_settings {
     unsigned top, depth;
     GPtrArray *logs; /* patterns; an "off" cancels those before it */
+    GPtrArray *ignored; /* globs */
     const char *format, *capture, *allocator;
     int sort, unwind;
     bool quiet, release_stack, wait, despite_seccomp;

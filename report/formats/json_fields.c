@@ -30,6 +30,26 @@ const struct field process_fields[] = {
     NULLABLE(process, window_offset_ns),
     NULLABLE(process, cpus),
     VARIABLES(process, environment, "allocator_environment"),
+    FIELD(process, executable),
+    FIELD(process, script),
+    {0},
+};
+
+const struct field process_totals_fields[] = {
+    FIELD(process_totals, count),
+    FIELD(process_totals, wait_ns),
+    FIELD(process_totals, max_wait_ns),
+    FIELD(process_totals, unfinished_ns),
+    FIELD(process_totals, carried_ns),
+    FIELD(process_totals, long_ns),
+    FIELD(process_totals, kernel_cost_ns),
+    VARIABLES(process_totals, unseen_allocators, "unseen_allocators"),
+    {0},
+};
+
+const struct field missing_process_fields[] = {
+    FIELD(missing_process, program),
+    FIELD(missing_process, interpreter),
     {0},
 };
 

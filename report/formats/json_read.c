@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "report/analysis/process.h"
 #include "report/analysis/rank.h"
 #include "report/analysis/verdict.h"
 #include "report/formats/json_input.h"
@@ -63,6 +64,11 @@ static bool read_process(struct json_input *input, json_t *item, void *processes
     if (!json_input_fields(input, item, process_fields, process))
         return false;
     process_set_ending_by_name(process, process->ending_name);
+    json_t *totals = json_object_get(item, "totals");
+    process->totals.known = totals && !json_is_null(totals);
+    if (process->totals.known &&
+        !json_input_fields(input, totals, process_totals_fields, &process->totals))
+        return false;
     return json_input_items(input, item, "command", read_string, process->command);
 }
 
@@ -325,12 +331,22 @@ static bool read_lists(struct json_input *input, struct report *report)
            json_input_list(input, "modules", read_module, &reader) &&
            json_input_list(input, "remarks", read_string, report->remarks) &&
            json_input_list(input, "size_classes", read_size_range, report->size_classes) &&
+           read_table(input, "missing_processes", missing_process_fields, report->missing) &&
            read_table(input, "locks", lock_fields, report->locks) &&
            read_table(input, "threads", thread_group_fields, report->threads) &&
            read_table(input, "findings", finding_fields, report->findings) &&
            read_allocators(input, report) && read_stacks(input, &reader, "stacks", ROLE_WAITER) &&
            read_stacks(input, &reader, "holders", ROLE_HOLDER) &&
            read_stacks(input, &reader, "kernel_stacks", ROLE_KERNEL);
+}
+
+static void complete(struct report *report)
+{
+    /* An older report lacks each process's totals, but those of an only process are the report's. */
+    if (report->processes->len == 1 &&
+        !g_array_index(report->processes, struct process, 0).totals.known)
+        report_describe_process(report);
+    report_rank(report, report->sort);
 }
 
 struct report *json_report_read(const char *text, size_t size, const char *name, GError **error)
@@ -340,7 +356,7 @@ struct report *json_report_read(const char *text, size_t size, const char *name,
 
     if (json_input_open(&input, text, size) && check_format(&input) &&
         read_members(&input, report) && read_lists(&input, report))
-        report_rank(report, report->sort);
+        complete(report);
     else
         g_clear_pointer(&report, report_free);
     json_input_close(&input);

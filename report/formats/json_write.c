@@ -224,12 +224,23 @@ static void put_stacks(struct writer *writer, const struct field *fields, const 
     end_list(writer, stacks->len);
 }
 
+static void put_process_totals(GString *text, const struct process_totals *totals)
+{
+    if (!totals->known) {
+        g_string_append(text, "null");
+        return;
+    }
+    put_fields(g_string_append_c(text, '{'), process_totals_fields, totals);
+    g_string_append_c(text, '}');
+}
+
 static void put_processes(struct writer *writer, const GArray *processes)
 {
     for (guint i = 0; i < processes->len; i++) {
         const struct process *process = &g_array_index(processes, struct process, i);
         put_fields(put_item(writer, i), process_fields, process);
         put_strings(put_key(writer->text, "command"), process->command);
+        put_process_totals(put_key(writer->text, "totals"), &process->totals);
     }
     end_list(writer, processes->len);
 }
@@ -353,6 +364,8 @@ static void put_report(struct writer *writer, const struct report *report)
     put_section(writer, "processes");
     put_processes(writer, report->processes);
     put_window(put_section(writer, "window"), report);
+    put_section(writer, "missing_processes");
+    put_table(writer, missing_process_fields, report->missing);
     put_allocators(writer, report);
     put_verdict(put_section(writer, "verdict"), report);
     put_strings(put_section(writer, "remarks"), report->remarks);

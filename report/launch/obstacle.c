@@ -22,6 +22,11 @@ enum {
     "To check, compare it with a build against glibc under `strace -f -c -e trace=futex`: "        \
     "if that has far fewer futex calls and is faster, the lock is the likely cause"
 
+static struct obstacle obstacle_of(const char *cause, const char *rest)
+{
+    return (struct obstacle){.text = intern_printf("%s%s", cause, rest), .cause = cause};
+}
+
 static struct obstacle privilege_obstacle(const char *path, const struct stat *file)
 {
     struct statvfs mount;
@@ -38,9 +43,8 @@ static struct obstacle privilege_obstacle(const char *path, const struct stat *f
         cause = "has file capabilities";
     if (!cause)
         return (struct obstacle){0};
-    return (struct obstacle){.text = intern_printf("%s, so the loader ignores LD_PRELOAD. Trace a "
-                                                   "plain copy of it, as the user that it needs",
-                                                   cause)};
+    return obstacle_of(cause, ", so the loader ignores LD_PRELOAD. Trace a plain copy of it, as "
+                              "the user that it needs");
 }
 
 /* Among programs without PT_INTERP, a soname tells the dynamic linker from a static program. */
@@ -75,10 +79,12 @@ static struct obstacle libc_obstacle(Elf *elf, const GElf_Phdr *interpreter)
 {
     Elf_Data *data = elf_getdata_rawchunk(elf, (int64_t)interpreter->p_offset,
                                           interpreter->p_filesz, ELF_T_BYTE);
-    if (data && g_strstr_len(data->d_buf, (gssize)data->d_size, "ld-musl"))
-        return (struct obstacle){
-            "uses musl, and heapjam needs glibc. Build it against glibc. musl's " MUSL_LOCK, true};
-    return (struct obstacle){0};
+    if (!data || !g_strstr_len(data->d_buf, (gssize)data->d_size, "ld-musl"))
+        return (struct obstacle){0};
+    struct obstacle obstacle = obstacle_of(
+        "uses musl", ", and heapjam needs glibc. Build it against glibc. musl's " MUSL_LOCK);
+    obstacle.preload_breaks_it = true;
+    return obstacle;
 }
 
 static struct obstacle elf_obstacle(Elf *elf)
@@ -87,11 +93,10 @@ static struct obstacle elf_obstacle(Elf *elf)
     if (!gelf_getehdr(elf, &header) || (header.e_type != ET_EXEC && header.e_type != ET_DYN))
         return (struct obstacle){0};
     if (gelf_getclass(elf) == ELFCLASS32)
-        return (struct obstacle){
-            .text = intern_printf("is a 32-bit program. Build it for %s", arch_name)};
+        return obstacle_of("is a 32-bit program", intern_printf(". Build it for %s", arch_name));
     if (header.e_machine != arch_elf_machine)
-        return (struct obstacle){
-            .text = intern_printf("is for another kind of CPU. Build it for %s", arch_name)};
+        return obstacle_of("is for another kind of CPU",
+                           intern_printf(". Build it for %s", arch_name));
 
     GElf_Phdr segment;
     bool is_dynamic_linker = false, has_glibc = false;
@@ -103,10 +108,9 @@ static struct obstacle elf_obstacle(Elf *elf)
     }
     if (is_dynamic_linker)
         return (struct obstacle){0};
-    return (struct obstacle){
-        .text =
-            intern_printf("is statically linked, so LD_PRELOAD can't get in. Link it dynamically%s",
-                          has_glibc ? "" : ", against glibc. It may use musl, whose " MUSL_LOCK)};
+    return obstacle_of("is statically linked",
+                       intern_printf(", so LD_PRELOAD can't get in. Link it dynamically%s",
+                          has_glibc ? "" : ", against glibc. It may use musl, whose " MUSL_LOCK));
 }
 
 /* The program on a script's "#!" line, or the one that env(1) is asked for there; or NULL. */
@@ -157,6 +161,7 @@ struct obstacle obstacle_find(const char *name)
         struct obstacle obstacle = file_obstacle(program, &interpreter);
         if (obstacle.text) {
             const char *subject = level ? intern_printf("its interpreter '%s'", program) : "it";
+            obstacle.interpreter = level ? intern_string(program) : NULL;
             obstacle.text =
                 intern_printf("'%s' cannot be traced: %s %s.", name, subject, obstacle.text);
             return obstacle;

@@ -41,6 +41,12 @@ static struct report *load_file(const struct trace *trace, const char *name,
     return report;
 }
 
+static void add_missing(struct report *report, const char *program, const char *interpreter)
+{
+    struct missing_process missing = {intern_string(program), interpreter};
+    g_array_append_val(report->missing, missing);
+}
+
 /* Returns how many of the files were of an allocator whose waits can't be seen. */
 static unsigned merge_files(struct report *report, const struct trace *trace, GPtrArray *names,
                             struct input_reader *reader, const char **problem)
@@ -48,8 +54,11 @@ static unsigned merge_files(struct report *report, const struct trace *trace, GP
     unsigned unseen = 0;
     for (guint i = 0; i < names->len; i++) {
         struct report *part = load_file(trace, names->pdata[i], reader, problem);
-        if (!part)
+        if (!part) {
+            struct capture_owner owner = scratch_capture_owner(names->pdata[i]);
+            add_missing(report, owner.program, NULL);
             continue;
+        }
         unseen += part->allocator.coverage == COVERAGE_NONE;
         report_merge(report, part);
         report_free(part);
@@ -76,6 +85,7 @@ static void describe_command(const struct trace *trace, struct report *report)
         .start_realtime_ns =
             (uint64_t)g_get_real_time() * 1000 - (monotonic_ns() - trace->start_ns),
         .duration_ns = trace->end_ns - trace->start_ns,
+        .totals.known = true,
     };
     process_set_ending(&process, PROCESS_EXITED);
     for (char **word = trace->options.command; *word; word++)
@@ -107,10 +117,13 @@ struct report *trace_report(struct trace *trace, struct input_reader *reader)
     trace->seen = report->processes->len;
     unsigned lost = found - MIN(found, trace->seen);
 
+    while (report->missing->len < lost)
+        add_missing(report, NULL, NULL);
     if (!trace->seen)
         describe_command(trace, report);
     if (trace->obstacle.text) {
         trace->unseen++;
+        add_missing(report, trace->options.command[0], trace->obstacle.interpreter);
         add_coverage_note(report, trace->obstacle.text);
     }
     if (lost) {
@@ -119,7 +132,6 @@ struct report *trace_report(struct trace *trace, struct input_reader *reader)
             report, intern_printf("%s could not be read: %s.", words_count_of(lost, "capture").text,
                                   problem ? problem : "another program removed files"));
     }
-    report->unseen_processes = trace->unseen;
     if (!trace->seen && !trace->unseen)
         add_coverage_note(
             report, "No traced process started a second thread, so none could wait for a lock. "

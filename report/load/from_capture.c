@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "report/analysis/process.h"
 #include "report/analysis/rank.h"
 #include "report/load/capture_allocators.h"
 #include "report/model/merge.h"
@@ -294,5 +295,6 @@ struct report *report_of_capture(const struct capture *capture, uint64_t live_at
     add_threads_by_name(report, capture);
     add_histogram_and_timeline(report, capture, duration_ns);
     report_rank(report, SORT_COUNT);
+    report_describe_process(report);
     return report;
 }

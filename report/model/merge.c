@@ -154,6 +154,7 @@ void report_merge(struct report *into, const struct report *from)
     }
     g_ptr_array_extend(into->modules, from->modules, NULL, NULL);
     g_ptr_array_extend(into->remarks, from->remarks, NULL, NULL);
+    append_all(into->missing, from->missing);
     append_all(into->allocators, from->allocators);
     merge_totals(&into->totals, &from->totals);
     merge_kernel_totals(&into->kernel, &from->kernel);

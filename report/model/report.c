@@ -73,6 +73,7 @@ struct report *report_new(void)
     report->allocators = array_of(sizeof(struct allocator));
     report->allocator = allocator_unknown();
     report->remarks = g_ptr_array_new();
+    report->missing = array_of(sizeof(struct missing_process));
     report->stacks = g_ptr_array_new_with_free_func(stack_destroy);
     report->holders = g_ptr_array_new_with_free_func(stack_destroy);
     report->kernel_calls = array_of(sizeof(struct kernel_calls));
@@ -97,6 +98,7 @@ void report_free(struct report *report)
     g_ptr_array_unref(report->modules);
     g_array_unref(report->allocators);
     g_ptr_array_unref(report->remarks);
+    g_array_unref(report->missing);
     g_ptr_array_unref(report->stacks);
     g_ptr_array_unref(report->holders);
     g_array_unref(report->kernel_calls);

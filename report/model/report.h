@@ -62,6 +62,15 @@ enum process_ending {
     PROCESS_ENDING_OTHER,   /* a JSON report gave a name that this version does not know */
 };
 
+/* One process's own part of a report's figures. */
+struct process_totals {
+    bool known; /* false in an older report of several processes */
+    uint64_t count, wait_ns, max_wait_ns, unfinished_ns, carried_ns;
+    uint64_t long_ns; /* the waiting that its holders caused by long holds */
+    uint64_t kernel_cost_ns;
+    const char *unseen_allocators; /* those with no coverage, one LABEL=MODULE a line */
+};
+
 struct process {
     uint32_t pid, threads, cpus;
     const char *host;
@@ -73,6 +82,15 @@ struct process {
     uint64_t window_offset_ns; /* how long it had been traced before that time; see span.h */
     uint64_t cpu_age_ns;       /* for this much of the end of that time, cpu_ns is extrapolated */
     const char *environment; /* the variables that configure allocators, one NAME=VALUE a line */
+    const char *executable;  /* its path */
+    const char *script;      /* what it ran, if it is an interpreter */
+    struct process_totals totals;
+};
+
+/* A process that should be in the report and is not: it could not be traced, or its capture was
+ * lost. */
+struct missing_process {
+    const char *program, *interpreter;
 };
 
 struct totals {
@@ -157,7 +175,7 @@ struct report {
     /* The programs' main one, with the coverage and the notes of all. It has no label. */
     struct allocator allocator;
     GPtrArray *remarks; /* strings: other warnings about the figures */
-    unsigned unseen_processes;
+    GArray *missing;    /* struct missing_process */
     struct totals totals;
     uint64_t histogram[HISTOGRAM_BUCKETS];
     GPtrArray *stacks;  /* struct stack, ranked */

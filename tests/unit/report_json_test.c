@@ -205,7 +205,7 @@ TEST(an_ending_from_a_newer_version_is_kept)
     report_free(report);
 }
 
-TEST(findings_survive_a_merge_only_while_they_matter)
+TEST(findings_of_a_severe_process_survive_a_merge_with_an_idle_one)
 {
     const char *idle = replaced(minimal(0, NULL, ""), "1000000000,", "1000000000000,");
     struct report *twice = merged(full_report(), full_report());
@@ -213,7 +213,7 @@ TEST(findings_survive_a_merge_only_while_they_matter)
 
     assert_int_equal(twice->findings->len, 2);
     assert_contains(log_of(twice), "few-arenas (pid 4242): 4 threads share 1 arena");
-    assert_int_equal(diluted->findings->len, 0);
+    assert_int_equal(diluted->findings->len, 2);
     report_free(twice);
     report_free(diluted);
 }
@@ -336,7 +336,7 @@ int main(void)
         cmocka_unit_test(one_unseen_process_makes_the_whole_partial),
         cmocka_unit_test(a_merge_names_each_allocator_once),
         cmocka_unit_test(an_ending_from_a_newer_version_is_kept),
-        cmocka_unit_test(findings_survive_a_merge_only_while_they_matter),
+        cmocka_unit_test(findings_of_a_severe_process_survive_a_merge_with_an_idle_one),
         cmocka_unit_test(system_calls_allocators_and_variables_are_read_back),
         cmocka_unit_test(wrong_system_calls_allocators_and_variables_are_refused),
         cmocka_unit_test(a_merge_adds_up_system_calls_and_allocators),

@@ -1,0 +1,157 @@
+#include "report/analysis/parts.h"
+
+#include <string.h>
+
+#include "collector/common/kernel_cost.h"
+#include "report/display/figures.h"
+#include "report/model/sums.h"
+
+#define ASCENDING(a, b) (((a) > (b)) - ((a) < (b)))
+
+enum {
+    ENOUGH_NS = 10000000, /* less than this does not outweigh the rest of a run */
+};
+
+const char *process_name(const struct process *process)
+{
+    const char *program = process->command->len ? process->command->pdata[0] : "";
+    if (process->script)
+        return path_basename(process->script);
+    return *program ? path_basename(program) : "unnamed program";
+}
+
+GPtrArray *report_process_list(const struct report *report)
+{
+    GPtrArray *list = g_ptr_array_sized_new(report->processes->len);
+    for (guint i = 0; i < report->processes->len; i++)
+        g_ptr_array_add(list, &g_array_index(report->processes, struct process, i));
+    return list;
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const struct process *a = *(struct process *const *)left, *b = *(struct process *const *)right;
+    return ASCENDING(a->start_realtime_ns, b->start_realtime_ns);
+}
+
+static void add_totals(struct process_totals *into, const struct process_totals *from)
+{
+    saturated_add(&into->count, from->count);
+    saturated_add(&into->wait_ns, from->wait_ns);
+    keep_max(&into->max_wait_ns, from->max_wait_ns);
+    saturated_add(&into->unfinished_ns, from->unfinished_ns);
+    saturated_add(&into->carried_ns, from->carried_ns);
+    saturated_add(&into->long_ns, from->long_ns);
+    saturated_add(&into->kernel_cost_ns, from->kernel_cost_ns);
+}
+
+struct part part_of(struct process *const *processes, guint count)
+{
+    g_autoptr(GPtrArray) in_order = g_ptr_array_sized_new(count);
+    struct part part = {.count = count, .first = count ? processes[0] : NULL};
+    uint64_t covered_until = 0;
+
+    for (guint i = 0; i < count; i++)
+        g_ptr_array_add(in_order, processes[i]);
+    g_ptr_array_sort(in_order, by_start);
+    for (guint i = 0; i < count; i++) {
+        const struct process *process = in_order->pdata[i];
+        uint64_t end = process->start_realtime_ns + process->duration_ns;
+        if (end > covered_until) {
+            saturated_add(&part.duration_ns, end - MAX(covered_until, process->start_realtime_ns));
+            covered_until = end;
+        }
+        saturated_add(&part.cpu_ns, process->cpu_ns);
+        add_totals(&part.totals, &process->totals);
+    }
+    return part;
+}
+
+static uint64_t waiting_ns(const struct part *part)
+{
+    return saturated_difference(saturated_sum(part->totals.wait_ns, part->totals.unfinished_ns), part->totals.carried_ns);
+}
+
+static uint64_t running_ns(const struct part *part)
+{
+    return MAX(part->duration_ns, part->cpu_ns);
+}
+
+double part_measure(const struct part *part, enum part_measure measure)
+{
+    if (!part->duration_ns)
+        return 0;
+    return (double)(measure == PART_KERNEL_LOSS ? part->totals.kernel_cost_ns : waiting_ns(part)) /
+           (double)(measure == PART_THREADS_LOST ? part->duration_ns : running_ns(part));
+}
+
+bool part_waited_enough(const struct part *part)
+{
+    const struct process_totals *totals = &part->totals;
+
+    return waiting_ns(part) >= ENOUGH_NS &&
+           (totals->count >= WAITS_TO_JUDGE || totals->max_wait_ns >= SCHEDULER_DELAY_MAX_NS ||
+            saturated_sum(totals->long_ns, totals->unfinished_ns) >= waiting_ns(part) / 2);
+}
+
+static bool has_enough(const struct part *part, enum part_measure measure)
+{
+    uint64_t cost_ns = part->totals.kernel_cost_ns;
+
+    if (measure == PART_KERNEL_LOSS)
+        return cost_ns >= ENOUGH_NS && kernel_cost_matters(cost_ns, running_ns(part));
+    return part_waited_enough(part);
+}
+
+static void keep_worse(struct part *worst, struct part part, enum part_measure measure)
+{
+    if (has_enough(&part, measure) && part_measure(&part, measure) > part_measure(worst, measure))
+        *worst = part;
+}
+
+static int by_name_and_duration(const void *left, const void *right)
+{
+    const struct process *a = *(struct process *const *)left, *b = *(struct process *const *)right;
+    int order = strcmp(process_name(a), process_name(b));
+    return order ? order : ASCENDING(a->duration_ns, b->duration_ns);
+}
+
+/* Workers may have the name of the idle parent that forked them. So a program's processes are added
+ * up from the shortest-lived on, and judged each time the lifetime passes a power of two. Picking
+ * them by their waiting instead would make a pattern out of a few unlucky ones among thousands. */
+struct part part_worst(const GPtrArray *processes, enum part_measure measure)
+{
+    g_autoptr(GPtrArray) sorted = g_ptr_array_copy((GPtrArray *)processes, NULL, NULL);
+    struct process *const *list = (struct process *const *)sorted->pdata;
+    struct part worst = {0};
+
+    g_ptr_array_sort(sorted, by_name_and_duration);
+    for (guint i = 0, first = 0; i < sorted->len; i++) {
+        bool is_last =
+            i + 1 == sorted->len || strcmp(process_name(list[i]), process_name(list[i + 1])) != 0;
+        keep_worse(&worst, part_of(list + i, 1), measure);
+        if (is_last ||
+            g_bit_storage(list[i]->duration_ns) != g_bit_storage(list[i + 1]->duration_ns))
+            keep_worse(&worst, part_of(list + first, i + 1 - first), measure);
+        if (is_last)
+            first = i + 1;
+    }
+    return worst;
+}
+
+struct part report_severe_part(const struct report *report, enum part_measure loss)
+{
+    if (report->processes->len < 2)
+        return (struct part){0};
+    g_autoptr(GPtrArray) processes = report_process_list(report);
+    struct part worst = part_worst(processes, loss);
+    return part_measure(&worst, loss) >= SEVERE_LOSS ? worst : (struct part){0};
+}
+
+const char *part_name(const struct part *part)
+{
+    if (part->count == 1)
+        return intern_printf("%s (pid %u)", process_name(part->first), part->first->pid);
+    return intern_printf("%s processes of %s", words_count(part->count).text,
+                         process_name(part->first));
+}

@@ -1,0 +1,294 @@
+#include "report/commands/gate.h"
+
+#include <string.h>
+
+#include "report/analysis/diff.h"
+#include "report/analysis/ignored.h"
+#include "report/analysis/parts.h"
+#include "report/display/terminal.h"
+#include "report/launch/child.h"
+#include "report/model/sums.h"
+
+enum {
+    NAMES_SHOWN = 10
+};
+
+/* A report without what --ignore leaves out. */
+typedef struct subject {
+    const struct report *report;
+    const GPtrArray *ignored;
+    GPtrArray *processes;
+    struct part whole;
+    bool is_older; /* it lacks the totals of some processes */
+    GPtrArray *left_out; /* interned names, each once */
+    GPtrArray *unseen;   /* likewise, what it could not see, with the option for that */
+} subject_t;
+
+static void add_once(GPtrArray *list, const char *text)
+{
+    if (!g_ptr_array_find(list, intern_string(text), NULL))
+        g_ptr_array_add(list, (void *)intern_string(text));
+}
+
+static void add_unseen(struct subject *subject, const char *what, const char *name)
+{
+    add_once(subject->unseen, intern_printf("the waits of %s could not be seen. To leave it out, "
+                                            "add %s",
+                                            what, ignore_option_for(name)));
+}
+
+static void check_allocator(struct subject *subject, const char *label, const char *module,
+                            const struct process *process)
+{
+    if (allocator_is_ignored(subject->ignored, label, module)) {
+        add_once(subject->left_out, intern_printf("the allocator %s", label));
+        return;
+    }
+    /* To name a module that is the program would leave out its other allocators too. */
+    bool is_library = module && (!process || module != process->executable);
+    add_unseen(subject,
+               intern_printf("the allocator %s%s%s", label, process ? ", used by " : "",
+                             process ? intern_printf("%s,", process_name(process)) : ""),
+               is_library ? module : label);
+}
+
+static void check_allocators_of(struct subject *subject, const struct process *process)
+{
+    g_auto(GStrv) lines = g_strsplit(intern_or_empty(process->totals.unseen_allocators), "\n", -1);
+
+    for (char **line = lines; *line; line++) {
+        char *module = strchr(*line, '=');
+        if (!module)
+            continue;
+        *module++ = 0;
+        check_allocator(subject, *line, intern_string(module), process);
+    }
+}
+
+/* An older report of several processes does not say whose each allocator is. */
+static void check_all_allocators(struct subject *subject)
+{
+    const GArray *allocators = subject->report->allocators;
+
+    for (guint i = 0; i < allocators->len; i++) {
+        const struct allocator *each = &g_array_index(allocators, struct allocator, i);
+        if (each->coverage == COVERAGE_NONE)
+            check_allocator(subject, each->label, each->module, NULL);
+    }
+}
+
+static void check_missing(struct subject *subject, const struct missing_process *missing)
+{
+    if (!missing->program)
+        add_once(subject->unseen, "the waits of a process could not be seen: its capture is lost");
+    else if (path_is_ignored(subject->ignored, missing->program) ||
+             path_is_ignored(subject->ignored, missing->interpreter))
+        add_once(subject->left_out, path_basename(missing->program));
+    else
+        add_unseen(subject, path_basename(missing->program), missing->program);
+}
+
+/* The whole's waiting is the report's less that of the ignored, because an older report lacks each
+ * process's. */
+static struct subject subject_of(const struct report *report, const GPtrArray *ignored)
+{
+    struct subject subject = {.report = report, .ignored = ignored, .processes = g_ptr_array_new(), .left_out = g_ptr_array_new(), .unseen = g_ptr_array_new()};
+    struct totals rest = report->totals;
+
+    for (guint i = 0; i < report->processes->len; i++) {
+        struct process *process = &g_array_index(report->processes, struct process, i);
+        subject.is_older |= !process->totals.known;
+        if (process->totals.known && process_is_ignored(ignored, process)) {
+            add_once(subject.left_out, process_name(process));
+            saturated_subtract(&rest.count, process->totals.count);
+            saturated_subtract(&rest.wait_ns, process->totals.wait_ns);
+            saturated_subtract(&rest.unfinished_ns, process->totals.unfinished_ns);
+            saturated_subtract(&rest.carried_ns, process->totals.carried_ns);
+        } else {
+            g_ptr_array_add(subject.processes, process);
+            check_allocators_of(&subject, process);
+        }
+    }
+    if (subject.is_older)
+        check_all_allocators(&subject);
+    for (guint i = 0; i < report->missing->len; i++)
+        check_missing(&subject, &g_array_index(report->missing, struct missing_process, i));
+
+    subject.whole =
+        part_of((struct process *const *)subject.processes->pdata, subject.processes->len);
+    subject.whole.totals.count = rest.count;
+    subject.whole.totals.wait_ns = rest.wait_ns;
+    subject.whole.totals.unfinished_ns = rest.unfinished_ns;
+    subject.whole.totals.carried_ns = rest.carried_ns;
+    if (subject.is_older)
+        subject.whole.totals.max_wait_ns = rest.max_wait_ns;
+    return subject;
+}
+
+static void subject_clear(struct subject *subject)
+{
+    g_ptr_array_unref(subject->processes);
+    g_ptr_array_unref(subject->left_out);
+    g_ptr_array_unref(subject->unseen);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(subject_t, subject_clear)
+
+static void say_what_is_left_out(const struct subject *subject)
+{
+    const GPtrArray *names = subject->left_out;
+    g_autoptr(GString) list = g_string_new(NULL);
+
+    for (guint i = 0; i < MIN(names->len, NAMES_SHOWN); i++)
+        g_string_append_printf(list, "%s%s", i ? ", " : "", (const char *)names->pdata[i]);
+    if (names->len > NAMES_SHOWN)
+        g_string_append_printf(list, " and %u more", names->len - NAMES_SHOWN);
+    if (names->len)
+        print_message("--fail-above leaves out %s", list->str);
+}
+
+/* Whether the report has only the stand-in for a command that had no threaded process. */
+static bool saw_no_process(const struct report *report)
+{
+    const struct process *first = &g_array_index(report->processes, struct process, 0);
+    return report->processes->len == 1 && report->allocator.coverage == COVERAGE_NONE &&
+           !first->totals.unseen_allocators;
+}
+
+/* For a subject that is not above the limit. */
+static int status_by_coverage(const struct subject *subject)
+{
+    const struct report *report = subject->report;
+    g_autoptr(GString) labels = g_string_new(NULL);
+
+    for (guint i = 0; i < MIN(subject->unseen->len, NAMES_SHOWN); i++)
+        print_message("--fail-above cannot pass, because %s",
+                      (const char *)subject->unseen->pdata[i]);
+    if (subject->unseen->len)
+        return STATUS_OWN_FAILURE;
+
+    for (guint i = 0; i < report->allocators->len; i++) {
+        const struct allocator *each = &g_array_index(report->allocators, struct allocator, i);
+        if (each->coverage != COVERAGE_FULL && each->label)
+            g_string_append_printf(labels, "%s%s", labels->len ? ", " : " under ", each->label);
+    }
+    if (saw_no_process(report))
+        print_message("--fail-above passes only because no threaded process was seen");
+    else if (!subject->processes->len)
+        print_message("--fail-above passes only because every threaded process is left out");
+    else if (report->allocator.coverage != COVERAGE_FULL)
+        print_message("--fail-above passes, but not every kind of wait could be seen%s",
+                      labels->str);
+    return 0;
+}
+
+static double lost(const struct part *part)
+{
+    return part_measure(part, PART_THREADS_LOST);
+}
+
+static const char *place_of_whole(const struct part *whole)
+{
+    return whole->count == 1 ? part_name(whole) : "the whole run";
+}
+
+int gate_on_limit(const struct report *report, double limit, const GPtrArray *ignored)
+{
+    g_auto(subject_t) subject = subject_of(report, ignored);
+    struct part worst = part_worst(subject.processes, PART_THREADS_LOST);
+    bool is_part = lost(&worst) > limit;
+
+    say_what_is_left_out(&subject);
+    if (!is_part && lost(&subject.whole) <= limit)
+        return status_by_coverage(&subject);
+    print_message("%.3g threads were waiting on average in %s, which is above the limit of %g",
+                  lost(is_part ? &worst : &subject.whole),
+                  is_part ? part_name(&worst) : place_of_whole(&subject.whole), limit);
+    return STATUS_ABOVE_LIMIT;
+}
+
+/* From each name to a GPtrArray of the processes that have it. */
+static GHashTable *programs_of(const struct subject *subject)
+{
+    GHashTable *programs =
+        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_ptr_array_unref);
+
+    for (guint i = 0; i < subject->processes->len; i++) {
+        const char *name = process_name(subject->processes->pdata[i]);
+        if (!g_hash_table_contains(programs, name))
+            g_hash_table_insert(programs, (void *)name, g_ptr_array_new());
+        g_ptr_array_add(g_hash_table_lookup(programs, name), subject->processes->pdata[i]);
+    }
+    return programs;
+}
+
+/* The figure to hold a program to, from its earlier processes. If those fell just short of enough
+ * to judge, it must not be 0. */
+static double earlier_figure(const struct subject *before, const GPtrArray *processes)
+{
+    if (before->is_older)
+        return lost(&before->whole);
+    struct part worst = part_worst(processes, PART_THREADS_LOST);
+    struct part all = part_of((struct process *const *)processes->pdata, processes->len);
+    return MAX(lost(&worst), lost(&all));
+}
+
+struct growth {
+    const char *place;
+    double before, after;
+};
+
+static void keep_larger(struct growth *largest, struct growth growth)
+{
+    if (differs_significantly(growth.before, growth.after) &&
+        growth.after - growth.before > largest->after - largest->before)
+        *largest = growth;
+}
+
+static struct growth largest_growth(const struct subject *before, const struct subject *after)
+{
+    g_autoptr(GHashTable) earlier = programs_of(before), later = programs_of(after);
+    g_autoptr(GPtrArray) gone = g_ptr_array_new(); /* A new program may be one of these, renamed. */
+    struct growth largest = {0};
+    GHashTableIter programs;
+    void *name, *processes;
+
+    for (guint i = 0; i < before->processes->len; i++)
+        if (!g_hash_table_contains(later, process_name(before->processes->pdata[i])))
+            g_ptr_array_add(gone, before->processes->pdata[i]);
+    g_hash_table_iter_init(&programs, later);
+    while (g_hash_table_iter_next(&programs, &name, &processes)) {
+        const GPtrArray *same = g_hash_table_lookup(earlier, name);
+        struct part worst = part_worst(processes, PART_THREADS_LOST);
+        if (worst.count)
+            keep_larger(&largest, (struct growth){part_name(&worst),
+                                                  earlier_figure(before, same ? same : gone),
+                                                  lost(&worst)});
+    }
+    if (part_waited_enough(&after->whole))
+        keep_larger(&largest, (struct growth){place_of_whole(&after->whole), lost(&before->whole),
+                                              lost(&after->whole)});
+    return largest;
+}
+
+int gate_on_growth(const struct report *before, const struct report *after, double limit,
+                   const GPtrArray *ignored)
+{
+    g_auto(subject_t) earlier = subject_of(before, ignored), later = subject_of(after, ignored);
+    struct growth growth = largest_growth(&earlier, &later);
+
+    say_what_is_left_out(&later);
+    if (growth.after - growth.before > limit) {
+        print_message("%.3g threads were waiting on average in %s, against %.3g before, which is a "
+                      "rise above the limit of %g",
+                      growth.after, growth.place, growth.before, limit);
+        if (earlier.unseen->len || saw_no_process(before))
+            print_message("not all of the earlier run could be seen, so its figure may be too low");
+        return STATUS_ABOVE_LIMIT;
+    }
+    if (saw_no_process(after) && !saw_no_process(before) && !after->missing->len)
+        add_once(later.unseen, "no threaded process was seen in the later run");
+    if (!later.whole.duration_ns && later.whole.totals.count)
+        add_once(later.unseen, "the length of the later run is not known");
+    return status_by_coverage(&later);
+}

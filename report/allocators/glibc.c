@@ -196,10 +196,11 @@ static const char *explain_hold(struct remedy *remedy, const struct symptoms *sy
         return "most likely sorting the free blocks";
     if (version_at_least(allocator->version, "2.31") && !is_set_by_mallopt(symptoms, "mxfast")) {
         set_tunable(remedy, "mxfast", 0);
-        remedy_try(remedy, ", so that each is merged as it is freed.",
+        remedy_try(remedy, ", so that each block is merged as it is freed.",
                    "It costs no memory, but more frees of small blocks take the lock.");
     }
-    return "most likely merging all the small blocks that had been freed into fastbins";
+    return "most likely merging all the small freed blocks that glibc had set aside in its "
+           "fastbins";
 }
 
 static void add_remedies(GArray *remedies, const struct symptoms *symptoms)

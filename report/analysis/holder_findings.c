@@ -105,13 +105,14 @@ bool find_preempted_holder(const struct evidence *evidence, struct finding *find
     finding->wait_ns =
         MIN(saturated_sum(evidence->preempted_ns, evidence->ready_ns), evidence->wait_ns);
     finding->gain_ns = gain_of_more_cpus(evidence);
-    finding->evidence = intern_printf(
-        "CPUs were short (%s, %s): %s of the waiting was behind threads that lost their CPU with a "
-        "lock held, and %s was while a thread that had been woken waited for one.",
-        words_count_of(evidence->symptoms.threads, "thread").text,
-        words_count_of(evidence->symptoms.cpus, "CPU").text,
-        words_percent(evidence->preempted_ns, evidence->wait_ns).text,
-        words_percent(evidence->ready_ns, evidence->wait_ns).text);
+    finding->evidence =
+        intern_printf("There were too few CPUs (%s, %s): %s of the waiting was behind threads that "
+                      "lost their CPU with a "
+                      "lock held, and %s was for a thread that had been woken but got no CPU.",
+                      words_count_of(evidence->symptoms.threads, "thread").text,
+                      words_count_of(evidence->symptoms.cpus, "CPU").text,
+                      words_percent(evidence->preempted_ns, evidence->wait_ns).text,
+                      words_percent(evidence->ready_ns, evidence->wait_ns).text);
     remedy->advice = intern_string("Try fewer busy threads, or more CPUs free of other work.");
     remedy->memory = intern_string("It costs no memory.");
     return true;

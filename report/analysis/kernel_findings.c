@@ -40,7 +40,7 @@ void advise_on_releases(const struct evidence *evidence, GPtrArray *releases, st
         remedy->advice = intern_printf("Try calling %s less often.", first->operation);
     else
         remedy->advice = intern_string("Keep these blocks and use them again, instead of freeing "
-                                       "them: heapjam knows no setting that would.");
+                                       "them: heapjam knows no setting that keeps them.");
 }
 
 static bool find_kind(const struct evidence *evidence, struct finding *finding,
@@ -70,12 +70,12 @@ static bool find_kind(const struct evidence *evidence, struct finding *finding,
     finding->wait_ns = saturated_from_real(share * (double)evidence->kernel_ns);
     finding->gain_ns = saturated_sum(cost_ns, MIN(finding->wait_ns, evidence->idle_ns));
     finding->evidence = intern_printf(
-        "By %s, %s gave %s back to the kernel in %s, most of all %s, while at most %s was "
-        "resident. Giving it back and taking it again cost about %s.",
+        "By %s, %s gave %s back to the kernel in %s, while at most %s was resident. Giving it back "
+        "and taking it again cost about %s. The largest source was %s.",
         release_activity(evidence, releases->pdata[0]), evidence->symptoms.allocator.name,
-        words_bytes(bytes).text, words_count_of(calls, "call").text,
-        words_call_site(releases->pdata[0]), words_bytes(report->kernel.peak_resident_bytes).text,
-        words_duration(cost_ns).text);
+        words_bytes(bytes).text, words_count_of(calls, "system call").text,
+        words_bytes(report->kernel.peak_resident_bytes).text, words_duration(cost_ns).text,
+        words_call_site(releases->pdata[0]));
     advise_on_releases(evidence, releases, remedy);
     return true;
 }

@@ -110,7 +110,8 @@ bool find_few_arenas(const struct evidence *evidence, struct finding *finding,
 
     finding->gain_ns = gain_of_own_arenas(evidence, finding->wait_ns, is_lowered);
     finding->evidence = intern_printf(
-        "%s share %s: %s of the waiting was where several allocate (%u at %s).",
+        "%s share %s (an arena is a separately locked part of the heap): %s of the waiting was at "
+        "locks where several threads allocate, such as the %u at \"%s\".",
         words_count_of(symptoms->threads, "thread").text,
         words_count_of(allocator->arena_limit, "arena").text,
         percent_of(evidence, finding->wait_ns).text, busiest->allocating_threads, busiest->name);
@@ -126,10 +127,11 @@ bool find_shared_manual_arena(const struct evidence *evidence, struct finding *f
         return false;
 
     finding->gain_ns = gain_of_own_arenas(evidence, finding->wait_ns, false);
-    finding->evidence = intern_printf(
-        "%s of the waiting was in arenas that the program made itself (%u threads at %s), which no "
-        "setting adds to.",
-        percent_of(evidence, finding->wait_ns).text, busiest->allocating_threads, busiest->name);
+    finding->evidence = intern_printf("%s of the waiting was in arenas that the program made "
+                                      "itself (%u threads at \"%s\"), and no "
+                                      "setting adds more of those.",
+                                      percent_of(evidence, finding->wait_ns).text,
+                                      busiest->allocating_threads, busiest->name);
     remedy->advice = intern_string("Make such an arena for each thread, or let these calls use a "
                                    "thread cache.");
     remedy->memory = intern_string(MEMORY_OF_MORE_ARENAS);
@@ -147,10 +149,11 @@ bool find_small_thread_caches(const struct evidence *evidence, struct finding *f
         return false;
 
     finding->gain_ns = gain_of(evidence, finding->wait_ns, BY_CACHING);
-    finding->evidence = intern_printf(
-        "%s went past their caches: %s of the waiting was for blocks that a cache could hold.",
-        words_count_of(evidence->symptoms.threads, "thread").text,
-        percent_of(evidence, finding->wait_ns).text);
+    finding->evidence =
+        intern_printf("The caches of the %s hold too few blocks: %s of the waiting was for sizes "
+                      "that a thread's own cache could supply without a lock.",
+                      words_count_of(evidence->symptoms.threads, "thread").text,
+                      percent_of(evidence, finding->wait_ns).text);
     evidence->descriptor->advise_more_blocks_cached(remedy, &evidence->symptoms);
     return remedy->advice != NULL;
 }
@@ -168,15 +171,16 @@ bool find_above_thread_cache(const struct evidence *evidence, struct finding *fi
 
     finding->wait_ns = evidence->uncached_ns;
     finding->gain_ns = gain_of(evidence, finding->wait_ns, BY_CACHING);
-    finding->evidence = intern_printf(
-        "%s of the waiting was for blocks above the thread cache's %s bytes, most of all %s.",
-        percent_of(evidence, finding->wait_ns).text, words_count(allocator->thread_cache_max).text,
-        words_size_range(&evidence->worst_uncached).text);
+    finding->evidence = intern_printf("%s of the waiting was for blocks too large for a thread's "
+                                      "own cache (over %s bytes), most of all %s.",
+                                      percent_of(evidence, finding->wait_ns).text,
+                                      words_count(allocator->thread_cache_max).text,
+                                      words_size_range(&evidence->worst_uncached).text);
     if (evidence->descriptor->advise_larger_blocks_cached)
         evidence->descriptor->advise_larger_blocks_cached(remedy, &evidence->symptoms);
     if (!remedy->advice) {
         remedy->advice = intern_printf("Keep a pool of these blocks and reuse them: no setting "
-                                       "makes this %s cache them.",
+                                       "makes this version of %s cache them.",
                                        allocator->name);
         remedy->memory = intern_string("The blocks in the pool stay resident.");
     }
@@ -205,11 +209,12 @@ bool find_cross_thread_free(const struct evidence *evidence, struct finding *fin
 
     finding->gain_ns =
         saturated_from_real(gain_of_all(evidence) * foreign_share(evidence) * BY_HANDING_BACK);
-    finding->evidence = intern_printf(
-        "%s of the waiting was to free blocks that another thread allocated, most of all %s.",
-        percent_of(evidence, finding->wait_ns).text, words_call_site(worst));
-    remedy->advice =
-        intern_string("Try handing the blocks back, to be reused or freed where they came from.");
+    finding->evidence =
+        intern_printf("%s of the waiting was to free blocks that another thread allocated. The "
+                      "largest source was %s.",
+                      percent_of(evidence, finding->wait_ns).text, words_call_site(worst));
+    remedy->advice = intern_string("Try passing each block back to the thread that allocated it, "
+                                   "to be reused or freed there.");
     remedy->memory = intern_string("The blocks on their way back stay resident.");
     return true;
 }

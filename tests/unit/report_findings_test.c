@@ -62,7 +62,7 @@ static struct made *sharing(uint32_t arena_limit, uint32_t threads, uint32_t all
 
 TEST(few_arenas_needs_threads_that_allocate_from_one_arena)
 {
-    assert_contains(finding_in(sharing(1, 4, 3), "few-arenas"), "4 threads share 1 arena:");
+    assert_contains(finding_in(sharing(1, 4, 3), "few-arenas"), "4 threads share 1 arena (");
     assert_contains(finding_in(sharing(1, 4, 3), "few-arenas"),
                     "MALLOC_ARENA_MAX=64 (the default)");
     assert_contains(finding_in(sharing(64, 200, 3), "few-arenas"), "MALLOC_ARENA_MAX=200.");
@@ -178,7 +178,7 @@ static struct made *short_of_cpus(unsigned short_waits, uint32_t arena_limit, ui
 TEST(a_shortage_of_cpus_leads_unless_the_contention_costs_cpu_time_too)
 {
     assert_string_equal(first_id(short_of_cpus(0, 1, 2)), "preempted-holder");
-    assert_contains(finding_in(short_of_cpus(0, 1, 2), "preempted-holder"), "90% was while");
+    assert_contains(finding_in(short_of_cpus(0, 1, 2), "preempted-holder"), "90% was for a thread");
     assert_contains(verdict_of(short_of_cpus(0, 1, 2)), "shortage of CPUs");
     assert_string_equal(first_id(short_of_cpus(20000, 1, 2)), "few-arenas");
     assert_string_equal(first_id(short_of_cpus(0, 64, 2)), "few-arenas");

@@ -120,8 +120,8 @@ def test_system_calls_are_compared_apart_from_waits():
     assert (found["kernel_change"], diff("b.json", "a.json")["kernel_change"]) == ("grew", "shrank")
     text = heapjam("diff", "a.json", "b.json")
     assert re.search(r"System calls +1,000 +3,000 +3.00x", text)
-    assert re.search(r"2 kernel stacks grew\n\n  madvise from free .* 900 -> 2,700 calls, .* "
-                     r"900 MiB -> 2.6 GiB released\n +trim ", text)
+    assert re.search(r"2 system call stacks grew\n\n  madvise from free .* 900 -> 2,700 calls, .* "
+                     r"900 MiB -> 2.6 GiB given back\n +trim ", text)
 
 
 @pytest.mark.parametrize("scale, seconds, warning", [
@@ -146,7 +146,7 @@ def test_system_calls_that_were_not_measured_are_not_zero(old, files):
     write_report("new.json", [], **costly_kernel())
     write_report("old.json", [])
     text = heapjam("diff", *files)
-    assert f"were not measured {old}" in text and "kernel stack" not in text
+    assert f"were not measured {old}" in text and "system call stack" not in text
     rows = text[text.index("System calls"):].splitlines()
     assert len(rows) > 5 and all("not measured" in row and "%" not in row for row in rows)
     found = diff(*files)

@@ -77,5 +77,5 @@ def test_the_log_has_the_detail():
     with open("log") as log:
         text = log.read()
     for part in ("Median wait", "99th percentile", "few-arenas: ", "long-holder: ", "holder #1",
-                 "Waking waiters cost", "  4-8 KiB ", "  main arena ", "  causes ", "over time"):
+                 "wake-up", "  4-8 KiB ", "  main arena ", "  causes ", "over time"):
         assert part in text

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness import HEAPJAM, LIBRARY, host, run
 
-TRIMMING = r"\nkernel #\d  100 calls .* madvise from free\n"
+TRIMMING = r"\nsystem call #\d  100 calls .* madvise from free\n"
 
 
 def logs():

@@ -10,7 +10,7 @@ from harness import (BUILD, HEAPJAM, allocator_file, assert_true_time, host, in_
 
 BENCH_LIBRARY = BUILD / "libheapjam-bench.so"
 CLOCK_SOURCE = Path("/sys/devices/system/clocksource/clocksource0/current_clocksource")
-CAVEAT = "Holders are estimated"
+CAVEAT = "Lock holders are estimated"
 
 # From hosts/short_waits.c.
 WATCHED_ROUNDS = 6

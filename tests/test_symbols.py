@@ -90,7 +90,8 @@ def test_an_installed_debug_file_is_found_by_build_id():
         pytest.skip("libc6-dbg is not installed")
     assert top_frames(report)[3]["function"] == "__libc_start_call_main"
     assert top_frames(report)[3]["line"] > 0
-    text = run([host("symbols")], preload=[LIBRARY]).stderr
+    run([host("symbols")], preload=[LIBRARY], env={"HEAPJAM_LOG": "log"})
+    text = Path("log").read_text()
     assert "__libc_start_call_main" in text and "libc.so.6+0x" in text
 
 

@@ -132,7 +132,7 @@ def test_snapshots_have_the_system_calls_of_the_interval(trimming):
         text = snapshot_where(top, lambda text: "empty_heap" in text and "fill_heap" not in text
                               and " 0 faults/s" not in text)
         assert "No waits in this time" in text
-        calls = re.search(r"^System calls: (\S+)/s taking .*s/s, .*iB/s released, \S+ faults/s$",
+        calls = re.search(r"^System calls: (\S+)/s taking .*s/s, .*iB/s given back, \S+ faults/s$",
                           text, re.MULTILINE)[1]
         assert re.search(rf"^ +{calls} +\S+ +madvise .*iB +free < empty_heap ", text, re.MULTILINE)
         trimming.send_signal(signal.SIGSTOP)

@@ -80,7 +80,7 @@ static void print_stack(int fd, const struct rank *rank, size_t place, unsigned 
         print_line(fd, "#%lu  %lu waits   %lu us total   %s", place, rank->count,
                    rank->wait_ns / 1000, operation);
     else
-        print_line(fd, "kernel #%lu  %lu calls   %lu us total   %s from %s", place, rank->count,
+        print_line(fd, "system call #%lu  %lu calls   %lu us total   %s from %s", place, rank->count,
                    rank->wait_ns / 1000, kernel_call_name(rank->first->role - ROLE_KERNEL),
                    operation);
     for (unsigned i = 0; i < stack->depth && i < frames; i++) {

@@ -182,6 +182,11 @@ const char *severity_name(enum severity severity)
     return names[severity];
 }
 
+const char *severity_word(enum severity severity)
+{
+    return severity == SEVERITY_UNKNOWN ? "inconclusive" : severity_name(severity);
+}
+
 static const char *program_of(const struct process *process)
 {
     const char *program = process->command->len ? process->command->pdata[0] : "";
@@ -241,10 +246,9 @@ const char *report_title(const struct report *report)
     g_string_append_printf(title, ", %s, ", words_count_of(census.threads, "thread").text);
     if (!report_is_window(report))
         return intern_printf("%s%s", title->str, words_duration(report_duration_ns(report)).text);
-    return intern_printf("%s%s of %s from %s", title->str,
-                         report->processes->len == 1 ? "a window" : "windows",
-                         words_duration(report_duration_ns(report)).text,
-                         time_of_day(report_start_ns(report)));
+    return intern_printf(
+        "%s%s of %s from %s", title->str, report->processes->len == 1 ? "a window" : "windows",
+        words_duration(report_duration_ns(report)).text, time_of_day(report_start_ns(report)));
 }
 
 const char *report_headline(const struct report *report)
@@ -344,15 +348,18 @@ static void append_costs(GString *text, const struct report *report)
     g_string_append_printf(text, "%s%s%s.", locks ? cost_of_locks(report) : "",
                            locks && kernel ? "; and " : "", kernel ? cost_of_kernel(report) : "");
     if (stuck_lock(report))
-        g_string_append_printf(text, " The lock %s is stuck: a thread waited for it the whole "
-                               "time. A debugger can show who holds it.", stuck_lock(report)->name);
+        g_string_append_printf(text,
+                               " The lock %s is stuck: a thread waited for it the whole "
+                               "time. A debugger can show who holds it.",
+                               stuck_lock(report)->name);
     else if (!first)
         g_string_append(text, " No known cause fits: read the top stacks and holders, and let "
                               "'heapjam tune' try other settings and allocators.");
     else if (first == intern_string(finding_ids[FINDING_PREEMPTED_HOLDER]))
         g_string_append(text, " That is from a shortage of CPUs, more than from the allocator.");
     else if (locks && cpus_were_full(report))
-        g_string_append(text, " Every CPU was busy, so not all of the waiting can be won back.");
+        g_string_append(
+            text, " Every CPU was busy, so ending the waits would save only part of that time.");
 }
 
 static void append_all_clear(GString *text, const struct report *report)
@@ -377,9 +384,11 @@ static void append_phase(GString *text, const struct report *report, struct phas
                            words_threads(phase.threads_lost).text,
                            words_duration(phase.duration_ns).text);
     if (by_clock)
-        g_string_append_printf(text, "from %s.", time_of_day(report_start_ns(report) + phase.start_ns));
+        g_string_append_printf(text, "from %s.",
+                               time_of_day(report_start_ns(report) + phase.start_ns));
     else if (phase.start_ns)
-        g_string_append_printf(text, "from %s after the start.", words_duration(phase.start_ns).text);
+        g_string_append_printf(text, "from %s after the start.",
+                               words_duration(phase.start_ns).text);
     else
         g_string_append(text, "from the start.");
 }
@@ -399,7 +408,8 @@ const char *report_verdict(const struct report *report)
     if (severity >= SEVERITY_MODERATE)
         append_costs(text, report);
     else if (severity == SEVERITY_NEGLIGIBLE && phase.duration_ns)
-        g_string_append(text, "on average the allocator's locks cost little, but not all the time.");
+        g_string_append(text,
+                        "on average the allocator's locks cost little, but not all the time.");
     else if (severity == SEVERITY_NEGLIGIBLE)
         append_all_clear(text, report);
     else if (has_too_few_waits(report))
@@ -453,29 +463,35 @@ GPtrArray *report_caveats(const struct report *report)
                             allocator->note ? allocator->note : "waits may have gone unseen."));
     if (totals->unfinished_count)
         g_ptr_array_add(
-            caveats, (void *)intern_printf("Unfinished, and so without a stack: %s, of %s or more.",
-                                           words_count_of(totals->unfinished_count, "wait").text,
-                                           words_duration(totals->unfinished_ns).text));
+            caveats,
+            (void *)intern_printf(
+                "Unfinished: %s had not ended, after %s in total. Such waits have no stack.",
+                words_count_of(totals->unfinished_count, "wait").text,
+                words_duration(totals->unfinished_ns).text));
     if (totals->carried_ns >= MAX(report_waiting_ns(report) / 100, NOTICEABLE_WAIT_NS))
-        g_ptr_array_add(caveats, (void *)intern_printf(
-            "%s began before this window. The times shown include that earlier part (%s), but the verdict does not.",
-            words_count_of(totals->carried_count, "wait").text, words_duration(totals->carried_ns).text));
+        g_ptr_array_add(
+            caveats, (void *)intern_printf("%s began before this window. The times shown include "
+                                           "that earlier part (%s), but the verdict does not.",
+                                           words_count_of(totals->carried_count, "wait").text,
+                                           words_duration(totals->carried_ns).text));
     if (report_census(report).overlaps)
-        g_ptr_array_add(caveats, (void *)intern_string(
-            "Some waits are counted twice: this merges reports of one process that overlap in time. "
-            "Merge again from the single reports, with only its latest snapshot or only its windows."));
+        g_ptr_array_add(caveats,
+                        (void *)intern_string("Some waits are counted twice: this merges reports "
+                                              "of one process that overlap in time. "
+                                              "Merge again from the single reports, with only its "
+                                              "latest snapshot or only its windows."));
     if (totals->unattributed_count)
         g_ptr_array_add(
             caveats,
             (void *)intern_printf(
-                "Counted with no stack, because the table was full: %s (%s), %s. A smaller "
+                "Counted with no stack, because heapjam's table was full: %s (%s), %s. A smaller "
                 "HEAPJAM_DEPTH makes room.",
                 words_count_of(totals->unattributed_count, "wait").text,
                 words_percent(totals->unattributed_count, totals->count).text,
                 words_duration(totals->unattributed_ns).text));
     if (totals->sampled_count)
         g_ptr_array_add(caveats, (void *)intern_printf(
-                                     "Holders are estimated for %s of the waits, which came "
+                                     "Lock holders are estimated for %s of the waits, which came "
                                      "very fast. " VARIABLE_EXACT "=1 measures them all.",
                                      words_percent(totals->sampled_count, totals->count).text));
     add_ending_caveat(caveats, report, is_running, "had not ended, and may still be running");

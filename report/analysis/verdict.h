@@ -42,6 +42,9 @@ struct phase report_worst_phase(const struct report *report);
 /* "unknown", "negligible", "moderate" or "severe". */
 const char *severity_name(enum severity severity);
 
+/* The same for people, as in the verdict: "inconclusive" in place of "unknown". */
+const char *severity_word(enum severity severity);
+
 /* "none", "partial" or "full". */
 const char *coverage_name(enum coverage coverage);
 

@@ -84,13 +84,13 @@ static void write_wait_totals(FILE *out, const struct diff *diff)
         return;
     write_rates(&table, "Waits a second", per_second(before->count, before_ns),
                 per_second(after->count, after_ns));
-    write_rates(&table, "Threads lost", report_threads_lost(diff->before.report),
+    write_rates(&table, "Threads waiting", report_threads_lost(diff->before.report),
                 report_threads_lost(diff->after.report));
-    write_row(&always, "Verdict on waits", severity_name(report_lock_severity(diff->before.report)),
-              severity_name(report_lock_severity(diff->after.report)), "");
+    write_row(&always, "Verdict on waits", severity_word(report_lock_severity(diff->before.report)),
+              severity_word(report_lock_severity(diff->after.report)), "");
 }
 
-/* The kernel's cost divided by the wall time, as threads lost is for waits. */
+/* The kernel's cost divided by the wall time, as "threads waiting" is for waits. */
 static double threads_in_kernel(const struct diff_side *side)
 {
     return per_second(report_kernel_cost_ns(side->report), side->duration_ns) / 1e9;
@@ -107,7 +107,7 @@ static void write_kernel_totals(FILE *out, const struct diff *diff)
     if (!before->measured && !after->measured)
         return;
     write_amounts(&table, "Time in calls", words_duration, before->time_ns, after->time_ns);
-    write_amounts(&table, "Released", words_bytes, before->released_bytes, after->released_bytes);
+    write_amounts(&table, "Given back", words_bytes, before->released_bytes, after->released_bytes);
     write_amounts(&table, "Page faults", words_count, before->minor_faults, after->minor_faults);
     write_amounts(&table, "System time", words_duration, before->system_ns, after->system_ns);
     write_amounts(&table, "Peak resident", words_bytes, before->peak_resident_bytes,
@@ -120,8 +120,8 @@ static void write_kernel_totals(FILE *out, const struct diff *diff)
     write_rates(&table, "  in threads", threads_in_kernel(&diff->before),
                 threads_in_kernel(&diff->after));
     write_row(&table, "Verdict on calls",
-              severity_name(report_kernel_severity(diff->before.report)),
-              severity_name(report_kernel_severity(diff->after.report)), "");
+              severity_word(report_kernel_severity(diff->before.report)),
+              severity_word(report_kernel_severity(diff->after.report)), "");
 }
 
 static const char *text_of_unmeasured_runs(const struct report *before, const struct report *after)
@@ -130,7 +130,7 @@ static const char *text_of_unmeasured_runs(const struct report *before, const st
                        : after->kernel.measured ? "before"
                                                 : "before or after";
     const char *seen = intern_printf(" What was seen of it after is %s.",
-                                     severity_name(report_kernel_severity(after)));
+                                     severity_word(report_kernel_severity(after)));
 
     if (!before->kernel.measured && !after->kernel.measured && !report_kernel_matters(after))
         return NULL;
@@ -167,7 +167,7 @@ static const char *text_of_kernel_warning(const struct diff *diff)
                              but, figures);
     return intern_printf("%s allocator's cost in the kernel is %s%s.", but,
                          report_kernel_matters(before) ? "still " : "now ",
-                         severity_name(report_kernel_severity(after)));
+                         severity_word(report_kernel_severity(after)));
 }
 
 static void write_kernel_warning(FILE *out, const struct diff *diff,
@@ -200,7 +200,9 @@ static void write_advice(FILE *out, const struct diff *diff)
 {
     if (diff->before.report->allocator.coverage != COVERAGE_FULL ||
         diff->after.report->allocator.coverage != COVERAGE_FULL)
-        fputs("\nNot every wait could be seen, so a change may be one in what was seen.\n", out);
+        fputs("\nNot every wait could be seen, so what looks like a change may only be in what was "
+              "seen.\n",
+              out);
     if (diff->by_rate &&
         differs_significantly((double)diff->before.duration_ns, (double)diff->after.duration_ns))
         fputs(
@@ -222,13 +224,13 @@ static void write_change(FILE *out, const struct diff *diff, const struct change
                 words_rate(change->after / unit).text,
                 diff->sort != SORT_WAIT ? "a second"
                 : pair->stack->call     ? "threads"
-                                        : "threads lost");
+                                        : "threads waiting");
     }
     fprintf(out, "%s -> %s %s, %s -> %s", words_count(pair->before.count).text,
             words_count(pair->after.count).text, events, words_duration(pair->before.wait_ns).text,
             words_duration(pair->after.wait_ns).text);
     if (pair->released_before || pair->released_after)
-        fprintf(out, ", %s -> %s released", words_bytes(pair->released_before).text,
+        fprintf(out, ", %s -> %s given back", words_bytes(pair->released_before).text,
                 words_bytes(pair->released_after).text);
     fputc('\n', out);
     text_write_frames(out, pair->stack, options->columns ? SCREEN_FRAMES : 0, options);
@@ -283,5 +285,5 @@ void diff_write_text(FILE *out, const struct diff *diff, unsigned top)
     write_changes(out, diff, diff->stacks, "stack", "waits", &options);
     write_changes(out, diff, diff->holders, "holder", "holds", &options);
     if (diff->kernel_stacks)
-        write_changes(out, diff, diff->kernel_stacks, "kernel stack", "calls", &options);
+        write_changes(out, diff, diff->kernel_stacks, "system call stack", "calls", &options);
 }

@@ -5,13 +5,15 @@
 #include <unistd.h>
 
 #include "report/display/names.h"
+#include "report/display/outline.h"
 #include "report/display/terminal.h"
 
 enum {
     KEY_POLL_MS = 100, /* also the longest that a signal waits to be noticed */
     DETAIL_MIN_LINES = 18,
     KERNEL_ROWS = 3, /* below the waiters or holders */
-    PLACE_COLUMNS = 32,
+    PLACE_COLUMNS = 44,
+    NAME_COLUMNS_MAX = 64,
     MARGIN = 2, /* room for a wide character */
     PAIR_ACCENT = 1,
 };
@@ -82,17 +84,17 @@ static int draw_heading(const struct screen *screen)
 
 static void draw_frames(const struct stack *stack, int y, int end)
 {
-    unsigned name_columns = (unsigned)CLAMP(COLS - PLACE_COLUMNS, COLS / 2, 2 * PLACE_COLUMNS);
+    unsigned name_columns = (unsigned)CLAMP(COLS - PLACE_COLUMNS, COLS / 2, NAME_COLUMNS_MAX);
     attrset(A_DIM);
     mvhline(y++, 0, ACS_HLINE, COLS);
-    for (unsigned i = 0; i < stack->frames->len && y < end; i++, y++) {
-        const struct frame *frame = stack->frames->pdata[i];
-        const char *name = words_short_name(frame->label, name_columns);
-        bool cut = y == end - 1 && i + 1 < stack->frames->len;
+    g_autoptr(GArray) outline = outline_folded(stack, (unsigned)MAX(end - y, 1));
+    for (unsigned i = 0; i < outline->len && y < end; i++, y++) {
+        struct outline_line shown = g_array_index(outline, struct outline_line, i);
+        const char *name = words_short_name(shown.frame->label, name_columns);
         g_autofree char *line = g_strdup_printf(
-            "  %s%*s %s%s", name, (int)(name_columns - words_columns(name)), "",
-            frame->function ? words_escaped(frame->place) : "", frame->inlined ? " (inlined)" : "");
-        draw_line(y, A_NORMAL, cut ? "  ..." : line);
+            "  %s%*s %s %s", name, (int)(name_columns - words_columns(name)), "",
+            shown.frame->function ? words_escaped(shown.frame->place) : "", shown.note);
+        draw_line(y, A_NORMAL, line);
     }
 }
 

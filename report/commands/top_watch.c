@@ -113,7 +113,7 @@ static char *describe_rates(const struct watch *watch)
     uint64_t wait_ns = growth(saturated_sum(before->wait_ns, before->unfinished_ns),
                               saturated_sum(after->wait_ns, after->unfinished_ns));
     return g_strdup_printf(
-        "Last %s: %s waits/s, %s threads lost, %s waiting right now",
+        "Last %s: %s waits/s, %s threads waiting on average, %s right now",
         words_duration(span_ns(watch)).text,
         words_rate(per_second(growth(before->count, after->count), span_ns(watch))).text,
         threads_lost(watch, wait_ns).text, words_count(after->unfinished_count).text);
@@ -135,7 +135,7 @@ static char *describe_kernel_rates(const struct watch *watch)
     if (!calls)
         return g_strdup(after->measured ? "System calls: none" : "System calls: not measured");
     return g_strdup_printf(
-        "System calls: %s%s/s taking %s/s, %s/s released, %s faults/s",
+        "System calls: %s%s/s taking %s/s, %s/s given back, %s faults/s",
         after->measured ? "" : "at least ", words_rate(per_second(calls, span)).text,
         words_duration(whole_rate(watch, growth(before->time_ns, after->time_ns))).text,
         words_bytes(whole_rate(watch, growth(before->released_bytes, after->released_bytes))).text,
@@ -148,7 +148,7 @@ GPtrArray *watch_heading(const struct watch *watch)
     GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_add(lines, g_strdup_printf("heapjam: %s", words_escaped(report_title(now))));
     g_ptr_array_add(lines, describe_rates(watch));
-    g_ptr_array_add(lines, g_strdup_printf("In all: %s, %s, %s threads lost",
+    g_ptr_array_add(lines, g_strdup_printf("In all: %s, %s, %s threads waiting on average",
                                            words_count_of(now->totals.count, "wait").text,
                                            words_duration(now->totals.wait_ns).text,
                                            words_threads(report_threads_lost(now)).text));
@@ -164,7 +164,8 @@ GPtrArray *watch_heading(const struct watch *watch)
 char *watch_column_names(enum role role)
 {
     if (role == ROLE_KERNEL)
-        return g_strdup_printf(ROW_FORMAT, "CALLS/S", "THREADS", "SYSCALL", "RELEASED/S", "CALLER");
+        return g_strdup_printf(ROW_FORMAT, "CALLS/S", "THREADS", "SYSCALL", "GIVEN BACK/S",
+                               "CALLER");
     return g_strdup_printf(ROW_FORMAT, role == ROLE_HOLDER ? "HOLDS/S" : "WAITS/S", "THREADS",
                            "CALL", "SIZE", role == ROLE_HOLDER ? "HOLDER" : "WAITER");
 }
@@ -172,18 +173,19 @@ char *watch_column_names(enum role role)
 /* Starts at the program's own frames, which the standard library's would push off the line. */
 static char *describe_callers(const struct stack *stack, bool shorten)
 {
-    unsigned own = 0;
-    if (!stack || !stack_first_program_frame(stack, &own))
+    unsigned at = 0;
+    const struct frame *frame = stack ? stack_first_program_frame(stack, &at) : NULL;
+    if (!frame)
         return g_strdup(FRAME_NO_STACK);
-    GString *callers = g_string_new(own ? "... < " : "");
-    for (unsigned i = own; i < MIN(stack->frames->len, own + ROW_FRAMES); i++) {
-        const struct frame *frame = stack->frames->pdata[i];
-        g_string_append_printf(callers, "%s%s", i > own ? " < " : "",
+    GString *callers = g_string_new(at ? "... < " : "");
+    for (unsigned i = 0; frame && i < ROW_FRAMES;
+         i++, frame = stack_next_program_frame(stack, &at)) {
+        g_string_append_printf(callers, "%s%s", i ? " < " : "",
                                words_short_name(frame->label, shorten ? NAME_COLUMNS : G_MAXUINT));
-        if (i == own && frame->line)
+        if (!i && frame->line)
             g_string_append_printf(callers, " (%s)", words_escaped(frame->place));
     }
-    if (stack->frames->len > own + ROW_FRAMES)
+    if (frame)
         g_string_append(callers, " < ...");
     return g_string_free(callers, FALSE);
 }

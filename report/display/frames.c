@@ -122,7 +122,8 @@ static bool has_library_name(const struct frame *frame)
 
 static enum frame_kind classify(const struct frame *frame)
 {
-    if (frame->function && !frame->module)
+    /* A runtime's own stubs, such as the JVM's "Interpreter", keep their symbols as their names. */
+    if (frame->function && !frame->module && frame->function != frame->symbol)
         return FRAME_GENERATED;
     if (is_in_standard_library(frame) || (frame->function && has_library_name(frame)))
         return FRAME_LIBRARY;
@@ -131,16 +132,9 @@ static enum frame_kind classify(const struct frame *frame)
 
 enum frame_kind frame_kind(const struct frame *frame)
 {
-    static GHashTable *kinds;
-    void *kind;
-
-    if (!kinds)
-        kinds = g_hash_table_new(NULL, NULL);
-    if (!g_hash_table_lookup_extended(kinds, frame, NULL, &kind)) {
-        kind = GUINT_TO_POINTER(classify(frame));
-        g_hash_table_insert(kinds, (void *)frame, kind);
-    }
-    return GPOINTER_TO_UINT(kind);
+    if (!frame->known_kind)
+        ((struct frame *)frame)->known_kind = (uint8_t)(classify(frame) + 1);
+    return frame->known_kind - 1;
 }
 
 static enum frame_kind kind_at(const struct stack *stack, guint index)

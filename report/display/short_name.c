@@ -4,7 +4,6 @@
 
 #include "report/model/intern.h"
 
-#define ANONYMOUS "(anonymous namespace)::"
 #define OPERATOR "operator"
 #define RUST_HASH "::h"
 
@@ -129,6 +128,13 @@ static const char *add_brackets(GString *brief, const char *name, const char *at
     return end;
 }
 
+/* Skips namespaces that nobody writes in the source. */
+static const char *after_hidden_namespaces(const char *name, const char *at)
+{
+    static const char *const namespaces[] = {"(anonymous namespace)::", "__cxx11::", "__1::", NULL};
+    return at > name && is_word_character(at[-1]) ? at : after_any(at, namespaces);
+}
+
 static bool add_short_name(GString *brief, const char *name)
 {
     /* Only a name with parameters has a return type, and an operator's own name may have spaces. */
@@ -140,8 +146,8 @@ static bool add_short_name(GString *brief, const char *name)
             g_string_append_len(brief, at, (gssize)bytes);
             at += bytes;
             space_ends_type = false;
-        } else if (g_str_has_prefix(at, ANONYMOUS)) {
-            at += strlen(ANONYMOUS);
+        } else if (after_hidden_namespaces(name, at) != at) {
+            at = after_hidden_namespaces(name, at);
         } else if (strchr("<([{", *at)) {
             const char *end = after_brackets(at);
             if (!end)

@@ -3,7 +3,9 @@
 
 #include <math.h>
 
+#include "report/analysis/call_sites.h"
 #include "report/analysis/emphasis.h"
+#include "report/analysis/thread_pools.h"
 #include "report/display/figures.h"
 #include "report/display/names.h"
 #include "report/formats/writer.h"
@@ -102,8 +104,19 @@ static void write_stacks(struct page *page, const struct report *report, enum ro
                                     words_count(count).text));
     for (guint i = 0; i < MIN(top, count); i++) {
         page_end_line(page);
-        page_stack(page, report, role, i, NO_LIMIT);
+        page_stack(page, report, role, i, 0);
     }
+}
+
+static void write_call_sites(struct page *page, const struct report *report, enum role role,
+                             unsigned top)
+{
+    g_autoptr(GArray) sites = report_call_sites(report, role);
+
+    if (!call_sites_say_more(report, role, sites))
+        return;
+    page_end_line(page);
+    page_call_sites(page, report, role, sites, top);
 }
 
 static void write_note(struct page *page, const char *text)
@@ -119,16 +132,18 @@ const char *text_of_handoff(const struct report *report)
     if (!report->holders->len)
         return NULL;
 
-    const char *wakes = intern_printf(" Waking waiters cost the holders %s, in %s.",
+    const char *wakes = intern_printf(" The holders spent %s on %s of waiting threads.",
                                       words_duration(totals->wake_ns).text,
-                                      words_count_of(totals->wake_count, "wake").text);
+                                      words_count_of(totals->wake_count, "wake-up").text);
     const char *ready = intern_printf(" For %s of that, a thread had been woken but got no CPU.",
                                       words_duration(totals->ready_ns).text);
-    return intern_printf("No holder is charged for %s of the waiting (%s): mostly hand-off, when "
-                         "the lock was free and its next owner was not yet running.%s%s",
-                         words_duration(totals->handoff_ns).text,
-                         words_percent(totals->handoff_ns, totals->wait_ns).text,
-                         totals->ready_ns ? ready : "", totals->wake_count ? wakes : "");
+    return intern_printf(
+        "No holder caused the other %s of the waiting (%s). That is mostly hand-off: "
+        "the lock was already free, but the thread that would take it next was not running "
+        "yet.%s%s",
+        words_duration(totals->handoff_ns).text,
+        words_percent(totals->handoff_ns, totals->wait_ns).text, totals->ready_ns ? ready : "",
+        totals->wake_count ? wakes : "");
 }
 
 static void write_kernel(struct page *page, const struct report *report, unsigned top)
@@ -143,21 +158,22 @@ static void write_kernel(struct page *page, const struct report *report, unsigne
     if (!report_kernel_matters(report))
         page_paragraph(page, STYLE_PLAIN, report_kernel_headline(report), NO_LIMIT);
     if (report->kernel_calls->len)
-        table_columns(page, NAME_COLUMNS, "call", "calls", "  released");
+        table_columns(page, NAME_COLUMNS, "call", "calls", " given back");
     for (guint i = 0; i < report->kernel_calls->len; i++) {
         const struct kernel_calls *calls =
             &g_array_index(report->kernel_calls, struct kernel_calls, i);
         table_cells(page, NAME_COLUMNS, calls->call, (struct waits){calls->count, calls->time_ns},
                     report_events(report, ROLE_KERNEL));
-        page_print(page, STYLE_PLAIN, " %9s\n", words_bytes(calls->released_bytes).text);
+        page_print(page, STYLE_PLAIN, " %10s\n", words_bytes(calls->released_bytes).text);
     }
     if (kernel->unattributed_count)
         page_paragraph(page, STYLE_PLAIN,
-                       intern_printf("With no stack, because recording had not begun or the table "
-                                     "was full: %s, %s.",
+                       intern_printf("No stack is known for %s (%s): recording had not begun, or "
+                                     "heapjam's table was full.",
                                      words_count_of(kernel->unattributed_count, "call").text,
                                      words_duration(kernel->unattributed_ns).text),
                        NO_LIMIT);
+    write_call_sites(page, report, ROLE_KERNEL, top);
     write_stacks(page, report, ROLE_KERNEL, "Stacks that made system calls, by time", top);
 }
 
@@ -188,7 +204,7 @@ static void write_allocators(struct page *page, const struct report *report)
 static void write_size_classes(struct page *page, const struct report *report)
 {
     if (report->size_classes->len)
-        table_heading(page, "Waits by size class", "size", "");
+        table_heading(page, "Waits by block size", "size", "");
     for (guint i = 0; i < report->size_classes->len; i++) {
         const struct size_range *range = &g_array_index(report->size_classes, struct size_range, i);
         table_row(page, report, words_size_range(range).text, range->count, range->wait_ns);
@@ -199,7 +215,7 @@ static void write_size_classes(struct page *page, const struct report *report)
 static void write_locks(struct page *page, const struct report *report, unsigned rows)
 {
     if (report->locks->len)
-        table_heading(page, "Waits by lock", "lock", "   longest  threads");
+        table_heading(page, "Waits by lock", "lock", "       max  threads");
     for (guint i = 0; i < MIN(rows, report->locks->len); i++) {
         const struct lock *lock = &g_array_index(report->locks, struct lock, i);
         table_row(page, report, lock->name, lock->count, lock->wait_ns);
@@ -217,14 +233,16 @@ static void write_locks(struct page *page, const struct report *report, unsigned
 
 static void write_threads(struct page *page, const struct report *report, unsigned rows)
 {
-    if (report->threads->len)
+    g_autoptr(GArray) pools = report_thread_pools(report);
+
+    if (pools->len)
         table_heading(page, "Waits by thread name", "name", "  threads");
-    for (guint i = 0; i < MIN(rows, report->threads->len); i++) {
-        const struct thread_group *group = &g_array_index(report->threads, struct thread_group, i);
-        table_row(page, report, group->name, group->count, group->wait_ns);
-        page_print(page, STYLE_PLAIN, " %8s\n", words_count(group->threads).text);
+    for (guint i = 0; i < MIN(rows, pools->len); i++) {
+        const struct thread_group *pool = &g_array_index(pools, struct thread_group, i);
+        table_row(page, report, pool->name, pool->count, pool->wait_ns);
+        page_print(page, STYLE_PLAIN, " %8s\n", words_count(pool->threads).text);
     }
-    table_end(page, report->threads->len, rows);
+    table_end(page, pools->len, rows);
 }
 
 static void write_timeline(struct page *page, const struct report *report)
@@ -280,16 +298,20 @@ void text_write(FILE *out, const struct report *report, const struct text_option
     unsigned top = options->top ? options->top : TOP_IN_LOG, rows = MAX(top, TABLE_ROWS);
     bool kernel_leads = report_kernel_leads(report);
 
+    page.short_names |= out == stdout;
     write_overview(&page, report);
     write_allocators(&page, report);
     if (kernel_leads)
         write_kernel(&page, report, top);
+    write_call_sites(&page, report, ROLE_WAITER, top);
     write_stacks(&page, report, ROLE_WAITER,
                  report->sort == SORT_WAIT ? "Stacks that waited, by time"
                                            : "Stacks that waited, by count",
                  top);
     write_note(&page, text_of_worst_if_not_shown(report, top));
-    write_stacks(&page, report, ROLE_HOLDER, "Holders, by the waiting that they caused", top);
+    write_stacks(&page, report, ROLE_HOLDER,
+                 "Holders: stacks that held a lock while others waited, by the waiting caused",
+                 top);
     write_note(&page, text_of_handoff(report));
     write_size_classes(&page, report);
     write_locks(&page, report, rows);

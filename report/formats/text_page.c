@@ -2,10 +2,12 @@
 
 #include <string.h>
 
+#include "report/analysis/call_sites.h"
 #include "report/analysis/emphasis.h"
 #include "report/display/figures.h"
-#include "report/display/frames.h"
 #include "report/display/names.h"
+#include "report/display/outline.h"
+#include "report/model/sums.h"
 
 #define FRAME_INDENT "      "
 
@@ -14,6 +16,7 @@ enum {
     COLUMNS_MIN = 40,
     ALIGNED_NAME_MAX = 60, /* longer names don't widen the column for the other lines */
     GAP = 3,
+    LOCKS_NAMED = 3,
 };
 
 struct page page_new(const struct text_options *options)
@@ -23,6 +26,7 @@ struct page page_new(const struct text_options *options)
         .colour = options->colour,
         .columns = options->columns ? MAX(options->columns, COLUMNS_MIN) : COLUMNS_DEFAULT,
         .shorten = options->columns != 0,
+        .short_names = options->columns != 0,
     };
 }
 
@@ -115,13 +119,6 @@ void page_verdict(struct page *page, const struct report *report)
     page_paragraph(page, styles[report_severity(report)], report_verdict(report), 6);
 }
 
-static const char *frame_mark(const struct frame *frame)
-{
-    if (frame->tail_call)
-        return frame->inlined ? "(inlined, tail call)" : "(tail call)";
-    return frame->inlined ? "(inlined)" : "";
-}
-
 /* A frame with no name has its address in the first column, and nothing in the second. */
 static const char *frame_place(const struct page *page, const struct frame *frame)
 {
@@ -133,7 +130,9 @@ static const char *frame_place(const struct page *page, const struct frame *fram
 
 static const char *frame_name(const struct page *page, const struct frame *frame, unsigned columns)
 {
-    return page->shorten ? words_short_name(frame->label, columns) : words_escaped(frame->label);
+    if (!page->short_names)
+        return words_escaped(frame->label);
+    return words_short_name(frame->label, page->shorten ? columns : G_MAXUINT);
 }
 
 static void print_padded(struct page *page, enum style style, const char *text, unsigned columns)
@@ -143,34 +142,28 @@ static void print_padded(struct page *page, enum style style, const char *text, 
                "");
 }
 
-/* `more`, unless NULL, is added to the last line. */
-static void print_frames(struct page *page, struct frame *const *frames, guint count,
-                         const char *more)
+static void page_frame_lines(struct page *page, const GArray *outline)
 {
-    unsigned name_columns = 0, place_columns = 0, mark_columns = 0;
-    const char *last_mark = frame_mark(frames[count - 1]);
+    const struct outline_line *first = (const struct outline_line *)outline->data;
+    unsigned name_columns = 0, place_columns = 0, note_columns = 0;
 
-    if (more)
-        last_mark = intern_printf("%s%s%s", last_mark, *last_mark ? " " : "", more);
-    for (guint i = 0; i < count; i++) {
-        const char *mark = i + 1 < count ? frame_mark(frames[i]) : last_mark;
-        place_columns = MAX(place_columns, words_columns(frame_place(page, frames[i])));
-        mark_columns = MAX(mark_columns, (unsigned)strlen(mark));
+    for (guint i = 0; i < outline->len; i++) {
+        place_columns = MAX(place_columns, words_columns(frame_place(page, first[i].frame)));
+        note_columns = MAX(note_columns, (unsigned)strlen(first[i].note));
     }
-    unsigned others = (unsigned)strlen(FRAME_INDENT) + 2 * GAP + place_columns + mark_columns;
+    unsigned others = (unsigned)strlen(FRAME_INDENT) + 2 * GAP + place_columns + note_columns;
     unsigned room = MAX(page->columns - MIN(page->columns, others), COLUMNS_MIN / 2);
-    unsigned name_max = page->shorten ? room : G_MAXUINT;
-    for (guint i = 0; i < count; i++) {
-        unsigned columns = words_columns(frame_name(page, frames[i], name_max));
+    for (guint i = 0; i < outline->len; i++) {
+        unsigned columns = words_columns(frame_name(page, first[i].frame, room));
         if (page->shorten || columns <= ALIGNED_NAME_MAX)
             name_columns = MAX(name_columns, columns);
     }
 
-    for (guint i = 0; i < count; i++) {
+    for (guint i = 0; i < outline->len; i++) {
         page_print(page, STYLE_PLAIN, FRAME_INDENT);
-        print_padded(page, STYLE_PLAIN, frame_name(page, frames[i], name_max), name_columns);
-        print_padded(page, STYLE_DIM, frame_place(page, frames[i]), place_columns);
-        page_print(page, STYLE_DIM, "%s", i + 1 < count ? frame_mark(frames[i]) : last_mark);
+        print_padded(page, STYLE_PLAIN, frame_name(page, first[i].frame, room), name_columns);
+        print_padded(page, STYLE_DIM, frame_place(page, first[i].frame), place_columns);
+        page_print(page, STYLE_DIM, "%s", first[i].note);
         page_end_line(page);
     }
 }
@@ -184,18 +177,19 @@ static void print_figures(struct page *page, const struct report *report, enum r
                    words_percent(stack->count, report->totals.count).text,
                    words_duration(stack->wait_ns).text, words_duration(stack->max_wait_ns).text);
     } else if (role == ROLE_KERNEL) {
-        page_print(page, STYLE_BOLD, "%s   %s (%s)   %s max",
+        page_print(page, STYLE_BOLD, "%s   %s total (%s)   %s max",
                    words_count_of(stack->count, "call").text, words_duration(stack->wait_ns).text,
                    words_percent(stack->wait_ns, report->kernel.time_ns).text,
                    words_duration(stack->max_wait_ns).text);
         if (stack->released_bytes)
-            page_print(page, STYLE_BOLD, "   %s released", words_bytes(stack->released_bytes).text);
+            page_print(page, STYLE_BOLD, "   %s given back",
+                       words_bytes(stack->released_bytes).text);
     } else {
-        page_print(page, STYLE_BOLD, "caused %s (%s)   %s   %s longest   %s waking",
+        page_print(page, STYLE_BOLD, "caused %s of waiting (%s)   %s   %s max",
                    words_duration(stack->wait_ns).text,
                    words_percent(stack->wait_ns, report->totals.wait_ns).text,
                    words_count_of(stack->count, "hold").text,
-                   words_duration(stack->max_wait_ns).text, words_duration(stack->wake_ns).text);
+                   words_duration(stack->max_wait_ns).text);
     }
     struct words sizes = words_stack_sizes(stack);
     page_print(page, STYLE_BOLD, "   %s%s%s", words_escaped(words_operation(stack)),
@@ -206,43 +200,91 @@ static void print_figures(struct page *page, const struct report *report, enum r
 
 static void page_frames(struct page *page, const struct stack *stack, unsigned lines_max)
 {
-    guint first = 0, all = stack->frames->len;
-    const char *more = stack->truncated ? "... truncated" : NULL;
+    g_autoptr(GArray) outline = lines_max ? outline_folded(stack, lines_max) : outline_whole(stack);
 
-    /* Where room is short, the program's own frames come before the standard library's. */
-    if (all > lines_max) {
-        stack_first_program_frame(stack, &first);
-        first -= first > 0 && lines_max > 1;
-        first = MIN(first, all - lines_max);
-        more = intern_printf("... %s", words_count_of(all - lines_max, "more frame").text);
-    }
-    if (all)
-        print_frames(page, (struct frame *const *)&stack->frames->pdata[first], MIN(all, lines_max),
-                     more);
-    else
+    page_frame_lines(page, outline);
+    if (!outline->len)
         page_print(page, STYLE_DIM, FRAME_INDENT "(no caller was found)\n");
+}
+
+static void print_held_locks(struct page *page, const struct stack *holder)
+{
+    const struct held_lock *locks = (const struct held_lock *)holder->locks->data;
+    guint count = holder->locks->len;
+    uint64_t known_holds = 0;
+
+    if (!count)
+        return;
+    page_print(page, STYLE_PLAIN, "    %s held:", count == 1 ? "Lock" : "Locks");
+    for (guint i = 0; i < count; i++)
+        saturated_add(&known_holds, locks[i].count);
+    for (guint i = 0; i < MIN(count, LOCKS_NAMED); i++) {
+        page_print(page, STYLE_PLAIN, "%s %s", i ? "," : "", words_escaped(locks[i].name));
+        if (count > 1 || known_holds < holder->count)
+            page_print(page, STYLE_PLAIN, " (%s)",
+                       words_percent(locks[i].wait_ns, holder->wait_ns).text);
+    }
+    if (known_holds < holder->count)
+        page_print(page, STYLE_PLAIN, " and others");
+    else if (count > LOCKS_NAMED)
+        page_print(page, STYLE_PLAIN, " and %s more", words_count(count - LOCKS_NAMED).text);
+    page_print(page, STYLE_PLAIN, ".\n");
+}
+
+static void print_holder_facts(struct page *page, const struct stack *holder)
+{
+    print_held_locks(page, holder);
+    if (holder->kernel_ns)
+        page_print(page, STYLE_PLAIN, "    %s\n", text_of_holder_in_kernel(holder));
+    if (holder->wake_ns)
+        page_print(page, STYLE_PLAIN, "    It spent %s waking the threads that waited.\n",
+                   words_duration(holder->wake_ns).text);
 }
 
 void page_stack(struct page *page, const struct report *report, enum role role, guint rank,
                 unsigned lines_max)
 {
     static const char *const prefixes[] = {
-        [ROLE_WAITER] = "", [ROLE_HOLDER] = "holder ", [ROLE_KERNEL] = "kernel "};
+        [ROLE_WAITER] = "", [ROLE_HOLDER] = "holder ", [ROLE_KERNEL] = "system call "};
     const struct stack *stack = report_stacks(report, role)->pdata[rank];
 
     page_print(page, STYLE_BOLD, "%s#%u  ", prefixes[role], rank + 1);
     print_figures(page, report, role, stack);
     page_end_line(page);
-    if (stack->kernel_ns)
-        page_print(page, STYLE_PLAIN, "    %s\n", text_of_holder_in_kernel(stack));
+    if (role == ROLE_HOLDER)
+        print_holder_facts(page, stack);
     page_frames(page, stack, lines_max);
+}
+
+void page_call_sites(struct page *page, const struct report *report, enum role role,
+                     const GArray *sites, unsigned rows)
+{
+    g_autoptr(GArray) lines = g_array_new(FALSE, FALSE, sizeof(struct outline_line));
+    struct waits all = report_events(report, role);
+
+    for (guint i = 0; i < MIN(rows, sites->len); i++) {
+        const struct call_site *site = &g_array_index(sites, struct call_site, i);
+        struct outline_line line = {
+            site->frame, intern_printf("%4s of %s, %4s of the time",
+                                       words_percent(site->waits.count, all.count).text,
+                                       role == ROLE_KERNEL ? "calls" : "waits",
+                                       words_percent(site->waits.wait_ns, all.wait_ns).text)};
+        g_array_append_val(lines, line);
+    }
+    page_paragraph(
+        page, STYLE_BOLD,
+        intern_printf("No stack stands out. Added up by the program's call site (%s of %s):",
+                      words_count(lines->len).text, words_count(sites->len).text),
+        2);
+    page_frame_lines(page, lines);
 }
 
 void text_write_frames(FILE *out, const struct stack *stack, unsigned lines_max,
                        const struct text_options *options)
 {
     struct page page = page_new(options);
-    page_frames(&page, stack, lines_max ? lines_max : G_MAXUINT);
+    page.short_names |= out == stdout;
+    page_frames(&page, stack, lines_max);
     page_finish(&page, out);
 }
 
@@ -260,9 +302,10 @@ const char *text_of_worst_if_not_shown(const struct report *report, unsigned sho
     }
     if (!worst || rank < shown)
         return NULL;
-    return intern_printf("The worst stack by time is not shown: #%u, %s, %s. HEAPJAM_SORT=wait or "
-                         "--sort wait puts it first.",
-                         rank + 1, words_call_site(worst), words_duration(worst->wait_ns).text);
+    return intern_printf(
+        "The stack that waited longest is not shown: #%u, %s, %s in total. HEAPJAM_SORT=wait or "
+        "--sort wait puts it first.",
+        rank + 1, words_call_site(worst), words_duration(worst->wait_ns).text);
 }
 
 const char *text_of_release_stack(const struct report *report)
@@ -284,7 +327,7 @@ const char *text_of_unmeasured_calls(const struct report *report)
 
 const char *text_of_holder_in_kernel(const struct stack *holder)
 {
-    return intern_printf("Holds spent mostly in system calls caused %s of that (%s).",
+    return intern_printf("For %s of that waiting (%s), it was in system calls with the lock held.",
                          words_duration(holder->kernel_ns).text,
                          words_percent(holder->kernel_ns, holder->wait_ns).text);
 }

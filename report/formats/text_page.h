@@ -9,7 +9,7 @@
 struct text_options {
     unsigned top; /* stacks to show; 0 for the default */
     bool colour;
-    unsigned columns; /* the width to shorten names to; 0 keeps them whole in the log */
+    unsigned columns; /* the width to shorten names to; 0 if there is no limit */
 
     /* For the summary's last line: the file that has the rest, or NULL, and whether it is text. */
     const char *log_name;
@@ -21,6 +21,7 @@ struct page {
     bool colour;
     unsigned columns; /* that paragraphs are wrapped to */
     bool shorten;     /* whether names are shortened to fit those columns */
+    bool short_names; /* whether functions go by their short_name() */
 };
 
 enum style {
@@ -51,11 +52,15 @@ void page_paragraph(struct page *page, enum style style, const char *text, unsig
 /* The title, the headline, that of the system calls if they matter, and the verdict. */
 void page_verdict(struct page *page, const struct report *report);
 
-/* Shows no more than `lines_max` lines of frames. */
+/* Its frames are folded into no more than `lines_max` lines, unless that is 0. */
 void page_stack(struct page *page, const struct report *report, enum role role, guint rank,
                 unsigned lines_max);
 
-/* A stack's frames, on no more than `lines_max` lines unless that is 0. */
+/* The first `rows` of report_call_sites(), under a heading. */
+void page_call_sites(struct page *page, const struct report *report, enum role role,
+                     const GArray *sites, unsigned rows);
+
+/* Only the frames of page_stack(). */
 void text_write_frames(FILE *out, const struct stack *stack, unsigned lines_max,
                        const struct text_options *options);
 

@@ -1,14 +1,17 @@
 #include "report/formats/text_summary.h"
 
+#include "report/analysis/call_sites.h"
 #include "report/analysis/emphasis.h"
 #include "report/display/figures.h"
+#include "report/display/frames.h"
 #include "report/display/names.h"
+#include "report/display/outline.h"
 
 enum {
     SCREEN_LINES = 24,
-    LINES_MAX = 40,        /* stacks after the first are left out to keep within this */
-    MAJOR_FRAME_LINES = 4, /* at least, even if the screen then overflows */
-    MINOR_FRAME_LINES = 2,
+    FINDING_LINES_MAX = 40,
+    CALL_SITE_ROWS = 3,
+    MAJOR_FRAME_LINES = 4,    /* a major stack gets these before a minor one gets more than 2 */
     MAJOR_SHARE_DIVISOR = 10, /* a major stack has over 1/10 of the events, or of their time */
     FRAME_LINES_MAX = 12,
     NOTES_END_LINE = 13, /* for all but the first finding */
@@ -42,7 +45,7 @@ static void write_findings(struct page *page, const struct report *report)
     for (guint i = 1; i < report->findings->len; i++)
         g_string_append_printf(text, "%s%s%s", i == 1 ? " Also found: " : ", ", findings[i].id,
                                i + 1 == report->findings->len ? "." : "");
-    page_paragraph(page, STYLE_PLAIN, text->str, LINES_MAX);
+    page_paragraph(page, STYLE_PLAIN, text->str, FINDING_LINES_MAX);
 }
 
 /* Caveats come before advice, because they say whether the figures can be trusted. */
@@ -64,19 +67,31 @@ static void write_notes(struct page *page, const struct report *report)
                        1);
 }
 
+static const char *text_of_held_locks(const struct stack *holder)
+{
+    if (!holder->locks->len)
+        return "a lock";
+    const struct held_lock *first = &g_array_index(holder->locks, struct held_lock, 0);
+    if (first->count >= holder->count)
+        return intern_printf("the lock \"%s\"", first->name);
+    return intern_printf("several locks (%s \"%s\")",
+                         words_percent(first->wait_ns, holder->wait_ns).text, first->name);
+}
+
 static void write_top_holder(struct page *page, const struct report *report)
 {
     if (!report->holders->len || report_lock_severity(report) < SEVERITY_MODERATE)
         return;
     const struct stack *holder = report->holders->pdata[0];
-    const char *calls = intern_printf(", %s of that in system calls",
+    const char *calls = intern_printf(", %s of that while in system calls",
                                       words_percent(holder->kernel_ns, holder->wait_ns).text);
-    page_paragraph(page, STYLE_PLAIN,
-                   intern_printf("Top holder: %s, caused %s of the waiting%s.",
-                                 words_call_site(holder),
-                                 words_percent(holder->wait_ns, report->totals.wait_ns).text,
-                                 holder->kernel_ns ? calls : ""),
-                   holder->kernel_ns ? SENTENCE_LINES : 1);
+    page_paragraph(
+        page, STYLE_PLAIN,
+        intern_printf("Top holder: %s held %s, which caused %s of the waiting%s.",
+                      words_call_site(holder), text_of_held_locks(holder),
+                      words_percent(holder->wait_ns, report->totals.wait_ns).text,
+                      holder->kernel_ns > holder->wait_ns / MAJOR_SHARE_DIVISOR ? calls : ""),
+        SENTENCE_LINES + 1);
 }
 
 static void write_top_call(struct page *page, const struct report *report)
@@ -85,15 +100,31 @@ static void write_top_call(struct page *page, const struct report *report)
         return;
     const struct stack *stack = report->kernel_stacks->pdata[0];
     page_paragraph(page, STYLE_PLAIN,
-                   intern_printf("Top system call: %s, %s of their time.", words_call_site(stack),
+                   intern_printf("Top system call: %s took %s of the time in system calls.",
+                                 words_call_site(stack),
                                  words_percent(stack->wait_ns, report->kernel.time_ns).text),
-                   1);
+                   SENTENCE_LINES);
+}
+
+/* Only debug information shows a function that was inlined into a library's template. */
+static void write_missing_program(struct page *page, const struct stack *stack)
+{
+    const struct frame *frame = stack_first_program_frame(stack, NULL);
+
+    if (frame && frame_kind(frame) == FRAME_LIBRARY && !frame->file && frame->module &&
+        !frame->module->library && !stack->truncated)
+        page_paragraph(page, STYLE_PLAIN,
+                       "#1 has only library frames. If the program's own code was inlined into "
+                       "them, a build with -g shows it.",
+                       SENTENCE_LINES);
 }
 
 /* `role` is that of the stacks above it. */
 static void write_footer(struct page *page, const struct report *report,
                          const struct text_options *options, enum role role, unsigned shown)
 {
+    if (shown)
+        write_missing_program(page, report_stacks(report, role)->pdata[0]);
     if (role == ROLE_WAITER) {
         page_paragraph(page, STYLE_PLAIN, text_of_worst_if_not_shown(report, shown),
                        SENTENCE_LINES);
@@ -107,31 +138,58 @@ static void write_footer(struct page *page, const struct report *report,
         page_print(page, STYLE_PLAIN, "Full report in %s\n", words_escaped(options->log_name));
 }
 
-/* Gives each stack its minimum of frame lines, and then hands out the rest of `room` in turn. */
-static void allot_frame_lines(const struct report *report, enum role role, unsigned shown, int room,
-                              unsigned lines[TOP_IN_SUMMARY])
+/* How the stacks share the lines that the rest of the screen leaves. */
+struct layout {
+    unsigned frame_lines[TOP_IN_SUMMARY];
+    bool spaced; /* with an empty line between two stacks */
+};
+
+static unsigned frame_lines_wanted(const struct stack *stack)
+{
+    g_autoptr(GArray) outline = outline_folded(stack, FRAME_LINES_MAX);
+    return outline->len;
+}
+
+/* Each stack has one line of frames already. `room` is what is left beyond that. */
+static struct layout share_out(const struct report *report, enum role role, unsigned shown,
+                               int room)
 {
     struct stack *const *stacks = (struct stack *const *)report_stacks(report, role)->pdata;
     struct waits all = report_events(report, role);
-    bool major[TOP_IN_SUMMARY];
+    struct layout layout = {0};
 
-    for (unsigned i = 0; i < shown; i++) {
-        major[i] = !i || stacks[i]->count > all.count / MAJOR_SHARE_DIVISOR ||
-                   stacks[i]->wait_ns > all.wait_ns / MAJOR_SHARE_DIVISOR;
-        lines[i] = major[i] ? MAJOR_FRAME_LINES : MINOR_FRAME_LINES;
-        room -= (int)MIN(lines[i], stacks[i]->frames->len);
-    }
-    for (unsigned round = 0; round < FRAME_LINES_MAX; round++) {
+    for (unsigned i = 0; i < shown; i++)
+        layout.frame_lines[i] = 1;
+    for (unsigned round = 1; round < 2 * FRAME_LINES_MAX; round++) {
         for (unsigned i = 0; i < shown && room > 0; i++) {
-            if (lines[i] < MIN(stacks[i]->frames->len, FRAME_LINES_MAX) &&
-                (major[i] || round >= MAJOR_FRAME_LINES)) {
-                lines[i]++;
+            bool major = !i || stacks[i]->count > all.count / MAJOR_SHARE_DIVISOR ||
+                         stacks[i]->wait_ns > all.wait_ns / MAJOR_SHARE_DIVISOR;
+            if (layout.frame_lines[i] < frame_lines_wanted(stacks[i]) &&
+                (major || round == 1 || round >= MAJOR_FRAME_LINES)) {
+                layout.frame_lines[i]++;
                 room--;
             }
         }
+        if (round == 1 && room >= (int)shown - 1) {
+            layout.spaced = true;
+            room -= (int)shown - 1;
+        }
     }
+    return layout;
 }
 
+static void write_call_sites(struct page *page, const struct report *report, enum role role)
+{
+    g_autoptr(GArray) sites = report_call_sites(report, role);
+
+    if (!call_sites_say_more(report, role, sites))
+        return;
+    page_end_line(page);
+    page_call_sites(page, report, role, sites, CALL_SITE_ROWS);
+}
+
+/* Stacks after the first are left out if the screen has no room, unless their number was asked for.
+ */
 static void write_screen(struct page *page, const struct report *report,
                          const struct text_options *options)
 {
@@ -139,30 +197,29 @@ static void write_screen(struct page *page, const struct report *report,
         report_kernel_leads(report) && report->kernel_stacks->len ? ROLE_KERNEL : ROLE_WAITER;
     unsigned shown =
         MIN(options->top ? options->top : TOP_IN_SUMMARY, report_stacks(report, role)->len);
-    unsigned lines[TOP_IN_SUMMARY] = {0};
     struct page footer = page_new(options);
+    int room;
 
     page_verdict(page, report);
     write_notes(page, report);
     write_findings(page, report);
+    write_call_sites(page, report, role);
     for (;; shown--) {
         g_string_truncate(footer.text, 0);
         write_footer(&footer, report, options, role, shown);
-        if (options->top || shown <= 1 ||
-            page_lines(page) + page_lines(&footer) + shown * (2 + MAJOR_FRAME_LINES) < LINES_MAX)
+        /* A stack takes a heading and a frame, and an empty line goes before and after them all. */
+        room = SCREEN_LINES - (int)(page_lines(page) + page_lines(&footer) + 2 * shown + 2);
+        if (options->top || shown <= 1 || room >= 0)
             break;
     }
 
-    /* With more stacks than the default, the summary need not fit one screen. Each stack takes a
-     * blank line and a heading, and a blank line follows the last. */
+    /* With more stacks than the default, the summary need not fit one screen. */
     bool fits = shown <= TOP_IN_SUMMARY;
-    if (fits)
-        allot_frame_lines(
-            report, role, shown,
-            SCREEN_LINES - (int)(page_lines(page) + page_lines(&footer) + 2 * shown + 1), lines);
+    struct layout layout = share_out(report, role, fits ? shown : 0, room);
     for (unsigned i = 0; i < shown; i++) {
-        page_end_line(page);
-        page_stack(page, report, role, i, fits ? lines[i] : FRAME_LINES_MAX);
+        if (!i || !fits || layout.spaced)
+            page_end_line(page);
+        page_stack(page, report, role, i, fits ? layout.frame_lines[i] : FRAME_LINES_MAX);
     }
     if (shown && footer.text->len)
         page_end_line(page);
@@ -174,7 +231,7 @@ void text_write_summary(FILE *out, const struct report *report, const struct tex
 {
     struct page page = page_new(options);
 
-    page.shorten = true;
+    page.shorten = page.short_names = true;
     if (report_is_eventful(report))
         write_screen(&page, report, options);
     else

@@ -36,7 +36,8 @@ static struct pool strings = {.hash = g_str_hash, .equal = g_str_equal};
 const char *intern_or_empty(const char *text)
 {
     text = text ? text : "";
-    g_autofree char *repaired = g_utf8_validate(text, -1, NULL) ? NULL : g_utf8_make_valid(text, -1);
+    g_autofree char *repaired =
+        g_utf8_validate(text, -1, NULL) ? NULL : g_utf8_make_valid(text, -1);
     const char *valid = repaired ? repaired : text, *found = pool_find(&strings, valid);
     return found ? found : pool_add(&strings, g_strdup(valid));
 }
@@ -129,6 +130,7 @@ const struct frame *intern_frame(const struct frame *frame)
         shared = g_memdup2(frame, sizeof *frame);
         shared->label = frame->function ? frame->function : address_text(frame);
         shared->place = place_text(frame);
+        shared->known_kind = 0;
         pool_add(&frames, shared);
     }
     return shared;

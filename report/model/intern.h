@@ -27,6 +27,8 @@ struct frame {
     /* Filled in by intern_frame(), and never NULL. */
     const char *label; /* the function, or else "libfoo.so+0x1a2b" */
     const char *place; /* "events.c:88", or else "libfoo.so+0x1a2b" */
+
+    uint8_t known_kind; /* frame_kind() keeps its answer here, plus one */
 };
 
 /* The interned copy of a string, with invalid UTF-8 replaced. NULL and "" give NULL. */

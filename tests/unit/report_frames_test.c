@@ -59,9 +59,12 @@ TEST(a_script_comes_before_its_interpreter)
 {
     struct stack *stack = stack_of("xmalloc", "interpret", 1);
     const struct frame *script = intern_frame(&(struct frame){.function = intern_string("load")});
+    const char *stub = intern_string("Interpreter");
     guint index;
 
     assert_string_equal(stack_first_program_frame(stack, NULL)->label, "interpret");
+    g_ptr_array_add(stack->frames,
+                    (void *)intern_frame(&(struct frame){.function = stub, .symbol = stub}));
     g_ptr_array_add(stack->frames, (void *)script);
     g_ptr_array_add(stack->frames, (void *)frame_of("main", NULL, NULL));
     assert_ptr_equal(stack_first_program_frame(stack, &index), script);

@@ -68,7 +68,7 @@ TEST(waits_without_a_stack_are_owned_up_to)
     made_waits(made, 0x100, 3, MS, 64);
     made_waits(made, 0, 1, MS, 64);
     const char *summary = summary_of_made(made);
-    assert_contains(summary, "no stack, because the table was full: 1 wait (25%), 1.0 ms");
+    assert_contains(summary, "no stack, because heapjam's table was full: 1 wait (25%), 1.0 ms");
     assert_lacks(summary, "All were recorded");
 }
 
@@ -92,12 +92,13 @@ TEST(the_worst_stack_by_time_is_mentioned_only_when_it_is_not_shown)
 {
     struct report *report = made_report(busy());
 
-    assert_contains(summary_of(report), "worst stack by time is not shown: #12, malloc in 0xc000");
-    assert_contains(log_of(report), "worst stack by time is not shown");
-    assert_lacks(written(text_write, report, (struct text_options){.top = 12}), "worst stack");
+    assert_contains(summary_of(report),
+                    "stack that waited longest is not shown: #12, malloc in 0xc000");
+    assert_contains(log_of(report), "stack that waited longest is not shown");
+    assert_lacks(written(text_write, report, (struct text_options){.top = 12}), "waited longest");
     report_rank(report, SORT_WAIT);
     assert_contains(summary_of(report), "#1  8 waits");
-    assert_lacks(summary_of(report), "worst stack");
+    assert_lacks(summary_of(report), "waited longest");
     report_free(report);
 }
 
@@ -107,6 +108,22 @@ TEST(the_summary_fits_one_screen)
     for (unsigned i = 1; i <= 5; i++)
         made_add(made, i << 12, 60, i, (struct sample){.wait_ns = 1000});
     assert_in_range(lines_in(summary_of_made(made)), 20, 24);
+}
+
+TEST(waits_and_system_calls_share_one_screen_with_the_cure)
+{
+    struct made *made = busy();
+    made_trimming(made, 0x200, MS / 2);
+    struct report *report = made_report(made);
+
+    for (unsigned columns = 80; columns <= 120; columns += 20) {
+        struct text_options options = {.columns = columns, .log_name = "log"};
+        const char *summary = written(text_write_summary, report, options);
+        assert_in_range(lines_in(summary), 20, 24);
+        assert_contains(summary, "MALLOC_TRIM_THRESHOLD_=");
+        assert_contains(summary, "\n#1 ");
+    }
+    report_free(report);
 }
 
 TEST(the_fullest_summary_stays_within_40_lines)
@@ -224,10 +241,11 @@ TEST(system_calls_lead_when_only_they_matter)
     struct report *report = made_report(made);
 
     assert_contains(summary_of(report), "1,000 system calls took 200 ms");
-    assert_contains(summary_of(report), "\nkernel #1  1,000 calls   200 ms (100%)   200 us max   "
-                                        "1000 MiB released   madvise from free\n");
+    assert_contains(summary_of(report),
+                    "\nsystem call #1  1,000 calls   200 ms total (100%)   200 us max   "
+                    "1000 MiB given back   madvise from free\n");
     assert_lacks(summary_of(report), "\n#1 ");
-    assert_in_order(log_of(report), "\nkernel #1 ", "\n#1 ");
+    assert_in_order(log_of(report), "\nsystem call #1 ", "\n#1 ");
     report_free(report);
 }
 
@@ -239,8 +257,8 @@ TEST(waits_that_matter_stay_the_headline)
     struct report *report = made_report(made);
 
     assert_in_order(summary_of(report), "\n#1 ", "Top system call: madvise from free in 0x200");
-    assert_lacks(summary_of(report), "kernel #1");
-    assert_in_order(log_of(report), "\n#1 ", "\nkernel #1 ");
+    assert_lacks(summary_of(report), "system call #1");
+    assert_in_order(log_of(report), "\n#1 ", "\nsystem call #1 ");
     report_free(report);
 }
 
@@ -254,7 +272,7 @@ TEST(negligible_system_calls_are_only_in_the_log)
     assert_int_equal(lines_in(summary_of(report)), 1);
     assert_lacks(summary_of(report), "system call");
     assert_in_order(log_of(report), "1,002 system calls took", "\n  madvise ");
-    assert_in_order(log_of(report), "With no stack", "2 calls, 100 ns");
+    assert_in_order(log_of(report), "No stack is known", "2 calls (100 ns)");
     report_free(report);
 }
 
@@ -280,8 +298,8 @@ TEST(waiting_is_traced_to_system_calls_and_to_busy_cpus)
     made_lock(made, "main arena", 500 * MS, 1)->ready_ns = 60 * MS;
     struct report *report = made_report(made);
 
-    assert_contains(summary_of(report), "80% of the waiting, 75% of that in system calls.");
-    assert_contains(log_of(report), "in system calls caused 300 ms of that (75%)");
+    assert_contains(summary_of(report), "80% of the waiting, 75% of that while in system calls.");
+    assert_contains(log_of(report), "For 300 ms of that waiting (75%), it was in system calls");
     assert_in_order(log_of(report), "hand-off", "60 ms");
     report_free(report);
 }
@@ -342,6 +360,7 @@ int main(void)
         cmocka_unit_test(the_summary_has_three_stacks_and_the_log_ten),
         cmocka_unit_test(the_worst_stack_by_time_is_mentioned_only_when_it_is_not_shown),
         cmocka_unit_test(the_summary_fits_one_screen),
+        cmocka_unit_test(waits_and_system_calls_share_one_screen_with_the_cure),
         cmocka_unit_test(the_fullest_summary_stays_within_40_lines),
         cmocka_unit_test(the_release_stack_is_mentioned_when_it_was_on),
         cmocka_unit_test(hostile_names_stay_text),

@@ -78,6 +78,8 @@ TEST(a_short_name_has_no_return_type_template_arguments_or_parameters)
     assert_short("void (*handler<int>(int))(char)", "handler");
     assert_short("(anonymous namespace)::name[abi:cxx11](int) [clone .cold]", "name");
     assert_short("(anonymous namespace)::box f<int>()", "f");
+    assert_short("std::__cxx11::basic_string<char>::append(char const*)",
+                 "std::basic_string::append");
     assert_short("non-virtual thunk to shop::Cart::~Cart()", "shop::Cart::~Cart");
 }
 

@@ -78,6 +78,25 @@ bool os_is_readable(uintptr_t address)
     return SYSCALL(rt_sigprocmask, -1, address, NULL, sizeof(signal_mask)) == -EINVAL;
 }
 
+/* A futex wait compares the word first, and only then finds that its deadline has passed. */
+bool os_memory_matches(uintptr_t address, const uint8_t *bytes, size_t size)
+{
+    struct timespec long_ago = {0};
+    uint32_t word;
+
+    for (size_t at = -address % sizeof word; at + sizeof word <= size; at += sizeof word) {
+        __builtin_memcpy(&word, bytes + at, sizeof word);
+        long result;
+        do
+            result = SYSCALL(futex, address + at, FUTEX_WAIT_BITSET_PRIVATE, word, &long_ago, NULL,
+                             FUTEX_BITSET_MATCH_ANY);
+        while (result == -EINTR);
+        if (result != -ETIMEDOUT)
+            return false;
+    }
+    return true;
+}
+
 unsigned os_count_threads(void)
 {
     /* A directory has two links of its own, and one for each directory in it. */

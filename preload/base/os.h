@@ -35,6 +35,10 @@ void os_alarm_at(uint64_t deadline_ns);
 /* Whether the 8 bytes at an address can be read. It costs a system call. */
 bool os_is_readable(uintptr_t address);
 
+/* Whether memory has these bytes, as far as the aligned 4-byte words among them go. The kernel does
+ * the reading, so the memory may be unmapped meanwhile. It costs a system call for each word. */
+bool os_memory_matches(uintptr_t address, const uint8_t *bytes, size_t size);
+
 /* The threads that the process has now, or 0 if /proc doesn't say. */
 unsigned os_count_threads(void);
 

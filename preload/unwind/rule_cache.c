@@ -119,6 +119,22 @@ static struct site site_in(const struct module *module, uintptr_t ip)
     return site;
 }
 
+/* Generated code has no unwind entries. The JVM's and V8's keeps frame pointers. */
+static struct rule rule_outside_files(uintptr_t ip)
+{
+    static const uint8_t trampoline[] = ARCH_TRAMPOLINE;
+    struct rule rule = {.kind = RULE_CHAIN, .flags = RULE_NO_FILE};
+
+    /* Only the word with the call's last byte: the code may be at the start of its mapping. */
+    if (!os_is_readable((ip - 1) & -sizeof ip)) {
+        rule.kind = RULE_NOT_CODE;
+    } else if (os_memory_matches(ip - TRAMPOLINE_RETURN_OFFSET, trampoline, sizeof trampoline)) {
+        rule.kind = RULE_FROM_SP;
+        rule.sp_offset = TRAMPOLINE_FRAME_BYTES;
+    }
+    return rule;
+}
+
 struct request {
     struct collector *collector;
     struct rule_tags tags;
@@ -136,13 +152,8 @@ static void compute_site(void *argument)
     uint64_t tag =
         module && module->is_permanent ? request->tags.permanent : request->tags.transient;
 
-    if (module) {
-        *request->site = site_in(module, ip);
-    } else {
-        uint8_t kind = os_is_readable(ip - sizeof ip) ? RULE_CHAIN : RULE_NOT_CODE;
-        *request->site =
-            (struct site){frame_make(0, ip - 1), {.kind = kind, .flags = RULE_NO_FILE}};
-    }
+    *request->site =
+        module ? site_in(module, ip) : (struct site){frame_make(0, ip - 1), rule_outside_files(ip)};
     /* Until libunwind is loaded the rule is only a guess, and is not cached. */
     if (!is_final)
         request->site->rule.flags |= RULE_UNSTABLE;

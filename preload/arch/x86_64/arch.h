@@ -95,6 +95,17 @@ extern const struct known_frame {
     int32_t sp_offset, fp_offset;
 } arch_frame_from_sp, arch_frame_from_fp;
 
+/* The code that Python 3.12 and 3.13 copy for each function under -X perf. It keeps no frame
+ * pointer: sub $8, %rsp; call *%rcx; add $8, %rsp; ret. */
+#define ARCH_TRAMPOLINE                                                                            \
+    {                                                                                              \
+        0x48, 0x83, 0xec, 0x08, 0xff, 0xd1, 0x48, 0x83, 0xc4, 0x08, 0xc3                           \
+    }
+enum {
+    TRAMPOLINE_RETURN_OFFSET = 6,
+    TRAMPOLINE_FRAME_BYTES = 16,
+};
+
 /* Instructions that change nothing, and that valgrind takes for a request. */
 static inline uintptr_t arch_ask_valgrind(uintptr_t request, uintptr_t first, uintptr_t second)
 {

@@ -115,7 +115,8 @@ static const char *address_text(const struct frame *frame)
 static const char *place_text(const struct frame *frame)
 {
     if (!frame->file)
-        return address_text(frame);
+        return frame->function && !frame->module ? intern_string("generated code")
+                                                 : address_text(frame);
     if (!frame->line)
         return intern_string(path_basename(frame->file));
     return intern_printf("%s:%u", path_basename(frame->file), frame->line);

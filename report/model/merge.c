@@ -120,20 +120,25 @@ static void move_all(GPtrArray *into, GPtrArray *from)
     g_free(items);
 }
 
-/* Stops telling frames apart by offset, because another process may run another build. */
-static void merge_stacks_by_line(struct report *report)
+void report_regroup_stacks(struct report *report)
 {
-    if (report->detail == KEY_LINES)
-        return;
     struct report *before = report_new();
     for (enum role role = ROLE_WAITER; role <= ROLE_KERNEL; role++)
         move_all(report_stacks(before, role), report_stacks(report, role));
     g_hash_table_remove_all(report->stack_index);
     g_hash_table_remove_all(report->holder_index);
     g_hash_table_remove_all(report->kernel_index);
-    report->detail = KEY_LINES;
     add_all_stacks(report, before);
     report_free(before);
+}
+
+/* Stops telling frames apart by offset, because another process may run another build. */
+static void merge_stacks_by_line(struct report *report)
+{
+    if (report->detail == KEY_LINES)
+        return;
+    report->detail = KEY_LINES;
+    report_regroup_stacks(report);
 }
 
 void report_merge(struct report *into, const struct report *from)

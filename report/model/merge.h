@@ -12,6 +12,9 @@ struct stack *report_adopt_stack(struct report *report, enum role role, struct s
 /* Adds the stack's figures to the report's stack with the same key, which is created if need be. */
 void report_add_stack(struct report *report, enum role role, const struct stack *stack);
 
+/* Adds up the stacks whose frames have been changed, and are now equal. */
+void report_regroup_stacks(struct report *report);
+
 /* Adds `from` to `into`, matching stacks, locks and threads by name. Rank the result afterwards. */
 void report_merge(struct report *into, const struct report *from);
 

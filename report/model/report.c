@@ -187,12 +187,18 @@ static uintptr_t position_of(const struct frame *frame, enum key_detail detail)
 {
     if (detail != KEY_FUNCTIONS && frame->file)
         return (uintptr_t)frame->place;
-    return detail == KEY_SITES ? frame->offset : 0;
+    return detail == KEY_SITES && frame->module ? frame->offset : 0;
+}
+
+static const char *script_of(const struct frame *frame)
+{
+    return frame->file ? intern_string(path_basename(frame->file)) : NULL;
 }
 
 /* A named frame is identified by its function and its library's name without the version. So it
  * still matches after the program is renamed or the library upgraded, while the same function in
- * two plugins does not. An unnamed frame has only an offset, which is valid within one build. */
+ * two plugins does not. An unnamed frame has only an offset, which is valid within one build.
+ * Generated code has its script for a library, and its address changes with every compilation. */
 static struct frame_key key_of(const struct frame *frame, enum key_detail detail)
 {
     const struct module *module = frame->module;
@@ -201,7 +207,7 @@ static struct frame_key key_of(const struct frame *frame, enum key_detail detail
         return (struct frame_key){
             .identity = (uintptr_t)frame->function,
             .position = position_of(frame, detail),
-            .library = module ? (uintptr_t)module->library : 0,
+            .library = (uintptr_t)(module ? module->library : script_of(frame)),
         };
     if (module && module->build_id)
         return (struct frame_key){.identity = (uintptr_t)module->build_id,
@@ -211,13 +217,17 @@ static struct frame_key key_of(const struct frame *frame, enum key_detail detail
 
 GBytes *stack_key(const struct stack *stack, enum key_detail detail)
 {
-    size_t count = (size_t)stack->frames->len + 1;
-    struct frame_key *key = g_new(struct frame_key, count);
+    struct frame_key *key = g_new(struct frame_key, (size_t)stack->frames->len + 1);
+    size_t count = 1;
 
     key[0] = (struct frame_key){.identity = (uintptr_t)stack->operation,
                                 .position = stack->truncated,
                                 .library = (uintptr_t)stack->call};
-    for (guint i = 0; i < stack->frames->len; i++)
-        key[i + 1] = key_of(stack->frames->pdata[i], detail);
+    for (guint i = 0; i < stack->frames->len; i++) {
+        const struct frame *frame = stack->frames->pdata[i];
+        /* A bare address means nothing in another process. */
+        if (frame->module || frame->function || detail == KEY_SITES)
+            key[count++] = key_of(frame, detail);
+    }
     return g_bytes_new_take(key, count * sizeof *key);
 }

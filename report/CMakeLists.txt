@@ -1,5 +1,5 @@
 pkg_check_modules(REPORT_PACKAGES REQUIRED IMPORTED_TARGET
-                  glib-2.0 libdw libelf jansson zlib ncursesw)
+                  glib-2.0 libdw libelf jansson zlib liblzma ncursesw)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 
 # The HTML report's page, style and script, as strings.

@@ -10,6 +10,9 @@ _heapjam_options() {
     diff) echo --format --sort --top --totals --fail-above --ignore ;;
     tune) echo --all --format --runs --timeout ;;
     esac
+    case $1 in
+    run | report | top | diff) echo --debug-dir --sysroot ;;
+    esac
 }
 
 # Prints the values that subcommand $1's option $2 takes, or FILE. Fails if it takes none.
@@ -20,7 +23,7 @@ _heapjam_values() {
     *:--sort | *:-s) echo count wait ;;
     *:--unwind) echo auto fp ;;
     *:--allocator) echo jemalloc tcmalloc mimalloc tbbmalloc ;;
-    *:--output | *:--log | *:-o | *:--capture) echo FILE ;;
+    *:--output | *:--log | *:-o | *:--capture | *:--debug-dir | *:--sysroot) echo FILE ;;
     *:--top | *:-n | *:--depth | *:--fail-above | *:--interval | *:-i) ;;
     *:--ignore | *:--updates | *:--runs | *:--timeout) ;;
     *) return 1 ;;

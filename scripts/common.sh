@@ -11,13 +11,13 @@ packages_for() {
     build)
         echo cmake:cmake make:make gcc:gcc libc6-dev 'pkgconf|pkg-config:pkg-config' \
             libunwind-dev libdw-dev libelf-dev libglib2.0-dev libjansson-dev zlib1g-dev \
-            libncurses-dev libiberty-dev
+            liblzma-dev libncurses-dev libiberty-dev
         ;;
     test)
         echo g++:g++ clang:clang 'libclang-rt-dev|libclang-common-14-dev' libcmocka-dev \
             python3-pytest binutils:objcopy patch:patch strace:strace tmux:tmux libc6-dbg \
             debuginfod:debuginfod dwz:dwz man-db:man groff-base:groff util-linux:setpriv mount:mount \
-            musl-tools:musl-gcc
+            musl-tools:musl-gcc xz-utils:xz
         # Tools that a host may run under.
         echo gdb:gdb valgrind:valgrind heaptrack:heaptrack
         # Allocators.

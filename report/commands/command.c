@@ -74,6 +74,8 @@ char *command_option_store(const struct command_option *option, const char *valu
         *option->flag = true;
     } else if ((option->text || option->list) && !*value) {
         return g_strdup_printf("a %s", option->value_name);
+    } else if (option->is_folder && !g_file_test(value, G_FILE_TEST_IS_DIR)) {
+        return g_strdup("a folder that exists");
     } else if (option->text) {
         *option->text = value;
     } else if (option->list) {

@@ -18,6 +18,7 @@ struct command_option {
     bool *flag;
     const char **text;          /* any string but an empty one */
     GPtrArray **list;           /* of such strings, each once, in the order of their last mention */
+    bool is_folder;             /* each such string must name one */
     int *choice;                /* an index into `choices`, matched in any letter case */
     const char *const *choices; /* ended by NULL */
     unsigned *number;           /* from `min` to `max` */

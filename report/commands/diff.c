@@ -7,6 +7,7 @@
 #include "report/commands/diff_json.h"
 #include "report/commands/diff_text.h"
 #include "report/commands/gate.h"
+#include "report/commands/symbol_places.h"
 #include "report/display/terminal.h"
 #include "report/launch/child.h"
 #include "report/load/input_reader.h"
@@ -63,7 +64,7 @@ static int run(const struct command *self G_GNUC_UNUSED, char **paths)
 {
     struct diff diff = {.sort = (enum sort_key)settings.sort};
     GError *error = NULL;
-    struct input_reader *reader = input_reader_new(NULL);
+    struct input_reader *reader = input_reader_new(symbol_places());
     if (load_side(&diff.before, reader, paths[0], &error) &&
         load_side(&diff.after, reader, paths[1], &error))
         compare_and_write(&diff);
@@ -104,6 +105,8 @@ const struct command diff_command = {
              "if AFTER could not be seen",
              .real = &settings.fail_above},
             {"ignore", 0, "NAME", IGNORE_HELP, .list = &settings.ignored},
+            DEBUG_DIR_OPTION,
+            SYSROOT_OPTION,
             {0},
         },
     .min_operands = 2,

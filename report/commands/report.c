@@ -6,6 +6,7 @@
 #include "report/analysis/verdict.h"
 #include "report/commands/command.h"
 #include "report/commands/output.h"
+#include "report/commands/symbol_places.h"
 #include "report/display/terminal.h"
 #include "report/formats/format.h"
 #include "report/load/input_reader.h"
@@ -21,7 +22,7 @@ static struct {
 /* An input that can't be read fails the whole: a merge without it would look complete. */
 static struct report *load_all(char **paths, GError **error)
 {
-    struct input_reader *reader = input_reader_new(NULL);
+    struct input_reader *reader = input_reader_new(symbol_places());
     struct report *all = input_reader_load(reader, *paths, error);
     while (all && *++paths) {
         struct report *one = input_reader_load(reader, *paths, error);
@@ -127,6 +128,8 @@ const struct command report_command = {
              .choice = &settings.sort, .choices = sort_names},
             {"top", 'n', "N", "stacks to show in text (default: {}); other formats have them all",
              .help_insert = command_default_top, .number = &settings.top, .min = 1, .max = INT_MAX},
+            DEBUG_DIR_OPTION,
+            SYSROOT_OPTION,
             {0},
         },
     .min_operands = 1,

@@ -6,6 +6,7 @@
 #include "report/analysis/verdict.h"
 #include "report/commands/run_output.h"
 #include "report/commands/run_settings.h"
+#include "report/commands/symbol_places.h"
 #include "report/display/terminal.h"
 #include "report/launch/child.h"
 #include "report/launch/libraries.h"
@@ -33,7 +34,7 @@ static int report_and_close(struct trace *trace, const struct command_outcome *o
 {
     trace_finish(trace);
     supervise_allow_interrupt(trace);
-    struct input_reader *reader = input_reader_new(NULL);
+    struct input_reader *reader = input_reader_new(symbol_places());
     struct report *report = trace_report(trace, reader);
     input_reader_free(reader);
     report_rank(report, run_settings.sort < 0 ? SORT_COUNT : (enum sort_key)run_settings.sort);

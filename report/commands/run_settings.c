@@ -5,6 +5,7 @@
 #include "collector/common/pattern.h"
 #include "report/allocators/table.h"
 #include "report/commands/gate.h"
+#include "report/commands/symbol_places.h"
 #include "report/display/terminal.h"
 #include "report/formats/format.h"
 
@@ -55,6 +56,8 @@ const struct command_option run_options[] = {
     {"ignore", 0, "NAME", IGNORE_HELP, .list = &run_settings.ignored},
     {"wait", 0, NULL, "wait for descendants that outlive the command, such as a daemon",
      .flag = &run_settings.wait},
+    DEBUG_DIR_OPTION,
+    SYSROOT_OPTION,
     {0},
 };
 

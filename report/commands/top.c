@@ -6,6 +6,7 @@
 #include "report/analysis/rank.h"
 #include "report/commands/command.h"
 #include "report/commands/output.h"
+#include "report/commands/symbol_places.h"
 #include "report/commands/top_screen.h"
 #include "report/display/terminal.h"
 #include "report/formats/text_summary.h"
@@ -108,7 +109,7 @@ static int run(const struct command *self, char **paths)
 
     struct watch watch = {
         .path = paths[0],
-        .reader = input_reader_new(NULL),
+        .reader = input_reader_new(symbol_places()),
         .interval_us = (int64_t)(settings.interval * G_USEC_PER_SEC),
         .updates_left = settings.updates,
         .sort = (enum sort_key)settings.sort,
@@ -149,6 +150,8 @@ const struct command top_command = {
             {"top", 'n', "N", "stacks in a plain snapshot (default: {})",
              .help_insert = command_default_top, .number = &settings.top, .min = 1, .max = INT_MAX},
             {"holders", 0, NULL, "show the stacks that held the locks", .flag = &settings.holders},
+            DEBUG_DIR_OPTION,
+            SYSROOT_OPTION,
             {0},
         },
     .min_operands = 1,

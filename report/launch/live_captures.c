@@ -11,6 +11,7 @@
 #include "report/launch/process_end.h"
 #include "report/launch/scratch_captures.h"
 #include "report/load/load.h"
+#include "report/symbols/perf_map_file.h"
 
 enum {
     EVENT_BUFFER_BYTES = 4096,
@@ -113,6 +114,7 @@ static struct live_capture *find_or_add(struct live_captures *live, const char *
     add_event_source(live, capture->pidfd, capture);
     kept_captures_link(live->kept, name);
     live->count++;
+    scan_within(live, QUICK_SCAN_MS); /* for perf_map_file_watch(), once it is filled in */
     return capture;
 }
 
@@ -239,8 +241,10 @@ static void check_unlocked(struct live_captures *live, struct live_capture *capt
     file_bytes_clear(&file);
 }
 
-static void check_locked(struct live_captures *live, struct live_capture *capture, bool has_exited)
+static void check_locked(struct live_captures *live, struct live_capture *capture, int fd,
+                         bool has_exited)
 {
+    perf_map_file_watch(fd);
     /* The pid in its name is from another pid namespace, and belonged to another process here. */
     if (has_exited)
         forget_process(live, capture);
@@ -282,7 +286,7 @@ static void check_next(struct live_captures *live, bool may_wait)
         check_empty(live, capture);
     /* A child of vfork() shares its parent's memory, and so the lock, and may outlive it. */
     else if (!capture->is_command && capture_is_live(fd))
-        check_locked(live, capture, has_exited);
+        check_locked(live, capture, fd, has_exited);
     else
         check_unlocked(live, capture, fd, may_wait);
     close(fd);

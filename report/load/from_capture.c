@@ -278,11 +278,11 @@ static void add_histogram_and_timeline(struct report *report, const struct captu
 }
 
 struct report *report_of_capture(const struct capture *capture, uint64_t live_at_ns,
- struct symbolizer *symbolizer)
+                                 struct symbolizer *symbolizer)
 {
     struct report *report = report_new();
     uint64_t duration_ns = duration_of(capture, live_at_ns);
-    struct stack_builder *builder = stack_builder_new(symbolizer, capture);
+    struct stack_builder *builder = stack_builder_new(symbolizer, capture, duration_ns);
     const char *labels[CAPTURE_ALLOCATORS];
 
     capture_allocator_labels(capture, labels);

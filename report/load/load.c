@@ -8,11 +8,13 @@
 #include <unistd.h>
 
 #include "report/analysis/findings.h"
+#include "report/analysis/rank.h"
 #include "report/formats/json_input.h"
 #include "report/formats/json_read.h"
 #include "report/load/compact_capture.h"
 #include "report/load/from_capture.h"
 #include "report/load/live_usage.h"
+#include "report/symbols/late_names.h"
 
 bool capture_is_live(int fd)
 {
@@ -59,6 +61,15 @@ static struct report *parse_capture(const struct input *input, GError **error)
     return report;
 }
 
+static struct report *parse_json(const struct input *input, GError **error)
+{
+    struct report *report =
+        json_report_read(input->file.bytes, input->file.size, input->name, error);
+    if (report && report_add_late_names(report, input->symbolizer))
+        report_rank(report, report->sort);
+    return report;
+}
+
 static struct report *parse(const struct input *input, GError **error)
 {
     const struct file_bytes *file = &input->file;
@@ -66,11 +77,12 @@ static struct report *parse(const struct input *input, GError **error)
     if (!file->size)
         return fail(input, "is empty: expected a heapjam capture or JSON report", error);
     if (json_report_may_start(file->bytes, file->size))
-        return json_report_read(file->bytes, file->size, input->name, error);
+        return parse_json(input, error);
     if (!capture_has_magic(file->bytes, file->size))
         return fail(input,
                     "is not a heapjam capture or JSON report: make one with "
-                    "HEAPJAM_CAPTURE=FILE or HEAPJAM_FORMAT=json", error);
+                    "HEAPJAM_CAPTURE=FILE or HEAPJAM_FORMAT=json",
+                    error);
     return parse_capture(input, error);
 }
 
@@ -83,10 +95,11 @@ static struct report *load(struct input *input, GError **error)
     input->live_at_ns = live ? (uint64_t)g_get_monotonic_time() * 1000 : 0;
     if (failure == -EFBIG)
         g_set_error(error, REPORT_ERROR, 0,
-                    "%s is too large: the limit for a capture or JSON report is %d GiB", input->name,
-                    INPUT_GIB_MAX);
+                    "%s is too large: the limit for a capture or JSON report is %d GiB",
+                    input->name, INPUT_GIB_MAX);
     else if (failure)
-        g_set_error(error, REPORT_ERROR, 0, "%s cannot be read: %s", input->name, strerror(-failure));
+        g_set_error(error, REPORT_ERROR, 0, "%s cannot be read: %s", input->name,
+                    strerror(-failure));
     else
         report = parse(input, error);
     file_bytes_clear(&input->file);
@@ -96,7 +109,9 @@ static struct report *load(struct input *input, GError **error)
 struct report *report_load_fd(int fd, const char *name, struct symbolizer *symbolizer,
                               GError **error)
 {
-    return load(&(struct input){.fd = fd, .name = name, .symbolizer = symbolizer, .with_findings = true}, error);
+    return load(
+        &(struct input){.fd = fd, .name = name, .symbolizer = symbolizer, .with_findings = true},
+        error);
 }
 
 struct report *report_reload_fd(int fd, const char *name, struct symbolizer *symbolizer,

@@ -5,6 +5,7 @@
 
 #include "collector/capture.h"
 #include "report/symbols/elf_file.h"
+#include "report/symbols/mini_debug.h"
 #include "report/symbols/names.h"
 
 static void site_free(void *item)
@@ -32,6 +33,7 @@ void image_free(struct image *image)
     dwarf_end(image->alt_dwarf);
     elf_end(image->alt_debug);
     elf_end(image->debug);
+    g_free(image->debug_bytes);
     elf_end(image->code);
     g_free(image);
 }
@@ -46,7 +48,7 @@ static void show_progress(const struct image *image)
 static void open_dwarf(struct image *image)
 {
     struct found_file debug = file_find_debug(&image->search, image->code);
-    image->debug = debug.elf;
+    image->debug = debug.elf ? debug.elf : mini_debug_open(image->code, &image->debug_bytes);
     if (image->flags & MODULE_LIBC && image->search.options->skip_libc_lines)
         return;
 

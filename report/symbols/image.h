@@ -23,6 +23,7 @@ struct image {
 
     /* Set by image_read(). */
     Elf *debug, *alt_debug;
+    void *debug_bytes; /* if `debug` was unpacked from the code */
     Dwarf *dwarf, *alt_dwarf;
     struct symtab *symtab;
     struct units *units;

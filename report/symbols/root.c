@@ -24,7 +24,7 @@ struct path_walk {
 
 static int open_regular(int folder, const char *name, int flags, struct stat *status)
 {
-    if (fstatat(folder, name, status, 0) != 0)
+    if (fstatat(folder, name, status, flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0) != 0)
         return -errno;
     if (!S_ISREG(status->st_mode))
         return S_ISDIR(status->st_mode) ? -EISDIR : -EINVAL;
@@ -38,6 +38,17 @@ static int open_regular(int folder, const char *name, int flags, struct stat *st
     return -EINVAL;
 }
 
+int folder_open_file(int folder, const char *name, struct stat *status)
+{
+    return open_regular(folder, name, O_NOFOLLOW, status);
+}
+
+static int open_folder(int folder, const char *name)
+{
+    int fd = openat(folder, name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
 static void go_up_to(struct path_walk *walk, unsigned depth)
 {
     for (; walk->depth > depth; walk->depth--) {
@@ -46,7 +57,8 @@ static void go_up_to(struct path_walk *walk, unsigned depth)
     }
 }
 
-/* Takes the next name off the path. Returns NOT_YET, or the result. */
+/* Takes the next name off the path. Returns NOT_YET, or the result. Without a `status`, the path
+ * is a folder's and ends in a slash. */
 static int step(struct path_walk *walk, struct stat *status)
 {
     size_t length = strcspn(walk->left->str, "/");
@@ -64,7 +76,7 @@ static int step(struct path_walk *walk, struct stat *status)
     }
     if (is_last) {
         g_string_append_printf(walk->done, "/%s", name);
-        return open_regular(folder, name, O_NOFOLLOW, status);
+        return status ? folder_open_file(folder, name, status) : open_folder(folder, ".");
     }
 
     g_string_erase(walk->left, 0, (gssize)length + 1);
@@ -82,19 +94,11 @@ static int step(struct path_walk *walk, struct stat *status)
     return NOT_YET;
 }
 
-int root_open(const char *root, const char *path, struct stat *status, char **real_path)
+static int open_inside(const char *root, const char *path, struct stat *status, char **real_path)
 {
-    if (!root) {
-        int fd = open_regular(AT_FDCWD, path, 0, status);
-        char resolved[PATH_MAX];
-        if (fd >= 0 && real_path)
-            *real_path = g_strdup(realpath(path, resolved) ? resolved : path);
-        return fd;
-    }
-
-    int top = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC), result = NOT_YET;
+    int top = open_folder(AT_FDCWD, root), result = NOT_YET;
     if (top < 0)
-        return -errno;
+        return top;
     g_autoptr(GString) done = g_string_new(NULL), left = g_string_new(path);
     struct path_walk walk = {.folders = {top}, .done = done, .left = left};
     while (result == NOT_YET)
@@ -104,4 +108,22 @@ int root_open(const char *root, const char *path, struct stat *status, char **re
     go_up_to(&walk, 0);
     close(top);
     return result;
+}
+
+int root_open(const char *root, const char *path, struct stat *status, char **real_path)
+{
+    if (root)
+        return open_inside(root, path, status, real_path);
+
+    int fd = open_regular(AT_FDCWD, path, 0, status);
+    char resolved[PATH_MAX];
+    if (fd >= 0 && real_path)
+        *real_path = g_strdup(realpath(path, resolved) ? resolved : path);
+    return fd;
+}
+
+int root_open_folder(const char *root, const char *path)
+{
+    g_autofree char *with_slash = g_strconcat(path, "/", NULL);
+    return root ? open_inside(root, with_slash, NULL, NULL) : open_folder(AT_FDCWD, path);
 }

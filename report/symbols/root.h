@@ -11,4 +11,10 @@
  * root, without links, for the caller to free. */
 int root_open(const char *root, const char *path, struct stat *status, char **real_path);
 
+/* Likewise for a folder. The descriptor is only good for finding files in it. */
+int root_open_folder(const char *root, const char *path);
+
+/* Opens a regular file in a folder, but not a link to one. */
+int folder_open_file(int folder, const char *name, struct stat *status);
+
 #endif

@@ -1,16 +1,15 @@
 #include "report/symbols/stack_builder.h"
 
-#include <errno.h>
-#include <string.h>
-#include <unistd.h>
-
 #include "report/model/operation.h"
 #include "report/symbols/allocator_frames.h"
+#include "report/symbols/generated_code.h"
+#include "report/symbols/missing_names.h"
 #include "report/symbols/tail_calls.h"
 
 struct stack_builder {
     struct modules modules;
     struct tail_calls *tail_calls;
+    struct generated_code *generated;
     const char *prefix;
 };
 
@@ -23,18 +22,20 @@ static bool has_waits(const struct capture *capture)
 }
 
 struct stack_builder *stack_builder_new(struct symbolizer *symbolizer,
-                                        const struct capture *capture)
+                                        const struct capture *capture, uint64_t duration_ns)
 {
     struct stack_builder *builder = g_new0(struct stack_builder, 1);
     builder->modules =
         (struct modules){capture, symbolizer, g_new0(struct image *, capture->module_count)};
     builder->prefix = has_waits(capture) ? embedded_allocator_prefix(&builder->modules) : NULL;
     builder->tail_calls = tail_calls_new(&builder->modules, builder->prefix);
+    builder->generated = generated_code_new(capture, duration_ns, symbolizer_options(symbolizer));
     return builder;
 }
 
 void stack_builder_free(struct stack_builder *builder)
 {
+    generated_code_free(builder->generated);
     tail_calls_free(builder->tail_calls);
     g_free(builder->modules.images);
     g_free(builder);
@@ -67,6 +68,12 @@ struct stack *stack_builder_build(struct stack_builder *builder, const struct ca
             callee = (struct callee){0};
             continue;
         }
+        const struct frame *generated = generated_code_frame(builder->generated, from->frames[i]);
+        if (generated) {
+            g_ptr_array_add(stack->frames, (void *)generated);
+            callee = (struct callee){0};
+            continue;
+        }
         const struct site *site = modules_site(&builder->modules, from->frames[i]);
         guint trimmed = i == entry.caller ? entry.inlined : 0;
         if (!trimmed)
@@ -80,24 +87,6 @@ struct stack *stack_builder_build(struct stack_builder *builder, const struct ca
     return stack;
 }
 
-static const char *remark_if_unreadable(const struct image *image)
-{
-    if (!image || !image->module || !image->sites || image->code || image->debug)
-        return NULL;
-    const char *path = image->module->path;
-    if (*path != '/') /* the vDSO of another kernel */
-        return NULL;
-    if (access(path, R_OK) != 0)
-        return intern_printf("%s can't be read (%s), so its frames have no names. Make the report "
-                             "where the program ran, as JSON.",
-                             path, strerror(errno));
-    return intern_printf("%s has changed since the capture (%s), so its frames have no names. "
-                         "Restore it, or trace again.",
-                         path,
-                         image->module->build_id ? "rebuilt: its build id differs"
-                                                 : "it is newer, and has no build id");
-}
-
 void stack_builder_add_modules(struct stack_builder *builder, struct report *report)
 {
     const struct capture *capture = builder->modules.capture;
@@ -106,10 +95,11 @@ void stack_builder_add_modules(struct stack_builder *builder, struct report *rep
     for (size_t i = 1; i < capture->module_count; i++) {
         const struct module *module = modules_get(&builder->modules, i);
         unsigned flags = capture->modules[i].flags;
-        const char *remark = remark_if_unreadable(builder->modules.images[i]);
+        const char *remark = missing_names_remark(builder->modules.images[i]);
         if (module && !(flags & MODULE_HEAPJAM))
             g_ptr_array_insert(report->modules, flags & MODULE_PROGRAM ? 0 : -1, (void *)module);
         if (remark)
             g_ptr_array_add(report->remarks, (void *)remark);
     }
+    generated_code_add_remarks(builder->generated, report);
 }

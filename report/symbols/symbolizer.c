@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "report/symbols/host_process.h"
 #include "report/symbols/image.h"
 #include "report/symbols/root.h"
 
@@ -30,6 +31,11 @@ void symbolizer_free(struct symbolizer *symbolizer)
     g_hash_table_unref(symbolizer->images);
     debug_dirs_free(symbolizer->debug_dirs);
     g_free(symbolizer);
+}
+
+const struct symbolizer_options *symbolizer_options(const struct symbolizer *symbolizer)
+{
+    return &symbolizer->options;
 }
 
 /* A string that identifies the file's content, or NULL if the file may not be the one that ran.
@@ -61,12 +67,13 @@ struct image *symbolizer_image(struct symbolizer *symbolizer, const struct modul
     struct image *image = g_hash_table_lookup(symbolizer->images, key);
 
     if (!image) {
+        pid_t pid = process ? host_process_find(process, 0).pid : 0;
         struct file_search search = {
             .module = module,
             .options = &symbolizer->options,
             .debug_dirs = symbolizer->debug_dirs,
-            .process_root = intern_printf("/proc/%u/root", process->pid),
-            .process_exe = intern_printf("/proc/%u/exe", process->pid),
+            .process_root = pid ? intern_printf("/proc/%d/root", pid) : NULL,
+            .process_exe = pid ? intern_printf("/proc/%d/exe", pid) : NULL,
         };
         image = image_new(&search, content_id ? file_find_code(&search) : (struct found_file){0});
         g_hash_table_insert(symbolizer->images, (void *)key, image);

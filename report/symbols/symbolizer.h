@@ -13,7 +13,10 @@ struct symbolizer;
 struct symbolizer *symbolizer_new(const struct symbolizer_options *options);
 void symbolizer_free(struct symbolizer *symbolizer);
 
-/* The symbolizer's image of a module that this process had loaded. `module` may be NULL. */
+const struct symbolizer_options *symbolizer_options(const struct symbolizer *symbolizer);
+
+/* The symbolizer's image of a module that this process had loaded. `module` may be NULL, and so may
+ * `process` if the module has a build id. */
 struct image *symbolizer_image(struct symbolizer *symbolizer, const struct module *module,
                                const struct capture_process *process);
 

@@ -25,7 +25,7 @@ get_target_property(report_sources report SOURCES)
 list(FILTER report_sources EXCLUDE REGEX
      "/report/(launch/|tune/|commands/|formats/(html/|format|folded|pprof|protobuf))")
 list(APPEND sources ${report_sources})
-pkg_check_modules(FUZZ REQUIRED glib-2.0 libdw libelf jansson zlib)
+pkg_check_modules(FUZZ REQUIRED glib-2.0 libdw libelf jansson zlib liblzma)
 add_test(NAME fuzz_build COMMAND
     ${HEAPJAM_CLANG} -gline-tables-only -w ${fuzz_flags} -D_GNU_SOURCE -I${PROJECT_SOURCE_DIR} ${FUZZ_CFLAGS}
     $<TARGET_PROPERTY:collector,INTERFACE_COMPILE_OPTIONS>

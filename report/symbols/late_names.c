@@ -1,0 +1,159 @@
+#include "report/symbols/late_names.h"
+
+#include <string.h>
+
+#include "report/display/names.h"
+#include "report/model/merge.h"
+#include "report/symbols/missing_names.h"
+
+struct naming {
+    struct report *report;
+    struct symbolizer *symbolizer;
+    GHashTable *images;     /* by module; those that were needed */
+    GHashTable *call_sites; /* each text of words_call_site() to its new one; NULL if to several */
+    bool withheld_lines;
+};
+
+static struct image *image_of(struct naming *naming, const struct module *module)
+{
+    struct image *image = g_hash_table_lookup(naming->images, module);
+    if (!image) {
+        image = symbolizer_image(naming->symbolizer, module, NULL);
+        if (module == naming->report->modules->pdata[0])
+            image->flags |= MODULE_PROGRAM;
+        g_hash_table_insert(naming->images, (void *)module, image);
+    }
+    return image;
+}
+
+/* The frames to put in this one's place, or NULL if nothing more is known of it. */
+static const GPtrArray *better_frames(struct naming *naming, const struct frame *frame)
+{
+    if (frame->file || frame->inlined || frame->tail_call || !frame->module ||
+        !frame->module->build_id)
+        return NULL;
+
+    const GPtrArray *frames = image_site(image_of(naming, frame->module), frame->offset)->frames;
+    const struct frame *outermost = frames->pdata[frames->len - 1];
+    if (!outermost->function || (frame->function && !outermost->file))
+        return NULL;
+    /* A merge has added up all the calls in a function without lines, under the first one's offset.
+     */
+    if (frame->function && naming->report->processes->len > 1) {
+        naming->withheld_lines = true;
+        return NULL;
+    }
+    return frames;
+}
+
+static void name_stack(struct naming *naming, struct stack *stack)
+{
+    const char *old_site = words_call_site(stack);
+    g_autoptr(GPtrArray) old = g_steal_pointer(&stack->frames);
+    const struct frame *inner = NULL;
+
+    stack->frames = g_ptr_array_new();
+    for (guint i = 0; i < old->len; inner = old->pdata[i++]) {
+        const GPtrArray *better =
+            inner && inner->inlined ? NULL : better_frames(naming, old->pdata[i]);
+        if (better)
+            g_ptr_array_extend(stack->frames, (GPtrArray *)better, NULL, NULL);
+        else
+            g_ptr_array_add(stack->frames, old->pdata[i]);
+    }
+
+    const char *site = words_call_site(stack);
+    void *earlier;
+    if (g_hash_table_lookup_extended(naming->call_sites, old_site, NULL, &earlier) &&
+        earlier != site)
+        site = NULL;
+    g_hash_table_insert(naming->call_sites, (void *)old_site, (void *)site);
+}
+
+static const char *with_new_call_sites(const char *text, GHashTable *call_sites)
+{
+    GHashTableIter all;
+    void *old, *new;
+
+    for (g_hash_table_iter_init(&all, call_sites);
+         text && g_hash_table_iter_next(&all, &old, &new);) {
+        const char *at = new &&new != old ? strstr(text, old) : NULL;
+        const char *rest = at ? at + strlen(old) : NULL;
+        /* The old text may be the start of a longer offset or name. */
+        if (at && !g_ascii_isalnum(*rest) && *rest != '_')
+            text = intern_printf("%.*s%s%s", (int)(at - text), text, (char *)new, rest);
+    }
+    return text;
+}
+
+static void renew_findings(const struct naming *naming)
+{
+    for (guint i = 0; i < naming->report->findings->len; i++) {
+        struct finding *finding = &g_array_index(naming->report->findings, struct finding, i);
+        finding->text = with_new_call_sites(finding->text, naming->call_sites);
+        finding->evidence = with_new_call_sites(finding->evidence, naming->call_sites);
+        finding->advice = with_new_call_sites(finding->advice, naming->call_sites);
+    }
+}
+
+/* Whether the writer had names for all the module's frames, and so it is no loss that we lack its
+ * file. */
+static bool is_all_named(const struct report *report, const struct module *module)
+{
+    for (enum role role = ROLE_WAITER; role <= ROLE_KERNEL; role++) {
+        const GPtrArray *stacks = report_stacks(report, role);
+        for (guint i = 0; i < stacks->len; i++) {
+            const GPtrArray *frames = ((const struct stack *)stacks->pdata[i])->frames;
+            for (guint j = 0; j < frames->len; j++) {
+                const struct frame *frame = frames->pdata[j];
+                if (frame->module == module && !frame->function)
+                    return false;
+            }
+        }
+    }
+    return true;
+}
+
+static void renew_remarks(const struct naming *naming)
+{
+    struct report *report = naming->report;
+
+    for (guint i = 0; i < report->modules->len; i++) {
+        const struct image *image = g_hash_table_lookup(naming->images, report->modules->pdata[i]);
+        for (guint j = report->remarks->len; image && j--;)
+            if (missing_names_remark_is_on(report->remarks->pdata[j], image->module))
+                g_ptr_array_remove_index(report->remarks, j);
+    }
+    for (guint i = 0; i < report->modules->len; i++) {
+        const struct image *image = g_hash_table_lookup(naming->images, report->modules->pdata[i]);
+        const char *remark = missing_names_remark(image);
+        if (remark && (image->code || !is_all_named(report, image->module)))
+            g_ptr_array_add(report->remarks, (void *)remark);
+    }
+    if (naming->withheld_lines)
+        g_ptr_array_add(
+            report->remarks,
+            (void *)intern_string("Some functions have no lines, because their calls were "
+                                  "added up when processes were merged. Use each "
+                                  "process's own capture or JSON report to get them."));
+}
+
+bool report_add_late_names(struct report *report, struct symbolizer *symbolizer)
+{
+    if (!symbolizer ||
+        !(symbolizer_options(symbolizer)->sysroot || symbolizer_options(symbolizer)->debug_dirs))
+        return false;
+
+    g_autoptr(GHashTable) images = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) call_sites = g_hash_table_new(NULL, NULL);
+    struct naming naming = {report, symbolizer, images, call_sites, false};
+    for (enum role role = ROLE_WAITER; role <= ROLE_KERNEL; role++)
+        for (guint i = 0; i < report_stacks(report, role)->len; i++)
+            name_stack(&naming, report_stacks(report, role)->pdata[i]);
+    if (report->processes->len > 1)
+        report->detail = KEY_LINES;
+    report_regroup_stacks(report);
+    renew_findings(&naming);
+    renew_remarks(&naming);
+    return true;
+}

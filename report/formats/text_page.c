@@ -207,33 +207,34 @@ static void page_frames(struct page *page, const struct stack *stack, unsigned l
         page_print(page, STYLE_DIM, FRAME_INDENT "(no caller was found)\n");
 }
 
-static void print_held_locks(struct page *page, const struct stack *holder)
+const char *text_of_held_locks(const struct stack *holder)
 {
     const struct held_lock *locks = (const struct held_lock *)holder->locks->data;
     guint count = holder->locks->len;
     uint64_t known_holds = 0;
 
     if (!count)
-        return;
-    page_print(page, STYLE_PLAIN, "    %s held:", count == 1 ? "Lock" : "Locks");
+        return NULL;
+    g_autoptr(GString) text = g_string_new(count == 1 ? "Lock held:" : "Locks held:");
     for (guint i = 0; i < count; i++)
         saturated_add(&known_holds, locks[i].count);
     for (guint i = 0; i < MIN(count, LOCKS_NAMED); i++) {
-        page_print(page, STYLE_PLAIN, "%s %s", i ? "," : "", words_escaped(locks[i].name));
+        g_string_append_printf(text, "%s %s", i ? "," : "", words_escaped(locks[i].name));
         if (count > 1 || known_holds < holder->count)
-            page_print(page, STYLE_PLAIN, " (%s)",
-                       words_percent(locks[i].wait_ns, holder->wait_ns).text);
+            g_string_append_printf(text, " (%s)",
+                                   words_percent(locks[i].wait_ns, holder->wait_ns).text);
     }
     if (known_holds < holder->count)
-        page_print(page, STYLE_PLAIN, " and others");
+        g_string_append(text, " and others");
     else if (count > LOCKS_NAMED)
-        page_print(page, STYLE_PLAIN, " and %s more", words_count(count - LOCKS_NAMED).text);
-    page_print(page, STYLE_PLAIN, ".\n");
+        g_string_append_printf(text, " and %s more", words_count(count - LOCKS_NAMED).text);
+    return intern_printf("%s.", text->str);
 }
 
 static void print_holder_facts(struct page *page, const struct stack *holder)
 {
-    print_held_locks(page, holder);
+    if (holder->locks->len)
+        page_print(page, STYLE_PLAIN, "    %s\n", text_of_held_locks(holder));
     if (holder->kernel_ns)
         page_print(page, STYLE_PLAIN, "    %s\n", text_of_holder_in_kernel(holder));
     if (holder->wake_ns)

@@ -207,7 +207,7 @@ static void page_frames(struct page *page, const struct stack *stack, unsigned l
         page_print(page, STYLE_DIM, FRAME_INDENT "(no caller was found)\n");
 }
 
-const char *text_of_held_locks(const struct stack *holder)
+const char *text_of_holder_locks(const struct stack *holder)
 {
     const struct held_lock *locks = (const struct held_lock *)holder->locks->data;
     guint count = holder->locks->len;
@@ -234,7 +234,7 @@ const char *text_of_held_locks(const struct stack *holder)
 static void print_holder_facts(struct page *page, const struct stack *holder)
 {
     if (holder->locks->len)
-        page_print(page, STYLE_PLAIN, "    %s\n", text_of_held_locks(holder));
+        page_print(page, STYLE_PLAIN, "    %s\n", text_of_holder_locks(holder));
     if (holder->kernel_ns)
         page_print(page, STYLE_PLAIN, "    %s\n", text_of_holder_in_kernel(holder));
     if (holder->wake_ns)

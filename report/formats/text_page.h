@@ -68,7 +68,7 @@ void text_write_frames(FILE *out, const struct stack *stack, unsigned lines_max,
 const char *text_of_worst_if_not_shown(const struct report *report, unsigned shown);
 const char *text_of_release_stack(const struct report *report);
 const char *text_of_unmeasured_calls(const struct report *report);
-const char *text_of_held_locks(const struct stack *holder);
+const char *text_of_holder_locks(const struct stack *holder);
 const char *text_of_holder_in_kernel(const struct stack *holder);
 const char *text_of_finding(const struct report *report, guint index);
 

@@ -5,8 +5,8 @@ _heapjam_options() {
     case $1 in
     run) echo --top --log --format --sort --depth --unwind --capture --quiet --allocator \
         --release-stack --fail-above --ignore --wait ;;
-    report) echo --format --output --sort --top ;;
-    top) echo --interval --updates --sort --top --holders ;;
+    report) echo --format --output --sort --top --seconds --base --every ;;
+    top) echo --format --interval --updates --sort --top --holders ;;
     diff) echo --format --sort --top --totals --fail-above --ignore ;;
     tune) echo --all --format --runs --timeout ;;
     esac
@@ -18,14 +18,14 @@ _heapjam_options() {
 # Prints the values that subcommand $1's option $2 takes, or FILE. Fails if it takes none.
 _heapjam_values() {
     case $1:$2 in
-    diff:--format | diff:-f | tune:--format | tune:-f) echo text json ;;
-    *:--format | *:-f) echo text json folded pprof html ;;
+    diff:--format | diff:-f | tune:--format | tune:-f | top:--format | top:-f) echo text json ;;
+    *:--format | *:-f) echo text json folded pprof html prometheus ;;
     *:--sort | *:-s) echo count wait ;;
     *:--unwind) echo auto fp ;;
     *:--allocator) echo jemalloc tcmalloc mimalloc tbbmalloc ;;
-    *:--output | *:--log | *:-o | *:--capture | *:--debug-dir | *:--sysroot) echo FILE ;;
+    *:--output | *:--log | *:-o | *:--capture | *:--base | *:--debug-dir | *:--sysroot) echo FILE ;;
     *:--top | *:-n | *:--depth | *:--fail-above | *:--interval | *:-i) ;;
-    *:--ignore | *:--updates | *:--runs | *:--timeout) ;;
+    *:--ignore | *:--updates | *:--runs | *:--timeout | *:--seconds | *:--every) ;;
     *) return 1 ;;
     esac
 }

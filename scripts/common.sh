@@ -28,7 +28,8 @@ packages_for() {
         echo libgoogle-perftools-dev lld:ld.lld mold:mold
         # Real hosts, and readers of our formats. Ubuntu's Chromium is a snap, not a package.
         echo ruby:ruby nodejs:node default-jdk-headless:javac rustc:rustc fd-find:fdfind \
-            redis-server:redis-server golang-go:go 'chromium:chromium?'
+            redis-server:redis-server golang-go:go 'promtool|prometheus:promtool' \
+            'chromium:chromium?'
         ;;
     lint)
         echo git:git g++:g++ 'clang-format-14|clang-format' 'clang-tidy-14|clang-tidy' \

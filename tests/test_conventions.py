@@ -104,7 +104,7 @@ def test_completion_offers_values_files_and_commands(words, offered):
     (["./server"], "heapjam run -- COMMAND"), ([], "Subcommands:"), (["report"], "needs FILE"),
     (["report", "--frob", "x"], "no option --frob"), (["report", "-x", "x"], "no option -x"),
     (["report", "x", "--top"], "--top needs a value"), (["report", "-n0", "x"], "from 1 to"),
-    (["report", "-f", "xml", "x"], "pprof or html, not 'xml'"),
+    (["report", "-f", "xml", "x"], "html or prometheus, not 'xml'"),
     (["report", "--sort", "size", "x"], "count, wait, not 'size'"),
     (["diff", "a", "b", "c"], "'c' is one too many"), (["diff", "--totals=1"], "takes no value"),
     (["top", "-i", "nan", "x"], "not 'nan'"), (["top", "-i", "0", "x"], "0.1 to"),

@@ -58,7 +58,7 @@ def test_another_programs_file_is_left_alone(write, setting, content):
     assert "app.log" in line and other.name in line and other.stat().st_size
 
 
-@pytest.mark.parametrize("name", ["text", "json", "folded", "pprof", "html"])
+@pytest.mark.parametrize("name", ["text", "json", "folded", "pprof", "html", "prometheus"])
 def test_an_older_log_is_replaced_in_any_format(write, name):
     write([host("forced"), 5], LOG="log", FORMAT=name)
     result = write([host("forced"), 2], LOG="log", FORMAT="json", QUIET=1)

@@ -22,7 +22,8 @@ struct format_signature {
     ROW(json, ("{\n  \"format\": \"heapjam-report\"", "", {"}"}), ".json")                         \
     ROW(folded, (NULL, NULL, {NULL}), ".folded")                                                   \
     ROW(pprof, ("\x1f\x8b\x08\x10", PPROF_GZIP_COMMENT, {NULL}), ".pprof", ".pb.gz")               \
-    ROW(html, ("<!DOCTYPE html>", "\n<title>heapjam: ", {"</html>"}), ".html")
+    ROW(html, ("<!DOCTYPE html>", "\n<title>heapjam: ", {"</html>"}), ".html")                     \
+    ROW(prometheus, ("# HELP heapjam_", "", {"heapjam_"}), ".prom")
 
 /* "text, json, ...", for help and errors. */
 #define FORMAT_NAMES "text" FORMATS_BESIDE_TEXT(FORMAT_NAME_IN_LIST)

@@ -386,3 +386,21 @@ struct report *report_between(const struct report *earlier, const struct report 
     report_add_findings(window);
     return window;
 }
+
+bool reports_separate(struct report **one, struct report **other)
+{
+    if (!reports_are_snapshots(*one, *other))
+        return false;
+    const struct report *earlier = snapshot_is_earlier(*one, *other) ? *one : *other;
+    struct report **later = earlier == *one ? other : one;
+    if (!snapshot_is_earlier(earlier, *later))
+        return false;
+
+    struct report *window = report_between(earlier, *later);
+    g_ptr_array_add(window->remarks,
+                    (void *)intern_string("Both files are snapshots of one process, so these "
+                                          "figures are only for the time between the two."));
+    report_free(*later);
+    *later = window;
+    return true;
+}

@@ -1,4 +1,4 @@
-/* Matches the stacks of two reports: two runs for `diff`, or two snapshots of one run for `top`. */
+/* Matches the stacks of two reports, for `diff`. */
 #ifndef REPORT_ANALYSIS_COMPARE_H
 #define REPORT_ANALYSIS_COMPARE_H
 

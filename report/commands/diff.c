@@ -1,6 +1,7 @@
 /* heapjam diff: what changed between two runs. */
 #include <limits.h>
 
+#include "report/analysis/between.h"
 #include "report/analysis/diff.h"
 #include "report/analysis/verdict.h"
 #include "report/commands/command.h"
@@ -30,15 +31,16 @@ static bool load_side(struct diff_side *side, struct input_reader *reader, const
 {
     side->file = intern_string(path);
     side->report = input_reader_load(reader, path, error);
-    if (side->report)
-        side->duration_ns = report_duration_ns(side->report);
     return side->report;
 }
 
 static void compare_and_write(struct diff *diff)
 {
+    reports_separate(&diff->before.report, &diff->after.report);
     const struct report *before = diff->before.report;
     const struct report *after = diff->after.report;
+    diff->before.duration_ns = report_duration_ns(before);
+    diff->after.duration_ns = report_duration_ns(after);
     diff->by_rate = !settings.totals && diff->before.duration_ns && diff->after.duration_ns;
     diff->stacks = diff_find_changes(diff, before->stacks, after->stacks);
     diff->holders = diff_find_changes(diff, before->holders, after->holders);

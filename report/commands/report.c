@@ -7,40 +7,26 @@
 #include "report/commands/command.h"
 #include "report/commands/output.h"
 #include "report/commands/symbol_places.h"
+#include "report/commands/report_every.h"
 #include "report/display/terminal.h"
 #include "report/formats/format.h"
-#include "report/load/input_reader.h"
-#include "report/model/merge.h"
+#include "report/load/inputs.h"
+#include "report/load/window.h"
 
 static struct {
-    const char *format;
+    const char *format, *base;
+    double seconds, every; /* below 0 unless given */
     GPtrArray *outputs;
     unsigned top;
     int sort;
-} settings;
-
-/* An input that can't be read fails the whole: a merge without it would look complete. */
-static struct report *load_all(char **paths, GError **error)
-{
-    struct input_reader *reader = input_reader_new(symbol_places());
-    struct report *all = input_reader_load(reader, *paths, error);
-    while (all && *++paths) {
-        struct report *one = input_reader_load(reader, *paths, error);
-        if (one) {
-            report_merge(all, one);
-            report_free(one);
-        } else {
-            g_clear_pointer(&all, report_free);
-        }
-    }
-    input_reader_free(reader);
-    return all;
-}
+} settings = {.seconds = -1, .every = -1};
 
 static const char *input_same_as(const char *output, char **inputs)
 {
     if (!g_file_test(output, G_FILE_TEST_IS_REGULAR))
         return NULL;
+    if (settings.base && is_same_file(output, settings.base))
+        return settings.base;
     for (; *inputs; inputs++) {
         if (is_same_file(output, strcmp(*inputs, "-") == 0 ? "/dev/stdin" : *inputs))
             return *inputs;
@@ -79,6 +65,55 @@ static bool write_report(const GPtrArray *paths, const struct report *report)
     return complete;
 }
 
+/* Returns 0, or the status for bad usage. */
+static int check_window_options(const struct command *self, char **inputs, const GPtrArray *paths)
+{
+    int given = (settings.base != NULL) + (settings.seconds >= 0) + (settings.every >= 0);
+    const char *name = settings.base ? "--base" : settings.every >= 0 ? "--every" : "--seconds";
+    double seconds = MAX(settings.seconds, settings.every);
+
+    if (given > 1)
+        return command_usage_error(self, "give only one of --seconds, --base and --every");
+    if (given && inputs[1])
+        return command_usage_error(self, "%s takes one FILE, since a window is of one process",
+                                   name);
+    if (seconds >= 0 && (seconds < WINDOW_MIN_SECONDS || seconds > WINDOW_MAX_SECONDS))
+        return command_usage_error(self, "%s takes %g to %.0f seconds, not %g", name,
+                                   WINDOW_MIN_SECONDS, WINDOW_MAX_SECONDS, seconds);
+    if (seconds >= 0 && strcmp(*inputs, "-") == 0)
+        return command_usage_error(self, "%s needs the name of a capture, not standard input",
+                                   name);
+    for (guint i = 0; settings.every >= 0 && i < paths->len; i++)
+        if (paths->pdata[i] && !every_pattern_is_valid(paths->pdata[i]))
+            return command_usage_error(self, "with --every, -o knows only %s, but has '%s'",
+                                       EVERY_PATTERN_FORMS, (const char *)paths->pdata[i]);
+    return 0;
+}
+
+/* A window that was cut short is written, and yet is a failure: it is not what was asked for. */
+static int report_once(struct input_reader *reader, char **inputs, const GPtrArray *paths)
+{
+    GError *error = NULL;
+    const char *cut_short = NULL;
+    struct report *report;
+
+    if (settings.base)
+        report = window_between_files(reader, settings.base, *inputs, &error);
+    else if (settings.seconds >= 0)
+        report = window_of_next(reader, *inputs, settings.seconds, &cut_short, &error);
+    else
+        report = inputs_merge(reader, inputs, &error);
+    if (!report)
+        return print_failure(error);
+    report_rank(report, (enum sort_key)settings.sort);
+
+    bool written = write_report(paths, report);
+    report_free(report);
+    if (cut_short)
+        print_message("%s", cut_short);
+    return written && !cut_short ? 0 : STATUS_FAILED;
+}
+
 static int run(const struct command *self, char **inputs)
 {
     g_autoptr(GPtrArray) paths = output_paths();
@@ -93,15 +128,17 @@ static int run(const struct command *self, char **inputs)
                                        path, input_same_as(path, inputs));
     }
 
-    GError *error = NULL;
-    struct report *report = load_all(inputs, &error);
-    if (!report)
-        return print_failure(error);
-    report_rank(report, (enum sort_key)settings.sort);
+    int status = check_window_options(self, inputs, paths);
+    if (status)
+        return status;
 
-    bool written = write_report(paths, report);
-    report_free(report);
-    return written ? 0 : STATUS_FAILED;
+    struct input_reader *reader = input_reader_new(symbol_places());
+    struct every every = {
+        settings.every, {paths, settings.format, settings.top}, (enum sort_key)settings.sort};
+    status = settings.every >= 0 ? report_every(&every, reader, *inputs)
+                                 : report_once(reader, inputs, paths);
+    input_reader_free(reader);
+    return status;
 }
 
 const struct command report_command = {
@@ -110,9 +147,12 @@ const struct command report_command = {
     .operands = "FILE...",
     .description = "Reads captures and JSON reports, merges them by function name, and writes one\n"
                    "report. A capture may belong to a process that is still running, or that was\n"
-                   "killed. The FILE - is standard input.\n",
+                   "killed. The FILE - is standard input. --seconds, --base and --every report a\n"
+                   "window of time in the life of one process, and leave out what came before.\n",
     .examples = "  heapjam report server.capture\n"
                 "  heapjam report --sort wait --top 20 server.capture\n"
+                "  heapjam report --seconds 30 server.capture\n"
+                "  heapjam report --every 60 -o 'waits-%t.pb.gz' -o server.prom server.capture\n"
                 "  heapjam report -o fleet.html hosts/*.json\n"
                 "  heapjam report -o waits.pb.gz server.capture && go tool pprof -top waits.pb.gz\n"
                 "  heapjam report --format folded server.capture | flamegraph.pl > waits.svg\n",
@@ -130,6 +170,15 @@ const struct command report_command = {
              .help_insert = command_default_top, .number = &settings.top, .min = 1, .max = INT_MAX},
             DEBUG_DIR_OPTION,
             SYSROOT_OPTION,
+            {"seconds", 0, "N", "report the next N seconds of a live capture",
+             .real = &settings.seconds},
+            {"base", 0, "EARLIER",
+             "report the time between this snapshot and FILE, a later one of the same process",
+             .text = &settings.base},
+            {"every", 0, "N",
+             "report each N seconds of a live capture, until its process ends; in the output's "
+             "name, %t is the time and %n a number",
+             .real = &settings.every},
             {0},
         },
     .min_operands = 1,

@@ -1,16 +1,20 @@
 /* heapjam top: a live view of a running host. */
 #include <limits.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "report/analysis/findings.h"
 #include "report/analysis/rank.h"
 #include "report/commands/command.h"
 #include "report/commands/output.h"
 #include "report/commands/symbol_places.h"
 #include "report/commands/top_screen.h"
 #include "report/display/terminal.h"
+#include "report/formats/json_write.h"
 #include "report/formats/text_summary.h"
-#include "report/load/input_reader.h"
+#include "report/model/span.h"
 
 #define INTERVAL_MIN_SECONDS 0.1
 #define INTERVAL_MAX_SECONDS 86400.0
@@ -20,10 +24,15 @@ enum {
     START_POLL_US = 50 * 1000,
 };
 
+enum {
+    AS_TEXT,
+    AS_JSON
+};
+
 static struct {
     double interval;
     unsigned updates, top;
-    int sort;
+    int format, sort;
     bool holders;
 } settings = {.interval = 1, .top = TOP_IN_LOG};
 
@@ -53,33 +62,62 @@ static void print_snapshot(const struct watch *watch)
     putchar('\n');
 }
 
-static void print_snapshots(struct watch *watch)
+/* The JSON has line breaks only between its values. */
+static void print_json_line(const struct watch *watch)
+{
+    char *text = NULL;
+    size_t bytes;
+    FILE *memory = open_memstream(&text, &bytes);
+    if (!memory)
+        g_error("out of memory");
+
+    report_rank(watch->now, watch->sort);
+    json_report_write(memory, watch->now);
+    fclose(memory);
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+        fputs(line + strspn(line, " "), stdout);
+    putchar('\n');
+    free(text);
+}
+
+static void print_updates(struct watch *watch, void (*print)(const struct watch *))
 {
     do {
-        print_snapshot(watch);
+        print(watch);
         if (!output_flush(stdout, "standard output", &watch->error) || watch->updates_left == 1)
             return;
-        g_usleep((gulong)watch->interval_us);
+        /* The wait may load symbols. */
+        watch_end_update(watch);
+        follower_wait(&watch->follower, watch->interval_us);
     } while (watch_update(watch));
 }
 
-static void print_ending(struct watch *watch)
+static void print_ending(const struct watch *watch)
 {
+    struct report *report = watch->follower.latest;
     struct text_options options = {.colour = stream_has_colour(stdout),
                                    .columns = stream_columns(stdout)};
-    puts(watch_is_live(watch) ? "The host's capture is gone. This was the last reading of it."
-                              : "The host has ended.");
-    report_rank(watch->now, watch->sort);
-    text_write_summary(stdout, watch->now, &options);
+    puts(watch->follower.end >= FOLLOW_FILE_REMOVED
+             ? "The host's capture is gone. This was the last reading of it."
+             : "The host has ended.");
+    if (report_only_process(report) && !report->findings->len)
+        report_add_findings(report);
+    report_rank(report, watch->sort);
+    text_write_summary(stdout, report, &options);
 }
 
 static void show(struct watch *watch)
 {
-    watch->host_ended = !watch_is_live(watch);
-    if (!watch->host_ended &&
-        !(isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && watch_on_screen(watch)))
-        print_snapshots(watch);
-    if (watch->host_ended)
+    bool as_json = settings.format == AS_JSON;
+
+    watch_begin_update(watch);
+    if (!watch->follower.end &&
+        (as_json || !(isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && watch_on_screen(watch))))
+        print_updates(watch, as_json ? print_json_line : print_snapshot);
+    if (watch->follower.end && as_json && watch->now)
+        print_json_line(watch);
+    watch_end_update(watch);
+    if (watch->follower.end && !as_json && !watch->error)
         print_ending(watch);
 }
 
@@ -107,22 +145,17 @@ static int run(const struct command *self, char **paths)
         return STATUS_FAILED;
     }
 
+    struct input_reader *reader = input_reader_new(symbol_places());
     struct watch watch = {
-        .path = paths[0],
-        .reader = input_reader_new(symbol_places()),
         .interval_us = (int64_t)(settings.interval * G_USEC_PER_SEC),
         .updates_left = settings.updates,
         .sort = (enum sort_key)settings.sort,
         .role = settings.holders ? ROLE_HOLDER : ROLE_WAITER,
-        .earlier = report_new(),
     };
-    watch.now = input_reader_load(watch.reader, watch.path, &watch.error);
-    if (watch.now) {
+    if (follower_open(&watch.follower, reader, paths[0], &watch.error))
         show(&watch);
-        report_free(watch.now);
-    }
-    report_free(watch.earlier);
-    input_reader_free(watch.reader);
+    follower_close(&watch.follower);
+    input_reader_free(reader);
     return watch.error ? print_failure(watch.error) : 0;
 }
 
@@ -135,12 +168,15 @@ const struct command top_command = {
         "a program that is running with a capture file, until it ends. Keys: q quits,\n"
         "s changes the order, h shows holders, c shows only the system calls, space\n"
         "pauses, and the arrows pick the stack to show in full. Into a pipe or a file it\n"
-        "prints plain snapshots.\n",
+        "prints plain snapshots. As JSON, each update is a whole report on one line.\n",
     .examples = "  heapjam run --capture server.capture -- ./server &\n"
                 "  heapjam top server.capture\n"
                 "  heapjam top --interval 10 --updates 6 server.capture > minute.txt\n",
     .options =
         (const struct command_option[]){
+            {"format", 'f', "FORMAT", "text (default), or json: a line for each update",
+             .choice = &settings.format,
+             .choices = (const char *const[]){[AS_TEXT] = "text", [AS_JSON] = "json", NULL}},
             {"interval", 'i', "SECONDS", "time between updates (default: 1)",
              .real = &settings.interval},
             {"updates", 0, "N", "stop after N updates", .number = &settings.updates, .min = 1,

@@ -218,7 +218,7 @@ bool watch_on_screen(struct watch *watch)
         curs_set(0);
         keypad(stdscr, TRUE);
         timeout(KEY_POLL_MS);
-        input_reader_hide_progress(watch->reader);
+        input_reader_hide_progress(watch->follower.reader);
 
         struct screen screen = {.watch = watch, .accent = choose_accent()};
         while (show_until_due(&screen) && watch_update(watch))

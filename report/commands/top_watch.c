@@ -2,10 +2,12 @@
 
 #include "report/analysis/compare.h"
 #include "report/analysis/emphasis.h"
+#include "report/analysis/findings.h"
 #include "report/display/figures.h"
 #include "report/display/frames.h"
 #include "report/display/names.h"
-#include "report/model/sums.h"
+#include "report/model/merge.h"
+#include "report/model/span.h"
 
 #define ROW_FORMAT "%11s %8s  %-8s %-14s %s"
 
@@ -14,20 +16,21 @@ enum {
     NAME_COLUMNS = 40,
 };
 
-static const struct process *host_of(const struct report *report)
+void watch_begin_update(struct watch *watch)
 {
-    return &g_array_index(report->processes, struct process, 0);
+    intern_scratch_begin();
+    if (watch->follower.earlier) {
+        watch->now = follower_window(&watch->follower);
+    } else {
+        watch->now = report_copy(watch->follower.latest);
+        report_add_findings(watch->now);
+    }
 }
 
-static bool is_same_host(const struct report *one, const struct report *other)
+void watch_end_update(struct watch *watch)
 {
-    return other->processes->len == 1 && host_of(one)->pid == host_of(other)->pid &&
-           host_of(one)->start_realtime_ns == host_of(other)->start_realtime_ns;
-}
-
-bool watch_is_live(const struct watch *watch)
-{
-    return watch->now->processes->len == 1 && host_of(watch->now)->ending == PROCESS_RUNNING;
+    g_clear_pointer(&watch->now, report_free);
+    intern_scratch_end();
 }
 
 bool watch_update(struct watch *watch)
@@ -35,45 +38,20 @@ bool watch_update(struct watch *watch)
     if (watch->updates_left && --watch->updates_left == 0)
         return false;
 
-    struct report *report = input_reader_load(watch->reader, watch->path, &watch->error);
-    if (!report) {
-        /* `heapjam run` removes the captures that it was not asked to keep. */
-        watch->host_ended = !g_file_test(watch->path, G_FILE_TEST_EXISTS);
-        if (watch->host_ended)
-            g_clear_error(&watch->error);
+    watch_end_update(watch);
+    if (!follower_read(&watch->follower, &watch->error) || !watch->follower.earlier)
         return false;
-    }
-    if (!is_same_host(watch->now, report)) {
-        report_free(report);
-        watch->host_ended = true;
-        return false;
-    }
-    report_free(watch->earlier);
-    watch->earlier = watch->now;
-    watch->now = report;
-    watch->host_ended = !watch_is_live(watch);
-    return !watch->host_ended;
-}
-
-/* A live capture is not copied in one instant, so a figure may seem to fall a little. */
-static uint64_t growth(uint64_t before, uint64_t after)
-{
-    return after > before ? after - before : 0;
+    watch_begin_update(watch);
+    return !watch->follower.end;
 }
 
 static uint64_t span_ns(const struct watch *watch)
 {
-    return growth(report_duration_ns(watch->earlier), report_duration_ns(watch->now));
+    return report_duration_ns(watch->now);
 }
 
-static void add_row(GArray *rows, const struct stack_pair *pair)
+static void add_row(GArray *rows, struct watch_row row)
 {
-    struct watch_row row = {
-        .stack = pair->stack,
-        .waits = {growth(pair->before.count, pair->after.count),
-                  growth(pair->before.wait_ns, pair->after.wait_ns)},
-        .released_bytes = growth(pair->released_before, pair->released_after),
-    };
     if (row.waits.count)
         g_array_append_val(rows, row);
 }
@@ -87,15 +65,14 @@ static int hottest_first(const void *one, const void *other, void *key)
 
 GArray *watch_rows(const struct watch *watch, enum role role)
 {
-    const struct report *earlier = watch->earlier;
-    const struct report *now = watch->now;
-    g_autoptr(GArray) pairs =
-        match_stacks(report_stacks(earlier, role), report_stacks(now, role), KEY_SITES);
+    const GPtrArray *stacks = report_stacks(watch->now, role);
     GArray *rows = g_array_new(FALSE, FALSE, sizeof(struct watch_row));
-    for (unsigned i = 0; i < pairs->len; i++)
-        add_row(rows, &g_array_index(pairs, struct stack_pair, i));
-    add_row(rows, &(struct stack_pair){.before = report_unattributed(earlier, role),
-                                       .after = report_unattributed(now, role)});
+    for (unsigned i = 0; i < stacks->len; i++) {
+        const struct stack *stack = stacks->pdata[i];
+        add_row(rows,
+                (struct watch_row){stack, {stack->count, stack->wait_ns}, stack->released_bytes});
+    }
+    add_row(rows, (struct watch_row){.waits = report_unattributed(watch->now, role)});
     enum sort_key key = role == ROLE_KERNEL ? SORT_WAIT : watch->sort;
     g_array_sort_with_data(rows, hottest_first, &key);
     return rows;
@@ -108,15 +85,12 @@ static struct words threads_lost(const struct watch *watch, uint64_t wait_ns)
 
 static char *describe_rates(const struct watch *watch)
 {
-    const struct totals *before = &watch->earlier->totals;
-    const struct totals *after = &watch->now->totals;
-    uint64_t wait_ns = growth(saturated_sum(before->wait_ns, before->unfinished_ns),
-                              saturated_sum(after->wait_ns, after->unfinished_ns));
-    return g_strdup_printf(
-        "Last %s: %s waits/s, %s threads waiting on average, %s right now",
-        words_duration(span_ns(watch)).text,
-        words_rate(per_second(growth(before->count, after->count), span_ns(watch))).text,
-        threads_lost(watch, wait_ns).text, words_count(after->unfinished_count).text);
+    const struct totals *totals = &watch->now->totals;
+    return g_strdup_printf("Last %s: %s waits/s, %s threads waiting on average, %s right now",
+                           words_duration(span_ns(watch)).text,
+                           words_rate(per_second(totals->count, span_ns(watch))).text,
+                           threads_lost(watch, report_waiting_ns(watch->now)).text,
+                           words_count(totals->unfinished_count).text);
 }
 
 /* For words_bytes() and words_duration(). */
@@ -125,26 +99,23 @@ static uint64_t whole_rate(const struct watch *watch, uint64_t amount)
     return (uint64_t)MIN(per_second(amount, span_ns(watch)), (double)(INT64_MAX / 2));
 }
 
-/* The host notes its faults only when it records something, so an idle one has no rate of them. */
 static char *describe_kernel_rates(const struct watch *watch)
 {
-    const struct kernel_totals *before = &watch->earlier->kernel;
-    const struct kernel_totals *after = &watch->now->kernel;
-    uint64_t calls = growth(before->count, after->count), span = span_ns(watch);
+    const struct kernel_totals *kernel = &watch->now->kernel;
 
-    if (!calls)
-        return g_strdup(after->measured ? "System calls: none" : "System calls: not measured");
-    return g_strdup_printf(
-        "System calls: %s%s/s taking %s/s, %s/s given back, %s faults/s",
-        after->measured ? "" : "at least ", words_rate(per_second(calls, span)).text,
-        words_duration(whole_rate(watch, growth(before->time_ns, after->time_ns))).text,
-        words_bytes(whole_rate(watch, growth(before->released_bytes, after->released_bytes))).text,
-        words_rate(per_second(growth(before->minor_faults, after->minor_faults), span)).text);
+    if (!kernel->count)
+        return g_strdup(kernel->measured ? "System calls: none" : "System calls: not measured");
+    return g_strdup_printf("System calls: %s%s/s taking %s/s, %s/s given back, %s faults/s",
+                           kernel->measured ? "" : "at least ",
+                           words_rate(per_second(kernel->count, span_ns(watch))).text,
+                           words_duration(whole_rate(watch, kernel->time_ns)).text,
+                           words_bytes(whole_rate(watch, kernel->released_bytes)).text,
+                           words_rate(per_second(kernel->minor_faults, span_ns(watch))).text);
 }
 
 GPtrArray *watch_heading(const struct watch *watch)
 {
-    const struct report *now = watch->now;
+    const struct report *now = watch->follower.latest;
     GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
     g_ptr_array_add(lines, g_strdup_printf("heapjam: %s", words_escaped(report_title(now))));
     g_ptr_array_add(lines, describe_rates(watch));

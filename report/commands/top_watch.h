@@ -1,21 +1,18 @@
-/* The state of `heapjam top`: the last two snapshots of a running process, and the lines that both
+/* The state of `heapjam top`: the latest window of a running process, and the lines that both
  * the full-screen and the plain display show. */
 #ifndef REPORT_COMMANDS_TOP_WATCH_H
 #define REPORT_COMMANDS_TOP_WATCH_H
 
-#include "report/load/input_reader.h"
+#include "report/load/follower.h"
 
 struct watch {
-    const char *path;
-    struct input_reader *reader;
+    struct follower follower;
     int64_t interval_us;
     unsigned updates_left; /* including the one on show; 0 for no limit */
     enum sort_key sort;
     enum role role; /* of the main list */
 
-    struct report *now;
-    struct report *earlier; /* empty at first, so the first rates are those since the start */
-    bool host_ended;
+    struct report *now; /* the time between the last two readings; at first, that since the start */
     GError *error;
 };
 
@@ -26,11 +23,12 @@ struct watch_row {
     uint64_t released_bytes;
 };
 
-/* Whether the host was running at the latest reading. */
-bool watch_is_live(const struct watch *watch);
+/* Make and free `now`. What is interned in between goes with it, so that memory doesn't grow. */
+void watch_begin_update(struct watch *watch);
+void watch_end_update(struct watch *watch);
 
 /* Reads the capture again. Returns false when there is no more to show: the host has ended, the
- * updates are used up, or there is an error. */
+ * updates are used up, or there is an error. After an end, `now` is the last window, or NULL. */
 bool watch_update(struct watch *watch);
 
 /* A struct watch_row for each active stack, busiest first. Valid until the next update. */

@@ -10,6 +10,7 @@ struct format_writer {
     /* Leaves write errors in the stream. Only text uses the options. */
     void (*write)(FILE *out, const struct report *report, const struct text_options *options);
     bool binary;
+    bool cumulative;    /* it has counters, which a series of reports must not start afresh */
     bool hides_caveats; /* its viewers may not show report_caveats() */
 };
 

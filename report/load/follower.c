@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -221,6 +222,7 @@ bool follower_read(struct follower *follower, GError **error)
     GArray *spare = follower->steps;
     follower->steps = follower->marks;
     follower->marks = g_array_set_size(spare, 0);
+    malloc_trim(0); /* Readings leave holes in the heap, which would stay resident. */
     return true;
 }
 

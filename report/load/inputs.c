@@ -1,0 +1,211 @@
+#include "report/load/inputs.h"
+
+#include <string.h>
+
+#include "report/analysis/findings.h"
+#include "report/analysis/join.h"
+#include "report/display/figures.h"
+#include "report/model/merge.h"
+#include "report/model/span.h"
+
+enum {
+    /* Every file is read before any is merged. Beyond this many stacks, they are read again later
+     * instead of being kept. */
+    KEPT_STACKS_MAX = 50000,
+};
+
+struct input {
+    const char *path;
+    struct report *report; /* NULL if it was not kept, or is used up */
+    GArray *processes;     /* a copy of the report's, whose commands are not to be used */
+    bool done;             /* left out, or merged */
+};
+
+/* One process of one input. */
+struct entry {
+    struct input *input;
+    const struct process *process;
+};
+
+struct inputs {
+    struct input_reader *reader;
+    struct input *list;
+    guint count;
+    GHashTable *entries; /* for each pid, an array of struct entry */
+};
+
+static GArray *entries_with_pid(const struct inputs *inputs, const struct process *process)
+{
+    void *key = GUINT_TO_POINTER(process->pid);
+    if (!g_hash_table_contains(inputs->entries, key))
+        g_hash_table_insert(inputs->entries, key, g_array_new(FALSE, FALSE, sizeof(struct entry)));
+    return g_hash_table_lookup(inputs->entries, key);
+}
+
+static bool read_all(struct inputs *inputs, char **paths, GError **error)
+{
+    size_t stacks = 0;
+
+    for (guint i = 0; i < inputs->count; i++) {
+        struct input *input = &inputs->list[i];
+        input->path = paths[i];
+        input->report = input_reader_load(inputs->reader, input->path, error);
+        if (!input->report)
+            return false;
+        input->processes = g_array_new(FALSE, FALSE, sizeof(struct process));
+        g_array_append_vals(input->processes, input->report->processes->data,
+                            input->report->processes->len);
+        for (guint k = 0; k < input->processes->len; k++) {
+            struct entry entry = {input, &g_array_index(input->processes, struct process, k)};
+            g_array_append_val(entries_with_pid(inputs, entry.process), entry);
+        }
+        for (enum role role = ROLE_WAITER; role <= ROLE_KERNEL; role++)
+            stacks += report_stacks(input->report, role)->len;
+        if (i && stacks > KEPT_STACKS_MAX && strcmp(input->path, "-") != 0 &&
+            g_file_test(input->path, G_FILE_TEST_IS_REGULAR))
+            g_clear_pointer(&input->report, report_free);
+    }
+    return true;
+}
+
+static bool covers(const struct process *whole, const struct process *part)
+{
+    return process_is_same(whole, part) && whole->window_offset_ns <= part->window_offset_ns &&
+           process_end_offset_ns(whole) >= process_end_offset_ns(part);
+}
+
+static bool is_covered_elsewhere(const struct inputs *inputs, const struct input *input,
+                                 const struct process *process)
+{
+    const GArray *entries = entries_with_pid(inputs, process);
+
+    for (guint i = 0; i < entries->len; i++) {
+        const struct entry *other = &g_array_index(entries, struct entry, i);
+        if (other->input != input && !other->input->done && covers(other->process, process))
+            return true;
+    }
+    return false;
+}
+
+/* Returns a remark on them, or NULL if there are none. Of two equal inputs, the first stays. */
+static const char *leave_out_repeats(const struct inputs *inputs)
+{
+    const char *first = NULL;
+    guint count = 0;
+
+    for (guint i = inputs->count; i--;) {
+        struct input *input = &inputs->list[i];
+        bool covered = true;
+        for (guint k = 0; covered && k < input->processes->len; k++)
+            covered = is_covered_elsewhere(inputs, input,
+                                           &g_array_index(input->processes, struct process, k));
+        input->done = covered;
+        first = covered ? input->path : first;
+        count += covered;
+    }
+    if (count > 1)
+        first = intern_printf("%s and %s", first, words_count_of(count - 1, "more file").text);
+    return count
+               ? intern_printf("Left out, so that each wait counts once: %s. Another input covers "
+                               "the same time of the same process.",
+                               first)
+               : NULL;
+}
+
+static struct report *take_report(const struct inputs *inputs, struct input *input, GError **error)
+{
+    input->done = true;
+    return input->report ? g_steal_pointer(&input->report)
+                         : input_reader_load(inputs->reader, input->path, error);
+}
+
+static int by_offset(const void *left, const void *right)
+{
+    uint64_t a = ((const struct entry *)left)->process->window_offset_ns;
+    uint64_t b = ((const struct entry *)right)->process->window_offset_ns;
+    return (a > b) - (a < b);
+}
+
+/* The inputs that are of this input's one process alone, from the earliest. */
+static GArray *parts_of_process(const struct inputs *inputs, struct input *input)
+{
+    struct entry own = {input, &g_array_index(input->processes, struct process, 0)};
+    const GArray *entries = entries_with_pid(inputs, own.process);
+    GArray *parts = g_array_new(FALSE, FALSE, sizeof(struct entry));
+
+    g_array_append_val(parts, own);
+    for (guint i = 0; input->processes->len == 1 && i < entries->len; i++) {
+        struct entry other = g_array_index(entries, struct entry, i);
+        if (other.input != input && !other.input->done && other.input->processes->len == 1 &&
+            process_is_same(other.process, own.process))
+            g_array_append_val(parts, other);
+    }
+    g_array_sort(parts, by_offset);
+    return parts;
+}
+
+static struct report *join_parts(const struct inputs *inputs, struct input *input, GError **error)
+{
+    g_autoptr(GArray) parts = parts_of_process(inputs, input);
+    struct report *sum = take_report(inputs, g_array_index(parts, struct entry, 0).input, error);
+
+    for (guint i = 1; sum && i < parts->len; i++) {
+        struct input *next = g_array_index(parts, struct entry, i).input;
+        struct report *part = take_report(inputs, next, error);
+        if (part && !report_only_process(part)) {
+            g_set_error(error, REPORT_ERROR, 0, "%s changed while it was read. Try again",
+                        next->path);
+            g_clear_pointer(&part, report_free);
+        }
+        if (part)
+            report_join(sum, part);
+        else
+            g_clear_pointer(&sum, report_free);
+    }
+    if (sum && parts->len > 1)
+        report_add_findings(sum);
+    return sum;
+}
+
+static struct report *merge_rest(const struct inputs *inputs, GError **error)
+{
+    struct report *all = NULL;
+
+    for (guint i = 0; i < inputs->count; i++) {
+        if (inputs->list[i].done)
+            continue;
+        struct report *one = join_parts(inputs, &inputs->list[i], error);
+        if (!one) {
+            report_free(all);
+            return NULL;
+        }
+        if (all) {
+            report_merge(all, one);
+            report_free(one);
+        } else {
+            all = one;
+        }
+    }
+    return all;
+}
+
+struct report *inputs_merge(struct input_reader *reader, char **paths, GError **error)
+{
+    g_autofree struct input *list = g_new0(struct input, g_strv_length(paths));
+    g_autoptr(GHashTable) entries =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+    struct inputs inputs = {reader, list, g_strv_length(paths), entries};
+    struct report *all = NULL;
+
+    if (read_all(&inputs, paths, error)) {
+        const char *remark = leave_out_repeats(&inputs);
+        all = merge_rest(&inputs, error);
+        if (all && remark)
+            g_ptr_array_add(all->remarks, (void *)remark);
+    }
+    for (guint i = 0; i < inputs.count; i++) {
+        report_free(list[i].report);
+        g_clear_pointer(&list[i].processes, g_array_unref);
+    }
+    return all;
+}

@@ -1,0 +1,40 @@
+"""Drives tests/hosts/phases.c, a live host that waits when it is told to."""
+import contextlib
+from pathlib import Path
+
+from harness import HEAPJAM, LIBRARY, host, read_json, started, wait_until
+from reports import heapjam
+
+CAPTURE = "live.capture"
+SETTINGS = {"HEAPJAM_CAPTURE": CAPTURE, "HEAPJAM_LOG": "off", "HEAPJAM_QUIET": "1"}
+
+
+@contextlib.contextmanager
+def live_host(allocator="glibc", prefix=(), env=None, preload=(LIBRARY,)):
+    with started([*prefix, host("phases")], allocator, preload,
+                 {**SETTINGS, **(env or {})}) as process:
+        assert process.stdout.readline() == "ok\n", process.stderr.read()
+        yield process
+
+
+def tell(process, line, answers=True):
+    process.stdin.write(line + "\n")
+    process.stdin.flush()
+    assert not answers or process.stdout.readline() == "ok\n"
+
+
+def snapshot(path):
+    heapjam("report", "-o", path, CAPTURE)
+    return read_json(path)
+
+
+@contextlib.contextmanager
+def following(*arguments, **options):
+    """Starts `heapjam report` on the live capture, and waits until it has its first reading."""
+    def is_waiting():
+        return (process.poll() is not None or  # the system call is rt_sigtimedwait
+                Path(f"/proc/{process.pid}/syscall").read_text().startswith("128 "))
+
+    with started([HEAPJAM, "report", *arguments, CAPTURE], **options) as process:
+        wait_until(is_waiting)
+        yield process

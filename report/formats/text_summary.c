@@ -74,8 +74,7 @@ static const char *text_of_held_locks(const struct stack *holder)
     const struct held_lock *first = &g_array_index(holder->locks, struct held_lock, 0);
     if (first->count >= holder->count)
         return intern_printf("the lock \"%s\"", first->name);
-    return intern_printf("several locks (%s \"%s\")",
-                         words_percent(first->wait_ns, holder->wait_ns).text, first->name);
+    return intern_printf("several locks (most of all \"%s\")", first->name);
 }
 
 static void write_top_holder(struct page *page, const struct report *report)

@@ -6,7 +6,8 @@
 
 #include "tests/support/force.h"
 
-namespace shop {
+namespace shop
+{
 
 template <class Item> struct Cache {
     std::vector<Item> items;

@@ -100,7 +100,12 @@ def test_java_methods_are_named_without_what_differs_between_runs(pids):
     assert {"Shop.waitOnce(int)", RESTOCK, "Shop$$Lambda.accept(int)"} <= set(names(report))
     [frame] = [frame for frame in forced(report)[0]["frames"] if frame["function"] == RESTOCK]
     assert frame["symbol"] == f"long {RESTOCK}"
-    assert "no names" not in remarks(report)
+    assert "Java" not in remarks(report)
+
+
+def test_a_remark_warns_of_a_jvm_without_frame_pointers(pids):
+    assert "unless java is started with -XX:+PreserveFramePointer" in remarks(
+        traced(pids, java(*JAVA_FLAGS[:2])))
 
 
 @pytest.mark.parametrize("flags", [JAVA_FLAGS, ["-XX:+PreserveFramePointer"], []])
@@ -162,7 +167,8 @@ def in_container():
               if path.parts[1] == "tmp"}
     binds = "".join(f"mkdir -p new/{path.name} && mount --bind {path} new/{path.name} && "
                     for path in needed)
-    script = f'mkdir new && mount -t tmpfs none new && {binds} mount --rbind new /tmp && exec "$@"'
+    script = (f"mkdir new && mount -t tmpfs none new && touch new/inside && {binds}"
+              'mount --rbind new /tmp && exec "$@"')
     return [*in_namespaces("--mount", "--pid", "--fork", "--mount-proc"), "sh", "-c", script, "sh"]
 
 
@@ -177,11 +183,27 @@ def test_a_containers_map_is_read_while_it_lives_and_at_its_exit():
     assert names(read_json("exit.json")) == PYTHON_STACK
 
 
+def test_a_containers_libraries_are_found_and_top_keeps_its_map_after_its_end():
+    preload = "LD_PRELOAD=" + environment(preload=[LIBRARY])["LD_PRELOAD"]
+    *command, library = python("-X", "perf")
+    script = f'cp {library} /tmp/only-here.so && exec "$@" /tmp/only-here.so'
+    with started([*in_container(), "sh", "-c", script, "sh", "env", preload, *command],
+                 env=CAPTURING) as process:
+        assert process.stdout.readline() == "ready\n"
+        assert forced(report_of("capture"))[0]["frames"][0]["module"] == "/tmp/only-here.so"
+        with started([HEAPJAM, "top", "-i", "0.1", "capture"]) as top:
+            first = "".join(iter(top.stdout.readline, "\n"))
+            assert finish(process).status == 0
+            last = top.stdout.read().split("The host has ended.")[1]
+    assert "Shop.restock" in last, first
+
+
 def test_run_keeps_the_map_of_a_container_that_has_ended():
     command = [HEAPJAM, "run", "-o", "run.json", *in_container(), *java(*JAVA_FLAGS)]
     with started(command, env={**ONE_ARENA, "TMPDIR": Path.cwd()}) as process:
         assert process.stdout.readline() == "ready\n"
-        wait_until(lambda: any(map(os.path.isdir, Path(f"/proc/{process.pid}/fd").iterdir())))
+        wait_until(lambda: any(os.path.exists(fd / "inside")
+                               for fd in Path(f"/proc/{process.pid}/fd").iterdir()))
         assert finish(process).status == 0
     assert RESTOCK in names(read_json("run.json"))
 
@@ -226,7 +248,8 @@ def test_a_map_may_be_copied_to_a_debug_folder_or_under_a_root(pids):
     Path("maps").mkdir()
     shutil.copy2(path, "root/var/scratch")
     move_in_time(600)(Path(shutil.move(path, "maps")))
-    assert names(report_of("capture")) == [None] * 3
+    report = report_of("capture")
+    assert names(report) == [None] * 3 and "--debug-dir FOLDER" in remarks(report)
     assert names(report_of("--debug-dir", "maps", "capture")) == PYTHON_STACK
     assert names(report_of("--sysroot", "root", "capture")) == PYTHON_STACK
 

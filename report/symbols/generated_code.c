@@ -6,9 +6,12 @@
 #include "report/symbols/perf_map_file.h"
 #include "report/symbols/runtimes.h"
 
+#define COPY_ADVICE "copy it to a folder, and run 'heapjam report --debug-dir FOLDER CAPTURE'."
+
 struct generated_code {
     GHashTable *frames; /* by address */
     struct perf_map_file file;
+    bool is_map_missing;
 };
 
 static int by_address(const void *left, const void *right)
@@ -50,6 +53,7 @@ struct generated_code *generated_code_new(const struct capture *capture, uint64_
     *code = (struct generated_code){.frames = g_hash_table_new(NULL, NULL), .file.fd = -1};
     if (addresses->len)
         code->file = perf_map_file_open(capture->process, duration_ns, options);
+    code->is_map_missing = addresses->len && !code->file.path;
     if (code->file.fd >= 0) {
         g_autoptr(GHashTable) names = perf_map_read(code->file.fd, addresses);
         g_hash_table_foreach(names, add_frame, code->frames);
@@ -69,19 +73,27 @@ const struct frame *generated_code_frame(const struct generated_code *code, uint
     return g_hash_table_lookup(code->frames, (void *)address);
 }
 
+static void add_remark(struct report *report, const char *remark)
+{
+    if (remark)
+        g_ptr_array_add(report->remarks, (void *)remark);
+}
+
 void generated_code_add_remarks(const struct generated_code *code, struct report *report)
 {
-    if (g_hash_table_size(code->frames))
+    if (g_hash_table_size(code->frames)) {
+        add_remark(report, runtime_warning(report));
         return;
+    }
 
     const char *advice = runtime_advice(report);
     if (code->file.refusal)
-        g_ptr_array_add(
-            report->remarks,
-            (void *)intern_printf("Generated code has no names, because %s %s. If that is "
-                                  "the right file, copy it to a folder, and give that "
-                                  "and the capture to 'heapjam report --debug-dir'.",
-                                  code->file.path, code->file.refusal));
-    if (advice)
-        g_ptr_array_add(report->remarks, (void *)advice);
+        add_remark(report, intern_printf("Generated code has no names, because %s %s. If that is "
+                                         "the right file, " COPY_ADVICE,
+                                         code->file.path, code->file.refusal));
+    else if (advice && code->is_map_missing)
+        advice = intern_printf("%s If it did write /tmp/perf-PID.map, in a container or on another "
+                               "machine, " COPY_ADVICE,
+                               advice);
+    add_remark(report, advice);
 }

@@ -151,7 +151,7 @@ static struct perf_map_file open_original(const struct capture_process *process,
     struct host_process host = host_process_find(process, known ? known->host.pid : 0);
     const char *name = name_of(process);
 
-    if (!host.pid)
+    if (!host.pid || process->ending == ENDING_EXEC)
         terms->latest_ns = process->start_realtime_ns + duration_ns + EXIT_NS;
     const struct host_process *seen = known ? &known->host : &host;
     if (seen->pid) {

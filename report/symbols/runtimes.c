@@ -2,24 +2,34 @@
 
 #include <string.h>
 
+#define JAVA_FRAME_POINTERS "-XX:+PreserveFramePointer"
+
+enum {
+    RUNTIME_JAVA,
+    RUNTIME_NODE,
+    RUNTIME_PYTHON,
+};
+
 static const struct runtime {
     const char *files[3];    /* patterns for the names of its modules */
     const char *interpreter; /* a function that stands in a stack for one of the program's */
     const char *advice;
 } runtimes[] = {
-    {{"java", "libjvm.so", "libjava.so"},
-     NULL,
-     "Java methods have no names here. Start java with -XX:+UnlockDiagnosticVMOptions "
-     "-XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer. For a JVM that is still running, run "
-     "'jcmd PID Compiler.perfmap' before the report is made."},
-    {{"node", "nodejs", "libnode.so*"},
-     "Builtins_InterpreterEntryTrampoline",
-     "JavaScript functions have no names here. Start node with --perf-basic-prof "
-     "--interpreted-frames-native-stack."},
-    {{"python3*", "libpython3*"},
-     "_PyEval_EvalFrameDefault",
-     "Python functions are missing from these stacks. Start Python 3.12 or later with -X perf, or "
-     "with PYTHONPERFSUPPORT=1."},
+    [RUNTIME_JAVA] =
+        {{"java", "libjvm.so", "libjava.so"},
+         NULL,
+         "Java methods have no names here. Start java with -XX:+UnlockDiagnosticVMOptions "
+         "-XX:+DumpPerfMapAtExit " JAVA_FRAME_POINTERS ". For a JVM that is still running, run "
+         "'jcmd PID Compiler.perfmap' before the report is made."},
+    [RUNTIME_NODE] = {{"node", "nodejs", "libnode.so*"},
+                      "Builtins_InterpreterEntryTrampoline",
+                      "JavaScript functions have no names here. Start node with --perf-basic-prof "
+                      "--interpreted-frames-native-stack."},
+    [RUNTIME_PYTHON] = {{"python3*", "libpython3*"},
+                        "_PyEval_EvalFrameDefault",
+                        "Python functions are missing from these stacks. Start Python 3.12 or "
+                        "later with -X perf, or "
+                        "with PYTHONPERFSUPPORT=1."},
 };
 
 /* Python's map needs no such sign: it is there before the program starts. */
@@ -115,6 +125,19 @@ const char *runtime_advice(const struct report *report)
             return intern_string(runtime->advice);
     }
     return NULL;
+}
+
+/* The flag may also have come from a variable or a file, which the capture doesn't show. */
+const char *runtime_warning(const struct report *report)
+{
+    const GPtrArray *command = g_array_index(report->processes, struct process, 0).command;
+
+    if (!is_loaded(&runtimes[RUNTIME_JAVA], report) ||
+        g_ptr_array_find((GPtrArray *)command, intern_string(JAVA_FRAME_POINTERS), NULL))
+        return NULL;
+    return intern_string(
+        "Java stacks skip some compiled methods unless java is started with " JAVA_FRAME_POINTERS
+        ".");
 }
 
 static bool mentions_map_flag(pid_t pid, const char *file)

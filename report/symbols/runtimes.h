@@ -14,6 +14,9 @@ void runtime_describe_frame(struct frame *frame);
  * show no runtime. */
 const char *runtime_advice(const struct report *report);
 
+/* For a report that has named generated code: a warning if its stacks may skip callers, or NULL. */
+const char *runtime_warning(const struct report *report);
+
 /* Whether a running process was started with a flag that makes it write a map. */
 bool runtime_was_asked_for_map(pid_t pid);
 

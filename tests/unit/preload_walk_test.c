@@ -67,6 +67,33 @@ TEST(generated_code_is_passed_by_its_frame_pointer)
     assert_whole_walk();
 }
 
+TEST(pythons_trampolines_are_passed_wherever_they_lie_in_their_mapping)
+{
+    static const uint8_t code[] = ARCH_TRAMPOLINE;
+    const size_t offsets[] = {0, 17, 34, 51, PAGE_BYTES - sizeof code};
+    uint8_t *page = (uint8_t *)new_stack(PAGE_BYTES).start;
+
+    for (size_t i = 0; i < LENGTH(offsets); i++) {
+        memcpy(page + offsets[i], code, sizeof code);
+        call_reusing_fp(JUNK);
+        push(registers.ip);
+        push(JUNK);
+        arrive_at((uintptr_t)page + offsets[i] + TRAMPOLINE_RETURN_OFFSET);
+    }
+    call_plain(PROGRAM, 8);
+    assert_whole_walk();
+}
+
+TEST(generated_code_at_the_edges_of_its_mapping_is_not_read_beyond_them)
+{
+    struct range page = new_stack(PAGE_BYTES);
+
+    call_with_fp_at(page.start + 2, 32);
+    call_with_fp_at(page.end, 32);
+    call_plain(PROGRAM, 8);
+    assert_whole_walk();
+}
+
 TEST(a_frame_pointer_of_zero_ends_a_chain)
 {
     rule_at(registers.ip)->kind = RULE_CHAIN;
@@ -254,6 +281,8 @@ int main(void)
         STACK_TEST(a_fibres_stack_is_walked_although_its_end_is_unknown),
         STACK_TEST(a_handler_on_another_stack_leads_back_whether_that_is_above_or_below),
         STACK_TEST(generated_code_is_passed_by_its_frame_pointer),
+        STACK_TEST(pythons_trampolines_are_passed_wherever_they_lie_in_their_mapping),
+        STACK_TEST(generated_code_at_the_edges_of_its_mapping_is_not_read_beyond_them),
         STACK_TEST(a_frame_pointer_of_zero_ends_a_chain),
         STACK_TEST(a_frame_without_a_usable_rule_is_the_last),
         STACK_TEST(our_own_frames_are_hidden_and_take_none_of_the_depth),

@@ -26,6 +26,7 @@ static __attribute__((noinline)) void load_item(void)
     free(block);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): it is what makes the stacks differ */
 static __attribute__((noinline)) void descend(unsigned depth)
 {
     if (depth)

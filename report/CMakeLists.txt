@@ -3,7 +3,7 @@ pkg_check_modules(REPORT_PACKAGES REQUIRED IMPORTED_TARGET
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 
 # The HTML report's page, style and script, as strings.
-file(GLOB HTML_SOURCES formats/html/page.*)
+file(GLOB HTML_SOURCES formats/html/page.* formats/html/*.js)
 add_library(report_assets STATIC formats/html/assets.S)
 set_source_files_properties(formats/html/assets.S PROPERTIES OBJECT_DEPENDS "${HTML_SOURCES}")
 

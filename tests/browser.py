@@ -5,6 +5,7 @@ import json
 import os
 import select
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,10 @@ from harness import TIME_LIMIT, started
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update",
          "--remote-debugging-pipe"]
+
+
+KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39,
+             "ArrowDown": 40}
 
 
 class Browser:
@@ -50,37 +55,71 @@ class Browser:
     def seen(self, method):
         return [event["params"] for event in self.events if event["method"] == method]
 
-    def open(self, path, scheme="light", width=1280, height=1000, scripts=True):
-        self.call("Emulation.setDeviceMetricsOverride", width=width, height=height,
-                  deviceScaleFactor=1, mobile=False)
+    def open(self, path, scheme="light", width=1280, height=1000, scripts=True, touch=False,
+             fragment=""):
+        self.load("about:blank")  # Otherwise a new fragment would not load the file again.
+        self.resize(width, height)
+        self.call("Emulation.setTouchEmulationEnabled", enabled=touch)
+        self.call("Emulation.setFocusEmulationEnabled", enabled=True)
         self.call("Emulation.setEmulatedMedia",
                   features=[{"name": "prefers-color-scheme", "value": scheme}])
         self.call("Emulation.setScriptExecutionDisabled", value=not scripts)
+        self.load(Path(path).resolve().as_uri() + fragment)
+
+    def load(self, url):
         self.events.clear()
-        self.call("Page.navigate", url=Path(path).resolve().as_uri())
+        self.call("Page.navigate", url=url)
         while not self.seen("Page.loadEventFired"):
             self.receive()
+
+    def resize(self, width, height):
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=height,
+                  deviceScaleFactor=1, mobile=False)
+
+    def go(self, steps):
+        """Back for -1, and Forward for 1."""
+        history = self.call("Page.getNavigationHistory")
+        entry = history["entries"][history["currentIndex"] + steps]
+        self.call("Page.navigateToHistoryEntry", entryId=entry["id"])
+        self.wait_until(f"location.href === {json.dumps(entry['url'])}")
 
     def evaluate(self, expression):
         result = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
         assert "exceptionDetails" not in result, result
         return result["result"].get("value")
 
+    def wait_until(self, expression):
+        deadline = time.monotonic() + TIME_LIMIT
+        while not self.evaluate(expression):
+            assert time.monotonic() < deadline, expression
+            time.sleep(0.02)
+
     def each(self, selector, expression):
         """The expression's value for each element `e` that the selector finds."""
         return self.evaluate(
             f"[...document.querySelectorAll({json.dumps(selector)})].map(e => {expression})")
 
+    def texts(self, selector):
+        """Of the elements that are shown."""
+        return [text for text in self.each(selector, "e.checkVisibility() ? e.innerText : null")
+                if text is not None]
+
     def text(self, selector):
-        return "\n".join(self.each(selector, "e.innerText"))
+        return "\n".join(self.texts(selector))
+
+    def middle_of(self, selector, text=None):
+        """Scrolls to the first such element whose text starts like this."""
+        starts = self.each(selector, f"e.textContent.startsWith({json.dumps(text or '')})")
+        element = f"document.querySelectorAll({json.dumps(selector)})[{starts.index(True)}]"
+        self.evaluate(f"{element}.scrollIntoView({{block: 'nearest'}})")
+        if self.evaluate("document.documentElement.classList.contains('running')"):
+            self.call("Runtime.evaluate", awaitPromise=True,  # so that the scroll event is over
+                      expression="new Promise(requestAnimationFrame)")
+        box = self.evaluate(f"{element}.getBoundingClientRect().toJSON()")
+        return {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
 
     def point_at(self, selector, text=None):
-        """Moves the mouse to the first such element with this text."""
-        index = self.each(selector, "e.textContent").index(text) if text else 0
-        element = f"document.querySelectorAll({json.dumps(selector)})[{index}]"
-        self.evaluate(f"{element}.scrollIntoView({{block: 'nearest'}})")
-        box = self.evaluate(f"{element}.getBoundingClientRect().toJSON()")
-        point = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        point = self.middle_of(selector, text)
         self.call("Input.dispatchMouseEvent", type="mouseMoved", **point)
         return point
 
@@ -89,10 +128,29 @@ class Browser:
         for kind in "mousePressed", "mouseReleased":
             self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **point)
 
+    def tap(self, selector, text=None):
+        point = self.middle_of(selector, text)
+        self.evaluate("tapped = false; addEventListener('click', () => tapped = true)")
+        self.call("Input.dispatchTouchEvent", type="touchStart", touchPoints=[point])
+        self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+        self.wait_until("tapped")
+
     def press(self, *keys):
         for key in keys:
-            self.call("Input.dispatchKeyEvent", type="keyDown", key=key,
-                      text=key if len(key) == 1 else "")
+            text = key if len(key) == 1 else "\r" if key == "Enter" else ""
+            for kind in "keyDown", "keyUp":
+                self.call("Input.dispatchKeyEvent", type=kind, key=key, text=text,
+                          windowsVirtualKeyCode=KEY_CODES.get(key, 0))
+
+    def focused(self):
+        return self.evaluate("document.activeElement.ariaLabel ?? document.activeElement.innerText")
+
+    def paste(self):
+        """What the clipboard gives a text field."""
+        self.evaluate("field = document.createElement('textarea'); document.body.append(field);"
+                      "field.focus()")
+        self.call("Input.dispatchKeyEvent", type="keyDown", commands=["paste"])
+        return self.evaluate("field.remove(); field.value")
 
     def screenshot(self):
         return base64.b64decode(self.call("Page.captureScreenshot")["data"])

@@ -1,14 +1,16 @@
-/* The page's sources, as the strings that html.c declares. */
-    .macro embed name, path
+/* The page's sources, as the strings that html.c declares. Each is its files, one after another. */
+    .macro embed name, files:vararg
     .globl \name
 \name:
-    .incbin "\path"
+    .irp file, \files
+    .incbin "report/formats/html/\file"
+    .endr
     .byte 0
     .endm
 
     .section .rodata
-    embed html_page, "report/formats/html/page.html"
-    embed html_style, "report/formats/html/page.css"
-    embed html_script, "report/formats/html/page.js"
+    embed html_page, page.html
+    embed html_style, page.css
+    embed html_script, words.js, view.js, tree.js, graph.js, details.js, page.js
 
     .section .note.GNU-stack, "", %progbits

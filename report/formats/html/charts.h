@@ -1,4 +1,4 @@
-/* The parts of the page that have bars. Each of the first three fills the {{slot}} of its name in
+/* The timeline and the tables. Each of the first three fills the {{slot}} of its name in
  * page.html. */
 #ifndef REPORT_FORMATS_HTML_CHARTS_H
 #define REPORT_FORMATS_HTML_CHARTS_H
@@ -8,12 +8,9 @@
 #include "report/model/report.h"
 
 void html_timeline(FILE *out, const struct report *report);
+void html_call_sites(FILE *out, const struct report *report);
 void html_tables(FILE *out, const struct report *report);
-void html_stacks(FILE *out, const struct report *report);
 
 void html_call_table(FILE *out, const struct report *report);
-
-/* An allocator's label, if the report has several. */
-void html_label(FILE *out, const struct report *report, const char *label);
 
 #endif

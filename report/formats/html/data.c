@@ -4,6 +4,9 @@
 
 #include "report/analysis/emphasis.h"
 #include "report/display/names.h"
+#include "report/display/short_name.h"
+#include "report/formats/html/processes.h"
+#include "report/model/sums.h"
 
 struct frame_list {
     json_t *items;
@@ -29,8 +32,15 @@ static json_t *frame_index(struct frame_list *list, const struct frame *frame)
     json_t *index = g_hash_table_lookup(list->indices, frame);
     if (index)
         return index;
-    json_t *item = json_pack("{ss ss ss*}", "name", words_escaped(frame->label), "place",
-                             words_escaped(frame->place), "module", module_name(frame->module));
+    json_t *item =
+        json_pack("{ss ss si ss ss*}", "name", words_escaped(frame->label), "short",
+                  words_escaped(short_name(frame->label)), "level", (int)frame_kind(frame), "place",
+                  words_escaped(frame->place), "module", module_name(frame->module));
+    if (frame->file)
+        json_object_set_new(
+            item, "file",
+            json_string(words_escaped(frame->line ? intern_printf("%s:%u", frame->file, frame->line)
+                                                  : frame->file)));
     if (frame->inlined)
         json_object_set_new(item, "inlined", json_true());
     if (frame->tail_call)
@@ -47,12 +57,41 @@ static json_t *name_index(struct frame_list *list, const char *name, const char 
 }
 
 /* Takes ownership of `frames`. */
-static void add_stack(json_t *stacks, struct waits events, uint64_t released_bytes, json_t *frames)
+static void add_stack(json_t *stacks, struct waits events, uint64_t released_bytes,
+                      enum frame_kind own, json_t *frames)
 {
     json_t *released = released_bytes ? json_integer((json_int_t)released_bytes) : NULL;
-    json_array_append_new(stacks, json_pack("{sI sI so* so}", "count", (json_int_t)events.count,
+    json_array_append_new(stacks, json_pack("{sI sI so* si so}", "count", (json_int_t)events.count,
                                             "time", (json_int_t)events.wait_ns, "released",
-                                            released, "frames", frames));
+                                            released, "own", (int)own, "frames", frames));
+}
+
+/* A stack of one frame, for a part of the total that has no stack. */
+static void add_remainder(struct frame_list *list, json_t *stacks, struct waits events,
+                          const char *name, const char *about)
+{
+    json_t *index = name_index(list, name, "plain");
+    json_object_set_new(json_array_get(list->items, (size_t)json_integer_value(index)), "about",
+                        json_string(about));
+    add_stack(stacks, events, 0, FRAME_LIBRARY, json_pack("[O]", index));
+}
+
+/* With these, the holders' graph is as wide as all the waiting. */
+static void add_waiting_without_holder(struct frame_list *list, json_t *stacks,
+                                       const struct report *report)
+{
+    uint64_t handoff_ns = report->totals.handoff_ns, charged_ns = handoff_ns;
+
+    for (guint i = 0; i < report->holders->len; i++)
+        saturated_add(&charged_ns, ((const struct stack *)report->holders->pdata[i])->wait_ns);
+    if (handoff_ns)
+        add_remainder(list, stacks, (struct waits){0, handoff_ns}, "[hand-off]",
+                      "No holder caused this. Mostly the lock was free, and its next owner was not "
+                      "yet running.");
+    if (charged_ns < report->totals.wait_ns)
+        add_remainder(list, stacks, (struct waits){0, report->totals.wait_ns - charged_ns},
+                      "[holder not recorded]",
+                      "The report has no holder for this part of the waiting.");
 }
 
 static json_t *list_stacks(struct frame_list *list, const struct report *report, enum role role)
@@ -72,12 +111,40 @@ static json_t *list_stacks(struct frame_list *list, const struct report *report,
         if (stack->call)
             json_array_append(frames, name_index(list, stack->call, "system-call"));
         add_stack(array, (struct waits){stack->count, stack->wait_ns}, stack->released_bytes,
-                  frames);
+                  html_own_kind(stack), frames);
     }
     if (unattributed.count)
-        add_stack(array, unattributed, 0,
-                  json_pack("[O]", name_index(list, FRAME_NO_STACK, "plain")));
-    return array;
+        add_remainder(list, array, unattributed, FRAME_NO_STACK,
+                      "These were counted, but their stacks were not recorded.");
+    if (role == ROLE_HOLDER && stacks->len)
+        add_waiting_without_holder(list, array, report);
+
+    struct waits whole = report_events(report, role);
+    return json_pack("{sI sI so}", "count", (json_int_t)whole.count, "time",
+                     (json_int_t)whole.wait_ns, "stacks", array);
+}
+
+static json_t *list_programs(const struct report *report)
+{
+    json_t *programs = json_array();
+
+    if (report->modules->len)
+        json_array_append_new(programs, json_string(module_name(report->modules->pdata[0])));
+    for (guint i = 0; i < report->processes->len; i++)
+        json_array_append_new(programs, json_string(words_escaped(process_program(&g_array_index(
+                                            report->processes, struct process, i)))));
+    return programs;
+}
+
+enum frame_kind html_own_kind(const struct stack *stack)
+{
+    const struct frame *own = stack_first_program_frame(stack, NULL);
+    return own ? frame_kind(own) : FRAME_LIBRARY;
+}
+
+const char *html_role_name(enum role role)
+{
+    return role == ROLE_WAITER ? "waiters" : role == ROLE_HOLDER ? "holders" : "kernel";
 }
 
 /* Escapes '<', so that the JSON can't end its script element. It only occurs inside strings. */
@@ -94,7 +161,6 @@ static int write_script_safe(const char *text, size_t size, void *out)
 
 void html_data(FILE *out, const struct report *report)
 {
-    const struct totals *totals = &report->totals;
     g_autoptr(GHashTable) indices =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)json_decref);
     struct frame_list list = {.items = json_array(), .indices = indices};
@@ -103,13 +169,11 @@ void html_data(FILE *out, const struct report *report)
     json_t *holders = list_stacks(&list, report, ROLE_HOLDER);
     json_t *kernel = list_stacks(&list, report, ROLE_KERNEL);
 
-    const struct module *program = report->modules->len ? report->modules->pdata[0] : NULL;
-    bool complete = report->allocator.coverage == COVERAGE_FULL && !totals->unfinished_count;
-    json_t *data = json_pack("{ss? ss ss sb sb so so so so}", "program", module_name(program),
-                             "role", report_kernel_leads(report) ? "kernel" : "waiters", "measure",
-                             report->sort == SORT_WAIT ? "time" : "count", "complete", complete,
-                             "kernel_measured", report->kernel.measured, "frames", list.items,
-                             "waiters", waiters, "holders", holders, "kernel", kernel);
+    json_t *data =
+        json_pack("{so ss ss so so so so}", "programs", list_programs(report), "role",
+                  html_role_name(report_kernel_leads(report) ? ROLE_KERNEL : ROLE_WAITER),
+                  "measure", report->sort == SORT_WAIT ? "time" : "count", "frames", list.items,
+                  "waiters", waiters, "holders", holders, "kernel", kernel);
     json_dump_callback(data, write_script_safe, out, JSON_COMPACT);
     json_decref(data);
 }

@@ -5,6 +5,8 @@
 #include "report/display/names.h"
 #include "report/formats/html/charts.h"
 #include "report/formats/html/data.h"
+#include "report/formats/html/processes.h"
+#include "report/formats/html/stacks.h"
 #include "report/formats/html/summary.h"
 #include "report/formats/writer.h"
 
@@ -26,6 +28,14 @@ static char *hash_script(void)
     return g_base64_encode(digest, size);
 }
 
+static bool has_stacks(const struct report *report)
+{
+    for (enum role role = ROLE_WAITER; role <= ROLE_KERNEL; role++)
+        if (report_stacks(report, role)->len || report_unattributed(report, role).count)
+            return true;
+    return false;
+}
+
 static void html_write(FILE *out, const struct report *report,
                        G_GNUC_UNUSED const struct text_options *options)
 {
@@ -41,12 +51,17 @@ static void html_write(FILE *out, const struct report *report,
         {"{{version}}", .markup = HEAPJAM_VERSION},
         {"{{title}}", .markup = title},
         {"{{severity}}", .markup = severity_name(report_severity(report))},
+        {"{{measure}}", .markup = report->sort == SORT_WAIT ? "by-time" : ""},
+        {"{{contents}}", .markup = has_stacks(report) ? "" : "no-stacks"},
         {"{{verdict}}", .write = html_verdict},
         {"{{findings}}", .write = html_findings},
         {"{{kernel}}", .write = html_kernel},
         {"{{timeline}}", .write = html_timeline},
+        {"{{call_sites}}", .write = html_call_sites},
         {"{{tables}}", .write = html_tables},
         {"{{stacks}}", .write = html_stacks},
+        {"{{processes}}", .write = html_processes},
+        {"{{process}}", .write = html_process},
         {"{{data}}", .write = html_data},
     };
 

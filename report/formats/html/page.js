@@ -1,277 +1,149 @@
-// The flame graph. Names reach the page only through textContent, so none can become markup.
-"use strict";
+// Connects the controls to the view, and the view to the page. This is the last of the scripts.
 
-const ROW_PX = 23;
-const NARROW_PX = 3; // Narrower frames are drawn as groups, which open when clicked.
-const GROUP_PX = 24;
-const LABEL_PX = 28;
-const CHARACTER_PX = 7.5;
-const SHARE_PX = 64;
-const PROGRAM_HUE = 30;
-const LIBRARY_HUES = [205, 150, 228, 178, 95];
-const LEGEND_MODULES = 5;
-const ROLES = {
-  waiters: { root: "all waiters", event: "wait", time: "waited" },
-  holders: { root: "all holders", event: "hold", time: "of waiting caused" },
-  kernel: { root: "all system calls", event: "call", time: "in calls" },
-};
-
-const byId = (id) => document.getElementById(id);
 const page = document.documentElement;
-const graph = byId("graph");
-const tooltip = byId("tooltip");
+const shown = { root: null, chosen: null, found: null };
+let typing = false; // The keys of one search make one step in the history.
 
-// Frames are {name, place, module, inlined, tail_call, kind}. Stacks are {count, time, released,
-// frames}, whose frames are indices, outermost first.
-const data = JSON.parse(byId("data").textContent);
-const view = { role: data.role, measure: data.measure, order: "callers", root: null, zoom: null };
-const nodeOfBox = new WeakMap();
-
-function element(tag, className, text = "") {
-  return Object.assign(document.createElement(tag), { className, textContent: text });
-}
-
-const formatCount = (count) => count.toLocaleString("en-US");
-
-function formatTime(ns) {
-  const units = [["s", 1e9], ["ms", 1e6], ["us", 1e3]];
-  const [unit, scale] = units.find(([, size]) => ns >= size) ?? ["ns", 1];
-  return `${formatCount(Number((ns / scale).toPrecision(3)))} ${unit}`;
-}
-
-function formatBytes(bytes) {
-  const units = [["TiB", 2 ** 40], ["GiB", 2 ** 30], ["MiB", 2 ** 20], ["KiB", 2 ** 10]];
-  const [unit, scale] = units.find(([, size]) => bytes >= size) ?? ["B", 1];
-  return `${formatCount(Number((bytes / scale).toPrecision(3)))} ${unit}`;
-}
-
-function formatShare(part, whole) {
-  const percent = whole ? (100 * part) / whole : 0;
-  return percent > 0 && percent < 0.1 ? "<0.1%" : `${Number(percent.toFixed(1))}%`;
-}
-
-// A name without its parameters and template arguments, as a box has little room.
-function shortName(name) {
-  if (name.includes("operator") || /^[[<]/.test(name)) return name;
-  let depth = 0;
-  let short = "";
-  for (const character of name.replaceAll("(anonymous namespace)::", "")) {
-    if ("<(".includes(character)) depth++;
-    else if (depth === 0) short += character;
-    else if (">)".includes(character)) depth--;
+// Puts the rows of each table and list in the order of the measure. A list with data-top shows so many.
+function rankRows() {
+  const weight = (row) => Number(row.dataset[measure()]);
+  for (const list of document.querySelectorAll(".ranked")) {
+    const rows = (list.rowsAtFirst ??= [...list.children]).toSorted((a, b) => weight(b) - weight(a));
+    rows.forEach((row, rank) => {
+      row.hidden = rank >= Number(list.dataset.top ?? Infinity);
+      if (list.children[rank] !== row) list.insertBefore(row, list.children[rank]);
+    });
   }
-  return short || name;
 }
 
-// The tree
-
-function newNode(frame, parent, stacks = []) {
-  const depth = parent ? parent.depth + 1 : 0;
-  return { frame, parent, stacks, depth, count: 0, time: 0, released: 0 };
-}
-
-function addStack(node, stack) {
-  node.stacks.push(stack);
-  node.count += stack.count;
-  node.time += stack.time;
-  node.released += stack.released ?? 0;
-}
-
-// Children are made on first use, so drawing takes time only for the nodes that are visible.
-function childrenOf(node) {
-  if (!node.children) {
-    const byName = new Map();
-    for (const stack of node.stacks) {
-      const index = view.order === "callers" ? node.depth : -1 - node.depth;
-      const frame = data.frames[stack.frames.at(index)];
-      if (!frame) continue;
-      if (!byName.has(frame.key)) byName.set(frame.key, newNode(frame, node));
-      const child = byName.get(frame.key);
-      child.severalPlaces ||= child.frame.place !== frame.place;
-      addStack(child, stack);
-    }
-    node.children = [...byName.values()];
+function showControls() {
+  for (const control of Object.keys(CHOICES)) {
+    const value = control === "measure" ? measure() : view[control];
+    byId(control).querySelector(`[value=${value}]`).checked = true;
   }
-  return node.children.sort((a, b) => b[view.measure] - a[view.measure]);
+  byId("measure").querySelector("[value=count]").disabled = view.role === "holders";
+  if (byId("search").value !== view.search) byId("search").value = view.search;
+  page.classList.toggle("by-time", measure() === "time");
 }
 
-// One node that replaces several narrow siblings, and has them as its children.
-function newGroup(members) {
-  const frame = { name: `${formatCount(members.length)} more`, kind: "group" };
-  const group = { ...newNode(frame, members[0].parent), children: members };
-  for (const member of members) member.stacks.forEach((stack) => addStack(group, stack));
-  return group;
-}
-
-function visibleChildren(node, pxPerUnit) {
-  const visible = [];
-  let narrow = [];
-  let narrowPx = 0;
-  const flush = () => {
-    if (narrow.length) visible.push(narrow.length > 1 ? newGroup(narrow) : narrow[0]);
-    [narrow, narrowPx] = [[], 0];
-  };
-  for (const child of childrenOf(node)) {
-    const px = child[view.measure] * pxPerUnit;
-    if (px >= NARROW_PX) {
-      visible.push(child);
-    } else {
-      narrow.push(child);
-      narrowPx += px;
-      if (narrowPx >= GROUP_PX) flush();
-    }
+function statusText() {
+  if (view.frame && !shown.chosen) return "This report does not have the frame that the link chose.";
+  if (view.search.trim()) {
+    if (shown.found.stacks.length) return `Matched: ${describe(shown.found)}`;
+    return view.code === "own" ? "No frame of your code matches." : "No frame matches.";
   }
-  flush();
-  return visible;
+  return finger.matches ? "Tap a frame to zoom in, and to see its lines and stacks."
+    : "Click a frame, or use the arrow keys and Enter, for its lines and stacks. Esc zooms out.";
 }
 
-// Drawing
+// Brings the page in line with the view, redoing only what depends on a part that has changed.
+function render() {
+  const now = { ...view, measure: measure() };
+  const changed = (...keys) => keys.some((key) => shown.view?.[key] !== now[key]);
+  const tree = ["role", "order", "code"];
 
-// Maps each module to a hue: orange for the program, and blues and greens for the libraries in the
-// order of their events.
-function assignModuleHues() {
-  const weights = new Map();
-  for (const stack of [...data.waiters, ...data.holders, ...data.kernel]) {
-    for (const index of stack.frames) {
-      const module = data.frames[index].module;
-      if (module) weights.set(module, (weights.get(module) ?? 0) + stack.count);
-    }
+  showControls();
+  if (changed("measure")) rankRows();
+  if (changed(...tree)) {
+    shown.root = newRoot();
+    drawLegend();
   }
-  const weight = (module) => (module === data.program ? Infinity : weights.get(module));
-  const modules = [...weights.keys()].sort((a, b) => weight(b) - weight(a));
-  const hue = (rank) => (rank ? LIBRARY_HUES[(rank - 1) % LIBRARY_HUES.length] : PROGRAM_HUE);
-  return new Map(modules.map((module, rank) => [module, hue(rank)]));
-}
-
-const moduleHues = assignModuleHues();
-
-function hueOf(frame) {
-  const hash = [...frame.name].reduce((sum, c) => (sum * 31 + c.codePointAt(0)) % 1009, 0);
-  return moduleHues.get(frame.module) - 9 + (hash % 19);
-}
-
-function newBox(node, row, leftPx, widthPx) {
-  const { frame } = node;
-  const box = element("button", `box ${frame.kind ?? (frame.module ? "" : "plain")}`);
-  frame.short ??= shortName(frame.name);
-  if (widthPx >= LABEL_PX) box.textContent = frame.short;
-  else Object.assign(box, { tabIndex: -1, ariaLabel: frame.short });
-  // Show the percentage only if it differs from the parent's and fits beside the name.
-  const weight = node[view.measure];
-  if (node.parent && weight < node.parent[view.measure] &&
-      widthPx >= frame.short.length * CHARACTER_PX + SHARE_PX) {
-    box.dataset.share = formatShare(weight, view.root[view.measure]);
+  if (changed(...tree, "search")) shown.found = markMatches(shown.root);
+  if (changed(...tree, "measure", "frame", "group")) {
+    if (panel.contains(document.activeElement)) cells[0].box.focus({ preventScroll: true });
+    shown.chosen = chosenNode(shown.root);
+    drawPanel(shown.chosen, chooseAndFocus);
   }
-  box.classList.toggle("narrow", widthPx < NARROW_PX);
-  if (frame.module) box.style.setProperty("--hue", hueOf(frame));
-  box.style.top = `${row * ROW_PX}px`;
-  box.style.left = `${leftPx}px`;
-  box.style.width = `${Math.max(widthPx, 1)}px`;
-  box.classList.toggle("match", Boolean(frame.matches));
-  box.classList.toggle("leads", node.stacks.some((stack) => stack.matches));
-  nodeOfBox.set(box, node);
-  return box;
+  shown.view = now;
+  byId("status").textContent = statusText();
+  drawGraph(shown.chosen ?? shown.root);
+  hideTooltip();
 }
 
-function emptyMessage() {
-  if (view.role === "holders") return "No holders were recorded.";
-  if (view.role === "kernel") {
-    return data.kernel_measured ? "No system calls." : "System calls were not measured.";
+function change(parts, isTyped = false) {
+  Object.assign(view, parts);
+  writeAddress(isTyped && typing);
+  typing = isTyped;
+  render();
+}
+
+function chooseAndFocus(node) {
+  change(linkTo(node));
+  cells[node?.depth ?? 0].box.focus();
+  hideTooltip();
+}
+
+function onSwitch(control, value) {
+  // A link to a frame holds only in its own tree, and one to a group only in its own ranking.
+  change({ [control]: value, ...(control === "measure" ? { group: "" } : linkTo(null)) });
+}
+
+function onBoxClick({ target }) {
+  const node = cellOfBox.get(target)?.node;
+  if (node) chooseAndFocus(node === shown.root && shown.chosen ? null : node);
+}
+
+function onBoxKey(event) {
+  if (!event.key.startsWith("Arrow") || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  cellBeside(cellOfBox.get(event.target), event.key)?.box.focus();
+}
+
+// The tooltip of the box that has the keyboard's focus, while that is on the screen.
+function showFocusTooltip() {
+  const box = graph.querySelector(":focus-visible");
+  const { left, top, bottom, height } = box?.getBoundingClientRect() ?? {};
+  if (bottom > 0 && top < innerHeight) showTooltip(cellOfBox.get(box).node, left, top + height / 2);
+  else hideTooltip();
+}
+
+function onPointerMove({ target, pointerType, x, y }) {
+  const node = pointerType !== "touch" && cellOfBox.get(target)?.node;
+  if (node) showTooltip(node, x, y);
+  else hideTooltip();
+}
+
+// Goes to the matching frame of the heaviest stack that has one.
+function chooseBestMatch() {
+  const [stack] = heaviestFirst(shown.found.stacks);
+  if (!stack) return;
+  let depth = 1;
+  while (!frameAt(stack, depth).matches) depth++;
+  chooseAndFocus(nodeOfStack(shown.root, stack, depth));
+}
+
+function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  const inSearch = event.target === byId("search");
+  if (event.key === "Escape") change({ search: "", ...linkTo(null) });
+  else if (event.key === "/" && !inSearch) byId("search").select();
+  else if (event.key === "Enter" && inSearch) chooseBestMatch();
+  else return;
+  event.preventDefault();
+}
+
+function showInGraph(role, stack) {
+  Object.assign(view, { role, ...linkTo(null) });
+  chooseAndFocus(nodeOfStack(newRoot(), stack, Infinity));
+}
+
+function addActions() {
+  for (const site of document.querySelectorAll("#call-sites .site")) {
+    const parts = { role: byId("call-sites").dataset.role, search: site.textContent, ...linkTo(null) };
+    const find = () => {
+      change(parts);
+      byId("search").focus({ preventScroll: true });
+      byId("flame").scrollIntoView();
+    };
+    site.append(Object.assign(button("link", find, ...site.childNodes), { title: "Mark it in the graph" }));
   }
-  if (!data.complete) return "No waits were recorded, but not everything could be seen.";
-  return data.role === "kernel" ? "No waits. The cost is in the system calls." : "No waits.";
-}
-
-function draw() {
-  tooltip.hidden = true;
-  if (!view.root.stacks.length) {
-    graph.style.height = "";
-    graph.replaceChildren(element("p", "", emptyMessage()));
-    return;
+  for (const row of document.querySelectorAll("[data-stack]")) {
+    const { role } = row.closest("[data-role]").dataset;
+    const stack = data[role].stacks[row.dataset.stack];
+    row.querySelector("summary").after(element("div", "actions",
+      copyButton(() => stackText(stack, role)),
+      button("action", () => showInGraph(role, stack), "Show in the graph")));
   }
-  const boxes = document.createDocumentFragment();
-  const widthPx = graph.clientWidth;
-  const pxPerUnit = widthPx / (view.zoom[view.measure] || 1);
-  for (let node = view.zoom.parent; node; node = node.parent) {
-    boxes.appendChild(newBox(node, node.depth, 0, widthPx)).classList.add("ancestor");
-  }
-  let rows = 0;
-  const pending = [[view.zoom, view.zoom.depth, 0, widthPx]];
-  for (const [node, row, leftPx, px] of pending) {
-    boxes.append(newBox(node, row, leftPx, px));
-    rows = Math.max(rows, row + 1);
-    if (node !== view.zoom && (px < NARROW_PX || node.frame.kind === "group")) continue;
-    let childLeftPx = leftPx;
-    for (const child of visibleChildren(node, pxPerUnit)) {
-      const childPx = child[view.measure] * pxPerUnit;
-      pending.push([child, row + 1, childLeftPx, childPx]);
-      childLeftPx += childPx;
-    }
-  }
-  graph.style.height = `${rows * ROW_PX}px`;
-  graph.replaceChildren(boxes);
-}
-
-function describe(node) {
-  const { event, time } = ROLES[view.role];
-  const events = `${formatCount(node.count)} ${event}${node.count === 1 ? "" : "s"}`;
-  return `${events} (${formatShare(node.count, view.root.count)}), ` +
-    `${formatTime(node.time)} ${time} (${formatShare(node.time, view.root.time)})` +
-    (node.released ? `, ${formatBytes(node.released)} released` : "");
-}
-
-function showTooltip(box, x, y) {
-  const node = nodeOfBox.get(box);
-  tooltip.hidden = !node;
-  if (!node) return;
-  const { frame } = node;
-  const where = [
-    node.severalPlaces ? `${frame.place} and elsewhere` : frame.place !== frame.name && frame.place,
-    !frame.place?.startsWith(`${frame.module}+`) && frame.module,
-    frame.inlined && "inlined",
-    frame.tail_call && "tail call",
-  ];
-  tooltip.replaceChildren(
-    element("p", "name", frame.name),
-    element("p", "where", where.filter(Boolean).join(" · ")),
-    element("p", "", describe(node)));
-  const { offsetWidth: width, offsetHeight: height } = tooltip;
-  tooltip.style.left = `${Math.max(0, Math.min(x + 12, page.clientWidth - width - 8))}px`;
-  tooltip.style.top = `${y + height + 24 > innerHeight ? y - height - 12 : y + 18}px`;
-}
-
-// Controls
-
-function search() {
-  const text = byId("search").value.trim().toLowerCase();
-  for (const frame of data.frames) frame.matches = text !== "" && frame.searchText.includes(text);
-  const found = newNode(null, null);
-  for (const stack of view.root.stacks) {
-    stack.matches = stack.frames.some((index) => data.frames[index].matches);
-    if (stack.matches) addStack(found, stack);
-  }
-  graph.classList.toggle("searching", text !== "");
-  byId("status").textContent = text
-    ? `Matched: ${describe(found)}`
-    : "Click a frame to zoom in, and one above it or Esc to zoom out.";
-  draw();
-}
-
-function rebuild() {
-  view.zoom = view.root = newNode({ name: ROLES[view.role].root }, null);
-  data[view.role].forEach((stack) => addStack(view.root, stack));
-  search();
-}
-
-function zoomTo(node) {
-  view.zoom = node;
-  draw();
-}
-
-function setControl(control, value) {
-  view[control] = value;
-  byId(control).querySelector(`[value=${value}]`).checked = true;
-  page.classList.toggle("by-time", view.measure === "time");
 }
 
 function toggleTheme() {
@@ -280,58 +152,46 @@ function toggleTheme() {
   page.classList.toggle("light", dark);
 }
 
-function onKey(event) {
-  if (event.key === "Escape") {
-    byId("search").value = "";
-    view.zoom = view.root;
-    search();
-  } else if (event.key === "/" && event.target !== byId("search")) {
-    event.preventDefault();
-    byId("search").focus();
-  }
+function startTimeline() {
+  const bars = byId("bars");
+  bars?.addEventListener("pointerover", ({ target }) => (byId("bar").textContent = target.title));
+  bars?.addEventListener("mouseleave", () => (byId("bar").textContent = ""));
 }
 
-function drawLegend() {
-  for (const [module, hue] of [...moduleHues].slice(0, LEGEND_MODULES)) {
-    const swatch = element("span", "swatch");
-    swatch.style.setProperty("--hue", hue);
-    byId("legend").append(swatch, module);
+function startGraph() {
+  for (const [control, values] of Object.entries(CHOICES)) {
+    for (const input of byId(control).querySelectorAll("input")) {
+      if (!values.includes(input.value)) input.parentNode.remove();
+    }
+    byId(control).hidden = values.length < 2;
+    byId(control).addEventListener("change", (event) => onSwitch(control, event.target.value));
   }
-  byId("legend").append(element("span", "swatch operation"), "allocator call");
-  if (data.kernel.length) {
-    byId("legend").append(element("span", "swatch system-call"), "system call");
-  }
-}
-
-function start() {
-  page.classList.add("running");
-  for (const frame of data.frames) {
-    frame.key = [frame.name, frame.module, frame.kind].join("\n");
-    frame.searchText = [frame.name, frame.place, frame.module].join("\n").toLowerCase();
-  }
-  for (const control of ["role", "measure", "order"]) {
-    setControl(control, view[control]);
-    byId(control).addEventListener("change", (event) => {
-      setControl(control, event.target.value);
-      if (control === "measure") draw();
-      else rebuild();
-    });
-  }
-  graph.addEventListener("click", (event) => {
-    if (nodeOfBox.has(event.target)) zoomTo(nodeOfBox.get(event.target));
+  byId("search").addEventListener("input", (event) => change({ search: event.target.value }, true));
+  graph.addEventListener("click", onBoxClick);
+  graph.addEventListener("keydown", onBoxKey);
+  graph.addEventListener("pointermove", onPointerMove);
+  graph.addEventListener("pointerleave", hideTooltip);
+  graph.addEventListener("focusout", hideTooltip);
+  graph.addEventListener("focusin", ({ target }) => {
+    makeTabStop(target);
+    showFocusTooltip();
   });
-  graph.addEventListener("mousemove", (event) => showTooltip(event.target, event.x, event.y));
-  graph.addEventListener("mouseleave", () => (tooltip.hidden = true));
-  graph.addEventListener("focusin", (event) => {
-    const { left, top } = event.target.getBoundingClientRect();
-    showTooltip(event.target, left, top + ROW_PX / 2);
-  });
-  byId("search").addEventListener("input", search);
-  byId("theme").addEventListener("click", toggleTheme);
+  addEventListener("scroll", () => tooltip.hidden || showFocusTooltip());
   addEventListener("keydown", onKey);
-  addEventListener("resize", draw);
-  drawLegend();
-  rebuild();
+  addEventListener("resize", render);
+  const follow = () => {
+    typing = false;
+    readAddress();
+    render();
+  };
+  addEventListener("popstate", follow);
+  prepareFrames();
+  addActions();
+  follow();
+  if (view.frame || view.search) byId("flame").scrollIntoView();
 }
 
-start();
+page.classList.add("running");
+byId("theme").addEventListener("click", toggleTheme);
+startTimeline();
+if (CHOICES.role.length) startGraph();

@@ -1,0 +1,75 @@
+// The report's data, and the view of it, which the address keeps.
+
+// data.frames has {name, short, place, file, module, level, inlined, tail_call} for code, and
+// {name, kind, about} for the rest. data.waiters, .holders and .kernel each have the {count, time}
+// that shares are of, and `stacks` of {count, time, released, own, frames}, whose frames are
+// indices, outermost first.
+const data = JSON.parse(byId("data").textContent);
+
+const ROLES = {
+  waiters: { root: "all waits", event: "wait", time: "of waiting" },
+  holders: { root: "all waiting, by holder", event: "hold", time: "of waiting" },
+  kernel: { root: "all system calls", event: "call", time: "in calls" },
+};
+
+// `level` and `own` are an enum frame_kind.
+const isLibrary = (frame, stack) => frame.level < stack.own;
+
+const hasLibraryFrames = (stack) => stack.frames.some((index) => isLibrary(data.frames[index], stack));
+
+// The switches, by their ids, and the values that make sense for this report.
+const CHOICES = {
+  role: Object.keys(ROLES).filter((role) => data[role].stacks.length),
+  measure: ["count", "time"],
+  order: ["callers", "callees"],
+  code: Object.keys(ROLES).some((role) => data[role].stacks.some(hasLibraryFrames)) ? ["all", "own"] : ["all"],
+};
+
+// `frame` is the chosen node's link, and `group` a range of its children, such as "5-40".
+const FIRST_VIEW = {
+  role: CHOICES.role.includes(data.role) ? data.role : CHOICES.role[0] ?? "waiters",
+  measure: data.measure,
+  order: "callers",
+  code: "all",
+  search: "",
+  frame: "",
+  group: "",
+};
+
+const view = { ...FIRST_VIEW };
+
+// The number of holds says little, so holders are always weighed by the waiting that they caused.
+const measure = () => (view.role === "holders" ? "time" : view.measure);
+
+const shareOf = (sum, of = measure()) => formatShare(sum[of], data[view.role][of]);
+
+// "60 waits (60%), 3.2 s of waiting (74%)"
+function describe(sum, role = view.role) {
+  const share = (of) => `(${formatShare(sum[of], data[role][of])})`;
+  const events = formatCountOf(sum.count, ROLES[role].event);
+  const time = `${formatTime(sum.time)} ${ROLES[role].time} ${share("time")}`;
+  if (role === "holders") return sum.count ? `${time}, ${events}` : time;
+  return `${events} ${share("count")}, ${time}` +
+    (sum.released ? `, ${formatBytes(sum.released)} released` : "");
+}
+
+// Anything in the address that makes no sense is left as it is at first.
+function readAddress() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  for (const [key, first] of Object.entries(FIRST_VIEW)) {
+    const value = given.get(key);
+    view[key] = value !== null && (CHOICES[key]?.includes(value) ?? true) ? value : first;
+  }
+}
+
+function writeAddress(replace) {
+  const changed = Object.entries(view).filter(([key, value]) => value !== FIRST_VIEW[key]);
+  const fragment = String(new URLSearchParams(changed));
+  if (fragment === location.hash.slice(1)) return;
+  const address = location.href.split("#")[0] + (fragment && `#${fragment}`);
+  try {
+    history[replace ? "replaceState" : "pushState"](null, "", address);
+  } catch {
+    // A sandboxed frame has no history, and browsers refuse very frequent changes.
+  }
+}

@@ -71,6 +71,7 @@ def test_real_run_shows_verdict_stacks_timeline_and_tables(show):
     assert page.each("#findings h3 code", "e.textContent") == [f["id"] for f in report["findings"]]
     page.click("#role label", "Holders")
     assert "hold_lock" in shares(page)
+    assert "holding main arena" in page.text("#holders summary")
 
 
 def test_widths_follow_count_or_time(show):
@@ -158,12 +159,12 @@ def test_waits_that_matter_lead_and_system_calls_are_a_choice(show):
                              **costly_kernel()))
     assert "60 waits" in page.text("#verdict h2") and "system calls took" in page.text("#verdict")
     assert shares(page)["parse"] == share(1) and "trim" not in shares(page)
-    assert "calls caused 750 ns of that (75%)" in page.each("#holders", "e.textContent")[0]
+    assert "(75%), it was in system calls" in page.each("#holders", "e.textContent")[0]
     page.click("#role label", "System calls")
     assert (shares(page)["trim"], shares(page)["mmap"]) == (share(0.9), share(0.1))
     page.click("#measure label", "Time")
     page.point_at(".box", "madvise")
-    assert "900 calls (90%), 150 ms in calls (75%), 900 MiB released" in page.text("#tooltip")
+    assert "900 calls (90%), 150 ms in calls (75%), 900 MiB given back" in page.text("#tooltip")
 
 
 def test_system_calls_that_were_not_measured_do_not_read_as_none(show):
@@ -388,7 +389,7 @@ def test_holders_shares_are_of_all_waiting_as_in_the_text(show):
     report = json.loads(Path("in.json").read_text())
     report["totals"]["handoff_ns"] = 7000
     Path("in.json").write_text(json.dumps(report))
-    assert "caused 1.9 us (19%)" in heapjam("report", "in.json")
+    assert "1.9 us of waiting (19%)" in heapjam("report", "in.json")
     page = show("in.json")
     assert "1.9 us (19%)" in page.texts("#holders summary")[0]
     assert "(70%)" in page.text("#holders > .footnote")
@@ -468,16 +469,31 @@ def test_tooltips_go_away(show):
 def test_merged_page_lists_its_processes_and_whose_each_finding_is(show):
     for pid, command, finding in (7, ["/bin/web", "--name", "a b"], "few-arenas"), (
             8, ["indexer"], "long-holder"):
-        write_report(f"{pid}.json", [stack("parse main", 60, SECOND)],
+        write_report(f"{pid}.json", [stack("parse main", 100 - pid, pid * SECOND)],
                      processes=[{"pid": pid, "command": command, "threads": 4, "ending": "exit",
                                  "duration_ns": SECOND}],
-                     findings=[{"id": finding, "text": "So.", "pid": pid, "wait_ns": SECOND}])
+                     findings=[{"id": finding, "text": "So.", "pid": pid, "wait_ns": 7 * SECOND}])
     page = show("8.json", "7.json")
     assert page.texts("#processes code") == ["/bin/web --name 'a b'", "indexer"]
+    page.click("#measure label", "Time")
+    assert words(page.texts(".process"))[0] == (
+        "indexer pid 8 4 threads, 1.0 s 92 waits 8.0 s of waiting avg. 8.00 threads waiting")
     assert words(page.texts("#findings li")) == [
         "Threads share too few arenas few-arenas In web (pid 7): So.",
         "One call holds the lock for long long-holder In indexer (pid 8): So."]
     assert show("7.json").texts(".source") == []
+
+
+def test_worst_phase_is_shaded_in_the_timeline(show):
+    bars = [{"count": 50, "wait_ns": 2 * SECOND} if 40 <= i < 44 else {"count": 0, "wait_ns": 0}
+            for i in range(100)]
+    page = show(write_report("in.json", [stack("parse main", 200, 8 * SECOND)], seconds=100,
+                             timeline={"interval_ns": SECOND, "intervals": bars}), touch=True)
+    assert "worst phase" in page.text("#verdict") and "worst phase" in page.text("#timeline")
+    assert page.each("#bars div", "e.className") == [
+        "worst" if bar["count"] else "" for bar in bars]
+    page.tap(".worst")
+    assert page.text("#bar") == "From 40.0 s: 50 waits, 2.0 s of waiting"
 
 
 def test_page_has_only_the_controls_that_do_something(show):

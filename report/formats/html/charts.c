@@ -25,6 +25,7 @@ void html_timeline(FILE *out, const struct report *report)
     uint64_t bar_ns = report->interval_ns;
     if (!bar_count || !report->totals.count)
         return;
+    struct phase phase = report_worst_phase(report);
     struct waits peak = {0};
     for (unsigned i = 0; i < bar_count; i++)
         peak = (struct waits){MAX(peak.count, bars[i].count), MAX(peak.wait_ns, bars[i].wait_ns)};
@@ -33,13 +34,16 @@ void html_timeline(FILE *out, const struct report *report)
         out,
         "<section id=\"timeline\"><div class=\"heading\"><h2>Waits over time</h2>\n"
         "<p id=\"bar\"></p><p>A bar is %s. The tallest has <span class=\"of-count\">%s</span>"
-        "<span class=\"of-time\">%s of waiting</span>.</p></div>\n<div id=\"bars\">\n",
+        "<span class=\"of-time\">%s of waiting</span>.%s</p></div>\n<div id=\"bars\">\n",
         words_duration(bar_ns).text, words_count_of(peak.count, "wait").text,
-        words_duration(peak.wait_ns).text);
+        words_duration(peak.wait_ns).text, phase.duration_ns ? " The worst phase is shaded." : "");
     for (unsigned i = 0; i < bar_count; i++) {
+        double middle_ns = (i + 0.5) * (double)bar_ns - (double)phase.start_ns;
         html_open_bar(out, "div", bars[i], peak);
-        html_printf(out, " title=\"From %s: %s, %s\"></div>\n", time_at_bar(bar_ns, i).text,
-                    words_count_of(bars[i].count, "wait").text,
+        fputs(middle_ns > 0 && middle_ns < (double)phase.duration_ns ? " class=\"worst\"" : "",
+              out);
+        html_printf(out, " title=\"From %s: %s, %s of waiting\"></div>\n",
+                    time_at_bar(bar_ns, i).text, words_count_of(bars[i].count, "wait").text,
                     words_duration(bars[i].wait_ns).text);
     }
     fputs("</div><p class=\"footnote\"><span>start</span>", out);
@@ -175,7 +179,7 @@ static void write_table(FILE *out, const struct report *report, enum role role,
 void html_call_table(FILE *out, const struct report *report)
 {
     write_table(out, report, ROLE_KERNEL,
-                &(struct table){"Call", "Released", report->kernel_calls, call_row, 0});
+                &(struct table){"Call", "Given back", report->kernel_calls, call_row, 0});
 }
 
 void html_call_sites(FILE *out, const struct report *report)

@@ -5,7 +5,6 @@
 #include "report/analysis/emphasis.h"
 #include "report/display/names.h"
 #include "report/display/short_name.h"
-#include "report/formats/html/processes.h"
 #include "report/model/sums.h"
 
 struct frame_list {
@@ -130,9 +129,12 @@ static json_t *list_programs(const struct report *report)
 
     if (report->modules->len)
         json_array_append_new(programs, json_string(module_name(report->modules->pdata[0])));
-    for (guint i = 0; i < report->processes->len; i++)
-        json_array_append_new(programs, json_string(words_escaped(process_program(&g_array_index(
-                                            report->processes, struct process, i)))));
+    for (guint i = 0; i < report->processes->len; i++) {
+        const struct process *process = &g_array_index(report->processes, struct process, i);
+        const char *name =
+            process->executable ? path_basename(process->executable) : process_name(process);
+        json_array_append_new(programs, json_string(words_escaped(name)));
+    }
     return programs;
 }
 

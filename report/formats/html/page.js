@@ -9,9 +9,11 @@ function rankRows() {
   const weight = (row) => Number(row.dataset[measure()]);
   for (const list of document.querySelectorAll(".ranked")) {
     const rows = (list.rowsAtFirst ??= [...list.children]).toSorted((a, b) => weight(b) - weight(a));
+    let next = list.firstElementChild;
     rows.forEach((row, rank) => {
       row.hidden = rank >= Number(list.dataset.top ?? Infinity);
-      if (list.children[rank] !== row) list.insertBefore(row, list.children[rank]);
+      if (row === next) next = row.nextElementSibling;
+      else list.insertBefore(row, next);
     });
   }
 }

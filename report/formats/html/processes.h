@@ -14,7 +14,4 @@ void html_processes(FILE *out, const struct report *report);
 /* Which process gave the finding's evidence, if the report has several. */
 void html_finding_source(FILE *out, const struct report *report, const struct finding *finding);
 
-/* The file name of its command; "" if that is unknown. */
-const char *process_program(const struct process *process);
-
 #endif

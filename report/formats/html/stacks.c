@@ -18,8 +18,7 @@ static const struct {
     const char *id, *title, *event;
 } lists[] = {
     [ROLE_WAITER] = {"waiters", "Stacks that waited", "wait"},
-    [ROLE_HOLDER] = {"holders", "Stacks that held the lock, by the waiting that they caused",
-                     "hold"},
+    [ROLE_HOLDER] = {"holders", "Holders: stacks that held a lock while others waited", "hold"},
     [ROLE_KERNEL] = {"kernel-stacks", "Stacks that made system calls", "call"},
 };
 
@@ -46,6 +45,10 @@ static void write_site(FILE *out, const struct report *report, const struct stac
         fputs(" in ", out);
         html_frame(out, frame);
     }
+    if (stack->locks->len)
+        html_printf(out, "<small>, holding %s%s</small>",
+                    words_escaped(g_array_index(stack->locks, struct held_lock, 0).name),
+                    stack->locks->len > 1 ? " and others" : "");
     fputs("</span> <span class=\"callers\">", out);
     for (guint i = 0; frame && i < CALLERS_SHOWN; i++) {
         frame = stack_next_program_frame(stack, &index);
@@ -57,16 +60,17 @@ static void write_site(FILE *out, const struct report *report, const struct stac
 
 static void write_figures(FILE *out, enum role role, const struct stack *stack, struct waits whole)
 {
-    const char *bytes = stack->released_bytes
-                            ? intern_printf("%s released", words_bytes(stack->released_bytes).text)
-                            : intern_or_empty(words_stack_sizes(stack).text);
+    const char *bytes =
+        stack->released_bytes
+            ? intern_printf("%s given back", words_bytes(stack->released_bytes).text)
+            : intern_or_empty(words_stack_sizes(stack).text);
 
     html_printf(out, " <span class=\"cells\"><span>%s</span> <span class=\"%s\">%s", bytes,
                 role == ROLE_HOLDER ? "" : "count",
                 words_count_of(stack->count, lists[role].event).text);
     if (role != ROLE_HOLDER)
         html_printf(out, " (%s)", words_percent(stack->count, whole.count).text);
-    html_printf(out, "</span> <span class=\"%s\">%s (%s)</span> <span>longest %s</span></span>",
+    html_printf(out, "</span> <span class=\"%s\">%s (%s)</span> <span>%s max</span></span>",
                 role == ROLE_HOLDER ? "ranking" : "time", words_duration(stack->wait_ns).text,
                 words_percent(stack->wait_ns, whole.wait_ns).text,
                 words_duration(stack->max_wait_ns).text);
@@ -98,6 +102,8 @@ static void write_stack(FILE *out, const struct report *report, enum role role, 
     write_site(out, report, stack);
     write_figures(out, role, stack, whole);
     fputs("</summary>", out);
+    if (stack->locks->len)
+        html_printf(out, "<p class=\"footnote\">%s</p>", text_of_held_locks(stack));
     if (stack->kernel_ns)
         html_printf(out, "<p class=\"footnote\">%s</p>", text_of_holder_in_kernel(stack));
     write_frames(out, stack);
@@ -115,11 +121,12 @@ static void write_worst_if_hidden(FILE *out, const struct report *report, enum r
     if (rows->len <= TOP_IN_LOG || g_array_index(rows, guint, TOP_IN_LOG) != worst)
         return;
     const struct stack *stack = report_stacks(report, role)->pdata[worst];
-    html_printf(out,
-                "<p class=\"note of-count\">The worst stack by time is not among these: %s, with "
-                "%s (%s). Rank by time to see it.</p>\n",
-                words_escaped(words_call_site(stack)), words_duration(stack->wait_ns).text,
-                words_percent(stack->wait_ns, report_events(report, role).wait_ns).text);
+    html_printf(
+        out,
+        "<p class=\"note of-count\">The stack that took the most time is not among these: %s, with "
+        "%s (%s). Rank by time to see it.</p>\n",
+        words_escaped(words_call_site(stack)), words_duration(stack->wait_ns).text,
+        words_percent(stack->wait_ns, report_events(report, role).wait_ns).text);
 }
 
 static void write_stack_list(FILE *out, const struct report *report, enum role role)

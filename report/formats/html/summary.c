@@ -38,11 +38,10 @@ void html_verdict(FILE *out, const struct report *report)
 {
     const char *waits = report_headline(report);
     const char *calls = report_kernel_matters(report) ? report_kernel_headline(report) : NULL;
-    enum severity severity = report_severity(report);
     bool calls_lead = calls && report_kernel_leads(report);
 
     html_printf(out, "<h2><span class=\"badge\">%s</span>%s</h2>\n",
-                severity == SEVERITY_UNKNOWN ? "inconclusive" : severity_name(severity), words_escaped(calls_lead ? calls : waits));
+                severity_word(report_severity(report)), words_escaped(calls_lead ? calls : waits));
     if (calls)
         html_printf(out, "<p>%s</p>\n", words_escaped(calls_lead ? waits : calls));
     html_printf(out, "<p>%s</p>\n", words_escaped(report_verdict(report)));
@@ -88,12 +87,12 @@ void html_findings(FILE *out, const struct report *report)
     for (unsigned i = 0; i < report->findings->len; i++) {
         const struct finding *finding = &g_array_index(report->findings, struct finding, i);
         bool in_parts = finding->evidence && finding->advice;
-        html_printf(out, "<li><h3>%s <code>%s</code>", title_of(finding), words_escaped(finding->id));
+        html_printf(out, "<li><h3>%s <code>%s</code>", title_of(finding),
+                    words_escaped(finding->id));
         html_label(out, report, finding->allocator);
         fputs("</h3>", out);
         html_finding_source(out, report, finding);
-        html_printf(out, "<p>%s</p>",
-                    words_escaped(in_parts ? finding->evidence : finding->text));
+        html_printf(out, "<p>%s</p>", words_escaped(in_parts ? finding->evidence : finding->text));
         if (in_parts)
             html_printf(out, "<p class=\"advice\">%s</p>", words_escaped(finding->advice));
         if (*words_variables(finding->environment))
@@ -114,7 +113,7 @@ static void write_kernel_figures(FILE *out, const struct report *report)
     write_figure(out, "Cost, with page faults", words_duration(report_kernel_cost_ns(report)));
     write_figure(out, "Calls", words_count(kernel->count));
     write_figure(out, "Time in calls", words_duration(kernel->time_ns));
-    write_figure(out, "Memory released", words_bytes(kernel->released_bytes));
+    write_figure(out, "Memory given back", words_bytes(kernel->released_bytes));
     write_figure(out, "Peak memory", words_bytes(kernel->peak_resident_bytes));
     write_figure(out, "Page faults", words_count(kernel->minor_faults));
     write_figure(out, "CPU time in the kernel", words_duration(kernel->system_ns));

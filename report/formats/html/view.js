@@ -50,7 +50,7 @@ function describe(sum, role = view.role) {
   const time = `${formatTime(sum.time)} ${ROLES[role].time} ${share("time")}`;
   if (role === "holders") return sum.count ? `${time}, ${events}` : time;
   return `${events} ${share("count")}, ${time}` +
-    (sum.released ? `, ${formatBytes(sum.released)} released` : "");
+    (sum.released ? `, ${formatBytes(sum.released)} given back` : "");
 }
 
 // Anything in the address that makes no sense is left as it is at first.

@@ -71,6 +71,8 @@ def test_real_run_shows_verdict_stacks_timeline_and_tables(show):
     assert page.each("#findings h3 code", "e.textContent") == [f["id"] for f in report["findings"]]
     page.click("#role label", "Holders")
     assert "hold_lock" in shares(page)
+    page.click(".box", "hold_lock")
+    assert "Lock held: main arena" in page.text("#stack")
     assert "holding main arena" in page.text("#holders summary")
 
 
@@ -411,8 +413,9 @@ def test_file_and_line_stay_visible_beside_long_names(show, width):
     page = show(write_report("in.json", [stack(frames, 123456), stack(frames[:2], 5)]), width=width)
     page.click("#waiters summary")
     page.click(".box", "warehouse")
-    is_on_top = """(e.scrollIntoView({block: "center"}), [...e.getClientRects()].every(box =>
-        [box.left + 1, box.right - 1].every(x => document.elementFromPoint(x, box.top + 5) === e)))"""
+    is_on_top = """(e.scrollIntoView({block: "center"}), [...e.getClientRects()].every(
+        r => [r.left + 1, r.right - 1].every(
+            x => document.elementFromPoint(x, r.top + 5) == e)))"""
     for places in (".site .place", "[open] li .place", "#lines .name", "#stack small:not(:empty)"):
         assert "inventory_cache.cpp:1234" in page.text(places)
         assert set(page.each(places, is_on_top)) == {True}, places
@@ -445,7 +448,7 @@ def test_finger_reaches_frames_too_narrow_to_tap(show):
     page.tap(".box", "main")
     page.tap("#under .row", "tiny")
     assert shares(page)["tiny"] == share(1) and page.texts("#tooltip") == []
-    page.tap("#panel .close")
+    page.tap("#panel > .action")
     page.tap(".box", "all waits")
     page.tap("#under .row", "lonely")
     assert shares(page)["lonely"] == share(1)

@@ -190,10 +190,11 @@ void html_call_sites(FILE *out, const struct report *report)
     /* If no two stacks share a line, their own list says it all. */
     if (!sites->len || sites->len == report_stacks(report, role)->len)
         return;
-    fprintf(out,
-            "<section id=\"call-sites\" data-role=\"%s\"><div class=\"heading\"><h2>%s by line of "
-            "your code</h2>",
-            html_role_name(role), role == ROLE_KERNEL ? "System calls" : "Waits");
+    fprintf(
+        out,
+        "<section id=\"call-sites\" data-role=\"%s\"><div class=\"heading\"><h2>%s by call site in "
+        "your code</h2>",
+        html_role_name(role), role == ROLE_KERNEL ? "System calls" : "Waits");
     if (sites->len > TOP_IN_LOG)
         fprintf(out, "<p>The top %d of %s.</p>", TOP_IN_LOG, words_count(sites->len).text);
     fputs("</div>\n", out);

@@ -5,6 +5,7 @@
 #include "report/analysis/emphasis.h"
 #include "report/display/names.h"
 #include "report/display/short_name.h"
+#include "report/formats/text_page.h"
 #include "report/model/sums.h"
 
 struct frame_list {
@@ -55,14 +56,13 @@ static json_t *name_index(struct frame_list *list, const char *name, const char 
                             json_pack("{ss ss}", "name", words_escaped(name), "kind", kind));
 }
 
-/* Takes ownership of `frames`. */
-static void add_stack(json_t *stacks, struct waits events, uint64_t released_bytes,
-                      enum frame_kind own, json_t *frames)
+/* Takes ownership of `frames`, and returns a borrowed reference. */
+static json_t *add_stack(json_t *stacks, struct waits events, enum frame_kind own, json_t *frames)
 {
-    json_t *released = released_bytes ? json_integer((json_int_t)released_bytes) : NULL;
-    json_array_append_new(stacks, json_pack("{sI sI so* si so}", "count", (json_int_t)events.count,
-                                            "time", (json_int_t)events.wait_ns, "released",
-                                            released, "own", (int)own, "frames", frames));
+    json_t *item = json_pack("{sI sI si so}", "count", (json_int_t)events.count, "time",
+                             (json_int_t)events.wait_ns, "own", (int)own, "frames", frames);
+    json_array_append_new(stacks, item);
+    return item;
 }
 
 /* A stack of one frame, for a part of the total that has no stack. */
@@ -72,7 +72,7 @@ static void add_remainder(struct frame_list *list, json_t *stacks, struct waits 
     json_t *index = name_index(list, name, "plain");
     json_object_set_new(json_array_get(list->items, (size_t)json_integer_value(index)), "about",
                         json_string(about));
-    add_stack(stacks, events, 0, FRAME_LIBRARY, json_pack("[O]", index));
+    add_stack(stacks, events, FRAME_LIBRARY, json_pack("[O]", index));
 }
 
 /* With these, the holders' graph is as wide as all the waiting. */
@@ -109,8 +109,12 @@ static json_t *list_stacks(struct frame_list *list, const struct report *report,
         json_array_append(frames, name_index(list, stack->operation, "operation"));
         if (stack->call)
             json_array_append(frames, name_index(list, stack->call, "system-call"));
-        add_stack(array, (struct waits){stack->count, stack->wait_ns}, stack->released_bytes,
-                  html_own_kind(stack), frames);
+        json_t *item = add_stack(array, (struct waits){stack->count, stack->wait_ns},
+                                 html_own_kind(stack), frames);
+        if (stack->released_bytes)
+            json_object_set_new(item, "released", json_integer((json_int_t)stack->released_bytes));
+        if (stack->locks->len)
+            json_object_set_new(item, "locks", json_string(text_of_holder_locks(stack)));
     }
     if (unattributed.count)
         add_remainder(list, array, unattributed, FRAME_NO_STACK,

@@ -19,9 +19,13 @@ function placeOf(frame) {
 
 const framesOf = (stack) => stack.frames.map((index) => data.frames[index]).reverse();
 
+function describeStack(stack, role) {
+  return describe(stack, role) + (stack.locks ? `. ${stack.locks}` : "");
+}
+
 function stackText(stack, role) {
   const lines = framesOf(stack).map((frame) => `    ${frame.name}  ${placeOf(frame)}`.trimEnd());
-  return [describe(stack, role), ...lines, ""].join("\n");
+  return [describeStack(stack, role), ...lines, ""].join("\n");
 }
 
 // For pages that have no navigator.clipboard, such as those served over plain HTTP.
@@ -51,7 +55,8 @@ function copyButton(getText) {
 function headingOf(node) {
   const { frame } = node;
   const about = frame.about ?? [frame.module, ...marksOf(frame)].filter(Boolean).join(" · ");
-  return [element("p", "name", frame.name), element("p", "about", about), element("p", "", describe(node))];
+  return [element("p", "name", frame.name), element("p", "about", about),
+          element("p", "", describe(node))];
 }
 
 // Fills `row` with a name, a share, and a bar for the part that `sum` is of `node`.
@@ -70,7 +75,8 @@ function showTooltip(node, x, y) {
   }
   tooltip.hidden = false;
   const { offsetWidth: width, offsetHeight: height } = tooltip;
-  tooltip.style.left = `${Math.max(0, Math.min(x + 12, document.documentElement.clientWidth - width - 8))}px`;
+  const leftMax = document.documentElement.clientWidth - width - 8;
+  tooltip.style.left = `${Math.max(0, Math.min(x + 12, leftMax))}px`;
   tooltip.style.top = `${Math.max(0, y + height + 24 > innerHeight ? y - height - 16 : y + 18)}px`;
 }
 
@@ -104,20 +110,21 @@ function newStackViewer() {
   const turn = (step) => {
     rank = (rank + step + stacks.length) % stacks.length;
     title.textContent = `Stack ${formatCount(rank + 1)} of ${formatCount(stacks.length)}`;
-    figures.textContent = describe(stacks[rank]);
+    figures.textContent = describeStack(stacks[rank], view.role);
     frames.replaceChildren(...framesOf(stacks[rank]).map((frame) =>
-      element("li", isLibrary(frame, stacks[rank]) && "library", frame.short, " ", element("small", "", placeOf(frame)))));
+      element("li", isLibrary(frame, stacks[rank]) && "library",
+              frame.short, " ", element("small", "", placeOf(frame)))));
   };
-  const steps = [["‹", -1, "Previous stack"], ["›", 1, "Next stack"]].map(([sign, step, ariaLabel]) =>
-    Object.assign(button("action", () => turn(step), sign), { ariaLabel }));
+  const steps = [signButton("‹", "Previous stack", () => turn(-1)),
+                 signButton("›", "Next stack", () => turn(1))];
   const copy = copyButton(() => stackText(stacks[rank], view.role));
-  const viewer = element("div", "", element("div", "actions", title, ...steps, copy), figures, frames);
+  const actions = element("div", "actions", title, ...steps, copy);
   const list = (given) => {
     [stacks, rank] = [heaviestFirst(given), 0];
     for (const step of steps) step.hidden = stacks.length < 2;
     turn(0);
   };
-  return Object.assign(viewer, { id: "stack", list });
+  return Object.assign(element("div", "", actions, figures, frames), { id: "stack", list });
 }
 
 // `choose` takes another node, or null to close the panel.
@@ -139,14 +146,16 @@ function drawPanel(node, choose) {
     return fillShareRow(row, line.frame.place, line, node);
   };
   // These reach the frames that are too narrow for a finger.
-  const nodeRow = (under) => fillShareRow(button("row", () => choose(under)), under.frame.short, under, node);
-  const under = node.members || !node.parent ? "Frames" : view.order === "callers" ? "Calls" : "Called from";
+  const nodeRow = (under) =>
+    fillShareRow(button("row", () => choose(under)), under.frame.short, under, node);
+  const relation = view.order === "callers" ? "Calls" : "Called from";
 
   panel.replaceChildren(
-    Object.assign(button("action close", () => choose(null), "×"), { ariaLabel: "Close, and zoom out" }),
+    signButton("×", "Close, and zoom out", () => choose(null)),
     ...headingOf(node),
     growingList("lines", node.frame.file ? "Lines" : "Addresses", linesOf(node), lineRow),
-    growingList("under", under, nodesUnder(node), nodeRow),
+    growingList("under", node.members || !node.parent ? "Frames" : relation,
+                nodesUnder(node), nodeRow),
     viewer);
   panel.scrollTop = 0;
 }

@@ -12,7 +12,7 @@ const finger = matchMedia("(pointer: coarse)");
 const cellOfBox = new WeakMap();
 let cells = []; // what is drawn, row by row: {node, row, left, width, above, box}
 
-// The modules of these stacks, those with the most events first, each with whether it has `own` code.
+// The modules of these stacks, by their events, each with whether it has `own` code.
 function modulesOf(stacks) {
   const counts = new Float64Array(data.frames.length);
   const own = new Uint8Array(data.frames.length);
@@ -34,7 +34,8 @@ function modulesOf(stacks) {
 
 // Warm hues for programs, and blues and greens for libraries.
 function assignModuleHues() {
-  const names = modulesOf(CHOICES.role.flatMap((role) => data[role].stacks)).map(({ name }) => name);
+  const stacks = CHOICES.role.flatMap((role) => data[role].stacks);
+  const names = modulesOf(stacks).map(({ name }) => name);
   const programs = new Set(data.programs);
   const inTurn = (hues) => (name, rank) => [name, hues[rank % hues.length]];
   return new Map([...names.filter((name) => programs.has(name)).map(inTurn(PROGRAM_HUES)),
@@ -52,13 +53,14 @@ function drawLegend() {
   };
   const modules = modulesOf(data[view.role].stacks).filter(({ own }) => own || view.code === "all");
   byId("legend").replaceChildren(
-    ...modules.slice(0, LEGEND_MODULES).map(({ name, own }) => entry(own ? "" : "faint", name, name)),
+    ...modules.slice(0, LEGEND_MODULES)
+      .map(({ name, own }) => entry(own ? "" : "faint", name, name)),
     CHOICES.code.length > 1 && view.code === "all" ? entry("faint", "faded: library code") : "",
     entry("operation", "allocator call"),
     view.role === "kernel" ? entry("system-call", "system call") : "");
 }
 
-// The nodes under this one, with runs of those below `narrowPx` as groups that are wide enough to hit.
+// The nodes under this one, with runs of those below `narrowPx` as groups wide enough to hit.
 function visibleUnder(node, pxPerUnit, narrowPx) {
   const nodes = nodesUnder(node);
   const [parent, offset] = node.members ? [node.parent, node.from] : [node, 0];
@@ -81,7 +83,9 @@ function layOut(zoom, width, narrowPx) {
   const chain = [];
   for (let node = zoom; node; node = node.parent) chain.unshift(node);
   const laid = [];
-  for (const node of chain) laid.push({ node, row: laid.length, left: 0, width, above: laid.at(-1) });
+  for (const node of chain) {
+    laid.push({ node, row: laid.length, left: 0, width, above: laid.at(-1) });
+  }
 
   const pxPerUnit = width / (zoom[measure()] || 1);
   for (let i = chain.length - 1; i < laid.length; i++) {
@@ -97,7 +101,7 @@ function layOut(zoom, width, narrowPx) {
   return laid;
 }
 
-// The line and the share, as far as they fit beside the name. A share that the parent has is left out.
+// The line and the share, as far as they fit beside the name. The parent's share is not repeated.
 function noteOf({ node, width }) {
   const room = width / CHARACTER_PX - node.frame.short.length - 4;
   if (room < 3) return "";

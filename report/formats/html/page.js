@@ -4,11 +4,12 @@ const page = document.documentElement;
 const shown = { root: null, chosen: null, found: null };
 let typing = false; // The keys of one search make one step in the history.
 
-// Puts the rows of each table and list in the order of the measure. A list with data-top shows so many.
+// Sorts the rows of each table and list by the measure, and shows as many as its data-top says.
 function rankRows() {
   const weight = (row) => Number(row.dataset[measure()]);
   for (const list of document.querySelectorAll(".ranked")) {
-    const rows = (list.rowsAtFirst ??= [...list.children]).toSorted((a, b) => weight(b) - weight(a));
+    list.rowsAtFirst ??= [...list.children];
+    const rows = list.rowsAtFirst.toSorted((a, b) => weight(b) - weight(a));
     let next = list.firstElementChild;
     rows.forEach((row, rank) => {
       row.hidden = rank >= Number(list.dataset.top ?? Infinity);
@@ -29,7 +30,7 @@ function showControls() {
 }
 
 function statusText() {
-  if (view.frame && !shown.chosen) return "This report does not have the frame that the link chose.";
+  if (view.frame && !shown.chosen) return "This report does not have the frame in the link.";
   if (view.search.trim()) {
     if (shown.found.stacks.length) return `Matched: ${describe(shown.found)}`;
     return view.code === "own" ? "No frame of your code matches." : "No frame matches.";
@@ -131,13 +132,13 @@ function showInGraph(role, stack) {
 
 function addActions() {
   for (const site of document.querySelectorAll("#call-sites .site")) {
-    const parts = { role: byId("call-sites").dataset.role, search: site.textContent, ...linkTo(null) };
     const find = () => {
-      change(parts);
+      change({ role: byId("call-sites").dataset.role, search: site.textContent, ...linkTo(null) });
       byId("search").focus({ preventScroll: true });
       byId("flame").scrollIntoView();
     };
-    site.append(Object.assign(button("link", find, ...site.childNodes), { title: "Mark it in the graph" }));
+    site.append(button("link", find, ...site.childNodes));
+    site.title = "Mark it in the graph";
   }
   for (const row of document.querySelectorAll("[data-stack]")) {
     const { role } = row.closest("[data-role]").dataset;

@@ -103,7 +103,7 @@ static void write_stack(FILE *out, const struct report *report, enum role role, 
     write_figures(out, role, stack, whole);
     fputs("</summary>", out);
     if (stack->locks->len)
-        html_printf(out, "<p class=\"footnote\">%s</p>", text_of_held_locks(stack));
+        html_printf(out, "<p class=\"footnote\">%s</p>", text_of_holder_locks(stack));
     if (stack->kernel_ns)
         html_printf(out, "<p class=\"footnote\">%s</p>", text_of_holder_in_kernel(stack));
     write_frames(out, stack);

@@ -1,4 +1,4 @@
-// The tree of the view's stacks. A node is one function, with all its lines, under one chain of others.
+// The tree of the view's stacks. A node is one function, with all its lines, in one place.
 
 const HASH_FACTOR = 131071;
 const HASH_MODULUS = 2 ** 35 - 31; // a prime whose product with the factor is still exact
@@ -136,7 +136,8 @@ function chosenNode(root) {
   return from < to && to <= childrenOf(node).length ? groupOf(node, from, to) : node;
 }
 
-// A frame matches if it has every word, and an ellipsis parts words too. "cart.c:12" is not line 120.
+// A frame matches if it has every word. An ellipsis parts words too.
+// "cart.c:12" is not line 120.
 function matcherFor(search) {
   const tests = search.toLowerCase().split(/\s|\.{3}|…/).filter(Boolean).map((word) => {
     const place = /^\(?(.*:\d+)\)?$/.exec(word)?.[1];

@@ -2,8 +2,8 @@
 
 // data.frames has {name, short, place, file, module, level, inlined, tail_call} for code, and
 // {name, kind, about} for the rest. data.waiters, .holders and .kernel each have the {count, time}
-// that shares are of, and `stacks` of {count, time, released, own, frames}, whose frames are
-// indices, outermost first.
+// that shares are of, and `stacks` of {count, time, released, locks, own, frames}, whose frames
+// are indices, outermost first.
 const data = JSON.parse(byId("data").textContent);
 
 const ROLES = {
@@ -15,14 +15,15 @@ const ROLES = {
 // `level` and `own` are an enum frame_kind.
 const isLibrary = (frame, stack) => frame.level < stack.own;
 
-const hasLibraryFrames = (stack) => stack.frames.some((index) => isLibrary(data.frames[index], stack));
+const hasLibraryFrames = Object.keys(ROLES).some((role) => data[role].stacks.some(
+  (stack) => stack.frames.some((index) => isLibrary(data.frames[index], stack))));
 
 // The switches, by their ids, and the values that make sense for this report.
 const CHOICES = {
   role: Object.keys(ROLES).filter((role) => data[role].stacks.length),
   measure: ["count", "time"],
   order: ["callers", "callees"],
-  code: Object.keys(ROLES).some((role) => data[role].stacks.some(hasLibraryFrames)) ? ["all", "own"] : ["all"],
+  code: hasLibraryFrames ? ["all", "own"] : ["all"],
 };
 
 // `frame` is the chosen node's link, and `group` a range of its children, such as "5-40".

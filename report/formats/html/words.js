@@ -14,6 +14,10 @@ function button(className, onclick, ...content) {
   return Object.assign(element("button", className, ...content), { type: "button", onclick });
 }
 
+function signButton(sign, ariaLabel, onclick) {
+  return Object.assign(button("action", onclick, sign), { ariaLabel });
+}
+
 const formatCount = new Intl.NumberFormat("en-US").format;
 const formatCountOf = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 

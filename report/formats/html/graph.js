@@ -3,7 +3,7 @@
 const BOXES_MAX = 4000;
 const LABEL_PX = 28;
 const CHARACTER_PX = 7.3;
-const PROGRAM_HUES = [30, 54, 335];
+const PROGRAM_HUES = [30, 48, 10];
 const LIBRARY_HUES = [205, 150, 228, 178, 95];
 const LEGEND_MODULES = 5;
 

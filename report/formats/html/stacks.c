@@ -70,8 +70,9 @@ static void write_figures(FILE *out, enum role role, const struct stack *stack, 
                 words_count_of(stack->count, lists[role].event).text);
     if (role != ROLE_HOLDER)
         html_printf(out, " (%s)", words_percent(stack->count, whole.count).text);
-    html_printf(out, "</span> <span class=\"%s\">%s (%s)</span> <span>%s max</span></span>",
-                role == ROLE_HOLDER ? "ranking" : "time", words_duration(stack->wait_ns).text,
+    html_printf(out, "</span> <span class=\"%s\">%s%s (%s)</span> <span>%s max</span></span>",
+                role == ROLE_HOLDER ? "ranking" : "time", role == ROLE_HOLDER ? "caused " : "",
+                words_duration(stack->wait_ns).text,
                 words_percent(stack->wait_ns, whole.wait_ns).text,
                 words_duration(stack->max_wait_ns).text);
 }

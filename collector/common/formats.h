@@ -14,14 +14,16 @@ struct format_signature {
     const char *last_lines[8]; /* the ways in which the last line may start; none if it is binary */
 };
 
-#define PPROF_GZIP_COMMENT "written by heapjam"
+/* In the header of every gzip file that heapjam writes, so pprof's signature is also that of
+ * compressed JSON. */
+#define GZIP_COMMENT "written by heapjam"
 
 /* Each row is a name, a signature, and up to two endings of file names that select the format. Text
  * is the default, and is not listed. Folded stacks are known by their shape: see own_files.c. */
 #define FORMATS_BESIDE_TEXT(ROW)                                                                   \
-    ROW(json, ("{\n  \"format\": \"heapjam-report\"", "", {"}"}), ".json")                         \
+    ROW(json, ("{\n  \"format\": \"heapjam-report\"", "", {"}"}), ".json", ".json.gz")             \
     ROW(folded, (NULL, NULL, {NULL}), ".folded")                                                   \
-    ROW(pprof, ("\x1f\x8b\x08\x10", PPROF_GZIP_COMMENT, {NULL}), ".pprof", ".pb.gz")               \
+    ROW(pprof, ("\x1f\x8b\x08\x10", GZIP_COMMENT, {NULL}), ".pprof", ".pb.gz")                     \
     ROW(html, ("<!DOCTYPE html>", "\n<title>heapjam: ", {"</html>"}), ".html")                     \
     ROW(prometheus, ("# HELP heapjam_", "", {"heapjam_"}), ".prom")
 

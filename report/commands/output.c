@@ -10,6 +10,7 @@
 
 #include "collector/reader.h"
 #include "report/display/terminal.h"
+#include "report/formats/gzip.h"
 
 static const char *hint_for(int code)
 {
@@ -53,7 +54,10 @@ bool output_to_stream(FILE *out, const char *name, const struct format *format,
     }
     /* Past a file size limit we want an error to report, not a signal. */
     sighandler_t old_handler = signal(SIGXFSZ, SIG_IGN);
-    format_write(format, out, report, top);
+    FILE *plain = format_needs_gzip(format, name) ? gzip_open(out) : out;
+    format_write(format, plain, report, top);
+    if (plain != out)
+        fclose(plain);
     bool written = output_flush(out, name, error);
     signal(SIGXFSZ, old_handler);
     return written;

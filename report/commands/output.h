@@ -5,7 +5,7 @@
 #include "report/formats/format.h"
 
 /* Writes to an open stream and flushes it. A terminal gets no binary format. `name` is for
- * messages, and `top` is as for format_write(). */
+ * messages, and its ending may ask for gzip. `top` is as for format_write(). */
 bool output_to_stream(FILE *out, const char *name, const struct format *format,
                       const struct report *report, unsigned top, GError **error);
 

@@ -37,6 +37,13 @@ bool format_is_text(const struct format *format)
     return format == &formats[FORMAT_TEXT];
 }
 
+bool format_needs_gzip(const struct format *format, const char *path)
+{
+    g_autofree char *lower = g_ascii_strdown(path, -1);
+    return !format->writer->binary && format == format_for_path(path) && !format_is_text(format) &&
+           g_str_has_suffix(lower, ".gz");
+}
+
 void format_write(const struct format *format, FILE *out, const struct report *report, unsigned top)
 {
     struct text_options options = {

@@ -23,6 +23,9 @@ const struct format *format_for_path(const char *path);
 
 bool format_is_text(const struct format *format);
 
+/* Whether what the format writes is to be gzipped in a file of this name. */
+bool format_needs_gzip(const struct format *format, const char *path);
+
 /* Leaves write errors in the stream. Only text uses `top` (see struct text_options) and adapts to a
  * terminal. */
 void format_write(const struct format *format, FILE *out, const struct report *report,

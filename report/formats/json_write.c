@@ -1,5 +1,6 @@
-/* Streams the JSON, one item on each line. A jansson tree of 10,000 deep stacks would take half a
- * gigabyte, so jansson only quotes the strings, and each distinct frame is formatted once. */
+/* Streams the JSON, with a line for each item and frame and no space within one. A jansson tree of
+ * 10,000 deep stacks would take half a gigabyte, so jansson only quotes the strings, and each
+ * distinct frame is formatted once. */
 #include "report/formats/json_write.h"
 
 #include <inttypes.h>
@@ -60,7 +61,7 @@ static void put_real(GString *text, double real)
 static GString *put_key(GString *text, const char *key)
 {
     bool first = text->len && text->str[text->len - 1] == '{';
-    g_string_append_printf(text, "%s\"%s\": ", first ? "" : ", ", key);
+    g_string_append_printf(text, "%s\"%s\":", first ? "" : ",", key);
     return text;
 }
 
@@ -80,8 +81,8 @@ static void put_variables(GString *text, const char *lines)
             continue;
         *value++ = 0;
         put_string(g_string_append(text, separator), *line);
-        put_string(g_string_append(text, ": "), value);
-        separator = ", ";
+        put_string(g_string_append(text, ":"), value);
+        separator = ",";
     }
     g_string_append_c(text, '}');
 }
@@ -113,7 +114,7 @@ static void put_strings(GString *text, const GPtrArray *strings)
 {
     g_string_append_c(text, '[');
     for (guint i = 0; i < strings->len; i++)
-        put_string(g_string_append(text, i ? ", " : ""), strings->pdata[i]);
+        put_string(g_string_append(text, i ? "," : ""), strings->pdata[i]);
     g_string_append_c(text, ']');
 }
 
@@ -135,12 +136,12 @@ static GString *put_section(struct writer *writer, const char *key)
 static GString *put_item(struct writer *writer, guint index)
 {
     flush(writer);
-    return g_string_append(writer->text, index ? "},\n    {" : "[\n    {");
+    return g_string_append(writer->text, index ? "},\n{" : "[\n{");
 }
 
 static void end_list(struct writer *writer, guint count)
 {
-    g_string_append(writer->text, count ? "}\n  ]" : "[]");
+    g_string_append(writer->text, count ? "}]" : "[]");
 }
 
 static void put_table(struct writer *writer, const struct field *fields, GArray *items)
@@ -151,12 +152,12 @@ static void put_table(struct writer *writer, const struct field *fields, GArray 
     end_list(writer, items->len);
 }
 
-static void put_size_classes(GString *text, const GArray *ranges, const char *before_each)
+static void put_size_classes(GString *text, const GArray *ranges)
 {
     g_string_append_c(text, '[');
     for (guint i = 0; i < ranges->len; i++) {
         const struct size_range *range = &g_array_index(ranges, struct size_range, i);
-        g_string_append_printf(text, "%s%s{", i ? "," : "", before_each);
+        g_string_append(text, i ? ",{" : "{");
         put_number(put_key(text, "min"), range->min, range->known);
         put_number(put_key(text, "max"), range->max, range->known);
         put_fields(text, size_range_fields, range);
@@ -186,7 +187,7 @@ static const char *frame_text(struct writer *writer, const struct frame *frame)
     if (known)
         return known;
 
-    GString *text = g_string_new("\n      {");
+    GString *text = g_string_new("\n{");
     put_frame_fields(text, frame);
     if (frame->module && first_module(writer->report, frame->module->path) != frame->module)
         put_string(put_key(text, "build_id"), frame->module->build_id);
@@ -214,7 +215,7 @@ static void put_stacks(struct writer *writer, const struct field *fields, const 
         put_fields(text, fields, stack);
         if (fields == holder_fields)
             put_held_locks(put_key(text, "locks"), stack->locks);
-        put_size_classes(put_key(text, "size_classes"), stack->size_classes, "\n      ");
+        put_size_classes(put_key(text, "size_classes"), stack->size_classes);
         g_string_append_c(put_key(text, "frames"), '[');
         for (guint j = 0; j < stack->frames->len; j++)
             g_string_append(g_string_append(text, j ? "," : ""),
@@ -294,7 +295,7 @@ static void put_totals(GString *text, const struct report *report)
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++) {
         if (!report->histogram[i])
             continue;
-        g_string_append(text, first ? "\n    {" : ",\n    {");
+        g_string_append(text, first ? "{" : ",{");
         put_number(put_key(text, "min_ns"), histogram_start_ns(i), true);
         put_number(put_key(text, "max_ns"), histogram_start_ns(i + 1) - 1,
                    i + 1 < HISTOGRAM_BUCKETS);
@@ -376,7 +377,7 @@ static void put_report(struct writer *writer, const struct report *report)
     put_totals(put_section(writer, "totals"), report);
     put_section(writer, "kernel");
     put_kernel(writer, report);
-    put_size_classes(put_section(writer, "size_classes"), report->size_classes, "\n    ");
+    put_size_classes(put_section(writer, "size_classes"), report->size_classes);
     put_section(writer, "locks");
     put_table(writer, lock_fields, report->locks);
     put_section(writer, "threads");

@@ -1,11 +1,10 @@
 /* A gzipped profile.proto, with the sample types of Go's mutex profile and three more. */
 #include <string.h>
-#include <zlib.h>
 
-#include "collector/common/formats.h"
 #include "report/analysis/emphasis.h"
 #include "report/display/figures.h"
 #include "report/display/names.h"
+#include "report/formats/gzip.h"
 #include "report/formats/protobuf.h"
 #include "report/formats/writer.h"
 #include "report/model/span.h"
@@ -54,12 +53,6 @@ enum {
     FUNCTION_NAME = 2,
     FUNCTION_SYMBOL = 3,
     FUNCTION_FILE = 4,
-};
-
-enum {
-    GZIP_WINDOW_BITS = MAX_WBITS + 16, /* the 16 asks zlib for a gzip header */
-    GZIP_SYSTEM_UNIX = 3,
-    GZIP_MEMORY_LEVEL = 8,
 };
 
 enum value {
@@ -313,25 +306,6 @@ static void add_description(struct profile *profile, const struct report *report
         add_comment(profile, caveats->pdata[i]);
 }
 
-static void write_gzipped(FILE *out, const GByteArray *bytes)
-{
-    z_stream stream = {.next_in = bytes->data, .avail_in = bytes->len};
-    if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
-                     GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
-        g_error("out of memory");
-    Bytef comment[] = PPROF_GZIP_COMMENT;
-    gz_header header = {.comment = comment, .os = GZIP_SYSTEM_UNIX};
-    deflateSetHeader(&stream, &header);
-    for (int status = Z_OK; status == Z_OK;) {
-        uint8_t chunk[BUFSIZ];
-        stream.next_out = chunk;
-        stream.avail_out = sizeof chunk;
-        status = deflate(&stream, Z_FINISH);
-        fwrite(chunk, 1, sizeof chunk - stream.avail_out, out);
-    }
-    deflateEnd(&stream);
-}
-
 static void pprof_write(FILE *out, const struct report *report,
                         G_GNUC_UNUSED const struct text_options *options)
 {
@@ -348,7 +322,9 @@ static void pprof_write(FILE *out, const struct report *report,
         mapping_id(&profile, report->modules->pdata[i]);
     add_stacks(&profile, ROLE_WAITER, add_waiter);
     add_stacks(&profile, ROLE_KERNEL, add_calls);
-    write_gzipped(out, message);
+    FILE *gzip = gzip_open(out);
+    fwrite(message->data, 1, message->len, gzip);
+    fclose(gzip);
 }
 
 const struct format_writer pprof_writer = {

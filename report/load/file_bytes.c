@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "collector/common/range.h"
 #include "collector/convert.h"
@@ -16,6 +17,7 @@ enum {
     FIRST_READ_BYTES = 64 << 10,
     SPARSE_BYTES_MIN = 1 << 20, /* a smaller file is read faster with its holes */
     ZERO_BLOCK_BYTES = 256,
+    GZIP_WINDOW_BITS = MAX_WBITS + 16, /* the 16 has zlib expect a gzip header */
 };
 
 static bool reserve(struct file_bytes *file, size_t capacity)
@@ -28,28 +30,68 @@ static bool reserve(struct file_bytes *file, size_t capacity)
     return true;
 }
 
+static bool is_gzip(const struct file_bytes *file)
+{
+    return file->size >= 2 && memcmp(file->bytes, "\x1f\x8b", 2) == 0;
+}
+
+/* Makes room for more. Returns 1, or 0 if the rest is not worth having, or -errno. */
+static int make_room(struct file_bytes *file)
+{
+    if (file->size > INPUT_BYTES_MAX)
+        return -EFBIG;
+    if (file->size < file->capacity)
+        return 1;
+    if (!capture_has_magic(file->bytes, file->size) &&
+        !json_report_may_start(file->bytes, file->size) && !is_gzip(file))
+        return 0;
+    return reserve(file, MIN(2 * file->capacity, INPUT_BYTES_MAX + 1U)) ? 1 : -ENOMEM;
+}
+
 static int read_stream(struct file_bytes *file, int fd, size_t expected_bytes)
 {
-    if (!reserve(file, expected_bytes + FIRST_READ_BYTES))
-        return -ENOMEM;
+    int result = reserve(file, expected_bytes + FIRST_READ_BYTES) ? 1 : -ENOMEM;
 
-    for (;;) {
-        ssize_t got = read(fd, file->bytes + file->size, file->capacity - file->size);
-        if (got < 0 && errno == EINTR)
-            continue;
+    for (; result > 0; result = make_room(file)) {
+        ssize_t got =
+            TEMP_FAILURE_RETRY(read(fd, file->bytes + file->size, file->capacity - file->size));
         if (got <= 0)
             return got ? -errno : 0;
         file->size += (size_t)got;
-        if (file->size > INPUT_BYTES_MAX)
-            return -EFBIG;
-        if (file->size < file->capacity)
-            continue;
-        if (!capture_has_magic(file->bytes, file->size) &&
-            !json_report_may_start(file->bytes, file->size))
-            return 0;
-        if (!reserve(file, MIN(2 * file->capacity, INPUT_BYTES_MAX + 1U)))
-            return -ENOMEM;
     }
+    return result;
+}
+
+static int inflate_all(struct file_bytes *file, z_stream *stream)
+{
+    int result = reserve(file, FIRST_READ_BYTES) ? 1 : -ENOMEM;
+
+    for (; result > 0; result = make_room(file)) {
+        stream->next_out = (Bytef *)file->bytes + file->size;
+        stream->avail_out = (uInt)(file->capacity - file->size);
+        int status = inflate(stream, Z_NO_FLUSH);
+        file->size = file->capacity - stream->avail_out;
+        if (status == Z_STREAM_END && !stream->avail_in)
+            return file->size > INPUT_BYTES_MAX ? -EFBIG : 0;
+        if (status == Z_STREAM_END) /* A gzip file may have several members. */
+            inflateReset(stream);
+        else if (status != Z_OK)
+            return status == Z_BUF_ERROR ? -ENODATA : status == Z_MEM_ERROR ? -ENOMEM : -EBADMSG;
+    }
+    return result;
+}
+
+static int expand(struct file_bytes *file)
+{
+    struct file_bytes packed = *file;
+    z_stream stream = {.next_in = (Bytef *)packed.bytes, .avail_in = (uInt)packed.size};
+
+    *file = (struct file_bytes){0};
+    int failure =
+        inflateInit2(&stream, GZIP_WINDOW_BITS) == Z_OK ? inflate_all(file, &stream) : -ENOMEM;
+    inflateEnd(&stream);
+    file_bytes_clear(&packed);
+    return failure;
 }
 
 /* Looks for more data only after it has read what comes before, so that it finds whatever a live
@@ -96,7 +138,7 @@ static int read_sparse(struct file_bytes *file, int fd, size_t size)
     return failure;
 }
 
-int file_bytes_read(struct file_bytes *file, int fd)
+static int read_as_stored(struct file_bytes *file, int fd)
 {
     struct stat status;
 
@@ -109,6 +151,12 @@ int file_bytes_read(struct file_bytes *file, int fd)
         status.st_blocks * S_BLKSIZE < status.st_size && lseek(fd, 0, SEEK_CUR) == 0)
         return read_sparse(file, fd, (size_t)status.st_size);
     return read_stream(file, fd, (size_t)status.st_size);
+}
+
+int file_bytes_read(struct file_bytes *file, int fd)
+{
+    int failure = read_as_stored(file, fd);
+    return !failure && is_gzip(file) ? expand(file) : failure;
 }
 
 void file_bytes_clear(struct file_bytes *file)

@@ -16,7 +16,9 @@ struct file_bytes {
 };
 
 /* Reads a file or a pipe from front to back, and leaves it open. Stops early if the input is
- * neither a capture nor JSON, such as /dev/zero. Returns 0 or -errno. Clear `file` in any case. */
+ * neither a capture nor JSON, such as /dev/zero. It expands gzip, and the limit is on the result.
+ * Returns 0 or -errno: ENODATA for a truncated gzip file, and EBADMSG for a damaged one. Clear
+ * `file` in any case. */
 int file_bytes_read(struct file_bytes *file, int fd);
 void file_bytes_clear(struct file_bytes *file);
 

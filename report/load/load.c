@@ -97,6 +97,10 @@ static struct report *load(struct input *input, GError **error)
         g_set_error(error, REPORT_ERROR, 0,
                     "%s is too large: the limit for a capture or JSON report is %d GiB",
                     input->name, INPUT_GIB_MAX);
+    else if (failure == -ENODATA)
+        fail(input, "is a truncated gzip file: copy or write it again", error);
+    else if (failure == -EBADMSG)
+        fail(input, "is a damaged gzip file: copy or write it again", error);
     else if (failure)
         g_set_error(error, REPORT_ERROR, 0, "%s cannot be read: %s", input->name,
                     strerror(-failure));

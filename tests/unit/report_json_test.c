@@ -200,7 +200,7 @@ TEST(an_ending_from_a_newer_version_is_kept)
     const char *text =
         replaced(minimal(0, NULL, ""), "\"pid\"", "\"ending\": \"detached\", \"pid\"");
     struct report *report = load_sound(text, strlen(text));
-    assert_contains(json_of(report), "\"ending\": \"detached\"");
+    assert_contains(json_of(report), "\"ending\":\"detached\"");
     assert_lacks(summary_of(report), "ended abruptly");
     report_free(report);
 }
@@ -245,19 +245,19 @@ static const char *kernel_report(void)
 TEST(system_calls_allocators_and_variables_are_read_back)
 {
     static const char *const members[] = {
-        "\"allocator_environment\": {\"MALLOC_CONF\": \"a:1,b:2\", \"EMPTY\": \"\"}",
-        "\"label\": \"jemalloc in libarrow.so\"",
-        "\"allocator\": \"jemalloc in libarrow.so\"",
-        "\"settings\": \"narenas:1\"",
-        "\"environment\": {\"A\": \"b=c\"}",
-        "\"memory\": \"More.\"",
-        "\"gain_ns\": 11",
-        "\"lock_severity\": \"severe\"",
-        "\"minor_faults\": 256000",
-        "\"unattributed_ns\": 100",
-        "\"call\": \"madvise\", \"released_bytes\": 1048576000",
-        "\"kernel_ns\": 7",
-        "\"ready_ns\": 5",
+        "\"allocator_environment\":{\"MALLOC_CONF\":\"a:1,b:2\",\"EMPTY\":\"\"}",
+        "\"label\":\"jemalloc in libarrow.so\"",
+        "\"allocator\":\"jemalloc in libarrow.so\"",
+        "\"settings\":\"narenas:1\"",
+        "\"environment\":{\"A\":\"b=c\"}",
+        "\"memory\":\"More.\"",
+        "\"gain_ns\":11",
+        "\"lock_severity\":\"severe\"",
+        "\"minor_faults\":256000",
+        "\"unattributed_ns\":100",
+        "\"call\":\"madvise\",\"released_bytes\":1048576000",
+        "\"kernel_ns\":7",
+        "\"ready_ns\":5",
     };
     const char *json = kernel_report();
 
@@ -310,7 +310,7 @@ TEST(a_merge_adds_up_system_calls_and_allocators)
 TEST(an_older_report_in_a_merge_leaves_the_system_calls_partly_measured)
 {
     struct report *report = merged(kernel_report(), minimal(0, NULL, ""));
-    assert_contains(json_of(report), "\"measured\": false");
+    assert_contains(json_of(report), "\"measured\":false");
     assert_contains(log_of(report), "Only some of the allocators' system calls were measured.");
     report_free(report);
 }

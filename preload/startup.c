@@ -11,6 +11,7 @@
 #include "preload/base/warn.h"
 #include "preload/elf/symbols.h"
 #include "preload/exit/ending.h"
+#include "preload/exit/exec_note.h"
 #include "preload/exit/mapped_capture.h"
 #include "preload/exit/output_file.h"
 #include "preload/exit/signals.h"
@@ -198,6 +199,7 @@ __attribute__((constructor)) static void construct(int count, char **arguments, 
     configure(arguments, environment);
     invocation_note_command(arguments);
     session_describe();
+    exec_note_prepare();
     output_file_export_run_start(arguments + count + 1);
     pthread_atfork(NULL, NULL, after_fork);
     errno = saved_errno;

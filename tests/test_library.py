@@ -20,7 +20,7 @@ AT_START_UP = {
     "__libc_single_threaded": {"glibc.c"},
     "at_quick_exit": {"ending.c"},
     "atexit": {"ending.c"},
-    "environ": {"exec.c", "libunwind.c", "output_file.c", "startup.c"},
+    "environ": {"exec.c", "exec_note.c", "libunwind.c", "output_file.c", "startup.c"},
     "get_nprocs": {"glibc_settings.c"},
     "gnu_get_libc_version": {"glibc.c"},
     "program_invocation_name": {"startup.c"},

@@ -44,6 +44,8 @@ static const struct {
     REAL(execvpe),
     REAL(fexecve),
     REAL(execveat),
+    REAL(posix_spawn),
+    REAL(posix_spawnp),
     REAL(sigaction),
     REAL(signal),
     REAL(sysv_signal),

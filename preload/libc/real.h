@@ -6,6 +6,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdlib.h>
 #include <threads.h>
 #include <unistd.h>
@@ -47,6 +48,7 @@ struct real {
     int (*execvpe)(const char *, char *const[], char *const[]);
     int (*fexecve)(int, char *const[], char *const[]);
     int (*execveat)(int, const char *, char *const[], char *const[], int);
+    __typeof__(posix_spawn) *posix_spawn, *posix_spawnp;
     int (*sigaction)(int, const struct sigaction *, struct sigaction *);
     int (*raise)(int);
     int (*kill)(pid_t, int);

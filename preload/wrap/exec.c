@@ -1,5 +1,6 @@
 /* The exec family, which ends the traced program without running its exit code. Each function is
- * wrapped, because inside libc they call one another directly. */
+ * wrapped, because inside libc they call one another directly. So does posix_spawn(), which is
+ * wrapped only to note the program. */
 #include <fcntl.h>
 #include <stdarg.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 #include "preload/base/invocation.h"
 #include "preload/base/os.h"
 #include "preload/exit/ending.h"
+#include "preload/exit/exec_note.h"
 #include "preload/libc/real.h"
 #include "preload/startup.h"
 #include "preload/state/session.h"
@@ -53,47 +55,86 @@ static void before_search(const char *file)
         ending_exec();
 }
 
-static int failed(int result)
+static int failed(struct exec_note *note, int result)
 {
+    exec_note_take_back(note);
     ending_exec_failed();
     return result;
+}
+
+static struct exec_note *note_by_name(char *const arguments[], char *const environment[])
+{
+    return exec_note_add(arguments ? arguments[0] : NULL, EXEC_PATH_NAME_ONLY, environment);
 }
 
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
 {
     before_exec(AT_FDCWD, path);
-    return failed(real.execve(path, arguments, environment));
+    struct exec_note *note = exec_note_add(path, EXEC_PATH_PLAIN, environment);
+    return failed(note, real.execve(path, arguments, environment));
 }
 
 EXPORT int execv(const char *path, char *const arguments[])
 {
     before_exec(AT_FDCWD, path);
-    return failed(real.execv(path, arguments));
+    struct exec_note *note = exec_note_add(path, EXEC_PATH_PLAIN, environ);
+    return failed(note, real.execv(path, arguments));
 }
 
 EXPORT int execvp(const char *file, char *const arguments[])
 {
     before_search(file);
-    return failed(real.execvp(file, arguments));
+    struct exec_note *note = exec_note_add(file, EXEC_PATH_SEARCHED, environ);
+    return failed(note, real.execvp(file, arguments));
 }
 
 EXPORT int execvpe(const char *file, char *const arguments[], char *const environment[])
 {
     before_search(file);
-    return failed(real.execvpe(file, arguments, environment));
+    struct exec_note *note = exec_note_add(file, EXEC_PATH_SEARCHED, environment);
+    return failed(note, real.execvpe(file, arguments, environment));
 }
 
 EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 {
     before_exec(fd, NULL);
-    return failed(real.fexecve(fd, arguments, environment));
+    struct exec_note *note = note_by_name(arguments, environment);
+    return failed(note, real.fexecve(fd, arguments, environment));
 }
 
 EXPORT int execveat(int directory, const char *path, char *const arguments[],
                     char *const environment[], int flags)
 {
     before_exec(directory, flags & AT_EMPTY_PATH ? NULL : path);
-    return failed(real.execveat(directory, path, arguments, environment, flags));
+    struct exec_note *note = directory == AT_FDCWD
+                                 ? exec_note_add(path, EXEC_PATH_PLAIN, environment)
+                                 : note_by_name(arguments, environment);
+    return failed(note, real.execveat(directory, path, arguments, environment, flags));
+}
+
+static int spawned(struct exec_note *note, int error)
+{
+    if (error)
+        exec_note_take_back(note);
+    return error;
+}
+
+EXPORT int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
+                       const posix_spawnattr_t *attributes, char *const arguments[],
+                       char *const environment[])
+{
+    startup();
+    struct exec_note *note = exec_note_add(path, EXEC_PATH_PLAIN, environment);
+    return spawned(note, real.posix_spawn(pid, path, actions, attributes, arguments, environment));
+}
+
+EXPORT int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
+                        const posix_spawnattr_t *attributes, char *const arguments[],
+                        char *const environment[])
+{
+    startup();
+    struct exec_note *note = exec_note_add(file, EXEC_PATH_SEARCHED, environment);
+    return spawned(note, real.posix_spawnp(pid, file, actions, attributes, arguments, environment));
 }
 
 enum list_form {

@@ -37,6 +37,8 @@ static int report_and_close(struct trace *trace, const struct command_outcome *o
     struct input_reader *reader = input_reader_new(symbol_places());
     struct report *report = trace_report(trace, reader);
     input_reader_free(reader);
+    g_autoptr(GPtrArray) escaped = escapes_remarks(&trace->escapes, run_settings.ignored);
+    g_ptr_array_extend(report->remarks, escaped, NULL, NULL);
     report_rank(report, run_settings.sort < 0 ? SORT_COUNT : (enum sort_key)run_settings.sort);
 
     trace_finish(trace); /* for the kept captures of those that have ended meanwhile */
@@ -46,6 +48,8 @@ static int report_and_close(struct trace *trace, const struct command_outcome *o
     bool logged = run_output_log(report, trace->pid, program_name(trace->options.command), &log);
     bool kept = kept_captures_check(&trace->kept);
     write_summary(trace, report, log);
+    for (guint i = 0; !trace->seen && !run_settings.quiet && i < escaped->len; i++)
+        print_message("%s", (const char *)escaped->pdata[i]);
     int status = run_output_gate(report);
     report_free(report);
 

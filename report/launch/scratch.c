@@ -51,19 +51,19 @@ static bool make_folder(const char *path, mode_t mode)
 /* Under root, children may switch to other users, so anyone may write to the captures' folder and
  * the budget. Only they can find those: the outer folder can't be listed, and the names are only in
  * their environment. */
-static bool make_folders(struct scratch *scratch, bool shared)
+static bool make_folders(struct scratch *scratch)
 {
     uint64_t secret[2];
     if (getrandom(secret, sizeof secret, 0) != sizeof secret || !mkdtemp(scratch->folder))
         return false;
     scratch->run_folder = g_strdup_printf("%s/%016lx%016lx", scratch->folder, secret[0], secret[1]);
     scratch->captures = g_strconcat(scratch->run_folder, "-captures", NULL);
-    return chmod(scratch->folder, shared ? 0711 : 0700) == 0 &&
-           make_folder(scratch->run_folder, shared ? 0711 : 0700) &&
-           make_folder(scratch->captures, shared ? 01733 : 0700);
+    return chmod(scratch->folder, scratch->is_shared ? 0711 : 0700) == 0 &&
+           make_folder(scratch->run_folder, scratch->is_shared ? 0711 : 0700) &&
+           make_folder(scratch->captures, scratch->is_shared ? 01733 : 0700);
 }
 
-static void make_budget(struct scratch *scratch, bool shared)
+static void make_budget(struct scratch *scratch)
 {
     g_autofree char *path = g_build_filename(scratch->run_folder, BUDGET_FILE, NULL);
     scratch->budget_bytes =
@@ -74,7 +74,8 @@ static void make_budget(struct scratch *scratch, bool shared)
     if (fd < 0)
         return;
     void *mapped = MAP_FAILED;
-    if (fchmod(fd, shared ? 0666 : 0600) == 0 && write(fd, &full, sizeof full) == sizeof full)
+    if (fchmod(fd, scratch->is_shared ? 0666 : 0600) == 0 &&
+        write(fd, &full, sizeof full) == sizeof full)
         mapped = mmap(NULL, sizeof full, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     close(fd);
     if (mapped == MAP_FAILED)
@@ -93,9 +94,9 @@ bool scratch_create(struct scratch *scratch, GError **error)
         return false;
     }
     *scratch = (struct scratch){.folder = g_build_filename(place, "heapjam-XXXXXX", NULL)};
-    bool shared = geteuid() == 0;
-    if (make_folders(scratch, shared)) {
-        make_budget(scratch, shared);
+    scratch->is_shared = geteuid() == 0;
+    if (make_folders(scratch)) {
+        make_budget(scratch);
         return true;
     }
     g_set_error(error, REPORT_ERROR, 0, "cannot make a folder for captures in %s: %s", place,

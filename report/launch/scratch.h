@@ -12,6 +12,7 @@ struct scratch {
     /* Two folders inside it. Under root, processes of other users may use them too. */
     char *run_folder; /* has the budget; see VARIABLE_RUN_FOLDER */
     char *captures;   /* has nothing that `heapjam report` can't read; starts as run_folder does */
+    bool is_shared;
 
     struct budget *budget; /* NULL if it could not be made, and then no process gets room */
     uint64_t budget_bytes; /* what all the run's files may take together */

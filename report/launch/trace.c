@@ -74,6 +74,7 @@ bool trace_open(struct trace *trace, const struct trace_options *options, char *
                                            .use_debuginfod = options->use_debuginfod};
     kept_captures_init(&trace->kept, options->keep, trace->scratch.captures);
     live_captures_init(&trace->live, &trace->scratch, &trace->kept, &trace->ended);
+    escapes_init(&trace->escapes, &trace->scratch);
 
     set_settings(trace);
     if (set_preload(trace, error))
@@ -96,6 +97,7 @@ void trace_sleep(struct trace *trace, int signal_fd, int timeout_ms)
     if (trace) {
         live_captures_work(&trace->live);
         ended_captures_merge(&trace->ended);
+        escapes_examine(&trace->escapes);
     }
 }
 
@@ -123,6 +125,7 @@ void trace_close(struct trace *trace, bool leave)
     ended_captures_stop_merging(&trace->ended);
     live_captures_clear(&trace->live);
     kept_captures_clear(&trace->kept, leave);
+    escapes_clear(&trace->escapes);
     scratch_close(&trace->scratch, leave);
     g_clear_pointer(&trace->environment, g_strfreev);
 }

@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include "report/launch/clock.h"
+#include "report/launch/escapes.h"
 #include "report/launch/live_captures.h"
 #include "report/launch/obstacle.h"
 
@@ -28,6 +29,7 @@ struct trace {
     struct live_captures live;
     struct ended_captures ended;
     struct kept_captures kept;
+    struct escapes escapes;
 
     /* The caller fills these in as the command runs. */
     pid_t pid;

@@ -1,0 +1,126 @@
+#include "preload/exit/exec_note.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "collector/common/exec_notes.h"
+#include "collector/common/pattern.h"
+#include "collector/hash.h"
+#include "preload/base/invocation.h"
+#include "preload/base/memory.h"
+#include "preload/base/settings.h"
+
+enum {
+    PROBES_MAX = 64
+};
+
+static struct exec_notes *table;
+
+/* A note's text, in pieces. */
+struct start {
+    const char *path, *folders[2];
+    bool lacks_variables;
+};
+
+void exec_note_prepare(void)
+{
+    static char path[PATH_MAX];
+
+    if (!*settings.run_folder)
+        return;
+    struct text text = TEXT_IN(path);
+    pattern_expand(&text, settings.run_folder, &(struct pattern_values){0, "", ""}, 0);
+    text_add(&text, "/" EXEC_NOTES_FILE);
+    long fd = SYSCALL(openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    if (fd < 0)
+        return;
+    long start = SYSCALL(mmap, NULL, sizeof *table, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    SYSCALL(close, fd);
+    if (start < 0)
+        return;
+    memory_add_own((struct range){(uintptr_t)start, (uintptr_t)start + sizeof *table});
+    table = (struct exec_notes *)start;
+}
+
+static const char *value_in(char *const environment[], const char *name)
+{
+    const char *value = environment_value((char **)environment, name);
+    return value ? value : "";
+}
+
+/* The current directory would take a system call, so a relative path gets two likely ones. */
+static struct start start_of(const char *path, enum exec_path kind, char *const environment[])
+{
+    if (!strstr(value_in(environment, "LD_PRELOAD"), "libheapjam") ||
+        !*value_in(environment, VARIABLE_CAPTURE) || !*value_in(environment, VARIABLE_RUN_FOLDER))
+        return (struct start){path, {"", ""}, true};
+    if (kind == EXEC_PATH_NAME_ONLY || *path == '/')
+        return (struct start){path, {"", ""}, false};
+    if (kind == EXEC_PATH_SEARCHED && !strchr(path, '/'))
+        return (struct start){path, {value_in(environ, "PATH"), ""}, false};
+    return (struct start){path, {value_in(environment, "PWD"), invocation.directory}, false};
+}
+
+static uint64_t hash_string(uint64_t hash, const char *string)
+{
+    do
+        hash = hash_add(hash, (uint8_t)*string) * HASH_MULTIPLIER;
+    while (*string++);
+    return hash;
+}
+
+static char *append(char *at, const char *string, size_t bytes, char end)
+{
+    memcpy(at, string, bytes);
+    at[bytes] = end;
+    return at + bytes + 1;
+}
+
+static void write_note(struct exec_note *note, const struct start *start)
+{
+    size_t path = strlen(start->path), first = strlen(start->folders[0]),
+           second = strlen(start->folders[1]), bytes = path + first + second + 3;
+    uint64_t offset = atomic_fetch_add(&table->text_bytes, bytes);
+
+    if (offset > sizeof table->text || bytes > sizeof table->text - offset) {
+        table->dropped++;
+        return;
+    }
+    char *at = append(table->text + offset, start->path, path, 0);
+    append(append(at, start->folders[0], first, ':'), start->folders[1], second, 0);
+    note->lacks_variables = start->lacks_variables;
+    /* Release pairs with the acquire in the command's examine(). */
+    atomic_store_explicit(&note->text, (uint32_t)offset + 1, memory_order_release);
+    table->written++;
+}
+
+struct exec_note *exec_note_add(const char *path, enum exec_path kind, char *const environment[])
+{
+    if (!table || !path)
+        return NULL;
+    struct start start = start_of(path, kind, environment);
+    uint64_t key = hash_string(start.lacks_variables, path);
+    key = hash_string(hash_string(key, start.folders[0]), start.folders[1]) | 1;
+
+    for (unsigned i = 0; i < PROBES_MAX; i++) {
+        struct exec_note *note =
+            &table->notes[(hash_slot(key, EXEC_NOTE_BITS) + i) % EXEC_NOTES_MAX];
+        uint64_t found = 0;
+        if (atomic_compare_exchange_strong(&note->key, &found, key))
+            write_note(note, &start);
+        else if (found != key)
+            continue;
+        note->starts++;
+        return note;
+    }
+    table->dropped++;
+    return NULL;
+}
+
+void exec_note_take_back(struct exec_note *note)
+{
+    if (note)
+        note->starts--;
+}

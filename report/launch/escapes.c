@@ -1,0 +1,154 @@
+#include "report/launch/escapes.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "report/analysis/ignored.h"
+#include "report/launch/obstacle.h"
+
+enum {
+    NAMES_SHOWN = 8
+};
+
+struct escape {
+    bool is_examined;
+    const char *program, *interpreter;
+    const char *cause; /* interned; NULL if it did not escape */
+};
+
+void escapes_init(struct escapes *escapes, const struct scratch *scratch)
+{
+    g_autofree char *path = g_build_filename(scratch->run_folder, EXEC_NOTES_FILE, NULL);
+    void *mapped = MAP_FAILED;
+
+    *escapes = (struct escapes){.found = g_new0(struct escape, EXEC_NOTES_MAX)};
+    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+    if (fd < 0)
+        return;
+    /* With its room reserved, a write to it can't raise SIGBUS in a traced process. */
+    if (fchmod(fd, scratch->is_shared ? 0666 : 0600) == 0 &&
+        posix_fallocate(fd, 0, sizeof *escapes->table) == 0)
+        mapped = mmap(NULL, sizeof *escapes->table, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    close(fd);
+    if (mapped == MAP_FAILED)
+        unlink(path);
+    else
+        escapes->table = mapped;
+}
+
+void escapes_clear(struct escapes *escapes)
+{
+    if (escapes->table)
+        munmap(escapes->table, sizeof *escapes->table);
+    g_free(escapes->found);
+    *escapes = (struct escapes){0};
+}
+
+static char *find_program(const char *path, const char *folders)
+{
+    g_auto(GStrv) list = g_strsplit(folders, ":", -1);
+
+    if (g_path_is_absolute(path))
+        return g_strdup(path);
+    for (char **folder = list; *folder; folder++) {
+        g_autofree char *whole = g_build_filename(*folder, path, NULL);
+        if (g_path_is_absolute(whole) && g_file_test(whole, G_FILE_TEST_IS_REGULAR) &&
+            access(whole, X_OK) == 0)
+            return g_steal_pointer(&whole);
+    }
+    return NULL;
+}
+
+/* Any traced process may have written anything to the table. */
+static char *text_at(const struct exec_notes *table, size_t offset)
+{
+    offset = MIN(offset, sizeof table->text);
+    return g_strndup(table->text + offset,
+                     strnlen(table->text + offset, sizeof table->text - offset));
+}
+
+static struct escape examine(const struct exec_notes *table, const struct exec_note *note)
+{
+    /* Acquire pairs with the release in the library's write_note(). */
+    size_t text = atomic_load_explicit(&note->text, memory_order_acquire);
+    if (!text)
+        return (struct escape){0};
+    g_autofree char *path = text_at(table, text - 1);
+    g_autofree char *folders = text_at(table, text + strlen(path));
+    struct escape escape = {.is_examined = true, .program = intern_or_empty(path)};
+
+    if (note->lacks_variables) {
+        escape.cause = intern_string("was started without LD_PRELOAD or heapjam's variables");
+        return escape;
+    }
+    g_autofree char *file = find_program(path, folders);
+    struct obstacle obstacle = file ? obstacle_find(file) : (struct obstacle){0};
+    escape.interpreter = obstacle.interpreter;
+    escape.cause = obstacle.interpreter
+                       ? intern_printf("has an interpreter that %s", obstacle.cause)
+                       : intern_string(obstacle.cause);
+    return escape;
+}
+
+void escapes_examine(struct escapes *escapes)
+{
+    if (!escapes->table || escapes->written == escapes->table->written)
+        return;
+    escapes->written = escapes->table->written;
+    for (size_t i = 0; i < EXEC_NOTES_MAX; i++)
+        if (!escapes->found[i].is_examined)
+            escapes->found[i] = examine(escapes->table, &escapes->table->notes[i]);
+}
+
+static int by_text(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static const char *remark_on(GPtrArray *names, const char *cause)
+{
+    g_autoptr(GString) list = g_string_new(NULL);
+
+    g_ptr_array_sort(names, by_text);
+    for (guint i = 0; i < MIN(names->len, NAMES_SHOWN); i++)
+        g_string_append_printf(list, "%s%s", i ? ", " : "", (const char *)names->pdata[i]);
+    if (names->len > NAMES_SHOWN)
+        g_string_append_printf(list, " and %u more", names->len - NAMES_SHOWN);
+    return intern_printf("Not traced, because %s %s: %s.", names->len == 1 ? "it" : "each", cause,
+                         list->str);
+}
+
+GPtrArray *escapes_remarks(struct escapes *escapes, const GPtrArray *ignored)
+{
+    g_autoptr(GHashTable) by_cause =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    GPtrArray *remarks = g_ptr_array_new();
+
+    escapes_examine(escapes);
+    for (size_t i = 0; i < EXEC_NOTES_MAX; i++) {
+        const struct escape *escape = &escapes->found[i];
+        if (!escape->cause || !escapes->table->notes[i].starts ||
+            path_is_ignored(ignored, escape->program) ||
+            path_is_ignored(ignored, escape->interpreter))
+            continue;
+        if (!g_hash_table_contains(by_cause, escape->cause))
+            g_hash_table_insert(by_cause, (void *)escape->cause, g_ptr_array_new());
+        GPtrArray *names = g_hash_table_lookup(by_cause, escape->cause);
+        const char *name = intern_or_empty(path_basename(escape->program));
+        if (!g_ptr_array_find(names, name, NULL))
+            g_ptr_array_add(names, (void *)name);
+    }
+
+    GHashTableIter causes;
+    g_hash_table_iter_init(&causes, by_cause);
+    for (void *cause, *names; g_hash_table_iter_next(&causes, &cause, &names);)
+        g_ptr_array_add(remarks, (void *)remark_on(names, cause));
+    g_ptr_array_sort(remarks, by_text);
+    if (escapes->table && escapes->table->dropped)
+        g_ptr_array_add(remarks, (void *)intern_string("The run started too many different "
+                                                       "programs to check that each was traced."));
+    return remarks;
+}

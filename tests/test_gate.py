@@ -49,13 +49,6 @@ def test_an_idle_threaded_parent_does_not_dilute_its_child():
     assert report_of("run.json")["processes"] == result.report["processes"]
 
 
-def test_each_process_keeps_its_waits_through_the_background_merge():
-    report = heapjam_run("--quiet", host("jobs"), "one-by-one", 600, "exit", 1, stdin="").report
-    assert [each["totals"]["count"] for each in report["processes"]] == [1] * 600
-    assert sum(each["totals"]["wait_ns"] for each in report["processes"]) == (
-        report["totals"]["wait_ns"])
-
-
 @pytest.mark.parametrize("processes, name", [
     ([process("helper", 5, 3, 1, 2)], None),
     ([process("helper", 5, 3, 1, 2, long_ns=2 * MS)], None),

@@ -103,6 +103,7 @@ def test_many_ended_captures_are_merged_and_survive_the_killing_of_heapjam():
     report = report_of(*folder.iterdir())
     shutil.rmtree(folder.parent)
     assert (len(report["processes"]), waits_in(report, "wait_in_job")) == (600, 600)
+    assert {each["totals"]["count"] for each in report["processes"]} == {1}
 
 
 def test_signals_are_forwarded_while_names_are_being_read():

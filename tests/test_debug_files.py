@@ -90,7 +90,8 @@ def test_another_build_is_never_used_and_the_remark_says_so(recorded, is_present
         stripped("symbols")
     report = report_of("--debug-dir", "debug", recorded)
     assert_unnamed(report, Path("app").resolve())
-    assert f"debug/app.debug has another build id ({build_id(host('two_sites'))})" in remarks(report)
+    other = build_id(host("two_sites"))
+    assert f"debug/app.debug has another build id ({other})" in remarks(report)
     assert remarks(report).count("/app ") == 1
 
 
@@ -143,7 +144,9 @@ def test_a_json_report_with_functions_gets_lines_unless_it_is_a_merge():
     put(host("symbols"), "debug/whole")
     trace([stripped("symbols", "--strip-debug")])
     assert described(report_of("--debug-dir", "debug", "report.json")) == EXPECTED
-    Path("merged.json").write_text(json.dumps(report_of("report.json", "report.json")))
+    os.rename("report.json", "first.json")
+    trace(["./app"])
+    Path("merged.json").write_text(json.dumps(report_of("first.json", "report.json")))
     report = report_of("--debug-dir", "debug", "merged.json")
     assert described(report)[0] == ("static_caller", None, None, False)
     assert "added up when processes were merged" in remarks(report)

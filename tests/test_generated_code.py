@@ -305,6 +305,7 @@ def test_merges_go_by_name_and_file_and_never_by_address(pids):
 
     def variant(name, **fields):
         copy = json.loads(json.dumps(report))
+        copy["processes"][0]["pid"] = ord(name)  # or it would be a snapshot of the same process
         generated(copy["stacks"][0])[0].update(fields)
         Path(name).write_text(json.dumps(copy))
         return name

@@ -54,7 +54,7 @@ static void add_line(GHashTable *names, const GArray *addresses, const char *lin
 GHashTable *perf_map_read(int fd, const GArray *addresses)
 {
     GHashTable *names = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    g_autofree char *buffer = g_malloc(BUFFER_BYTES);
+    char buffer[BUFFER_BYTES];
     struct stat status = {0};
 
     fstat(fd, &status);

@@ -36,18 +36,19 @@ static const struct runtime {
 static const char *const map_flags[] = {"+DumpPerfMapAtExit", "--perf-basic-prof",
                                         "--perf_basic_prof"};
 
+/* What starts the name of a JavaScript function, with the sign of the compiler that made it. */
+#define V8_KIND "^(?:JS|LazyCompile|Function|InterpretedFunction|Script|Eval):[~^+*]?'?"
+
 /* The group "function" gives the name, and "file" and "line" the place. The first match counts. */
 static const char *const name_patterns[] = {
     /* py::Pool.fill:/srv/pool.py */
     "^py::(?<function>[^:]*):(?<file>.*)$",
-    /* JS:*fill /srv/pool.js:12:3, where the sign is that of the compiler. Both parts may have
+    /* JS:*fill /srv/pool.js:12:3, where both parts may have
        spaces. */
-    "^(?:JS|LazyCompile|Function|InterpretedFunction|Script|Eval):[~^+*]?'?"
-    "(?|(?<function>.*?) (?:file://)?(?<file>(?:/|node:).*)|(?<function>.*) (?<file>\\S*))"
-    ":(?<line>\\d+):\\d+$",
+    V8_KIND "(?|(?<function>.*?) (?:file://)?(?<file>(?:/|node:).*)|(?<function>.*) (?<file>\\S*))"
+            ":(?<line>\\d+):\\d+$",
     /* WebAssembly, and functions without a script */
-    "^(?:JS|LazyCompile|Function|InterpretedFunction|Script|Eval):[~^+*]?'?"
-    "(?<function>.*?)(?:-liftoff|-turbofan)? ?$",
+    V8_KIND "(?<function>.*?)(?:-liftoff|-turbofan)? ?$",
     /* byte[] shop.Pool.fill(int, java.lang.String) */
     "^\\S+ (?<function>[^\\s(]+\\.[^\\s(]+\\(.*\\))$",
 };

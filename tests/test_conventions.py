@@ -115,12 +115,12 @@ def test_bad_usage_is_explained(arguments, message):
 
 
 @pytest.mark.parametrize("arguments", [["report", "b.json"], ["diff", "a.json", "b.json"]])
-def test_only_a_terminal_gets_colour_and_short_names(arguments):
+def test_only_a_terminal_gets_colour(arguments):
     name = "shop::Cart<" + "std::vector<int>, " * 20 + "int>::add(int)"
     write_report("a.json", [])
     write_report("b.json", [stack([frame(name)], 5)])
     piped, (_, shown) = heapjam(*arguments), on_terminal(arguments)
-    assert name in piped and not COLOUR.search(piped)
+    assert "shop::Cart::add" in piped and not COLOUR.search(piped)
     assert name not in shown and "::add" in shown and COLOUR.search(shown)
     for env in {"NO_COLOR": "1"}, {"TERM": "dumb"}:
         assert on_terminal(arguments, env)[1].split() == COLOUR.sub("", shown).split()

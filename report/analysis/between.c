@@ -234,11 +234,11 @@ static void subtract_stacks(struct report *window, const struct report *earlier,
     subtract_matching(report_stacks(window, role), left, key_by_names, window);
     subtract_matching(report_stacks(window, role), left, key_by_addresses, window);
     if (left->len)
-        g_ptr_array_add(window->remarks,
-                        (void *)intern_string("Some stacks of the earlier snapshot are not in the "
-                                              "later one, so the stacks shown may "
-                                              "include earlier events. The totals are right. Make "
-                                              "both snapshots with the same heapjam and symbols."));
+        g_ptr_array_add(
+            window->remarks,
+            (void *)intern_string("Some stacks of the earlier snapshot are not in the later one, "
+                                  "so the stacks shown may include earlier events. The totals are "
+                                  "right. Make both snapshots with the same heapjam and symbols."));
     report_drop_empty_stacks(window, role);
 }
 
@@ -313,11 +313,11 @@ static void subtract_process(struct report *window, const struct process *before
     /* The difference of two guesses could be anything, and too much would hide the waiting. */
     now->cpu_ns = 0;
     if (window->totals.count || window->kernel.count)
-        g_ptr_array_add(window->remarks,
-                        (void *)intern_string(
-                            "The CPU time in this window is unknown, and its page faults may "
-                            "include earlier ones: "
-                            "the process had not noted them lately when a snapshot was made."));
+        g_ptr_array_add(
+            window->remarks,
+            (void *)intern_string(
+                "The CPU time in this window is unknown, and its page faults may include earlier "
+                "ones: the process had not noted them lately when a snapshot was made."));
 }
 
 /* The later snapshot's intervals are whole numbers of the earlier one's, and start where they do.

@@ -1,6 +1,5 @@
 #include "report/load/live_usage.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -9,18 +8,17 @@
 #include <unistd.h>
 
 #include "report/model/sums.h"
+#include "report/symbols/host_process.h"
 
 enum {
     SECOND_NS = 1000000000,
     /* Fields of /proc/PID/stat, counted from the one after the name. */
     STAT_MINOR_FAULTS = 7,
     STAT_SYSTEM_TICKS = 12,
-    /* Fields of a line of /proc/PID/maps, and of /proc/locks. */
+    /* Fields of a line of /proc/PID/maps. */
     MAPS_DEVICE = 3,
     MAPS_INODE = 4,
     MAPS_PATH = 5,
-    LOCKS_PID = 4,
-    LOCKS_FILE = 5,
 };
 
 static char *read_proc(uint32_t pid, const char *name)
@@ -60,31 +58,6 @@ static bool maps_file(uint32_t pid, int fd, const struct stat *file)
     return false;
 }
 
-/* The last number on a line of /proc/PID/status, or 0. */
-static uint64_t status_number(const char *status, const char *name)
-{
-    const char *line = strstr(status, name);
-    uint64_t number = 0;
-
-    for (unsigned i = 0; line && g_ascii_isdigit(*field_of(line + strlen(name), i)); i++)
-        number = number_at(field_of(line + strlen(name), i));
-    return number;
-}
-
-/* The pid that has the file locked, which in a container differs from the one that it knows. */
-static uint32_t locking_pid(const struct stat *file)
-{
-    g_autofree char *locks = NULL;
-    g_autofree char *name = g_strdup_printf("%02x:%02x:%ju ", major(file->st_dev),
-                                            minor(file->st_dev), (uintmax_t)file->st_ino);
-
-    g_file_get_contents("/proc/locks", &locks, NULL, NULL);
-    for (char *rest = locks, *line; (line = strsep(&rest, "\n"));)
-        if (g_str_has_prefix(field_of(line, LOCKS_FILE), name) && strstr(line, " WRITE "))
-            return (uint32_t)number_at(field_of(line, LOCKS_PID));
-    return 0;
-}
-
 static void raise_to(_Atomic uint64_t *figure, uint64_t in_all, uint64_t at_start)
 {
     *figure = MAX(*figure, saturated_difference(in_all, at_start));
@@ -96,16 +69,15 @@ static bool refresh_from(uint32_t pid, struct capture_process *process, int fd,
 {
     clockid_t clock;
     struct timespec cpu;
-    if (!pid || pid > INT32_MAX || clock_getcpuclockid((pid_t)pid, &clock) != 0 ||
-        clock_gettime(clock, &cpu) != 0)
+    if (!pid || clock_getcpuclockid((pid_t)pid, &clock) != 0 || clock_gettime(clock, &cpu) != 0)
         return false;
 
     g_autofree char *stat = read_proc(pid, "stat"), *status = read_proc(pid, "status");
     const char *fields = stat ? strrchr(stat, ')') : NULL;
     if (!fields || !status)
         return false;
-    uint64_t own_pid = status_number(status, "\nNSpid:");
-    if ((own_pid ? own_pid : pid) != process->pid || !maps_file(pid, fd, file))
+    const char *peak = strstr(status, "\nVmHWM:");
+    if (!peak || !maps_file(pid, fd, file))
         return false;
 
     uint64_t tick_ns = SECOND_NS / (uint64_t)sysconf(_SC_CLK_TCK);
@@ -115,7 +87,7 @@ static bool refresh_from(uint32_t pid, struct capture_process *process, int fd,
              process->start_system_ns);
     raise_to(&process->minor_faults, number_at(field_of(fields + 1, STAT_MINOR_FAULTS)),
              process->start_minor_faults);
-    raise_to(&process->peak_resident_bytes, status_number(status, "\nVmHWM:") << 10, 0);
+    raise_to(&process->peak_resident_bytes, number_at(field_of(peak + 1, 1)) << 10, 0);
     return true;
 }
 
@@ -124,7 +96,6 @@ void live_usage_refresh(struct capture_process *process, int fd, uint64_t now_ns
     struct stat file;
 
     if (process->ending == ENDING_NONE && fstat(fd, &file) == 0 &&
-        (refresh_from(process->pid, process, fd, &file) ||
-         refresh_from(locking_pid(&file), process, fd, &file)))
+        refresh_from((uint32_t)host_process_find(process, 0).pid, process, fd, &file))
         raise_to(&process->sampled_ns, now_ns, process->start_monotonic_ns);
 }

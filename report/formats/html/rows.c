@@ -43,12 +43,12 @@ GArray *html_rank_rows(const GArray *weights, enum sort_key sort, guint top)
         return rows;
 
     g_autoptr(GArray) others = rank_all(weights, sort != SORT_WAIT);
-    g_autofree bool *taken = g_new0(bool, weights->len);
+    g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);
     g_array_set_size(rows, top);
     for (guint i = 0; i < top; i++)
-        taken[g_array_index(rows, guint, i)] = true;
+        g_hash_table_add(taken, GUINT_TO_POINTER(g_array_index(rows, guint, i)));
     for (guint i = 0; i < top; i++)
-        if (!taken[g_array_index(others, guint, i)])
+        if (!g_hash_table_contains(taken, GUINT_TO_POINTER(g_array_index(others, guint, i))))
             g_array_append_val(rows, g_array_index(others, guint, i));
     return rows;
 }

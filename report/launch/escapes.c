@@ -19,7 +19,7 @@ struct escape {
     const char *cause; /* interned; NULL if it did not escape */
 };
 
-void escapes_init(struct escapes *escapes, const struct scratch *scratch)
+void escapes_init(struct escapes *escapes, struct scratch *scratch)
 {
     g_autofree char *path = g_build_filename(scratch->run_folder, EXEC_NOTES_FILE, NULL);
     void *mapped = MAP_FAILED;
@@ -33,10 +33,12 @@ void escapes_init(struct escapes *escapes, const struct scratch *scratch)
         posix_fallocate(fd, 0, sizeof *escapes->table) == 0)
         mapped = mmap(NULL, sizeof *escapes->table, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     close(fd);
-    if (mapped == MAP_FAILED)
+    if (mapped == MAP_FAILED) {
         unlink(path);
-    else
-        escapes->table = mapped;
+        return;
+    }
+    escapes->table = mapped;
+    scratch_take_room(scratch, sizeof *escapes->table);
 }
 
 void escapes_clear(struct escapes *escapes)

@@ -11,7 +11,7 @@ struct escapes {
     struct escape *found;     /* one for each note */
 };
 
-void escapes_init(struct escapes *escapes, const struct scratch *scratch);
+void escapes_init(struct escapes *escapes, struct scratch *scratch);
 void escapes_clear(struct escapes *escapes);
 
 /* Looks at the programs that are new, while their files are still there. */

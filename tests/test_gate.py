@@ -1,4 +1,4 @@
-"""The gates of `run` and `diff`, and the verdict on a run in which one process is much the worst."""
+"""The gates of `run` and `diff`, and the verdict on a run with one severe process."""
 import re
 import shlex
 import shutil
@@ -159,7 +159,8 @@ def test_diff_fails_closed():
                   write_report("timeless.json", [stack("main", 100)], seconds=0)):
         assert diff(before, after).status == 125, after
     assert run([HEAPJAM, "diff", before, "absent.json"]).status == 1
-    partial = diff(before, write_report("part.json", [], allocator={**BLIND, "coverage": "partial"}))
+    write_report("part.json", [], allocator={**BLIND, "coverage": "partial"})
+    partial = diff(before, "part.json")
     assert partial.status == 0 and "not every kind of wait" in partial.stderr
 
 

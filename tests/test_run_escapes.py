@@ -56,7 +56,8 @@ def test_ignored_programs_are_not_named():
 def test_interpreters_and_32_bit_programs_are_named():
     source = 'void _start(void) { __asm__("int $0x80" : : "a"(1), "b"(0)); }'
     old = compiled("old", source, "-m32", "-nostdlib", "-static")
-    result = heapjam_run("sh", "-c", '"$0"; "$1" && echo old', script("s", "", static_program()), old)
+    scripted = script("s", "", static_program())
+    result = heapjam_run("sh", "-c", '"$0"; "$1" && echo old; :', scripted, old)
     assert "has an interpreter that is statically linked: s." in result.stderr
     assert "old" not in result.stdout or "is a 32-bit program: old." in result.stderr
 
@@ -96,7 +97,8 @@ def test_the_older_posix_spawn_still_runs_a_file_in_a_shell():
     launcher = compiled("launcher", HEADERS + """
         __asm__(".symver posix_spawn, posix_spawn@GLIBC_2.2.5");
         int main(int count, char **arguments, char **environment) {
-            return posix_spawn(NULL, "./bare", NULL, NULL, arguments, environment) || wait(NULL) < 0;
+            return posix_spawn(NULL, "./bare", NULL, NULL, arguments, environment) ||
+                   wait(NULL) < 0;
         }""")
     assert heapjam_run(launcher).stdout == "ran\n"
 

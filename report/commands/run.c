@@ -37,7 +37,8 @@ static int report_and_close(struct trace *trace, const struct command_outcome *o
     struct input_reader *reader = input_reader_new(symbol_places());
     struct report *report = trace_report(trace, reader);
     input_reader_free(reader);
-    g_autoptr(GPtrArray) escaped = escapes_remarks(&trace->escapes, run_settings.ignored);
+    g_autoptr(GPtrArray) escaped =
+        escapes_remarks(&trace->escapes, run_settings.ignored, trace->obstacle.interpreter);
     g_ptr_array_extend(report->remarks, escaped, NULL, NULL);
     report_rank(report, run_settings.sort < 0 ? SORT_COUNT : (enum sort_key)run_settings.sort);
 

@@ -123,7 +123,7 @@ static const char *remark_on(GPtrArray *names, const char *cause)
                          list->str);
 }
 
-GPtrArray *escapes_remarks(struct escapes *escapes, const GPtrArray *ignored)
+GPtrArray *escapes_remarks(struct escapes *escapes, const GPtrArray *ignored, const char *known)
 {
     g_autoptr(GHashTable) by_cause =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
@@ -132,7 +132,7 @@ GPtrArray *escapes_remarks(struct escapes *escapes, const GPtrArray *ignored)
     escapes_examine(escapes);
     for (size_t i = 0; i < EXEC_NOTES_MAX; i++) {
         const struct escape *escape = &escapes->found[i];
-        if (!escape->cause || !escapes->table->notes[i].starts ||
+        if (!escape->cause || !escapes->table->notes[i].starts || escape->program == known ||
             path_is_ignored(ignored, escape->program) ||
             path_is_ignored(ignored, escape->interpreter))
             continue;

@@ -17,7 +17,8 @@ void escapes_clear(struct escapes *escapes);
 /* Looks at the programs that are new, while their files are still there. */
 void escapes_examine(struct escapes *escapes);
 
-/* Interned sentences on those that no glob of `ignored` matches. The caller unrefs the array. */
-GPtrArray *escapes_remarks(struct escapes *escapes, const GPtrArray *ignored);
+/* Interned sentences on those that no glob of `ignored` matches. `known` is NULL, or an interned
+ * program that has been explained already. The caller unrefs the array. */
+GPtrArray *escapes_remarks(struct escapes *escapes, const GPtrArray *ignored, const char *known);
 
 #endif

@@ -43,8 +43,7 @@ static const char *const map_flags[] = {"+DumpPerfMapAtExit", "--perf-basic-prof
 static const char *const name_patterns[] = {
     /* py::Pool.fill:/srv/pool.py */
     "^py::(?<function>[^:]*):(?<file>.*)$",
-    /* JS:*fill /srv/pool.js:12:3, where both parts may have
-       spaces. */
+    /* JS:*fill /srv/pool.js:12:3, where both parts may have spaces */
     V8_KIND "(?|(?<function>.*?) (?:file://)?(?<file>(?:/|node:).*)|(?<function>.*) (?<file>\\S*))"
             ":(?<line>\\d+):\\d+$",
     /* WebAssembly, and functions without a script */
@@ -53,8 +52,7 @@ static const char *const name_patterns[] = {
     "^\\S+ (?<function>[^\\s(]+\\.[^\\s(]+\\(.*\\))$",
 };
 
-/* The JVM numbers the classes that it makes, and adds their addresses: Pool$$Lambda$14/0x00007f2c.
- */
+/* The JVM gives the classes that it makes a number and an address: Pool$$Lambda$14/0x00007f2c. */
 #define JAVA_CLASS_NUMBERS "(?:(?<=\\$\\$Lambda)\\$\\d+)?[/+]0x[0-9a-f]{8,}"
 
 static const GRegex *compiled(GRegex **regex, const char *pattern)

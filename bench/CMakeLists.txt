@@ -1,6 +1,6 @@
 # Built only by `cmake --build build --target bench`, which scripts/bench runs.
 add_custom_target(bench)
-add_dependencies(bench heapjam_program libheapjam libheapjam-release-stack)
+add_dependencies(bench heapjam_program libheapjam libheapjam-attach libheapjam-release-stack)
 
 function(add_bench_program name source)
     add_executable(bench-${name} EXCLUDE_FROM_ALL ${source})
@@ -10,7 +10,7 @@ function(add_bench_program name source)
     add_dependencies(bench bench-${name})
 endfunction()
 
-foreach(name loop contend spawn workers lock_bound opening)
+foreach(name loop contend spawn workers lock_bound opening watched)
     add_bench_program(${name} ${name}.c)
 endforeach()
 foreach(name record stacks)

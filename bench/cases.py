@@ -12,6 +12,7 @@ from pathlib import Path
 
 import workloads
 from advice import advice
+from attach import attach
 from libraries import many_libraries
 from lock_bound import lock_bound
 from measure import (BUILD, JEMALLOC, LIBRARY, PERF, RELEASE_STACK, SILENT, TO_JSON, Environment,
@@ -184,6 +185,7 @@ CASES: dict[str, Callable[[int], None]] = {
     "recording": recording,
     "life-cycle": life_cycle,
     "libraries": many_libraries,
+    "attach": attach,
     "real": real_programs,
     "advice": advice,
     "release-stack": release_stack,

@@ -4,7 +4,7 @@ file(RELATIVE_PATH bindir_to_libdir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL
 target_compile_definitions(report_dependencies INTERFACE
                            HEAPJAM_BINDIR_TO_LIBDIR="${bindir_to_libdir}")
 
-install(TARGETS heapjam_program libheapjam libheapjam-release-stack)
+install(TARGETS heapjam_program libheapjam libheapjam-attach libheapjam-release-stack)
 install(FILES docs/heapjam.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES report/heapjam.bash RENAME heapjam
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)

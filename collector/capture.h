@@ -104,6 +104,7 @@ enum ending {
     ENDING_EXIT,
     ENDING_SIGNAL,
     ENDING_EXEC,
+    ENDING_DETACHED, /* it went on without heapjam */
 };
 
 enum {

@@ -38,7 +38,7 @@ static void point_into(struct capture *capture, const struct capture_header *hea
 
 static bool process_is_valid(const struct capture_process *process)
 {
-    return process->pid && process->ending <= ENDING_EXEC && process->depth &&
+    return process->pid && process->ending <= ENDING_DETACHED && process->depth &&
            process->command_bytes <= sizeof process->command &&
            (!process->command_bytes || !process->command[process->command_bytes - 1]) &&
            IS_TERMINATED(process->host) && IS_TERMINATED(process->remarks) &&

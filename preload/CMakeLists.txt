@@ -2,10 +2,11 @@ pkg_check_modules(LIBUNWIND REQUIRED libunwind) # for its header: the library is
 
 set(arch ${CMAKE_CURRENT_SOURCE_DIR}/arch/${CMAKE_SYSTEM_PROCESSOR})
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
-list(FILTER sources EXCLUDE REGEX "^(arch|release_stack)/")
+list(FILTER sources EXCLUDE REGEX "^(arch|attach|release_stack)/")
 file(GLOB arch_sources CONFIGURE_DEPENDS ${arch}/*.c ${arch}/*.S)
 list(APPEND sources ${arch_sources})
 file(GLOB release_stack_sources CONFIGURE_DEPENDS release_stack/*.c)
+file(GLOB attach_sources CONFIGURE_DEPENDS attach/*.c)
 file(RELATIVE_PATH libdir_to_bindir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})
 
 add_library(preload_options INTERFACE)
@@ -47,3 +48,8 @@ endfunction()
 
 add_preload_library(heapjam)
 add_preload_library(heapjam-release-stack ${release_stack_sources})
+add_preload_library(heapjam-attach ${attach_sources})
+target_link_options(libheapjam-attach PRIVATE LINKER:--entry=attach_start)
+# It runs before anything is relocated, so the compiler may add no call or data to it.
+set_source_files_properties(attach/start.c PROPERTIES COMPILE_OPTIONS
+    "-ffreestanding;-fno-stack-protector;-fno-sanitize=all;-fno-profile-arcs;-fno-lto;-fno-jump-tables;-fno-tree-vectorize")

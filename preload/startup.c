@@ -90,28 +90,39 @@ static bool is_second_copy(void)
     return false;
 }
 
+void startup_find_functions(struct object *heapjam)
+{
+    link_map_start();
+    for (*heapjam = (struct object){0}; object_next(heapjam) && !object_is_heapjam(heapjam);)
+        continue;
+    real_resolve(heapjam);
+    libc_bind_own_calls(heapjam);
+    libc_start();
+    memory_add_own(heapjam->extent);
+    os_use_clock(objects_find(ARCH_VDSO_CLOCK, NULL, NULL));
+}
+
+void startup_leave_to_attach(void)
+{
+    has_started = is_disabled = true;
+}
+
 void startup_now(void)
 {
-    struct object heapjam = {0};
+    struct object heapjam;
 
     has_started = true;
-    link_map_start();
-    while (object_next(&heapjam) && !object_is_heapjam(&heapjam))
-        continue;
-    real_resolve(&heapjam);
-    libc_bind_own_calls(&heapjam);
-    libc_start();
+    startup_find_functions(&heapjam);
 
     int saved_errno = errno;
-    memory_add_own(heapjam.extent);
     /* In a setuid program we would act on the variables of a user with fewer rights. */
     is_disabled = getauxval(AT_SECURE) || is_second_copy();
     if (!is_disabled) {
-        os_use_clock(objects_find(ARCH_VDSO_CLOCK, NULL, NULL));
         session_note_start();
         session_begin_late = begin_session_late;
         session_begin_unthreaded = begin_session_unthreaded;
-        modules_start();
+        for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next)
+            modules_start(map);
         probes_attach(&heapjam);
         ending_attach(&heapjam);
     }

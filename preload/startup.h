@@ -10,6 +10,7 @@
 
 #include <stdbool.h>
 
+#include "preload/elf/object.h"
 #include "preload/state/observer.h"
 
 extern HIDDEN bool has_started;
@@ -27,6 +28,12 @@ static inline void startup(void)
  * The second may call the allocator, unless it is called from there. */
 void startup_for_threads(void);
 void startup_before_thread(const void *routine);
+
+/* For the library that `heapjam attach` loads, which has steps of its own. The first must come
+ * before our constructor, and leaves the wrappers only forwarding. The second finds this object,
+ * and the functions that they forward to. */
+void startup_leave_to_attach(void);
+void startup_find_functions(struct object *heapjam);
 
 /* For a constructor. There can be one observer. */
 void startup_add_observer(const struct observer *added);

@@ -15,7 +15,11 @@ target_link_libraries(report_dependencies INTERFACE report_assets
 file(GLOB_RECURSE REPORT_SOURCES CONFIGURE_DEPENDS *.c)
 list(REMOVE_ITEM REPORT_SOURCES ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
 list(FILTER REPORT_SOURCES EXCLUDE REGEX "/report/arch/[^/]*$")
-list(APPEND REPORT_SOURCES ${CMAKE_CURRENT_SOURCE_DIR}/arch/${CMAKE_SYSTEM_PROCESSOR}.c)
+file(GLOB arch_sources CONFIGURE_DEPENDS arch/${CMAKE_SYSTEM_PROCESSOR}*.c)
+list(APPEND REPORT_SOURCES ${arch_sources})
+# `attach` hands this to the host, which may have none of its own.
+target_compile_definitions(report_dependencies INTERFACE
+    HEAPJAM_LIBUNWIND="${LIBUNWIND_LIBDIR}/libunwind-${CMAKE_SYSTEM_PROCESSOR}.so.8")
 
 add_library(report STATIC ${REPORT_SOURCES})
 target_link_libraries(report PUBLIC report_dependencies collector)

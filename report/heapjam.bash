@@ -5,6 +5,8 @@ _heapjam_options() {
     case $1 in
     run) echo --top --log --format --sort --depth --unwind --capture --quiet --allocator \
         --release-stack --fail-above --ignore --wait ;;
+    attach) echo --seconds --top --log --format --sort --depth --unwind --capture --quiet \
+        --fail-above --ignore --debug-dir --despite-seccomp ;;
     report) echo --format --output --sort --top --seconds --base --every ;;
     top) echo --format --interval --updates --sort --top --holders ;;
     diff) echo --format --sort --top --totals --fail-above --ignore ;;
@@ -55,7 +57,7 @@ _heapjam() {
     local subcommand=${COMP_WORDS[1]} values i
     COMPREPLY=()
     if ((COMP_CWORD == 1)); then
-        _heapjam_offer "run report top diff tune --help --version"
+        _heapjam_offer "run attach report top diff tune --help --version"
         return
     fi
 
@@ -81,6 +83,8 @@ _heapjam() {
 
     if [[ ${COMP_WORDS[COMP_CWORD]} == -* ]]; then
         _heapjam_offer "$(_heapjam_options "$subcommand") --help"
+    elif [[ $subcommand == attach ]]; then
+        _heapjam_offer "$(cd /proc && echo [1-9]*)"
     else
         _heapjam_offer FILE
     fi

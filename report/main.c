@@ -7,12 +7,12 @@
 #include "report/commands/output.h"
 #include "report/display/terminal.h"
 
-extern const struct command run_command, report_command, top_command, diff_command, tune_command,
-    exit_report_command;
+extern const struct command run_command, attach_command, report_command, top_command, diff_command,
+    tune_command, exit_report_command;
 
 static const struct command *const commands[] = {
-    &run_command,  &report_command,      &top_command, &diff_command,
-    &tune_command, &exit_report_command, NULL,
+    &run_command,  &attach_command, &report_command,      &top_command,
+    &diff_command, &tune_command,   &exit_report_command, NULL,
 };
 
 static void print_help(FILE *stream)

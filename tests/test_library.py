@@ -17,14 +17,15 @@ WHILE_RECORDING = {"__errno_location", "__libc_stack_end", "_r_debug", "getauxva
 
 # Anything beyond the lists above, and the files whose start-up code may use it.
 AT_START_UP = {
+    "dlsym": {"serve.c"},
     "__libc_single_threaded": {"glibc.c"},
     "at_quick_exit": {"ending.c"},
     "atexit": {"ending.c"},
-    "environ": {"exec.c", "exec_note.c", "libunwind.c", "output_file.c", "startup.c"},
+    "environ": {"exec.c", "exec_note.c", "hooks.c", "libunwind.c", "output_file.c", "startup.c"},
     "get_nprocs": {"glibc_settings.c"},
     "gnu_get_libc_version": {"glibc.c"},
-    "program_invocation_name": {"startup.c"},
-    "pthread_atfork": {"release_stack.c", "startup.c"},
+    "program_invocation_name": {"hooks.c", "startup.c"},
+    "pthread_atfork": {"hooks.c", "release_stack.c", "startup.c"},
 }
 
 both_libraries = pytest.mark.parametrize("library", [LIBRARY, RELEASE_STACK_LIBRARY],
@@ -70,6 +71,18 @@ def test_what_runs_before_libcs_own_functions_are_found_is_not_imported(library)
     ours = {"bcmp", "memcmp", "memcpy", "memmove", "memset", "strcmp", "strlen", "strncmp"}
     imports = run([program("nm"), "--dynamic", "--undefined-only", library]).stdout
     assert set(re.findall(r" (\w+)@", imports)) & ours == set()
+
+
+def test_the_code_that_attach_runs_first_needs_no_relocation():
+    [start] = (BUILD / "preload").rglob("start.c.o")
+    assert symbols("--undefined-only", start) <= {"_GLOBAL_OFFSET_TABLE_"}
+    sections = run([program("readelf"), "--sections", "--wide", start]).stdout
+    assert ".text" in sections and not re.search(r"\.rela\.text|\.rodata", sections)
+
+
+def test_static_tls_fits_in_half_of_what_the_loader_keeps_for_dlopen():
+    segments = run([program("readelf"), "--segments", "--wide", LIBRARY]).stdout
+    assert int(re.search(r"TLS(?: +\S+){4} +(\S+)", segments)[1], 16) <= 1664 / 2
 
 
 @both_libraries

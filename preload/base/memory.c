@@ -103,6 +103,21 @@ long memory_map(size_t bytes, int fd)
     return start;
 }
 
+long memory_replace(void *start, size_t bytes, int fd)
+{
+    bytes = page_end(bytes);
+    long other =
+        map_unlocked(bytes, fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED, fd);
+    if (other < 0)
+        return other;
+    SYSCALL(madvise, other, bytes, MADV_DONTFORK);
+    SYSCALL(madvise, other, bytes, MADV_NOHUGEPAGE);
+    long result = SYSCALL(mremap, other, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start);
+    if (result < 0)
+        SYSCALL(munmap, other, bytes);
+    return result < 0 ? result : 0;
+}
+
 void *memory_map_zeros(size_t bytes)
 {
     long start = memory_map(bytes, -1);

@@ -26,6 +26,10 @@ void memory_check_limits(void);
  * the address, or -errno. */
 long memory_map(size_t bytes, int fd);
 
+/* Puts a file, or zeros if `fd` is -1, in place of such a mapping in one step. Returns 0 or -errno.
+ */
+long memory_replace(void *start, size_t bytes, int fd);
+
 /* Returns the pointer `table`, after mapping zeros for it if it is NULL. Returns NULL if that
  * fails. */
 #define MEMORY_TABLE(table) ((table) ? (table) : ((table) = memory_map_zeros(sizeof *(table))))

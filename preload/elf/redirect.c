@@ -6,6 +6,7 @@
 
 #include "preload/base/memory.h"
 #include "preload/elf/imports.h"
+#include "preload/elf/patches.h"
 #include "preload/elf/symbols.h"
 
 /* The protection that the loader gave to an address, or -EFAULT. */
@@ -17,29 +18,13 @@ static int protection_at(const struct object *object, uintptr_t address)
     return segment ? segment_protection(segment) : -EFAULT;
 }
 
-/* Code stays executable throughout: a policy that forbids writable code then refuses the first
- * step, when nothing has changed yet. */
-static int overwrite(const struct object *object, uintptr_t at, const void *bytes, size_t size)
+static int overwrite(const struct object *object, void *word, const void *value)
 {
-    int protection = protection_at(object, at);
+    int protection = protection_at(object, (uintptr_t)word);
     if (protection < 0)
         return protection;
-    bool is_read_only = !(protection & PROT_WRITE);
-    size_t span = at + size - page_start(at);
-    long error =
-        is_read_only ? SYSCALL(mprotect, page_start(at), span, protection | PROT_WRITE) : 0;
-    if (error)
-        return (int)error;
-    /* Another thread may be calling through a slot. */
-    if (size == sizeof at && at % sizeof at == 0)
-        __atomic_store_n((uintptr_t *)at, *(const uintptr_t *)bytes, __ATOMIC_RELEASE);
-    else
-        memcpy((void *)at, bytes, size);
-    if (protection & PROT_EXEC)
-        arch_sync_code((struct range){at, at + size});
-    if (is_read_only)
-        SYSCALL(mprotect, page_start(at), span, protection);
-    return 0;
+    return patch_apply((struct patch){(uintptr_t)word, *(const uintptr_t *)word, (uintptr_t)value,
+                                      .protection = protection});
 }
 
 /* A program built without -fPIE that takes a function's address uses the address of its own PLT
@@ -59,7 +44,7 @@ int redirect_import(const struct object *object, const char *name, void *target)
     for (void **slot; (slot = import_next(object, &cursor));) {
         if (holds_own_stub(object, &cursor, slot))
             continue;
-        result = overwrite(object, (uintptr_t)slot, &target, sizeof target);
+        result = overwrite(object, slot, target);
         if (result)
             break;
     }
@@ -77,26 +62,56 @@ void redirect_imports_to(const struct object *object, const struct object *owner
         /* A program may have its own copy of a variable, which is then the one in use. */
         if (!symbol || ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT)
             continue;
-        void *function = object_find(owner, cursor.name);
-        overwrite(object, (uintptr_t)slot, &function, sizeof function);
+        overwrite(object, slot, object_find(owner, cursor.name));
     }
 }
 
-static int rebind_callers(const struct object *caller, const struct object *owner,
-                          const struct redirection *list, size_t count)
+/* Whether a lazy slot that has not been called yet would be bound to this function. */
+static bool would_bind_to(const struct object *caller, void *const *slot, const char *name,
+                          const void *function)
 {
-    struct import_cursor cursor = {0};
+    struct object owner;
+
+    return range_has(caller->extent, (uintptr_t)*slot) && objects_find(name, NULL, &owner) &&
+           object_find_version(&owner, name, import_version(caller, name)) == function;
+}
+
+/* A running program may have copied a slot that it takes addresses from, and compare the two later.
+ * libc doesn't. And an object that was opened later may be bound in a scope of its own. */
+static int rebind(const struct object *caller, bool is_permanent, const struct redirection *list,
+                  size_t count)
+{
+    struct import_cursor cursor = {.table = patches_are_live() &&
+                                            !object_symbol(caller, "__libc_start_main")};
 
     for (void **slot; (slot = import_next(caller, &cursor));) {
-        if (!range_has(owner->extent, (uintptr_t)*slot))
-            continue;
         for (const struct redirection *entry = list; entry < list + count; entry++) {
-            if (*slot != *entry->original || strcmp(cursor.name, entry->name) != 0)
+            bool may_be_lazy = is_permanent && cursor.table == 1;
+            if (!*entry->original || (*slot != *entry->original && !may_be_lazy) ||
+                strcmp(cursor.name, entry->name) != 0)
                 continue;
-            int error = overwrite(caller, (uintptr_t)slot, &entry->target, sizeof entry->target);
+            if (*slot != *entry->original &&
+                !would_bind_to(caller, slot, entry->name, *entry->original))
+                continue;
+            int error = overwrite(caller, slot, entry->target);
             if (error)
                 return error;
         }
+    }
+    return 0;
+}
+
+int redirect_callers(const struct object *owner, const struct redirection *list, size_t count)
+{
+    bool is_permanent = patches_are_live();
+
+    for (struct object caller = {0}; object_next(&caller);) {
+        int error = caller.map == owner->map || object_is_heapjam(&caller)
+                        ? 0
+                        : rebind(&caller, is_permanent, list, count);
+        if (error)
+            return error;
+        is_permanent &= caller.map != patches_last_permanent();
     }
     return 0;
 }
@@ -108,23 +123,22 @@ int redirect_exports(const struct object *owner, const struct redirection *list,
         if (!symbol || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
             continue;
         *entry->original = object_find(owner, entry->name);
+        /* What the host binds or looks up later would be left with the target for good. */
+        if (patches_are_live())
+            continue;
         /* Unless the host replaces the function, in which case the owner must call the host's. */
         if (objects_find(entry->name, NULL, NULL) == *entry->original)
             redirect_import(owner, entry->name, *entry->original);
         ElfW(Addr) value = (uintptr_t)entry->target - owner->bias;
-        int error = overwrite(owner, (uintptr_t)&symbol->st_value, &value, sizeof value);
+        int error = overwrite(owner, &symbol->st_value, (void *)value);
         if (error)
             return error;
     }
-    for (struct object caller = {0}; object_next(&caller);) {
-        int error = caller.map == owner->map ? 0 : rebind_callers(&caller, owner, list, count);
-        if (error)
-            return error;
-    }
-    return 0;
+    return redirect_callers(owner, list, count);
 }
 
-static int rewrite_calls(struct range code, const struct call_redirection *list, size_t count)
+static int rewrite_calls(struct range code, int protection, const struct call_redirection *list,
+                         size_t count)
 {
     int changed = 0;
 
@@ -132,8 +146,10 @@ static int rewrite_calls(struct range code, const struct call_redirection *list,
         for (size_t i = 0; i < count; i++) {
             if (callee != (uintptr_t)list[i].function)
                 continue;
-            if (!arch_retarget_call(at, (uintptr_t)list[i].target))
-                return -ERANGE;
+            int error = patch_apply(
+                (struct patch){at, callee, (uintptr_t)list[i].target, true, protection});
+            if (error)
+                return error;
             changed++;
         }
     }
@@ -148,13 +164,15 @@ int redirect_calls(const struct object *object, struct range code,
     int protection = protection_at(object, code.start);
     if (protection < 0 || protection_at(object, code.end - 1) != protection)
         return -EFAULT;
+    if (patches_are_live())
+        return rewrite_calls(code, protection, list, count);
 
+    /* Every process does this as it starts, so the protection is changed only once. */
     size_t span = code.end - page_start(code.start);
     long error = SYSCALL(mprotect, page_start(code.start), span, protection | PROT_WRITE);
     if (error)
         return (int)error;
-    int changed = rewrite_calls(code, list, count);
-    arch_sync_code(code);
+    int changed = rewrite_calls(code, protection | PROT_WRITE, list, count);
     SYSCALL(mprotect, page_start(code.start), span, protection);
     return changed;
 }
@@ -164,5 +182,15 @@ int redirect_code(const struct object *owner, void *function, void *target)
     uint8_t jump[JUMP_MAX_BYTES];
     uintptr_t at = (uintptr_t)function;
     size_t bytes = arch_encode_jump(jump, &at, (uintptr_t)target);
-    return overwrite(owner, at, jump, bytes);
+    size_t span = at + bytes - page_start(at);
+    int protection = protection_at(owner, at);
+    long error = protection < 0 ? protection
+                                : SYSCALL(mprotect, page_start(at), span, protection | PROT_WRITE);
+
+    if (error)
+        return (int)error;
+    memcpy((void *)at, jump, bytes);
+    arch_sync_code((struct range){at, at + bytes});
+    SYSCALL(mprotect, page_start(at), span, protection);
+    return 0;
 }

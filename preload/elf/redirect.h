@@ -1,6 +1,5 @@
 /* Making other objects call us where symbol interposition can't, or would reach too far.
- * Only redirect_import() is safe while other threads run the object, and then for one thread at a
- * time. Each returns 0 or -errno. */
+ * They are for one thread at a time, and each returns 0 or -errno. */
 #ifndef PRELOAD_ELF_REDIRECT_H
 #define PRELOAD_ELF_REDIRECT_H
 
@@ -19,8 +18,12 @@ struct redirection {
 };
 
 /* Points the owner's dynamic symbols at the targets, for objects loaded so far and later ones.
- * The owner's own calls keep going straight to its functions. */
+ * The owner's own calls keep going straight to its functions. In a host that is already running, it
+ * only finds the originals, and does the next. */
 int redirect_exports(const struct object *owner, const struct redirection *list, size_t count);
+
+/* Points the slots that lead to the originals at the targets, in all loaded objects but `owner`. */
+int redirect_callers(const struct object *owner, const struct redirection *list, size_t count);
 
 struct call_redirection {
     const void *function;
@@ -32,7 +35,8 @@ struct call_redirection {
 int redirect_calls(const struct object *object, struct range code,
                    const struct call_redirection *list, size_t count);
 
-/* Overwrites the start of a function with a jump. The function can never run again. */
+/* Overwrites the start of a function with a jump. The function can never run again. Only for a
+ * host with one thread. */
 int redirect_code(const struct object *owner, void *function, void *target);
 
 #endif

@@ -62,7 +62,12 @@ bool libc_is_single_threaded(void)
 
 bool libc_is_main_thread(void)
 {
-    return pthread_self() == main_thread;
+    return main_thread ? pthread_self() == main_thread : SYSCALL(gettid) == SYSCALL(getpid);
+}
+
+void libc_forget_main_thread(void)
+{
+    main_thread = 0;
 }
 
 uintptr_t libc_stack_end(void)

@@ -20,6 +20,9 @@ void libc_bind_own_calls(const struct object *heapjam);
 /* Call next, on the main thread, before any library can have been opened with dlopen(). */
 void libc_start(void);
 
+/* For when that had to be called on another thread. */
+void libc_forget_main_thread(void);
+
 bool object_is_libc(const struct object *object);
 bool libc_find(struct object *libc);
 

@@ -7,9 +7,11 @@
 #include <string.h>
 
 #include "collector/common/text.h"
+#include "preload/elf/patches.h"
 #include "preload/elf/redirect.h"
 #include "preload/elf/symbols.h"
 #include "preload/libc/glibc.h"
+#include "preload/probes/call_sites.h"
 #include "preload/probes/glibc_settings.h"
 #include "preload/probes/probe.h"
 #include "preload/record/release.h"
@@ -118,8 +120,24 @@ static void hooked_wake(atomic_int *lock)
         record_here();
 }
 
-/* Before there is a second thread, the main arena links to itself, is on no free list, and has one
- * thread. */
+static bool is_readable_arena(uintptr_t arena)
+{
+    return os_is_readable(arena - arena % HEAP_ALIGNMENT) && is_secondary_arena(arena);
+}
+
+/* Whether a word is the link of an arena that starts so far before it. The links form a ring. */
+static bool starts_ring(const uintptr_t *link, uintptr_t offset)
+{
+    uintptr_t first = (uintptr_t)link - offset, arena = *link;
+
+    for (unsigned hops = 0; arena != first && hops < ARENA_HOPS_MAX; hops++) {
+        if (arena % HEAP_ALIGNMENT >= HEAP_HEADER_MAX || !is_readable_arena(arena))
+            return false;
+        arena = *(const uintptr_t *)(arena + offset);
+    }
+    return arena == first;
+}
+
 static void find_main_arena(const struct object *libc)
 {
     uintptr_t in_data = (uintptr_t)object_find(libc, "_IO_2_1_stdin_");
@@ -128,13 +146,19 @@ static void find_main_arena(const struct object *libc)
         return;
 
     const uintptr_t *end = (const uintptr_t *)(libc->bias + segment->p_vaddr + segment->p_filesz);
-    for (const uintptr_t *word = (const uintptr_t *)(in_data - in_data % PAGE_BYTES);
-         word + 2 < end; word++) {
-        uintptr_t offset = (uintptr_t)word - word[0];
-        if (offset >= NEXT_OFFSET_MIN && offset <= NEXT_OFFSET_MAX && !word[1] && word[2] == 1) {
-            main_arena = word[0];
-            next_offset = offset;
-            return;
+    for (const uintptr_t *word = (const uintptr_t *)(in_data - in_data % PAGE_BYTES); word < end;
+         word++) {
+        bool may_be_link =
+            (uintptr_t)word - *word - NEXT_OFFSET_MIN <= NEXT_OFFSET_MAX - NEXT_OFFSET_MIN ||
+            (*word > HEAP_ALIGNMENT && *word % HEAP_ALIGNMENT < HEAP_HEADER_MAX &&
+             is_readable_arena(*word));
+        for (uintptr_t offset = NEXT_OFFSET_MIN; may_be_link && offset <= NEXT_OFFSET_MAX;
+             offset += sizeof *word) {
+            if (starts_ring(word, offset)) {
+                next_offset = offset;
+                main_arena = (uintptr_t)word - offset;
+                return;
+            }
         }
     }
 }
@@ -148,6 +172,12 @@ static int hook_locks(const struct object *libc)
         return -ENOEXEC;
     find_main_arena(libc);
 
+    /* A running thread may be within the first bytes of those, so their callers are changed. */
+    if (patches_are_live()) {
+        struct call_redirection calls[] = {{wait, hooked_wait}, {wake, hooked_wake}};
+        int called = call_sites_redirect(libc, glibc->code, calls, LENGTH(calls));
+        return called < 0 ? called : called == LENGTH(calls) ? 0 : -ENOEXEC;
+    }
     int error = redirect_code(libc, wait, hooked_wait);
     return error ? error : redirect_code(libc, wake, hooked_wake);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "collector/common/text.h"
+#include "preload/elf/patches.h"
 #include "preload/elf/symbols.h"
 #include "preload/libc/glibc.h"
 #include "preload/libc/real.h"
@@ -170,7 +171,8 @@ void probes_attach(const struct object *heapjam)
     bool hides_wrappers = find_before(heapjam, &provider);
     if (!hides_wrappers && !real_find(heapjam, "malloc", &provider))
         return;
-    attach_behind(&provider, hides_wrappers);
+    /* In a running host we come last, and its calls are pointed at the wrappers. */
+    attach_behind(&provider, hides_wrappers && !patches_are_live());
     attach_spares();
     attach_versioned();
 }

@@ -1,10 +1,8 @@
 #include "preload/record/census.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-
 #include "collector/common/text.h"
 #include "preload/base/numbers.h"
+#include "preload/base/threads.h"
 #include "preload/state/session.h"
 
 enum {
@@ -33,12 +31,6 @@ void census_begin_session(void)
     census.allowed_ns = census.due_ns = census.late_to = census.written = 0;
 }
 
-/* As pthread_getcpuclockid() makes it. The kernel refuses that of another process's thread. */
-static clockid_t cpu_clock_of(long thread)
-{
-    return (clockid_t)(~(unsigned long)thread << 3 | 6);
-}
-
 static uint64_t ready_ns_of(long thread)
 {
     char path[48];
@@ -52,7 +44,7 @@ static struct reading read_and_keep(long thread, bool with_ready_time)
 {
     struct reading reading = {.at_ns = session_now()};
 
-    reading.cpu_ns = os_clock_ns(cpu_clock_of(thread));
+    reading.cpu_ns = threads_cpu_ns(thread);
     reading.ready_ns = with_ready_time ? ready_ns_of(thread) : READY_UNKNOWN;
 
     struct kept *kept = &census.ring[census.written++ % READINGS];
@@ -64,26 +56,9 @@ static struct reading read_and_keep(long thread, bool with_ready_time)
     return reading;
 }
 
-static void read_every_thread(void)
+static void read_one_of_all(long thread, unsigned count)
 {
-    alignas(struct dirent64) char entries[512];
-    long directory = SYSCALL(openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_CLOEXEC);
-    unsigned count = 0;
-
-    if (directory < 0)
-        return;
-    for (long bytes; count < READINGS - sizeof entries / offsetof(struct dirent64, d_name) &&
-                     (bytes = SYSCALL(getdents64, directory, entries, sizeof entries)) > 0;) {
-        for (long at = 0; at < bytes;) {
-            const struct dirent64 *entry = (const void *)&entries[at];
-            const char *name = entry->d_name;
-            long thread = (long)text_read_number(&name, 10);
-            if (thread)
-                read_and_keep(thread, count++ < THREADS_WITH_READY_TIME);
-            at += entry->d_reclen;
-        }
-    }
-    SYSCALL(close, directory);
+    read_and_keep(thread, count < THREADS_WITH_READY_TIME);
 }
 
 uint64_t census_take(uint64_t since, uint64_t due, uint64_t now)
@@ -102,7 +77,7 @@ uint64_t census_take(uint64_t since, uint64_t due, uint64_t now)
         return next_due;
 
     uint64_t start_cpu_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    read_every_thread();
+    threads_visit(read_one_of_all, READINGS - 1);
     uint64_t cost_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns;
     census.allowed_ns =
         now + larger(CENSUS_DELAY_NS / 2, smaller(cost_ns * PAUSE_PER_COST, SECOND));

@@ -40,7 +40,7 @@ struct event {
 };
 
 enum {
-    PENDING_MAX = 12
+    PENDING_MAX = 6 /* few, as a library that is opened later gets little static TLS */
 };
 
 extern HIDDEN THREAD_LOCAL struct event pending_events[PENDING_MAX];
@@ -65,7 +65,7 @@ static ALWAYS_INLINE struct event event_in_call(unsigned role, unsigned allocato
                           .size_class = size_class % SIZE_CLASSES};
 }
 
-/* Keeps an event for later. It writes nothing shared, unless the call has had a dozen already. */
+/* Keeps an event for later. It writes nothing shared, unless there is no room for it. */
 static ALWAYS_INLINE void record_event(struct event event)
 {
     if (unlikely(call.pending == PENDING_MAX))

@@ -14,6 +14,9 @@ struct wrapped_allocator wrapped_allocator;
 
 static struct allocator *find_unloaded(const char *name, const char *module)
 {
+    /* The first never changes, but may have been given another name once it was recognised. */
+    if (allocators[0].is_unloaded)
+        return &allocators[0];
     for (struct allocator *each = allocators; each < allocators + allocator_count; each++)
         if (each->is_unloaded && strcmp(each->facts.name, name) == 0 &&
             strcmp(each->facts.module, module) == 0)
@@ -33,6 +36,7 @@ struct allocator *allocator_add(const char *name, const struct object *object)
     if (allocator) {
         allocator->object = *object;
         allocator->has_settings = allocator->is_unloaded = false;
+        allocator->facts.flags &= (uint16_t)~ALLOCATOR_IS_SPARE;
         return allocator;
     }
     if (index == CAPTURE_ALLOCATORS)
@@ -86,6 +90,16 @@ void allocator_note_unloaded(struct allocator *allocator)
 {
     allocator->code.end = 0;
     allocator->is_unloaded = true;
+}
+
+void allocators_start_again(void)
+{
+    for (struct allocator *each = allocators; each < allocators + allocator_count; each++) {
+        allocator_note_unloaded(each);
+        each->facts.coverage = COVERAGE_FULL;
+        each->facts.flags = ALLOCATOR_IS_SPARE;
+        each->facts.note[0] = 0;
+    }
 }
 
 const struct allocator *allocator_at(uintptr_t address)

@@ -52,6 +52,9 @@ bool allocator_has_own_library(const struct allocator *allocator);
 bool allocator_is_loaded(const struct allocator *allocator);
 void allocator_note_unloaded(struct allocator *allocator);
 
+/* For another attachment: each counts as unloaded and unused, until it is added again. */
+void allocators_start_again(void);
+
 /* The one whose own code is at this address, or NULL. Safe anywhere. */
 const struct allocator *allocator_at(uintptr_t address);
 

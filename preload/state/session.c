@@ -111,9 +111,9 @@ static uint64_t pid_namespace(void)
  * are alive at a sample. */
 static void publish_threads(struct capture_process *process)
 {
-    process->threads =
-        (uint32_t)larger(larger(session.threads_started + 1, session.threads_seen),
-                         larger(session.threads_at_once, libc_is_single_threaded() ? 1 : 2));
+    process->threads = (uint32_t)larger(
+        larger(session.threads_started + 1, session.threads_seen),
+        larger(session.threads_at_once, libc_is_single_threaded() || session.own_threads ? 1 : 2));
 }
 
 static void write_remarks(struct text *text, const char *_Atomic const *list)
@@ -194,6 +194,24 @@ bool session_begin(struct capture_table *mapped, table_reserver *reserve)
                      reserve);
 }
 
+bool session_begin_anew(struct collector *collector, struct capture_table *table, bool is_second)
+{
+    session.has_begun = session.has_waited = false;
+    session.threads_seen = session.threads_at_once = 0;
+    memset(session.remarks, 0, sizeof session.remarks);
+    memset(session.early_calls, 0, sizeof session.early_calls);
+    session.own_threads = 1;
+    session.start_ns = os_clock_ns(CLOCK_MONOTONIC);
+    session.start_usage = usage_now();
+    if (is_second)
+        session.restarted = collector;
+    session_claim();
+    if (!record_in(collector, table, memory_reserve))
+        return false;
+    table->process.start_resident_bytes = own_peak_bytes(usage_now());
+    return true;
+}
+
 void session_restart(void)
 {
     if (atomic_exchange(&session.has_restarted, true))
@@ -268,6 +286,7 @@ void session_sample(uint64_t now)
     process->peak_resident_bytes = larger(process->peak_resident_bytes, usage.peak_resident_bytes);
     if (observer)
         observer->describe(process);
-    session.threads_at_once = (uint32_t)larger(session.threads_at_once, os_count_threads());
+    session.threads_at_once =
+        (uint32_t)larger(session.threads_at_once, excess(os_count_threads(), session.own_threads));
     publish_threads(process);
 }

@@ -24,6 +24,7 @@ struct session {
     struct tick_scale first_scale; /* that each thread starts from */
     uint32_t id; /* of the table: never 0, and never that of a table in a parent process */
     uint32_t pid;
+    uint32_t own_threads;
     bool is_mapped; /* whether the table is a file */
     char host[65];
 
@@ -64,6 +65,11 @@ bool session_claim(void);
 /* Starts to record in a mapped file that is all zero, or in memory if `mapped` is NULL. Returns
  * false if there is no room for that. */
 bool session_begin(struct capture_table *mapped, table_reserver *reserve);
+
+/* For an attachment: starts a recording from this moment, in a collector and a mapped file that are
+ * both clear. Two pairs of those may take turns, and `is_second` says which this is. The calling
+ * thread is ours, and is not counted. */
+bool session_begin_anew(struct collector *collector, struct capture_table *table, bool is_second);
 
 /* Continues in a fresh table in memory, when the file's content is gone. Safe in a signal handler.
  */

@@ -251,9 +251,20 @@ static long open_in(const char *folders, char path[PATH_MAX])
     return fd;
 }
 
+static int preferred_file = -1;
+
+void libunwind_prefer_file(int fd)
+{
+    preferred_file = fd >= 0 && SYSCALL(lseek, fd, 0, SEEK_END) > 0 ? fd : -1;
+}
+
 /* The one that we were built with comes first: the host may bring another for its own use. */
 static long open_library(char path[PATH_MAX])
 {
+    if (preferred_file >= 0) {
+        memcpy(path, ARCH_LIBUNWIND, sizeof ARCH_LIBUNWIND);
+        return SYSCALL(fcntl, preferred_file, F_DUPFD_CLOEXEC, 0);
+    }
     long fd = open_in(HEAPJAM_LIBUNWIND_FOLDER ":" ARCH_LIBRARY_FOLDERS, path);
     return fd >= 0 ? fd : open_in(environment_value(environ, "LD_LIBRARY_PATH"), path);
 }

@@ -19,10 +19,19 @@ static struct {
     unsigned count;
 } cache;
 
-void modules_start(void)
+void modules_start(const struct link_map *last)
 {
-    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next)
-        last_permanent = map;
+    last_permanent = last;
+}
+
+const struct link_map *modules_last_permanent(void)
+{
+    return last_permanent;
+}
+
+void modules_forget(void)
+{
+    cache.count = 0;
 }
 
 void modules_zero_on_fork(void)

@@ -11,8 +11,14 @@ struct module {
     bool is_permanent; /* loaded with the program, and so never unloaded */
 };
 
-/* At startup, and when recording begins. */
-void modules_start(void);
+/* At startup, with the last object in the loader's list that is certain to stay. */
+void modules_start(const struct link_map *last);
+const struct link_map *modules_last_permanent(void);
+
+/* For a new table. As with module_at(), one thread at a time. */
+void modules_forget(void);
+
+/* When recording begins. */
 void modules_zero_on_fork(void);
 
 /* Whether it was loaded with the program; and the first that wasn't, or NULL. Safe anywhere. */

@@ -24,11 +24,10 @@ static alignas(16) char own_stack[64 << 10];
 
 void rule_cache_load_libunwind(void)
 {
-    if (was_tried)
-        return;
-    was_tried = true;
-    if (settings.unwind == UNWIND_AUTO)
+    if (settings.unwind == UNWIND_AUTO && !was_tried) {
+        was_tried = true;
         has_libunwind = libunwind_load();
+    }
     has_finished_loading = true;
 }
 
@@ -37,6 +36,13 @@ void rule_cache_begin_session(void)
     if (is_stepping && atomic_exchange(&has_libunwind, false))
         session_remark("This process was forked while libunwind was busy, so its stacks follow "
                        "frame pointers only and may skip callers.");
+}
+
+static void clear_entries(void)
+{
+    for (size_t i = 0; i < LENGTH(rule_cache->entries); i++)
+        if (rule_cache->entries[i].key)
+            rule_cache->entries[i].key = 0;
 }
 
 void rule_cache_unload_begin(void)
@@ -49,11 +55,8 @@ void rule_cache_unload_end(void)
     uint64_t epoch = ++unloads.count % TAG_EPOCHS;
 
     /* The count in the tags wraps around, so old entries would match again. */
-    if (!epoch && rule_cache) {
-        for (size_t i = 0; i < LENGTH(rule_cache->entries); i++)
-            if (rule_cache->entries[i].key)
-                rule_cache->entries[i].key = 0;
-    }
+    if (!epoch && rule_cache)
+        clear_entries();
     unloads.under_way--;
 }
 
@@ -77,6 +80,18 @@ static void unlock_cache(void)
 {
     if (atomic_exchange(&rule_cache->lock, 0) == 2)
         SYSCALL(futex, &rule_cache->lock, FUTEX_WAKE_PRIVATE, INT32_MAX);
+}
+
+void rule_cache_forget(void)
+{
+    bool is_locked = lock_cache();
+
+    unloads.count++;
+    clear_entries();
+    modules_forget();
+    if (is_locked)
+        unlock_cache();
+    rule_cache_begin_session();
 }
 
 static void store(uint64_t key, uintptr_t ip, const struct site *site)
@@ -109,7 +124,7 @@ static struct site site_in(const struct module *module, uintptr_t ip)
                      ? frame_make(module->index, in_file)
                      : frame_make(0, ip - 1);
     site.rule.kind = RULE_CHAIN;
-    if (has_libunwind) {
+    if (has_libunwind && settings.unwind == UNWIND_AUTO) {
         is_stepping = true;
         site.rule = libunwind_rule(&module->object, ip);
         is_stepping = false;

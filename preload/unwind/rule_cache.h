@@ -52,6 +52,9 @@ extern HIDDEN struct unloads unloads;
 void rule_cache_load_libunwind(void);
 void rule_cache_begin_session(void);
 
+/* For a table that is used again: forgets all that refers to its modules and stacks. */
+void rule_cache_forget(void);
+
 /* These go around dlclose(). Another library may come to lie at the same address. */
 void rule_cache_unload_begin(void);
 void rule_cache_unload_end(void);

@@ -51,7 +51,9 @@ const struct command_option run_options[] = {
      .help_insert = preloadable_allocator_names},
     {"release-stack", 0, NULL, "put off frees while their lock is busy",
      .flag = &run_settings.release_stack},
-    {"fail-above", 0, "THREADS", "exit with 124 if more threads than this were waiting on average, in the whole run or in one process or program",
+    {"fail-above", 0, "THREADS",
+     "exit with 124 if more threads than this were waiting on average, in the whole run or in one "
+     "process or program",
      .real = &run_settings.fail_above},
     {"ignore", 0, "NAME", IGNORE_HELP, .list = &run_settings.ignored},
     {"wait", 0, NULL, "wait for descendants that outlive the command, such as a daemon",
@@ -68,6 +70,7 @@ const struct command_option attach_options[] = {
     {"fail-above", 0, "THREADS", "exit with 124 if more threads than this were waiting on average",
      .real = &run_settings.fail_above},
     {"ignore", 0, "NAME", IGNORE_HELP, .list = &run_settings.ignored},
+    DEBUG_DIR_OPTION,
     {"despite-seccomp", 0, NULL, "attach although a seccomp filter may kill the process for it",
      .flag = &run_settings.despite_seccomp},
     {0},

@@ -13,7 +13,12 @@
 
 char *library_find_own(bool release_stack, GError **error)
 {
-    const char *name = release_stack ? "libheapjam-release-stack.so" : "libheapjam.so";
+    return library_find_named(release_stack ? "libheapjam-release-stack.so" : "libheapjam.so",
+                              error);
+}
+
+char *library_find_named(const char *name, GError **error)
+{
     g_autofree char *program = g_file_read_link(OWN_PROGRAM, error);
     if (!program)
         return NULL;

@@ -7,6 +7,7 @@
 
 /* The path of libheapjam.so or libheapjam-release-stack.so, found from this program's path. */
 char *library_find_own(bool release_stack, GError **error);
+char *library_find_named(const char *name, GError **error); /* any of heapjam's own */
 
 /* Takes a known allocator's name, a path or a soname. Returns what to put in LD_PRELOAD, which
  * works from any directory. */

@@ -27,10 +27,9 @@ static uint64_t duration_of(const struct capture *capture, uint64_t live_at_ns)
 static enum process_ending ending_of(enum ending ending, bool live)
 {
     static const enum process_ending endings[] = {
-        [ENDING_NONE] = PROCESS_ENDED_ABRUPTLY,
-        [ENDING_EXIT] = PROCESS_EXITED,
-        [ENDING_SIGNAL] = PROCESS_SIGNALLED,
-        [ENDING_EXEC] = PROCESS_EXECUTED,
+        [ENDING_NONE] = PROCESS_ENDED_ABRUPTLY, [ENDING_EXIT] = PROCESS_EXITED,
+        [ENDING_SIGNAL] = PROCESS_SIGNALLED,    [ENDING_EXEC] = PROCESS_EXECUTED,
+        [ENDING_DETACHED] = PROCESS_RUNNING,
     };
     return live && ending == ENDING_NONE ? PROCESS_RUNNING : endings[ending];
 }

@@ -194,7 +194,7 @@ TEST(a_damaged_process_is_refused)
     ASSERT_REFUSED_UNENDED(process->environment, "process");
     process->command_bytes = sizeof process->command;
     ASSERT_REFUSED_UNENDED(process->command, "process");
-    process->ending = ENDING_EXEC + 1;
+    process->ending = ENDING_DETACHED + 1;
     assert_refused(table, sizeof *table, "process");
 }
 

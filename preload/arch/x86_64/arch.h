@@ -158,7 +158,8 @@ size_t arch_encode_jump(uint8_t jump[JUMP_MAX_BYTES], uintptr_t *at, uintptr_t t
  * are very unlikely to point at exactly a given function. */
 uintptr_t arch_next_call(uintptr_t at, uintptr_t end, uintptr_t *callee);
 
-/* Changes such an instruction, in writable code. Returns false if the target is out of its reach.
+/* Changes such an instruction, in writable code that other threads may be running. Returns false if
+ * the target is out of its reach.
  */
 bool arch_retarget_call(uintptr_t at, uintptr_t target);
 

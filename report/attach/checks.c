@@ -1,0 +1,101 @@
+#include "report/attach/checks.h"
+
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "report/arch/thread.h"
+#include "report/model/intern.h"
+
+enum {
+    LIBC_TRIES = 50, /* for a program that has only just been executed */
+    LIBC_PAUSE_US = 10000,
+};
+
+static bool check_thread(const struct target *target, pid_t thread, bool despite_seccomp,
+                         GError **error)
+{
+    g_autofree char *status = target_thread_file(target, thread, "status");
+    long tracer = status_number(status, "TracerPid");
+
+    if (tracer) {
+        g_autofree char *name =
+            target_thread_file(&(struct target){.pid = (pid_t)tracer}, (pid_t)tracer, "comm");
+        return target_refuse(
+            target, error,
+            "a debugger or another tracer is attached to it: %s (pid %ld). Detach that first",
+            g_strchomp(name), tracer);
+    }
+    if (*status_field(status, "State") == 'T')
+        return target_refuse(target, error, "it is stopped. Continue it first, with kill -CONT %d",
+                             target->pid);
+    if (status_number(status, "Seccomp") && !despite_seccomp)
+        return target_refuse(target, error,
+                             "it has a seccomp filter, which may kill it for a system call of "
+                             "heapjam's. If the filter "
+                             "allows those that docs/safety.md lists, as the default ones of "
+                             "container engines do, add "
+                             "--despite-seccomp. Otherwise run it without the filter");
+    if (strstr(status, arch_shadow_stack_word))
+        return target_refuse(target, error,
+                             "it has a shadow stack, which forbids borrowing a thread. " USE_RUN);
+    return true;
+}
+
+static unsigned count_libcs(const struct target *target)
+{
+    unsigned count = 0;
+
+    for (guint i = 0; i < target->mappings->len; i++) {
+        const struct mapping *mapping = &g_array_index(target->mappings, struct mapping, i);
+        count += mapping->is_executable && mapping_is_libc(mapping) &&
+                 !(i && mapping[-1].is_executable && mapping[-1].path == mapping->path);
+    }
+    return count;
+}
+
+static bool check_libraries(struct target *target, GError **error)
+{
+    static const char *const tools[][2] = {{"vgpreload_", "valgrind"},
+                                           {"libtsan", "ThreadSanitizer"}};
+
+    for (unsigned i = 0;
+         i < LIBC_TRIES && !count_libcs(target) && target_mapping_named(target, "ld-linux"); i++) {
+        g_usleep(LIBC_PAUSE_US);
+        target_read_mappings(target);
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(tools); i++)
+        if (target_mapping_named(target, tools[i][0]))
+            return target_refuse(
+                target, error,
+                "it runs under %s, which must see every thread start. Run it without that",
+                tools[i][1]);
+    if (count_libcs(target) > 1)
+        return target_refuse(target, error,
+                             "it has several copies of libc, from dlmopen() or LD_AUDIT. " USE_RUN);
+    if (count_libcs(target))
+        return true;
+    if (target_mapping_named(target, "ld-musl") || target_mapping_named(target, "libc.so") ||
+        target_mapping_named(target, "libc.musl"))
+        return target_refuse(target, error,
+                             "it uses musl, and heapjam works only with glibc. Trace a build that "
+                             "is linked with glibc");
+    return target_refuse(target, error,
+                         "it is statically linked, so it can't load heapjam's library. Trace a "
+                         "build that is dynamically linked with glibc");
+}
+
+bool target_check(struct target *target, bool despite_seccomp, GError **error)
+{
+    g_autoptr(GArray) threads = target_threads(target);
+
+    if (target->pid == getpid() || !target->mappings->len)
+        return target_refuse(target, error, "it is %s",
+                             target->mappings->len ? "heapjam itself" : "a kernel thread");
+    if (flock(target->folder, LOCK_EX | LOCK_NB) != 0)
+        return target_refuse(target, error, "another heapjam is attached to it. Stop that first");
+    for (guint i = 0; i < threads->len; i++)
+        if (!check_thread(target, g_array_index(threads, pid_t, i), despite_seccomp, error))
+            return false;
+    return check_libraries(target, error);
+}

@@ -1,0 +1,210 @@
+#include "report/attach/target.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "collector/common/attach.h"
+#include "collector/layout.h"
+#include "report/model/report.h"
+
+#define OWN_FILE_START "/memfd:" ATTACH_FILE_PREFIX
+
+bool target_refuse_for_permission(const struct target *target, GError **error)
+{
+    g_autofree char *scope = NULL;
+
+    if (g_file_get_contents("/proc/sys/kernel/yama/ptrace_scope", &scope, NULL, NULL) &&
+        *scope == '3')
+        return target_refuse(target, error,
+                             "no permission: kernel.yama.ptrace_scope is 3, which "
+                             "forbids ptrace until the next boot. " USE_RUN);
+    return target_refuse(
+        target, error,
+        "no permission to trace it with ptrace%s. Run heapjam as root (sudo), which in a container "
+        "needs CAP_SYS_PTRACE",
+        scope && *scope != '0' ? intern_printf(" (kernel.yama.ptrace_scope is %c)", *scope)
+                               : ": it is another user's, or has changed its user");
+}
+
+char *target_thread_file(const struct target *target, pid_t thread, const char *name)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/%s", target->pid, thread, name);
+    char *text = NULL;
+    return g_file_get_contents(path, &text, NULL, NULL) ? text : g_strdup("");
+}
+
+const char *status_field(const char *status, const char *label)
+{
+    const char *line = strstr(status, intern_printf("\n%s:\t", label));
+    return line ? line + strlen(label) + strlen("\n:\t") : "";
+}
+
+long status_number(const char *status, const char *label)
+{
+    return strtol(status_field(status, label), NULL, 10);
+}
+
+GArray *target_threads(const struct target *target)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/task", target->pid);
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    GArray *threads = g_array_new(FALSE, FALSE, sizeof(pid_t));
+
+    for (const char *name; folder && (name = g_dir_read_name(folder));) {
+        pid_t thread = (pid_t)strtol(name, NULL, 10);
+        g_array_append_val(threads, thread);
+    }
+    return threads;
+}
+
+static pid_t first_living_thread(const struct target *target)
+{
+    g_autoptr(GArray) threads = target_threads(target);
+
+    for (guint i = 0; i < threads->len; i++) {
+        g_autofree char *status =
+            target_thread_file(target, g_array_index(threads, pid_t, i), "status");
+        if (!strchr("ZX", *status_field(status, "State")))
+            return g_array_index(threads, pid_t, i);
+    }
+    return 0;
+}
+
+bool target_refuse(const struct target *target, GError **error, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    g_autofree char *reason = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    /* Any step may fail for that, and in any way. */
+    g_set_error(error, REPORT_ERROR, 0, "cannot attach to %s (pid %d): %s", target->program,
+                target->pid, first_living_thread(target) ? reason : "it has ended");
+    return false;
+}
+
+static int open_own(const struct target *target, const char *name, int flags)
+{
+    g_autofree char *path = g_strdup_printf("task/%d/%s", target->member, name);
+    return openat(target->folder, path, flags | O_CLOEXEC);
+}
+
+bool target_open(struct target *target, pid_t pid, GError **error)
+{
+    *target = (struct target){.pid = pid,
+                              .folder = -1,
+                              .memory = -1,
+                              .mappings = g_array_new(FALSE, FALSE, sizeof(struct mapping))};
+    g_autofree char *status = target_thread_file(target, pid, "status");
+    g_autofree char *name = target_thread_file(target, pid, "comm");
+
+    /* A thread's id stands for its process. */
+    target->pid = *status ? (pid_t)status_number(status, "Tgid") : pid;
+    target->program = intern_or_empty(g_strchomp(name));
+    g_autofree char *path = g_strdup_printf("/proc/%d", target->pid);
+    target->folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    target->member = first_living_thread(target);
+    if (target->folder < 0 || !target->member) {
+        g_set_error(error, REPORT_ERROR, 0, "there is no running process with the pid %d", pid);
+        return false;
+    }
+    target->memory = open_own(target, "mem", O_RDWR);
+    if (target->memory < 0 && errno != ESRCH)
+        return target_refuse_for_permission(target, error);
+    target_read_mappings(target);
+    return true;
+}
+
+void target_close(struct target *target)
+{
+    if (target->folder >= 0)
+        close(target->folder);
+    if (target->memory >= 0)
+        close(target->memory);
+    g_array_unref(target->mappings);
+}
+
+void target_read_mappings(struct target *target)
+{
+    g_autofree char *text = target_thread_file(target, target->member, "maps");
+    char *rest = text;
+
+    g_array_set_size(target->mappings, 0);
+    for (char *line; (line = strsep(&rest, "\n")) && *line;) {
+        struct mapping mapping = {.range.start = strtoul(line, &line, 16)};
+        mapping.range.end = strtoul(line + 1, &line, 16);
+        mapping.is_executable = line[3] == 'x';
+        mapping.offset = strtoul(line + strlen(" rwxp"), &line, 16);
+        mapping.path = intern_or_empty(line + strcspn(line, "/["));
+        g_array_append_val(target->mappings, mapping);
+    }
+}
+
+bool mapping_is_libc(const struct mapping *mapping)
+{
+    const char *name = path_basename(mapping->path);
+    return g_str_has_prefix(name, "libc.so.6") || g_str_has_prefix(name, "libc-2.");
+}
+
+const struct mapping *target_mapping_named(const struct target *target, const char *start)
+{
+    for (guint i = 0; i < target->mappings->len; i++)
+        if (g_str_has_prefix(path_basename(g_array_index(target->mappings, struct mapping, i).path),
+                             start))
+            return &g_array_index(target->mappings, struct mapping, i);
+    return NULL;
+}
+
+const struct mapping *target_mapping_at(const struct target *target, uint64_t address)
+{
+    for (guint i = 0; i < target->mappings->len; i++)
+        if (range_has(g_array_index(target->mappings, struct mapping, i).range, address))
+            return &g_array_index(target->mappings, struct mapping, i);
+    return NULL;
+}
+
+bool target_read(const struct target *target, uint64_t address, void *bytes, size_t size)
+{
+    return pread(target->memory, bytes, size, (off_t)address) == (ssize_t)size;
+}
+
+bool target_write(const struct target *target, uint64_t address, const void *bytes, size_t size)
+{
+    return pwrite(target->memory, bytes, size, (off_t)address) == (ssize_t)size;
+}
+
+/* The host may have closed it, and opened a file of its own with that number. */
+int target_open_own_file(const struct target *target, int its_fd)
+{
+    int place = open_own(target, intern_printf("fd/%d", its_fd), O_PATH), fd = -1;
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", place);
+    g_autofree char *name = g_file_read_link(path, NULL);
+
+    if (name && g_str_has_prefix(name, OWN_FILE_START))
+        fd = open(path, O_RDWR | O_CLOEXEC);
+    if (place >= 0)
+        close(place);
+    return fd;
+}
+
+bool target_is_preloaded(const struct target *target, const char **capture)
+{
+    *capture = NULL;
+    for (guint i = 0; i < target->mappings->len && !*capture; i++) {
+        const struct mapping *mapping = &g_array_index(target->mappings, struct mapping, i);
+        char magic[sizeof CAPTURE_MAGIC - 1];
+        /* Reading a device's mapping could have an effect. */
+        if (mapping->range.end - mapping->range.start >= sizeof(struct capture_table) &&
+            mapping->range.end - mapping->range.start < 2 * sizeof(struct capture_table) &&
+            *mapping->path == '/' && !mapping->offset &&
+            (!g_str_has_prefix(mapping->path, "/dev/") ||
+             g_str_has_prefix(mapping->path, "/dev/shm/")) &&
+            target_read(target, mapping->range.start, magic, sizeof magic) &&
+            memcmp(magic, CAPTURE_MAGIC, sizeof magic) == 0)
+            *capture = intern_printf("/proc/%d/root%s", target->member, mapping->path);
+    }
+    return target_mapping_named(target, "libheapjam");
+}

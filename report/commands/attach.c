@@ -1,0 +1,290 @@
+/* heapjam attach: traces a process that is already running, for a while. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "collector/layout.h"
+#include "report/analysis/rank.h"
+#include "report/attach/attachment.h"
+#include "report/attach/checks.h"
+#include "report/commands/run_output.h"
+#include "report/commands/run_settings.h"
+#include "report/commands/symbol_places.h"
+#include "report/display/figures.h"
+#include "report/display/terminal.h"
+#include "report/launch/child.h"
+#include "report/launch/clock.h"
+#include "report/launch/process_end.h"
+#include "report/launch/vacant_path.h"
+#include "report/load/compact_capture.h"
+#include "report/load/input_reader.h"
+#include "report/load/window.h"
+#include "report/model/sums.h"
+
+#define NS_PER_SECOND (1000 * NS_PER_MS)
+
+enum {
+    POLL_MS = 20,
+    END_POLLS = 10,
+};
+
+static bool read_capture(int fd, struct compact_capture *compact)
+{
+    struct file_bytes file;
+
+    *compact = (struct compact_capture){0};
+    lseek(fd, 0, SEEK_SET);
+    bool is_sound = file_bytes_read(&file, fd) == 0 && !compact_capture_make(compact, &file);
+    file_bytes_clear(&file);
+    return is_sound;
+}
+
+static void show_progress(int capture, uint64_t elapsed_ns)
+{
+    struct compact_capture compact;
+    uint64_t waits = 0, calls = 0;
+
+    for (size_t i = 0, count = read_capture(capture, &compact) ? compact.capture.tally_count : 0;
+         i < count; i++) {
+        const struct capture_tally *tally = &compact.capture.tallies[i];
+        if (tally->role != ROLE_HOLDER)
+            saturated_add(tally->role == ROLE_WAITER ? &waits : &calls, tally->sums[SUM_EVENTS]);
+    }
+    compact_capture_clear(&compact);
+    fprintf(stderr, "\r%.0f s: %s, %s\033[K", (double)elapsed_ns / NS_PER_SECOND,
+            words_count_of(waits, "wait").text, words_count_of(calls, "system call").text);
+}
+
+static void announce(const struct target *target, const char *start)
+{
+    if (!run_settings.quiet)
+        print_message("%s %s (pid %d), %s", start, target->program, target->pid,
+                      run_settings.seconds < 0 ? "until Ctrl-C"
+                                               : intern_printf("for %g s", run_settings.seconds));
+}
+
+/* Until the time is up, a signal comes, or the process ends. Returns how long that was. */
+static uint64_t watch(const struct attachment *attachment, int signal_fd)
+{
+    uint64_t start_ns = monotonic_ns(), elapsed_ns = 0, shown_ns = 0;
+    uint64_t limit_ns = run_settings.seconds < 0
+                            ? UINT64_MAX
+                            : saturated_from_real(run_settings.seconds * NS_PER_SECOND);
+    bool shows_progress = !run_settings.quiet && stream_columns(stderr);
+    struct pollfd signals = {.fd = signal_fd, .events = POLLIN};
+    struct signalfd_siginfo signal = {.ssi_signo = SIGCHLD};
+
+    announce(attachment->target, "attached to");
+    while (signal.ssi_signo == SIGCHLD && elapsed_ns < limit_ns &&
+           attachment_is_recording(attachment)) {
+        if (shows_progress && (!shown_ns || elapsed_ns >= shown_ns)) {
+            show_progress(attachment->capture, elapsed_ns);
+            shown_ns += NS_PER_SECOND;
+        }
+        if (poll(&signals, 1, (int)MIN(POLL_MS, (limit_ns - elapsed_ns) / NS_PER_MS + 1)) > 0)
+            signals_read(signal_fd, &signal);
+        elapsed_ns = monotonic_ns() - start_ns;
+    }
+    if (shows_progress)
+        fputs("\r\033[K", stderr);
+    return elapsed_ns;
+}
+
+/* Completes the capture of a process that has gone. It may have another clock than ours. */
+static void note_end(int capture, int pidfd, uint64_t elapsed_ns)
+{
+    struct capture_process process;
+    off_t at = offsetof(struct capture_table, process);
+
+    if (pread(capture, &process, sizeof process, at) != sizeof process ||
+        process.ending != ENDING_NONE)
+        return;
+    struct process_end end = {.monotonic_ns = process.start_monotonic_ns + elapsed_ns};
+    /* Its memory goes first, and its status is known only once it has been reaped. */
+    for (unsigned i = 0; i < END_POLLS && !end.has_status; i++, g_usleep(POLL_MS * UINT64_C(1000)))
+        process_end_read_status(&end, pidfd);
+    process_end_record(&end, &process);
+    if (!end.has_status)
+        process.ending = process_has_exited(pidfd) || pidfd < 0 ? ENDING_NONE : ENDING_EXEC;
+    if (pwrite(capture, &process, sizeof process, at) != sizeof process)
+        print_message("the process's end could not be noted: %s", g_strerror(errno));
+}
+
+static bool keep_capture(int capture, const struct target *target)
+{
+    struct path_request request = {run_settings.capture, target->pid, target->program,
+                                   .is_capture = true};
+    struct compact_capture compact;
+    const char *notice = NULL;
+
+    if (!request.pattern)
+        return true;
+    g_autofree char *path = vacant_path(&request, &notice);
+    errno = EINVAL;
+    bool is_kept = read_capture(capture, &compact) && vacant_path_clear(path) &&
+                   compact_capture_save(&compact, path) >= 0;
+    if (!is_kept)
+        print_message("cannot write the capture %s: %s", path, g_strerror(errno));
+    else if (notice)
+        print_message("%s", notice);
+    compact_capture_clear(&compact);
+    return is_kept;
+}
+
+/* Returns the exit status. It frees the report. */
+static int write_report(struct report *report, const struct target *target)
+{
+    g_autofree char *log = NULL;
+
+    report_rank(report, run_settings.sort < 0 ? SORT_COUNT : (enum sort_key)run_settings.sort);
+    bool is_logged = run_output_log(report, target->pid, target->program, &log);
+    if (!run_settings.quiet)
+        run_output_summary(report, log);
+    int status = run_output_gate(report);
+    report_free(report);
+    return status || is_logged ? status : STATUS_OWN_FAILURE;
+}
+
+/* Reading the symbols may take long, and the process no longer depends on us. */
+static void allow_interrupt(void)
+{
+    sigset_t none;
+
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static int fail(GError *error)
+{
+    print_failure(error);
+    return STATUS_OWN_FAILURE;
+}
+
+static int trace(struct target *target, struct input_reader *reader, int signal_fd)
+{
+    struct attachment_options options = {
+        .depth = run_settings.depth ? run_settings.depth : DEPTH_DEFAULT,
+        .unwind = run_settings.unwind < 0 ? UNWIND_AUTO : (unsigned)run_settings.unwind,
+        .exact = g_strcmp0(g_getenv(VARIABLE_EXACT), "1") == 0,
+    };
+    struct attachment attachment;
+    struct report *report = NULL;
+    GError *error = NULL;
+    bool is_kept = true;
+    int pidfd = process_open(target->pid);
+
+    if (attachment_begin(&attachment, target, &options, &error)) {
+        uint64_t elapsed_ns = watch(&attachment, signal_fd);
+        if (!attachment_is_recording(&attachment))
+            print_message("%s has ended, or executed another program", target->program);
+        if (attachment_end(&attachment))
+            note_end(attachment.capture, pidfd, elapsed_ns);
+        else
+            print_message(
+                "%s is stopped, or stuck in the loader. Its hooks come out when it goes on",
+                target->program);
+        is_kept = keep_capture(attachment.capture, target);
+        lseek(attachment.capture, 0, SEEK_SET);
+        allow_interrupt();
+        report = input_reader_load_fd(reader, attachment.capture, "the capture", &error);
+    }
+    attachment_close(&attachment);
+    int status = report ? write_report(report, target) : fail(error);
+    return status || is_kept ? status : STATUS_OWN_FAILURE;
+}
+
+/* For a process that was started with heapjam, and is recording all the time. */
+static struct report *window_of_preloaded(const struct target *target, const char *capture,
+                                          struct input_reader *reader, GError **error)
+{
+    if (!capture) {
+        target_refuse(
+            target, error,
+            "heapjam is already preloaded into it, and has no live capture: it reports when "
+            "the process ends. For a window, start a threaded process with " VARIABLE_CAPTURE
+            "=FILE");
+        return NULL;
+    }
+    if (run_settings.capture) {
+        target_refuse(target, error,
+                      "heapjam is already preloaded into it, and a window has no capture of its "
+                      "own. Use -o FILE.json");
+        return NULL;
+    }
+    announce(target, "heapjam is already preloaded, so this is a window of");
+    return window_of_next(reader, capture, MAX(run_settings.seconds, 0), NULL, error);
+}
+
+static int attach_to(struct target *target, struct input_reader *reader)
+{
+    static const int stopping_signals[] = {SIGINT, SIGTERM, SIGHUP, 0};
+    const char *capture;
+    GError *error = NULL;
+
+    if (!run_output_check(target->program))
+        return STATUS_OWN_FAILURE;
+    if (target_is_preloaded(target, &capture)) {
+        struct report *report = window_of_preloaded(target, capture, reader, &error);
+        return report ? write_report(report, target) : fail(error);
+    }
+    if (!target_check(target, run_settings.despite_seccomp, &error))
+        return fail(error);
+    int signal_fd = signals_block(stopping_signals);
+    return signal_fd < 0 ? STATUS_OWN_FAILURE : trace(target, reader, signal_fd);
+}
+
+/* Its files have other paths in another mount namespace. This one lasts after it has ended. */
+static struct input_reader *reader_for(const struct target *target)
+{
+    int root =
+        open(intern_printf("/proc/%d/root", target->member), O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    symbol_settings.sysroot = root < 0 ? NULL : intern_printf("/proc/self/fd/%d", root);
+    return input_reader_new(symbol_places());
+}
+
+static int run(const struct command *self, char **operands)
+{
+    guint64 pid = 0;
+    struct target target;
+    GError *error = NULL;
+    int status = run_settings_complete(self);
+
+    if (status)
+        return status;
+    if (!g_ascii_string_to_unsigned(operands[0], 10, 1, INT32_MAX, &pid, NULL))
+        return command_usage_error(self, "'%s' is not a pid", operands[0]);
+    if (run_settings.seconds >= 0 &&
+        (run_settings.seconds < WINDOW_MIN_SECONDS || run_settings.seconds > WINDOW_MAX_SECONDS))
+        return command_usage_error(self, "--seconds takes a number from %g to a year's",
+                                   WINDOW_MIN_SECONDS);
+    if (target_open(&target, (pid_t)pid, &error)) {
+        struct input_reader *reader = reader_for(&target);
+        status = attach_to(&target, reader);
+        input_reader_free(reader);
+    } else {
+        status = fail(error);
+    }
+    target_close(&target);
+    return status;
+}
+
+const struct command attach_command = {
+    .name = "attach",
+    .summary = "trace a process that is already running",
+    .operands = "PID",
+    .description =
+        "Traces the process for --seconds, or until Ctrl-C or its end. Then takes its\n"
+        "hooks out, and prints a summary and writes a log as 'heapjam run' does. It needs\n"
+        "the right to trace the process with ptrace, which root has.\n\n"
+        "The exit status is 0, 124 (--fail-above) or 125 (heapjam failed).\n",
+    .examples = "  heapjam attach --seconds 30 $(pidof server)\n"
+                "  heapjam attach -o incident.html -o incident.json 4242\n",
+    .options = attach_options,
+    .min_operands = 1,
+    .max_operands = 1,
+    .usage_status = STATUS_OWN_FAILURE,
+    .run = run,
+};

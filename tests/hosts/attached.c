@@ -1,0 +1,325 @@
+/* attached SCENARIO: programs for `heapjam attach` to disturb. Each prints a line when it is ready,
+ * checks itself until stdin ends, and then exits with 0.
+ * Link: -lm */
+#include <dlfcn.h>
+#include <errno.h>
+#include <fenv.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/hosts/plugin.h"
+
+enum {
+    SLEEP_MS = 30,
+    LONG_SLEEP_MS = 3000,
+    NS_PER_MS = 1000000,
+};
+
+static atomic_bool is_over;
+static const char *plugin_path;
+
+static void say(const char *line)
+{
+    CHECK(write(STDOUT_FILENO, line, strlen(line)) == (ssize_t)strlen(line));
+}
+
+/* Any interruption makes it fail. */
+static void await_end_of_input(void)
+{
+    char letter;
+    CHECK(read(STDIN_FILENO, &letter, 1) == 0);
+}
+
+static FRAME void use_blocks(void)
+{
+    unsigned char *blocks[8];
+
+    errno = EDOM;
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        CHECK((blocks[i] = memset(malloc(1500 + 100 * i), (int)i, 64)));
+    for (size_t i = 0; i < COUNT_OF(blocks); i++) {
+        CHECK(blocks[i][63] == i);
+        free(blocks[i]);
+    }
+    CHECK(errno == EDOM);
+}
+
+static void *contend(void *unused)
+{
+    while (!is_over) {
+        for (unsigned i = 0; i < 1000; i++)
+            use_blocks();
+        sleep_us(500);
+    }
+    return unused;
+}
+
+static void *fork_children(void *unused)
+{
+    for (int status; !is_over; sleep_us(3000)) {
+        pid_t child = fork();
+        if (!child) {
+            use_blocks();
+            _exit(7);
+        }
+        CHECK(waitpid(child, &status, 0) == child && WIFEXITED(status) && WEXITSTATUS(status) == 7);
+    }
+    return unused;
+}
+
+static void *open_plugins(void *unused)
+{
+    for (; !is_over; sleep_us(1000)) {
+        void *plugin = dlopen(plugin_path, RTLD_LAZY);
+        CHECK(plugin);
+        ((plugin_function *)dlsym(plugin, "plugin_run"))(use_blocks);
+        CHECK(dlclose(plugin) == 0);
+    }
+    return unused;
+}
+
+static atomic_uint signals_taken;
+
+static void count_signal(int number)
+{
+    (void)number;
+    signals_taken++;
+}
+
+/* Each must arrive, and only once. */
+static void *send_signals(void *threads)
+{
+    for (unsigned sent = 0; !is_over; sleep_us(500)) {
+        CHECK(pthread_kill(((pthread_t *)threads)[sent % 3], SIGRTMIN) == 0);
+        sent++;
+        AWAIT(signals_taken >= sent);
+        CHECK(signals_taken == sent);
+    }
+    return NULL;
+}
+
+static void busy(void)
+{
+    pthread_t signalled[3] = {pthread_self()}, others[3];
+
+    CHECK(sigaction(SIGRTMIN,
+                    &(struct sigaction){.sa_handler = count_signal, .sa_flags = SA_RESTART},
+                    NULL) == 0);
+    signalled[1] = thread_start(contend, NULL);
+    signalled[2] = thread_start(contend, NULL);
+    others[0] = thread_start(send_signals, signalled);
+    others[1] = thread_start(fork_children, NULL);
+    others[2] = thread_start(open_plugins, NULL);
+    say("ready\n");
+    await_end_of_input();
+    is_over = true;
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        thread_join(others[i]);
+    thread_join(signalled[1]);
+    thread_join(signalled[2]);
+}
+
+/* The rest have one thread, so that is the one that is borrowed. */
+
+static void reads(void)
+{
+    static char signal_stack[64 << 10];
+    sigset_t before, after;
+    stack_t stack;
+
+    sigemptyset(&before);
+    sigemptyset(&after);
+    sigaddset(&before, SIGUSR1);
+    CHECK(sigprocmask(SIG_SETMASK, &before, NULL) == 0 && raise(SIGUSR1) == 0);
+    CHECK(sigaltstack(&(stack_t){signal_stack, 0, sizeof signal_stack}, NULL) == 0);
+    CHECK(fesetround(FE_UPWARD) == 0);
+    say("ready\n");
+    errno = EDOM;
+    await_end_of_input();
+    CHECK(errno == EDOM && fegetround() == FE_UPWARD);
+    CHECK(sigprocmask(SIG_BLOCK, NULL, &after) == 0 &&
+          memcmp(&before, &after, sizeof(uint64_t)) == 0);
+    CHECK(sigpending(&after) == 0 && sigismember(&after, SIGUSR1));
+    CHECK(sigaltstack(NULL, &stack) == 0 && stack.ss_sp == signal_stack);
+}
+
+static void polls(void)
+{
+    struct epoll_event event = {.events = EPOLLIN};
+    int set = epoll_create1(0), count = 0;
+
+    CHECK(epoll_ctl(set, EPOLL_CTL_ADD, STDIN_FILENO, &event) == 0);
+    say("ready\n");
+    while (!count) {
+        uint64_t start_ns = now_ns();
+        count = epoll_wait(set, &event, 1, SLEEP_MS);
+        CHECK(count == 1 || (count == 0 && now_ns() - start_ns >= (uint64_t)SLEEP_MS * NS_PER_MS));
+    }
+}
+
+static void sleeps(void)
+{
+    uint64_t start_ns = now_ns();
+
+    say("ready\n");
+    CHECK(nanosleep(&(struct timespec){.tv_sec = LONG_SLEEP_MS / 1000}, NULL) == 0);
+    CHECK(now_ns() - start_ns >= (uint64_t)LONG_SLEEP_MS * NS_PER_MS);
+    await_end_of_input();
+}
+
+static void end(int number)
+{
+    (void)number;
+    is_over = true;
+}
+
+typedef double wide __attribute__((vector_size(32)));
+
+/* A leaf, with its sums in vector registers. */
+__attribute__((target_clones("avx", "default"))) static void add_up(void)
+{
+    wide sums[4] = {0}, step = {1, 2, 3, 4};
+    uint64_t count = 0;
+
+    for (; !is_over; count++)
+        for (size_t i = 0; i < COUNT_OF(sums); i++)
+            sums[i] += step * (double)(i + 1);
+    for (size_t i = 0; i < COUNT_OF(sums); i++)
+        for (size_t k = 0; k < 4; k++)
+            CHECK(sums[i][k] == (double)(count * (i + 1) * (k + 1)));
+}
+
+/* These two end on SIGUSR1. */
+static void computes(void)
+{
+    signal(SIGUSR1, end);
+    say("ready\n");
+    errno = EDOM;
+    add_up();
+    CHECK(errno == EDOM);
+}
+
+static void allocates(void)
+{
+    signal(SIGUSR1, end);
+    say("ready\n");
+    while (!is_over)
+        use_blocks();
+}
+
+static void wait_in_handler(int number)
+{
+    (void)number;
+    say("ready\n");
+    await_end_of_input();
+}
+
+static void stays_in_a_handler(void)
+{
+    signal(SIGUSR1, wait_in_handler);
+    CHECK(raise(SIGUSR1) == 0);
+}
+
+static void filtered(void)
+{
+    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){1, &allow}) == 0);
+    reads();
+}
+
+static atomic_bool is_held, may_go_on;
+static void *_Atomic block_in_other_arena;
+
+static ssize_t hold_second_arena(void *cookie, const char *bytes, size_t size)
+{
+    (void)cookie;
+    if (memmem(bytes, size, "Arena 1:", strlen("Arena 1:"))) {
+        is_held = true;
+        AWAIT(may_go_on);
+    }
+    return (ssize_t)size;
+}
+
+static void *print_statistics(void *unused)
+{
+    block_in_other_arena = malloc(5000);
+    stderr = fopencookie(NULL, "w", (cookie_io_functions_t){.write = hold_second_arena});
+    setvbuf(stderr, NULL, _IONBF, 0);
+    malloc_stats();
+    return unused;
+}
+
+static _Atomic pid_t waiter;
+
+static void *free_in_held_arena(void *unused)
+{
+    AWAIT(is_held);
+    waiter = gettid();
+    free(block_in_other_arena);
+    return unused;
+}
+
+/* Under glibc, a thread waits for an arena from before "ready" until stdin ends. */
+static void stuck(void)
+{
+    pthread_t holder = thread_start(print_statistics, NULL);
+    pthread_t thread = thread_start(free_in_held_arena, NULL);
+
+    AWAIT(waiter && thread_is_in_futex(waiter));
+    say("ready\n");
+    await_end_of_input();
+    may_go_on = true;
+    thread_join(thread);
+    thread_join(holder);
+}
+
+static void *read_in_a_thread(void *unused)
+{
+    reads();
+    return unused;
+}
+
+static void loses_its_main_thread(void)
+{
+    thread_start(read_in_a_thread, NULL);
+    pthread_exit(NULL);
+}
+
+static void executes(void)
+{
+    say("ready\n");
+    await_end_of_input();
+    execlp("sleep", "sleep", "1000", NULL);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct scenario scenarios[] = {
+        {"busy", busy},
+        {"reads", reads},
+        {"polls", polls},
+        {"sleeps", sleeps},
+        {"computes", computes},
+        {"allocates", allocates},
+        {"stays-in-a-handler", stays_in_a_handler},
+        {"filtered", filtered},
+        {"stuck", stuck},
+        {"loses-its-main-thread", loses_its_main_thread},
+        {"executes", executes},
+    };
+    plugin_path = argc > 2 ? argv[2] : NULL;
+    scenario_run(argv[1], scenarios, COUNT_OF(scenarios));
+    return 0;
+}

@@ -1,0 +1,289 @@
+"""heapjam attach: what it reports, and what it refuses."""
+import os
+import pty
+import re
+import shutil
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+
+from attaching import attach, attached, detach, hooks_in, running, status_field, threads_of
+from harness import (HEAPJAM, LIBRARY, ONE_ARENA, finish, functions, host,
+                     program, read_json, report_of, run, started, stacks_through,
+                     wait_until, waits_in)
+from launching import compiled, needs_root
+
+NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+WAITS_FOR_INPUT = '#include <stdio.h>\nint main(void) { puts("ready"); fflush(0); getchar(); }'
+
+
+def force_waits(process, count):
+    for _ in range(count):
+        process.stdin.write("w")
+        process.stdin.flush()
+        assert process.stdout.readline() == "ok\n"
+
+
+def assert_sees_three_waits(process, pid):
+    force_waits(process, 2)
+    with attached(pid) as heapjam:
+        force_waits(process, 3)
+        report = detach(heapjam)
+    assert waits_in(report, "wait_here") == 3
+    return report
+
+
+@pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
+def test_each_attachment_has_exactly_its_own_waits_with_sizes_and_holders(allocator):
+    with started([host("on_demand")], allocator) as process:
+        for _ in range(3):
+            report = assert_sees_three_waits(process, process.pid)
+            [stack] = stacks_through(report, "wait_here")
+            assert functions(stack)[:2] == ["wait_here", "main"] and not stack["truncated"]
+            assert stack["operation"] == "malloc" and stack["size_classes"][0]["min"]
+            assert stacks_through(report, "hold_lock", "holders")
+            assert not report["locks"][0]["name"].startswith("0x")
+            assert (report["allocator"]["name"], report["allocator"]["coverage"]) == (allocator,
+                                                                                      "full")
+            assert report["processes"][0]["threads"] == 2
+        assert finish(process).status == 0
+
+
+def test_the_hooks_come_out(allocator):
+    with running("busy", allocator) as process:
+        descriptors, threads = os.listdir(f"/proc/{process.pid}/fd"), threads_of(process.pid)
+        with attached(process.pid) as heapjam:
+            assert hooks_in(process.pid)
+            detach(heapjam)
+        assert hooks_in(process.pid) == 0
+        wait_until(lambda: threads_of(process.pid) == threads and
+                   os.listdir(f"/proc/{process.pid}/fd") == descriptors)
+
+
+def test_a_server_that_trims_gets_its_finding_although_its_heap_is_old():
+    source = """
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <string.h>
+        int main(void) {
+            memset(malloc(300 << 20), 1, 300 << 20);
+            puts("ready"), fflush(0);
+            for (char *blocks[64];;) {
+                for (int i = 0; i < 64; i++) blocks[i] = memset(malloc(65536), 1, 65536);
+                for (int i = 0; i < 64; i++) free(blocks[i]);
+            }
+        }"""
+    with started([compiled("trims", source)]) as process:
+        process.stdout.readline()
+        report = attach(process.pid, seconds=1).report
+    assert report["findings"][0]["id"] == "heap-trimming"
+    assert report["kernel"]["start_resident_bytes"] >= 300 << 20
+
+
+def test_a_wait_from_before_is_no_all_clear():
+    with running("stuck", env={}) as process:
+        report = attach(process.pid, seconds=1).report
+    assert report["totals"]["unfinished_count"] == 1 and report["locks"][0]["name"] == "arena 1"
+    assert report["verdict"]["severity"] == "severe"
+
+
+def test_a_host_that_ends_meanwhile_leaves_all_its_waits(allocator):
+    with started([host("on_demand")], allocator) as process:
+        force_waits(process, 1)
+        with attached(process.pid, "--capture", "kept.capture") as heapjam:
+            force_waits(process, 3)
+            assert finish(process).status == 0
+            result = finish(heapjam)
+    assert result.status == 0 and "has ended" in result.stderr
+    for report in read_json("attach.json"), report_of("kept.capture"):
+        assert waits_in(report, "wait_here") == 3
+
+
+def test_a_host_that_executes_another_program_ends_the_attachment():
+    with started([host("attached"), "executes"]) as process:
+        process.stdout.readline()
+        with attached(process.pid) as heapjam:
+            process.stdin.close()
+            assert finish(heapjam).status == 0
+    assert read_json("attach.json")["processes"][0]["ending"] == "exec"
+
+
+def test_the_gate_and_the_progress_line():
+    with running("stuck", env={}) as process:
+        attach(process.pid, "--fail-above", 0.5, seconds=0.5, status=124)
+        ours, theirs = pty.openpty()
+        run([HEAPJAM, "attach", "--seconds", 1.1, "-o", "off", process.pid], stderr=theirs)
+    assert re.search(rb"\r1 s: \d+ waits?, \d+ system calls?", os.read(ours, 1 << 16))
+
+
+@needs_root
+def test_a_host_of_another_user_in_a_root_of_its_own_gets_names():
+    """That root has the program and libc, but neither heapjam nor libunwind."""
+    root = Path("root").resolve()
+    for library in re.findall(r"/\S+", run(["ldd", host("on_demand")]).stdout):
+        (root / library[1:]).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(library, root / library[1:])
+    shutil.copy(host("on_demand"), root / "server")
+    (root / "proc").mkdir()
+    command = [program("unshare"), "--mount", "--pid", "--fork", "--mount-proc=/proc", "--root", root,
+               "--setuid", 65534, "--setgid", 65534, "/server"]
+    with started(command) as process:
+        force_waits(process, 1)
+        pid = int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text())
+        report = assert_sees_three_waits(process, pid)
+    assert functions(stacks_through(report, "wait_here")[0])[:2] == ["wait_here", "main"]
+    assert report["modules"][0]["path"] == "/server"
+
+
+def test_a_host_whose_libc_was_replaced_on_disk():
+    [libc] = set(re.findall(r"/\S*/libc\.so\.6", Path("/proc/self/maps").read_text()))
+    shutil.copy(libc, ".")
+    with started([host("on_demand")], env={"LD_LIBRARY_PATH": Path.cwd()}) as process:
+        force_waits(process, 1)
+        Path("libc.so.6").unlink()
+        Path("libc.so.6").write_text("newer")
+        assert_sees_three_waits(process, process.pid)
+
+
+def test_a_host_whose_main_thread_has_ended():
+    with running("loses-its-main-thread") as process:
+        assert attach(process.pid).report["allocator"]["coverage"] == "full"
+
+
+def test_a_host_that_is_preloaded_gets_a_window_or_the_way_to_one():
+    with started([host("on_demand")], preload=[LIBRARY], env={"HEAPJAM_CAPTURE": "live"}) as process:
+        force_waits(process, 2)
+        report = attach(process.pid, seconds=0.1).report
+        assert report["totals"]["count"] == 0 and report_of("live")["totals"]["count"] == 2
+    with started([host("on_demand")], preload=[LIBRARY]) as process:
+        force_waits(process, 1)
+        assert "HEAPJAM_CAPTURE=FILE" in attach(process.pid, status=125).stderr
+
+
+def test_redis_under_load():
+    script = ('EVAL "for i = 1, 50000 do redis.call(\'sadd\', \'s\', \'member\' .. i) end '
+              'return redis.call(\'unlink\', \'s\')" 0\r\n').encode()
+    command = [program("redis-server"), "--port", 0, "--unixsocket", "socket", "--save", ""]
+    with started(command, env=ONE_ARENA) as process, socket.socket(socket.AF_UNIX) as client:
+        wait_until(lambda: client.connect_ex("socket") == 0)
+
+        def report_with_waits():
+            with attached(process.pid) as heapjam:
+                for _ in range(5):
+                    client.sendall(script)
+                    assert client.recv(100) == b":1\r\n"
+                report = detach(heapjam)
+            return report if report["totals"]["count"] else None
+        assert wait_until(report_with_waits, 300)["allocator"]["name"] == "jemalloc"
+        process.terminate()
+        assert finish(process).status == 0
+
+
+def test_a_jvm_under_load():
+    Path("Load.java").write_text("""
+        public class Load {
+            public static void main(String[] arguments) throws Exception {
+                for (int i = 0; i < 3; i++) {
+                    Thread thread = new Thread(() -> {
+                        for (;;) new java.util.zip.Inflater().end();
+                    });
+                    thread.setDaemon(true);
+                    thread.start();
+                }
+                System.out.println("ready");
+                System.in.read();
+            }
+        }""")
+    with started([program("java"), "Load.java"], env=ONE_ARENA) as process:
+        assert process.stdout.readline() == "ready\n"
+        for _ in range(3):
+            wait_until(lambda: waits_in(attach(process.pid, seconds=0.3).report,
+                                        "Java_java_util_zip_Inflater_init"), 300)
+        assert finish(process).status == 0
+
+
+def assert_refused(pid, *phrases, **options):
+    before = Path(f"/proc/{pid}/maps").read_text(), status_field(pid, "voluntary_ctxt_switches")
+    message = attach(pid, status=125, **options).stderr
+    assert all(phrase in message for phrase in phrases), message
+    assert before == (Path(f"/proc/{pid}/maps").read_text(),
+                      status_field(pid, "voluntary_ctxt_switches"))
+
+
+def await_sleep(pid):
+    wait_until(lambda: Path(f"/proc/{pid}/syscall").read_text().split()[:2] in (["0", "0x0"],
+                                                                               ["19", "0x0"]))
+
+
+@needs_root
+def test_no_permission():
+    with running("reads") as process, open(HEAPJAM, "rb") as heapjam:
+        await_sleep(process.pid)
+        result = run([*NOBODY, f"/proc/self/fd/{heapjam.fileno()}", "attach", process.pid],
+                     pass_fds=[heapjam.fileno()])
+    assert result.status == 125 and "no permission" in result.stderr and "root" in result.stderr
+
+
+def test_a_debugger():
+    with running("reads") as process:
+        with started([program("strace"), "-o", "/dev/null", "-p", process.pid]) as strace:
+            strace.stderr.readline()
+            message = attach(process.pid, status=125).stderr
+            assert f"strace (pid {strace.pid}). Detach" in message
+
+
+@pytest.mark.parametrize("compiler, flags, cause", [("gcc", ["-static"], "statically linked"),
+                                                    ("musl-gcc", [], "musl")])
+def test_a_host_without_glibcs_loader(compiler, flags, cause):
+    assert run([program(compiler), "-x", "c", "-", "-o", "host", *flags],
+               stdin=WAITS_FOR_INPUT).status == 0
+    with started(["./host"]) as process:
+        process.stdout.readline()
+        await_sleep(process.pid)
+        assert_refused(process.pid, cause, "linked with glibc")
+
+
+def test_a_seccomp_filter():
+    with running("filtered") as process:
+        await_sleep(process.pid)
+        assert_refused(process.pid, "seccomp filter", "--despite-seccomp")
+        assert attach(process.pid, "--despite-seccomp").report
+
+
+def test_a_stopped_host():
+    with running("reads") as process:
+        process.send_signal(signal.SIGSTOP)
+        wait_until(lambda: status_field(process.pid, "State") == "T")
+        assert_refused(process.pid, "kill -CONT")
+        process.send_signal(signal.SIGCONT)
+
+
+def test_a_second_heapjam():
+    with running("reads") as process, attached(process.pid) as first:
+        assert "another heapjam" in attach(process.pid, status=125).stderr
+        detach(first)
+
+
+def test_a_host_with_no_safe_point():
+    with running("stays-in-a-handler") as process:
+        assert "no thread was outside" in attach(process.pid, status=125).stderr
+        assert "heapjam" not in Path(f"/proc/{process.pid}/maps").read_text()
+
+
+def test_a_host_with_no_static_tls_left():
+    source = '__thread __attribute__((tls_model("initial-exec"))) char data[1400];' \
+             'char *get(void) { return data; }'
+    compiled("libgreedy.so", source, "-shared", "-fPIC")
+    opener = WAITS_FOR_INPUT.replace("puts(", 'dlopen("./libgreedy.so", 2) && puts(')
+    with started([compiled("host", "#include <dlfcn.h>\n" + opener)]) as process:
+        assert process.stdout.readline() == "ready\n"
+        assert "optional_static_tls" in attach(process.pid, status=125).stderr
+        assert finish(process).status == 0
+
+
+def test_bad_usage():
+    assert "no running process" in attach(2 ** 22 + 1, status=125).stderr
+    assert "not a pid" in attach("server", status=125).stderr
+    assert "--seconds" in attach(1, seconds=0, status=125).stderr

@@ -80,9 +80,9 @@ static void print_stack(int fd, const struct rank *rank, size_t place, unsigned 
         print_line(fd, "#%lu  %lu waits   %lu us total   %s", place, rank->count,
                    rank->wait_ns / 1000, operation);
     else
-        print_line(fd, "system call #%lu  %lu calls   %lu us total   %s from %s", place, rank->count,
-                   rank->wait_ns / 1000, kernel_call_name(rank->first->role - ROLE_KERNEL),
-                   operation);
+        print_line(fd, "system call #%lu  %lu calls   %lu us total   %s from %s", place,
+                   rank->count, rank->wait_ns / 1000,
+                   kernel_call_name(rank->first->role - ROLE_KERNEL), operation);
     for (unsigned i = 0; i < stack->depth && i < frames; i++) {
         const struct capture_module *module = &table->modules[frame_module(stack->frames[i])];
         print_line(fd, "      %s+0x%lx", &table->paths[module->path],

@@ -69,7 +69,8 @@ struct part part_of(struct process *const *processes, guint count)
 
 static uint64_t waiting_ns(const struct part *part)
 {
-    return saturated_difference(saturated_sum(part->totals.wait_ns, part->totals.unfinished_ns), part->totals.carried_ns);
+    return saturated_difference(saturated_sum(part->totals.wait_ns, part->totals.unfinished_ns),
+                                part->totals.carried_ns);
 }
 
 static uint64_t running_ns(const struct part *part)

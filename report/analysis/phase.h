@@ -10,7 +10,8 @@ struct phase {
     double threads_lost;
 };
 
-/* The stretch in which far more threads waited than the report's `average`, and at least `least`. */
+/* The stretch in which far more threads waited than the report's `average`, and at least `least`.
+ */
 struct phase phase_find(const struct report *report, double average, double least);
 
 #endif

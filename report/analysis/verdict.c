@@ -301,7 +301,8 @@ static bool cpus_were_full(const struct report *report)
 static struct part part_to_blame(const struct report *report, enum part_measure loss,
                                  uint64_t cost_ns)
 {
-    bool is_severe = per_wall_time(report, cost_ns) >= SEVERE_LOSS * fmax(report_busy_cpus(report), 1);
+    bool is_severe =
+        per_wall_time(report, cost_ns) >= SEVERE_LOSS * fmax(report_busy_cpus(report), 1);
     return is_severe ? (struct part){0} : report_severe_part(report, loss);
 }
 
@@ -334,7 +335,8 @@ static const char *cost_of_kernel(const struct report *report)
     }
     return intern_printf(
         "%sabout %s of the CPU time went on memory that the allocator gave back to "
-        "the kernel and took again", part.count ? intern_printf("in %s, ", part_name(&part)) : "",
+        "the kernel and took again",
+        part.count ? intern_printf("in %s, ", part_name(&part)) : "",
         words_percent(cost_ns, MAX(saturated_from_real(running_ns), cost_ns)).text);
 }
 

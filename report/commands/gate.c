@@ -19,7 +19,7 @@ typedef struct subject {
     const GPtrArray *ignored;
     GPtrArray *processes;
     struct part whole;
-    bool is_older; /* it lacks the totals of some processes */
+    bool is_older;       /* it lacks the totals of some processes */
     GPtrArray *left_out; /* interned names, each once */
     GPtrArray *unseen;   /* likewise, what it could not see, with the option for that */
 } subject_t;
@@ -92,7 +92,11 @@ static void check_missing(struct subject *subject, const struct missing_process 
  * process's. */
 static struct subject subject_of(const struct report *report, const GPtrArray *ignored)
 {
-    struct subject subject = {.report = report, .ignored = ignored, .processes = g_ptr_array_new(), .left_out = g_ptr_array_new(), .unseen = g_ptr_array_new()};
+    struct subject subject = {.report = report,
+                              .ignored = ignored,
+                              .processes = g_ptr_array_new(),
+                              .left_out = g_ptr_array_new(),
+                              .unseen = g_ptr_array_new()};
     struct totals rest = report->totals;
 
     for (guint i = 0; i < report->processes->len; i++) {
@@ -261,9 +265,9 @@ static struct growth largest_growth(const struct subject *before, const struct s
         const GPtrArray *same = g_hash_table_lookup(earlier, name);
         struct part worst = part_worst(processes, PART_THREADS_LOST);
         if (worst.count)
-            keep_larger(&largest, (struct growth){part_name(&worst),
-                                                  earlier_figure(before, same ? same : gone),
-                                                  lost(&worst)});
+            keep_larger(&largest,
+                        (struct growth){part_name(&worst),
+                                        earlier_figure(before, same ? same : gone), lost(&worst)});
     }
     if (part_waited_enough(&after->whole))
         keep_larger(&largest, (struct growth){place_of_whole(&after->whole), lost(&before->whole),

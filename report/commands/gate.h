@@ -1,5 +1,6 @@
-/* The gates of `run`, `attach` and `diff`. Each returns 0, STATUS_ABOVE_LIMIT, or STATUS_OWN_FAILURE
- * if it could not see, and prints its reason. `ignored` has the globs of --ignore, or is NULL. */
+/* The gates of `run`, `attach` and `diff`. Each returns 0, STATUS_ABOVE_LIMIT, or
+ * STATUS_OWN_FAILURE if it could not see, and prints its reason. `ignored` has the globs of
+ * --ignore, or is NULL. */
 #ifndef REPORT_COMMANDS_GATE_H
 #define REPORT_COMMANDS_GATE_H
 

@@ -8,7 +8,7 @@
 /* An option that was not given is NULL, 0, false or negative. */
 struct run_settings {
     unsigned top, depth;
-    GPtrArray *logs; /* patterns; an "off" cancels those before it */
+    GPtrArray *logs;    /* patterns; an "off" cancels those before it */
     GPtrArray *ignored; /* globs */
     const char *format, *capture, *allocator;
     int sort, unwind;

@@ -31,10 +31,10 @@ struct field {
     unsigned flags;
 };
 
-extern const struct field process_fields[], process_totals_fields[], missing_process_fields[], module_fields[], allocator_fields[],
-    listed_allocator_fields[], kernel_fields[], kernel_calls_fields[], kernel_stack_fields[],
-    totals_fields[], waiter_fields[], holder_fields[], frame_fields[], size_range_fields[],
-    lock_fields[], held_lock_fields[], thread_group_fields[], interval_fields[], finding_fields[],
-    report_fields[];
+extern const struct field process_fields[], process_totals_fields[], missing_process_fields[],
+    module_fields[], allocator_fields[], listed_allocator_fields[], kernel_fields[],
+    kernel_calls_fields[], kernel_stack_fields[], totals_fields[], waiter_fields[], holder_fields[],
+    frame_fields[], size_range_fields[], lock_fields[], held_lock_fields[], thread_group_fields[],
+    interval_fields[], finding_fields[], report_fields[];
 
 #endif

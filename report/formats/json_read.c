@@ -342,7 +342,8 @@ static bool read_lists(struct json_input *input, struct report *report)
 
 static void complete(struct report *report)
 {
-    /* An older report lacks each process's totals, but those of an only process are the report's. */
+    /* An older report lacks each process's totals, but those of an only process are the report's.
+     */
     if (report->processes->len == 1 &&
         !g_array_index(report->processes, struct process, 0).totals.known)
         report_describe_process(report);

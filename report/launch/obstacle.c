@@ -108,9 +108,10 @@ static struct obstacle elf_obstacle(Elf *elf)
     }
     if (is_dynamic_linker)
         return (struct obstacle){0};
-    return obstacle_of("is statically linked",
-                       intern_printf(", so LD_PRELOAD can't get in. Link it dynamically%s",
-                          has_glibc ? "" : ", against glibc. It may use musl, whose " MUSL_LOCK));
+    return obstacle_of(
+        "is statically linked",
+        intern_printf(", so LD_PRELOAD can't get in. Link it dynamically%s",
+                      has_glibc ? "" : ", against glibc. It may use musl, whose " MUSL_LOCK));
 }
 
 /* The program on a script's "#!" line, or the one that env(1) is asked for there; or NULL. */

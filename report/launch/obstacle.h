@@ -5,10 +5,10 @@
 #include <stdbool.h>
 
 struct obstacle {
-    const char *text;       /* the program, the cause and the cure; NULL if nothing is in the way */
+    const char *text;  /* the program, the cause and the cure; NULL if nothing is in the way */
     const char *cause; /* that alone, as in "is statically linked" */
     const char *interpreter; /* if the obstacle is in a script's interpreter */
-    bool preload_breaks_it; /* it would not even start with our library in LD_PRELOAD */
+    bool preload_breaks_it;  /* it would not even start with our library in LD_PRELOAD */
 };
 
 /* Looks the name up as exec does, and follows a script to its interpreter. A file that can't be

@@ -150,7 +150,8 @@ void follower_wait(struct follower *follower, int64_t interval_us)
 {
     int64_t intervals = (follower->latest_us - follower->first_us) / interval_us + 1;
     int64_t due_us = follower->first_us + intervals * interval_us;
-    int64_t step_us = MAX(interval_us / STEPS, STEP_MIN_US), mark_us = follower->latest_us + step_us;
+    int64_t step_us = MAX(interval_us / STEPS, STEP_MIN_US),
+            mark_us = follower->latest_us + step_us;
     bool takes_marks = follower->latest->interval_ns / 1000 > (uint64_t)step_us;
 
     do {

@@ -81,9 +81,9 @@ struct process {
     uint64_t start_realtime_ns, duration_ns, cpu_ns; /* of the time that the report covers */
     uint64_t window_offset_ns; /* how long it had been traced before that time; see span.h */
     uint64_t cpu_age_ns;       /* for this much of the end of that time, cpu_ns is extrapolated */
-    const char *environment; /* the variables that configure allocators, one NAME=VALUE a line */
-    const char *executable;  /* its path */
-    const char *script;      /* what it ran, if it is an interpreter */
+    const char *environment;   /* the variables that configure allocators, one NAME=VALUE a line */
+    const char *executable;    /* its path */
+    const char *script;        /* what it ran, if it is an interpreter */
     struct process_totals totals;
 };
 

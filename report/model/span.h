@@ -1,7 +1,7 @@
 /* Which process a report is of, and which part of its life.
  *
- * A process is known by its host, its pid and the time at which its tracing began. A snapshot covers
- * its life from then on. A window starts later, by its `window_offset_ns`. */
+ * A process is known by its host, its pid and the time at which its tracing began. A snapshot
+ * covers its life from then on. A window starts later, by its `window_offset_ns`. */
 #ifndef REPORT_MODEL_SPAN_H
 #define REPORT_MODEL_SPAN_H
 

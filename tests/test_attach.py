@@ -127,8 +127,8 @@ def test_a_host_of_another_user_in_a_root_of_its_own_gets_names():
         shutil.copy(library, root / library[1:])
     shutil.copy(host("on_demand"), root / "server")
     (root / "proc").mkdir()
-    command = [program("unshare"), "--mount", "--pid", "--fork", "--mount-proc=/proc", "--root", root,
-               "--setuid", 65534, "--setgid", 65534, "/server"]
+    command = [program("unshare"), "--mount", "--pid", "--fork", "--mount-proc=/proc",
+               "--root", root, "--setuid", 65534, "--setgid", 65534, "/server"]
     with started(command) as process:
         force_waits(process, 1)
         pid = int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text())
@@ -153,7 +153,8 @@ def test_a_host_whose_main_thread_has_ended():
 
 
 def test_a_host_that_is_preloaded_gets_a_window_or_the_way_to_one():
-    with started([host("on_demand")], preload=[LIBRARY], env={"HEAPJAM_CAPTURE": "live"}) as process:
+    capturing = {"HEAPJAM_CAPTURE": "live"}
+    with started([host("on_demand")], preload=[LIBRARY], env=capturing) as process:
         force_waits(process, 2)
         report = attach(process.pid, seconds=0.1).report
         assert report["totals"]["count"] == 0 and report_of("live")["totals"]["count"] == 2
@@ -213,8 +214,7 @@ def assert_refused(pid, *phrases, **options):
 
 
 def await_sleep(pid):
-    wait_until(lambda: Path(f"/proc/{pid}/syscall").read_text().split()[:2] in (["0", "0x0"],
-                                                                               ["19", "0x0"]))
+    wait_until(lambda: Path(f"/proc/{pid}/syscall").read_text().startswith(("0 0x0 ", "19 0x0 ")))
 
 
 @needs_root

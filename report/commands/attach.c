@@ -22,6 +22,8 @@
 #include "report/load/input_reader.h"
 #include "report/load/window.h"
 #include "report/model/sums.h"
+#include "report/symbols/host_process.h"
+#include "report/symbols/perf_map_file.h"
 
 #define NS_PER_SECOND (1000 * NS_PER_MS)
 
@@ -90,6 +92,21 @@ static uint64_t watch(const struct attachment *attachment, int signal_fd)
     if (shows_progress)
         fputs("\r\033[K", stderr);
     return elapsed_ns;
+}
+
+/* A perf map is the process's own if it was written at any time since that started. */
+static void note_age(int capture, pid_t pid)
+{
+    struct capture_process process;
+    off_t at = offsetof(struct capture_table, process);
+
+    if (pread(capture, &process, sizeof process, at) != sizeof process)
+        return;
+    struct host_process host = host_process_find(&process, pid);
+    uint64_t age_ns = host.pid ? process.start_realtime_ns - host.start_realtime_ns : 0;
+    if (pwrite(capture, &age_ns, sizeof age_ns,
+               at + (off_t)offsetof(struct capture_process, start_age_ns)) != sizeof age_ns)
+        print_message("the process's age could not be noted: %s", g_strerror(errno));
 }
 
 /* Completes the capture of a process that has gone. It may have another clock than ours. */
@@ -176,6 +193,8 @@ static int trace(struct target *target, struct input_reader *reader, int signal_
     int pidfd = process_open(target->pid);
 
     if (attachment_begin(&attachment, target, &options, &error)) {
+        note_age(attachment.capture, target->pid);
+        perf_map_file_watch(attachment.capture);
         uint64_t elapsed_ns = watch(&attachment, signal_fd);
         if (!attachment_is_recording(&attachment))
             print_message("%s has ended, or executed another program", target->program);

@@ -3,10 +3,12 @@ import contextlib
 import json
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 
+from attaching import attached, detach
 from building import HOSTS, tool
 from harness import (HEAPJAM, LIBRARY, environment, finish, functions, host, in_namespaces,
                      program, read_json, report_of, run, stacks_through, started, trace,
@@ -151,6 +153,24 @@ def test_the_walk_passes_pythons_trampolines_to_the_programs_start(pids):
 def test_a_remark_names_the_runtimes_flags(pids, command, flags):
     [remark] = [text for text in traced(pids, command())["remarks"] if " Start " in text]
     assert " ".join(flags) in remark
+
+
+def test_an_attachments_capture_takes_a_map_that_was_written_before_it(pids):
+    script = ("import ctypes, os, sys; wait_once = ctypes.CDLL(sys.argv[1]).wait_once\n"
+              "def restock(): wait_once(1); os.write(1, b'\\n'); os.read(0, 1)\n"
+              "restock(); restock()")
+    interpreter, *_, library = python()
+    with started([interpreter, "-X", "perf", "-c", script, library], env=ONE_ARENA) as process:
+        pids.append(process.pid)
+        process.stdout.readline()
+        written_ns = map_of(process.pid).stat().st_mtime_ns
+        wait_until(lambda: time.time_ns() > written_ns + 2e9)
+        with attached(process.pid, "--capture", "capture") as heapjam:
+            print(file=process.stdin, flush=True)
+            process.stdout.readline()
+            detach(heapjam)
+    assert map_of(process.pid).stat().st_mtime_ns == written_ns
+    assert names(report_of("capture"))[0] == "restock"
 
 
 def test_run_names_the_frames_of_a_child(pids):

@@ -120,11 +120,21 @@ static bool has_library_name(const struct frame *frame)
     return matches_any(name, names) || is_named_as_wrapper(name);
 }
 
+static bool is_runtimes_own(const struct frame *frame)
+{
+    static const char *const packages[] = {"java.*", "javax.*", "jdk.*", "sun.*", NULL};
+    static const char *const files[] = {"node:*", "<frozen *", "*/lib*/python3.*/*", NULL};
+    static const char *const installed[] = {"*/site-packages/*", "*/dist-packages/*", NULL};
+
+    return frame->file ? matches_any(frame->file, files) && !matches_any(frame->file, installed)
+                       : matches_any(frame->function, packages);
+}
+
 static enum frame_kind classify(const struct frame *frame)
 {
     /* A runtime's own stubs, such as the JVM's "Interpreter", keep their symbols as their names. */
     if (frame->function && !frame->module && frame->function != frame->symbol)
-        return FRAME_GENERATED;
+        return is_runtimes_own(frame) ? FRAME_LIBRARY : FRAME_GENERATED;
     if (is_in_standard_library(frame) || (frame->function && has_library_name(frame)))
         return FRAME_LIBRARY;
     return FRAME_NATIVE;

@@ -35,6 +35,24 @@ TEST(library_code_in_the_program_is_known_by_name)
                  RUST_SYMBOL, FRAME_LIBRARY);
 }
 
+static enum frame_kind kind_of_generated(const char *function, const char *file)
+{
+    return frame_kind(intern_frame(&(struct frame){.function = intern_string(function),
+                                                   .symbol = intern_string("as in the map"),
+                                                   .file = intern_string(file)}));
+}
+
+TEST(a_runtimes_standard_library_is_not_the_programs_code)
+{
+    assert_int_equal(kind_of_generated("java.util.zip.Inflater.end()", NULL), FRAME_LIBRARY);
+    assert_int_equal(kind_of_generated("readFileSync", "node:fs"), FRAME_LIBRARY);
+    assert_int_equal(kind_of_generated("compress", "/usr/lib/python3.12/gzip.py"), FRAME_LIBRARY);
+    assert_int_equal(kind_of_generated("javashop.Cart.add()", NULL), FRAME_GENERATED);
+    assert_int_equal(kind_of_generated("sun.rise", "/srv/shop.js"), FRAME_GENERATED);
+    assert_int_equal(kind_of_generated("add", "/venv/lib/python3.12/site-packages/shop/cart.py"),
+                     FRAME_GENERATED);
+}
+
 TEST(the_programs_code_is_not_taken_for_a_library)
 {
     assert_kinds((const char *[]){"std::vector<int> shop::list<int>()", "core::Engine::run()",
@@ -126,6 +144,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(library_code_in_the_program_is_known_by_name),
+        cmocka_unit_test(a_runtimes_standard_library_is_not_the_programs_code),
         cmocka_unit_test(the_programs_code_is_not_taken_for_a_library),
         cmocka_unit_test(a_script_comes_before_its_interpreter),
         cmocka_unit_test(call_sites_add_up_the_stacks_of_one_line),

@@ -1,26 +1,14 @@
 #include "report/analysis/verdict.h"
 
 #include <math.h>
-#include <string.h>
-#include <time.h>
 
 #include "collector/common/kernel_cost.h"
-#include "report/display/figures.h"
 #include "report/model/span.h"
 #include "report/model/sums.h"
 
-#define CPUS_FULL 0.9
-#define PHASE_BY_CLOCK_NS UINT64_C(600000000000)
-
 enum {
     NEGLIGIBLE_NS = 2000000, /* less total waiting is negligible, however short the run */
-    NOTICEABLE_WAIT_NS = 10000000,
 };
-
-static const struct process *process_at(const struct report *report, guint index)
-{
-    return &g_array_index(report->processes, struct process, index);
-}
 
 uint64_t report_duration_ns(const struct report *report)
 {
@@ -28,7 +16,7 @@ uint64_t report_duration_ns(const struct report *report)
     return part_of((struct process *const *)processes->pdata, processes->len).duration_ns;
 }
 
-static double per_wall_time(const struct report *report, uint64_t ns)
+double report_per_wall_time(const struct report *report, uint64_t ns)
 {
     uint64_t duration = report_duration_ns(report);
     return duration ? (double)ns / (double)duration : 0;
@@ -36,15 +24,15 @@ static double per_wall_time(const struct report *report, uint64_t ns)
 
 double report_threads_lost(const struct report *report)
 {
-    return per_wall_time(report, report_waiting_ns(report));
+    return report_per_wall_time(report, report_waiting_ns(report));
 }
 
 double report_busy_cpus(const struct report *report)
 {
     uint64_t cpu_ns = 0;
     for (guint i = 0; i < report->processes->len; i++)
-        saturated_add(&cpu_ns, process_at(report, i)->cpu_ns);
-    return per_wall_time(report, cpu_ns);
+        saturated_add(&cpu_ns, report_process_at(report, i)->cpu_ns);
+    return report_per_wall_time(report, cpu_ns);
 }
 
 uint64_t report_kernel_cost_ns(const struct report *report)
@@ -90,8 +78,7 @@ enum severity report_severity_of_loss(const struct report *report, double thread
     return loss >= SEVERE_LOSS ? SEVERITY_SEVERE : SEVERITY_MODERATE;
 }
 
-/* A lock for which a thread waited throughout a window, or NULL. */
-static const struct lock *stuck_lock(const struct report *report)
+const struct lock *report_stuck_lock(const struct report *report)
 {
     uint64_t duration_ns = report->totals.carried_count ? report_duration_ns(report) : 0;
 
@@ -111,15 +98,14 @@ struct phase report_worst_phase(const struct report *report)
 
 static enum severity severity_by_time(const struct report *report)
 {
-    if (stuck_lock(report))
+    if (report_stuck_lock(report))
         return SEVERITY_SEVERE;
     return report_waiting_ns(report) < NEGLIGIBLE_NS
                ? SEVERITY_NEGLIGIBLE
                : report_severity_of_loss(report, report_threads_lost(report));
 }
 
-/* The time of a handful of waits is up to the scheduler, unless their holders kept the lock. */
-static bool has_too_few_waits(const struct report *report)
+bool report_has_too_few_waits(const struct report *report)
 {
     const struct totals *totals = &report->totals;
     uint64_t long_ns = totals->unfinished_ns;
@@ -136,7 +122,7 @@ static bool has_waits_of_unknown_length(const struct report *report)
     bool measured = report_is_window(report);
 
     for (guint i = 0; i < report->processes->len; i++)
-        measured &= process_at(report, i)->ending == PROCESS_RUNNING;
+        measured &= report_process_at(report, i)->ending == PROCESS_RUNNING;
     return report->totals.unfinished_count && !measured;
 }
 
@@ -145,7 +131,7 @@ enum severity report_lock_severity(const struct report *report)
     if (report_severe_part(report, PART_LOCK_LOSS).count)
         return SEVERITY_SEVERE;
     if (severity_by_time(report) >= SEVERITY_MODERATE)
-        return has_too_few_waits(report) ? SEVERITY_UNKNOWN : severity_by_time(report);
+        return report_has_too_few_waits(report) ? SEVERITY_UNKNOWN : severity_by_time(report);
     if (report->allocator.coverage != COVERAGE_FULL || has_waits_of_unknown_length(report) ||
         ((report->totals.count || report_is_window(report)) && !report_duration_ns(report)))
         return SEVERITY_UNKNOWN;
@@ -185,325 +171,6 @@ const char *severity_name(enum severity severity)
 const char *severity_word(enum severity severity)
 {
     return severity == SEVERITY_UNKNOWN ? "inconclusive" : severity_name(severity);
-}
-
-static const char *program_of(const struct process *process)
-{
-    const char *program = process->command->len ? process->command->pdata[0] : "";
-    return *program ? path_basename(program) : "unnamed program";
-}
-
-static void append_programs(GString *title, const struct report *report, guint count)
-{
-    const struct process *first = process_at(report, 0);
-    bool same_program = true;
-
-    for (guint i = 1; i < report->processes->len; i++)
-        same_program &= strcmp(program_of(first), program_of(process_at(report, i))) == 0;
-    g_string_append_printf(title, "%s%s (", program_of(first), same_program ? "" : " and others");
-    if (count == 1)
-        g_string_append_printf(title, "pid %u), ", first->pid);
-    else
-        g_string_append_printf(title, "%s processes), ", words_count(count).text);
-}
-
-static void append_allocator(GString *title, const char *name, const struct allocator *allocator)
-{
-    g_string_append(title, name);
-    if (allocator_is_unknown(allocator))
-        g_string_append(title, " allocator");
-    if (allocator->version &&
-        name == allocator->name) /* without a suffix such as a commit's hash */
-        g_string_append_printf(title, " %.*s", (int)strcspn(allocator->version, "-"),
-                               allocator->version);
-}
-
-static const char *time_of_day(uint64_t realtime_ns)
-{
-    time_t seconds = (time_t)(realtime_ns / 1000000000);
-    struct tm local;
-    char text[64] = "";
-
-    if (localtime_r(&seconds, &local))
-        strftime(text, sizeof text, "%F %T %Z", &local);
-    return intern_or_empty(text);
-}
-
-const char *report_title(const struct report *report)
-{
-    g_autoptr(GString) title = g_string_new(NULL);
-    struct process_census census = report_census(report);
-
-    if (census.processes)
-        append_programs(title, report, census.processes);
-    append_allocator(title, report->allocator.name, &report->allocator);
-    for (guint i = 0; census.processes == 1 && i < report->allocators->len; i++) {
-        const struct allocator *other = &g_array_index(report->allocators, struct allocator, i);
-        if (other->name != report->allocator.name ||
-            (report->allocator.module && other->module != report->allocator.module))
-            append_allocator(g_string_append(title, " and "), other->label, other);
-    }
-    g_string_append_printf(title, ", %s, ", words_count_of(census.threads, "thread").text);
-    if (!report_is_window(report))
-        return intern_printf("%s%s", title->str, words_duration(report_duration_ns(report)).text);
-    return intern_printf(
-        "%s%s of %s from %s", title->str, report->processes->len == 1 ? "a window" : "windows",
-        words_duration(report_duration_ns(report)).text, time_of_day(report_start_ns(report)));
-}
-
-const char *report_headline(const struct report *report)
-{
-    const struct totals *totals = &report->totals;
-
-    /* The verdict then says how many were waiting. */
-    if (totals->count && report_lock_severity(report) >= SEVERITY_MODERATE)
-        return intern_printf("%s for allocator locks took %s.",
-                             words_count_of(totals->count, "wait").text,
-                             words_duration(totals->wait_ns).text);
-    if (totals->count)
-        return intern_printf("%s for allocator locks took %s: on average %s threads were waiting.",
-                             words_count_of(totals->count, "wait").text,
-                             words_duration(totals->wait_ns).text,
-                             words_threads(report_threads_lost(report)).text);
-    if (totals->unfinished_count)
-        return intern_printf("%s for allocator locks %s, and none ended.",
-                             words_count_of(totals->unfinished_count, "wait").text,
-                             totals->carried_count ? "went on" : "began");
-    if (report->allocator.coverage == COVERAGE_FULL)
-        return intern_string("No waits for allocator locks.");
-    return intern_string(report->allocator.coverage == COVERAGE_NONE
-                             ? "Waits for this allocator's locks could not be seen."
-                             : "Some kinds of wait could not be seen, and the rest did not occur.");
-}
-
-const char *report_kernel_headline(const struct report *report)
-{
-    const struct kernel_totals *kernel = &report->kernel;
-
-    if (!kernel->count)
-        return NULL;
-    return intern_printf(
-        "The allocator's %s took %s and gave back %s. With at most %s resident, there were %s and "
-        "%s of system time.",
-        words_count_of(kernel->count, "system call").text, words_duration(kernel->time_ns).text,
-        words_bytes(kernel->released_bytes).text, words_bytes(kernel->peak_resident_bytes).text,
-        words_count_of(kernel->minor_faults, "page fault").text,
-        words_duration(kernel->system_ns).text);
-}
-
-static bool cpus_were_full(const struct report *report)
-{
-    uint32_t cpus = report->processes->len == 1 ? process_at(report, 0)->cpus : 0;
-    return cpus && report_busy_cpus(report) >= CPUS_FULL * cpus;
-}
-
-/* A severe part speaks for a report that is less than severe as a whole. */
-static struct part part_to_blame(const struct report *report, enum part_measure loss,
-                                 uint64_t cost_ns)
-{
-    bool is_severe =
-        per_wall_time(report, cost_ns) >= SEVERE_LOSS * fmax(report_busy_cpus(report), 1);
-    return is_severe ? (struct part){0} : report_severe_part(report, loss);
-}
-
-static const char *cost_of_locks(const struct report *report)
-{
-    struct part part = part_to_blame(report, PART_LOCK_LOSS, report_waiting_ns(report));
-    double busy = report_busy_cpus(report);
-
-    if (part.count)
-        return intern_printf("in %s, on average %s threads were waiting for the allocator (%s over "
-                             "the whole run)",
-                             part_name(&part),
-                             words_threads(part_measure(&part, PART_THREADS_LOST)).text,
-                             words_threads(report_threads_lost(report)).text);
-    return intern_printf(
-        "on average %s threads were waiting for the allocator%s",
-        words_threads(report_threads_lost(report)).text,
-        busy > 0 ? intern_printf(", while %s were running", words_threads(busy).text) : "");
-}
-
-static const char *cost_of_kernel(const struct report *report)
-{
-    double running_ns = report_busy_cpus(report) * (double)report_duration_ns(report);
-    uint64_t cost_ns = report_kernel_cost_ns(report);
-    struct part part = part_to_blame(report, PART_KERNEL_LOSS, cost_ns);
-
-    if (part.count) {
-        running_ns = (double)part.cpu_ns;
-        cost_ns = part.totals.kernel_cost_ns;
-    }
-    return intern_printf(
-        "%sabout %s of the CPU time went on memory that the allocator gave back to "
-        "the kernel and took again",
-        part.count ? intern_printf("in %s, ", part_name(&part)) : "",
-        words_percent(cost_ns, MAX(saturated_from_real(running_ns), cost_ns)).text);
-}
-
-static void append_costs(GString *text, const struct report *report)
-{
-    bool locks = report_lock_severity(report) >= SEVERITY_MODERATE;
-    bool kernel = report_kernel_severity(report) >= SEVERITY_MODERATE;
-    const char *first =
-        report->findings->len ? g_array_index(report->findings, struct finding, 0).id : NULL;
-
-    g_string_append_printf(text, "%s%s%s.", locks ? cost_of_locks(report) : "",
-                           locks && kernel ? "; and " : "", kernel ? cost_of_kernel(report) : "");
-    if (stuck_lock(report))
-        g_string_append_printf(text,
-                               " The lock %s is stuck: a thread waited for it the whole "
-                               "time. A debugger can show who holds it.",
-                               stuck_lock(report)->name);
-    else if (!first)
-        g_string_append(text, " No known cause fits: read the top stacks and holders, and let "
-                              "'heapjam tune' try other settings and allocators.");
-    else if (first == intern_string(finding_ids[FINDING_PREEMPTED_HOLDER]))
-        g_string_append(text, " That is from a shortage of CPUs, more than from the allocator.");
-    else if (locks && cpus_were_full(report))
-        g_string_append(
-            text, " Every CPU was busy, so ending the waits would save only part of that time.");
-}
-
-static void append_all_clear(GString *text, const struct report *report)
-{
-    g_string_append(
-        text, report->kernel.measured
-                  ? "neither the allocator's locks nor its system calls are worth your attention."
-                  : "the allocator's locks are not worth your attention. Its system calls were not "
-                    "measured.");
-    if (report->totals.max_wait_ns >= NOTICEABLE_WAIT_NS)
-        g_string_append_printf(text, " Only latency may suffer: the longest wait took %s.",
-                               words_duration(report->totals.max_wait_ns).text);
-}
-
-/* Late in a long run, the time of day is easier to match with other records. */
-static void append_phase(GString *text, const struct report *report, struct phase phase)
-{
-    bool by_clock = report_start_ns(report) && phase.start_ns >= PHASE_BY_CLOCK_NS;
-
-    g_string_append_printf(text, " The worst phase was %s: %s threads were waiting for %s, ",
-                           severity_name(report_severity_of_loss(report, phase.threads_lost)),
-                           words_threads(phase.threads_lost).text,
-                           words_duration(phase.duration_ns).text);
-    if (by_clock)
-        g_string_append_printf(text, "from %s.",
-                               time_of_day(report_start_ns(report) + phase.start_ns));
-    else if (phase.start_ns)
-        g_string_append_printf(text, "from %s after the start.",
-                               words_duration(phase.start_ns).text);
-    else
-        g_string_append(text, "from the start.");
-}
-
-const char *report_verdict(const struct report *report)
-{
-    static const char *const words[] = {
-        [SEVERITY_UNKNOWN] = "Inconclusive: ",
-        [SEVERITY_NEGLIGIBLE] = "Negligible: ",
-        [SEVERITY_MODERATE] = "Moderate: ",
-        [SEVERITY_SEVERE] = "Severe: ",
-    };
-    enum severity severity = report_severity(report);
-    g_autoptr(GString) text = g_string_new(words[severity]);
-    struct phase phase = report_worst_phase(report);
-
-    if (severity >= SEVERITY_MODERATE)
-        append_costs(text, report);
-    else if (severity == SEVERITY_NEGLIGIBLE && phase.duration_ns)
-        g_string_append(text,
-                        "on average the allocator's locks cost little, but not all the time.");
-    else if (severity == SEVERITY_NEGLIGIBLE)
-        append_all_clear(text, report);
-    else if (has_too_few_waits(report))
-        g_string_append(text, "there were too few waits to judge, and a busy machine makes such "
-                              "waits by chance. Trace a longer run.");
-    else
-        g_string_append(text, "not every wait could be measured, and the rest may matter.");
-    if (phase.duration_ns)
-        append_phase(text, report, phase);
-    return intern_string(text->str);
-}
-
-static bool is_running(const struct process *process)
-{
-    return process->ending == PROCESS_RUNNING && !process->window_offset_ns;
-}
-
-static bool ended_abruptly(const struct process *process)
-{
-    return process->ending == PROCESS_ENDED_ABRUPTLY && !process->exits_unseen;
-}
-
-static bool ended_unseen(const struct process *process)
-{
-    return process->ending == PROCESS_ENDED_ABRUPTLY && process->exits_unseen;
-}
-
-static void add_ending_caveat(GPtrArray *caveats, const struct report *report,
-                              bool (*applies)(const struct process *), const char *meaning)
-{
-    guint count = 0;
-    for (guint i = 0; i < report->processes->len; i++)
-        count += applies(process_at(report, i));
-
-    if (count && report->processes->len == 1)
-        g_ptr_array_add(caveats, (void *)intern_printf("The process %s.", meaning));
-    else if (count)
-        g_ptr_array_add(caveats, (void *)intern_printf("%u of the processes %s.", count, meaning));
-}
-
-GPtrArray *report_caveats(const struct report *report)
-{
-    const struct totals *totals = &report->totals;
-    const struct allocator *allocator = &report->allocator;
-    GPtrArray *caveats = g_ptr_array_new();
-
-    if (allocator->coverage != COVERAGE_FULL)
-        g_ptr_array_add(caveats,
-                        (void *)intern_printf(
-                            "Coverage is %s: %s", coverage_name(allocator->coverage),
-                            allocator->note ? allocator->note : "waits may have gone unseen."));
-    if (totals->unfinished_count)
-        g_ptr_array_add(
-            caveats,
-            (void *)intern_printf(
-                "Unfinished: %s had not ended, after %s in total. Such waits have no stack.",
-                words_count_of(totals->unfinished_count, "wait").text,
-                words_duration(totals->unfinished_ns).text));
-    if (totals->carried_ns >= MAX(report_waiting_ns(report) / 100, NOTICEABLE_WAIT_NS))
-        g_ptr_array_add(
-            caveats, (void *)intern_printf("%s began before this window. The times shown include "
-                                           "that earlier part (%s), but the verdict does not.",
-                                           words_count_of(totals->carried_count, "wait").text,
-                                           words_duration(totals->carried_ns).text));
-    if (report_census(report).overlaps)
-        g_ptr_array_add(caveats,
-                        (void *)intern_string("Some waits are counted twice: this merges reports "
-                                              "of one process that overlap in time. "
-                                              "Merge again from the single reports, with only its "
-                                              "latest snapshot or only its windows."));
-    if (totals->unattributed_count)
-        g_ptr_array_add(
-            caveats,
-            (void *)intern_printf(
-                "Counted with no stack, because heapjam's table was full: %s (%s), %s. A smaller "
-                "HEAPJAM_DEPTH makes room.",
-                words_count_of(totals->unattributed_count, "wait").text,
-                words_percent(totals->unattributed_count, totals->count).text,
-                words_duration(totals->unattributed_ns).text));
-    if (totals->sampled_count)
-        g_ptr_array_add(caveats, (void *)intern_printf(
-                                     "Lock holders are estimated for %s of the waits, which came "
-                                     "very fast. " VARIABLE_EXACT "=1 measures them all.",
-                                     words_percent(totals->sampled_count, totals->count).text));
-    add_ending_caveat(caveats, report, is_running, "had not ended, and may still be running");
-    add_ending_caveat(caveats, report, ended_abruptly,
-                      "ended abruptly (killed or crashed, or by a raw system call), some time "
-                      "after the last wait");
-    add_ending_caveat(caveats, report, ended_unseen,
-                      "ended some time after the last wait; a Go program leaves no record of how");
-    g_ptr_array_extend(caveats, report->remarks, NULL, NULL);
-    return caveats;
 }
 
 const char *coverage_name(enum coverage coverage)

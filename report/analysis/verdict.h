@@ -1,12 +1,19 @@
-/* Figures derived from a report, how severe its contention is, and the sentences that say so. */
+/* Figures derived from a report, and how severe its contention is. */
 #ifndef REPORT_ANALYSIS_VERDICT_H
 #define REPORT_ANALYSIS_VERDICT_H
 
 #include "report/analysis/parts.h"
 #include "report/analysis/phase.h"
 
+enum {
+    NOTICEABLE_WAIT_NS = 10000000
+};
+
 /* The wall time in which any of the processes ran. Overlapping runs count once. */
 uint64_t report_duration_ns(const struct report *report);
+
+/* A time divided by that, or 0 if that is unknown. */
+double report_per_wall_time(const struct report *report, uint64_t ns);
 
 /* How many threads were waiting on average, unfinished waits included. */
 double report_threads_lost(const struct report *report);
@@ -33,6 +40,12 @@ enum severity report_lock_severity(const struct report *report);
 enum severity report_kernel_severity(const struct report *report);
 enum severity report_severity(const struct report *report);
 
+/* The time of a handful of waits is up to the scheduler, unless their holders kept the lock. */
+bool report_has_too_few_waits(const struct report *report);
+
+/* A lock for which a thread waited throughout a window, or NULL. */
+const struct lock *report_stuck_lock(const struct report *report);
+
 /* What this many waiting threads would mean, beside the CPUs that the processes kept busy. */
 enum severity report_severity_of_loss(const struct report *report, double threads_lost);
 
@@ -47,23 +60,5 @@ const char *severity_word(enum severity severity);
 
 /* "none", "partial" or "full". */
 const char *coverage_name(enum coverage coverage);
-
-/* The rest return interned strings, which may hold control characters. */
-
-/* "server (pid 4242), glibc 2.36, 8 threads, 12.4 s" */
-const char *report_title(const struct report *report);
-
-/* "293,207 waits for allocator locks took 4.1 s: on average 0.33 threads were waiting." */
-const char *report_headline(const struct report *report);
-
-/* "The allocator's 222 system calls took 57 ms and gave back 574 MiB. ..." NULL if it made none. */
-const char *report_kernel_headline(const struct report *report);
-
-/* A sentence or two on whether the allocator is worth the reader's attention. */
-const char *report_verdict(const struct report *report);
-
-/* Warnings about what the figures leave out: the allocator's note, waits without a stack or an end,
- * a killed or running process, and the remarks. The caller unrefs the array of strings. */
-GPtrArray *report_caveats(const struct report *report);
 
 #endif

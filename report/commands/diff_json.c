@@ -1,5 +1,6 @@
 #include "report/commands/diff_json.h"
 
+#include "report/analysis/caveats.h"
 #include "report/analysis/verdict.h"
 #include "report/formats/json_write.h"
 

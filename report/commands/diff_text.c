@@ -2,7 +2,9 @@
 
 #include <math.h>
 
+#include "report/analysis/caveats.h"
 #include "report/analysis/emphasis.h"
+#include "report/analysis/sentences.h"
 #include "report/display/figures.h"
 #include "report/display/names.h"
 #include "report/display/terminal.h"

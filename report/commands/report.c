@@ -2,8 +2,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "report/analysis/caveats.h"
 #include "report/analysis/rank.h"
-#include "report/analysis/verdict.h"
 #include "report/commands/command.h"
 #include "report/commands/output.h"
 #include "report/commands/report_every.h"

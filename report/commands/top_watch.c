@@ -3,6 +3,7 @@
 #include "report/analysis/compare.h"
 #include "report/analysis/emphasis.h"
 #include "report/analysis/findings.h"
+#include "report/analysis/sentences.h"
 #include "report/display/figures.h"
 #include "report/display/frames.h"
 #include "report/display/names.h"

@@ -1,6 +1,7 @@
 /* Folded stacks, as flamegraph.pl and speedscope read them: "main;work;free 12". */
 #include <inttypes.h>
 
+#include "report/analysis/caveats.h"
 #include "report/analysis/emphasis.h"
 #include "report/display/names.h"
 #include "report/formats/writer.h"

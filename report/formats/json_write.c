@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "report/analysis/emphasis.h"
+#include "report/analysis/sentences.h"
 #include "report/formats/json_fields.h"
 #include "report/formats/writer.h"
 #include "report/model/span.h"

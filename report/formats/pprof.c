@@ -1,7 +1,9 @@
 /* A gzipped profile.proto, with the sample types of Go's mutex profile and three more. */
 #include <string.h>
 
+#include "report/analysis/caveats.h"
 #include "report/analysis/emphasis.h"
+#include "report/analysis/sentences.h"
 #include "report/display/figures.h"
 #include "report/display/names.h"
 #include "report/formats/gzip.h"

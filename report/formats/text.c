@@ -4,7 +4,9 @@
 #include <math.h>
 
 #include "report/analysis/call_sites.h"
+#include "report/analysis/caveats.h"
 #include "report/analysis/emphasis.h"
+#include "report/analysis/sentences.h"
 #include "report/analysis/thread_pools.h"
 #include "report/display/figures.h"
 #include "report/display/names.h"

@@ -4,6 +4,7 @@
 
 #include "report/analysis/call_sites.h"
 #include "report/analysis/emphasis.h"
+#include "report/analysis/sentences.h"
 #include "report/display/figures.h"
 #include "report/display/names.h"
 #include "report/display/outline.h"

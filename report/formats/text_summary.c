@@ -1,7 +1,9 @@
 #include "report/formats/text_summary.h"
 
 #include "report/analysis/call_sites.h"
+#include "report/analysis/caveats.h"
 #include "report/analysis/emphasis.h"
+#include "report/analysis/sentences.h"
 #include "report/display/figures.h"
 #include "report/display/frames.h"
 #include "report/display/names.h"

@@ -7,11 +7,6 @@ enum {
     START_TOLERANCE_NS = 2000
 };
 
-static const struct process *process_at(const struct report *report, guint index)
-{
-    return &g_array_index(report->processes, struct process, index);
-}
-
 static uint64_t origin_ns(const struct process *process)
 {
     return saturated_difference(process->start_realtime_ns, process->window_offset_ns);
@@ -43,7 +38,7 @@ bool reports_are_of_one_process(const struct report *one, const struct report *o
 bool report_is_window(const struct report *report)
 {
     for (guint i = 0; i < report->processes->len; i++)
-        if (!process_at(report, i)->window_offset_ns)
+        if (!report_process_at(report, i)->window_offset_ns)
             return false;
     return report->processes->len;
 }
@@ -52,7 +47,7 @@ uint64_t report_start_ns(const struct report *report)
 {
     uint64_t earliest = 0;
     for (guint i = 0; i < report->processes->len; i++) {
-        uint64_t start = process_at(report, i)->start_realtime_ns;
+        uint64_t start = report_process_at(report, i)->start_realtime_ns;
         if (start && (!earliest || start < earliest))
             earliest = start;
     }
@@ -63,7 +58,7 @@ uint64_t report_end_ns(const struct report *report)
 {
     uint64_t latest = 0;
     for (guint i = 0; i < report->processes->len; i++) {
-        const struct process *process = process_at(report, i);
+        const struct process *process = report_process_at(report, i);
         if (process->start_realtime_ns)
             keep_max(&latest, saturated_sum(process->start_realtime_ns, process->duration_ns));
     }

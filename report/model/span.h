@@ -37,4 +37,9 @@ struct process_census {
 
 struct process_census report_census(const struct report *report);
 
+static inline const struct process *report_process_at(const struct report *report, guint index)
+{
+    return &g_array_index(report->processes, struct process, index);
+}
+
 #endif

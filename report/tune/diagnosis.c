@@ -4,6 +4,7 @@
 
 #include "report/analysis/evidence.h"
 #include "report/analysis/rank.h"
+#include "report/analysis/sentences.h"
 #include "report/launch/trace_report.h"
 #include "report/load/input_reader.h"
 

@@ -1,4 +1,5 @@
 /* Each finding's evidence, its near miss, and the advice for each allocator and version. */
+#include "report/analysis/sentences.h"
 #include "report/analysis/verdict.h"
 #include "tests/unit/made_capture.h"
 

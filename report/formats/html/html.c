@@ -1,6 +1,7 @@
 /* The report as one HTML file that needs no network. Only its flame graph needs scripts. */
 #include <string.h>
 
+#include "report/analysis/sentences.h"
 #include "report/analysis/verdict.h"
 #include "report/display/names.h"
 #include "report/formats/html/charts.h"

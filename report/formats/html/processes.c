@@ -5,11 +5,7 @@
 #include "report/display/names.h"
 #include "report/formats/html/escape.h"
 #include "report/formats/html/rows.h"
-
-static const struct process *process_at(const struct report *report, guint index)
-{
-    return &g_array_index(report->processes, struct process, index);
-}
+#include "report/model/span.h"
 
 static void write_process(FILE *out, const struct process *process, bool with_waits)
 {
@@ -40,7 +36,7 @@ void html_process(FILE *out, const struct report *report)
     if (report->processes->len != 1)
         return;
     fputs("<section id=\"processes\"><h2>Process</h2><div class=\"process\">", out);
-    write_process(out, process_at(report, 0), false);
+    write_process(out, report_process_at(report, 0), false);
     fputs("</div></section>\n", out);
 }
 
@@ -50,7 +46,7 @@ void html_processes(FILE *out, const struct report *report)
         return;
     g_autoptr(GArray) weights = g_array_new(FALSE, FALSE, sizeof(struct waits));
     for (guint i = 0; i < report->processes->len; i++) {
-        const struct process_totals *totals = &process_at(report, i)->totals;
+        const struct process_totals *totals = &report_process_at(report, i)->totals;
         struct waits waits = {totals->count, totals->wait_ns};
         g_array_append_val(weights, waits);
     }
@@ -62,7 +58,7 @@ void html_processes(FILE *out, const struct report *report)
         html_open_row(out, "div", g_array_index(weights, struct waits, index),
                       report_events(report, ROLE_WAITER), false);
         fputs(" class=\"process\">", out);
-        write_process(out, process_at(report, index), true);
+        write_process(out, report_process_at(report, index), true);
         fputs("</div>\n", out);
     }
     fputs("</div></section>\n", out);
@@ -77,7 +73,7 @@ void html_finding_source(FILE *out, const struct report *report, const struct fi
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     g_autoptr(GString) programs = g_string_new(NULL);
     for (guint i = 0; i < report->processes->len; i++) {
-        const struct process *process = process_at(report, i);
+        const struct process *process = report_process_at(report, i);
         const char *program = intern_or_empty(process_name(process));
         if (process->pid == finding->pid && g_hash_table_add(seen, (void *)program))
             g_string_append_printf(programs, "%s%s", programs->len ? " or " : "", program);

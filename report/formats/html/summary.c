@@ -1,6 +1,8 @@
 #include "report/formats/html/summary.h"
 
+#include "report/analysis/caveats.h"
 #include "report/analysis/emphasis.h"
+#include "report/analysis/sentences.h"
 #include "report/display/figures.h"
 #include "report/display/names.h"
 #include "report/formats/html/charts.h"

@@ -1,0 +1,250 @@
+#include "report/analysis/sentences.h"
+
+#include <math.h>
+#include <string.h>
+#include <time.h>
+
+#include "report/analysis/verdict.h"
+#include "report/display/figures.h"
+#include "report/model/span.h"
+#include "report/model/sums.h"
+
+#define CPUS_FULL 0.9
+#define PHASE_BY_CLOCK_NS UINT64_C(600000000000)
+
+static const char *program_of(const struct process *process)
+{
+    const char *program = process->command->len ? process->command->pdata[0] : "";
+    return *program ? path_basename(program) : "unnamed program";
+}
+
+static void append_programs(GString *title, const struct report *report, guint count)
+{
+    const struct process *first = report_process_at(report, 0);
+    bool same_program = true;
+
+    for (guint i = 1; i < report->processes->len; i++)
+        same_program &= strcmp(program_of(first), program_of(report_process_at(report, i))) == 0;
+    g_string_append_printf(title, "%s%s (", program_of(first), same_program ? "" : " and others");
+    if (count == 1)
+        g_string_append_printf(title, "pid %u), ", first->pid);
+    else
+        g_string_append_printf(title, "%s processes), ", words_count(count).text);
+}
+
+static void append_allocator(GString *title, const char *name, const struct allocator *allocator)
+{
+    g_string_append(title, name);
+    if (allocator_is_unknown(allocator))
+        g_string_append(title, " allocator");
+    if (allocator->version &&
+        name == allocator->name) /* without a suffix such as a commit's hash */
+        g_string_append_printf(title, " %.*s", (int)strcspn(allocator->version, "-"),
+                               allocator->version);
+}
+
+static const char *time_of_day(uint64_t realtime_ns)
+{
+    time_t seconds = (time_t)(realtime_ns / 1000000000);
+    struct tm local;
+    char text[64] = "";
+
+    if (localtime_r(&seconds, &local))
+        strftime(text, sizeof text, "%F %T %Z", &local);
+    return intern_or_empty(text);
+}
+
+const char *report_title(const struct report *report)
+{
+    g_autoptr(GString) title = g_string_new(NULL);
+    struct process_census census = report_census(report);
+
+    if (census.processes)
+        append_programs(title, report, census.processes);
+    append_allocator(title, report->allocator.name, &report->allocator);
+    for (guint i = 0; census.processes == 1 && i < report->allocators->len; i++) {
+        const struct allocator *other = &g_array_index(report->allocators, struct allocator, i);
+        if (other->name != report->allocator.name ||
+            (report->allocator.module && other->module != report->allocator.module))
+            append_allocator(g_string_append(title, " and "), other->label, other);
+    }
+    g_string_append_printf(title, ", %s, ", words_count_of(census.threads, "thread").text);
+    if (!report_is_window(report))
+        return intern_printf("%s%s", title->str, words_duration(report_duration_ns(report)).text);
+    return intern_printf(
+        "%s%s of %s from %s", title->str, report->processes->len == 1 ? "a window" : "windows",
+        words_duration(report_duration_ns(report)).text, time_of_day(report_start_ns(report)));
+}
+
+const char *report_headline(const struct report *report)
+{
+    const struct totals *totals = &report->totals;
+
+    /* The verdict then says how many were waiting. */
+    if (totals->count && report_lock_severity(report) >= SEVERITY_MODERATE)
+        return intern_printf("%s for allocator locks took %s.",
+                             words_count_of(totals->count, "wait").text,
+                             words_duration(totals->wait_ns).text);
+    if (totals->count)
+        return intern_printf("%s for allocator locks took %s: on average %s threads were waiting.",
+                             words_count_of(totals->count, "wait").text,
+                             words_duration(totals->wait_ns).text,
+                             words_threads(report_threads_lost(report)).text);
+    if (totals->unfinished_count)
+        return intern_printf("%s for allocator locks %s, and none ended.",
+                             words_count_of(totals->unfinished_count, "wait").text,
+                             totals->carried_count ? "went on" : "began");
+    if (report->allocator.coverage == COVERAGE_FULL)
+        return intern_string("No waits for allocator locks.");
+    return intern_string(report->allocator.coverage == COVERAGE_NONE
+                             ? "Waits for this allocator's locks could not be seen."
+                             : "Some kinds of wait could not be seen, and the rest did not occur.");
+}
+
+const char *report_kernel_headline(const struct report *report)
+{
+    const struct kernel_totals *kernel = &report->kernel;
+
+    if (!kernel->count)
+        return NULL;
+    return intern_printf(
+        "The allocator's %s took %s and gave back %s. With at most %s resident, there were %s and "
+        "%s of system time.",
+        words_count_of(kernel->count, "system call").text, words_duration(kernel->time_ns).text,
+        words_bytes(kernel->released_bytes).text, words_bytes(kernel->peak_resident_bytes).text,
+        words_count_of(kernel->minor_faults, "page fault").text,
+        words_duration(kernel->system_ns).text);
+}
+
+static bool cpus_were_full(const struct report *report)
+{
+    uint32_t cpus = report->processes->len == 1 ? report_process_at(report, 0)->cpus : 0;
+    return cpus && report_busy_cpus(report) >= CPUS_FULL * cpus;
+}
+
+/* A severe part speaks for a report that is less than severe as a whole. */
+static struct part part_to_blame(const struct report *report, enum part_measure loss,
+                                 uint64_t cost_ns)
+{
+    bool is_severe =
+        report_per_wall_time(report, cost_ns) >= SEVERE_LOSS * fmax(report_busy_cpus(report), 1);
+    return is_severe ? (struct part){0} : report_severe_part(report, loss);
+}
+
+static const char *cost_of_locks(const struct report *report)
+{
+    struct part part = part_to_blame(report, PART_LOCK_LOSS, report_waiting_ns(report));
+    double busy = report_busy_cpus(report);
+
+    if (part.count)
+        return intern_printf("in %s, on average %s threads were waiting for the allocator (%s over "
+                             "the whole run)",
+                             part_name(&part),
+                             words_threads(part_measure(&part, PART_THREADS_LOST)).text,
+                             words_threads(report_threads_lost(report)).text);
+    return intern_printf(
+        "on average %s threads were waiting for the allocator%s",
+        words_threads(report_threads_lost(report)).text,
+        busy > 0 ? intern_printf(", while %s were running", words_threads(busy).text) : "");
+}
+
+static const char *cost_of_kernel(const struct report *report)
+{
+    double running_ns = report_busy_cpus(report) * (double)report_duration_ns(report);
+    uint64_t cost_ns = report_kernel_cost_ns(report);
+    struct part part = part_to_blame(report, PART_KERNEL_LOSS, cost_ns);
+
+    if (part.count) {
+        running_ns = (double)part.cpu_ns;
+        cost_ns = part.totals.kernel_cost_ns;
+    }
+    return intern_printf(
+        "%sabout %s of the CPU time went on memory that the allocator gave back to "
+        "the kernel and took again",
+        part.count ? intern_printf("in %s, ", part_name(&part)) : "",
+        words_percent(cost_ns, MAX(saturated_from_real(running_ns), cost_ns)).text);
+}
+
+static void append_costs(GString *text, const struct report *report)
+{
+    bool locks = report_lock_severity(report) >= SEVERITY_MODERATE;
+    bool kernel = report_kernel_severity(report) >= SEVERITY_MODERATE;
+    const char *first =
+        report->findings->len ? g_array_index(report->findings, struct finding, 0).id : NULL;
+
+    g_string_append_printf(text, "%s%s%s.", locks ? cost_of_locks(report) : "",
+                           locks && kernel ? "; and " : "", kernel ? cost_of_kernel(report) : "");
+    if (report_stuck_lock(report))
+        g_string_append_printf(text,
+                               " The lock %s is stuck: a thread waited for it the whole "
+                               "time. A debugger can show who holds it.",
+                               report_stuck_lock(report)->name);
+    else if (!first)
+        g_string_append(text, " No known cause fits: read the top stacks and holders, and let "
+                              "'heapjam tune' try other settings and allocators.");
+    else if (first == intern_string(finding_ids[FINDING_PREEMPTED_HOLDER]))
+        g_string_append(text, " That is from a shortage of CPUs, more than from the allocator.");
+    else if (locks && cpus_were_full(report))
+        g_string_append(
+            text, " Every CPU was busy, so ending the waits would save only part of that time.");
+}
+
+static void append_all_clear(GString *text, const struct report *report)
+{
+    g_string_append(
+        text, report->kernel.measured
+                  ? "neither the allocator's locks nor its system calls are worth your attention."
+                  : "the allocator's locks are not worth your attention. Its system calls were not "
+                    "measured.");
+    if (report->totals.max_wait_ns >= NOTICEABLE_WAIT_NS)
+        g_string_append_printf(text, " Only latency may suffer: the longest wait took %s.",
+                               words_duration(report->totals.max_wait_ns).text);
+}
+
+/* Late in a long run, the time of day is easier to match with other records. */
+static void append_phase(GString *text, const struct report *report, struct phase phase)
+{
+    bool by_clock = report_start_ns(report) && phase.start_ns >= PHASE_BY_CLOCK_NS;
+
+    g_string_append_printf(text, " The worst phase was %s: %s threads were waiting for %s, ",
+                           severity_name(report_severity_of_loss(report, phase.threads_lost)),
+                           words_threads(phase.threads_lost).text,
+                           words_duration(phase.duration_ns).text);
+    if (by_clock)
+        g_string_append_printf(text, "from %s.",
+                               time_of_day(report_start_ns(report) + phase.start_ns));
+    else if (phase.start_ns)
+        g_string_append_printf(text, "from %s after the start.",
+                               words_duration(phase.start_ns).text);
+    else
+        g_string_append(text, "from the start.");
+}
+
+const char *report_verdict(const struct report *report)
+{
+    static const char *const words[] = {
+        [SEVERITY_UNKNOWN] = "Inconclusive: ",
+        [SEVERITY_NEGLIGIBLE] = "Negligible: ",
+        [SEVERITY_MODERATE] = "Moderate: ",
+        [SEVERITY_SEVERE] = "Severe: ",
+    };
+    enum severity severity = report_severity(report);
+    g_autoptr(GString) text = g_string_new(words[severity]);
+    struct phase phase = report_worst_phase(report);
+
+    if (severity >= SEVERITY_MODERATE)
+        append_costs(text, report);
+    else if (severity == SEVERITY_NEGLIGIBLE && phase.duration_ns)
+        g_string_append(text,
+                        "on average the allocator's locks cost little, but not all the time.");
+    else if (severity == SEVERITY_NEGLIGIBLE)
+        append_all_clear(text, report);
+    else if (report_has_too_few_waits(report))
+        g_string_append(text, "there were too few waits to judge, and a busy machine makes such "
+                              "waits by chance. Trace a longer run.");
+    else
+        g_string_append(text, "not every wait could be measured, and the rest may matter.");
+    if (phase.duration_ns)
+        append_phase(text, report, phase);
+    return intern_string(text->str);
+}

@@ -16,7 +16,7 @@ import pytest
 from harness import HEAPJAM, LIBRARY, SOURCE, TIME_LIMIT, host, program, run, started
 from reports import UNSAFE, frame, heapjam, stack, write_hostile_report, write_report
 
-SUBCOMMANDS = ["run", "report", "top", "diff", "tune"]
+SUBCOMMANDS = ["run", "attach", "report", "top", "diff", "tune"]
 FLAG = r"(?<![\w-])--?[a-z][a-z-]*"
 COLOUR = re.compile("\x1b\\[[0-9;]*m")
 
@@ -55,7 +55,7 @@ def test_version_is_the_projects():
 
 
 def test_help_and_completion_list_the_same_subcommands():
-    assert re.findall(r"^  ([a-z-]+)  +[a-z]", heapjam("--help"), re.MULTILINE)[:5] == SUBCOMMANDS
+    assert re.findall(r"^  ([a-z-]+)  +[a-z]", heapjam("--help"), re.MULTILINE)[:6] == SUBCOMMANDS
     assert "exit-report" not in heapjam("--help")
     assert complete("") == [*SUBCOMMANDS, "--help", "--version"]
 

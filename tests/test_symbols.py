@@ -181,4 +181,5 @@ def test_without_lines_calls_in_one_function_stay_apart_until_they_are_merged():
     stacks = report_of(path)["stacks"]
     assert [(functions(stack)[0], stack["count"]) for stack in stacks] == [
         ("wait_at_either", 2), ("wait_at_either", 1)]
-    assert [stack["count"] for stack in report_of(path, path)["stacks"]] == [6]
+    Path(path).rename("first")
+    assert [stack["count"] for stack in report_of("first", capture("./no-lines"))["stacks"]] == [6]

@@ -23,7 +23,7 @@ endif()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/collector/*.c)
 get_target_property(report_sources report SOURCES)
 list(FILTER report_sources EXCLUDE REGEX
-     "/report/(launch/|tune/|commands/|formats/(html/|format|folded|pprof|protobuf))")
+     "/report/(attach/|launch/|tune/|commands/|formats/(html/|format|folded|pprof|protobuf))")
 list(APPEND sources ${report_sources})
 pkg_check_modules(FUZZ REQUIRED glib-2.0 libdw libelf jansson zlib liblzma)
 add_test(NAME fuzz_build COMMAND

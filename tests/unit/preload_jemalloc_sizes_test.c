@@ -146,7 +146,9 @@ bool object_is_program(__attribute__((unused)) const struct object *object)
 
 bool jemalloc_read(const char *name, void *value, __attribute__((unused)) size_t size)
 {
-    if (strcmp(name, "arenas.page") == 0) {
+    if (strcmp(name, "version") == 0) {
+        *(uintptr_t *)value = allocators[0].object.extent.start;
+    } else if (strcmp(name, "arenas.page") == 0) {
         *(size_t *)value = page_bytes;
     } else if (strcmp(name, "arenas.nbins") == 0) {
         *(unsigned *)value = SMALL_CLASSES;

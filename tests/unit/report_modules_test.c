@@ -70,7 +70,7 @@ TEST(the_vdso_has_names_although_it_is_no_file)
                                 (uintptr_t)dlsym(library, "__vdso_getcpu") - base);
     add_wait(made, &frame, 1, 0);
     struct report *report = made_report(made);
-    assert_contains(json_of(report), "\"function\": \"getcpu\"");
+    assert_contains(json_of(report), "\"function\":\"getcpu\"");
     report_free(report);
     elf_end(elf);
 }

@@ -31,7 +31,7 @@ __attribute__((constructor(101))) static void construct(void)
 /* The compiler takes dlsym() for a function that calls nothing of ours. */
 static void (*volatile locked_step)(void);
 
-static void (*resolve_by_running_step(void))(void)
+__attribute__((used)) static void (*resolve_by_running_step(void))(void)
 {
     if (locked_step)
         locked_step();
@@ -46,7 +46,7 @@ EXPORT void heapjam_attach_step(void) __attribute__((ifunc("resolve_by_running_s
 static bool run_with_loader_locked(void *library, void (*step)(void))
 {
     locked_step = step;
-    dlsym(library, "heapjam_attach_step");
+    (void)dlsym(library, "heapjam_attach_step");
     return !locked_step;
 }
 

@@ -55,7 +55,7 @@ static void subtract_rows(GArray *rows, GArray *earlier, const struct row_kind *
 {
     size_t bytes = g_array_get_element_size(rows);
     g_autoptr(GHashTable) index = bytes_table_new();
-    g_autofree void *zeros = g_malloc0(bytes);
+    void *zeros = g_malloc0(bytes);
     guint kept = 0;
 
     for (guint i = 0; i < earlier->len; i++) {
@@ -71,6 +71,7 @@ static void subtract_rows(GArray *rows, GArray *earlier, const struct row_kind *
             memmove(rows->data + kept++ * bytes, row, bytes);
     }
     g_array_set_size(rows, kept);
+    g_free(zeros);
 }
 
 /* Rows match if they are equal from one member to another. */

@@ -177,8 +177,9 @@ GByteArray *arch_signal_frame(const struct thread_state *state, uint64_t trampol
     ucontext_t context = {.uc_flags = FRAME_HAS_XSTATE_AND_SS,
                           .uc_stack.ss_flags = SS_ONSTACK | SS_DISABLE,
                           .uc_mcontext = machine_context(&state->registers, vectors_at)};
-    GByteArray *frame = g_byte_array_new_take(g_malloc0(head_bytes), head_bytes);
+    GByteArray *frame = g_byte_array_set_size(g_byte_array_new(), (guint)head_bytes);
 
+    memset(frame->data, 0, head_bytes);
     memcpy(&context.uc_sigmask, &state->signal_mask, sizeof state->signal_mask);
     memcpy(frame->data, &trampoline, sizeof trampoline);
     memcpy(frame->data + sizeof trampoline, &context, sizeof context);

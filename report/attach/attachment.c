@@ -233,14 +233,14 @@ static bool load(struct attachment *attachment, const struct library *library,
     struct target *target = attachment->target;
     struct libc_functions libc;
     struct target_code *code = target_code_open(target, &libc, error);
-    g_autofree struct borrowed *borrowed = g_new(struct borrowed, 1);
+    struct borrowed borrowed;
 
     if (!code)
         return false;
-    bool has_thread = borrow_thread(borrowed, target, code, libc.signal_return, error);
-    long its_fd = has_thread ? start_thread(borrowed, &libc, library) : 0;
+    bool has_thread = borrow_thread(&borrowed, target, code, libc.signal_return, error);
+    long its_fd = has_thread ? start_thread(&borrowed, &libc, library) : 0;
     if (has_thread)
-        borrowed_return(borrowed);
+        borrowed_return(&borrowed);
     target_code_free(code);
     if (!has_thread)
         return false;

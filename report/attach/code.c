@@ -92,7 +92,7 @@ static uint64_t find_signal_return(const struct target *target, struct range tex
     enum {
         PIECE_BYTES = 256 << 10
     };
-    g_autofree char *piece = g_malloc(PIECE_BYTES);
+    static char piece[PIECE_BYTES];
 
     for (uint64_t at = text.start; at < text.end; at += PIECE_BYTES - arch_signal_return_bytes) {
         size_t size = MIN(PIECE_BYTES, text.end - at);

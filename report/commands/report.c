@@ -80,7 +80,7 @@ static int check_window_options(const struct command *self, char **inputs, const
     if (seconds >= 0 && (seconds < WINDOW_MIN_SECONDS || seconds > WINDOW_MAX_SECONDS))
         return command_usage_error(self, "%s takes %g to %.0f seconds, not %g", name,
                                    WINDOW_MIN_SECONDS, WINDOW_MAX_SECONDS, seconds);
-    if (seconds >= 0 && strcmp(*inputs, "-") == 0)
+    if (seconds >= 0 && g_strcmp0(*inputs, "-") == 0)
         return command_usage_error(self, "%s needs the name of a capture, not standard input",
                                    name);
     for (guint i = 0; settings.every >= 0 && i < paths->len; i++)

@@ -191,7 +191,7 @@ static struct report *merge_rest(const struct inputs *inputs, GError **error)
 
 struct report *inputs_merge(struct input_reader *reader, char **paths, GError **error)
 {
-    g_autofree struct input *list = g_new0(struct input, g_strv_length(paths));
+    struct input *list = g_new0(struct input, g_strv_length(paths));
     g_autoptr(GHashTable) entries =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
     struct inputs inputs = {reader, list, g_strv_length(paths), entries};
@@ -207,5 +207,6 @@ struct report *inputs_merge(struct input_reader *reader, char **paths, GError **
         report_free(list[i].report);
         g_clear_pointer(&list[i].processes, g_array_unref);
     }
+    g_free(list);
     return all;
 }

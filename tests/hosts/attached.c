@@ -226,7 +226,7 @@ static void wait_in_handler(int number)
 
 static void stays_in_a_handler(void)
 {
-    signal(SIGUSR1, wait_in_handler);
+    CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = wait_in_handler}, NULL) == 0);
     CHECK(raise(SIGUSR1) == 0);
 }
 

@@ -9,9 +9,11 @@
 namespace shop
 {
 
-template <class Item> struct Cache {
+template <class Item> class Cache
+{
     std::vector<Item> items;
 
+  public:
     __attribute__((noinline)) std::size_t put(const std::string &key)
     {
         FORCED(items.resize(force.bytes)); // in put

@@ -171,8 +171,8 @@ static inline struct report *made_report(struct made *made)
 
 static inline void assert_contains(const char *text, const char *part)
 {
-    if (!strstr(text, part))
-        fail_msg("\"%s\" is not in:\n%s", part, text);
+    if (!text || !strstr(text, part))
+        fail_msg("\"%s\" is not in:\n%s", part, text ? text : "NULL");
 }
 
 static inline void assert_lacks(const char *text, const char *part)

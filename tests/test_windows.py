@@ -371,7 +371,8 @@ def test_thousands_of_windows_take_no_more_memory(live, name):
         # The least of several readings, since a report may be in memory at any one.
         early = min(read_reports(10) for _ in range(30))
         read_reports(2000)
-        assert min(read_reports(10) for _ in range(30)) - early < 128
+        # The heap's own drift is up to 200 KiB, and one report takes tens.
+        assert min(read_reports(10) for _ in range(30)) - early < 1024
 
 
 def test_top_prints_a_report_a_line_and_the_last_at_the_end(live):

@@ -112,6 +112,19 @@ static void advise_more_blocks_cached(struct remedy *remedy, const struct sympto
                "Each thread keeps up to a few MiB of free blocks.");
 }
 
+/* The mean may be far less than a block: 5.3.1 also makes calls that give nothing back. */
+static bool is_of_oversize_blocks(const struct stack *release, const struct symptoms *symptoms)
+{
+    uint64_t bytes = release_bytes_each(release);
+
+    for (guint i = 0; i < release->size_classes->len; i++) {
+        const struct size_range *sizes =
+            &g_array_index(release->size_classes, struct size_range, i);
+        bytes = MAX(bytes, sizes->known ? sizes->min : 0);
+    }
+    return bytes >= oversize_bytes(symptoms);
+}
+
 static void advise_keeping_memory(struct remedy *remedy, const struct symptoms *symptoms)
 {
     const struct stack *first = symptoms->releases->pdata[0];
@@ -122,7 +135,7 @@ static void advise_keeping_memory(struct remedy *remedy, const struct symptoms *
         return;
     for (guint i = 0; i < symptoms->releases->len; i++) {
         const struct stack *release = symptoms->releases->pdata[i];
-        is_oversize |= release_bytes_each(release) >= oversize_bytes(symptoms);
+        is_oversize |= is_of_oversize_blocks(release, symptoms);
         at_exit |= release->operation_id == OP_THREAD_EXIT;
     }
     if (is_oversize)

@@ -12,7 +12,7 @@ enum {
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic pid_t rival_id;
-static atomic_uint turn, turns_done;
+static atomic_uint turn, turns_begun, turns_done;
 
 /* random() takes a lock that waits in the same libc function as malloc's. */
 static void draw_numbers(void)
@@ -29,9 +29,11 @@ static FRAME void *rival(void *unused)
         AWAIT(turn == i);
         if (i % 2) {
             CHECK(pthread_mutex_trylock(&mutex) != 0);
+            turns_begun = i;
             pthread_mutex_lock(&mutex);
             pthread_mutex_unlock(&mutex);
         } else {
+            turns_begun = i;
             fflush(stdout);
         }
         turns_done = i;
@@ -42,7 +44,7 @@ static FRAME void *rival(void *unused)
 static void let_rival_block(void)
 {
     turn++;
-    AWAIT(thread_is_in_futex(rival_id));
+    AWAIT(turns_begun == turn && thread_is_in_futex(rival_id));
 }
 
 static FRAME void wait_in_malloc(void)

@@ -62,6 +62,9 @@ void force_stall(void)
         force.while_blocked();
     if (force.hold_ms)
         sleep_us(force.hold_ms * 1000);
+    /* tcmalloc's waiter spins between its sleeps, and the same timer tick may have woken it. */
+    while (force.hold_ms && !force.while_blocked && !thread_is_in_futex(waiter))
+        sleep_us(POLL_US);
     force.least_ns += now_ns() - blocked_ns;
 }
 

@@ -12,6 +12,7 @@
 #include "report/formats/text_summary.h"
 #include "report/load/load.h"
 #include "report/model/merge.h"
+#include "report/symbols/files.h"
 #include "report/symbols/symbolizer.h"
 
 enum {
@@ -21,18 +22,19 @@ enum {
 size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t size_max);
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t size_max, unsigned seed);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
-void *__wrap_file_find_code(void);
-void *__wrap_file_find_debug(void);
+__typeof__(file_find_code) __wrap_file_find_code;
+__typeof__(file_find_debug) __wrap_file_find_debug;
 
 /* The fuzzer makes up paths, and must not open whatever this machine has there. */
-void *__wrap_file_find_code(void)
+struct found_file __wrap_file_find_code(G_GNUC_UNUSED const struct file_search *search)
 {
-    return NULL;
+    return (struct found_file){0};
 }
 
-void *__wrap_file_find_debug(void)
+struct found_file __wrap_file_find_debug(G_GNUC_UNUSED const struct file_search *search,
+                                         G_GNUC_UNUSED Elf *code)
 {
-    return NULL;
+    return (struct found_file){0};
 }
 
 /* A capture is mostly zeros, and any change to its length is refused at once. So most mutations

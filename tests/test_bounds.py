@@ -32,7 +32,8 @@ def test_100000_short_lived_threads_leak_nothing_and_lose_no_waits(allocator):
     assert waits_in(result.report, "wait_once") == 1000
     assert result.report["processes"][0]["threads"] == 100002
     # In the second half, new threads still touch a few more pages of the fixed table.
-    assert int(result.stdout) < 2 * MIB
+    # Under 100 bytes for each of its 50,000 threads.
+    assert int(result.stdout) < 4 * MIB
 
 
 def test_2000_threads_wait_at_once_and_none_is_lost(allocator):

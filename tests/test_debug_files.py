@@ -171,9 +171,11 @@ def test_a_finding_quotes_the_new_name():
     Path("report.json").write_text(json.dumps(report_of("capture")))
 
     def texts(*arguments):
-        return [finding["text"] for finding in report_of(*arguments)["findings"]]
+        return [finding["text"] for finding in report_of(*arguments)["findings"]
+                if finding["id"] == "long-holder"]
 
     assert "app+0x" in " ".join(texts("report.json"))
+    assert "hold_lock (force.c:" in texts("--debug-dir", "debug", "report.json")[0]
     assert texts("--debug-dir", "debug", "report.json") == texts("--debug-dir", "debug", "capture")
 
 

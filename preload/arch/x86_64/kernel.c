@@ -13,14 +13,15 @@ void arch_default_signal(int signal)
     arch_syscall(SYS_rt_sigaction, signal, (long)action, 0, sizeof *action, 0, 0);
 }
 
-static void set_register(long thread, long offset, long value)
-{
-    arch_syscall(SYS_ptrace, PTRACE_POKEUSER, thread, offset, value, 0, 0);
-}
-
 void arch_divert_to_sleep(long thread)
 {
+    struct user_regs_struct registers = {0};
+
+    if (arch_syscall(SYS_ptrace, PTRACE_GETREGS, thread, 0, (long)&registers, 0, 0) != 0)
+        return;
     /* Otherwise the kernel would step back to restart the system call that was interrupted. */
-    set_register(thread, offsetof(struct user_regs_struct, orig_rax), -1);
-    set_register(thread, offsetof(struct user_regs_struct, rip), (long)arch_sleep_for_ever);
+    registers.orig_rax = (uint64_t)-1;
+    registers.rip = (uintptr_t)arch_sleep_for_ever;
+    /* In one call: if we were killed between the two, the thread's call would fail. */
+    arch_syscall(SYS_ptrace, PTRACE_SETREGS, thread, 0, (long)&registers, 0, 0);
 }

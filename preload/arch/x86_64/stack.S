@@ -63,6 +63,9 @@ arch_sleep_for_ever:
         .cfi_endproc
         .size   arch_sleep_for_ever, . - arch_sleep_for_ever
 
-        .lcomm  zero, 4
+        /* futex fails at once on a word that is not aligned, and clang's .lcomm aligns nothing. */
+        .bss
+        .balign 4
+zero:   .zero   4
 
         .section .note.GNU-stack, "", @progbits

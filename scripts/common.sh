@@ -4,6 +4,9 @@
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
+# Where other versions of libraries are kept for the tests.
+versions=${XDG_CACHE_HOME:-$HOME/.cache}/heapjam
+
 # An entry is NAME[|NAME...][:COMMAND][?]. Names differ between releases, so the first that exists
 # is installed. A COMMAND on the PATH will do in its place, and "?" marks one that may be left out.
 packages_for() {
@@ -42,6 +45,13 @@ packages_for() {
         ;;
     package)
         echo git:git dpkg-dev file:file libunwind8
+        ;;
+    roots)
+        echo mmdebstrap:mmdebstrap debian-archive-keyring
+        ;;
+    aarch64)
+        echo gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user-static \
+            python3-pytest util-linux:unshare mount:mount
         ;;
     esac
 }
@@ -128,6 +138,27 @@ install_packages() {
         # CMake remembers what it did not find, such as a C++ compiler, and would leave tests out.
         rm -f "${BUILD_DIR:-build}/CMakeCache.txt"
     fi
+}
+
+# unpack_debian FOLDER SUITE ARCHITECTURE PACKAGE[,PACKAGE...] [MMDEBSTRAP-OPTION...]
+# Unpacks packages, and all that they depend on, in a folder under $versions, unless they are there.
+unpack_debian() {
+    local root=$versions/$1 suite=$2 architecture=$3 packages=$4 line options=()
+    shift 4
+    [[ -f $root/.packages && $(<"$root/.packages") == "$suite $packages" ]] && return
+    install_packages roots
+    say "Unpacking Debian $suite for $architecture in $root"
+    rm -rf "$root"
+    mkdir -p "$versions"
+    # This system's own settings, such as its proxy.
+    while read -r line; do
+        options+=("--aptopt=$line")
+    done < <(apt-config dump --no-empty Acquire::http Acquire::https Acquire::Check-Date \
+        Acquire::Check-Valid-Until)
+    mmdebstrap --quiet --mode=chrootless --variant=extract --architectures="$architecture" \
+        --include="$packages" --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
+        "${options[@]}" "$@" "$suite" "$root"
+    echo "$suite $packages" >"$root/.packages"
 }
 
 # build DIRECTORY [CMAKE-OPTION...]

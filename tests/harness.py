@@ -1,11 +1,13 @@
 """Runs hosts with and without heapjam, and reads what it reports.
 
-BUILD_DIR names the build folder; the default is build/.
+BUILD_DIR names the build folder; the default is build/. QEMU_LD_PREFIX, if set, is the root of the
+system that it was built for, whose programs run under emulation.
 """
 import contextlib
 import dataclasses
 import json
 import os
+import platform
 import resource
 import shutil
 import signal
@@ -21,14 +23,17 @@ HEAPJAM = BUILD / "heapjam"
 LIBRARY = BUILD / "libheapjam.so"
 RELEASE_STACK_LIBRARY = BUILD / "libheapjam-release-stack.so"
 TIME_LIMIT = 60
+EMULATED = "QEMU_LD_PREFIX" in os.environ
+ROOT = Path(os.environ.get("QEMU_LD_PREFIX", "/"))
+CPU = "aarch64" if EMULATED else platform.machine()
 
 ALLOCATOR_FILES = {
-    "jemalloc": "lib/x86_64-linux-gnu/libjemalloc.so.2",
-    "tcmalloc": "lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4",
-    "tcmalloc-with-profiler": "lib/x86_64-linux-gnu/libtcmalloc.so.4",
-    "mimalloc": "lib/x86_64-linux-gnu/libmimalloc.so.[0-9]",
-    "tbbmalloc": "lib/x86_64-linux-gnu/libtbbmalloc_proxy.so.2",
-    "scudo": "lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.scudo_standalone-x86_64.so",
+    "jemalloc": f"lib/{CPU}-linux-gnu/libjemalloc.so.2",
+    "tcmalloc": f"lib/{CPU}-linux-gnu/libtcmalloc_minimal.so.4",
+    "tcmalloc-with-profiler": f"lib/{CPU}-linux-gnu/libtcmalloc.so.4",
+    "mimalloc": f"lib/{CPU}-linux-gnu/libmimalloc.so.[0-9]",
+    "tbbmalloc": f"lib/{CPU}-linux-gnu/libtbbmalloc_proxy.so.2",
+    "scudo": f"lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.scudo_standalone-{CPU}.so",
 }
 
 # Other versions, which scripts/install-versions puts in folders of these names.
@@ -83,7 +88,7 @@ def allocator_file(name):
     """The path of an allocator's library. Skips the test if there is none."""
     if name in VERSION_FILES:
         return version_file(name, VERSION_FILES[name])
-    found = sorted(Path("/usr").glob(ALLOCATOR_FILES[name]))
+    found = sorted((ROOT / "usr").glob(ALLOCATOR_FILES[name]))
     return found[0] if found else pytest.skip(f"{name} is not installed")
 
 

@@ -4,7 +4,7 @@ project(heapjam VERSION 0.1.0 LANGUAGES C ASM
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR
    NOT IS_DIRECTORY ${PROJECT_SOURCE_DIR}/preload/arch/${CMAKE_SYSTEM_PROCESSOR})
-    message(FATAL_ERROR "heapjam needs x86-64 Linux with glibc 2.34 or later")
+    message(FATAL_ERROR "heapjam needs x86-64 or aarch64 Linux with glibc 2.28 or later")
 endif()
 
 option(HEAPJAM_TESTS "Build the tests, where their libraries are installed" ON)

@@ -13,7 +13,7 @@
 #include "preload/probes/search.h"
 #include "preload/startup.h"
 #include "preload/state/session.h"
-#include "preload/unwind/libunwind.h"
+#include "preload/unwind/libunwind_file.h"
 #include "preload/unwind/rule_cache.h"
 
 #define POLLS_PER_SAMPLE 10
@@ -96,7 +96,7 @@ static void attach(struct attach_control *control, void *library)
         text_add(&error, "its dlsym() is not glibc's");
         return;
     }
-    libunwind_prefer_file(control->files[ATTACH_FILE_LIBUNWIND]);
+    libunwind_file_prefer(control->files[ATTACH_FILE_LIBUNWIND]);
     rule_cache_load_libunwind();
     attach_close(control, ATTACH_FILE_LIBUNWIND);
     long result = tables_begin(control->files[ATTACH_FILE_CAPTURE]);

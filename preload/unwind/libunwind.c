@@ -6,19 +6,16 @@
  * what they were computed from. */
 #include "preload/unwind/libunwind.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <libunwind.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "arch.h"
 #include "collector/common/attributes.h"
 #include "collector/common/text.h"
-#include "preload/base/invocation.h"
+#include "preload/base/os.h"
 #include "preload/elf/symbols.h"
 #include "preload/libc/glibc.h"
 #include "preload/state/session.h"
+#include "preload/unwind/libunwind_file.h"
 #include "preload/unwind/libunwind_imports.h"
 
 #define SYMBOL(name) ARCH_LIBUNWIND_PREFIX #name
@@ -234,41 +231,6 @@ static bool gives_right_rule(const struct known_frame *frame, enum rule_kind kin
            rule.fp_offset == frame->fp_offset;
 }
 
-/* Tries each of a list of folders that colons separate. Returns a descriptor or -errno. */
-static long open_in(const char *folders, char path[PATH_MAX])
-{
-    long fd = -ENOENT;
-
-    while (fd < 0 && folders && *folders) {
-        size_t length = strcspn(folders, ":");
-        struct text text = text_in(path, PATH_MAX);
-        text_add_bytes(&text, folders, length);
-        text_add(&text, "/" ARCH_LIBUNWIND);
-        if (length)
-            fd = SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-        folders += length + (folders[length] == ':');
-    }
-    return fd;
-}
-
-static int preferred_file = -1;
-
-void libunwind_prefer_file(int fd)
-{
-    preferred_file = fd >= 0 && SYSCALL(lseek, fd, 0, SEEK_END) > 0 ? fd : -1;
-}
-
-/* The one that we were built with comes first: the host may bring another for its own use. */
-static long open_library(char path[PATH_MAX])
-{
-    if (preferred_file >= 0) {
-        memcpy(path, ARCH_LIBUNWIND, sizeof ARCH_LIBUNWIND);
-        return SYSCALL(fcntl, preferred_file, F_DUPFD_CLOEXEC, 0);
-    }
-    long fd = open_in(HEAPJAM_LIBUNWIND_FOLDER ":" ARCH_LIBRARY_FOLDERS, path);
-    return fd >= 0 ? fd : open_in(environment_value(environ, "LD_LIBRARY_PATH"), path);
-}
-
 __attribute__((format(printf, 1, 2))) static bool give_up(const char *format, ...)
 {
     static char remark[512];
@@ -288,7 +250,7 @@ bool libunwind_load(void)
     char path[PATH_MAX];
     struct object library;
 
-    long fd = open_library(path);
+    long fd = libunwind_file_open(path);
     if (fd < 0)
         return give_up(ARCH_LIBUNWIND " could not be loaded: %s. Install libunwind, or add its "
                                       "folder to LD_LIBRARY_PATH.",

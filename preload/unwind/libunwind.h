@@ -12,7 +12,4 @@ bool libunwind_load(void);
 /* One thread at a time, with 16 KiB of stack, after libunwind_load(). */
 struct rule libunwind_rule(const struct object *object, uintptr_t return_address);
 
-/* Has libunwind_load() take the library from this descriptor, unless that file is empty. */
-void libunwind_prefer_file(int fd);
-
 #endif

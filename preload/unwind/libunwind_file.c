@@ -1,0 +1,46 @@
+#include "preload/unwind/libunwind_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "arch.h"
+#include "collector/common/text.h"
+#include "preload/base/invocation.h"
+#include "preload/base/os.h"
+
+/* Tries each of a list of folders that colons separate. Returns a descriptor or -errno. */
+static long open_in(const char *folders, char path[PATH_MAX])
+{
+    long fd = -ENOENT;
+
+    while (fd < 0 && folders && *folders) {
+        size_t length = strcspn(folders, ":");
+        struct text text = text_in(path, PATH_MAX);
+        text_add_bytes(&text, folders, length);
+        text_add(&text, "/" ARCH_LIBUNWIND);
+        if (length)
+            fd = SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+        folders += length + (folders[length] == ':');
+    }
+    return fd;
+}
+
+static int preferred_file = -1;
+
+void libunwind_file_prefer(int fd)
+{
+    preferred_file = fd >= 0 && SYSCALL(lseek, fd, 0, SEEK_END) > 0 ? fd : -1;
+}
+
+/* The one that we were built with comes first: the host may bring another for its own use. */
+long libunwind_file_open(char path[PATH_MAX])
+{
+    if (preferred_file >= 0) {
+        memcpy(path, ARCH_LIBUNWIND, sizeof ARCH_LIBUNWIND);
+        return SYSCALL(fcntl, preferred_file, F_DUPFD_CLOEXEC, 0);
+    }
+    long fd = open_in(HEAPJAM_LIBUNWIND_FOLDER ":" ARCH_LIBRARY_FOLDERS, path);
+    return fd >= 0 ? fd : open_in(environment_value(environ, "LD_LIBRARY_PATH"), path);
+}

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "collector/common/text.h"
+#include "glibc_locks.h"
 #include "preload/elf/patches.h"
 #include "preload/elf/redirect.h"
 #include "preload/elf/symbols.h"

@@ -145,10 +145,6 @@ long arch_clone(int (*function)(void), unsigned long flags, void *top);
  * ever, and uses no stack. The caller must share the thread's address space. */
 void arch_divert_to_sleep(long thread);
 
-/* Whether code starts as glibc's futex wait or wake does in the versions that we know. */
-bool arch_is_futex_wait(const void *code);
-bool arch_is_futex_wake(const void *code);
-
 /* Encodes a jump to be stored at *at, which it moves past a branch-target marker. Returns its
  * length. The short form can be stored under a thread that sleeps further on in the function. */
 size_t arch_encode_jump(uint8_t jump[JUMP_MAX_BYTES], uintptr_t *at, uintptr_t target);

@@ -4,49 +4,17 @@
 
 #include "arch.h"
 #include "collector/common/range.h"
+#include "instructions.h"
 
 enum {
-    OPCODE_CALL = 0xe8,
-    OPCODE_JUMP = 0xe9,
     JUMP_TO_ITSELF = 0xfeeb,
     CACHE_LINE_BYTES = 64,
     PREFIX_BND = 0xf2,
     STUB_MAX_BYTES = 16,
-    FUTEX_CODE_BYTES = 96,
 };
 
-static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
-static const uint8_t jump_indirect[] = {0xff, 0x25};
 static const uint8_t call_indirect[] = {0xff, 0x15};
 static const uint8_t load_index[] = {0x41, 0xbb}; /* mov $n, %r11d, in the stubs that mold makes */
-static const uint8_t load_futex_number[] = {0xb8, 0xca, 0, 0, 0}; /* mov $SYS_futex, %eax */
-
-static const uint8_t *skip_endbr(const uint8_t *code)
-{
-    return memcmp(code, endbr64, sizeof endbr64) == 0 ? code + sizeof endbr64 : code;
-}
-
-static bool calls_futex(const void *code, uint8_t operation)
-{
-    const uint8_t load_operation[] = {0xbe, operation, 0, 0, 0}; /* mov $operation, %esi */
-    uint8_t first = *skip_endbr(code);
-
-    /* A jump or a breakpoint means that another tool got here first. */
-    if (first == OPCODE_JUMP || first == jump_indirect[0] || first == 0xcc)
-        return false;
-    return memmem(code, FUTEX_CODE_BYTES, load_operation, sizeof load_operation) &&
-           memmem(code, FUTEX_CODE_BYTES, load_futex_number, sizeof load_futex_number);
-}
-
-bool arch_is_futex_wait(const void *code)
-{
-    return calls_futex(code, 0x80); /* FUTEX_WAIT_PRIVATE */
-}
-
-bool arch_is_futex_wake(const void *code)
-{
-    return calls_futex(code, 0x81); /* FUTEX_WAKE_PRIVATE */
-}
 
 size_t arch_encode_jump(uint8_t jump[JUMP_MAX_BYTES], uintptr_t *at, uintptr_t target)
 {

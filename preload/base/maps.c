@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "collector/common/text.h"
-#include "preload/base/os.h"
+#include "preload/base/memory.h"
 
 /* /proc/self is empty once the main thread has exited. */
 #define PROC "/proc/thread-self/"
@@ -74,5 +74,5 @@ size_t maps_total_bytes(void)
         return 0;
     SYSCALL(read, fd, line, sizeof line - 1);
     SYSCALL(close, fd);
-    return text_read_number(&pages, 10) * PAGE_BYTES;
+    return text_read_number(&pages, 10) * page_bytes();
 }

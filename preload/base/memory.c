@@ -51,14 +51,14 @@ void memory_zero_on_fork(void *start, size_t bytes)
 /* A mapping that was unlocked stays so when it grows. */
 static long map_unlocked(size_t bytes, int flags, int fd)
 {
-    long page = SYSCALL(mmap, NULL, PAGE_BYTES, PROT_NONE, flags, fd, 0);
+    long page = SYSCALL(mmap, NULL, page_bytes(), PROT_NONE, flags, fd, 0);
     if (page < 0)
         return page;
-    SYSCALL(munlock, page, PAGE_BYTES);
-    SYSCALL(mprotect, page, PAGE_BYTES, PROT_READ | PROT_WRITE);
-    long start = SYSCALL(mremap, page, PAGE_BYTES, bytes, MREMAP_MAYMOVE);
+    SYSCALL(munlock, page, page_bytes());
+    SYSCALL(mprotect, page, page_bytes(), PROT_READ | PROT_WRITE);
+    long start = SYSCALL(mremap, page, page_bytes(), bytes, MREMAP_MAYMOVE);
     if (start < 0)
-        SYSCALL(munmap, page, PAGE_BYTES);
+        SYSCALL(munmap, page, page_bytes());
     return start;
 }
 
@@ -163,7 +163,7 @@ bool memory_reserve(void *start, size_t bytes)
     static int unused;
     uintptr_t end = (uintptr_t)start + bytes;
 
-    for (uintptr_t page = page_start((uintptr_t)start); page < end; page += PAGE_BYTES)
+    for (uintptr_t page = page_start((uintptr_t)start); page < end; page += page_bytes())
         if (SYSCALL(futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0, page,
                     FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_LT, 0)) < 0)
             return false;

@@ -4,17 +4,24 @@
 #define PRELOAD_BASE_MEMORY_H
 
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "preload/base/os.h"
 
+/* The size of this kernel's pages. */
+static inline size_t page_bytes(void)
+{
+    return PAGE_MAX_BYTES == PAGE_BYTES ? PAGE_BYTES : (size_t)getpagesize();
+}
+
 static inline uintptr_t page_start(uintptr_t address)
 {
-    return address & -(uintptr_t)PAGE_BYTES;
+    return address & -page_bytes();
 }
 
 static inline uintptr_t page_end(uintptr_t address)
 {
-    return page_start(address + PAGE_BYTES - 1);
+    return page_start(address + page_bytes() - 1);
 }
 
 /* Call before a process maps its tables. If they would take much of what its limits leave to the
@@ -36,7 +43,7 @@ long memory_replace(void *start, size_t bytes, int fd);
 void *memory_map_zeros(size_t bytes);
 
 /* Has every forked child find a static struct zero again. Its first member must be WHOLE_PAGES. */
-#define WHOLE_PAGES alignas(PAGE_BYTES)
+#define WHOLE_PAGES alignas(PAGE_MAX_BYTES)
 void memory_zero_on_fork(void *start, size_t bytes);
 
 /* For a child of fork(). It does the zeroing where the kernel is too old to. */

@@ -42,9 +42,9 @@ static long map_budget(void)
 
 static bool reserve_within_budget(void *start, size_t bytes)
 {
-    uintptr_t first = (uintptr_t)start / PAGE_BYTES,
-              last = ((uintptr_t)start + bytes - 1) / PAGE_BYTES;
-    uint64_t cost = (last + 1 - first) * PAGE_BYTES;
+    uintptr_t first = (uintptr_t)start / page_bytes(),
+              last = ((uintptr_t)start + bytes - 1) / page_bytes();
+    uint64_t cost = (last + 1 - first) * page_bytes();
 
     if (budget && !budget_take(budget, cost))
         return false;

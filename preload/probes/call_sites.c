@@ -24,13 +24,13 @@ static uint8_t *map_page_near(struct range code)
 {
     for (unsigned i = 1; i <= PLACES_TO_TRY; i++) {
         uintptr_t hint = page_start(excess(code.start, i * (REACH_BYTES / (PLACES_TO_TRY + 1))));
-        long page = SYSCALL(mmap, hint, PAGE_BYTES, PROT_READ | PROT_WRITE,
+        long page = SYSCALL(mmap, hint, page_bytes(), PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (page < 0)
             break;
         if (is_in_reach((uintptr_t)page, code))
             return (uint8_t *)page;
-        SYSCALL(munmap, page, PAGE_BYTES);
+        SYSCALL(munmap, page, page_bytes());
     }
     return NULL;
 }
@@ -47,10 +47,10 @@ static int add_stubs(struct range code, struct call_redirection *list, size_t co
         arch_encode_jump(stub, &(uintptr_t){(uintptr_t)stub}, (uintptr_t)list[i].target);
         list[i].target = stub;
     }
-    arch_sync_code((struct range){(uintptr_t)page, (uintptr_t)page + PAGE_BYTES});
-    int error = (int)SYSCALL(mprotect, page, PAGE_BYTES, PROT_READ | PROT_EXEC);
+    arch_sync_code((struct range){(uintptr_t)page, (uintptr_t)page + page_bytes()});
+    int error = (int)SYSCALL(mprotect, page, page_bytes(), PROT_READ | PROT_EXEC);
     if (error)
-        SYSCALL(munmap, page, PAGE_BYTES);
+        SYSCALL(munmap, page, page_bytes());
     return error;
 }
 

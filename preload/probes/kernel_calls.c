@@ -80,8 +80,8 @@ static void *watch_mmap(struct caller caller, void *at, size_t bytes, int protec
 
     end(&timer, !has_failed && flags & MAP_FIXED && protection == PROT_NONE ? bytes : 0);
     if (caller.allocator && !has_failed)
-        fresh = (struct fresh_mapping){(uintptr_t)mapped, (uint32_t)(page_end(bytes) / PAGE_BYTES),
-                                       call_number()};
+        fresh = (struct fresh_mapping){(uintptr_t)mapped,
+                                       (uint32_t)(page_end(bytes) / page_bytes()), call_number()};
     return mapped;
 }
 
@@ -89,7 +89,7 @@ static void *watch_mmap(struct caller caller, void *at, size_t bytes, int protec
  */
 static bool only_aligns(uintptr_t at, size_t bytes)
 {
-    size_t fresh_bytes = (size_t)fresh.pages * PAGE_BYTES;
+    size_t fresh_bytes = (size_t)fresh.pages * page_bytes();
 
     return at - fresh.start < fresh_bytes &&
            (page_end(bytes) < fresh_bytes || (call.state && fresh.call_number == call_number()));

@@ -27,7 +27,8 @@
 #define ARCH_CALL_REACH_BYTES ((uintptr_t)1 << 31)
 
 enum {
-    PAGE_BYTES = 4096,
+    PAGE_BYTES = 4096, /* the least that a kernel may use: see page_bytes() */
+    PAGE_MAX_BYTES = 4096,
     ADDRESS_BITS = 47,
     JUMP_MAX_BYTES = 14,
     CALL_BYTES = 5, /* of a direct one */

@@ -24,7 +24,7 @@
 
 enum {
     CAPTURE_VERSION = 2,
-    CAPTURE_ALIGNMENT = 64, /* of every section; also a cache line */
+    CAPTURE_ALIGNMENT = 64, /* of every section; also a cache line, on most CPUs */
     CAPTURE_DEPTH_MAX = 288,
     CAPTURE_BUILD_ID_MAX = 32,
     CAPTURE_NAMES = 512,
@@ -143,6 +143,8 @@ struct capture_process {
     uint64_t start_age_ns;  /* how long it had run when the capture began, if by attaching */
     /* What the process had used before the capture began. The kernel's counts include these. */
     uint64_t start_cpu_ns, start_system_ns, start_minor_faults;
+    uint32_t page_bytes; /* the kernel's */
+    uint16_t machine;    /* its CPU, as e_machine in an ELF header */
 };
 
 enum role {
@@ -263,6 +265,7 @@ struct capture_lane {
 #define CAPTURE_PIN(type, bytes)                                                                   \
     static_assert(sizeof(struct type) == (bytes), "a stored item changed: see the top of this "    \
                                                   "file")
+CAPTURE_PIN(capture_section, 24);
 CAPTURE_PIN(capture_process, 8512);
 CAPTURE_PIN(capture_allocator, 2112);
 CAPTURE_PIN(capture_tally, 64);
@@ -271,6 +274,18 @@ CAPTURE_PIN(capture_module, 40);
 CAPTURE_PIN(capture_lock, 128);
 CAPTURE_PIN(capture_name, 24);
 CAPTURE_PIN(capture_lane, 55360);
+
+/* A capture from one CPU opens on any other. An item's last field moves if any before it does. */
+#define CAPTURE_PIN_FIELD(type, field, offset)                                                     \
+    static_assert(offsetof(struct type, field) == (offset), "a stored field moved")
+CAPTURE_PIN_FIELD(capture_header, sections, 24);
+CAPTURE_PIN_FIELD(capture_process, machine, 8500);
+CAPTURE_PIN_FIELD(capture_allocator, settings, 1792);
+CAPTURE_PIN_FIELD(capture_allocator, code_end, 2056);
+CAPTURE_PIN_FIELD(capture_tally, sums, 16);
+CAPTURE_PIN_FIELD(capture_lock, allocator, 127);
+CAPTURE_PIN_FIELD(capture_lane, locks, 49168);
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a capture is little-endian");
 
 static inline unsigned stack_allocator(const struct capture_stack *stack)
 {

@@ -1,5 +1,6 @@
 #include "collector/convert.h"
 
+#include <elf.h>
 #include <string.h>
 
 #include "collector/layout.h"
@@ -150,6 +151,15 @@ static void upgrade_version_1(struct capture_header *header)
     }
 }
 
+/* Captures that don't name their CPU are from the releases that ran on only one. */
+static void assume_first_machine(struct capture_process *process)
+{
+    if (process->machine)
+        return;
+    process->machine = EM_X86_64;
+    process->page_bytes = 4096;
+}
+
 static void add_count(_Atomic uint64_t *into, uint64_t amount)
 {
     uint64_t sum;
@@ -195,5 +205,6 @@ void capture_convert(const struct stored_capture *stored, void *copy)
     }
     if (stored->version == 1)
         upgrade_version_1(copy);
+    assume_first_machine(section_in(copy, SECTION_PROCESS));
     add_lanes_to_locks(copy);
 }

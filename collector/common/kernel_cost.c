@@ -3,9 +3,9 @@
 #include "collector/common/kernel_cost.h"
 
 enum {
-    SMALL_PAGE_BYTES = 4096,
-    HUGE_PAGE_BYTES = 2 << 20,
-    /* The system time has other work in it too, so a fault is charged at most this much of it. */
+    PAGE_TABLE_ENTRY_BYTES = 8,
+    /* The system time has other work in it too, so a fault on the smallest page is charged at most
+     * this much of it. */
     FAULT_MAX_NS = 2500,
     CLEARED_BYTES_PER_NS = 8,
     RELEASES_MIN = 4, /* fewer are a program's phases, or its end */
@@ -27,6 +27,16 @@ static double most(double a, double b)
     return a > b ? a : b;
 }
 
+static double page_bytes(const struct kernel_work *work)
+{
+    return most((double)work->page_bytes, SMALLEST_PAGE_BYTES);
+}
+
+static double fault_max_ns(const struct kernel_work *work)
+{
+    return FAULT_MAX_NS + (page_bytes(work) - SMALLEST_PAGE_BYTES) / CLEARED_BYTES_PER_NS;
+}
+
 static double bytes_beyond(const struct kernel_work *work, double peaks)
 {
     return most((double)work->released_bytes - peaks * (double)work->grown_bytes, 0);
@@ -34,13 +44,13 @@ static double bytes_beyond(const struct kernel_work *work, double peaks)
 
 static double repeated_faults(const struct kernel_work *work)
 {
-    double released = (double)work->released_bytes / SMALL_PAGE_BYTES;
+    double released = (double)work->released_bytes / page_bytes(work);
     double beyond_peak =
-        most((double)work->minor_faults - (double)work->grown_bytes / SMALL_PAGE_BYTES, 0);
+        most((double)work->minor_faults - (double)work->grown_bytes / page_bytes(work), 0);
 
     /* Far more than the allocators can account for: the program maps memory of its own. */
     if (beyond_peak > 2 * released)
-        return bytes_beyond(work, 1) / SMALL_PAGE_BYTES;
+        return bytes_beyond(work, 1) / page_bytes(work);
     return least(beyond_peak, released);
 }
 
@@ -48,10 +58,12 @@ static double repeated_faults(const struct kernel_work *work)
 static double huge_faults_ns(const struct kernel_work *work)
 {
     double bytes = bytes_beyond(work, PEAKS_AT_END);
+    /* It stands in for one page of a page table. */
+    double huge_page_bytes = page_bytes(work) / PAGE_TABLE_ENTRY_BYTES * page_bytes(work);
 
-    if (bytes / (double)work->releases < HUGE_PAGE_BYTES)
+    if (bytes / (double)work->releases < huge_page_bytes)
         return 0;
-    return least(bytes, (double)work->minor_faults * HUGE_PAGE_BYTES) / CLEARED_BYTES_PER_NS;
+    return least(bytes, (double)work->minor_faults * huge_page_bytes) / CLEARED_BYTES_PER_NS;
 }
 
 uint64_t kernel_cost_ns(const struct kernel_work *work)
@@ -60,14 +72,14 @@ uint64_t kernel_cost_ns(const struct kernel_work *work)
         return 0;
 
     double faults = repeated_faults(work), system_ns = (double)work->system_ns;
-    double wasted_share = faults * SMALL_PAGE_BYTES / (double)work->released_bytes;
+    double wasted_share = faults * page_bytes(work) / (double)work->released_bytes;
     /* A block that is hardly touched takes a single fault, and its calls are wasted all the same.
      */
     if (bytes_beyond(work, PEAKS_AT_END) > 0)
         wasted_share = most(wasted_share, least(faults / (double)work->releases, 1));
     /* On a busy machine a call's time includes some without a CPU, which the system time lacks. */
     double other_ns = most(system_ns - (double)work->time_ns, system_ns / 2);
-    double each_ns = least(other_ns / most((double)work->minor_faults, 1), FAULT_MAX_NS);
+    double each_ns = least(other_ns / most((double)work->minor_faults, 1), fault_max_ns(work));
     double faults_ns = most(faults * each_ns, least(huge_faults_ns(work), other_ns));
     double cost_ns = (double)work->time_ns * wasted_share + faults_ns;
 

@@ -6,11 +6,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum {
+    SMALLEST_PAGE_BYTES = 4096
+};
+
 struct kernel_work {
     uint64_t time_ns, released_bytes; /* of the allocators' system calls */
     uint64_t releases;                /* the calls of the kinds that gave something back */
     uint64_t minor_faults, system_ns; /* of the whole process */
     uint64_t grown_bytes;             /* what its peak resident size rose by */
+    uint64_t page_bytes;              /* of the kernel that it ran on */
 };
 
 /* The threads' time in those calls and in the page faults: an estimate, and 0 for a heap that only

@@ -40,7 +40,8 @@ bool table_kernel_matters(void)
                                .released_bytes = calls.released_bytes,
                                .minor_faults = process->minor_faults,
                                .system_ns = process->system_ns,
-                               .grown_bytes = process->peak_resident_bytes};
+                               .grown_bytes = process->peak_resident_bytes,
+                               .page_bytes = process->page_bytes};
 
     for (unsigned role = ROLE_KERNEL; role < ROLE_END; role++) {
         calls = totals_of(role, role + 1);

@@ -37,7 +37,7 @@ static bool is_time_to_begin(void)
     session.early_check_bytes = bytes + bytes / 4;
 
     struct process_usage usage = session_usage();
-    bytes = smaller(bytes, usage.minor_faults * PAGE_BYTES);
+    bytes = smaller(bytes, usage.minor_faults * page_bytes());
     return bytes >= larger(EARLY_BYTES_MIN, EARLY_PEAKS_MIN * usage.peak_resident_bytes);
 }
 

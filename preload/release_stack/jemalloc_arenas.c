@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 
 #include "collector/common/text.h"
-#include "preload/base/os.h"
+#include "preload/base/memory.h"
 #include "preload/probes/entry_points.h"
 #include "preload/probes/jemalloc/control.h"
 #include "preload/state/allocator.h"
@@ -86,17 +86,17 @@ static struct node *find_node(struct range data, const struct watched *wanted)
 
 static bool replace_handler(struct range data, struct node *node, const struct watched *entry)
 {
-    uintptr_t page = (uintptr_t)&node->handler / PAGE_BYTES * PAGE_BYTES;
+    uintptr_t page = page_start((uintptr_t)&node->handler);
     /* The loader leaves a last, partial page writable. */
-    bool is_read_only = page + PAGE_BYTES <= data.end;
+    bool is_read_only = page + page_bytes() <= data.end;
 
-    if (is_read_only && SYSCALL(mprotect, page, PAGE_BYTES, PROT_READ | PROT_WRITE) != 0)
+    if (is_read_only && SYSCALL(mprotect, page, page_bytes(), PROT_READ | PROT_WRITE) != 0)
         return false;
     *entry->plain = node->handler;
     /* Release pairs with jemalloc's load of the handler, in any thread that a constructor began. */
     __atomic_store_n(&node->handler, entry->watching, __ATOMIC_RELEASE);
     if (is_read_only)
-        SYSCALL(mprotect, page, PAGE_BYTES, PROT_READ);
+        SYSCALL(mprotect, page, page_bytes(), PROT_READ);
     return true;
 }
 

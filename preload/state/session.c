@@ -137,6 +137,8 @@ static void describe(struct collector *collector)
         memcpy(process->host, session.host, sizeof session.host);
         process->user = (uint64_t)SYSCALL(geteuid) + 1;
         process->pid_namespace = pid_namespace();
+        process->page_bytes = (uint32_t)page_bytes();
+        process->machine = __ehdr_start.e_machine;
         process->pid = session.pid;
     }
     memcpy(process->command, invocation.command, invocation.command_bytes);

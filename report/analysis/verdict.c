@@ -42,6 +42,7 @@ uint64_t report_kernel_cost_ns(const struct report *report)
                                .released_bytes = kernel->released_bytes,
                                .minor_faults = kernel->minor_faults,
                                .system_ns = kernel->system_ns,
+                               .page_bytes = kernel->page_bytes,
                                .grown_bytes =
                                    kernel->peak_resident_bytes -
                                    MIN(kernel->start_resident_bytes, kernel->peak_resident_bytes)};

@@ -85,6 +85,7 @@ const struct field kernel_fields[] = {
     FIELD(kernel_totals, system_ns),
     FIELD(kernel_totals, peak_resident_bytes),
     FIELD(kernel_totals, start_resident_bytes),
+    FIELD(kernel_totals, page_bytes),
     FIELD(kernel_totals, max_ns),
     FIELD(kernel_totals, unattributed_count),
     FIELD(kernel_totals, unattributed_ns),

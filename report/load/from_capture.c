@@ -72,6 +72,7 @@ static void add_process(struct report *report, const struct capture_process *fro
     report->kernel.system_ns = saturated_sum(from->system_ns, 0);
     report->kernel.start_resident_bytes = saturated_sum(from->start_resident_bytes, 0);
     report->kernel.peak_resident_bytes = saturated_sum(from->peak_resident_bytes, 0);
+    report->kernel.page_bytes = from->page_bytes;
     report->release_stack = from->release_stack;
     report->deferred_frees = saturated_sum(from->deferred_frees, 0);
 }

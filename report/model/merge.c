@@ -89,8 +89,18 @@ static void merge_totals(struct totals *into, const struct totals *from)
     saturated_add(&into->wake_ns, from->wake_ns);
 }
 
+static uint64_t mean_page_bytes(const struct kernel_totals *a, const struct kernel_totals *b)
+{
+    unsigned __int128 faults = (unsigned __int128)a->minor_faults + b->minor_faults;
+    unsigned __int128 bytes = (unsigned __int128)a->minor_faults * a->page_bytes +
+                              (unsigned __int128)b->minor_faults * b->page_bytes;
+
+    return faults ? (uint64_t)(bytes / faults) : MAX(a->page_bytes, b->page_bytes);
+}
+
 static void merge_kernel_totals(struct kernel_totals *into, const struct kernel_totals *from)
 {
+    into->page_bytes = mean_page_bytes(into, from);
     into->measured &= from->measured;
     saturated_add(&into->count, from->count);
     saturated_add(&into->time_ns, from->time_ns);

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "collector/common/kernel_cost.h"
 #include "collector/hash.h"
 #include "report/model/operation.h"
 
@@ -76,6 +77,7 @@ struct report *report_new(void)
     report->missing = array_of(sizeof(struct missing_process));
     report->stacks = g_ptr_array_new_with_free_func(stack_destroy);
     report->holders = g_ptr_array_new_with_free_func(stack_destroy);
+    report->kernel.page_bytes = SMALLEST_PAGE_BYTES; /* for a file that doesn't say */
     report->kernel_calls = array_of(sizeof(struct kernel_calls));
     report->kernel_stacks = g_ptr_array_new_with_free_func(stack_destroy);
     report->size_classes = array_of(sizeof(struct size_range));

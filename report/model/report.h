@@ -119,6 +119,7 @@ struct kernel_totals {
     uint64_t unattributed_count, unattributed_ns; /* from before the first thread, or no room */
     uint64_t minor_faults, system_ns, peak_resident_bytes;
     uint64_t start_resident_bytes; /* the peak before the time that the report covers */
+    uint64_t page_bytes;           /* the kernel's; in a merge, the mean over the faults */
 };
 
 struct lock {

@@ -50,6 +50,12 @@ bool elf_file_has_dwarf(Elf *elf)
     return elf_file_has(elf, ".debug_info") || elf_file_has(elf, ".zdebug_info");
 }
 
+unsigned elf_file_machine(Elf *elf)
+{
+    GElf_Ehdr header;
+    return gelf_getehdr(elf, &header) ? header.e_machine : EM_NONE;
+}
+
 const char *build_id_text(const uint8_t *bytes, size_t size)
 {
     g_autoptr(GString) text = g_string_new(NULL);

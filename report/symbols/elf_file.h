@@ -15,6 +15,9 @@ bool elf_file_has(Elf *elf, const char *section);
 bool elf_file_has_dwarf(Elf *elf);
 Elf_Scn *elf_file_section(Elf *elf, const char *name);
 
+/* The CPU that it is for. It is EM_NONE if `elf` is NULL. */
+unsigned elf_file_machine(Elf *elf);
+
 /* Each is an interned string in hexadecimal, or NULL if there is none. */
 const char *elf_file_build_id(Elf *elf);
 const char *build_id_text(const uint8_t *bytes, size_t size);

@@ -20,6 +20,7 @@ enum use {
 /* The best of the files that have been tried. */
 struct choice {
     const char *build_id; /* NULL: the file must have none */
+    unsigned machine;     /* or EM_NONE for any */
     enum use (*use_of)(Elf *elf);
     const GElf_Word *checksum; /* or NULL */
     enum use use;
@@ -49,13 +50,20 @@ static bool has_checksum(Elf *elf, GElf_Word checksum)
     return bytes && crc32_z(0, (const Bytef *)bytes, size) == checksum;
 }
 
+static bool is_wanted(const struct choice *choice, Elf *elf)
+{
+    return elf_file_build_id(elf) == choice->build_id &&
+           (!choice->machine || elf_file_machine(elf) == choice->machine) &&
+           choice->use_of(elf) > choice->use &&
+           (!choice->checksum || has_checksum(elf, *choice->checksum));
+}
+
 static void try_file(struct choice *choice, const char *root, const char *path)
 {
     g_autofree char *real_path = NULL;
     Elf *elf = path && choice->use != BEST ? elf_file_open(root, path, &real_path) : NULL;
 
-    if (elf && elf_file_build_id(elf) == choice->build_id && choice->use_of(elf) > choice->use &&
-        (!choice->checksum || has_checksum(elf, *choice->checksum))) {
+    if (elf && is_wanted(choice, elf)) {
         elf_end(choice->file.elf);
         choice->use = choice->use_of(elf);
         choice->file = (struct found_file){elf, root, g_intern_string(real_path)};
@@ -128,7 +136,8 @@ static Elf *open_vdso(const char *build_id)
 struct found_file file_find_code(const struct file_search *search)
 {
     const struct module *module = search->module;
-    struct choice choice = {.build_id = module->build_id, .use_of = use_as_code};
+    struct choice choice = {
+        .build_id = module->build_id, .machine = search->machine, .use_of = use_as_code};
 
     try_in_roots(&choice, search, module->path);
     if (choice.file.elf || !module->build_id)
@@ -160,8 +169,10 @@ static void try_debug_link(struct choice *choice, const struct file_search *sear
 
 struct found_file file_find_debug(const struct file_search *search, Elf *code)
 {
-    struct choice choice = {
-        .build_id = search->module->build_id, .use_of = use_as_debug, .use = use_as_debug(code)};
+    struct choice choice = {.build_id = search->module->build_id,
+                            .machine = search->machine,
+                            .use_of = use_as_debug,
+                            .use = use_as_debug(code)};
 
     try_build_id_trees(&choice, search, ".debug");
     try_debug_link(&choice, search, code);

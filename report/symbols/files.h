@@ -1,5 +1,5 @@
 /* Finds a module's ELF files. Its path is untrusted, as is every path inside a file, so only
- * regular files are opened and their build id or checksum must match. */
+ * regular files are opened and their CPU, and build id or checksum, must match. */
 #ifndef REPORT_SYMBOLS_FILES_H
 #define REPORT_SYMBOLS_FILES_H
 
@@ -10,6 +10,7 @@
 
 struct file_search {
     const struct module *module;
+    unsigned machine; /* that its files must be for; EM_NONE if only the build id is known */
     const struct symbolizer_options *options;
     struct debug_dirs *debug_dirs;
     const char *process_root; /* "/proc/PID/root", or NULL */

@@ -1,6 +1,7 @@
 #include "report/symbols/jumps.h"
 
 #include "report/arch/arch.h"
+#include "report/symbols/elf_file.h"
 
 /* The code from `address` to the end of its segment. */
 static struct machine_code code_at(Elf *elf, uint64_t address)
@@ -66,6 +67,11 @@ static void add_jump(GArray *jumps, const struct image *image, Dwarf_Die *functi
         name_destination(image, decoded.target, &jump);
     if (jump.symbol)
         g_array_append_val(jumps, jump);
+}
+
+bool jumps_can_be_found(const struct image *image)
+{
+    return elf_file_machine(image->code) == arch_elf_machine;
 }
 
 GArray *jumps_out_of(const struct image *image, Dwarf_Die *function)

@@ -10,6 +10,9 @@ struct jump {
     uint64_t address; /* of the symbol; 0 if it is imported */
 };
 
+/* Whether the image has its code, and that is for the one CPU whose instructions we decode. */
+bool jumps_can_be_found(const struct image *image);
+
 /* Returns an array of struct jump. It tries every address at which an instruction could start, so
  * the middle of one may be taken for a jump, if by chance it points at a symbol. */
 GArray *jumps_out_of(const struct image *image, Dwarf_Die *function);

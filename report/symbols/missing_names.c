@@ -16,6 +16,15 @@ static bool was_given_places(const struct image *image)
     return image->search.options->sysroot || image->search.options->debug_dirs;
 }
 
+static bool is_for_another_cpu(const struct image *image)
+{
+    Elf *elf = elf_file_open(image->search.options->sysroot, image->module->path, NULL);
+    unsigned machine = elf_file_machine(elf);
+
+    elf_end(elf);
+    return machine && image->search.machine && machine != image->search.machine;
+}
+
 static const char *why_not_found(const struct image *image)
 {
     const struct module *module = image->module;
@@ -27,6 +36,8 @@ static const char *why_not_found(const struct image *image)
         return intern_printf("can't be read%s (%s)", sysroot ? " under the root" : "",
                              fd == -EINVAL ? "it is not a regular file" : g_strerror(-fd));
     close(fd);
+    if (is_for_another_cpu(image))
+        return sysroot ? "is for another CPU under the root" : "is for another CPU on this machine";
     if (!module->build_id)
         return "has changed since the capture (it is newer, and has no build id)";
     return sysroot ? "has another build id under the root"

@@ -10,7 +10,7 @@
 struct symbolizer {
     struct symbolizer_options options;
     struct debug_dirs *debug_dirs;
-    GHashTable *images; /* by an interned string of the content id and the path */
+    GHashTable *images; /* by an interned string of the CPU, the content id and the path */
 };
 
 struct symbolizer *symbolizer_new(const struct symbolizer_options *options)
@@ -62,14 +62,17 @@ struct image *symbolizer_image(struct symbolizer *symbolizer, const struct modul
 {
     const char *content_id =
         module ? content_id_of(module, symbolizer->options.sysroot, process) : NULL;
+    unsigned machine = process ? process->machine : EM_NONE;
     const char *key =
-        module ? intern_printf("%s:%s", content_id ? content_id : "", module->path) : NULL;
+        module ? intern_printf("%u:%s:%s", machine, content_id ? content_id : "", module->path)
+               : NULL;
     struct image *image = g_hash_table_lookup(symbolizer->images, key);
 
     if (!image) {
         pid_t pid = process ? host_process_find(process, 0).pid : 0;
         struct file_search search = {
             .module = module,
+            .machine = machine,
             .options = &symbolizer->options,
             .debug_dirs = symbolizer->debug_dirs,
             .process_root = pid ? intern_printf("/proc/%d/root", pid) : NULL,

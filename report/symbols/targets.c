@@ -197,7 +197,7 @@ const GArray *targets_of_jumps(struct targets *targets, const struct target *fun
     }
     const char *producer = die_string(&scope->unit->die, DW_AT_producer);
     bool by_gcc = producer && g_str_has_prefix(producer, "GNU ");
-    if (!lists_all_tail_calls(scope) || (!by_gcc && !function->image->code))
+    if (!lists_all_tail_calls(scope) || (!by_gcc && !jumps_can_be_found(function->image)))
         g_array_set_size(jumps, jumps->len + 1); /* stands for a jump to an unknown target */
     else if (!by_gcc)
         add_undescribed(targets, function, jumps);

@@ -10,6 +10,7 @@
 
 #include "collector/locks.h"
 #include "collector/names.h"
+#include "report/arch/arch.h"
 #include "report/formats/json_write.h"
 #include "report/formats/text.h"
 #include "report/formats/text_summary.h"
@@ -42,6 +43,8 @@ static inline struct made *made_new(void)
         .threads = 4,
         .ending = ENDING_EXIT,
         .depth = 64,
+        .page_bytes = 4096,
+        .machine = arch_elf_machine,
         .command = "./server",
         .command_bytes = sizeof "./server",
     };

@@ -1,6 +1,7 @@
 /* Each finding's evidence, its near miss, and the advice for each allocator and version. */
 #include "report/analysis/sentences.h"
 #include "report/analysis/verdict.h"
+#include "report/model/merge.h"
 #include "tests/unit/made_capture.h"
 
 /* Frees `made`. Without an id, the first finding. One that is absent has an empty id and text. */
@@ -236,6 +237,28 @@ TEST(only_memory_that_comes_back_is_a_cost)
     assert_contains(verdict_of(releasing(KERNEL_MADVISE, 0, 1100)), "Negligible");
 }
 
+/* A MiB is faulted in again in fewer faults, each of which clears more. */
+static struct report *trimming_with_pages(uint32_t page_bytes)
+{
+    struct made *made = releasing(KERNEL_MADVISE, 1000, 1100);
+
+    made->table.process.page_bytes = page_bytes;
+    made->table.process.minor_faults = (1100 << 20) / page_bytes;
+    return made_report(made);
+}
+
+TEST(faults_are_counted_in_the_pages_of_the_traced_machine)
+{
+    struct report *small = trimming_with_pages(4 << 10), *large = trimming_with_pages(64 << 10);
+
+    assert_in_range(report_kernel_cost_ns(large), 250 * MS, 300 * MS);
+    assert_contains(json_of(large), "\"page_bytes\":65536");
+    report_merge(small, large);
+    assert_in_range(small->kernel.page_bytes * small->kernel.minor_faults >> 20, 2199, 2200);
+    report_free(small);
+    report_free(large);
+}
+
 TEST(huge_pages_take_few_faults_and_are_a_cost_all_the_same)
 {
     struct made *made = using(releasing(KERNEL_MADVISE, 3200, 0), "jemalloc", "5.3.0", 32768);
@@ -315,6 +338,7 @@ int main(void)
         cmocka_unit_test(a_few_waits_are_too_few_to_judge_unless_one_is_very_long),
         cmocka_unit_test(severe_without_a_cause_says_what_to_try),
         cmocka_unit_test(only_memory_that_comes_back_is_a_cost),
+        cmocka_unit_test(faults_are_counted_in_the_pages_of_the_traced_machine),
         cmocka_unit_test(huge_pages_take_few_faults_and_are_a_cost_all_the_same),
         cmocka_unit_test(a_threshold_that_this_glibc_would_ignore_is_not_advised),
         cmocka_unit_test(advice_is_for_the_copy_of_jemalloc_that_waited),

@@ -31,6 +31,10 @@ set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -fno-omit-fram
 set_property(SOURCE base/string.c APPEND PROPERTY COMPILE_OPTIONS
     -ffreestanding -fno-lto $<$<C_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
 
+# Some toolchains pack relocations by default, which only glibc 2.36 and later can load.
+include(CheckLinkerFlag)
+check_linker_flag(C LINKER:--fatal-warnings,-z,nopack-relative-relocs LINKER_CAN_PACK_RELOCATIONS)
+
 function(add_preload_library name)
     add_library(lib${name} SHARED $<TARGET_OBJECTS:preload> ${ARGN})
     set_target_properties(lib${name} PROPERTIES
@@ -44,6 +48,11 @@ function(add_preload_library name)
     # Lazy binding would take kilobytes of the host's stack in the middle of a wait.
     target_link_options(lib${name} PRIVATE
         LINKER:-z,defs,-z,now,-z,relro,-z,nodelete,-Bsymbolic-functions)
+    # libc/real.c changes the symbol table, which must therefore not be in an executable page.
+    target_link_options(lib${name} PRIVATE LINKER:-z,separate-code)
+    if(LINKER_CAN_PACK_RELOCATIONS)
+        target_link_options(lib${name} PRIVATE LINKER:-z,nopack-relative-relocs)
+    endif()
 endfunction()
 
 add_preload_library(heapjam)

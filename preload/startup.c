@@ -118,6 +118,7 @@ void startup_now(void)
     /* In a setuid program we would act on the variables of a user with fewer rights. */
     is_disabled = getauxval(AT_SECURE) || is_second_copy();
     if (!is_disabled) {
+        libc_watch_for_threads();
         session_note_start();
         session_begin_late = begin_session_late;
         session_begin_unthreaded = begin_session_unthreaded;

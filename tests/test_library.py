@@ -7,18 +7,18 @@ import pytest
 from harness import (BUILD, LIBRARY, RELEASE_STACK_LIBRARY, SOURCE, host, preload_setting, program,
                      read_json, run, waits_in)
 
+ATTACH_LIBRARY = BUILD / "libheapjam-attach.so"
+
 # None of these allocates, takes a lock or is a cancellation point.
 PURE = {"memchr", "memcmp", "bcmp", "memcpy", "memmem", "memmove", "memset", "strchr", "strcmp",
         "strcspn", "strlen", "strncmp", "strrchr", "strspn", "strstr", "strverscmp"}
 FROM_THE_COMPILER = {"_DYNAMIC", "_GLOBAL_OFFSET_TABLE_", "__dso_handle", "__ehdr_start",
                      "__stack_chk_fail"}
 WHILE_RECORDING = {"__errno_location", "__libc_stack_end", "_r_debug", "getauxval", "pthread_self",
-                   "pthread_mutex_clocklock", "pthread_mutex_lock", "strerrordesc_np", "syscall"}
+                   "pthread_mutex_lock", "syscall"}
 
 # Anything beyond the lists above, and the files whose start-up code may use it.
 AT_START_UP = {
-    "dlsym": {"serve.c"},
-    "__libc_single_threaded": {"glibc.c"},
     "at_quick_exit": {"ending.c"},
     "atexit": {"ending.c"},
     "environ": {"exec.c", "exec_note.c", "hooks.c", "libunwind_file.c", "output_file.c",
@@ -99,12 +99,13 @@ def test_nothing_but_libc_is_needed_and_nothing_is_bound_lazily(library):
     assert "BIND_NOW" in dynamic
 
 
-@both_libraries
-def test_no_glibc_after_2_34_is_needed(library):
-    needs = run([program("readelf"), "--version-info", library]).stdout
-    versions = set(re.findall(r"Name: GLIBC_(\S+)", needs))
+@pytest.mark.parametrize("library", [LIBRARY, RELEASE_STACK_LIBRARY, ATTACH_LIBRARY],
+                         ids=lambda path: path.name)
+def test_no_glibc_after_2_28_is_needed(library):
+    table = run([program("readelf"), "--version-info", library]).stdout
+    versions = set(re.findall(r"Name: GLIBC_(\S+)", table.partition("Version needs")[2]))
     supported = {version for version in versions
-                 if (minor := re.fullmatch(r"2\.(\d+)(\.\d+)?", version)) and int(minor[1]) <= 34}
+                 if (minor := re.fullmatch(r"2\.(\d+)(\.\d+)?", version)) and int(minor[1]) <= 28}
     assert versions and versions == supported
 
 

@@ -1,5 +1,4 @@
 /* The thread that heapjam has in the host while it is attached. No other thread is ever stopped. */
-#include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -28,8 +27,7 @@ __attribute__((constructor(101))) static void construct(void)
     startup_leave_to_attach();
 }
 
-/* The compiler takes dlsym() for a function that calls nothing of ours. */
-static void (*volatile locked_step)(void);
+static void (*locked_step)(void);
 
 __attribute__((used)) static void (*resolve_by_running_step(void))(void)
 {
@@ -43,10 +41,11 @@ EXPORT void heapjam_attach_step(void) __attribute__((ifunc("resolve_by_running_s
 
 /* dlsym() calls a resolver with the loader's lock held, so no object comes or goes meanwhile.
  * dl_iterate_phdr() takes another lock, which a forked child would find held for ever. */
-static bool run_with_loader_locked(void *library, void (*step)(void))
+static bool run_with_loader_locked(const struct attach_control *control, void *library,
+                                   void (*step)(void))
 {
     locked_step = step;
-    (void)dlsym(library, "heapjam_attach_step");
+    control->dlsym(library, "heapjam_attach_step");
     return !locked_step;
 }
 
@@ -92,7 +91,7 @@ static void attach(struct attach_control *control, void *library)
 
     settings = (struct settings){
         .depth = control->depth, .unwind = (int)control->unwind, .exact = control->exact};
-    if (!run_with_loader_locked(library, hooks_put_in)) {
+    if (!run_with_loader_locked(control, library, hooks_put_in)) {
         text_add(&error, "its dlsym() is not glibc's");
         return;
     }
@@ -109,7 +108,7 @@ static void attach(struct attach_control *control, void *library)
                  os_error(result));
     else
         record_while_wanted(control);
-    run_with_loader_locked(library, hooks_take_out);
+    run_with_loader_locked(control, library, hooks_take_out);
     if (!result) {
         session_sample(session_now());
         session_process()->ending = ENDING_DETACHED;

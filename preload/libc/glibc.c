@@ -1,11 +1,14 @@
 #include "preload/libc/glibc.h"
 
+#include <gnu/libc-version.h>
 #include <pthread.h>
-#include <sys/single_threaded.h>
+#include <string.h>
 
+#include "preload/base/error_words.h"
 #include "preload/base/os.h"
 #include "preload/elf/redirect.h"
 #include "preload/elf/symbols.h"
+#include "preload/libc/timed_lock.h"
 
 /* struct dl_find_object, which the headers of glibc 2.34 lack. */
 struct found_object {
@@ -21,22 +24,76 @@ extern void *__libc_stack_end;
 static int (*find_object)(void *, struct found_object *);
 static pthread_t main_thread;
 static struct object libc_object;
-static struct range loader_extent;
+static struct object loader;
+
+/* __libc_single_threaded, or our own before glibc 2.32. */
+static volatile char own_single_threaded;
+static const volatile char *single_threaded = &own_single_threaded;
+static void *(*allocate_tls)(void *);
+
+/* libc itself from glibc 2.34. Before that it is libpthread, which the host may lack. */
+static bool find_thread_library(struct object *library)
+{
+    return objects_find("__pthread_get_minstack", NULL, library) != NULL;
+}
 
 void libc_bind_own_calls(const struct object *heapjam)
 {
+    struct object threads;
+
     if (objects_find(LIBC_MARK, NULL, &libc_object))
         redirect_imports_to(heapjam, &libc_object);
+    if (!find_thread_library(&threads))
+        return;
+    timed_lock_start(&threads);
+    /* Both have pthread_mutex_lock(), and ours has to be the one that the host gets. */
+    if (threads.map != libc_object.map && objects_find(LIBC_MARK, &threads, NULL))
+        redirect_imports_to(heapjam, &threads);
+}
+
+static void find_error_words(void)
+{
+    const ElfW(Sym) *list = object_symbol(&libc_object, "_sys_errlist");
+
+    if (list)
+        error_words_use((const void *)(libc_object.bias + list->st_value),
+                        list->st_size / sizeof(char *));
 }
 
 void libc_start(void)
 {
-    struct object loader = {0};
+    const char *flag = objects_find("__libc_single_threaded", NULL, NULL);
 
     main_thread = pthread_self();
     find_object = objects_find("_dl_find_object", NULL, NULL);
     objects_find("_dl_allocate_tls", NULL, &loader);
-    loader_extent = loader.extent;
+    if (flag)
+        single_threaded = flag;
+    find_error_words();
+}
+
+bool libc_is_at_least(const char *version)
+{
+    return strverscmp(gnu_get_libc_version(), version) >= 0;
+}
+
+static void *allocate_tls_for_thread(void *descriptor)
+{
+    own_single_threaded = false;
+    return allocate_tls(descriptor);
+}
+
+/* libpthread, whenever it is loaded, gets each new thread's memory from the loader. */
+void libc_watch_for_threads(void)
+{
+    struct redirection hook = {"_dl_allocate_tls", allocate_tls_for_thread, (void **)&allocate_tls};
+
+    if (single_threaded != &own_single_threaded)
+        return;
+    own_single_threaded = true;
+    /* The loader's symbols may lie in its code, which a policy can keep us from changing. */
+    if (redirect_exports(&loader, &hook, 1) != 0)
+        redirect_callers(&loader, &hook, 1);
 }
 
 bool object_is_libc(const struct object *object)
@@ -52,12 +109,12 @@ bool libc_find(struct object *libc)
 
 bool libc_contains(uintptr_t address)
 {
-    return range_has(libc_object.extent, address) || range_has(loader_extent, address);
+    return range_has(libc_object.extent, address) || range_has(loader.extent, address);
 }
 
 bool libc_is_single_threaded(void)
 {
-    return __libc_single_threaded;
+    return *single_threaded;
 }
 
 bool libc_is_main_thread(void)
@@ -94,7 +151,7 @@ bool libc_map_is_readable(const struct link_map *map)
            (first / PAGE_BYTES == last / PAGE_BYTES || os_is_readable(last));
 }
 
-/* For glibc 2.34. The loader may be changing its list, so every link is checked first. */
+/* Before glibc 2.35. The loader may be changing its list, so every link is checked first. */
 static const struct link_map *search_list(uintptr_t address)
 {
     const struct link_map *best = NULL, *map = _r_debug.r_map;

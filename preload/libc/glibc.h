@@ -29,7 +29,13 @@ bool libc_find(struct object *libc);
 /* Whether an address is in libc or the dynamic loader. */
 bool libc_contains(uintptr_t address);
 
-/* libc clears its flag for this just before it allocates the memory of any second thread. */
+/* Whether glibc's version is this one, such as "2.34", or a later one. */
+bool libc_is_at_least(const char *version);
+
+/* Call while the host has one thread, or the next function is always false before glibc 2.32. */
+void libc_watch_for_threads(void);
+
+/* It turns false just before libc allocates the memory of any second thread. */
 bool libc_is_single_threaded(void);
 
 bool libc_is_main_thread(void);
@@ -53,7 +59,7 @@ enum {
 /* Whether an item of that list can be read, as far as its link. It costs a system call. */
 bool libc_map_is_readable(const struct link_map *map);
 
-/* False while dlopen() is still preparing the object. glibc 2.34 only tells of mapping it. */
+/* False while dlopen() is still preparing the object. Before 2.35 that is only mapping it. */
 bool libc_is_relocated(const struct link_map *map);
 
 /* Whether libc_object_at() is cheap, as it is from glibc 2.35. */

@@ -1,7 +1,10 @@
 #include "preload/libc/real.h"
 
+#include <errno.h>
 #include <string.h>
 
+#include "preload/elf/patches.h"
+#include "preload/elf/redirect.h"
 #include "preload/elf/symbols.h"
 #include "preload/libc/glibc.h"
 
@@ -74,16 +77,42 @@ void *real_find(const struct object *heapjam, const char *name, struct object *o
     const char *version = version_of(heapjam, name);
     struct object object = *heapjam;
 
-    do {
+    for (;;) {
         if (!object_next(&object))
             object_open(&object, _r_debug.r_map);
+        if (object.map == heapjam->map)
+            return NULL;
         void *address = object_find_version(&object, name, version);
         if (address && owner)
             *owner = object;
         if (address)
             return address;
-    } while (object.map != heapjam->map);
-    return NULL;
+    }
+}
+
+/* Only code that ran before every constructor can still have the address of a withdrawn wrapper. */
+static long fail(void)
+{
+    errno = ENOSYS;
+    return -1;
+}
+
+/* A host may ask, by a weak symbol or dlsym(), whether a function exists. So a wrapper with nothing
+ * behind it leaves our symbol table, and those who were bound to it get what they would have got.
+ */
+static void withdraw(const struct object *heapjam, const char *name)
+{
+    ElfW(Sym) *symbol = object_symbol(heapjam, name);
+    if (!symbol)
+        return;
+
+    void *wrapper = object_find(heapjam, name);
+    uintptr_t *name_and_section = (uintptr_t *)symbol;
+    patch_apply((struct patch){
+        (uintptr_t)symbol, *name_and_section, 0,
+        .protection = segment_protection(object_segment(heapjam, PT_LOAD, (uintptr_t)symbol))});
+    redirect_callers(heapjam,
+                     &(struct redirection){name, objects_find(name, heapjam, NULL), &wrapper}, 1);
 }
 
 void real_resolve(const struct object *heapjam)
@@ -92,6 +121,8 @@ void real_resolve(const struct object *heapjam)
     void *found[LENGTH(functions)] = {0};
     const char *versions[LENGTH(functions)];
 
+    if (real.malloc)
+        return;
     for (size_t i = 0; i < LENGTH(functions); i++)
         versions[i] = version_of(heapjam, functions[i].name);
     for (struct object object = *heapjam; object_next(&object);) {
@@ -107,6 +138,10 @@ void real_resolve(const struct object *heapjam)
     }
     for (size_t i = 0; i < LENGTH(functions); i++) {
         void *address = found[i] ? found[i] : real_find(heapjam, functions[i].name, NULL);
+        if (!address) {
+            withdraw(heapjam, functions[i].name);
+            address = fail;
+        }
         memcpy((char *)&real + functions[i].offset, &address, sizeof address);
     }
 }

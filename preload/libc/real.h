@@ -66,6 +66,7 @@ extern HIDDEN struct real real;
  * for that, before it. Fills `owner` unless that is NULL. */
 void *real_find(const struct object *heapjam, const char *name, struct object *owner);
 
+/* Also withdraws our exports of the functions that this host lacks. Only the first call acts. */
 void real_resolve(const struct object *heapjam);
 
 #endif

@@ -1,18 +1,18 @@
 /* glibc. A busy lock leads to one direct call of __lll_lock_wait_private(), and an unlock that may
  * have waiters to __lll_lock_wake_private(). Neither can be interposed, so each is overwritten with
- * a jump to our own copy of the small futex protocol. */
+ * a jump to our own copy of the small futex protocol. Some versions have no wake function. */
 #include <errno.h>
 #include <gnu/libc-version.h>
 #include <linux/futex.h>
 #include <string.h>
 
 #include "collector/common/text.h"
-#include "glibc_locks.h"
 #include "preload/elf/patches.h"
 #include "preload/elf/redirect.h"
 #include "preload/elf/symbols.h"
 #include "preload/libc/glibc.h"
 #include "preload/probes/call_sites.h"
+#include "preload/probes/glibc_lock_functions.h"
 #include "preload/probes/glibc_settings.h"
 #include "preload/probes/probe.h"
 #include "preload/record/release.h"
@@ -33,6 +33,7 @@ enum {
      * takes such a lock is 29 KiB away. malloc_info() is malloc.c's last function. */
     CODE_BEFORE_MALLOC = 20 << 10,
     CODE_AFTER_MALLOC = 10 << 10,
+    NEIGHBOUR_DISTANCE_MAX = 32 << 10,
 
     ARENA_HOPS_MAX = 65536,
     BLOCK_SLACK = 8,
@@ -42,6 +43,7 @@ enum {
 static const struct allocator *glibc;
 static uintptr_t main_arena, next_offset;
 static int hook_error;
+static bool sees_wakes;
 
 static bool is_secondary_arena(uintptr_t lock)
 {
@@ -82,12 +84,12 @@ static bool is_contended(const atomic_int *lock)
 }
 
 /* As glibc does, it reads the lock before the first exchange. */
-static void hooked_wait(atomic_int *lock)
+static ALWAYS_INLINE void wait_from(atomic_int *lock, uintptr_t caller)
 {
     bool is_held = is_contended(lock);
     struct wait wait = {0};
 
-    if (lock_is_allocators((uintptr_t)lock, (uintptr_t)__builtin_return_address(0))) {
+    if (lock_is_allocators((uintptr_t)lock, caller)) {
         wait_begin(&wait, lock, glibc, ticks_now());
         wait_measure_block();
         record_make_room();
@@ -104,8 +106,17 @@ static void hooked_wait(atomic_int *lock)
         if (!is_held)
             wait_wake(&wait);
     }
-    if (wait.lock)
-        wait_end(&wait, ticks_now());
+    if (!wait.lock)
+        return;
+    wait_end(&wait, ticks_now());
+    /* It lengthens this hold, but nothing of ours will run when that ends. */
+    if (!sees_wakes && record_is_left_to_probe())
+        record_here();
+}
+
+static void hooked_wait(atomic_int *lock)
+{
+    wait_from(lock, (uintptr_t)__builtin_return_address(0));
 }
 
 static void hooked_wake(atomic_int *lock)
@@ -166,32 +177,46 @@ static void find_main_arena(const struct object *libc)
 
 static int hook_locks(const struct object *libc)
 {
-    void *wait = object_find(libc, "__lll_lock_wait_private");
-    void *wake = object_find(libc, "__lll_lock_wake_private");
+    static const struct lock_hooks hooks = {hooked_wait, wait_from, hooked_wake};
+    struct call_redirection calls[LOCK_FUNCTIONS];
+    size_t count = glibc_find_lock_functions(libc, &hooks, calls);
+    int error = 0;
 
-    if (!wait || !wake || !arch_is_futex_wait(wait) || !arch_is_futex_wake(wake))
+    if (!count)
         return -ENOEXEC;
+    sees_wakes = count == LOCK_FUNCTIONS;
     find_main_arena(libc);
 
     /* A running thread may be within the first bytes of those, so their callers are changed. */
     if (patches_are_live()) {
-        struct call_redirection calls[] = {{wait, hooked_wait}, {wake, hooked_wake}};
-        int called = call_sites_redirect(libc, glibc->code, calls, LENGTH(calls));
-        return called < 0 ? called : called == LENGTH(calls) ? 0 : -ENOEXEC;
+        int called = call_sites_redirect(libc, glibc->code, calls, count);
+        return called < 0 ? called : (size_t)called == count ? 0 : -ENOEXEC;
     }
-    int error = redirect_code(libc, wait, hooked_wait);
-    return error ? error : redirect_code(libc, wake, hooked_wake);
+    for (size_t i = 0; i < count && !error; i++)
+        error = redirect_code(libc, (void *)calls[i].function, calls[i].target);
+    return error;
+}
+
+static struct range malloc_code(const struct object *libc)
+{
+    uintptr_t entry = (uintptr_t)object_find(libc, "malloc");
+    struct range code = {entry - CODE_BEFORE_MALLOC, entry + CODE_AFTER_MALLOC};
+
+    /* Before 2.34 the fork handlers' lock is nearer than that. This function lies between. */
+    uintptr_t neighbour = (uintptr_t)object_find(libc, "thrd_yield");
+    if (!libc_is_at_least("2.34") && entry - neighbour < NEIGHBOUR_DISTANCE_MAX)
+        code.start = neighbour;
+    return code;
 }
 
 static void watch_always(struct allocator *allocator)
 {
-    uintptr_t entry = (uintptr_t)object_find(&allocator->object, "malloc");
     struct text version = TEXT_IN(allocator->facts.version);
 
     glibc = allocator;
     text_add(&version, "%s", gnu_get_libc_version());
     allocator->facts.class_slack = BLOCK_SLACK;
-    allocator->code = (struct range){entry - CODE_BEFORE_MALLOC, entry + CODE_AFTER_MALLOC};
+    allocator->code = malloc_code(&allocator->object);
     allocator->describe = describe;
     hook_error = hook_locks(&allocator->object);
 }
@@ -208,6 +233,11 @@ static void attach(struct allocator *allocator)
 {
     if (hook_error)
         allocator_note_hook_failure(allocator, hook_error);
+    else if (!sees_wakes)
+        allocator_limit_coverage(allocator, COVERAGE_FULL,
+                                 "Every wait is counted, but holders are unseen: this glibc "
+                                 "releases a lock without calling a function that heapjam knows. "
+                                 "glibc 2.34 and later, and jemalloc, show them.");
 }
 
 const struct probe glibc_probe = {

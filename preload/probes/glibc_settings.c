@@ -7,6 +7,7 @@
 #include "arch.h"
 #include "collector/common/text.h"
 #include "preload/base/invocation.h"
+#include "preload/libc/glibc.h"
 #include "preload/state/session.h"
 
 enum {
@@ -28,11 +29,6 @@ static const struct setting {
     {"mxfast", NULL, M_MXFAST, "mxfast_by_mallopt"},
     {"tcache_count", NULL, 0, NULL},
 };
-
-static bool is_at_least(const struct allocator *allocator, const char *version)
-{
-    return strverscmp(allocator->facts.version, version) >= 0;
-}
 
 static bool read_number(const char *value, uint64_t *number)
 {
@@ -69,7 +65,7 @@ void glibc_configure(struct allocator *allocator, char **environment)
     facts->thread_cache_max = CACHE_DEFAULT_BYTES;
     /* A value above the limit is silently ignored. */
     if (read_setting(environment, "tcache_max", NULL, &number) &&
-        number <= (is_at_least(allocator, "2.42") ? CACHE_LIMIT_BYTES : CACHE_DEFAULT_BYTES))
+        number <= (libc_is_at_least("2.42") ? CACHE_LIMIT_BYTES : CACHE_DEFAULT_BYTES))
         facts->thread_cache_max = number;
     for (const struct setting *each = known_settings;
          each < known_settings + LENGTH(known_settings); each++)
@@ -81,7 +77,7 @@ void glibc_configure(struct allocator *allocator, char **environment)
 static uint32_t cpus_for_arenas(const struct allocator *allocator)
 {
     struct range code = allocator->code;
-    bool counts_online = !is_at_least(allocator, "2.34") || is_at_least(allocator, "2.39");
+    bool counts_online = !libc_is_at_least("2.34") || libc_is_at_least("2.39");
 
     for (uintptr_t callee;
          !counts_online && (code.start = arch_next_call(code.start, code.end, &callee));
@@ -96,7 +92,7 @@ bool glibc_query(struct allocator *allocator, const void *routine)
     uint32_t cpus = cpus_for_arenas(allocator);
 
     (void)routine;
-    if (is_at_least(allocator, "2.44"))
+    if (libc_is_at_least("2.44"))
         facts->arena_default = cpus > ARENAS_AT_LEAST ? cpus : ARENAS_AT_LEAST;
     else
         facts->arena_default = ARENAS_PER_CPU * cpus;

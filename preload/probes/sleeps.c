@@ -167,6 +167,9 @@ static bool hook_mutexes(const struct object *object)
 {
     void **slot = import_slot(object, "pthread_mutex_lock");
 
+    /* Before glibc 2.34 that is in libpthread, and a host without it has no threads. */
+    if (!plain.trylock)
+        return false;
     /* The probe of a jemalloc in the same object needs to see its own callers. */
     if (!slot || (*slot != hooked_lock && is_a_hook((uintptr_t)*slot)))
         return false;
@@ -176,7 +179,7 @@ static bool hook_mutexes(const struct object *object)
 
 static int hook_futexes(struct allocator *allocator)
 {
-    if (!plain.syscall) {
+    if (!plain.trylock) {
         plain.trylock = objects_find("pthread_mutex_trylock", NULL, NULL);
         plain.lock = objects_find("pthread_mutex_lock", NULL, NULL);
         plain.unlock = objects_find("pthread_mutex_unlock", NULL, NULL);

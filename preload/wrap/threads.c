@@ -34,13 +34,15 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
     return result;
 }
 
-static void *find_next_init_hook(void)
+/* Returns the next hook. */
+static void *before_first_constructor(void)
 {
     struct object heapjam = {0};
 
     link_map_start();
     while (object_next(&heapjam) && !object_is_heapjam(&heapjam))
         continue;
+    real_resolve(&heapjam);
     return objects_find(LIBC_INIT_HOOK, &heapjam, NULL);
 }
 
@@ -53,7 +55,7 @@ EXPORT void __gmon_start__(void)
     static bool has_looked;
 
     if (!has_looked)
-        next = find_next_init_hook();
+        next = before_first_constructor();
     has_looked = true;
     search_before_constructors((uintptr_t)__builtin_return_address(0));
     if (next)

@@ -1,5 +1,8 @@
 #include "glibc_locks.h"
 
+#include <cpuid.h>
+
+#include "collector/common/attributes.h"
 #include "instructions.h"
 
 enum {
@@ -28,4 +31,72 @@ bool arch_is_futex_wait(const void *code)
 bool arch_is_futex_wake(const void *code)
 {
     return calls_futex(code, 0x81); /* FUTEX_WAKE_PRIVATE */
+}
+
+/* These are in glibc_lock_adapters.S. */
+HIDDEN void arch_futex_wait_adapter(void);
+HIDDEN void arch_futex_wake_adapter(void);
+extern HIDDEN void *arch_futex_wait_hook, *arch_futex_wake_hook;
+extern HIDDEN bool arch_has_xsave;
+
+static const char wait_in_assembly[] = "\x41\x52"             /* push %r10 */
+                                       "\x52"                 /* push %rdx */
+                                       "\x4d\x31\xd2"         /* xor %r10, %r10 */
+                                       "\xba\x02\x00\x00\x00" /* mov $2, %edx */
+                                       "\xbe\x80\x00\x00\x00" /* mov $FUTEX_WAIT_PRIVATE, %esi */
+                                       "\x39\xd0"             /* cmp %edx, %eax */
+                                       "\x75\x08"             /* jne 2f */
+                                       "\x90"                 /* 1: nop */
+                                       "\xb8\xca\x00\x00\x00" /* mov $SYS_futex, %eax */
+                                       "\x0f\x05"             /* syscall */
+                                       "\x89\xd0"             /* 2: mov %edx, %eax */
+                                       "\x87\x07"             /* xchg %eax, (%rdi) */
+                                       "\x85\xc0"             /* test %eax, %eax */
+                                       "\x75\xf0"             /* jne 1b */
+                                       "\x5a"                 /* pop %rdx */
+                                       "\x41\x5a"             /* pop %r10 */
+                                       "\xc3";                /* ret */
+
+/* The nop above is a SystemTap probe, which a build may leave out. */
+static const char wait_without_probe[] = "\x41\x52\x52\x4d\x31\xd2\xba\x02\x00\x00\x00"
+                                         "\xbe\x80\x00\x00\x00\x39\xd0\x75\x07"
+                                         "\xb8\xca\x00\x00\x00\x0f\x05\x89\xd0\x87\x07"
+                                         "\x85\xc0\x75\xf1\x5a\x41\x5a\xc3";
+
+static const char wake_in_assembly[] = "\x56"                     /* push %rsi */
+                                       "\x52"                     /* push %rdx */
+                                       "\xc7\x07\x00\x00\x00\x00" /* movl $0, (%rdi) */
+                                       "\xbe\x81\x00\x00\x00" /* mov $FUTEX_WAKE_PRIVATE, %esi */
+                                       "\xba\x01\x00\x00\x00" /* mov $1, %edx */
+                                       "\xb8\xca\x00\x00\x00" /* mov $SYS_futex, %eax */
+                                       "\x0f\x05"             /* syscall */
+                                       "\x5a"                 /* pop %rdx */
+                                       "\x5e"                 /* pop %rsi */
+                                       "\xc3";                /* ret */
+
+#define IS_CODE(code, known) (memcmp(skip_endbr(code), known, sizeof(known) - 1) == 0)
+
+static void choose_register_save(void)
+{
+    unsigned eax, ebx, ecx, edx;
+
+    __cpuid(1, eax, ebx, ecx, edx);
+    arch_has_xsave = ecx & bit_OSXSAVE;
+}
+
+void *arch_adapt_futex_wait(const void *code, void (*hook)(atomic_int *lock, uintptr_t caller))
+{
+    if (!IS_CODE(code, wait_in_assembly) && !IS_CODE(code, wait_without_probe))
+        return NULL;
+    choose_register_save(); /* for the wake too, which is never hooked alone */
+    arch_futex_wait_hook = hook;
+    return arch_futex_wait_adapter;
+}
+
+void *arch_adapt_futex_wake(const void *code, void (*hook)(atomic_int *lock))
+{
+    if (!IS_CODE(code, wake_in_assembly))
+        return NULL;
+    arch_futex_wake_hook = hook;
+    return arch_futex_wake_adapter;
 }

@@ -8,6 +8,7 @@ if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR
 endif()
 
 option(HEAPJAM_TESTS "Build the tests, where their libraries are installed" ON)
+option(HEAPJAM_BUNDLE "Link the command statically and bring libunwind, as scripts/bundle does" OFF)
 option(HEAPJAM_WERROR "Treat compiler warnings as errors" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -18,11 +19,14 @@ set(CMAKE_C_EXTENSIONS ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(GNUInstallDirs)
-find_package(PkgConfig REQUIRED)
-find_package(Threads REQUIRED)
+include(cmake/dependencies.cmake)
 
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE HEAPJAM_VERSION="${PROJECT_VERSION}")
+# The bundle's libunwind has a name by which no host's loader will ever find it.
+set(bundled_libunwind libheapjam-unwind.so)
+add_compile_definitions(HEAPJAM_BUNDLE=$<BOOL:${HEAPJAM_BUNDLE}>
+                        HEAPJAM_BUNDLED_LIBUNWIND="${bundled_libunwind}")
 add_compile_options(
     -Wall -Wextra -Wshadow -Wundef -Wformat=2 -Wwrite-strings -Wpointer-arith
     "$<$<COMPILE_LANGUAGE:C>:-Wconversion;-Wstrict-prototypes;-Wmissing-prototypes>"
@@ -33,6 +37,7 @@ add_compile_options($<$<COMPILE_LANG_AND_ID:C,Clang>:-fdebug-default-version=4>)
 add_subdirectory(collector)
 add_subdirectory(preload)
 add_subdirectory(report)
+add_subdirectory(bundle)
 add_subdirectory(examples)
 add_subdirectory(bench)
 if(HEAPJAM_TESTS)

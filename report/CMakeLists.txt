@@ -1,7 +1,3 @@
-pkg_check_modules(REPORT_PACKAGES REQUIRED IMPORTED_TARGET
-                  glib-2.0 libdw libelf jansson zlib liblzma ncursesw)
-find_library(IBERTY_LIBRARY iberty REQUIRED)
-
 # The HTML report's page, style and script, as strings.
 file(GLOB HTML_SOURCES formats/html/page.* formats/html/*.js)
 add_library(report_assets STATIC formats/html/assets.S)
@@ -11,6 +7,8 @@ set_source_files_properties(formats/html/assets.S PROPERTIES OBJECT_DEPENDS "${H
 add_library(report_dependencies INTERFACE)
 target_link_libraries(report_dependencies INTERFACE report_assets
                       PkgConfig::REPORT_PACKAGES ${IBERTY_LIBRARY} Threads::Threads m)
+target_compile_definitions(report_dependencies INTERFACE
+    GLIB_VERSION_MIN_REQUIRED=${oldest_glib} GLIB_VERSION_MAX_ALLOWED=${oldest_glib})
 
 file(GLOB_RECURSE REPORT_SOURCES CONFIGURE_DEPENDS *.c)
 list(REMOVE_ITEM REPORT_SOURCES ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
@@ -19,7 +17,7 @@ file(GLOB arch_sources CONFIGURE_DEPENDS arch/${CMAKE_SYSTEM_PROCESSOR}*.c)
 list(APPEND REPORT_SOURCES ${arch_sources})
 # `attach` hands this to the host, which may have none of its own.
 target_compile_definitions(report_dependencies INTERFACE
-    HEAPJAM_LIBUNWIND="${LIBUNWIND_LIBDIR}/libunwind-${CMAKE_SYSTEM_PROCESSOR}.so.8")
+    HEAPJAM_LIBUNWIND="${LIBUNWIND_LIBDIR}/${libunwind_name}")
 
 add_library(report STATIC ${REPORT_SOURCES})
 target_link_libraries(report PUBLIC report_dependencies collector)

@@ -1,60 +1,11 @@
 # shellcheck shell=bash
-# What the scripts share: the list of Debian and Ubuntu packages, and the way to build.
+# What the scripts share: installing packages, and the way to build.
 # It leaves the caller at the top of the source tree.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 # Where other versions of libraries are kept for the tests.
 versions=${XDG_CACHE_HOME:-$HOME/.cache}/heapjam
-
-# An entry is NAME[|NAME...][:COMMAND][?]. Names differ between releases, so the first that exists
-# is installed. A COMMAND on the PATH will do in its place, and "?" marks one that may be left out.
-packages_for() {
-    case $1 in
-    build)
-        echo cmake:cmake make:make gcc:gcc libc6-dev 'pkgconf|pkg-config:pkg-config' \
-            libunwind-dev libdw-dev libelf-dev libglib2.0-dev libjansson-dev zlib1g-dev \
-            liblzma-dev libncurses-dev libiberty-dev
-        ;;
-    test)
-        echo g++:g++ clang:clang 'libclang-rt-dev|libclang-common-14-dev' libcmocka-dev \
-            python3-pytest binutils:objcopy patch:patch strace:strace tmux:tmux libc6-dbg \
-            debuginfod:debuginfod dwz:dwz man-db:man groff-base:groff util-linux:setpriv mount:mount \
-            musl-tools:musl-gcc xz-utils:xz
-        # Tools that a host may run under.
-        echo gdb:gdb valgrind:valgrind heaptrack:heaptrack
-        # Allocators.
-        echo libjemalloc-dev 'libtcmalloc-minimal4t64|libtcmalloc-minimal4' libtbbmalloc2 \
-            'libmimalloc3|libmimalloc2.0|libmimalloc-dev' \
-            'libgoogle-perftools4t64|libgoogle-perftools4'
-        # To link one into a host, in several ways.
-        echo libgoogle-perftools-dev lld:ld.lld mold:mold
-        # Real hosts, and readers of our formats. Ubuntu's Chromium is a snap, not a package.
-        echo ruby:ruby nodejs:node default-jdk-headless:javac rustc:rustc fd-find:fdfind \
-            redis-server:redis-server golang-go:go 'promtool|prometheus:promtool' \
-            'chromium:chromium?'
-        ;;
-    lint)
-        echo git:git g++:g++ 'clang-format-14|clang-format' 'clang-tidy-14|clang-tidy' \
-            shellcheck:shellcheck flake8 mypy
-        ;;
-    bench)
-        echo 'libtcmalloc-minimal4t64|libtcmalloc-minimal4'
-        echo python3 libjemalloc2 valgrind:valgrind ruby:ruby fd-find:fdfind \
-            redis-server:redis-server 'heaptrack:heaptrack?' 'linux-perf|linux-tools-generic:perf?'
-        ;;
-    package)
-        echo git:git dpkg-dev file:file libunwind8
-        ;;
-    roots)
-        echo mmdebstrap:mmdebstrap debian-archive-keyring
-        ;;
-    aarch64)
-        echo gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user-static \
-            python3-pytest util-linux:unshare mount:mount
-        ;;
-    esac
-}
 
 say() {
     printf '\n== %s\n' "$*" >&2
@@ -79,17 +30,30 @@ apt_get() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get -q -y -o DPkg::Lock::Timeout=300 "$@"
 }
 
+# Prints the Debian entry and the Fedora name of each package in these groups of packages.txt,
+# unless its command is on the PATH.
+packages_to_check() {
+    local groups debian fedora proof group
+    while read -r groups debian fedora proof; do
+        [[ $groups == [a-z]* ]] || continue
+        [[ $proof == command:* ]] && command -v "${proof#*:}" >/dev/null && continue
+        for group in "$@"; do
+            if [[ ,$groups, == *",$group,"* ]]; then
+                echo "$debian $fedora"
+                break
+            fi
+        done
+    done <scripts/packages.txt
+}
+
 entry_names() {
-    local names=${1%%[:?]*}
+    local names=${1%\?}
     echo "${names//|/ }"
 }
 
-entry_is_met() {
-    local entry=${1%\?} name
-    if [[ $entry == *:* ]] && command -v "${entry#*:}" >/dev/null; then
-        return 0
-    fi
-    for name in $(entry_names "$entry"); do
+entry_is_installed() {
+    local name
+    for name in $(entry_names "$1"); do
         [[ $(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null) == installed* ]] && return 0
     done
     return 1
@@ -107,19 +71,29 @@ entry_candidate() {
     return 1
 }
 
+# Without apt nothing is installed, and the caller goes on: CMake says whether it can build.
+name_fedora_packages() {
+    local name missing=()
+    while read -r _ name; do
+        [[ $name == - ]] || rpm --quiet --query --whatprovides "$name" 2>/dev/null ||
+            missing+=("$name")
+    done < <(packages_to_check "$@")
+    ((${#missing[@]})) || return 0
+    say "There is no apt-get, so install what is missing yourself"
+    echo "On Fedora, or RHEL with EPEL and CRB (untested; see docs/install.md):" >&2
+    echo "sudo dnf install ${missing[*]}" >&2
+}
+
 # Installs what is missing of the named groups, and needs no privilege when nothing is.
 install_packages() {
-    local group entry name entries missing=() wanted=()
+    local entry name missing=() wanted=()
     if ! command -v apt-get >/dev/null; then
-        say "This is not Debian or Ubuntu: install what docs/install.md lists yourself"
+        name_fedora_packages "$@"
         return 0
     fi
-    for group in "$@"; do
-        read -r -a entries <<<"$(packages_for "$group" | tr '\n' ' ')"
-        for entry in "${entries[@]}"; do
-            entry_is_met "$entry" || missing+=("$entry")
-        done
-    done
+    while read -r entry _; do
+        entry_is_installed "$entry" || missing+=("$entry")
+    done < <(packages_to_check "$@")
     ((${#missing[@]})) || return 0
 
     say "Installing what is missing"

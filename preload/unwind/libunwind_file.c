@@ -9,6 +9,8 @@
 #include "collector/common/text.h"
 #include "preload/base/invocation.h"
 #include "preload/base/os.h"
+#include "preload/elf/path.h"
+#include "preload/libc/glibc.h"
 
 /* Tries each of a list of folders that colons separate. Returns a descriptor or -errno. */
 static long open_in(const char *folders, char path[PATH_MAX])
@@ -27,6 +29,22 @@ static long open_in(const char *folders, char path[PATH_MAX])
     return fd;
 }
 
+static long open_beside_heapjam(char path[PATH_MAX])
+{
+    const struct link_map *map = libc_object_at((uintptr_t)open_beside_heapjam);
+    struct text text = text_in(path, PATH_MAX);
+    struct object heapjam;
+
+    if (!map)
+        return -ENOENT;
+    object_open(&heapjam, map);
+    object_real_path(&heapjam, &text);
+    size_t folder_length = (size_t)(text_file_name(path) - path);
+    text = text_in(path + folder_length, PATH_MAX - folder_length);
+    text_add(&text, HEAPJAM_BUNDLED_LIBUNWIND);
+    return SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+}
+
 static int preferred_file = -1;
 
 void libunwind_file_prefer(int fd)
@@ -41,6 +59,8 @@ long libunwind_file_open(char path[PATH_MAX])
         memcpy(path, ARCH_LIBUNWIND, sizeof ARCH_LIBUNWIND);
         return SYSCALL(fcntl, preferred_file, F_DUPFD_CLOEXEC, 0);
     }
-    long fd = open_in(HEAPJAM_LIBUNWIND_FOLDER ":" ARCH_LIBRARY_FOLDERS, path);
+    long fd = HEAPJAM_BUNDLE ? open_beside_heapjam(path) : -ENOENT;
+    if (fd < 0)
+        fd = open_in(HEAPJAM_LIBUNWIND_FOLDER ":" ARCH_LIBRARY_FOLDERS, path);
     return fd >= 0 ? fd : open_in(environment_value(environ, "LD_LIBRARY_PATH"), path);
 }

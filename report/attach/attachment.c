@@ -183,13 +183,13 @@ static bool fill_files(struct attachment *attachment, const struct library *libr
 {
     struct attach_control *control = attachment->control;
     const struct target *target = attachment->target;
-    g_autofree char *libunwind = NULL;
+    g_autofree char *libunwind_path = library_find_libunwind(), *libunwind = NULL;
     size_t size = 0;
 
     /* The thread's number makes a path that the loader has not seen before. */
     g_snprintf(control->library_path, sizeof control->library_path, "/proc/self/task/%d/fd/%d",
                control->thread, control->files[ATTACH_FILE_LIBRARY]);
-    if (g_file_get_contents(HEAPJAM_LIBUNWIND, &libunwind, &size, NULL))
+    if (g_file_get_contents(libunwind_path, &libunwind, &size, NULL))
         fill_and_close(target, control->files[ATTACH_FILE_LIBUNWIND], libunwind, size);
     attachment->capture =
         fill_file(target, control->files[ATTACH_FILE_CAPTURE], NULL, sizeof(struct capture_table));

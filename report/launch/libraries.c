@@ -1,6 +1,7 @@
 #include "report/launch/libraries.h"
 
 #include <errno.h>
+#include <gnu/lib-names.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -36,6 +37,17 @@ char *library_find_named(const char *name, GError **error)
     return NULL;
 }
 
+char *library_find_libunwind(void)
+{
+    char *bundled = HEAPJAM_BUNDLE ? library_find_named(HEAPJAM_BUNDLED_LIBUNWIND, NULL) : NULL;
+    return bundled ? bundled : g_strdup(HEAPJAM_LIBUNWIND);
+}
+
+static const char *system_dynamic_linker(void)
+{
+    return access("/lib64/" LD_SO, X_OK) == 0 ? "/lib64/" LD_SO : "/lib/" LD_SO;
+}
+
 /* Asks the dynamic linker, as ldd(1) does, so that none of the library's code runs. */
 static bool can_be_preloaded(const char *library)
 {
@@ -46,11 +58,12 @@ static bool can_be_preloaded(const char *library)
     g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "LD_PRELOAD", name, TRUE);
     environment = g_environ_setenv(environment, "LD_TRACE_LOADED_OBJECTS", "1", TRUE);
 
-    char program[] = OWN_PROGRAM;
-    char *command[] = {program, NULL};
+    /* The bundle's program is static, so the linker gets our library in its place. */
+    g_autofree char *stand_in = HEAPJAM_BUNDLE ? library_find_own(false, NULL) : NULL;
+    const char *command[] = {stand_in ? system_dynamic_linker() : OWN_PROGRAM, stand_in, NULL};
     g_autofree char *listing = NULL;
-    return g_spawn_sync(folder, command, environment, G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL,
-                        &listing, NULL, NULL, NULL) &&
+    return g_spawn_sync(folder, (char **)command, environment, G_SPAWN_STDERR_TO_DEV_NULL, NULL,
+                        NULL, &listing, NULL, NULL, NULL) &&
            strstr(listing, name) && !strstr(listing, "=> not found");
 }
 

@@ -9,6 +9,9 @@
 char *library_find_own(bool release_stack, GError **error);
 char *library_find_named(const char *name, GError **error); /* any of heapjam's own */
 
+/* The libunwind that heapjam was built for. The file may be missing. */
+char *library_find_libunwind(void);
+
 /* Takes a known allocator's name, a path or a soname. Returns what to put in LD_PRELOAD, which
  * works from any directory. */
 char *library_find_allocator(const char *name, GError **error);

@@ -248,7 +248,7 @@ struct capture_count {
 };
 
 struct capture_lane_lock {
-    uint64_t lock; /* its index plus one; 0 if the item is unused */
+    _Atomic uint64_t lock; /* its index plus one; 0 if the item is unused */
     struct lock_counts counts;
 };
 

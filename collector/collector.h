@@ -114,7 +114,8 @@ void collector_set_allocator(struct collector *collector, unsigned index,
                              const struct capture_allocator *allocator);
 
 /* The used part of a table, as the pieces of a compact capture with the same content. The pieces
- * point into the table, which may still be written to; copy them in order. */
+ * point into the table, which may still be written to; copy them in order, by the rules in
+ * docs/capture-format.md. */
 struct capture_pieces {
     struct capture_header header;
     struct {

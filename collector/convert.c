@@ -166,7 +166,8 @@ static void add_count(_Atomic uint64_t *into, uint64_t amount)
     *into = __builtin_add_overflow(*into, amount, &sum) ? UINT64_MAX : sum;
 }
 
-/* An item whose lock doesn't exist stays where it is, for the reader to refuse. */
+/* A lock may be newer than a copy's list of them, and then counts as lock 0. An item whose lock
+ * can't exist stays where it is, for the reader to refuse. */
 static void add_lanes_to_locks(struct capture_header *header)
 {
     struct capture_lane *lanes = section_in(header, SECTION_LANES);
@@ -177,9 +178,12 @@ static void add_lanes_to_locks(struct capture_header *header)
     for (size_t i = 0; i < lane_count * CAPTURE_LANE_LOCKS; i++) {
         struct capture_lane_lock *item =
             &lanes[i / CAPTURE_LANE_LOCKS].locks[i % CAPTURE_LANE_LOCKS];
-        if (item->lock - 1 >= lock_count)
+        uint64_t index = item->lock - 1;
+        if (index >= lock_count && index < COLLECTOR_LOCKS)
+            index = 0;
+        if (index >= lock_count)
             continue;
-        struct lock_counts *into = &locks[item->lock - 1].counts;
+        struct lock_counts *into = &locks[index].counts;
         add_count(&into->count, item->counts.count);
         add_count(&into->wait_ns, item->counts.wait_ns);
         add_count(&into->wake_count, item->counts.wake_count);
@@ -188,6 +192,16 @@ static void add_lanes_to_locks(struct capture_header *header)
             into->max_wait_ns = item->counts.max_wait_ns;
         memset(item, 0, sizeof *item);
     }
+}
+
+/* A copy of a running host's tally may have a count that is newer than its first word. */
+static void clear_unwritten_tallies(struct capture_header *header)
+{
+    struct capture_tally *tallies = section_in(header, SECTION_TALLIES);
+
+    for (size_t i = 0, count = layout_section(header, SECTION_TALLIES).items; i < count; i++)
+        if (!tallies[i].role && !tallies[i].stack)
+            memset(&tallies[i], 0, sizeof tallies[i]);
 }
 
 void capture_convert(const struct stored_capture *stored, void *copy)
@@ -207,4 +221,5 @@ void capture_convert(const struct stored_capture *stored, void *copy)
         upgrade_version_1(copy);
     assume_first_machine(section_in(copy, SECTION_PROCESS));
     add_lanes_to_locks(copy);
+    clear_unwritten_tallies(copy);
 }

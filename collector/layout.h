@@ -17,7 +17,7 @@ enum {
 };
 
 /* A capture at its full size, in memory or in a mapped file. An item refers only to sections after
- * its own, so a reader that copies a live table from front to back finds no dangling reference. */
+ * its own, so a reader that copies one section after another finds no dangling reference. */
 struct capture_table {
     struct capture_header header;
     struct capture_process process;

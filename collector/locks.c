@@ -37,13 +37,14 @@ static struct lock_counts *counts_for(struct capture_table *table, unsigned lane
 
     for (unsigned i = 0; lane != LANE_SHARED && i < LANE_LOCK_TRIES; i++) {
         struct capture_lane_lock *item = &table->lanes[lane].locks[(key + i) % CAPTURE_LANE_LOCKS];
-        uint64_t present = item->lock;
+        uint64_t present = atomic_load_explicit(&item->lock, memory_order_relaxed);
         if (present == key)
             return &item->counts;
         if (!present) {
             /* A lane whose latest moment is 0 counts as unused. */
             counter_raise(&table->lanes[lane].latest_ns, 1, true);
-            item->lock = key;
+            /* Release pairs with a reader's acquire, which then sees the lock's record. */
+            atomic_store_explicit(&item->lock, key, memory_order_release);
             return &item->counts;
         }
     }

@@ -25,13 +25,15 @@ unsigned collector_module(struct collector *collector, const char *path, const u
     }
 
     uint32_t bytes = (uint32_t)strlen(path) + 1;
-    module.path = pool_take(&collector->pools, SECTION_PATHS, &collector->path_bytes_used, bytes);
+    uint32_t path_at =
+        pool_take(&collector->pools, SECTION_PATHS, &collector->path_bytes_used, bytes);
     unsigned index =
-        module.path ? pool_take(&collector->pools, SECTION_MODULES, &collector->modules_used, 1)
-                    : 0;
+        path_at ? pool_take(&collector->pools, SECTION_MODULES, &collector->modules_used, 1) : 0;
     if (index) {
-        memcpy(&table->paths[module.path], path, bytes);
+        memcpy(&table->paths[path_at], path, bytes);
         table->modules[index] = module;
+        /* Release pairs with a reader's acquire, which then sees the text. */
+        __atomic_store_n(&table->modules[index].path, path_at, __ATOMIC_RELEASE);
     }
     return index;
 }

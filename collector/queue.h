@@ -34,7 +34,10 @@ static inline struct queue queue_load(const struct queue *queue)
     return tries ? second : (struct queue){0};
 }
 
-/* Stores `next` if the queue is still `*seen`. Otherwise updates `*seen`, and returns false. */
+/* Stores `next` if the queue is still `*seen`. Otherwise updates `*seen`, and returns false.
+ * Where the CPU has only exclusive loads and stores, a failure may leave words of two moments
+ * there, which the next exchange refuses. Unlike C11's exchange, this built-in never calls
+ * libatomic. */
 static inline bool queue_exchange(struct queue *queue, struct queue *seen, struct queue next)
 {
     unsigned __int128 expected, desired;

@@ -74,7 +74,7 @@ static bool names_are_valid(const struct capture *capture)
     return true;
 }
 
-/* capture_convert() has cleared every item whose lock exists. */
+/* capture_convert() has cleared every item whose lock can exist. */
 static bool lanes_are_valid(const struct capture *capture)
 {
     for (size_t i = 0; i < capture->lane_count; i++)

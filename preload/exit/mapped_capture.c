@@ -7,6 +7,7 @@
 
 #include "collector/common/budget.h"
 #include "collector/common/pattern.h"
+#include "preload/base/numbers.h"
 #include "preload/base/settings.h"
 #include "preload/base/warn.h"
 #include "preload/exit/output_file.h"
@@ -138,14 +139,37 @@ bool mapped_capture_leave_if_truncated(void)
     return true;
 }
 
+/* Other threads may still run, and the kernel could copy half of a change to a queue. */
+static int write_locks(int fd, const struct capture_lock *locks, size_t count, uint64_t deadline_ns)
+{
+    struct capture_lock some[8];
+    int error = 0;
+
+    for (size_t done = 0; !error && done < count; done += LENGTH(some)) {
+        size_t taken = smaller(count - done, LENGTH(some));
+        memcpy(some, &locks[done], taken * sizeof *some);
+        for (size_t i = 0; i < taken; i++)
+            some[i].unfinished = queue_load(&locks[done + i].unfinished);
+        error = os_write(fd, some, taken * sizeof *some, deadline_ns);
+    }
+    return error;
+}
+
 int capture_write(int fd, uint64_t deadline_ns)
 {
     struct capture_pieces pieces;
     collector_pieces(session.collector, &pieces);
 
     int error = os_write(fd, &pieces.header, sizeof pieces.header, deadline_ns);
-    for (size_t i = 0; !error && i < SECTION_COUNT; i++)
-        error = os_write(fd, pieces.sections[i].start, pieces.sections[i].bytes, deadline_ns);
+    for (size_t i = 0; !error && i < SECTION_COUNT; i++) {
+        struct capture_section section = pieces.header.sections[i];
+        const void *start = pieces.sections[i].start;
+        error = section.tag == SECTION_LOCKS
+                    ? write_locks(fd, start, section.items, deadline_ns)
+                    : os_write(fd, start, pieces.sections[i].bytes, deadline_ns);
+        /* Pairs with the collector's releases: later sections have all that this one refers to. */
+        atomic_thread_fence(memory_order_acquire);
+    }
     return error;
 }
 

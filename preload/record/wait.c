@@ -47,7 +47,9 @@ void lock_set_name(struct capture_lock *lock, unsigned arena, size_t block_bytes
     va_end(arguments);
     lock->arena = arena;
     lock->block_bytes = (uint32_t)block_bytes;
-    memcpy(lock->name, name, sizeof name);
+    memcpy(lock->name + 1, name + 1, sizeof name - 1);
+    /* Release pairs with the acquire of whoever reads the live capture, who sees no half name. */
+    __atomic_store_n(&lock->name[0], name[0], __ATOMIC_RELEASE);
 }
 
 static bool has_session(void)

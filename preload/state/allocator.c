@@ -57,8 +57,8 @@ void allocator_set_code(struct allocator *allocator, struct range code)
 {
     uintptr_t bias = code.end ? allocator->object.bias : 0;
 
-    allocator->code.start = code.start;
-    /* Release, so that allocator_at() on another thread doesn't see it with the old start. */
+    __atomic_store_n(&allocator->code.start, code.start, __ATOMIC_RELAXED);
+    /* Release pairs with the acquire in allocator_at(), which never sees it with the old start. */
     __atomic_store_n(&allocator->code.end, code.end, __ATOMIC_RELEASE);
     allocator->facts.code_start = code.start - bias;
     allocator->facts.code_end = code.end - bias;
@@ -88,7 +88,7 @@ bool allocator_is_loaded(const struct allocator *allocator)
 
 void allocator_note_unloaded(struct allocator *allocator)
 {
-    allocator->code.end = 0;
+    __atomic_store_n(&allocator->code.end, 0, __ATOMIC_RELAXED);
     allocator->is_unloaded = true;
 }
 
@@ -105,7 +105,8 @@ void allocators_start_again(void)
 const struct allocator *allocator_at(uintptr_t address)
 {
     for (unsigned i = 0, count = allocator_count; i < count; i++)
-        if (range_has(allocators[i].code, address))
+        if (address < __atomic_load_n(&allocators[i].code.end, __ATOMIC_ACQUIRE) &&
+            address >= __atomic_load_n(&allocators[i].code.start, __ATOMIC_RELAXED))
             return &allocators[i];
     return NULL;
 }

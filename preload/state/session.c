@@ -139,10 +139,11 @@ static void describe(struct collector *collector)
         process->pid_namespace = pid_namespace();
         process->page_bytes = (uint32_t)page_bytes();
         process->machine = __ehdr_start.e_machine;
-        process->pid = session.pid;
+        /* This release and the next pair with the acquire of whoever reads the live capture. */
+        __atomic_store_n(&process->pid, session.pid, __ATOMIC_RELEASE);
     }
     memcpy(process->command, invocation.command, invocation.command_bytes);
-    process->command_bytes = invocation.command_bytes;
+    __atomic_store_n(&process->command_bytes, invocation.command_bytes, __ATOMIC_RELEASE);
     process->flags = flags;
     memcpy(process->environment, invocation.allocator_variables, sizeof process->environment);
     for (unsigned i = 0; i < allocator_count; i++)

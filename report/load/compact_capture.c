@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "report/load/zeros.h"
+
 /* How many items of zeros may be in use after a section's last data, such as the end of a path. */
 static uint64_t zero_items_in_use(enum capture_tag tag)
 {
@@ -58,14 +60,13 @@ void compact_capture_clear(struct compact_capture *compact)
 static int64_t write_with_holes(const struct compact_capture *compact, int fd)
 {
     size_t page_bytes = (size_t)getpagesize();
-    g_autofree char *zeros = g_malloc0(page_bytes);
     int64_t written = 0;
 
     if (ftruncate(fd, (off_t)compact->size) != 0)
         return -1;
     for (size_t at = 0; at < compact->size; at += page_bytes) {
         size_t bytes = MIN(page_bytes, compact->size - at);
-        if (memcmp(compact->bytes + at, zeros, bytes) == 0)
+        if (bytes_are_zero(compact->bytes + at, bytes))
             continue;
         errno = ENOSPC; /* if the write is short */
         if (pwrite(fd, compact->bytes + at, bytes, (off_t)at) != (ssize_t)bytes)

@@ -9,13 +9,16 @@
 #include <zlib.h>
 
 #include "collector/common/range.h"
-#include "collector/convert.h"
 #include "report/formats/json_input.h"
+#include "report/load/live_sections.h"
+#include "report/load/zeros.h"
 
 enum {
     INPUT_BYTES_MAX = INPUT_GIB_MAX << 30,
     FIRST_READ_BYTES = 64 << 10,
-    SPARSE_BYTES_MIN = 1 << 20, /* a smaller file is read faster with its holes */
+    /* A smaller file is no live capture, and is read faster with its holes. */
+    SPARSE_BYTES_MIN = 1 << 20,
+    HEADER_BYTES_MAX = 4096,
     ZERO_BLOCK_BYTES = 256,
     GZIP_WINDOW_BITS = MAX_WBITS + 16, /* the 16 has zlib expect a gzip header */
 };
@@ -94,11 +97,9 @@ static int expand(struct file_bytes *file)
     return failure;
 }
 
-/* Looks for more data only after it has read what comes before, so that it finds whatever a live
- * capture's earlier items refer to. */
-static int read_extents(struct file_bytes *file, int fd)
+static int read_extents(struct file_bytes *file, int fd, size_t from, size_t until)
 {
-    for (off_t at = 0, size = (off_t)file->size; at < size;) {
+    for (off_t at = (off_t)from, size = (off_t)until; at < size;) {
         off_t start = lseek(fd, at, SEEK_DATA);
         if (start < 0 && errno == ENXIO)
             break;
@@ -122,6 +123,25 @@ static int read_extents(struct file_bytes *file, int fd)
     return 0;
 }
 
+/* It looks for a section's data only after it has read those before, and so finds whatever a live
+ * capture's earlier items refer to. Any other file is one section. */
+static int read_sections(struct file_bytes *file, int fd)
+{
+    struct stored_capture stored;
+
+    if (pread(fd, file->bytes, HEADER_BYTES_MAX, 0) < 0 ||
+        capture_inspect(&stored, file->bytes, file->size))
+        return read_extents(file, fd, 0, file->size);
+    for (size_t at = 0, next; at < file->size; at = next) {
+        next = live_sections_next(&stored, at, file->size);
+        int failure = read_extents(file, fd, at, next);
+        if (failure)
+            return failure;
+        live_sections_finish(&stored, at, fd, file->bytes);
+    }
+    return 0;
+}
+
 static int read_sparse(struct file_bytes *file, int fd, size_t size)
 {
     void *zeros = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -130,7 +150,7 @@ static int read_sparse(struct file_bytes *file, int fd, size_t size)
     madvise(zeros, size, MADV_NOHUGEPAGE);
     *file = (struct file_bytes){zeros, size, size, g_array_new(FALSE, FALSE, sizeof(struct range))};
 
-    int failure = read_extents(file, fd);
+    int failure = read_sections(file, fd);
     /* What was cut off meanwhile must not pass for a hole. */
     off_t end = lseek(fd, 0, SEEK_END);
     if (end >= 0)
@@ -148,7 +168,7 @@ static int read_as_stored(struct file_bytes *file, int fd)
     if (status.st_size > INPUT_BYTES_MAX)
         return -EFBIG;
     if (S_ISREG(status.st_mode) && status.st_size >= SPARSE_BYTES_MIN &&
-        status.st_blocks * S_BLKSIZE < status.st_size && lseek(fd, 0, SEEK_CUR) == 0)
+        lseek(fd, 0, SEEK_CUR) == 0)
         return read_sparse(file, fd, (size_t)status.st_size);
     return read_stream(file, fd, (size_t)status.st_size);
 }
@@ -172,10 +192,9 @@ void file_bytes_clear(struct file_bytes *file)
 
 static size_t without_last_zeros(const char *bytes, size_t start, size_t end)
 {
-    static const char zeros[ZERO_BLOCK_BYTES];
-
-    while (end >= start + sizeof zeros && !memcmp(bytes + end - sizeof zeros, zeros, sizeof zeros))
-        end -= sizeof zeros;
+    while (end >= start + ZERO_BLOCK_BYTES &&
+           bytes_are_zero(bytes + end - ZERO_BLOCK_BYTES, ZERO_BLOCK_BYTES))
+        end -= ZERO_BLOCK_BYTES;
     while (end > start && !bytes[end - 1])
         end--;
     return end;

@@ -12,7 +12,7 @@ enum {
 struct file_bytes {
     char *bytes;
     size_t size, capacity;
-    GArray *extents; /* of a sparse file: the struct range of each part that is not a hole */
+    GArray *extents; /* of a large file: the struct range of each part that is not a hole */
 };
 
 /* Reads a file or a pipe from front to back, and leaves it open. Stops early if the input is

@@ -175,6 +175,20 @@ TEST(a_lane_that_counts_for_a_missing_lock_is_refused)
     ASSERT_REFUSED_WITH(table->lanes[1].locks[5].lock, COLLECTOR_LOCKS + 1, "lock");
 }
 
+TEST(a_lock_that_is_added_during_a_compact_copy_keeps_its_counts)
+{
+    struct capture_pieces pieces;
+    struct capture capture = {0};
+
+    record_one_wait();
+    collector_pieces(collector, &pieces);
+    lock_count_wait(collector, 1, lock_add(collector, 0x2000, 0), 70);
+    struct capture_header *compact = pieces_join(&pieces);
+    assert_null(open_bytes(&capture, compact, compact->file_bytes));
+    assert_int_equal(capture.locks[0].counts.wait_ns, 70);
+    free(compact);
+}
+
 TEST(a_damaged_process_is_refused)
 {
     struct capture_process *process = &table->process;
@@ -260,6 +274,7 @@ int main(void)
         TABLE_TEST(only_version_1_takes_the_mallopt_flag_from_its_remark),
         TABLE_TEST(version_1_keeps_the_count_and_time_of_its_unfinished_waits),
         TABLE_TEST(a_lane_that_counts_for_a_missing_lock_is_refused),
+        TABLE_TEST(a_lock_that_is_added_during_a_compact_copy_keeps_its_counts),
         TABLE_TEST(a_damaged_process_is_refused),
         TABLE_TEST(a_damaged_name_is_refused),
         TABLE_TEST(a_damaged_stack_is_refused),

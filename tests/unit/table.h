@@ -63,18 +63,23 @@ static inline struct capture table_open(void)
     return capture;
 }
 
-/* Joins the compact pieces in a heap block of exactly their size. The caller frees it. */
+/* Joins compact pieces in a heap block of exactly their size. The caller frees it. */
+static inline struct capture_header *pieces_join(const struct capture_pieces *pieces)
+{
+    struct capture_header *header = aligned_alloc(CAPTURE_ALIGNMENT, pieces->header.file_bytes);
+    *header = pieces->header;
+    char *end = (char *)(header + 1);
+    for (unsigned i = 0; i < SECTION_COUNT; i++)
+        end = mempcpy(end, pieces->sections[i].start, pieces->sections[i].bytes);
+    assert_int_equal(end - (char *)header, header->file_bytes);
+    return header;
+}
+
 static inline struct capture_header *table_compact(void)
 {
     struct capture_pieces pieces;
     collector_pieces(collector, &pieces);
-    struct capture_header *header = aligned_alloc(CAPTURE_ALIGNMENT, pieces.header.file_bytes);
-    *header = pieces.header;
-    char *end = (char *)(header + 1);
-    for (unsigned i = 0; i < SECTION_COUNT; i++)
-        end = mempcpy(end, pieces.sections[i].start, pieces.sections[i].bytes);
-    assert_int_equal(end - (char *)header, header->file_bytes);
-    return header;
+    return pieces_join(&pieces);
 }
 
 /* Stacks that differ only in their outermost frame, which is `id`. */

@@ -90,15 +90,18 @@ static void add_sizes(struct evidence *evidence)
         (double)evidence->uncached_ns <= (1 - CACHED_SHARE_MIN) * (double)evidence->wait_ns;
 }
 
-static double overhead_ns_of_all(const struct report *report)
+static void add_overhead(struct evidence *evidence, double share)
 {
-    const struct totals *totals = &report->totals;
-    double ns = MIN((double)totals->wake_ns, (double)totals->wake_count * WAKE_OVERHEAD_MAX_NS);
+    const struct report *report = evidence->report;
+    double wakes = (double)report->totals.wake_count, waits_ns = 0;
+    double wakes_ns = MIN((double)report->totals.wake_ns, wakes * WAKE_OVERHEAD_MAX_NS);
 
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
-        ns +=
+        waits_ns +=
             (double)report->histogram[i] * (double)MIN(histogram_start_ns(i), WAIT_OVERHEAD_MAX_NS);
-    return ns;
+    double sleeps_ns = waits_ns * MIN(wakes / (double)MAX(report->totals.count, 1), 1);
+    evidence->overhead_ns = saturated_from_real(share * (waits_ns + wakes_ns));
+    evidence->sleeping_share = (sleeps_ns + wakes_ns) / MAX(waits_ns + wakes_ns, 1);
 }
 
 /* The report has some figures only for all allocators together, so each gets its share. */
@@ -121,7 +124,7 @@ static void add_waits(struct evidence *evidence)
 
     double share = (double)evidence->wait_ns / (double)MAX(attributed_ns, 1);
     evidence->ready_ns = saturated_from_real(share * (double)totals->ready_ns);
-    evidence->overhead_ns = saturated_from_real(share * overhead_ns_of_all(evidence->report));
+    add_overhead(evidence, share);
 }
 
 static int by_released_bytes(const void *left, const void *right)

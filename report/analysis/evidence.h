@@ -19,8 +19,9 @@ struct evidence {
      * waiter. */
     uint64_t foreign_ns, long_ns, kernel_ns, preempted_ns, ready_ns;
 
-    uint64_t overhead_ns; /* the CPU time that spinning, sleeping and waking took: an estimate */
-    uint64_t idle_ns;     /* the time of the process's CPUs that it left unused */
+    uint64_t overhead_ns;  /* the CPU time that spinning, sleeping and waking took: an estimate */
+    double sleeping_share; /* of that, the part for waits that slept, and for waking them */
+    uint64_t idle_ns;      /* the time of the process's CPUs that it left unused */
     uint64_t cpu_ns;
 };
 

@@ -90,12 +90,6 @@ bool cpus_were_short(const struct evidence *evidence)
                              SHORTAGE_SHARE);
 }
 
-uint64_t gain_of_more_cpus(const struct evidence *evidence)
-{
-    return cpus_were_short(evidence) ? saturated_from_real(MODERATE_LOSS * (double)evidence->cpu_ns)
-                                     : 0;
-}
-
 bool find_preempted_holder(const struct evidence *evidence, struct finding *finding,
                            struct remedy *remedy)
 {
@@ -104,7 +98,9 @@ bool find_preempted_holder(const struct evidence *evidence, struct finding *find
 
     finding->wait_ns =
         MIN(saturated_sum(evidence->preempted_ns, evidence->ready_ns), evidence->wait_ns);
-    finding->gain_ns = gain_of_more_cpus(evidence);
+    /* A CPU that a waiter leaves goes to another thread, so there is little to win. With this gain
+     * the finding leads unless another cause costs enough to matter by itself. */
+    finding->gain_ns = saturated_from_real(MODERATE_LOSS * (double)evidence->cpu_ns);
     finding->evidence =
         intern_printf("There were too few CPUs (%s, %s): %s of the waiting was behind threads that "
                       "lost their CPU with a "

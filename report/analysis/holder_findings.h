@@ -9,8 +9,4 @@ finder find_long_holder, find_preempted_holder;
 /* Whether most of the waiting was for want of a CPU. */
 bool cpus_were_short(const struct evidence *evidence);
 
-/* What curing that may win. A CPU that a waiter leaves goes to another thread, so it is little: a
- * finding with this gain leads unless another cause costs enough to matter by itself. */
-uint64_t gain_of_more_cpus(const struct evidence *evidence);
-
 #endif

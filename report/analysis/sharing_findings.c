@@ -54,14 +54,14 @@ static uint64_t gain_of(const struct evidence *evidence, uint64_t wait_ns, doubl
                                (1 - (1 - OF_FOREIGN_FREES) * foreign_share(evidence)));
 }
 
-/* With an arena each, nobody waits for a thread that has lost its CPU either. That alone is no
- * reason to undo a limit that was lowered to save memory, nor is it contention on a single CPU. */
-static uint64_t gain_of_own_arenas(const struct evidence *evidence, uint64_t wait_ns,
-                                   bool is_lowered)
+/* The default limit gives each CPU several arenas. If the CPUs are short even so, the threads that
+ * run at one time meet only now and then. Tracing makes far more of those spins than they cost
+ * without it, so only the sleeps count. */
+static uint64_t gain_of_more_arenas(const struct evidence *evidence, uint64_t wait_ns,
+                                    bool is_lowered)
 {
-    bool counts_shortage = !is_lowered && evidence->symptoms.cpus > 1;
-    return saturated_sum(gain_of(evidence, wait_ns, BY_ARENAS),
-                         counts_shortage ? gain_of_more_cpus(evidence) : 0);
+    bool spinning_counts = is_lowered || !cpus_were_short(evidence);
+    return gain_of(evidence, wait_ns, BY_ARENAS * (spinning_counts ? 1 : evidence->sleeping_share));
 }
 
 /* Adds up the waiting where several threads came to allocate, in arenas of one kind. Returns the
@@ -108,7 +108,7 @@ bool find_few_arenas(const struct evidence *evidence, struct finding *finding,
     if (report_kernel_severity(evidence->report) == SEVERITY_SEVERE && symptoms->releases->len)
         return false;
 
-    finding->gain_ns = gain_of_own_arenas(evidence, finding->wait_ns, is_lowered);
+    finding->gain_ns = gain_of_more_arenas(evidence, finding->wait_ns, is_lowered);
     finding->evidence = intern_printf(
         "%s share %s (an arena is a separately locked part of the heap): %s of the waiting was at "
         "locks where several threads allocate, such as the %u at \"%s\".",
@@ -126,7 +126,7 @@ bool find_shared_manual_arena(const struct evidence *evidence, struct finding *f
     if (!busiest)
         return false;
 
-    finding->gain_ns = gain_of_own_arenas(evidence, finding->wait_ns, false);
+    finding->gain_ns = gain_of(evidence, finding->wait_ns, BY_ARENAS);
     finding->evidence = intern_printf("%s of the waiting was in arenas that the program made "
                                       "itself (%u threads at \"%s\"), and no "
                                       "setting adds more of those.",

@@ -183,8 +183,31 @@ TEST(a_shortage_of_cpus_leads_unless_the_contention_costs_cpu_time_too)
     assert_contains(finding_in(short_of_cpus(0, 1, 2), "preempted-holder"), "90% was for a thread");
     assert_contains(verdict_of(short_of_cpus(0, 1, 2)), "shortage of CPUs");
     assert_string_equal(first_id(short_of_cpus(20000, 1, 2)), "few-arenas");
-    assert_string_equal(first_id(short_of_cpus(0, 64, 2)), "few-arenas");
     assert_string_equal(first_id(short_of_cpus(0, 64, 1)), "preempted-holder");
+}
+
+static struct made *with_wakes(struct made *made, uint64_t count)
+{
+    made->table.locks[1].counts.wake_count = count;
+    made->table.locks[1].counts.wake_ns = count * 2000;
+    return made;
+}
+
+TEST(more_arenas_than_the_default_lead_over_a_shortage_of_cpus_only_if_sleeping_is_costly)
+{
+    assert_string_equal(first_id(short_of_cpus(0, 64, 2)), "preempted-holder");
+    assert_string_equal(first_id(with_wakes(short_of_cpus(50000, 64, 2), 500)), "preempted-holder");
+    assert_contains(finding_in(short_of_cpus(50000, 64, 2), "few-arenas"), "MALLOC_ARENA_MAX=100");
+    assert_string_equal(first_id(with_wakes(short_of_cpus(5000, 64, 2), 5000)), "few-arenas");
+}
+
+TEST(an_arena_of_the_programs_own_leads_only_if_sharing_it_costs_cpu_time)
+{
+    for (unsigned spins = 0; spins <= 20000; spins += 20000) {
+        struct made *made = using(short_of_cpus(spins, 64, 2), "jemalloc", "5.3.0", 32768);
+        made->table.locks[1].arena = 70;
+        assert_string_equal(first_id(made), spins ? "shared-manual-arena" : "preempted-holder");
+    }
 }
 
 static struct made *waiting(unsigned count, uint64_t each_ns)
@@ -335,6 +358,9 @@ int main(void)
         cmocka_unit_test(negligible_contention_gets_no_advice),
         cmocka_unit_test(of_causes_that_are_all_true_the_one_with_the_best_remedy_leads),
         cmocka_unit_test(a_shortage_of_cpus_leads_unless_the_contention_costs_cpu_time_too),
+        cmocka_unit_test(
+            more_arenas_than_the_default_lead_over_a_shortage_of_cpus_only_if_sleeping_is_costly),
+        cmocka_unit_test(an_arena_of_the_programs_own_leads_only_if_sharing_it_costs_cpu_time),
         cmocka_unit_test(a_few_waits_are_too_few_to_judge_unless_one_is_very_long),
         cmocka_unit_test(severe_without_a_cause_says_what_to_try),
         cmocka_unit_test(only_memory_that_comes_back_is_a_cost),

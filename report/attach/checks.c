@@ -6,6 +6,7 @@
 
 #include "report/arch/thread.h"
 #include "report/model/intern.h"
+#include "report/symbols/proc.h"
 
 enum {
     LIBC_TRIES = 50, /* for a program that has only just been executed */
@@ -16,14 +17,13 @@ static bool check_thread(const struct target *target, pid_t thread, bool despite
                          GError **error)
 {
     g_autofree char *status = target_thread_file(target, thread, "status");
-    long tracer = status_number(status, "TracerPid");
+    pid_t tracer = (pid_t)status_number(status, "TracerPid");
 
     if (tracer) {
-        g_autofree char *name =
-            target_thread_file(&(struct target){.pid = (pid_t)tracer}, (pid_t)tracer, "comm");
+        g_autofree char *name = proc_read(tracer, "comm");
         return target_refuse(
             target, error,
-            "a debugger or another tracer is attached to it: %s (pid %ld). Detach that first",
+            "a debugger or another tracer is attached to it: %s (pid %d). Detach that first",
             g_strchomp(name), tracer);
     }
     if (*status_field(status, "State") == 'T')

@@ -9,6 +9,7 @@
 #include "collector/common/attach.h"
 #include "collector/layout.h"
 #include "report/model/report.h"
+#include "report/symbols/proc.h"
 
 #define OWN_FILE_START "/memfd:" ATTACH_FILE_PREFIX
 
@@ -31,20 +32,8 @@ bool target_refuse_for_permission(const struct target *target, GError **error)
 
 char *target_thread_file(const struct target *target, pid_t thread, const char *name)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/%s", target->pid, thread, name);
-    char *text = NULL;
-    return g_file_get_contents(path, &text, NULL, NULL) ? text : g_strdup("");
-}
-
-const char *status_field(const char *status, const char *label)
-{
-    const char *line = strstr(status, intern_printf("\n%s:\t", label));
-    return line ? line + strlen(label) + strlen("\n:\t") : "";
-}
-
-long status_number(const char *status, const char *label)
-{
-    return strtol(status_field(status, label), NULL, 10);
+    g_autofree char *path = g_strdup_printf("task/%d/%s", thread, name);
+    return proc_read(target->pid, path);
 }
 
 GArray *target_threads(const struct target *target)

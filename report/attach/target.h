@@ -55,10 +55,6 @@ GArray *target_threads(const struct target *target);
 /* The content of /proc/PID/task/THREAD/NAME, or "". The caller frees it. */
 char *target_thread_file(const struct target *target, pid_t thread, const char *name);
 
-/* What follows a label in the text of a `status` file: "" or 0 if it is absent. */
-const char *status_field(const char *status, const char *label);
-long status_number(const char *status, const char *label);
-
 #define USE_RUN "Start it with 'heapjam run' instead"
 
 /* Sets an error that starts "cannot attach to PROGRAM (pid N): ", and returns false. */

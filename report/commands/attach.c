@@ -1,12 +1,11 @@
 /* heapjam attach: traces a process that is already running, for a while. */
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <unistd.h>
 
-#include "collector/layout.h"
 #include "report/analysis/rank.h"
+#include "report/attach/attached_capture.h"
 #include "report/attach/attachment.h"
 #include "report/attach/checks.h"
 #include "report/commands/run_output.h"
@@ -17,38 +16,24 @@
 #include "report/launch/child.h"
 #include "report/launch/clock.h"
 #include "report/launch/process_end.h"
-#include "report/launch/vacant_path.h"
-#include "report/load/compact_capture.h"
 #include "report/load/input_reader.h"
 #include "report/load/window.h"
 #include "report/model/sums.h"
-#include "report/symbols/host_process.h"
 #include "report/symbols/perf_map_file.h"
 
 #define NS_PER_SECOND (1000 * NS_PER_MS)
 
 enum {
-    POLL_MS = 20,
-    END_POLLS = 10,
+    POLL_MS = 20
 };
-
-static bool read_capture(int fd, struct compact_capture *compact)
-{
-    struct file_bytes file;
-
-    *compact = (struct compact_capture){0};
-    lseek(fd, 0, SEEK_SET);
-    bool is_sound = file_bytes_read(&file, fd) == 0 && !compact_capture_make(compact, &file);
-    file_bytes_clear(&file);
-    return is_sound;
-}
 
 static void show_progress(int capture, uint64_t elapsed_ns)
 {
     struct compact_capture compact;
     uint64_t waits = 0, calls = 0;
 
-    for (size_t i = 0, count = read_capture(capture, &compact) ? compact.capture.tally_count : 0;
+    for (size_t i = 0,
+                count = attached_capture_read(capture, &compact) ? compact.capture.tally_count : 0;
          i < count; i++) {
         const struct capture_tally *tally = &compact.capture.tallies[i];
         if (tally->role != ROLE_HOLDER)
@@ -94,62 +79,6 @@ static uint64_t watch(const struct attachment *attachment, int signal_fd)
     return elapsed_ns;
 }
 
-/* A perf map is the process's own if it was written at any time since that started. */
-static void note_age(int capture, pid_t pid)
-{
-    struct capture_process process;
-    off_t at = offsetof(struct capture_table, process);
-
-    if (pread(capture, &process, sizeof process, at) != sizeof process)
-        return;
-    struct host_process host = host_process_find(&process, pid);
-    uint64_t age_ns = host.pid ? process.start_realtime_ns - host.start_realtime_ns : 0;
-    if (pwrite(capture, &age_ns, sizeof age_ns,
-               at + (off_t)offsetof(struct capture_process, start_age_ns)) != sizeof age_ns)
-        print_message("the process's age could not be noted: %s", g_strerror(errno));
-}
-
-/* Completes the capture of a process that has gone. It may have another clock than ours. */
-static void note_end(int capture, int pidfd, uint64_t elapsed_ns)
-{
-    struct capture_process process;
-    off_t at = offsetof(struct capture_table, process);
-
-    if (pread(capture, &process, sizeof process, at) != sizeof process ||
-        process.ending != ENDING_NONE)
-        return;
-    struct process_end end = {.monotonic_ns = process.start_monotonic_ns + elapsed_ns};
-    /* Its memory goes first, and its status is known only once it has been reaped. */
-    for (unsigned i = 0; i < END_POLLS && !end.has_status; i++, g_usleep(POLL_MS * UINT64_C(1000)))
-        process_end_read_status(&end, pidfd);
-    process_end_record(&end, &process);
-    if (!end.has_status)
-        process.ending = process_has_exited(pidfd) || pidfd < 0 ? ENDING_NONE : ENDING_EXEC;
-    if (pwrite(capture, &process, sizeof process, at) != sizeof process)
-        print_message("the process's end could not be noted: %s", g_strerror(errno));
-}
-
-static bool keep_capture(int capture, const struct target *target)
-{
-    struct path_request request = {run_settings.capture, target->pid, target->program,
-                                   .is_capture = true};
-    struct compact_capture compact;
-    const char *notice = NULL;
-
-    if (!request.pattern)
-        return true;
-    g_autofree char *path = vacant_path(&request, &notice);
-    errno = EINVAL;
-    bool is_kept = read_capture(capture, &compact) && vacant_path_clear(path) &&
-                   compact_capture_save(&compact, path) >= 0;
-    if (!is_kept)
-        print_message("cannot write the capture %s: %s", path, g_strerror(errno));
-    else if (notice)
-        print_message("%s", notice);
-    compact_capture_clear(&compact);
-    return is_kept;
-}
-
 /* Returns the exit status. It frees the report. */
 static int write_report(struct report *report, const struct target *target)
 {
@@ -193,18 +122,19 @@ static int trace(struct target *target, struct input_reader *reader, int signal_
     int pidfd = process_open(target->pid);
 
     if (attachment_begin(&attachment, target, &options, &error)) {
-        note_age(attachment.capture, target->pid);
+        attached_capture_note_age(attachment.capture, target->pid);
         perf_map_file_watch(attachment.capture);
         uint64_t elapsed_ns = watch(&attachment, signal_fd);
         if (!attachment_is_recording(&attachment))
             print_message("%s has ended, or executed another program", target->program);
         if (attachment_end(&attachment))
-            note_end(attachment.capture, pidfd, elapsed_ns);
+            attached_capture_note_end(attachment.capture, pidfd, elapsed_ns);
         else
             print_message(
                 "%s is stopped, or stuck in the loader. Its hooks come out when it goes on",
                 target->program);
-        is_kept = keep_capture(attachment.capture, target);
+        is_kept = !run_settings.capture ||
+                  attached_capture_keep(attachment.capture, target, run_settings.capture);
         lseek(attachment.capture, 0, SEEK_SET);
         allow_interrupt();
         report = input_reader_load_fd(reader, attachment.capture, "the capture", &error);

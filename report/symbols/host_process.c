@@ -2,16 +2,17 @@
 
 #include <glib.h>
 #include <stdbool.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "report/symbols/proc.h"
 
 #define SECOND UINT64_C(1000000000)
 
 enum {
     START_TIME_FIELD = 19, /* of /proc/PID/stat, counted from 0 after the name */
+    EFFECTIVE_USER_FIELD = 1,
 };
 
 static uint64_t namespace_of(const char *pid)
@@ -21,25 +22,15 @@ static uint64_t namespace_of(const char *pid)
     return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-/* Empty if it can't be read. */
-static char *read_file(const char *pid, const char *name)
+/* A process has a pid in each namespace that it is in, and the last is the one that it knows. */
+static uint64_t own_pid_of(pid_t pid, const char *status)
 {
-    g_autofree char *path = g_build_filename("/proc", pid, name, NULL);
-    char *text = NULL;
-    return g_file_get_contents(path, &text, NULL, NULL) ? text : g_strdup("");
-}
+    const char *pids = status_field(status, "NSpid");
+    uint64_t own_pid = (uint64_t)pid;
 
-/* Reads the number at `index` in a line of /proc/PID/status, or the last if there are fewer. */
-static bool status_number(const char *status, const char *label, unsigned index, uint64_t *number)
-{
-    char *at = strstr(status, label);
-    if (!at)
-        return false;
-    at += strlen(label);
-    do
-        *number = g_ascii_strtoull(at, &at, 10);
-    while (index-- && *at == '\t' && g_ascii_isdigit(at[1]));
-    return true;
+    for (; g_ascii_isdigit(*pids); pids = proc_field(pids, 1))
+        own_pid = proc_number(pids, 0);
+    return own_pid;
 }
 
 static uint64_t clock_ns(clockid_t clock)
@@ -50,16 +41,15 @@ static uint64_t clock_ns(clockid_t clock)
 }
 
 /* UINT64_MAX if it is unknown, or the process is a zombie. */
-static uint64_t start_of(const char *pid)
+static uint64_t start_of(pid_t pid)
 {
-    g_autofree char *line = read_file(pid, "stat");
-    const char *name_end = g_strrstr(line, ") ");
-    g_auto(GStrv) fields = g_strsplit(name_end ? name_end + 2 : "", " ", 0);
+    g_autofree char *stat = proc_read(pid, "stat");
+    const char *fields = stat_fields(stat);
 
-    if (g_strv_length(fields) <= START_TIME_FIELD || *fields[0] == 'Z')
+    if (!g_ascii_isdigit(*proc_field(fields, START_TIME_FIELD)) || *fields == 'Z')
         return UINT64_MAX;
-    uint64_t since_boot_ns = g_ascii_strtoull(fields[START_TIME_FIELD], NULL, 10) *
-                             (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+    uint64_t since_boot_ns =
+        proc_number(fields, START_TIME_FIELD) * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
     uint64_t now = clock_ns(CLOCK_REALTIME);
     return now - clock_ns(CLOCK_BOOTTIME) + since_boot_ns;
 }
@@ -72,13 +62,15 @@ static bool is_host(const struct capture_process *process, pid_t candidate,
     if (candidate <= 0 || (process->pid_namespace && namespace_of(pid) != process->pid_namespace))
         return false;
 
-    g_autofree char *status = read_file(pid, "status");
-    uint64_t own_pid = (uint64_t)candidate, user, start_ns;
-    status_number(status, "\nNSpid:", G_MAXUINT, &own_pid);
-    if (own_pid != process->pid || !status_number(status, "\nUid:", 1, &user) ||
-        (start_ns = start_of(pid)) > process->start_realtime_ns)
+    g_autofree char *status = proc_read(candidate, "status");
+    const char *users = status_field(status, "Uid");
+    if (!*users || own_pid_of(candidate, status) != process->pid)
         return false;
-    *host = (struct host_process){candidate, (uid_t)user, start_ns};
+    uint64_t start_ns = start_of(candidate);
+    if (start_ns > process->start_realtime_ns)
+        return false;
+    *host =
+        (struct host_process){candidate, (uid_t)proc_number(users, EFFECTIVE_USER_FIELD), start_ns};
     return true;
 }
 

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "collector/layout.h"
 #include "report/model/intern.h"
 #include "report/symbols/host_process.h"
+#include "report/symbols/live_bytes.h"
 #include "report/symbols/root.h"
 #include "report/symbols/runtimes.h"
 
@@ -83,9 +83,7 @@ void perf_map_file_watch(int capture_fd)
 {
     struct capture_process process;
 
-    if (pread(capture_fd, &process, sizeof process, offsetof(struct capture_table, process)) !=
-            sizeof process ||
-        !process.pid || known_container(&process))
+    if (!live_bytes_read_process(capture_fd, &process) || !process.pid || known_container(&process))
         return;
     struct host_process host = host_process_find(&process, 0);
     int tmp_fd = open_other_tmp(host.pid);

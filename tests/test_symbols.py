@@ -111,6 +111,7 @@ def test_cpp_names_are_demangled_and_qualified(compiler):
     assert method["symbol"] == "_ZN4shop6BasketIcE9make_roomEm"
     assert "std::vector<char, std::allocator<char> >::reserve(unsigned long)" in frames
     assert any(name.startswith("shop::(anonymous namespace)::fill") for name in frames)
+    assert compiler != "g++" or "main::{lambda}::operator()" in frames
     assert "make_room" in result.stderr
 
 

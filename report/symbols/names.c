@@ -54,6 +54,19 @@ static bool step_towards(Dwarf_Die *die, const Dwarf_Die *wanted)
     return true;
 }
 
+/* GCC gives a lambda's type no name, but calls its destructor "~<lambda>". */
+static bool is_lambda(Dwarf_Die *type)
+{
+    Dwarf_Die member;
+
+    for (int end = dwarf_child(type, &member); !end; end = dwarf_siblingof(&member, &member)) {
+        const char *name = die_string(&member, DW_AT_name);
+        if (name && g_str_has_suffix(name, "<lambda>"))
+            return true;
+    }
+    return false;
+}
+
 static const char *qualifier_of(Dwarf_Die *die)
 {
     const char *name = die_string(die, DW_AT_name);
@@ -64,7 +77,7 @@ static const char *qualifier_of(Dwarf_Die *die)
     case DW_TAG_class_type:
     case DW_TAG_structure_type:
     case DW_TAG_union_type:
-        return name ? name : "{unnamed type}";
+        return name ? name : is_lambda(die) ? "{lambda}" : "{unnamed type}";
     case DW_TAG_subprogram:
         return name;
     default:

@@ -1,4 +1,4 @@
-/* One wait under the standard library, a lambda, a template and an anonymous namespace. */
+/* One wait under the standard library, lambdas, a template and an anonymous namespace. */
 #include <vector>
 
 #include "tests/support/force.h"
@@ -33,6 +33,10 @@ int main()
 {
     shop::Basket<char> basket;
     force_init();
-    shop::fill(basket);
+    auto fill = [&]() __attribute__((always_inline))
+    {
+        shop::fill(basket);
+    };
+    fill();
     return 0;
 }

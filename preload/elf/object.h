@@ -15,8 +15,8 @@ extern HIDDEN const ElfW(Ehdr) __ehdr_start;
 
 struct object {
     const struct link_map *map;
-    uintptr_t bias; /* from the file's addresses to ours */
-    struct range extent;
+    uintptr_t bias;      /* from the file's addresses to ours */
+    struct range extent; /* with the gaps between its segments: see object_contains() */
     const ElfW(Phdr) * segments;
     size_t segment_count;
     const ElfW(Dyn) * dynamic;
@@ -49,6 +49,13 @@ bool object_is_heapjam(const struct object *object);
 /* The first segment of a type; for PT_LOAD, the one that holds `address`. NULL if there is none. */
 const ElfW(Phdr) * object_segment(const struct object *object, unsigned type, uintptr_t address);
 struct range object_segment_range(const struct object *object, const ElfW(Phdr) * segment);
+
+/* Whether the address is in one of its segments. The kernel leaves the gaps between the loader's
+ * unmapped, and other libraries may lie there: glibc 2.28 has one of 2 MiB. */
+static inline bool object_contains(const struct object *object, uintptr_t address)
+{
+    return object_segment(object, PT_LOAD, address) != NULL;
+}
 
 /* From the start of its first executable segment to the end of its last. */
 struct range object_text(const struct object *object);

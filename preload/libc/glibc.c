@@ -109,7 +109,7 @@ bool libc_find(struct object *libc)
 
 bool libc_contains(uintptr_t address)
 {
-    return range_has(libc_object.extent, address) || range_has(loader.extent, address);
+    return range_has(libc_object.extent, address) || object_contains(&loader, address);
 }
 
 bool libc_is_single_threaded(void)

@@ -85,13 +85,20 @@ static unsigned add_to_capture(struct collector *collector, const struct object 
     return collector_module(collector, buffer, build_id, build_id_bytes, flags_of(object));
 }
 
+/* The headers of one that isn't permanent may have been unmapped since. */
+static bool is_in_module(const struct module *module, uintptr_t address)
+{
+    return range_has(module->object.extent, address) &&
+           (!module->is_permanent || object_contains(&module->object, address));
+}
+
 const struct module *module_at(struct collector *collector, uintptr_t address, uint64_t epoch)
 {
     struct known *stale = NULL;
 
     for (unsigned i = 0; i < cache.count && i < LENGTH(cache.known); i++) {
         struct known *known = &cache.known[i];
-        if (!range_has(known->module.object.extent, address))
+        if (!is_in_module(&known->module, address))
             continue;
         if (known->collector == collector &&
             (known->module.is_permanent || (epoch && known->epoch == epoch)))
@@ -104,7 +111,7 @@ const struct module *module_at(struct collector *collector, uintptr_t address, u
     if (!map)
         return NULL;
     object_open(&object, map);
-    if (!range_has(object.extent, address))
+    if (!object_contains(&object, address))
         return NULL;
     struct known *known = stale ? stale : &cache.known[cache.count++ % LENGTH(cache.known)];
     *known = (struct known){

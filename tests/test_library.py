@@ -19,6 +19,7 @@ WHILE_RECORDING = {"__errno_location", "__libc_stack_end", "_r_debug", "getauxva
 
 # Anything beyond the lists above, and the files whose start-up code may use it.
 AT_START_UP = {
+    "__ctype_b_loc": {"glibc_settings.c"},
     "at_quick_exit": {"ending.c"},
     "atexit": {"ending.c"},
     "environ": {"exec.c", "exec_note.c", "hooks.c", "libunwind_file.c", "output_file.c",

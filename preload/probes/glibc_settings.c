@@ -1,5 +1,6 @@
 #include "preload/probes/glibc_settings.h"
 
+#include <ctype.h>
 #include <malloc.h>
 #include <string.h>
 #include <sys/sysinfo.h>
@@ -89,9 +90,12 @@ static uint32_t cpus_for_arenas(const struct allocator *allocator)
 bool glibc_query(struct allocator *allocator, const void *routine)
 {
     struct capture_allocator *facts = &allocator->facts;
-    uint32_t cpus = cpus_for_arenas(allocator);
 
     (void)routine;
+    /* Before 2.32 a thread can start before libc has this table, which get_nprocs() reads. */
+    if (!*__ctype_b_loc())
+        return false;
+    uint32_t cpus = cpus_for_arenas(allocator);
     if (libc_is_at_least("2.44"))
         facts->arena_default = cpus > ARENAS_AT_LEAST ? cpus : ARENAS_AT_LEAST;
     else

@@ -28,7 +28,7 @@ struct probe {
     bool (*read_settings)(struct allocator *allocator);
 
     /* Asks the allocator about itself, once, from outside it, before the host starts a thread.
-     * Returns false to be called again, if `routine` starts a thread of the allocator's own. */
+     * Returns false to be called again, as when `routine` starts one of its own threads. */
     bool (*query)(struct allocator *allocator, const void *routine);
 
     /* The usable size of the block that the calling thread is freeing, or 0. It is called inside

@@ -83,6 +83,17 @@ static bool is_contended(const atomic_int *lock)
     return atomic_load_explicit(lock, memory_order_relaxed) == LOCK_CONTENDED;
 }
 
+static NOINLINE void note_holders_unseen(void)
+{
+    static atomic_bool is_noted;
+
+    if (!is_noted && !atomic_exchange(&is_noted, true))
+        session_remark("Lock holders are unseen, because this glibc releases its locks in no "
+                       "function that heapjam can hook. Every wait is counted, but one long hold "
+                       "or a lack of CPUs could be the cause. glibc 2.34 and later show holders, "
+                       "as does a preloaded jemalloc.");
+}
+
 /* As glibc does, it reads the lock before the first exchange. */
 static ALWAYS_INLINE void wait_from(atomic_int *lock, uintptr_t caller)
 {
@@ -90,6 +101,8 @@ static ALWAYS_INLINE void wait_from(atomic_int *lock, uintptr_t caller)
     struct wait wait = {0};
 
     if (lock_is_allocators((uintptr_t)lock, caller)) {
+        if (!sees_wakes)
+            note_holders_unseen();
         wait_begin(&wait, lock, glibc, ticks_now());
         wait_measure_block();
         record_make_room();
@@ -233,11 +246,6 @@ static void attach(struct allocator *allocator)
 {
     if (hook_error)
         allocator_note_hook_failure(allocator, hook_error);
-    else if (!sees_wakes)
-        allocator_limit_coverage(allocator, COVERAGE_FULL,
-                                 "Every wait is counted, but holders are unseen: this glibc "
-                                 "releases a lock without calling a function that heapjam knows. "
-                                 "glibc 2.34 and later, and jemalloc, show them.");
 }
 
 const struct probe glibc_probe = {

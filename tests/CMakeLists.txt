@@ -28,6 +28,8 @@ if(CMAKE_CXX_COMPILER)
     set(CMAKE_CXX_STANDARD 17)
 endif()
 
+set(other_glibcs 2.28 2.31 2.34 2.39 newest)
+
 add_subdirectory(hosts)
 add_subdirectory(unit)
 add_subdirectory(fuzz)
@@ -35,9 +37,10 @@ add_subdirectory(fuzz)
 # The distribution's Python comes first, because that is where its pytest package goes.
 find_program(HEAPJAM_PYTHON python3 HINTS /usr/bin)
 
-# These test the heapjam program or the scripts. Every other suite has the label "library".
-set(not_of_the_library conventions counting diff formats html layers report_command stored_files
-    symbols top tune)
+# These test the heapjam program or the scripts, or need hosts that only gcc builds. Every other
+# suite has the label "library".
+set(not_of_the_library conventions counting diff formats glibcs html layers report_command
+    stored_files symbols top tune)
 list(TRANSFORM not_of_the_library PREPEND test_)
 
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
@@ -55,4 +58,24 @@ foreach(script ${scripts})
              --junitxml=${PROJECT_BINARY_DIR}/test-results/${name}.xml)
     set_tests_properties(${name} PROPERTIES
         ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR} LABELS "${labels}" TIMEOUT 900)
+endforeach()
+
+# The suites on waits and hazards run again on other glibcs: see hosts/glibcs/. The filter leaves
+# out the allocators' other versions, and what needs the system's glibc.
+if(NOT HEAPJAM_PYTHON OR CMAKE_CROSSCOMPILING)
+    return()
+endif()
+# These hosts crash under that jemalloc without heapjam too: it reads the clock before 2.28 is
+# ready for that, and has no aligned_alloc().
+set(also_2.28 " and not (jemalloc and (preinit or before_heapjams_constructor))")
+set(also_2.34 " and not (jemalloc and presence_of_mallocx)")
+foreach(version ${other_glibcs})
+    add_test(NAME glibc-${version} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+             COMMAND ${HEAPJAM_PYTHON} -B -m pytest test_waits.py test_hazards.py
+                     test_kernel_calls.py::test_counts_agree_with_strace_under_glibc
+                     test_kernel_calls.py::test_so_do_those_of_a_thread_that_exits
+                     -k "not jemalloc-5 and not tcmalloc-2 and not scudo${also_${version}}"
+                     --junitxml=${PROJECT_BINARY_DIR}/test-results/glibc-${version}.xml)
+    set_tests_properties(glibc-${version} PROPERTIES LABELS end-to-end TIMEOUT 900
+        ENVIRONMENT "BUILD_DIR=${PROJECT_BINARY_DIR};TEST_GLIBC=${version}")
 endforeach()

@@ -1,7 +1,8 @@
 """Runs hosts with and without heapjam, and reads what it reports.
 
 BUILD_DIR names the build folder; the default is build/. QEMU_LD_PREFIX, if set, is the root of the
-system that it was built for, whose programs run under emulation.
+system that it was built for, whose programs run under emulation. TEST_GLIBC, if set, names one of
+the other glibcs that scripts/install-versions installs, such as 2.28, on which the hosts then run.
 """
 import contextlib
 import dataclasses
@@ -45,6 +46,9 @@ VERSION_FILES = {
     "tcmalloc-2.18": "lib/libtcmalloc_minimal.so.4",
     "mimalloc-3.4": "lib/libmimalloc.so.3",
 }
+GLIBC = os.environ.get("TEST_GLIBC")
+# What these names mean there, as the system's own allocators need the system's glibc.
+STAND_INS = {"jemalloc": "jemalloc-5.3.1", "tcmalloc": "tcmalloc-2.18"} if GLIBC else {}
 JEMALLOCS = ["jemalloc", "jemalloc-5.2", "jemalloc-5.3.1"]
 TCMALLOCS = ["tcmalloc", "tcmalloc-2.9", "tcmalloc-2.18"]
 
@@ -54,13 +58,13 @@ ONE_ARENA = {"MALLOC_ARENA_MAX": "1", "MALLOC_CONF": "narenas:1,tcache:false"}
 NO_GLIBC_CACHES = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"}
 
 
-def host(name):
-    """The path of a program or library built from tests/hosts/.
+def host(name, glibc=GLIBC):
+    """The path of a program or library built from tests/hosts/, for another glibc if one is named.
 
     Skips the test if CMake had to leave that host out.
     """
-    path = BUILD / "tests" / "hosts" / name
-    reason = path.parent / "left-out" / path.stem
+    path = BUILD / "tests" / (f"hosts-{glibc}" if glibc else "hosts") / name
+    reason = BUILD / "tests/hosts/left-out" / (f"glibc-{glibc}" if glibc else path.stem)
     if reason.exists():
         pytest.skip(reason.read_text())
     assert path.exists(), f"{path} was not built"
@@ -86,6 +90,7 @@ def family(allocator):
 
 def allocator_file(name):
     """The path of an allocator's library. Skips the test if there is none."""
+    name = STAND_INS.get(name, name)
     if name in VERSION_FILES:
         return version_file(name, VERSION_FILES[name])
     found = sorted((ROOT / "usr").glob(ALLOCATOR_FILES[name]))

@@ -16,9 +16,9 @@ def test_three(): pytest.skip("no such tool")
 """
 
 
-def pytest_suite(source):
+def pytest_suite(source, name="test_made"):
     Path("test_made.py").write_text(source)
-    return "test_made", f"{sys.executable} -B -m pytest test_made.py --junitxml=test_made.xml"
+    return name, f"{sys.executable} -B -m pytest test_made.py --junitxml={name}.xml"
 
 
 def cmocka_suite(middle, ending=""):
@@ -68,8 +68,9 @@ def test_cases_are_counted_and_each_skip_has_its_reason():
     ("no such tool", 0, "2 passed, 0 failed, 1 skipped"),
     ("no such", 1, "2 passed, 1 failed, 0 skipped"),
 ])
-def test_only_a_listed_skip_is_allowed(listed, status, last):
-    actual, lines = count(pytest_suite(PYTEST_CASES), expected_skips=listed)
+@pytest.mark.parametrize("name", ["test_made", "glibc-2.28"])
+def test_only_a_listed_skip_is_allowed(listed, status, last, name):
+    actual, lines = count(pytest_suite(PYTEST_CASES, name), expected_skips=listed)
     assert (actual, lines[-1]) == (status, last)
     assert "no such tool" in lines[0]
 

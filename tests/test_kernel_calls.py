@@ -11,7 +11,7 @@ import pytest
 
 from harness import (HEAPJAM, JEMALLOCS, LIBRARY, TCMALLOCS, family, functions, host,
                      preload_setting, program, read_json, report_of, run, stacks_through, trace,
-                     trace_unchanged, version_file)
+                     trace_unchanged)
 from launching import heapjam_run
 
 MIB = 1 << 20
@@ -30,13 +30,6 @@ def counts(report):
     return collections.Counter({row["call"]: row["count"] for row in report["kernel"]["calls"]})
 
 
-def on_glibc(version):
-    if version == "installed":
-        return []
-    loader = version_file(f"glibc-{version}", "*/sysroot/lib64/ld-linux-x86-64.so.2")
-    return [loader, "--library-path", f"{loader.parent}:/usr/lib/x86_64-linux-gnu"]
-
-
 def under_strace(command, allocator, env):
     """What strace and heapjam each count in one run."""
     strace = [program("strace"), "-f", "-b", "execve", "-o", "calls", "-e", ",".join(CALLS)]
@@ -47,17 +40,15 @@ def under_strace(command, allocator, env):
     assert result.status == 0, result.stderr
     report = read_json("report.json")
     assert report["kernel"]["measured"]
-    names = re.findall(r"^\d+ +(\w+)\(", Path("calls").read_text(), re.MULTILINE)
+    # Some builds of sbrk() first ask where the break is.
+    names = re.findall(r"^\d+ +(?!brk\(NULL)(\w+)\(", Path("calls").read_text(), re.MULTILINE)
     return collections.Counter(names), counts(report)
 
 
-def assert_agrees_with_strace(launcher, scenario, rounds, where, allocator="glibc", env=None,
-                              hosts_own=None):
+def assert_agrees_with_strace(scenario, rounds, where, allocator="glibc", env=None, hosts_own=None):
     """Takes away a short run, and with it the calls of the loader and of heapjam itself."""
-    seen, counted = under_strace([*launcher, *mapping(scenario, rounds + 2, where)], allocator,
-                                 env or {})
-    seen_before, counted_before = under_strace([*launcher, *mapping(scenario, 2, where)],
-                                               allocator, env or {})
+    seen, counted = under_strace(mapping(scenario, rounds + 2, where), allocator, env or {})
+    seen_before, counted_before = under_strace(mapping(scenario, 2, where), allocator, env or {})
     seen.subtract(seen_before + collections.Counter(hosts_own))
     counted.subtract(counted_before)
     assert sum(counted.values()) >= rounds / 4
@@ -67,21 +58,18 @@ def assert_agrees_with_strace(launcher, scenario, rounds, where, allocator="glib
     return counted
 
 
-@pytest.mark.parametrize("version", ["installed", "2.34", "2.39"])
 @pytest.mark.parametrize("scenario, where, env, call", [
     ("churn", "main", {}, "brk"), ("churn", "thread", {}, "madvise"),
     ("churn", "thread", {"MALLOC_ARENA_MAX": 1}, "brk"), ("huge", "thread", {}, "munmap"),
     ("huge-unwrapped", "main", {}, "munmap"), ("resize", "main", {}, "mremap"),
     ("trim", "thread", {}, "madvise"), ("second-heap", "thread", {}, "mprotect")])
-def test_counts_agree_with_strace_under_glibc(version, scenario, where, env, call):
-    assert assert_agrees_with_strace(on_glibc(version), scenario, 200, where, env=env)[call] >= 200
+def test_counts_agree_with_strace_under_glibc(scenario, where, env, call):
+    assert assert_agrees_with_strace(scenario, 200, where, env=env)[call] >= 200
 
 
-@pytest.mark.parametrize("version", ["installed", "2.34", "2.39"])
-def test_so_do_those_of_a_thread_that_exits(version):
+def test_so_do_those_of_a_thread_that_exits():
     # libc itself gives back each thread's stack.
-    counted = assert_agrees_with_strace(on_glibc(version), "threads-exit", 200, "main",
-                                        hosts_own={"madvise": 200})
+    counted = assert_agrees_with_strace("threads-exit", 200, "main", hosts_own={"madvise": 200})
     assert counted["madvise"] >= 200
     stacks = read_json("report.json")["kernel_stacks"]
     assert any(stack["released_bytes"] and "put" not in functions(stack) for stack in stacks)
@@ -89,7 +77,7 @@ def test_so_do_those_of_a_thread_that_exits(version):
 
 @pytest.mark.parametrize("allocator", OTHERS)
 def test_counts_agree_with_strace_under_other_allocators(allocator):
-    assert_agrees_with_strace([], "huge", 200, "thread", allocator, EAGER)
+    assert_agrees_with_strace("huge", 200, "thread", allocator, EAGER)
 
 
 @pytest.mark.parametrize("allocator", JEMALLOCS)

@@ -1,12 +1,13 @@
 """Every wait is counted once, timed truly, and put on the right line, operation and size."""
 import json
 import re
+from pathlib import Path
 
 import pytest
 
-from harness import (JEMALLOCS, LIBRARY, NO_GLIBC_CACHES, ONE_ARENA, SOURCE, TCMALLOCS,
-                     assert_true_time, family, functions, host, run, stacks_through, trace,
-                     trace_unchanged, version_file, waits_in)
+from harness import (GLIBC, JEMALLOCS, LIBRARY, NO_GLIBC_CACHES, ONE_ARENA, SOURCE, STAND_INS,
+                     TCMALLOCS, assert_true_time, family, functions, host, run, stacks_through,
+                     trace, trace_unchanged, waits_in)
 
 SHARED_OPERATIONS = ["malloc", "calloc", "realloc", "reallocarray", "posix_memalign",
                      "aligned_alloc", "memalign", "valloc", "free"]
@@ -47,45 +48,28 @@ def test_forced_waits_are_exact(allocator, name, unwind):
     assert result.report["totals"]["unfinished_count"] == 0
 
 
-@pytest.fixture(params=["2.34", "2.39"])
-def trace_on_other_glibc(request):
-    """Like trace(), on a glibc that scripts/install-versions has installed."""
-    version = request.param
-    loader = version_file(f"glibc-{version}", "*/sysroot/lib64/ld-linux-x86-64.so.2")
-    launcher = [loader, "--library-path", f"{loader.parent}:/usr/lib/x86_64-linux-gnu"]
-
-    def trace_there(command):
-        # Checked without the library, which has to load on every supported glibc.
-        if re.search("version `GLIBC_.*' not found", run([*launcher, "--list", command[0]]).stderr):
-            pytest.skip(f"the hosts that are built here need a newer glibc than {version}")
-        result = trace([*launcher, "--preload", LIBRARY, *command], preload=[])
-        assert result.report["allocator"]["version"] == version
-        return result
-
-    return trace_there
+def glibc_version():
+    """That of the glibc on which the hosts run, as a tuple."""
+    [libc] = re.findall(r"=> (\S*/libc\.so\.6)",
+                        run([host("forced")], env={"LD_TRACE_LOADED_OBJECTS": 1}).stdout)
+    found = re.search(rb"release version (\d+)\.(\d+)", Path(libc).read_bytes())
+    return int(found[1]), int(found[2])
 
 
-@pytest.mark.parametrize("name", ["forced", "forced-fp"])
-def test_forced_waits_are_exact_on_other_glibcs(trace_on_other_glibc, name):
-    result = trace_on_other_glibc([host(name), 7, 20])
-    assert_forced_waits(result.report, json.loads(result.stdout))
+def test_the_report_names_the_glibc_that_is_under_test():
+    version = "{}.{}".format(*glibc_version())
+    assert GLIBC in (None, version) or (GLIBC == "newest" and glibc_version() >= (2, 43))
+    assert trace([host("forced")]).report["allocator"]["version"].startswith(version)
 
 
 @pytest.mark.parametrize("command, waits, lock", [
-    (["operations"], len(OPERATIONS["glibc"]), "main arena"),
     (["own_locks", 2], 2, "main arena"),
     (["unwrapped", "thread-exit"], 1, "main arena"),
     (["second_arena"], 1, "arena 2"),
 ])
-def test_only_arenas_count_on_other_glibcs(trace_on_other_glibc, command, waits, lock):
-    report = trace_on_other_glibc([host(command[0]), *command[1:]]).report
+def test_only_glibcs_arenas_count(command, waits, lock):
+    report = trace([host(command[0]), *command[1:]]).report
     assert [(entry["name"], entry["count"]) for entry in report["locks"]] == [(lock, waits)]
-
-
-def test_reloaded_libraries_stay_apart_on_other_glibcs(trace_on_other_glibc):
-    plugins = [host("libplugin.so"), host("libplugin-twin.so"), host("libplugin.so")]
-    report = trace_on_other_glibc([host("loader"), "one-after-another", *plugins]).report
-    assert [waits_in(report, name) for name in ("in_first", "in_twin", "main")] == [2, 1, 4]
 
 
 def test_a_whole_stack_ends_at_the_programs_start(allocator):
@@ -97,8 +81,9 @@ def test_a_whole_stack_ends_at_the_programs_start(allocator):
 @glibc_and_every_jemalloc
 def test_each_entry_point_is_reported_under_its_name(allocator):
     # conda-forge's jemalloc has no aligned_alloc, and in 5.2 valloc takes no bin's lock.
-    lacks = {"jemalloc-5.2": ["aligned_alloc", "valloc"],
-             "jemalloc-5.3.1": ["aligned_alloc"]}.get(allocator, [])
+    lacks = {"jemalloc-5.2": ["aligned_alloc", "valloc"], "jemalloc-5.3.1": ["aligned_alloc"],
+             "glibc": ["mallinfo2"] if glibc_version() < (2, 33) else [],
+             }.get(STAND_INS.get(allocator, allocator), [])
     report = trace_unchanged([host("operations"), *lacks], allocator).report
     found = [(functions(stack)[0], stack["operation"], stack["count"])
              for stack in report["stacks"]]

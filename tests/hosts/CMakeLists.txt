@@ -57,6 +57,8 @@ target_link_libraries(host-forced-linked PRIVATE libheapjam)
 add_host(libplugin-twin libplugin.c -DNAME=in_twin -DFRAME_BYTES=4096)
 add_dependencies(host-short_waits libheapjam-bench)
 
+add_subdirectory(glibcs)
+
 find_library(JEMALLOC_ARCHIVE libjemalloc_pic.a)
 if(NOT JEMALLOC_ARCHIVE)
     foreach(name embedded embedded-prefixed short_waits-embedded)

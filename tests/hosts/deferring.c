@@ -1,5 +1,6 @@
 /* deferring SCENARIO [BYTES]: frees blocks while their lock is busy, and checks by the allocator's
- * own statistics that each reaches it once. Those count cached blocks as in use. */
+ * own statistics that each reaches it once. Those count cached blocks as in use.
+ * Compile: -Wno-deprecated-declarations */
 #include <malloc.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -37,7 +38,7 @@ static size_t live_bytes(void)
 {
     size_t allocated, bytes = sizeof allocated;
     if (!mallctl)
-        return mallinfo2().uordblks;
+        return (size_t)mallinfo().uordblks;
     CHECK(mallctl("epoch", NULL, NULL, &(uint64_t){1}, sizeof(uint64_t)) == 0);
     CHECK(mallctl("stats.allocated", &allocated, &bytes, NULL, 0) == 0);
     return allocated;

@@ -7,6 +7,7 @@
 
 #include "tests/support/force.h"
 
+__attribute__((weak)) struct mallinfo2 mallinfo2(void);
 __attribute__((weak)) void *mallocx(size_t bytes, int flags);
 __attribute__((weak)) void *rallocx(void *block, size_t bytes, int flags);
 __attribute__((weak)) void dallocx(void *block, int flags);
@@ -99,7 +100,8 @@ int main(__attribute__((unused)) int argc, char **argv)
         in_pvalloc();
         in_malloc_trim();
         in_mallinfo();
-        in_mallinfo2();
+        if (mallinfo2)
+            in_mallinfo2();
         in_malloc_stats();
         in_malloc_info();
         in_mallopt();

@@ -8,8 +8,8 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "arch.h"
 #include "collector/common/attributes.h"
+#include "preload/arch/arch.h"
 
 /* Takes the name of a call and its arguments. Returns the result, or -errno. */
 #define SYSCALL(...) SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)

@@ -1,6 +1,6 @@
 #include "preload/elf/calls.h"
 
-#include "arch.h"
+#include "preload/arch/arch.h"
 #include "preload/elf/imports.h"
 
 enum {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "arch.h"
+#include "preload/arch/arch.h"
 #include "preload/elf/symbols.h"
 
 static bool is_named(const struct object *object, size_t index, const char *name)

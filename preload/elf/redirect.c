@@ -15,7 +15,13 @@ static int protection_at(const struct object *object, uintptr_t address)
     if (range_has(object_read_only_data(object), address))
         return PROT_READ;
     const ElfW(Phdr) *segment = object_segment(object, PT_LOAD, address);
-    return segment ? segment_protection(segment) : -EFAULT;
+    if (!segment)
+        return -EFAULT;
+    const ElfW(Phdr) *properties = object_segment(object, PT_GNU_PROPERTY, 0);
+    return segment_protection(segment) |
+           (properties && segment->p_flags & PF_X
+                ? arch_code_protection(object_segment_range(object, properties))
+                : 0);
 }
 
 static int overwrite(const struct object *object, void *word, const void *value)

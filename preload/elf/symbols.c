@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "arch.h"
+#include "preload/arch/arch.h"
 
 enum {
     VERSION_HIDDEN = 0x8000

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/sysinfo.h>
 
-#include "arch.h"
 #include "collector/common/text.h"
+#include "preload/arch/arch.h"
 #include "preload/base/invocation.h"
 #include "preload/libc/glibc.h"
 #include "preload/state/session.h"

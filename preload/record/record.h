@@ -4,8 +4,8 @@
 
 #include <stdbool.h>
 
-#include "arch.h"
 #include "collector/capture.h"
+#include "preload/arch/arch.h"
 #include "preload/state/allocator.h"
 #include "preload/state/call.h"
 

@@ -8,9 +8,9 @@
 
 #include <libunwind.h>
 
-#include "arch.h"
 #include "collector/common/attributes.h"
 #include "collector/common/text.h"
+#include "preload/arch/arch.h"
 #include "preload/base/os.h"
 #include "preload/elf/symbols.h"
 #include "preload/libc/glibc.h"
@@ -24,6 +24,7 @@ enum {
     ORIGIN_SHIFT = 48,
     ORIGIN_SP = 0x100,
     ORIGIN_FP,
+    ORIGIN_LINK,
     ORIGIN_OTHER,
     ORIGIN_LOAD,
     LOADS_MAX = 32,
@@ -38,6 +39,7 @@ struct value {
 struct step {
     const struct object *object;
     uintptr_t ip;
+    uintptr_t entry; /* the unwind entry that may cover it, or 0 */
     bool has_entry;
     unsigned load_count;
     unw_word_t loads[LOADS_MAX]; /* their addresses */
@@ -63,11 +65,6 @@ static struct value value_of(unw_word_t word)
     return (struct value){origin, (int64_t)(word - made_up(origin))};
 }
 
-static unw_word_t word_of(struct value value)
-{
-    return made_up(value.origin) + (unw_word_t)value.offset;
-}
-
 static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info,
                           int wants_unwind_info, void *context)
 {
@@ -81,8 +78,11 @@ static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t
                   .table_data = (unw_word_t)index.entries,
                   .table_len = index.count * sizeof *index.entries / sizeof(unw_word_t)},
     };
+    size_t position = unwind_index_find(index, ip);
 
-    step->has_entry = index.count && range_has(step->object->extent, ip) &&
+    if (position < index.count)
+        step->entry = index.base + (uintptr_t)(intptr_t)index.entries[position].description;
+    step->has_entry = step->entry && range_has(step->object->extent, ip) &&
                       unwinder.search_table(space, ip, &table, info, wants_unwind_info, step) >= 0;
     /* After -UNW_ENOINFO, libunwind would guess from the code and the frame pointer. */
     return step->has_entry ? 0 : -UNW_EINVAL;
@@ -95,10 +95,12 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
 
     (void)space;
     if (!writes && address < made_up(1)) {
-        if (!object_segment(step->object, PT_LOAD, address) &&
-            !object_segment(step->object, PT_LOAD, address + sizeof *word - 1))
+        bool has_first = object_segment(step->object, PT_LOAD, address);
+        bool has_last = object_segment(step->object, PT_LOAD, address + sizeof *word - 1);
+        /* An aligned word is within one page. */
+        if (address % sizeof *word ? !has_first || !has_last : !has_first && !has_last)
             return -UNW_EINVAL;
-        *word = *(const unw_word_t *)address;
+        *word = arch_unwind_word(step->entry, address);
         return 0;
     }
     if (writes || step->load_count == LOADS_MAX)
@@ -116,10 +118,11 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
     (void)space;
     if (writes)
         return -UNW_EREADONLYREG;
-    *word = number == ARCH_LIBUNWIND_IP   ? step->ip
-            : number == ARCH_LIBUNWIND_SP ? made_up(ORIGIN_SP)
-            : number == ARCH_LIBUNWIND_FP ? made_up(ORIGIN_FP)
-                                          : made_up(ORIGIN_OTHER);
+    *word = number == ARCH_LIBUNWIND_IP     ? step->ip
+            : number == ARCH_LIBUNWIND_SP   ? made_up(ORIGIN_SP)
+            : number == ARCH_LIBUNWIND_FP   ? made_up(ORIGIN_FP)
+            : number == ARCH_LIBUNWIND_LINK ? made_up(ORIGIN_LINK)
+                                            : made_up(ORIGIN_OTHER);
     return 0;
 }
 
@@ -144,11 +147,12 @@ static struct value source_of(const struct step *step, unw_word_t word)
     return value_of(step->loads[value.origin - ORIGIN_LOAD]);
 }
 
-static struct rule make_rule(enum rule_kind kind, int64_t sp_offset, int64_t fp_offset)
+static struct rule make_rule(enum rule_kind kind, int64_t sp_offset, int64_t fp_offset,
+                             int64_t ip_offset)
 {
-    struct rule rule = {
-        .kind = (uint8_t)kind, .sp_offset = (int32_t)sp_offset, .fp_offset = (int16_t)fp_offset};
-    if (rule.sp_offset != sp_offset || rule.fp_offset != fp_offset)
+    struct rule rule = {(int32_t)sp_offset, (int32_t)fp_offset, (int32_t)ip_offset,
+                        .kind = (uint8_t)kind};
+    if (rule.sp_offset != sp_offset || rule.fp_offset != fp_offset || rule.ip_offset != ip_offset)
         rule.kind = RULE_UNKNOWN;
     return rule;
 }
@@ -157,21 +161,20 @@ static struct rule deduce(const struct step *step, struct registers caller)
 {
     struct value sp = value_of(caller.sp), sp_at = source_of(step, caller.sp);
     struct value ip_at = source_of(step, caller.ip), fp_at = source_of(step, caller.fp);
-    bool is_call =
-        ip_at.origin && word_of(ip_at) == arch_return_address_at(caller.sp, word_of(fp_at));
+    bool is_call = ip_at.origin && ip_at.origin == sp.origin;
+    bool knows_fp = fp_at.origin == sp.origin || caller.fp == made_up(ORIGIN_FP);
+    int64_t fp_offset = fp_at.origin ? fp_at.offset - sp.offset : 0;
 
-    if (is_call && (sp.origin == ORIGIN_SP || sp.origin == ORIGIN_FP)) {
-        enum rule_kind kind = sp.origin == ORIGIN_SP ? RULE_FROM_SP : RULE_FROM_FP;
-        if (fp_at.origin == sp.origin)
-            return make_rule(kind, sp.offset, fp_at.offset - sp.offset);
-        return make_rule(caller.fp == made_up(ORIGIN_FP) ? kind : RULE_UNKNOWN, sp.offset, 0);
-    }
+    if (is_call && knows_fp && (sp.origin == ORIGIN_SP || sp.origin == ORIGIN_FP))
+        return make_rule(sp.origin == ORIGIN_SP ? RULE_FROM_SP : RULE_FROM_FP, sp.offset, fp_offset,
+                         ip_at.offset - sp.offset);
+    if (caller.ip == made_up(ORIGIN_LINK) && knows_fp && sp.origin == ORIGIN_SP)
+        return make_rule(RULE_LINK, sp.offset, fp_offset, 0);
     if (is_call && sp_at.origin == ORIGIN_FP && fp_at.origin == ORIGIN_FP)
-        return make_rule(RULE_REALIGNED, sp_at.offset, fp_at.offset);
-    if (sp_at.origin == ORIGIN_SP && fp_at.origin == ORIGIN_SP && ip_at.origin == ORIGIN_SP &&
-        ip_at.offset == sp_at.offset + SIGNAL_SP_TO_IP_BYTES)
-        return make_rule(RULE_SIGNAL, sp_at.offset, fp_at.offset);
-    return make_rule(RULE_UNKNOWN, 0, 0);
+        return make_rule(RULE_REALIGNED, sp_at.offset, fp_at.offset, ip_at.offset - sp.offset);
+    if (sp_at.origin == ORIGIN_SP && fp_at.origin == ORIGIN_SP && ip_at.origin == ORIGIN_SP)
+        return make_rule(RULE_SIGNAL, sp_at.offset, fp_at.offset, ip_at.offset);
+    return (struct rule){.kind = RULE_UNKNOWN};
 }
 
 struct rule libunwind_rule(const struct object *object, uintptr_t return_address)
@@ -184,13 +187,13 @@ struct rule libunwind_rule(const struct object *object, uintptr_t return_address
     if (stepped >= 0)
         stepped = unwinder.step(&cursor);
     if (!step.has_entry)
-        return make_rule(RULE_CHAIN, 0, 0);
+        return (struct rule){.kind = RULE_CHAIN};
     if (stepped == 0)
-        return make_rule(RULE_OUTERMOST, 0, 0);
-    if (stepped < 0 || unwinder.get_reg(&cursor, ARCH_LIBUNWIND_IP, &ip) < 0 ||
+        return (struct rule){.kind = RULE_OUTERMOST};
+    if (stepped < 0 || unwinder.get_reg(&cursor, UNW_REG_IP, &ip) < 0 ||
         unwinder.get_reg(&cursor, ARCH_LIBUNWIND_SP, &sp) < 0 ||
         unwinder.get_reg(&cursor, ARCH_LIBUNWIND_FP, &fp) < 0)
-        return make_rule(RULE_UNKNOWN, 0, 0);
+        return (struct rule){.kind = RULE_UNKNOWN};
     return deduce(&step, (struct registers){.ip = ip, .sp = sp, .fp = fp});
 }
 

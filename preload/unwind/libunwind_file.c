@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "arch.h"
 #include "collector/common/text.h"
+#include "preload/arch/arch.h"
 #include "preload/base/invocation.h"
 #include "preload/base/os.h"
 #include "preload/elf/path.h"

@@ -4,12 +4,13 @@
 
 #include <stdint.h>
 
-/* Except in a signal's frame, arch_return_address_at() then finds the return address. */
+/* In the first three, the return address is saved at the caller's sp + ip_offset. */
 enum rule_kind {
     RULE_FROM_SP, /* caller's sp = sp + sp_offset; its fp is saved at that + fp_offset, if not 0 */
     RULE_FROM_FP, /* caller's sp = fp + sp_offset; likewise */
     RULE_REALIGNED, /* caller's sp is saved at fp + sp_offset, and its fp at fp + fp_offset */
-    RULE_SIGNAL,    /* sp is saved at sp + sp_offset, ip near it, and fp at sp + fp_offset */
+    RULE_SIGNAL,    /* all three are saved at their offsets from sp, and a link register after fp */
+    RULE_LINK,      /* as RULE_FROM_SP, but the return address is still in the link register */
     RULE_CHAIN,     /* there is no unwind entry: try the frame pointer */
     RULE_OUTERMOST,
     RULE_UNKNOWN,  /* a real frame, whose caller can't be found */
@@ -17,8 +18,7 @@ enum rule_kind {
 };
 
 struct rule {
-    int32_t sp_offset;
-    int16_t fp_offset;
+    int32_t sp_offset, fp_offset, ip_offset;
     uint8_t kind;
     uint8_t flags;
 };

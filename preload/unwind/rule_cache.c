@@ -1,5 +1,6 @@
 #include "preload/unwind/rule_cache.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <linux/futex.h>
 
@@ -99,16 +100,26 @@ static void store(uint64_t key, uintptr_t ip, const struct site *site)
     static unsigned next_replaced;
     struct rule_entry *ways = &rule_cache->entries[hash_slot(ip, RULE_SLOT_BITS)];
     unsigned way = 0;
-    uint64_t rule;
+    uint64_t rule[2];
 
     while (way < RULE_WAYS && ways[way].key && ways[way].key % (UINT64_C(1) << ADDRESS_BITS) != ip)
         way++;
     struct rule_entry *entry = &ways[way < RULE_WAYS ? way : next_replaced++ % RULE_WAYS];
-    memcpy(&rule, &site->rule, sizeof rule);
+    static_assert(sizeof rule == sizeof site->rule, "a rule is two words");
+    memcpy(rule, &site->rule, sizeof rule);
     atomic_store_explicit(&entry->key, 0, memory_order_relaxed);
-    atomic_store_explicit(&entry->rule, rule, memory_order_release);
+    atomic_store_explicit(&entry->rule[0], rule[0], memory_order_release);
+    atomic_store_explicit(&entry->rule[1], rule[1], memory_order_release);
     atomic_store_explicit(&entry->frame, site->frame, memory_order_release);
     atomic_store_explicit(&entry->key, key, memory_order_release);
+}
+
+static struct rule rule_without_entry(uintptr_t ip)
+{
+    return os_memory_matches(ip - ARCH_TRAMPOLINE_RETURN_OFFSET, (const uint8_t *)ARCH_TRAMPOLINE,
+                             sizeof ARCH_TRAMPOLINE - 1)
+               ? (struct rule){ARCH_TRAMPOLINE_RULE}
+               : (struct rule){.kind = RULE_CHAIN};
 }
 
 static struct site site_in(const struct module *module, uintptr_t ip)
@@ -129,6 +140,8 @@ static struct site site_in(const struct module *module, uintptr_t ip)
         site.rule = libunwind_rule(&module->object, ip);
         is_stepping = false;
     }
+    if (site.rule.kind == RULE_CHAIN)
+        site.rule = rule_without_entry(ip);
     if (object_is_heapjam(&module->object))
         site.rule.flags |= RULE_HIDDEN;
     return site;
@@ -137,16 +150,12 @@ static struct site site_in(const struct module *module, uintptr_t ip)
 /* Generated code has no unwind entries. The JVM's and V8's keeps frame pointers. */
 static struct rule rule_outside_files(uintptr_t ip)
 {
-    static const uint8_t trampoline[] = ARCH_TRAMPOLINE;
-    struct rule rule = {.kind = RULE_CHAIN, .flags = RULE_NO_FILE};
+    struct rule rule = rule_without_entry(ip);
 
     /* Only the word with the call's last byte: the code may be at the start of its mapping. */
-    if (!os_is_readable((ip - 1) & -sizeof ip)) {
+    if (rule.kind == RULE_CHAIN && !os_is_readable((ip - 1) & -sizeof ip))
         rule.kind = RULE_NOT_CODE;
-    } else if (os_memory_matches(ip - TRAMPOLINE_RETURN_OFFSET, trampoline, sizeof trampoline)) {
-        rule.kind = RULE_FROM_SP;
-        rule.sp_offset = TRAMPOLINE_FRAME_BYTES;
-    }
+    rule.flags = RULE_NO_FILE;
     return rule;
 }
 

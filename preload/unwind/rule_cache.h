@@ -36,7 +36,7 @@ struct rule_tags {
 struct rule_cache {
     struct rule_entry {
         alignas(32) _Atomic uint64_t key;
-        _Atomic uint64_t frame, rule;
+        _Atomic uint64_t frame, rule[2];
     } entries[(1 << RULE_SLOT_BITS) + RULE_WAYS];
     _Atomic int lock;
 };
@@ -69,8 +69,7 @@ static inline struct rule_tags rule_cache_tags(const struct collector *collector
 }
 
 /* Finds the site and caches it. This is the only place on the recording path that waits for
- * another thread. Returns false if that thread
- * takes longer than 100 ms. */
+ * another thread. Returns false if that thread takes longer than 100 ms. */
 bool rule_cache_add(struct collector *collector, struct rule_tags tags, uintptr_t ip,
                     struct site *site);
 
@@ -84,9 +83,10 @@ static inline bool rule_cache_find(struct rule_tags tags, uintptr_t ip, struct s
         uint64_t key = atomic_load_explicit(&entry->key, memory_order_acquire);
         if (key != (ip | tags.permanent) && key != (ip | tags.transient))
             continue;
-        uint64_t rule = atomic_load_explicit(&entry->rule, memory_order_acquire);
+        uint64_t rule[2] = {atomic_load_explicit(&entry->rule[0], memory_order_acquire),
+                            atomic_load_explicit(&entry->rule[1], memory_order_acquire)};
         site->frame = atomic_load_explicit(&entry->frame, memory_order_acquire);
-        memcpy(&site->rule, &rule, sizeof rule);
+        memcpy(&site->rule, rule, sizeof rule);
         return key == atomic_load_explicit(&entry->key, memory_order_relaxed);
     }
     return false;

@@ -22,6 +22,8 @@ struct walk {
     /* Code without frame pointers keeps anything in that register, so it is read only when a rule
      * needs it. Until then, this is where it was saved; 0 if it is in `at`. */
     uintptr_t fp_at;
+    uintptr_t link_at; /* where a signal saved the link register, while that is still its value */
+    bool sp_is_guess;  /* the true one may be higher */
     uintptr_t base, span; /* the verified part of the stack, from the first stack pointer up */
     uintptr_t *probed_page;
     struct memo *memo;
@@ -85,11 +87,12 @@ static uintptr_t plus(uintptr_t address, int32_t offset)
 /* A signal may have been taken on another stack, and at any instruction. */
 static ALWAYS_INLINE bool leave_signal_frame(struct walk *walk, struct rule rule)
 {
-    uintptr_t saved = plus(walk->at.sp, rule.sp_offset);
+    uintptr_t frame = walk->at.sp;
 
-    walk->fp_at = plus(walk->at.sp, rule.fp_offset);
-    if (!read_stack(walk, saved, &walk->at.sp) ||
-        !read_stack(walk, saved + SIGNAL_SP_TO_IP_BYTES, &walk->at.ip))
+    walk->fp_at = plus(frame, rule.fp_offset);
+    walk->link_at = walk->fp_at + WORD;
+    if (!read_stack(walk, plus(frame, rule.sp_offset), &walk->at.sp) ||
+        !read_stack(walk, plus(frame, rule.ip_offset), &walk->at.ip))
         return false;
     walk->at.ip++; /* as if it were a return address */
     return true;
@@ -102,10 +105,40 @@ static ALWAYS_INLINE bool chain_is_plausible(const struct walk *walk)
             (walk->at.fp - walk->base < walk->span && walk->at.sp >= walk->base));
 }
 
+/* Turns a rule into one that starts from the frame pointer, if its function seems to keep one. */
+static ALWAYS_INLINE struct rule rule_without_sp(struct walk *walk, struct rule rule)
+{
+    if (rule.kind == RULE_SIGNAL)
+        rule.kind = RULE_CHAIN;
+    if (rule.kind != RULE_FROM_SP)
+        return rule;
+    bool keeps_fp = rule.fp_offset && rule.ip_offset == rule.fp_offset + WORD && load_fp(walk) &&
+                    chain_is_plausible(walk) &&
+                    walk->at.fp >= plus(plus(walk->at.sp, rule.sp_offset), rule.fp_offset);
+    rule.kind = keeps_fp ? RULE_FROM_FP : RULE_UNKNOWN;
+    rule.sp_offset = -rule.fp_offset;
+    return rule;
+}
+
+static ALWAYS_INLINE bool return_to(struct walk *walk, uintptr_t sp, uintptr_t ip_at)
+{
+    walk->at.sp = sp;
+    walk->link_at = 0;
+    if (!read_stack(walk, ip_at, &walk->at.ip))
+        return false;
+    walk->at.ip = arch_plain_address(walk->at.ip);
+    return true;
+}
+
 static ALWAYS_INLINE bool step(struct walk *walk, struct rule rule)
 {
     uintptr_t sp;
 
+    if (!CHAIN_GIVES_SP) {
+        if (unlikely(walk->sp_is_guess))
+            rule = rule_without_sp(walk, rule);
+        walk->sp_is_guess = rule.kind == RULE_CHAIN;
+    }
     if (rule.kind == RULE_FROM_SP || rule.kind == RULE_FROM_FP) {
         if (rule.kind == RULE_FROM_FP && !load_fp(walk))
             return false;
@@ -115,19 +148,22 @@ static ALWAYS_INLINE bool step(struct walk *walk, struct rule rule)
     } else if (rule.kind == RULE_CHAIN) {
         if (!load_fp(walk) || !chain_is_plausible(walk))
             return false;
-        sp = walk->at.fp + FRAME_RECORD_BYTES;
+        sp = walk->at.fp + 2 * sizeof sp;
+        rule.ip_offset = -WORD;
         walk->fp_at = walk->at.fp;
     } else if (rule.kind == RULE_REALIGNED) {
         if (!load_fp(walk) || !read_stack(walk, plus(walk->at.fp, rule.sp_offset), &sp))
             return false;
         walk->fp_at = plus(walk->at.fp, rule.fp_offset);
+    } else if (HAS_LINK_REGISTER && rule.kind == RULE_LINK && walk->link_at) {
+        sp = plus(walk->at.sp, rule.sp_offset);
+        if (rule.fp_offset)
+            walk->fp_at = plus(sp, rule.fp_offset);
+        return return_to(walk, sp, walk->link_at);
     } else {
         return rule.kind == RULE_SIGNAL && leave_signal_frame(walk, rule);
     }
-    if (unlikely(sp <= walk->at.sp))
-        return false;
-    walk->at.sp = sp;
-    return read_stack(walk, arch_return_address_at(sp, walk->fp_at), &walk->at.ip);
+    return likely(sp > walk->at.sp) && return_to(walk, sp, plus(sp, rule.ip_offset));
 }
 
 /* Returns a site of the kind RULE_NOT_CODE if the walk must end before `ip`. */

@@ -2,8 +2,8 @@
 #ifndef PRELOAD_UNWIND_WALK_H
 #define PRELOAD_UNWIND_WALK_H
 
-#include "arch.h"
 #include "collector/collector.h"
+#include "preload/arch/arch.h"
 
 /* Walks the calling thread's stack from `start`, a caller's registers, and returns its number in
  * the collector. The caller has entered `lane`. `flags` is 0 or STACK_INSIDE.

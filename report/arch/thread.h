@@ -5,6 +5,7 @@
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 #include <sys/user.h>
 
 typedef struct user_regs_struct thread_registers;
@@ -16,43 +17,56 @@ enum {
 
 struct thread_state {
     thread_registers registers;
-    uint8_t vectors[VECTOR_STATE_MAX_BYTES]; /* as the register set `arch_vector_set` has them */
+    uint8_t vectors[VECTOR_STATE_MAX_BYTES]; /* as the register set `vector_set` has them */
+    int vector_set;
     size_t vector_bytes;
     uint64_t signal_mask;
 };
 
-extern const int arch_vector_set;
+/* As /proc/PID/syscall has it. */
+struct system_call {
+    long number; /* or -1 for none */
+    uint64_t arguments[CALL_ARGUMENTS_MAX], sp, next_ip;
+};
+
+/* The register set with the thread's vectors, or 0 if it has state that we can't restore. */
+int arch_vector_set(pid_t thread);
 
 /* The type of relocation that holds the version of a function that was chosen for this CPU. */
 extern const unsigned arch_chosen_function_relocation;
 
-/* The instructions with which libc returns from a signal handler. */
+/* The instructions with which libc or the vDSO returns from a signal handler. */
 extern const uint8_t arch_signal_return[];
 extern const size_t arch_signal_return_bytes;
 
-/* What /proc/PID/status has when returns are checked, as a borrowed thread's would be. */
-extern const char arch_shadow_stack_word[];
+/* Whether /proc/PID/status says that returns are checked, as a borrowed thread's would be. */
+bool arch_has_shadow_stack(const char *status);
+
+/* Removes a return address's signature. */
+uint64_t arch_plain_address(uint64_t address);
 
 uint64_t arch_instruction_pointer(const thread_registers *registers);
-uint64_t arch_stack_pointer(const thread_registers *registers);
-
-/* The system call that the thread is in, or -1; one of its arguments; and its result. */
-long arch_call_number(const thread_registers *registers);
-uint64_t arch_call_argument(const thread_registers *registers, unsigned index);
 long arch_call_result(const thread_registers *registers);
-void arch_set_call_result(thread_registers *registers, long result);
 
-/* Whether it is a system call that only waits for an event, and none of a lock's. */
-bool arch_call_only_waits(long number, uint64_t second_argument);
+/* The system call that the thread was stopped in, given the one that it was `seen` in before. */
+struct system_call arch_interrupted_call(const thread_registers *registers,
+                                         const struct system_call *seen);
 
-/* Whether such a call would start its time limit again, if it was interrupted and repeated. */
-bool arch_call_loses_its_time(long number, const uint64_t arguments[CALL_ARGUMENTS_MAX]);
+/* Sets the registers so that the call goes on when the thread does. A few calls, such as
+ * epoll_wait(), would fail with EINTR for a mere stop. Returns false if it has ended by itself. */
+bool arch_resume_call(thread_registers *registers, const struct system_call *call);
 
-/* Sets the registers to make the call again that they were interrupted in. */
-void arch_repeat_call(thread_registers *registers);
+/* Whether such a thread is then just before its call, which a signal would not interrupt. */
+extern const bool arch_steps_back_to_calls;
+
+/* Sets the registers to make an interrupted call again from its beginning, if there is one. */
+void arch_repeat_call(thread_registers *registers, const struct system_call *call);
+
+/* Cancels the call that the thread is stopped at the start of, where its registers can't. */
+bool arch_leave_call(pid_t thread);
 
 /* The frame that the kernel would give a signal handler, to return to this state by way of
- * `trampoline`. It ends at or below `*address`, which becomes its start. */
+ * `trampoline`. It ends at or below `*address`, which becomes its start. NULL if there is none. */
 GByteArray *arch_signal_frame(const struct thread_state *state, uint64_t trampoline,
                               uint64_t *address);
 
@@ -60,8 +74,8 @@ GByteArray *arch_signal_frame(const struct thread_state *state, uint64_t trampol
 uint64_t arch_free_stack_end(const thread_registers *registers);
 
 /* Makes the thread leave any system call, and run a function as that frame's handler. */
-void arch_call_in_frame(thread_registers *registers, uint64_t frame, uint64_t function,
-                        const uint64_t arguments[CALL_ARGUMENTS_MAX]);
+void arch_call_in_frame(thread_registers *registers, uint64_t frame, uint64_t trampoline,
+                        uint64_t function, const uint64_t arguments[CALL_ARGUMENTS_MAX]);
 
 /* Whether the thread is about to return from that frame; and making it start that return again. */
 bool arch_is_leaving_frame(const thread_registers *registers, uint64_t frame);

@@ -2,7 +2,7 @@
 
 #include <cpuid.h>
 #include <elf.h>
-#include <linux/futex.h>
+#include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -14,6 +14,11 @@ enum {
     DIRECTION_FLAG = 0x400,
     FRAME_HAS_XSTATE_AND_SS = 7, /* in uc_flags */
 
+    /* The kernel's results for a call that it will make again, unless a handler has to run. */
+    RESTART_FIRST = -516,
+    RESTART_LAST = -512,
+    RESTART_UNLESS_HANDLED = -514,
+
     /* In the area that XSAVE writes. */
     XSAVE_ALIGNMENT = 64,
     SOFTWARE_BYTES_AT = 464,
@@ -23,32 +28,36 @@ enum {
     XSAVE_LEAF = 0xd,
 };
 
-const int arch_vector_set = NT_X86_XSTATE;
 const unsigned arch_chosen_function_relocation = R_X86_64_IRELATIVE;
 const uint8_t arch_signal_return[] = {0x48, 0xc7, 0xc0, SYS_rt_sigreturn, 0, 0, 0, 0x0f, 0x05};
 const size_t arch_signal_return_bytes = sizeof arch_signal_return;
-const char arch_shadow_stack_word[] = "x86_Thread_features:\tshstk";
+const bool arch_steps_back_to_calls = false;
+
+bool arch_has_shadow_stack(const char *status)
+{
+    return strstr(status, "x86_Thread_features:\tshstk") != NULL;
+}
+
+int arch_vector_set(pid_t thread)
+{
+    (void)thread;
+    return NT_X86_XSTATE;
+}
+
+bool arch_leave_call(pid_t thread)
+{
+    (void)thread;
+    return true;
+}
+
+uint64_t arch_plain_address(uint64_t address)
+{
+    return address;
+}
 
 uint64_t arch_instruction_pointer(const thread_registers *registers)
 {
     return registers->rip;
-}
-
-uint64_t arch_stack_pointer(const thread_registers *registers)
-{
-    return registers->rsp;
-}
-
-long arch_call_number(const thread_registers *registers)
-{
-    return (long)registers->orig_rax;
-}
-
-uint64_t arch_call_argument(const thread_registers *registers, unsigned index)
-{
-    const uint64_t arguments[] = {registers->rdi, registers->rsi, registers->rdx,
-                                  registers->r10, registers->r8,  registers->r9};
-    return arguments[index];
 }
 
 long arch_call_result(const thread_registers *registers)
@@ -56,55 +65,30 @@ long arch_call_result(const thread_registers *registers)
     return (long)registers->rax;
 }
 
-void arch_set_call_result(thread_registers *registers, long result)
+struct system_call arch_interrupted_call(const thread_registers *r, const struct system_call *seen)
 {
-    registers->rax = (uint64_t)result;
+    (void)seen;
+    return (struct system_call){
+        (long)r->orig_rax, {r->rdi, r->rsi, r->rdx, r->r10, r->r8, r->r9}, r->rsp, r->rip};
 }
 
-bool arch_call_only_waits(long number, uint64_t second_argument)
+static bool will_restart(const thread_registers *registers, const struct system_call *call)
 {
-    static const long calls[] = {
-        SYS_read,
-        SYS_readv,
-        SYS_recvmsg,
-        SYS_accept,
-        SYS_accept4,
-        SYS_poll,
-        SYS_ppoll,
-        SYS_select,
-        SYS_pselect6,
-        SYS_epoll_wait,
-        SYS_epoll_pwait,
-        SYS_nanosleep,
-        SYS_clock_nanosleep,
-        SYS_pause,
-        SYS_rt_sigsuspend,
-        SYS_rt_sigtimedwait,
-        SYS_wait4,
-        SYS_waitid,
-        SYS_recvfrom,
-        SYS_restart_syscall,
-    };
-
-    /* Conditions, semaphores and joins wait in this way, and locks in the other. */
-    if (number == SYS_futex)
-        return ((int)second_argument & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
-    for (size_t i = 0; i < G_N_ELEMENTS(calls); i++)
-        if (number == calls[i])
-            return true;
-    return false;
+    return call->number >= 0 && arch_call_result(registers) >= RESTART_FIRST &&
+           arch_call_result(registers) <= RESTART_LAST;
 }
 
-bool arch_call_loses_its_time(long number, const uint64_t arguments[CALL_ARGUMENTS_MAX])
+bool arch_resume_call(thread_registers *registers, const struct system_call *call)
 {
-    if (number == SYS_epoll_wait || number == SYS_epoll_pwait)
-        return (int)arguments[3] >= 0;
-    return number == SYS_rt_sigtimedwait ? arguments[2] != 0
-                                         : number == SYS_recvfrom || number == SYS_recvmsg;
+    if (arch_call_result(registers) == -EINTR)
+        registers->rax = (uint64_t)RESTART_UNLESS_HANDLED;
+    return will_restart(registers, call);
 }
 
-void arch_repeat_call(thread_registers *registers)
+void arch_repeat_call(thread_registers *registers, const struct system_call *call)
 {
+    if (!will_restart(registers, call))
+        return;
     registers->rax = registers->orig_rax;
     registers->rip -= SYSCALL_BYTES;
 }
@@ -193,9 +177,10 @@ uint64_t arch_free_stack_end(const thread_registers *registers)
     return registers->rsp - RED_ZONE_BYTES;
 }
 
-void arch_call_in_frame(thread_registers *registers, uint64_t frame, uint64_t function,
-                        const uint64_t arguments[CALL_ARGUMENTS_MAX])
+void arch_call_in_frame(thread_registers *registers, uint64_t frame, uint64_t trampoline,
+                        uint64_t function, const uint64_t arguments[CALL_ARGUMENTS_MAX])
 {
+    (void)trampoline; /* it is in the frame */
     registers->orig_rax = (uint64_t)-1;
     registers->rax = 0;
     registers->rip = function;

@@ -2,9 +2,9 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "report/attach/system_call.h"
 #include "report/attach/tracee.h"
 
 enum {
@@ -13,11 +13,6 @@ enum {
     ROUNDS_FOR_SLEEPERS = 5,
     ROUNDS_BEFORE_LAST_RESORT = 100,
     STACK_NEEDED_BYTES = 64 << 10,
-
-    /* The kernel's results for a call that it will make again, unless a handler has to run. */
-    RESTART_FIRST = -516,
-    RESTART_LAST = -512,
-    RESTART_UNLESS_HANDLED = -514,
 };
 
 /* libc sends these two to every thread, and waits for them. */
@@ -30,42 +25,38 @@ enum choice {
     CHOICE_NEVER,       /* being stopped could cut its system call short */
 };
 
-static enum choice choice_of(const struct target *target, pid_t thread)
+static enum choice choice_of(const struct target *target, pid_t thread, struct system_call *call)
 {
-    g_autofree char *line = target_thread_file(target, thread, "syscall");
     g_autofree char *name = target_thread_file(target, thread, "comm");
-    uint64_t arguments[CALL_ARGUMENTS_MAX];
-    char *rest;
-    long number = strtol(line, &rest, 10);
+    g_autofree char *line = target_thread_file(target, thread, "syscall");
 
+    *call = system_call_read(line);
     if (!*line || strcmp(name, "heapjam\n") == 0)
         return CHOICE_NEVER;
-    if (rest == line || number < 0)
+    if (call->number < 0)
         return CHOICE_RUNNING;
-    for (size_t i = 0; i < CALL_ARGUMENTS_MAX; i++)
-        arguments[i] = strtoul(rest, &rest, 16);
-    if (!arch_call_only_waits(number, arguments[1]))
+    if (!system_call_only_waits(call))
         return CHOICE_NEVER;
-    return arch_call_loses_its_time(number, arguments) ? CHOICE_LAST_RESORT : CHOICE_ASLEEP;
+    return system_call_loses_its_time(call) ? CHOICE_LAST_RESORT : CHOICE_ASLEEP;
 }
 
-static bool will_restart(const thread_registers *registers)
+/* Notes the call that the thread was stopped in. If that only waits, it is made to go on. */
+static void keep_asleep(struct borrowed *borrowed, const struct system_call *seen)
 {
-    return arch_call_number(registers) >= 0 && arch_call_result(registers) >= RESTART_FIRST &&
-           arch_call_result(registers) <= RESTART_LAST;
+    thread_registers *registers = &borrowed->saved.registers;
+
+    borrowed->call = arch_interrupted_call(registers, seen);
+    borrowed->is_asleep =
+        system_call_only_waits(&borrowed->call) && arch_resume_call(registers, &borrowed->call);
+    if (borrowed->is_asleep)
+        tracee_set_registers(borrowed->thread, registers);
 }
 
-/* Returns whether it was in a call that only waits. A few of those, such as epoll_wait(), fail with
- * EINTR for a mere stop, and are made to go on like the others. */
-static bool keep_asleep(pid_t thread, thread_registers *registers)
+static void let_go(const struct borrowed *borrowed)
 {
-    if (!arch_call_only_waits(arch_call_number(registers), arch_call_argument(registers, 1)))
-        return false;
-    if (arch_call_result(registers) == -EINTR) {
-        arch_set_call_result(registers, RESTART_UNLESS_HANDLED);
-        tracee_set_registers(thread, registers);
-    }
-    return will_restart(registers);
+    if (borrowed->is_asleep && arch_steps_back_to_calls)
+        tracee_enter_call(borrowed->thread, borrowed->saved.signal_mask);
+    tracee_let_go(borrowed->thread);
 }
 
 /* The kernel must find it there when it goes on, to start that sequence again. */
@@ -91,26 +82,34 @@ static bool write_frame(struct borrowed *borrowed)
         (end - stack->range.start < STACK_NEEDED_BYTES && strcmp(stack->path, "[stack]") != 0))
         return false;
     /* A return from that frame would not do it. */
-    if (will_restart(&state->registers))
-        arch_repeat_call(&state->registers);
+    arch_repeat_call(&state->registers, &borrowed->call);
     borrowed->frame = borrowed->data = (end - BORROWED_DATA_BYTES) & -UINT64_C(16);
     g_autoptr(GByteArray) frame = arch_signal_frame(state, borrowed->trampoline, &borrowed->frame);
-    return target_write(borrowed->target, borrowed->frame, frame->data, frame->len);
+    return frame && target_write(borrowed->target, borrowed->frame, frame->data, frame->len);
 }
 
 /* Returns 0, or -errno with the thread running on. */
-static int try_thread(struct borrowed *borrowed, struct target_code *code)
+static int try_thread(struct borrowed *borrowed, struct target_code *code, enum choice worst)
 {
     pid_t thread = borrowed->thread;
-    int error = tracee_seize(thread);
-    if (error)
-        return error;
+    struct system_call seen;
 
-    if (tracee_get_state(thread, &borrowed->saved) &&
-        target_code_is_safe_point(code, thread, keep_asleep(thread, &borrowed->saved.registers)) &&
-        !is_in_restartable_sequence(borrowed) && write_frame(borrowed))
-        return 0;
-    tracee_let_go(thread);
+    if (choice_of(borrowed->target, thread, &seen) > worst)
+        return -EAGAIN;
+    int error = tracee_seize(thread);
+    /* A thread that has ended can't be seized either. */
+    if (error)
+        return choice_of(borrowed->target, thread, &seen) == CHOICE_NEVER ? -EAGAIN : error;
+
+    borrowed->is_asleep = false;
+    if (tracee_get_state(thread, &borrowed->saved)) {
+        keep_asleep(borrowed, &seen);
+        if (borrowed->saved.vector_set &&
+            target_code_is_safe_point(code, thread, borrowed->is_asleep) &&
+            !is_in_restartable_sequence(borrowed) && write_frame(borrowed))
+            return 0;
+    }
+    let_go(borrowed);
     return -EAGAIN;
 }
 
@@ -121,14 +120,9 @@ static int try_threads(struct borrowed *borrowed, struct target_code *code, enum
 
     for (guint i = 0; i < threads->len && result == -EAGAIN; i++) {
         borrowed->thread = g_array_index(threads, pid_t, i);
-        if (choice_of(borrowed->target, borrowed->thread) > worst)
-            continue;
         do
-            result = try_thread(borrowed, code);
+            result = try_thread(borrowed, code, worst);
         while (result == -EAGAIN && target_code_catch_up(code));
-        /* A thread that has ended can't be seized either. */
-        if (result && choice_of(borrowed->target, borrowed->thread) == CHOICE_NEVER)
-            result = -EAGAIN;
     }
     return result == -ESRCH && threads->len ? -EAGAIN : result;
 }
@@ -173,7 +167,7 @@ bool borrowed_call(struct borrowed *borrowed, uint64_t function,
 
     if (borrowed->is_let_go)
         return false;
-    arch_call_in_frame(&registers, borrowed->frame, function, arguments);
+    arch_call_in_frame(&registers, borrowed->frame, borrowed->trampoline, function, arguments);
     /* The mask comes second, as only the frame would restore it. */
     borrowed->is_changed =
         tracee_set_registers(thread, &registers) && tracee_set_signal_mask(thread, SIGNALS_BLOCKED);
@@ -199,9 +193,10 @@ void borrowed_return(struct borrowed *borrowed)
         return;
     if (borrowed->is_changed && tracee_get_registers(thread, &registers)) {
         arch_back_to_trampoline(&registers, borrowed->trampoline);
-        if (tracee_set_registers(thread, &registers) && tracee_stop_again(thread))
-            tracee_set_state(thread, &borrowed->saved);
+        borrowed->is_asleep &= tracee_set_registers(thread, &registers) &&
+                               tracee_stop_again(thread) &&
+                               tracee_set_state(thread, &borrowed->saved);
     }
-    tracee_let_go(thread);
+    let_go(borrowed);
     borrowed->is_let_go = true;
 }

@@ -16,6 +16,8 @@ struct borrowed {
     const struct target *target;
     pid_t thread;
     struct thread_state saved;
+    struct system_call call; /* that it was stopped in */
+    bool is_asleep;
     uint64_t trampoline, frame;
     uint64_t data;   /* room on its stack, for the calls' arguments */
     bool is_changed; /* a function has been called */

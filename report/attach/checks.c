@@ -36,7 +36,7 @@ static bool check_thread(const struct target *target, pid_t thread, bool despite
                              "allows those that docs/safety.md lists, as the default ones of "
                              "container engines do, add "
                              "--despite-seccomp. Otherwise run it without the filter");
-    if (strstr(status, arch_shadow_stack_word))
+    if (arch_has_shadow_stack(status))
         return target_refuse(target, error,
                              "it has a shadow stack, which forbids borrowing a thread. " USE_RUN);
     return true;

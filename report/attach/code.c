@@ -156,12 +156,13 @@ static bool find_functions(struct target_code *code, struct libc_functions *libc
     GElf_Ehdr header;
 
     *libc = (struct libc_functions){0};
-    for (guint i = 0; i < target->mappings->len && !libc->signal_return; i++) {
+    for (guint i = 0; i < target->mappings->len; i++) {
         const struct mapping *mapping = &g_array_index(target->mappings, struct mapping, i);
-        if (!mapping->is_executable || !mapping_is_libc(mapping))
-            continue;
-        code->libc = dwfl_addrmodule(code->modules, mapping->range.start);
-        libc->signal_return = find_signal_return(target, mapping->range);
+        bool is_libc = mapping->is_executable && mapping_is_libc(mapping);
+        if (is_libc && !code->libc)
+            code->libc = dwfl_addrmodule(code->modules, mapping->range.start);
+        if (!libc->signal_return && (is_libc || strcmp(mapping->path, "[vdso]") == 0))
+            libc->signal_return = find_signal_return(target, mapping->range);
     }
     Elf *elf = code->libc ? dwfl_module_getelf(code->libc, &bias) : NULL;
     if (!elf || !gelf_getehdr(elf, &header))
@@ -254,6 +255,7 @@ static int add_frame(Dwfl_Frame *frame, void *context)
         g_string_append_c(walk->frames, IN_UNREAD);
         return DWARF_CB_ABORT;
     }
+    address = arch_plain_address(address); /* which older versions of libdw don't do */
     Dwfl_Module *module = dwfl_addrmodule(walk->code->modules, address - !is_exact);
     if (module == walk->code->libc && !walk->frames->len &&
         is_in_string_function(walk->code, address))

@@ -82,6 +82,18 @@ bool tracee_run_to_call(pid_t thread)
     return false;
 }
 
+/* The kernel queues a signal again if it is blocked by the time that it is passed on. */
+void tracee_enter_call(pid_t thread, uint64_t mask)
+{
+    int stop = ptrace(PTRACE_SYSCALL, thread, 0, 0) == 0 ? await_stop(thread) : 0;
+
+    if (!signal_of(stop) || !tracee_set_signal_mask(thread, UINT64_MAX))
+        return;
+    if (ptrace(PTRACE_SYSCALL, thread, 0, signal_of(stop)) == 0)
+        await_stop(thread);
+    tracee_set_signal_mask(thread, mask);
+}
+
 void tracee_let_go(pid_t thread)
 {
     siginfo_t stop = {0};
@@ -102,7 +114,7 @@ bool tracee_get_registers(pid_t thread, thread_registers *registers)
 bool tracee_set_registers(pid_t thread, const thread_registers *registers)
 {
     struct iovec set = {(void *)registers, sizeof *registers};
-    return ptrace(PTRACE_SETREGSET, thread, NT_PRSTATUS, &set) == 0;
+    return ptrace(PTRACE_SETREGSET, thread, NT_PRSTATUS, &set) == 0 && arch_leave_call(thread);
 }
 
 bool tracee_set_signal_mask(pid_t thread, uint64_t mask)
@@ -113,19 +125,20 @@ bool tracee_set_signal_mask(pid_t thread, uint64_t mask)
 bool tracee_get_state(pid_t thread, struct thread_state *state)
 {
     struct iovec vectors = {state->vectors, sizeof state->vectors};
-    bool has_all =
-        ptrace(PTRACE_GETREGSET, thread, (long)arch_vector_set, &vectors) == 0 &&
-        ptrace(PTRACE_GETSIGMASK, thread, sizeof state->signal_mask, &state->signal_mask) == 0;
 
+    state->vector_set = arch_vector_set(thread);
+    if (ptrace(PTRACE_GETREGSET, thread, (long)state->vector_set, &vectors) != 0)
+        state->vector_set = 0;
     state->vector_bytes = vectors.iov_len;
-    return has_all && tracee_get_registers(thread, &state->registers);
+    return ptrace(PTRACE_GETSIGMASK, thread, sizeof state->signal_mask, &state->signal_mask) == 0 &&
+           tracee_get_registers(thread, &state->registers);
 }
 
 bool tracee_set_state(pid_t thread, const struct thread_state *state)
 {
     struct iovec vectors = {(void *)state->vectors, state->vector_bytes};
 
-    return ptrace(PTRACE_SETREGSET, thread, (long)arch_vector_set, &vectors) == 0 &&
+    return ptrace(PTRACE_SETREGSET, thread, (long)state->vector_set, &vectors) == 0 &&
            tracee_set_signal_mask(thread, state->signal_mask) &&
            tracee_set_registers(thread, &state->registers);
 }

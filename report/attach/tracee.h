@@ -17,12 +17,18 @@ bool tracee_stop_again(pid_t thread);
  * takes longer than a second. */
 bool tracee_run_to_call(pid_t thread);
 
+/* Runs it into the system call that it is just before, ahead of any signal's handler. The signal
+ * then interrupts the call, as it would have without us. `mask` is the thread's own. */
+void tracee_enter_call(pid_t thread, uint64_t mask);
+
 /* Whether or not it is stopped. */
 void tracee_let_go(pid_t thread);
 
 bool tracee_get_registers(pid_t thread, thread_registers *registers);
 bool tracee_set_registers(pid_t thread, const thread_registers *registers);
 bool tracee_set_signal_mask(pid_t thread, uint64_t mask);
+
+/* Its `vector_set` is 0 if the state is not whole. */
 bool tracee_get_state(pid_t thread, struct thread_state *state);
 
 /* The registers are set last. */

@@ -105,6 +105,8 @@ static inline struct rule *rule_at(uintptr_t ip)
 static inline uintptr_t new_site(enum made_module number, struct rule rule)
 {
     uintptr_t ip = (uintptr_t)number * MODULE_BYTES + ++sites_made;
+    if (!rule.ip_offset)
+        rule.ip_offset = -WORD;
     *rule_at(ip) = rule;
     return ip;
 }
@@ -209,8 +211,10 @@ static inline void take_signal(uintptr_t top)
     push(interrupted.fp);
     push(0);
     registers.fp = 0;
-    arrive_at(new_site(
-        PROGRAM, (struct rule){.kind = RULE_SIGNAL, .sp_offset = 3 * WORD, .fp_offset = WORD}));
+    arrive_at(new_site(PROGRAM, (struct rule){.kind = RULE_SIGNAL,
+                                              .sp_offset = 3 * WORD,
+                                              .fp_offset = WORD,
+                                              .ip_offset = 4 * WORD}));
 }
 
 static inline const struct capture_stack *walk_in(unsigned lane, unsigned flags)

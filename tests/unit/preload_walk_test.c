@@ -260,7 +260,7 @@ TEST(random_stacks_never_fault_and_a_memo_never_changes_the_answer)
     for (unsigned i = 0; i < LENGTH(sites); i++) {
         struct rule rule = {.kind = (uint8_t)(i % 2 ? RULE_FROM_SP : i / 2 % (RULE_NOT_CODE + 1)),
                             .sp_offset = WORD * ((int32_t)random_below(seed, 12) - 2),
-                            .fp_offset = (int16_t)(WORD * ((int)random_below(seed, 6) - 4))};
+                            .fp_offset = WORD * ((int32_t)random_below(seed, 6) - 4)};
         sites[i] = new_site(i % 7 ? PROGRAM : HEAPJAM, rule);
     }
     for (unsigned round = 0; round < 1000; round++) {

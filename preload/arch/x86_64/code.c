@@ -2,9 +2,9 @@
 #include <emmintrin.h>
 #include <string.h>
 
-#include "arch.h"
 #include "collector/common/range.h"
 #include "instructions.h"
+#include "preload/arch/arch.h"
 
 enum {
     JUMP_TO_ITSELF = 0xfeeb,

@@ -3,7 +3,7 @@
 #include <sys/syscall.h>
 #include <sys/user.h>
 
-#include "arch.h"
+#include "preload/arch/arch.h"
 
 void arch_sleep_for_ever(void); /* in stack.S */
 

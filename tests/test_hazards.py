@@ -48,11 +48,18 @@ def test_a_wait_needs_under_4_kib_of_stack(allocator, depth):
     ("alternate-stack", ["wait_here", "handler", "interrupted", "main"]),
     ("realigned", ["wait_here", "realigned", "main"]),
     ("fibre", ["wait_here", "fibre_main"]),
+    ("leaf", ["wait_here", "fault_handler", "leaf", "above_leaf", "main"]),
+    ("large-frame", ["wait_here", "large_frame", "main"]),
 ])
 def test_callers_appear_on_odd_stacks(allocator, scenario, callers):
     [stack] = trace_unchanged([host("odd_stacks"), scenario], allocator).report["stacks"]
     assert stack["count"] == 3
     assert [name for name in functions(stack) if name in callers] == callers
+
+
+def test_callers_of_generated_code_appear(allocator):
+    report = trace_unchanged([host("odd_stacks"), "generated"], allocator).report
+    assert waits_in(report, "above_generated") == waits_in(report, "main") == 3
 
 
 @pytest.mark.parametrize("scenario", ["handler", "alternate-stack", "realigned", "fibre"])
@@ -67,7 +74,7 @@ def test_junk_in_the_frame_pointer_is_survived_and_not_reported(allocator, unwin
     result = trace_unchanged(command, allocator, env={"HEAPJAM_UNWIND": unwind})
     assert result.report["totals"]["count"] == int(result.stdout) > 0
     for stack in result.report["stacks"]:
-        assert all(4096 <= frame["offset"] < 1 << 47
+        assert all(4096 <= frame["offset"] < 1 << 48
                    for frame in stack["frames"] if frame["module"] is None)
 
 

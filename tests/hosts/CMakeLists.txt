@@ -8,6 +8,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_BUILD_RPATH "$ORIGIN")
 
 file(GLOB support_sources CONFIGURE_DEPENDS ../support/*.c)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+    add_compile_options(-mbranch-protection=standard)
+    list(FILTER support_sources EXCLUDE REGEX "/step\\.c$")
+    set(single_stepped stepping short_waits short_waits-embedded)
+endif()
 add_library(host-support STATIC ${support_sources})
 target_link_libraries(host-support PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -26,6 +31,10 @@ function(add_host name source)
     list(TRANSFORM links REPLACE "^lib" "host-lib")
     target_compile_options(${target} PRIVATE ${options} ${ARGN})
     target_link_libraries(${target} PRIVATE host-support ${links})
+    if(name IN_LIST single_stepped)
+        set_target_properties(${target} PROPERTIES EXCLUDE_FROM_ALL ON)
+        leave_out_host(${name} "a program on this CPU can't step through its own instructions")
+    endif()
 endfunction()
 
 # host() in harness.py skips the tests that need such a host, and gives this reason.

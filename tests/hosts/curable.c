@@ -14,7 +14,6 @@
 #define MIB ((size_t)1 << 20)
 
 enum {
-    PAGE = 4096,
     WORKERS = 2,
     CROWD = 64,
     WORK_MIB = 400, /* that each worker goes through */

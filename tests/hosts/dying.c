@@ -20,7 +20,6 @@
 
 enum {
     STATUS = 7,
-    PAGE = 4096,
     NOBODY = 65534,
 };
 
@@ -213,9 +212,9 @@ static void exec_in_new_pid_namespace(void)
 
 static void fill_stderr(void)
 {
-    static char page[PAGE];
-    for (int left = fcntl(STDERR_FILENO, F_GETPIPE_SZ); left > 0; left -= PAGE)
-        CHECK(write(STDERR_FILENO, page, PAGE) == PAGE);
+    static char page[4096];
+    for (int left = fcntl(STDERR_FILENO, F_GETPIPE_SZ); left > 0; left -= (int)sizeof page)
+        CHECK(write(STDERR_FILENO, page, sizeof page) == sizeof page);
 }
 
 static void exit_with_full_stderr(void)

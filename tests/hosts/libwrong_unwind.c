@@ -1,6 +1,12 @@
 /* Stands in for a libunwind of another version, whose answers make no sense to heapjam. */
 #include <stdint.h>
 
+#ifdef __aarch64__
+#define PREFIX "_Uaarch64_"
+#else
+#define PREFIX "_Ux86_64_"
+#endif
+
 /* Each item holds its own address, if the library was relocated rightly. */
 static const volatile void *const volatile items[200] = {
     &items[0], &items[1], [63] = &items[63], [64] = &items[64], [199] = &items[199]};
@@ -14,7 +20,7 @@ static intptr_t check_relocations(void)
 }
 
 #define DEFINE(name, result)                                                                       \
-    intptr_t name(void) __asm__("_Ux86_64_" #name);                                                \
+    intptr_t name(void) __asm__(PREFIX #name);                                                \
     intptr_t name(void)                                                                            \
     {                                                                                              \
         return result;                                                                             \

@@ -9,8 +9,7 @@
 #include "tests/support/force.h"
 
 enum {
-    PAGE = 4096,
-    UNTOUCHED_BYTES = 16 * PAGE,
+    UNTOUCHED_BYTES = 256 << 10,
 };
 
 static FRAME void wait_here(void)
@@ -25,7 +24,7 @@ static void *map(size_t bytes)
 
 static void print_locking(const char *name, const void *address)
 {
-    char line[PAGE];
+    char line[4096];
     bool is_inside = false;
     FILE *smaps = fopen("/proc/self/smaps", "r");
 

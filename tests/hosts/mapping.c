@@ -21,7 +21,6 @@
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
-#define PAGE (4 * KIB)
 
 enum {
     BLOCKS = 16,

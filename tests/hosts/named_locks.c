@@ -6,7 +6,6 @@
 #include "tests/support/force.h"
 
 enum {
-    PAGE = 4096,
     OVERSIZE = 64 << 20,
 };
 

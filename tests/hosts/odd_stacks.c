@@ -9,8 +9,7 @@
 #include "tests/support/force.h"
 
 enum {
-    PAGE = 4096,
-    STACK_BYTES = 64 * PAGE,
+    STACK_BYTES = 1 << 20,
     ROUNDS = 3, /* the first learns the frames, and the others use what it learnt */
 };
 
@@ -50,6 +49,34 @@ static void on_alternate_stack(void)
     interrupted(SA_ONSTACK);
 }
 
+static char *trap;
+
+static FRAME void fault_handler(int signal_number)
+{
+    (void)signal_number;
+    wait_here();
+    CHECK(mprotect(trap, PAGE, PROT_READ) == 0);
+}
+
+/* It calls nothing, so on some processors its return address is never on the stack. */
+static FRAME int leaf(void)
+{
+    return *trap;
+}
+
+static FRAME void above_leaf(void)
+{
+    trap = (char *)map_between_guards(PAGE) + PAGE;
+    CHECK(signal(SIGSEGV, fault_handler) != SIG_ERR && leaf() == 0);
+}
+
+static FRAME void large_frame(void)
+{
+    char filler[100000];
+    memset(filler, 0xff, sizeof filler);
+    wait_here();
+}
+
 static FRAME void realigned(size_t bytes)
 {
     _Alignas(256) char aligned[256];
@@ -83,22 +110,56 @@ static void on_fibre(void)
     munmap((char *)fibre.uc_stack.ss_sp - PAGE, bytes + 2 * PAGE);
 }
 
+static void *generate(const uint32_t *code, size_t bytes)
+{
+    char *page = memcpy(map_between_guards(PAGE), code, bytes);
+    CHECK(mprotect(page, PAGE, PROT_READ | PROT_EXEC) == 0);
+    __builtin___clear_cache(page, page + bytes);
+    return page;
+}
+
 /* Calls malloc from code without unwind tables, with the frame pointer set to `junk`. */
 static void wait_with_frame_pointer(uintptr_t junk)
 {
-    static const unsigned char code[] = {
-        0x55,             /* push %rbp */
-        0x48, 0x89, 0xd5, /* mov %rdx, %rbp */
-        0xff, 0xd6,       /* call *%rsi */
-        0x5d,             /* pop %rbp */
-        0xc3,             /* ret */
+    static const uint32_t code[] = {
+#ifdef __aarch64__
+        0xa9bf7bfd, /* stp x29, x30, [sp, -16]! */
+        0xaa0203fd, /* mov x29, x2 */
+        0xd63f0020, /* blr x1 */
+        0xa8c17bfd, /* ldp x29, x30, [sp], 16 */
+        0xd65f03c0, /* ret */
+#else
+        0xd5894855, /* push %rbp; mov %rdx, %rbp */
+        0xc35dd6ff, /* call *%rsi; pop %rbp; ret */
+#endif
     };
-    void *page = memcpy(map_between_guards(PAGE), code, sizeof code);
-    CHECK(mprotect(page, PAGE, PROT_READ | PROT_EXEC) == 0);
-    void *(*generated)(size_t, void *(*)(size_t), uintptr_t) = page;
+    void *(*generated)(size_t, void *(*)(size_t), uintptr_t) = generate(code, sizeof code);
     void *block;
     FORCED(block = generated(force.bytes, malloc, junk));
     free(block);
+}
+
+/* It has locals, so that its caller's stack pointer is not just above its saved frame pointer. */
+static FRAME void above_generated(void)
+{
+    static const uint32_t code[] = {
+#ifdef __aarch64__
+        0xa9bc7bfd, /* stp x29, x30, [sp, -64]! */
+        0x910003fd, /* mov x29, sp */
+        0xd63f0000, /* blr x0 */
+        0xa8c47bfd, /* ldp x29, x30, [sp], 64 */
+        0xd65f03c0, /* ret */
+#else
+        0xe5894855, /* push %rbp; mov %rsp, %rbp */
+        0xc35dd7ff, /* call *%rdi; pop %rbp; ret */
+#endif
+    };
+    void (*generated)(void (*)(void)) = generate(code, sizeof code);
+    /* Asking for the frame's address makes the compiler keep a frame pointer. */
+    void *volatile locals[16] = {__builtin_frame_address(0)};
+
+    generated(wait_here);
+    (void)locals;
 }
 
 static void under_junk(void)
@@ -131,6 +192,9 @@ int main(__attribute__((unused)) int argc, char **argv)
         {"alternate-stack", on_alternate_stack},
         {"realigned", under_realigned_frame},
         {"fibre", on_fibre},
+        {"leaf", above_leaf},
+        {"large-frame", large_frame},
+        {"generated", above_generated},
         {"junk", under_junk},
     };
     force_init();

@@ -14,7 +14,6 @@
 #include "tests/support/force.h"
 
 enum {
-    PAGE = 4096,
 };
 
 static char **arguments;
@@ -75,7 +74,7 @@ static void first_wait_on_fibre(void)
     next_create = dlsym(dlopen("libc.so.6", RTLD_NOW), "pthread_create");
     if (fork() == 0) {
         force_init();
-        call_on_fibre(wait_here, PAGE);
+        call_on_fibre(wait_here, 4096);
         exit(0);
     }
     CHECK(wait(&status) > 0 && status == 0);
@@ -83,7 +82,7 @@ static void first_wait_on_fibre(void)
 
 static void print_mappings(void)
 {
-    char line[PAGE];
+    char line[4096];
 
     start_and_wait();
     FILE *maps = fopen("/proc/self/maps", "r");

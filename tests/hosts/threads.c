@@ -6,7 +6,6 @@
 #include "tests/support/force.h"
 
 enum {
-    PAGE = 4096,
     ROUNDS = 30,
     ROUND_THREADS = 32,
     SHORT_LIVES = 100000,
@@ -89,7 +88,7 @@ static void smallest_stack(void)
 static FRAME void *allocate_near(const char *stack_end)
 {
     char *frame = __builtin_frame_address(0);
-    volatile char filler[frame - stack_end - PAGE];
+    volatile char filler[frame - stack_end - 4096];
     filler[0] = 0;
     return malloc(force.bytes + (size_t)filler[0]);
 }
@@ -140,7 +139,7 @@ static void *allocate_small(void *unused)
 static void short_lives(void)
 {
     /* libc keeps stacks this small for reuse, which makes the run much shorter. */
-    pthread_attr_t attributes = stack_of(16 * PAGE);
+    pthread_attr_t attributes = stack_of(4 * (size_t)PTHREAD_STACK_MIN);
     CHECK(pthread_setattr_default_np(&attributes) == 0);
 
     size_t early_bytes = 0;

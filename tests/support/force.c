@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 enum {
-    PAGE = 4096,
     ABOVE_THREAD_CACHE = 5000,
     ABOVE_SIZE_CLASSES = 1 << 20,
     SCUDO_LINK_OFFSET = 56,

@@ -1,5 +1,6 @@
 #include "tests/support/host.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,13 +48,28 @@ bool thread_is_in_futex(pid_t thread)
     return thread_futex_word(thread) != NULL;
 }
 
+/* Under qemu-user the kernel has x86-64's numbers, and the emulator has locks of its own. Those are
+ * in memory that it doesn't let us read. */
+static bool is_emulated_futex(long number, const int *word)
+{
+    enum {
+        FUTEX_ON_X86_64 = 202
+    };
+    int saved_errno = errno;
+    bool is_ours = number == FUTEX_ON_X86_64 && getenv("QEMU_LD_PREFIX") &&
+                   syscall(SYS_rt_sigprocmask, -1, word, NULL, sizeof(uint64_t)) && errno == EINVAL;
+    errno = saved_errno;
+    return is_ours;
+}
+
 const int *thread_futex_word(pid_t thread)
 {
     char text[64], *arguments;
     snprintf(text, sizeof text, "/proc/self/task/%d/syscall", thread);
     read_text(text, text, sizeof text);
-    bool is_in_futex = strtol(text, &arguments, 10) == SYS_futex;
-    return is_in_futex ? (const int *)strtoul(arguments, NULL, 16) : NULL;
+    long number = strtol(text, &arguments, 10);
+    const int *word = (const int *)strtoul(arguments, NULL, 16);
+    return number == SYS_futex || is_emulated_futex(number, word) ? word : NULL;
 }
 
 size_t resident_bytes(void)

@@ -7,6 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
+#include <unistd.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -19,6 +20,7 @@ extern "C" {
 #define FRAME __attribute__((noipa, optimize("no-optimize-sibling-calls")))
 #endif
 
+#define PAGE ((size_t)getpagesize())
 #define COUNT_OF(array) (sizeof(array) / sizeof(array)[0])
 
 /* Ends the host with status 99 and the condition's text, unless it holds. */

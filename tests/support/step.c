@@ -18,7 +18,6 @@
 enum {
     TRAP_FLAG = 0x100,
     ZERO_FLAG = 0x40,
-    PAGE = 4096,
     LINE = 64,
     SHORT_SLEEP_NS = 1000000,
     SIGNAL_STACK_BYTES = 1 << 16,

@@ -67,9 +67,10 @@ TEST(generated_code_is_passed_by_its_frame_pointer)
     assert_whole_walk();
 }
 
+#ifdef __x86_64__
 TEST(pythons_trampolines_are_passed_wherever_they_lie_in_their_mapping)
 {
-    static const uint8_t code[] = ARCH_TRAMPOLINE;
+    static const uint8_t code[sizeof ARCH_TRAMPOLINE - 1] = ARCH_TRAMPOLINE;
     const size_t offsets[] = {0, 17, 34, 51, PAGE_BYTES - sizeof code};
     uint8_t *page = (uint8_t *)new_stack(PAGE_BYTES).start;
 
@@ -78,11 +79,12 @@ TEST(pythons_trampolines_are_passed_wherever_they_lie_in_their_mapping)
         call_reusing_fp(JUNK);
         push(registers.ip);
         push(JUNK);
-        arrive_at((uintptr_t)page + offsets[i] + TRAMPOLINE_RETURN_OFFSET);
+        arrive_at((uintptr_t)page + offsets[i] + ARCH_TRAMPOLINE_RETURN_OFFSET);
     }
     call_plain(PROGRAM, 8);
     assert_whole_walk();
 }
+#endif
 
 TEST(generated_code_at_the_edges_of_its_mapping_is_not_read_beyond_them)
 {
@@ -281,7 +283,9 @@ int main(void)
         STACK_TEST(a_fibres_stack_is_walked_although_its_end_is_unknown),
         STACK_TEST(a_handler_on_another_stack_leads_back_whether_that_is_above_or_below),
         STACK_TEST(generated_code_is_passed_by_its_frame_pointer),
+#ifdef __x86_64__
         STACK_TEST(pythons_trampolines_are_passed_wherever_they_lie_in_their_mapping),
+#endif
         STACK_TEST(generated_code_at_the_edges_of_its_mapping_is_not_read_beyond_them),
         STACK_TEST(a_frame_pointer_of_zero_ends_a_chain),
         STACK_TEST(a_frame_without_a_usable_rule_is_the_last),

@@ -14,6 +14,7 @@ import shutil
 import signal
 import subprocess
 import time
+import uuid
 from pathlib import Path
 
 import pytest
@@ -161,8 +162,14 @@ def trace(command, allocator="glibc", preload=(LIBRARY,), env=None, status=0, **
     """Runs a command under heapjam and checks its status. The result has its JSON report."""
     log = Path("report.json").resolve()
     log.unlink(missing_ok=True)
-    result = run(command, allocator, preload, {"HEAPJAM_LOG": log, **(env or {})}, **options)
+    # The library can't start the heapjam program under qemu-user, so the report is made afterwards.
+    capture = log.with_name(f".capture-{uuid.uuid4()}")
+    output = {"HEAPJAM_CAPTURE": f"{capture}.%p", "HEAPJAM_LOG": ""} if EMULATED else {}
+    result = run(command, allocator, preload, {"HEAPJAM_LOG": log, **(env or {}), **output},
+                 **options)
     assert result.status == status, result.stderr
+    if EMULATED:
+        log.write_text(json.dumps(report_of(f"{capture}.{result.pid}")))
     assert log.exists(), f"no report was written: {result.stderr}"
     result.report = read_json(log)
     return result

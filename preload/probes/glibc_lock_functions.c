@@ -2,8 +2,8 @@
  * functions that malloc_trim() calls, which does little but lock and unlock each arena. */
 #include "preload/probes/glibc_lock_functions.h"
 
-#include "arch.h"
-#include "glibc_locks.h"
+#include "preload/arch/arch.h"
+#include "preload/arch/glibc_locks.h"
 #include "preload/elf/symbols.h"
 #include "preload/libc/glibc.h"
 

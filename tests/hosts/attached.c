@@ -186,7 +186,11 @@ static void end(int number)
 typedef double wide __attribute__((vector_size(32)));
 
 /* A leaf, with its sums in vector registers. */
-__attribute__((target_clones("avx", "default"))) static void add_up(void)
+#ifdef __x86_64__
+__attribute__((target_clones("avx", "default")))
+#endif
+static void
+add_up(void)
 {
     wide sums[4] = {0}, step = {1, 2, 3, 4};
     uint64_t count = 0;

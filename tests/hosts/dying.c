@@ -36,7 +36,7 @@ static _Noreturn void idle(void)
 {
     idle_threads++;
     for (;;)
-        syscall(SYS_pause);
+        syscall(SYS_ppoll, NULL, 0, NULL, NULL, 0);
 }
 
 static void say(const char *line)

@@ -20,7 +20,7 @@ static intptr_t check_relocations(void)
 }
 
 #define DEFINE(name, result)                                                                       \
-    intptr_t name(void) __asm__(PREFIX #name);                                                \
+    intptr_t name(void) __asm__(PREFIX #name);                                                     \
     intptr_t name(void)                                                                            \
     {                                                                                              \
         return result;                                                                             \

@@ -13,9 +13,6 @@
 
 #include "tests/support/force.h"
 
-enum {
-};
-
 static char **arguments;
 static __typeof__(pthread_create) *next_create;
 

@@ -17,9 +17,11 @@ static void call_of_kind(unsigned kind)
         call_reusing_fp(JUNK);
     else if (kind == 2)
         call_with_fp(48);
-    else if (kind == 3)
+    else if (kind == 3) {
+        if (!CHAIN_GIVES_SP)
+            call_with_fp(0);
         call_without_unwind_entry(16);
-    else if (kind == 4)
+    } else if (kind == 4)
         call_realigning();
     else
         take_signal(registers.sp - 128);
@@ -95,6 +97,16 @@ TEST(generated_code_at_the_edges_of_its_mapping_is_not_read_beyond_them)
     call_plain(PROGRAM, 8);
     assert_whole_walk();
 }
+
+#ifdef __aarch64__
+/* The caller's stack pointer is unknown there, so its rule could lead to a stale return address. */
+TEST(a_chain_ends_at_a_caller_that_keeps_no_frame_pointer)
+{
+    call_plain(PROGRAM, 8);
+    call_without_unwind_entry(16);
+    assert_walk(2, STACK_TRUNCATED);
+}
+#endif
 
 TEST(a_frame_pointer_of_zero_ends_a_chain)
 {
@@ -285,6 +297,8 @@ int main(void)
         STACK_TEST(generated_code_is_passed_by_its_frame_pointer),
 #ifdef __x86_64__
         STACK_TEST(pythons_trampolines_are_passed_wherever_they_lie_in_their_mapping),
+#else
+        STACK_TEST(a_chain_ends_at_a_caller_that_keeps_no_frame_pointer),
 #endif
         STACK_TEST(generated_code_at_the_edges_of_its_mapping_is_not_read_beyond_them),
         STACK_TEST(a_frame_pointer_of_zero_ends_a_chain),

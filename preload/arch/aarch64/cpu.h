@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/auxv.h>
 
 #include "collector/common/range.h"
 
@@ -21,6 +22,7 @@
 #define ARCH_LIBUNWIND_FP UNW_AARCH64_X29
 #define ARCH_LIBUNWIND_LINK UNW_AARCH64_X30
 
+#define ARCH_GLIBC_LOCKS_IN_C "2.17"
 #define ARCH_CALL_REACH_BYTES ((uintptr_t)1 << 27)
 
 enum {
@@ -109,6 +111,13 @@ static inline uintptr_t arch_ask_valgrind(uintptr_t request, uintptr_t first, ui
     return answer;
 }
 
+/* The bit in the first argument says that there is a second. */
+static inline void *arch_resolve_ifunc(uintptr_t resolver)
+{
+    const uint64_t hwcaps[3] = {sizeof hwcaps, getauxval(AT_HWCAP), getauxval(AT_HWCAP2)};
+    return ((void *(*)(uint64_t, const void *))resolver)(hwcaps[1] | UINT64_C(1) << 62, hwcaps);
+}
+
 static inline void arch_sync_code(struct range written)
 {
     __builtin___clear_cache((char *)written.start, (char *)written.end);
@@ -116,6 +125,5 @@ static inline void arch_sync_code(struct range written)
 
 uint64_t arch_unwind_word(uintptr_t entry, uintptr_t address);
 int arch_code_protection(struct range properties);
-void *arch_resolve_ifunc(uintptr_t resolver);
 
 #endif

@@ -1,4 +1,4 @@
-#include "glibc_locks.h"
+#include "preload/arch/glibc_locks.h"
 
 #include <sys/syscall.h>
 
@@ -33,4 +33,18 @@ bool arch_is_futex_wait(const void *code)
 bool arch_is_futex_wake(const void *code)
 {
     return calls_futex(code, 0x81); /* FUTEX_WAKE_PRIVATE */
+}
+
+/* No version has them in assembly. */
+
+void *arch_adapt_futex_wait(const void *code, void (*hook)(atomic_int *lock, uintptr_t caller))
+{
+    (void)code, (void)hook;
+    return NULL;
+}
+
+void *arch_adapt_futex_wake(const void *code, void (*hook)(atomic_int *lock))
+{
+    (void)code, (void)hook;
+    return NULL;
 }

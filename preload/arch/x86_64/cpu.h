@@ -23,6 +23,10 @@
 #define ARCH_LIBUNWIND_FP UNW_X86_64_RBP
 #define ARCH_LIBUNWIND_LINK (-1)
 
+/* The first version of glibc whose lock functions are C. Before it they are assembly, and their
+ * callers don't follow C's convention. */
+#define ARCH_GLIBC_LOCKS_IN_C "2.30"
+
 /* How far a direct call reaches, either way. */
 #define ARCH_CALL_REACH_BYTES ((uintptr_t)1 << 31)
 

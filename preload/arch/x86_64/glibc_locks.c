@@ -1,4 +1,4 @@
-#include "glibc_locks.h"
+#include "preload/arch/glibc_locks.h"
 
 #include <cpuid.h>
 

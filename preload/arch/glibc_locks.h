@@ -6,9 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The first version in which they are C functions. Before it they are assembly, and their callers
- * don't follow C's convention. */
-#define ARCH_GLIBC_LOCKS_IN_C "2.30"
+#include "cpu.h"
 
 /* Whether code starts as glibc's futex wait or wake does in the versions that we know. */
 bool arch_is_futex_wait(const void *code);

@@ -1,24 +1,16 @@
-/* What the loader does on this processor, and we have to do alike. */
+/* Code that marks its branch targets is guarded, and has to stay so when we have changed it. */
 #include <sys/auxv.h>
 
 #include "preload/arch/arch.h"
 
 /* Older headers lack these. */
-#define HAS_BTI (1UL << 17)         /* in AT_HWCAP2 */
-#define HAS_MORE_HWCAPS (1UL << 62) /* in a resolver's first argument */
+#define HAS_BTI (1UL << 17) /* in AT_HWCAP2 */
 #define FEATURES_PROPERTY 0xc0000000U
 enum {
     FEATURE_BTI = 1,
     PROTECTION_BTI = 0x10,
 };
 
-void *arch_resolve_ifunc(uintptr_t resolver)
-{
-    const unsigned long hwcaps[3] = {sizeof hwcaps, getauxval(AT_HWCAP), getauxval(AT_HWCAP2)};
-    return ((void *(*)(unsigned long, const void *))resolver)(hwcaps[1] | HAS_MORE_HWCAPS, hwcaps);
-}
-
-/* Code that marks its branch targets is guarded, and stays so when we have changed it. */
 int arch_code_protection(struct range properties)
 {
     const uint32_t *end = (const uint32_t *)properties.end;

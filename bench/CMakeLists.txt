@@ -23,11 +23,14 @@ target_link_libraries(bench-record-fp PRIVATE libheapjam-bench)
 add_bench_program(curable ../tests/hosts/curable.c)
 target_sources(bench-curable PRIVATE ../tests/support/host.c)
 
-add_bench_program(short_waits ../tests/hosts/short_waits.c)
-target_sources(bench-short_waits PRIVATE
-    ../tests/support/force.c ../tests/support/host.c ../tests/support/step.c)
-target_link_libraries(bench-short_waits PRIVATE ${CMAKE_DL_LIBS})
-add_dependencies(bench-short_waits libheapjam-bench)
+# It steps through its own instructions, which a program on aarch64 can't.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    add_bench_program(short_waits ../tests/hosts/short_waits.c)
+    target_sources(bench-short_waits PRIVATE
+        ../tests/support/force.c ../tests/support/host.c ../tests/support/step.c)
+    target_link_libraries(bench-short_waits PRIVATE ${CMAKE_DL_LIBS})
+    add_dependencies(bench-short_waits libheapjam-bench)
+endif()
 
 # The real library, with a way in that makes up a wait.
 add_preload_library(heapjam-bench fake_wait.c)

@@ -1,6 +1,7 @@
 """What heapjam adds to one short wait, counted by single-stepping, so that it needs no luck."""
 
 import json
+import platform
 import statistics
 from typing import Any
 
@@ -35,6 +36,9 @@ def figures(library: str, allocator: str, release: str, kind: str) -> list[float
 
 
 def short_wait(_rounds: int) -> None:
+    if platform.machine() != "x86_64":
+        print("\nOne short wait can be stepped through only on x86-64.")
+        return
     table("One short wait with a hot stack, waiter and holder together", "Allocator", "Wait",
           "With the lock held: locked instructions", "shared cache lines written",
           "In all: locked instructions", "shared cache lines written")

@@ -28,6 +28,8 @@ TIME_LIMIT = 60
 EMULATED = "QEMU_LD_PREFIX" in os.environ
 ROOT = Path(os.environ.get("QEMU_LD_PREFIX", "/"))
 CPU = "aarch64" if EMULATED else platform.machine()
+LIBRARIES = ROOT / f"usr/lib/{CPU}-linux-gnu"
+LOADER = {"x86_64": "/lib64/ld-linux-x86-64.so.2", "aarch64": "/lib/ld-linux-aarch64.so.1"}[CPU]
 
 ALLOCATOR_FILES = {
     "jemalloc": f"lib/{CPU}-linux-gnu/libjemalloc.so.2",

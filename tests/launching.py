@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import (HEAPJAM, LIBRARY, RELEASE_STACK_LIBRARY, host, program, read_json, run,
+from harness import (CPU, HEAPJAM, LIBRARY, RELEASE_STACK_LIBRARY, host, program, read_json, run,
                      started)
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
@@ -64,6 +64,13 @@ def compiled(name, source, *flags):
 
 def static_program():
     return compiled("static", '#include <stdio.h>\nint main(void) { puts("ran"); }', "-static")
+
+
+def program_of_32_bits():
+    if CPU != "x86_64":
+        pytest.skip("this CPU's compiler makes no 32-bit programs")
+    source = 'void _start(void) { __asm__("int $0x80" : : "a"(1), "b"(0)); }'
+    return compiled("old", source, "-m32", "-nostdlib", "-static")
 
 
 def is_gone(pid):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import functions, host, read_json, stacks_through, trace_unchanged, waits_in
+from harness import EMULATED, functions, host, report_of, stacks_through, trace_unchanged, waits_in
 
 
 def test_allocations_and_threads_before_heapjams_constructor(allocator):
@@ -99,10 +99,12 @@ def test_a_busy_loader_does_not_deadlock(allocator):
 
 def test_a_child_forked_while_the_loader_is_locked_can_still_wait(allocator):
     trace_unchanged([host("loader"), "fork-under-lock"], allocator)
-    waits = [waits_in(read_json(log), "fork_in_thread") for log in Path().iterdir()]
+    files = Path().glob(".capture-*" if EMULATED else "*")
+    waits = [waits_in(report_of(file), "fork_in_thread") for file in files]
     assert sorted(waits) == [0, 1]
 
 
+@pytest.mark.skipif(EMULATED, reason="qemu-user does not reuse an unloaded library's address")
 def test_libraries_loaded_at_one_address_each_get_their_own_waits(allocator):
     first, twin = host("libplugin.so"), host("libplugin-twin.so")
     command = [host("loader"), "one-after-another", first, twin, first, twin, twin]

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from building import SUPPORT, build, tool
-from harness import functions, host, trace
+from harness import LIBRARIES, functions, host, trace
 
-ARCHIVE = Path("/usr/lib/x86_64-linux-gnu/libjemalloc_pic.a")
+ARCHIVE = LIBRARIES / "libjemalloc_pic.a"
 CALLERS = {"malloc": ["zmalloc", "main"], "calloc": ["call_calloc", "main"],
            "realloc": ["call_realloc", "main"], "free": ["jump_to_free", "main"]}
 

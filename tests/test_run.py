@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import (HEAPJAM, LIBRARY, allocator_file, finish, host, program, read_json, report_of,
-                     run, stacks_through, started, wait_until, waits_in)
-from launching import compiled, copy_heapjam, heapjam_run, needs_root, script, static_program
+from harness import (CPU, HEAPJAM, LIBRARY, LOADER, allocator_file, finish, host, program,
+                     read_json, report_of, run, stacks_through, started, wait_until, waits_in)
+from launching import (compiled, copy_heapjam, heapjam_run, needs_root, program_of_32_bits, script,
+                       static_program)
 
 AS_NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
@@ -184,7 +185,7 @@ def test_log_that_fails_late_leaves_the_captures():
     (["--capture", "missing/capture"], "missing/capture"),
     (["--allocator", "nonesuch"], "jemalloc, tcmalloc"),
     (["--allocator", "./missing.so"], "missing.so"),
-    (["--allocator", __file__], "not an x86-64 shared library"),
+    (["--allocator", __file__], f"not an {CPU.replace('_', '-')} shared library"),
 ])
 def test_own_failure_is_125_and_runs_nothing(words, complaint):
     result = run([HEAPJAM, "run", *words, "--", "echo", "ran"])
@@ -255,19 +256,17 @@ def test_static_program_runs_and_is_explained(through):
 
 
 def test_loader_is_not_taken_for_a_static_program():
-    result = heapjam_run("--fail-above", 100, "/lib64/ld-linux-x86-64.so.2", host("forced"))
+    result = heapjam_run("--fail-above", 100, LOADER, host("forced"))
     assert waits_in(result.report, "wait_in_malloc") == 7
 
 
 def test_32_bit_program_is_explained():
-    source = 'void _start(void) { __asm__("int $0x80" : : "a"(1), "b"(0)); }'
-    command = compiled("old", source, "-m32", "-nostdlib", "-static")
-    assert "is a 32-bit program" in run([HEAPJAM, "run", command]).stderr
+    assert "is a 32-bit program" in run([HEAPJAM, "run", program_of_32_bits()]).stderr
 
 
 def test_musl_program_gets_no_preload():
     loader = Path("ld-musl-x86_64.so.1").resolve()
-    loader.symlink_to("/lib64/ld-linux-x86-64.so.2")
+    loader.symlink_to(LOADER)
     source = '#include <stdlib.h>\nint main(void) { return getenv("LD_PRELOAD") != 0; }'
     assert "uses musl" in heapjam_run(compiled("other", source, f"-Wl,-I,{loader}")).stderr
 

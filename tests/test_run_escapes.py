@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import host
-from launching import compiled, heapjam_run, needs_root, script, static_program
+from harness import CPU, host
+from launching import compiled, heapjam_run, needs_root, program_of_32_bits, script, static_program
 
 STATIC = "Not traced, because it is statically linked: static."
 BARE = "Not traced, because it was started without LD_PRELOAD or heapjam's variables: {}."
@@ -54,8 +54,7 @@ def test_ignored_programs_are_not_named():
 
 
 def test_interpreters_and_32_bit_programs_are_named():
-    source = 'void _start(void) { __asm__("int $0x80" : : "a"(1), "b"(0)); }'
-    old = compiled("old", source, "-m32", "-nostdlib", "-static")
+    old = program_of_32_bits()
     scripted = script("s", "", static_program())
     result = heapjam_run("sh", "-c", '"$0"; "$1" && echo old; :', scripted, old)
     assert "has an interpreter that is statically linked: s." in result.stderr
@@ -73,8 +72,9 @@ def test_a_setuid_descendant_is_named():
 
 
 def test_a_filter_that_allows_only_exec_and_exit_is_not_tripped():
-    compiled("static", 'void _start(void) { __asm__("syscall" : : "a"(231), "D"(0)); }',
-             "-nostdlib", "-static")
+    leave = {"x86_64": "mov $231, %eax; xor %edi, %edi; syscall",
+             "aarch64": "mov x8, 94; mov x0, 0; svc 0"}[CPU]
+    compiled("static", f'__asm__(".globl _start; _start: {leave}");', "-nostdlib", "-static")
     launcher = compiled("launcher", HEADERS + """
         int main(void) {
             struct sock_filter rules[] = {
@@ -91,6 +91,7 @@ def test_a_filter_that_allows_only_exec_and_exit_is_not_tripped():
     assert remarks(launcher) == [STATIC]
 
 
+@pytest.mark.skipif(CPU != "x86_64", reason="glibc for this CPU has only the newer posix_spawn")
 def test_the_older_posix_spawn_still_runs_a_file_in_a_shell():
     Path("bare").write_text("echo ran\n")
     Path("bare").chmod(0o755)

@@ -7,12 +7,11 @@ from pathlib import Path
 import pytest
 
 from building import HOSTS, build, tool
-from harness import (HEAPJAM, LIBRARY, allocator_file, functions, host, in_namespaces,
-                     preload_setting, program, read_json, report_of, run, stacks_through, trace,
-                     trace_unchanged, waits_in)
+from harness import (CPU, HEAPJAM, LIBRARIES, LIBRARY, allocator_file, functions, host,
+                     in_namespaces, preload_setting, program, read_json, report_of, run,
+                     stacks_through, trace, trace_unchanged, waits_in)
 
-LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
-LIBUNWIND = LIBRARIES / "libunwind-x86_64.so.8"
+LIBUNWIND = LIBRARIES / f"libunwind-{CPU}.so.8"
 HEAPTRACK = Path("/usr/lib/heaptrack/libheaptrack_preload.so")
 CURRENT, FUTURE, ON_FAULT = 1, 2, 4
 

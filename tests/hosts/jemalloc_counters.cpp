@@ -16,7 +16,6 @@ using Counts = std::map<std::string, uint64_t>;
 
 static constexpr uint64_t enough_waits = 20000;
 static constexpr uint64_t patience_ns = 4000000000;
-static constexpr size_t large_bytes = 1 << 16;
 static std::atomic<bool> stopping;
 
 template <typename Value> static Value read_control(const std::string &name)
@@ -61,6 +60,7 @@ static uint64_t total(const Counts &counts)
 
 static FRAME void work(const std::string &kind)
 {
+    size_t large_bytes = 16 * read_control<size_t>("arenas.page");
     void *large = malloc(4 * large_bytes);
     for (size_t round = 0; !stopping; round++) {
         size_t bytes = 64 << round % 2;

@@ -135,6 +135,20 @@ unpack_debian() {
     echo "$suite $packages" >"$root/.packages"
 }
 
+# Installs the cross compiler and qemu-user, and unpacks aarch64's libraries in $QEMU_LD_PREFIX.
+install_aarch64() {
+    local link packages=(libc6-dev libstdc++-12-dev libunwind-dev libdw-dev libelf-dev libglib2.0-dev
+        libjansson-dev zlib1g-dev liblzma-dev libncurses-dev libiberty-dev libcmocka-dev
+        libjemalloc-dev libtcmalloc-minimal4 libc6-dbg)
+    export QEMU_LD_PREFIX=$versions/aarch64
+    install_packages aarch64
+    unpack_debian aarch64 bookworm arm64 "$(IFS=, && echo "${packages[*]}")"
+    # The linker would follow an absolute link out of that folder.
+    find "$QEMU_LD_PREFIX/usr/lib" -name '*.so' -lname '/*' | while read -r link; do
+        ln --symbolic --force --relative "$QEMU_LD_PREFIX$(readlink "$link")" "$link"
+    done
+}
+
 # build DIRECTORY [CMAKE-OPTION...]
 build() {
     local directory=$1

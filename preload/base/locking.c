@@ -41,7 +41,7 @@ static void lock_around_ours(struct range mapping, int flags)
 static bool host_fits_limit(size_t our_bytes)
 {
     struct rlimit limit = {0};
-    size_t total = maps_total_bytes();
+    size_t total = maps_total_pages() * page_bytes();
 
     SYSCALL(prlimit64, 0, RLIMIT_MEMLOCK, NULL, &limit);
     return total > our_bytes && total - our_bytes <= limit.rlim_cur;

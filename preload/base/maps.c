@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "collector/common/text.h"
-#include "preload/base/memory.h"
+#include "preload/base/os.h"
 
 /* /proc/self is empty once the main thread has exited. */
 #define PROC "/proc/thread-self/"
@@ -64,7 +64,7 @@ bool maps_next(struct maps *maps)
     return false;
 }
 
-size_t maps_total_bytes(void)
+size_t maps_total_pages(void)
 {
     char line[24] = {0};
     const char *pages = line;
@@ -74,5 +74,5 @@ size_t maps_total_bytes(void)
         return 0;
     SYSCALL(read, fd, line, sizeof line - 1);
     SYSCALL(close, fd);
-    return text_read_number(&pages, 10) * page_bytes();
+    return text_read_number(&pages, 10);
 }

@@ -23,6 +23,6 @@ bool maps_next(struct maps *maps);
 void maps_close(const struct maps *maps);
 
 /* The address space in use, as the kernel counts it against limits, or 0 if /proc doesn't say. */
-size_t maps_total_bytes(void);
+size_t maps_total_pages(void);
 
 #endif

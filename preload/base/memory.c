@@ -73,8 +73,9 @@ void memory_check_limits(void)
 {
     uint64_t space = limit_on(RLIMIT_AS);
 
-    lacks_room = limit_on(RLIMIT_DATA) < ROOM_MIN_BYTES ||
-                 (space != RLIM_INFINITY && space < maps_total_bytes() + ROOM_MIN_BYTES);
+    lacks_room =
+        limit_on(RLIMIT_DATA) < ROOM_MIN_BYTES ||
+        (space != RLIM_INFINITY && space < maps_total_pages() * page_bytes() + ROOM_MIN_BYTES);
 }
 
 long memory_map(size_t bytes, int fd)

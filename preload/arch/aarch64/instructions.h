@@ -15,6 +15,7 @@
 
 static inline uint32_t instruction_at(uintptr_t address)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): no code is at address 0 */
     return *(const uint32_t *)address;
 }
 

@@ -89,9 +89,9 @@ static NOINLINE void note_holders_unseen(void)
 
     if (!is_noted && !atomic_exchange(&is_noted, true))
         session_remark("Lock holders are unseen, because this glibc releases its locks in no "
-                       "function that heapjam can hook. Every wait is counted, but one long hold "
-                       "or a lack of CPUs could be the cause. glibc 2.34 and later show holders, "
-                       "as does a preloaded jemalloc.");
+                       "function that heapjam knows. Every wait is counted, but a long hold or a "
+                       "lack of CPUs would go unnoticed as the cause. A preloaded jemalloc shows "
+                       "its holders.");
 }
 
 /* As glibc does, it reads the lock before the first exchange. */
@@ -121,6 +121,9 @@ static ALWAYS_INLINE void wait_from(atomic_int *lock, uintptr_t caller)
     }
     if (!wait.lock)
         return;
+    /* The report would otherwise say that its holders are estimated. */
+    if (!sees_wakes)
+        wait.weight = 1;
     wait_end(&wait, ticks_now());
     /* It lengthens this hold, but nothing of ours will run when that ends. */
     if (!sees_wakes && record_is_left_to_probe())

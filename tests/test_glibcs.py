@@ -5,14 +5,15 @@ The suites on waits and hazards also run on each as they are: see TEST_GLIBC in 
 import json
 import re
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
 from attaching import attach, attached, detach, threads_of
-from harness import (HEAPJAM, LIBRARY, NO_GLIBC_CACHES, RELEASE_STACK_LIBRARY, assert_true_time,
-                     finish, functions, host, program, run, stacks_through, started, trace,
-                     trace_unchanged, waits_in)
+from harness import (HEAPJAM, LIBRARY, NO_GLIBC_CACHES, ONE_ARENA, RELEASE_STACK_LIBRARY,
+                     assert_true_time, finish, functions, host, program, read_json, report_of, run,
+                     stacks_through, started, trace, trace_unchanged, waits_in)
 
 BEFORE_2_34 = ["2.28", "2.31"]
 GLIBCS = [*BEFORE_2_34, "2.34", "2.39", "newest"]
@@ -65,6 +66,11 @@ def test_on_2_31_the_report_says_that_holders_are_unseen():
     result = trace([host("forced", "2.31"), 7, 20])
     assert (result.report["totals"]["count"], result.report["holders"]) == (7, [])
     assert says_that_holders_are_unseen(result)
+
+
+def test_on_2_31_no_holder_is_said_to_be_estimated():
+    totals = trace([host("churn", "2.31"), 4, 1000], env=ONE_ARENA).report["totals"]
+    assert totals["count"] > totals["sampled_count"] == 0
 
 
 def test_jemallocs_holders_are_seen_on_2_31():
@@ -152,6 +158,40 @@ def test_the_release_stack_defers_frees(glibc, allocator):
     result = trace([host("deferring", glibc), "fill-up", 8000], allocator, [RELEASE_STACK_LIBRARY],
                    NO_GLIBC_CACHES)
     assert result.report["deferred_frees"] == int(result.stdout) > 0
+
+
+@pytest.mark.parametrize("glibc", GLIBCS)
+@pytest.mark.parametrize("way, status, ending", [
+    ("return", 7, "exit"), ("_exit", 7, "exit"), ("quick_exit", 7, "exit"),
+    ("in-contention", 7, "exit"), ("in-other-thread", 7, "exit"), ("in-handler", 7, "exit"),
+    ("execlp", 7, "exec"), ("fexecve", 7, "exec"), (int(signal.SIGTERM), -signal.SIGTERM, "signal"),
+])
+def test_an_ending_leaves_a_report(glibc, way, status, ending):
+    report = trace_unchanged([host("endings", glibc), way], status=status,
+                             env={"PLACE": "inherited"}).report
+    assert (waits_in(report, "wait_here"), report["processes"][0]["ending"]) == (3, ending)
+
+
+@pytest.mark.parametrize("glibc", GLIBCS)
+def test_a_capture_survives_sigkill(glibc):
+    result = run([host("endings", glibc), int(signal.SIGKILL)], preload=[LIBRARY],
+                 env={"HEAPJAM_CAPTURE": "capture"})
+    assert (result.status, waits_in(report_of("capture"), "wait_here")) == (-signal.SIGKILL, 3)
+
+
+@pytest.mark.parametrize("glibc", GLIBCS)
+@pytest.mark.parametrize("scenario, waits", [("dispositions", 1), ("child-handler", 2)])
+def test_the_host_sees_its_own_signals_and_no_child(glibc, scenario, waits):
+    report = trace_unchanged([host("signals", glibc), scenario]).report
+    assert waits_in(report, "wait_here") == waits
+
+
+@pytest.mark.parametrize("glibc", GLIBCS)
+def test_forking_200_times_during_contention(glibc):
+    trace_unchanged([host("family", glibc), "many-while-busy"])
+    waits = [(waits_in(report, "in_parent"), waits_in(report, "in_child"))
+             for report in map(read_json, Path().glob("report*"))]
+    assert sorted(waits) == [(0, 1)] * 4 + [(2, 0)]
 
 
 def force_wait(process):

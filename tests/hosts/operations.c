@@ -7,7 +7,7 @@
 
 #include "tests/support/force.h"
 
-__attribute__((weak)) struct mallinfo2 mallinfo2(void);
+#pragma weak mallinfo2 /* which glibc has from 2.33 */
 __attribute__((weak)) void *mallocx(size_t bytes, int flags);
 __attribute__((weak)) void *rallocx(void *block, size_t bytes, int flags);
 __attribute__((weak)) void dallocx(void *block, int flags);

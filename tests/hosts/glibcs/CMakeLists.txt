@@ -2,10 +2,10 @@
 # compiled once and linked against the oldest, and name that glibc's loader and libraries. So they
 # need no launcher or variable, and the programs that they start run on the system's own.
 # The sources in this folder are built in no other way.
-set(programs churn contract counted deferring dying early endings family first_thread forced
-    jemalloc_counters loader many_stacks mapping odd_stacks on_demand operations operators own_locks
-    second_arena signals sizes surroundings threads unwrapped
-    glibcs/fork_handlers glibcs/registers glibcs/unthreaded)
+set(programs churn contract counted deferring early endings family first_thread forced
+    jemalloc_counters loader mapping odd_stacks on_demand operations operators own_locks
+    second_arena signals sizes surroundings threads unwrapped glibcs/fork_handlers glibcs/registers
+    glibcs/unthreaded)
 set(libraries libcounting libearly libopener libplugin libthrowing glibcs/libasking
     glibcs/libthreaded)
 

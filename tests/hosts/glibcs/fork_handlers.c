@@ -1,6 +1,7 @@
 /* One thread waits for the lock of the fork handlers, whose code is next to malloc's in glibc 2.31.
  */
 #include <stdatomic.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "tests/support/host.h"

@@ -4,8 +4,7 @@
 
 #define gettid() ((pid_t)syscall(SYS_gettid))
 
-/* NULL on a glibc that lacks them, where the tests that call them are left out. */
-__attribute__((weak)) int tgkill(pid_t process, pid_t thread, int signal);
+/* These are NULL before glibc 2.34. */
 __attribute__((weak)) int execveat(int fd, const char *path, char *const *arguments,
                                    char *const *environment, int flags);
 __attribute__((weak)) pid_t _Fork(void);
@@ -16,6 +15,9 @@ static inline void closefrom(int first)
         close((int)fd);
 }
 
+#ifndef __cplusplus
 struct mallinfo2 {
     size_t arena, other_fields[9];
 };
+struct mallinfo2 mallinfo2(void);
+#endif

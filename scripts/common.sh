@@ -131,7 +131,7 @@ unpack_debian() {
         Acquire::Check-Valid-Until)
     mmdebstrap --quiet --mode=chrootless --variant=extract --architectures="$architecture" \
         --include="$packages" --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
-        "${options[@]}" "$@" "$suite" "$root"
+        "${options[@]}" "$@" "$suite" "$root" || die "Debian $suite could not be unpacked"
     echo "$suite $packages" >"$root/.packages"
 }
 

@@ -105,16 +105,37 @@ static uint64_t find_signal_return(const struct target *target, struct range tex
     return 0;
 }
 
-/* libc has these in a version for each CPU, and none takes a lock or keeps any state. */
-static void find_string_functions(struct target_code *code, Elf *libc, GElf_Addr bias)
+static bool imports_string_function(Elf *elf, Elf_Scn *relocations, size_t index)
 {
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(libc, section));) {
-        Elf_Data *data = elf_getdata(section, NULL);
+    static const char *const names[] = {"memcpy", "memmove", "memset", NULL};
+    GElf_Shdr header;
+    GElf_Sym symbol;
+    Elf_Scn *symbols =
+        index && gelf_getshdr(relocations, &header) ? elf_getscn(elf, header.sh_link) : NULL;
+    const char *name = symbols && gelf_getshdr(symbols, &header) &&
+                               gelf_getsym(elf_getdata(symbols, NULL), (int)index, &symbol)
+                           ? elf_strptr(elf, header.sh_link, symbol.st_name)
+                           : NULL;
+    return name && g_strv_contains(names, name);
+}
+
+/* libc has these in a version for each CPU, and none takes a lock or keeps any state. Its own slots
+ * say which it chose. On aarch64 it has none for three of them, but their callers do. */
+static void find_string_functions(const struct target_code *code, Dwfl_Module *module)
+{
+    GElf_Addr bias;
+    Elf *elf = dwfl_module_getelf(module, &bias);
+
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
         GElf_Rela relocation;
         uint64_t address;
-        for (int i = 0; data && data->d_type == ELF_T_RELA && gelf_getrela(data, i, &relocation);
-             i++)
-            if (GELF_R_TYPE(relocation.r_info) == arch_chosen_function_relocation &&
+        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_RELA)
+            continue;
+        Elf_Data *data = elf_getdata(section, NULL);
+        for (int i = 0; gelf_getrela(data, i, &relocation); i++)
+            if ((GELF_R_TYPE(relocation.r_info) == arch_chosen_function_relocation ||
+                 imports_string_function(elf, section, GELF_R_SYM(relocation.r_info))) &&
                 target_read(code->target, relocation.r_offset + bias, &address, sizeof address))
                 g_array_append_val(code->string_functions, address);
     }
@@ -176,7 +197,7 @@ static bool find_functions(struct target_code *code, struct libc_functions *libc
             return target_refuse(target, error,
                                  "its libc has no %s(): attaching needs glibc 2.34 or later",
                                  functions[i].name);
-    find_string_functions(code, elf, bias);
+    find_string_functions(code, code->libc);
     return true;
 }
 
@@ -234,6 +255,8 @@ bool target_code_catch_up(struct target_code *code)
          g_hash_table_iter_next(&each, &module, &kind);) {
         if (GPOINTER_TO_INT(kind) == IN_UNREAD) {
             g_hash_table_iter_replace(&each, GINT_TO_POINTER(read_kind(code, module)));
+            if (module != code->libc)
+                find_string_functions(code, module);
             has_read = true;
         }
     }

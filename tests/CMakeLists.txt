@@ -43,6 +43,31 @@ set(not_of_the_library conventions counting diff formats glibcs html layers repo
     stored_files symbols top tune)
 list(TRANSFORM not_of_the_library PREPEND test_)
 
+# Further arguments go to pytest.
+function(add_pytest_suite name labels settings)
+    if(NOT HEAPJAM_PYTHON)
+        add_skipped_test(${name} "${labels}" "python3 is not installed")
+        return()
+    endif()
+    add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+             COMMAND ${HEAPJAM_PYTHON} -B -m pytest ${ARGN}
+                     --junitxml=${PROJECT_BINARY_DIR}/test-results/${name}.xml)
+    set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 900
+        ENVIRONMENT "BUILD_DIR=${PROJECT_BINARY_DIR};${settings}")
+endfunction()
+
+# Other CPUs and glibcs have one version of each allocator.
+set(one_version "not jemalloc-5 and not tcmalloc-2 and not scudo")
+
+# qemu-user has no ptrace or seccomp, and can't start the heapjam program from the library.
+if(CMAKE_CROSSCOMPILING)
+    foreach(name test_waits test_hazards test_stored_files)
+        add_pytest_suite(${name} end-to-end "" ${name}.py -k ${one_version})
+    endforeach()
+    add_pytest_suite(test_waits-64k end-to-end QEMU_PAGESIZE=65536 test_waits.py -k ${one_version})
+    return()
+endif()
+
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
 foreach(script ${scripts})
     get_filename_component(name ${script} NAME_WE)
@@ -50,32 +75,17 @@ foreach(script ${scripts})
     if(NOT name IN_LIST not_of_the_library)
         list(APPEND labels library)
     endif()
-    if(NOT HEAPJAM_PYTHON)
-        add_skipped_test(${name} "${labels}" "python3 is not installed")
-        continue()
-    endif()
-    add_test(NAME ${name} COMMAND ${HEAPJAM_PYTHON} -B -m pytest ${script}
-             --junitxml=${PROJECT_BINARY_DIR}/test-results/${name}.xml)
-    set_tests_properties(${name} PROPERTIES
-        ENVIRONMENT BUILD_DIR=${PROJECT_BINARY_DIR} LABELS "${labels}" TIMEOUT 900)
+    add_pytest_suite(${name} "${labels}" "" ${script})
 endforeach()
 
-# The suites on waits and hazards run again on other glibcs: see hosts/glibcs/. The filter leaves
-# out the allocators' other versions, and what needs the system's glibc.
-if(NOT HEAPJAM_PYTHON OR CMAKE_CROSSCOMPILING)
-    return()
-endif()
+# The suites on waits and hazards run again on other glibcs: see hosts/glibcs/.
 # These hosts crash under that jemalloc without heapjam too: it reads the clock before 2.28 is
 # ready for that, and has no aligned_alloc().
 set(also_2.28 " and not (jemalloc and (preinit or before_heapjams_constructor))")
 set(also_2.34 " and not (jemalloc and presence_of_mallocx)")
 foreach(version ${other_glibcs})
-    add_test(NAME glibc-${version} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-             COMMAND ${HEAPJAM_PYTHON} -B -m pytest test_waits.py test_hazards.py
+    add_pytest_suite(glibc-${version} end-to-end TEST_GLIBC=${version} test_waits.py test_hazards.py
                      test_kernel_calls.py::test_counts_agree_with_strace_under_glibc
                      test_kernel_calls.py::test_so_do_those_of_a_thread_that_exits
-                     -k "not jemalloc-5 and not tcmalloc-2 and not scudo${also_${version}}"
-                     --junitxml=${PROJECT_BINARY_DIR}/test-results/glibc-${version}.xml)
-    set_tests_properties(glibc-${version} PROPERTIES LABELS end-to-end TIMEOUT 900
-        ENVIRONMENT "BUILD_DIR=${PROJECT_BINARY_DIR};TEST_GLIBC=${version}")
+                     -k "${one_version}${also_${version}}")
 endforeach()

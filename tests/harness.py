@@ -239,6 +239,15 @@ def assert_true_time(reported_ns, forced):
     assert 0.8 * forced["least_ns"] <= reported_ns <= 1.2 * forced["most_ns"]
 
 
+def system_call_of(pid):
+    """The name of the call that a process is in, if tests wait for that call, and its arguments."""
+    numbers = {"read": (0, 63), "readv": (19, 65), "rt_sigtimedwait": (128, 137),
+               "restart_syscall": (219, 128), "clock_nanosleep": (230, 115)}
+    names = {str(pair[CPU == "aarch64"]): name for name, pair in numbers.items()}
+    number, *arguments = Path(f"/proc/{pid}/syscall").read_text().split()
+    return [names.get(number, number), *arguments]
+
+
 def wait_until(condition, timeout=TIME_LIMIT):
     """Polls until the condition gives something true, and returns that."""
     deadline = time.monotonic() + timeout

@@ -1,8 +1,7 @@
 """Drives tests/hosts/phases.c, a live host that waits when it is told to."""
 import contextlib
-from pathlib import Path
 
-from harness import HEAPJAM, LIBRARY, host, read_json, started, wait_until
+from harness import HEAPJAM, LIBRARY, host, read_json, started, system_call_of, wait_until
 from reports import heapjam
 
 CAPTURE = "live.capture"
@@ -32,8 +31,7 @@ def snapshot(path):
 def following(*arguments, **options):
     """Starts `heapjam report` on the live capture, and waits until it has its first reading."""
     def is_waiting():
-        return (process.poll() is not None or  # the system call is rt_sigtimedwait
-                Path(f"/proc/{process.pid}/syscall").read_text().startswith("128 "))
+        return process.poll() is not None or system_call_of(process.pid)[0] == "rt_sigtimedwait"
 
     with started([HEAPJAM, "report", *arguments, CAPTURE], **options) as process:
         wait_until(is_waiting)

@@ -12,7 +12,7 @@ import pytest
 from attaching import attach, attached, detach, hooks_in, running, status_field, threads_of
 from harness import (HEAPJAM, LIBRARY, ONE_ARENA, finish, functions, host,
                      program, read_json, report_of, run, started, stacks_through,
-                     wait_until, waits_in)
+                     system_call_of, wait_until, waits_in)
 from launching import compiled, needs_root
 
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
@@ -214,7 +214,7 @@ def assert_refused(pid, *phrases, **options):
 
 
 def await_sleep(pid):
-    wait_until(lambda: Path(f"/proc/{pid}/syscall").read_text().startswith(("0 0x0 ", "19 0x0 ")))
+    wait_until(lambda: system_call_of(pid)[:2] in (["read", "0x0"], ["readv", "0x0"]))
 
 
 @needs_root

@@ -8,7 +8,7 @@ import pytest
 
 from attaching import (attach, attached, await_detached, detach, hooks_in, running, status_field,
                        threads_of)
-from harness import HEAPJAM, finish, host, program, run, started, wait_until
+from harness import HEAPJAM, finish, host, program, run, started, system_call_of, wait_until
 
 
 def test_200_attachments_in_a_row(allocator):
@@ -39,10 +39,10 @@ def test_a_sleep_is_continued_and_not_begun_again():
     """The kernel shows that as another system call."""
     with started([program("sleep"), 1000]) as process:
         def call():
-            return Path(f"/proc/{process.pid}/syscall").read_text().split()[0]
-        wait_until(lambda: call() == "230")
+            return system_call_of(process.pid)[0]
+        wait_until(lambda: call() == "clock_nanosleep")
         attach(process.pid)
-        assert wait_until(lambda: call() != "running" and call()) == "219"
+        assert wait_until(lambda: call() != "running" and call()) == "restart_syscall"
 
 
 def killed_at(call, number, pid):

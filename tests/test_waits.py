@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import (GLIBC, JEMALLOCS, LIBRARY, NO_GLIBC_CACHES, ONE_ARENA, SOURCE, STAND_INS,
+from harness import (CPU, GLIBC, JEMALLOCS, LIBRARY, NO_GLIBC_CACHES, ONE_ARENA, SOURCE, STAND_INS,
                      TCMALLOCS, assert_true_time, family, functions, host, run, stacks_through,
                      trace, trace_unchanged, waits_in)
 
@@ -80,8 +80,10 @@ def test_a_whole_stack_ends_at_the_programs_start(allocator):
 
 @glibc_and_every_jemalloc
 def test_each_entry_point_is_reported_under_its_name(allocator):
-    # conda-forge's jemalloc has no aligned_alloc, and in 5.2 valloc takes no bin's lock.
+    # conda-forge's jemalloc has no aligned_alloc, and in 5.2 valloc takes no bin's lock. On
+    # aarch64 its pages are of 64 KiB, so that valloc takes another bin's.
     lacks = {"jemalloc-5.2": ["aligned_alloc", "valloc"], "jemalloc-5.3.1": ["aligned_alloc"],
+             "jemalloc": ["valloc"] if CPU == "aarch64" else [],
              "glibc": ["mallinfo2"] if glibc_version() < (2, 33) else [],
              }.get(STAND_INS.get(allocator, allocator), [])
     report = trace_unchanged([host("operations"), *lacks], allocator).report

@@ -60,8 +60,8 @@ static int dispatch(int argc, char **argv)
         if (strcmp(argv[1], (*command)->name) == 0)
             return command_main(*command, argc - 1, argv + 1);
     }
-    print_message("'%s' is not a subcommand. To trace a program, use 'heapjam run -- COMMAND'",
-                  argv[1]);
+    print_notice("'%s' is not a subcommand. To trace a program, use 'heapjam run -- COMMAND'",
+                 argv[1]);
     fputs("Try 'heapjam --help'.\n", stderr);
     return STATUS_USAGE;
 }

@@ -35,7 +35,7 @@ void attached_capture_note_age(int capture, pid_t pid)
     uint64_t age_ns = host.pid ? process.start_realtime_ns - host.start_realtime_ns : 0;
     if (pwrite(capture, &age_ns, sizeof age_ns,
                offsetof(struct capture_table, process.start_age_ns)) != sizeof age_ns)
-        print_message("the process's age could not be noted: %s", g_strerror(errno));
+        print_notice("the process's age could not be noted: %s", g_strerror(errno));
 }
 
 void attached_capture_note_end(int capture, int pidfd, uint64_t elapsed_ns)
@@ -53,7 +53,7 @@ void attached_capture_note_end(int capture, int pidfd, uint64_t elapsed_ns)
         process.ending = process_has_exited(pidfd) || pidfd < 0 ? ENDING_NONE : ENDING_EXEC;
     if (pwrite(capture, &process, sizeof process, offsetof(struct capture_table, process)) !=
         sizeof process)
-        print_message("the process's end could not be noted: %s", g_strerror(errno));
+        print_notice("the process's end could not be noted: %s", g_strerror(errno));
 }
 
 bool attached_capture_keep(int capture, const struct target *target, const char *pattern)
@@ -67,9 +67,9 @@ bool attached_capture_keep(int capture, const struct target *target, const char 
     bool is_kept = attached_capture_read(capture, &compact) && vacant_path_clear(path) &&
                    compact_capture_save(&compact, path) >= 0;
     if (!is_kept)
-        print_message("cannot write the capture %s: %s", path, g_strerror(errno));
+        print_notice("cannot write the capture %s: %s", path, g_strerror(errno));
     else if (notice)
-        print_message("%s", notice);
+        print_notice("%s", notice);
     compact_capture_clear(&compact);
     return is_kept;
 }

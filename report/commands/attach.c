@@ -47,9 +47,9 @@ static void show_progress(int capture, uint64_t elapsed_ns)
 static void announce(const struct target *target, const char *start)
 {
     if (!run_settings.quiet)
-        print_message("%s %s (pid %d), %s", start, target->program, target->pid,
-                      run_settings.seconds < 0 ? "until Ctrl-C"
-                                               : intern_printf("for %g s", run_settings.seconds));
+        print_notice("%s %s (pid %d), %s", start, target->program, target->pid,
+                     run_settings.seconds < 0 ? "until Ctrl-C"
+                                              : intern_printf("for %g s", run_settings.seconds));
 }
 
 /* Until the time is up, a signal comes, or the process ends. Returns how long that was. */
@@ -126,11 +126,11 @@ static int trace(struct target *target, struct input_reader *reader, int signal_
         perf_map_file_watch(attachment.capture);
         uint64_t elapsed_ns = watch(&attachment, signal_fd);
         if (!attachment_is_recording(&attachment))
-            print_message("%s has ended, or executed another program", target->program);
+            print_notice("%s has ended, or executed another program", target->program);
         if (attachment_end(&attachment))
             attached_capture_note_end(attachment.capture, pidfd, elapsed_ns);
         else
-            print_message(
+            print_notice(
                 "%s is stopped, or stuck in the loader. Its hooks come out when it goes on",
                 target->program);
         is_kept = !run_settings.capture ||

@@ -24,7 +24,7 @@ int command_usage_error(const struct command *command, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    vprint_message(format, arguments);
+    vprint_notice(format, arguments);
     va_end(arguments);
     fprintf(stderr, "Try 'heapjam %s --help'.\n", command->name);
     return command->usage_status ? command->usage_status : STATUS_USAGE;

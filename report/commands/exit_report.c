@@ -41,8 +41,8 @@ static bool write_log(const struct format *format, const struct report *report)
 {
     FILE *log = fdopen(LOG_FD, "w");
     if (!log) {
-        print_message("cannot write %s: descriptor %d is not open for writing", settings.log,
-                      LOG_FD);
+        print_notice("cannot write %s: descriptor %d is not open for writing", settings.log,
+                     LOG_FD);
         return false;
     }
     GError *error = NULL;
@@ -50,7 +50,7 @@ static bool write_log(const struct format *format, const struct report *report)
     if (!written)
         print_failure(error);
     if (fclose(log) != 0 && written) {
-        print_message("cannot write %s: %s", settings.log, g_strerror(errno));
+        print_notice("cannot write %s: %s", settings.log, g_strerror(errno));
         return false;
     }
     return written;

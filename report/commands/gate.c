@@ -148,7 +148,7 @@ static void say_what_is_left_out(const struct subject *subject)
     if (names->len > NAMES_SHOWN)
         g_string_append_printf(list, " and %u more", names->len - NAMES_SHOWN);
     if (names->len)
-        print_message("--fail-above leaves out %s", list->str);
+        print_notice("--fail-above leaves out %s", list->str);
 }
 
 /* Whether the report has only the stand-in for a command that had no threaded process. */
@@ -166,8 +166,8 @@ static int status_by_coverage(const struct subject *subject)
     g_autoptr(GString) labels = g_string_new(NULL);
 
     for (guint i = 0; i < MIN(subject->unseen->len, NAMES_SHOWN); i++)
-        print_message("--fail-above cannot pass, because %s",
-                      (const char *)subject->unseen->pdata[i]);
+        print_notice("--fail-above cannot pass, because %s",
+                     (const char *)subject->unseen->pdata[i]);
     if (subject->unseen->len)
         return STATUS_OWN_FAILURE;
 
@@ -177,12 +177,12 @@ static int status_by_coverage(const struct subject *subject)
             g_string_append_printf(labels, "%s%s", labels->len ? ", " : " under ", each->label);
     }
     if (saw_no_process(report))
-        print_message("--fail-above passes only because no threaded process was seen");
+        print_notice("--fail-above passes only because no threaded process was seen");
     else if (!subject->processes->len)
-        print_message("--fail-above passes only because every threaded process is left out");
+        print_notice("--fail-above passes only because every threaded process is left out");
     else if (report->allocator.coverage != COVERAGE_FULL)
-        print_message("--fail-above passes, but not every kind of wait could be seen%s",
-                      labels->str);
+        print_notice("--fail-above passes, but not every kind of wait could be seen%s",
+                     labels->str);
     return 0;
 }
 
@@ -205,9 +205,9 @@ int gate_on_limit(const struct report *report, double limit, const GPtrArray *ig
     say_what_is_left_out(&subject);
     if (!is_part && lost(&subject.whole) <= limit)
         return status_by_coverage(&subject);
-    print_message("%.3g threads were waiting on average in %s, which is above the limit of %g",
-                  lost(is_part ? &worst : &subject.whole),
-                  is_part ? part_name(&worst) : place_of_whole(&subject.whole), limit);
+    print_notice("%.3g threads were waiting on average in %s, which is above the limit of %g",
+                 lost(is_part ? &worst : &subject.whole),
+                 is_part ? part_name(&worst) : place_of_whole(&subject.whole), limit);
     return STATUS_ABOVE_LIMIT;
 }
 
@@ -283,11 +283,11 @@ int gate_on_growth(const struct report *before, const struct report *after, doub
 
     say_what_is_left_out(&later);
     if (growth.after - growth.before > limit) {
-        print_message("%.3g threads were waiting on average in %s, against %.3g before, which is a "
-                      "rise above the limit of %g",
-                      growth.after, growth.place, growth.before, limit);
+        print_notice("%.3g threads were waiting on average in %s, against %.3g before, which is a "
+                     "rise above the limit of %g",
+                     growth.after, growth.place, growth.before, limit);
         if (earlier.unseen->len || saw_no_process(before))
-            print_message("not all of the earlier run could be seen, so its figure may be too low");
+            print_notice("not all of the earlier run could be seen, so its figure may be too low");
         return STATUS_ABOVE_LIMIT;
     }
     if (saw_no_process(after) && !saw_no_process(before) && !after->missing->len)

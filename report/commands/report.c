@@ -38,7 +38,7 @@ static void print_caveats(const struct report *report)
 {
     g_autoptr(GPtrArray) caveats = report_caveats(report);
     for (unsigned i = 0; i < caveats->len; i++)
-        print_message("%s", (const char *)caveats->pdata[i]);
+        print_notice("%s", (const char *)caveats->pdata[i]);
 }
 
 /* As struct outputs has them. */
@@ -110,7 +110,7 @@ static int report_once(struct input_reader *reader, char **inputs, const GPtrArr
     bool written = write_report(paths, report);
     report_free(report);
     if (cut_short)
-        print_message("%s", cut_short);
+        print_notice("%s", cut_short);
     return written && !cut_short ? 0 : STATUS_FAILED;
 }
 

@@ -153,12 +153,12 @@ static int follow(struct series *series)
     GError *error = NULL;
 
     if (follower->latest->allocator.coverage != COVERAGE_FULL)
-        print_message("not every wait can be seen. %s",
-                      intern_or_empty(follower->latest->allocator.note));
+        print_notice("not every wait can be seen. %s",
+                     intern_or_empty(follower->latest->allocator.note));
     while (write_latest(series)) {
         if (follower->end > FOLLOW_INTERRUPTED)
-            print_message("%s: %s, so there are no more windows", follower->path,
-                          follower_end_text(follower));
+            print_notice("%s: %s, so there are no more windows", follower->path,
+                         follower_end_text(follower));
         if (follower->end)
             return follower->end >= FOLLOW_FILE_REMOVED ? STATUS_FAILED : 0;
         follower_wait(follower, (int64_t)(series->every->seconds * G_USEC_PER_SEC));

@@ -26,7 +26,7 @@ static void write_summary(const struct trace *trace, const struct report *report
         run_output_summary(report, log);
     else if (trace->unseen > (trace->obstacle.text != NULL) ||
              (!trace->seen && !trace->unseen && !run_settings.quiet))
-        print_message("%s", report->allocator.note ? report->allocator.note : "nothing was seen");
+        print_notice("%s", report->allocator.note ? report->allocator.note : "nothing was seen");
 }
 
 /* Reports, and closes the trace. Returns the exit status for a command that succeeded. */
@@ -50,19 +50,19 @@ static int report_and_close(struct trace *trace, const struct command_outcome *o
     bool kept = kept_captures_check(&trace->kept);
     write_summary(trace, report, log);
     for (guint i = 0; !trace->seen && !run_settings.quiet && i < escaped->len; i++)
-        print_message("%s", (const char *)escaped->pdata[i]);
+        print_notice("%s", (const char *)escaped->pdata[i]);
     int status = run_output_gate(report);
     report_free(report);
 
     bool saved = kept && (logged || !run_settings.logs);
     if (outcome->descendants_running)
-        print_message("the command left processes running, and what they do from now on is not in "
-                      "this report (--wait waits for them). They go on writing captures to %s; "
-                      "remove %s when they have ended",
-                      trace->scratch.captures, trace->scratch.folder);
+        print_notice("the command left processes running, and what they do from now on is not in "
+                     "this report (--wait waits for them). They go on writing captures to %s; "
+                     "remove %s when they have ended",
+                     trace->scratch.captures, trace->scratch.folder);
     else if (!saved)
-        print_message("the captures are left in %s, for 'heapjam report' to read",
-                      trace->scratch.captures);
+        print_notice("the captures are left in %s, for 'heapjam report' to read",
+                     trace->scratch.captures);
     trace_close(trace, outcome->descendants_running || !saved);
     return status || saved ? status : STATUS_OWN_FAILURE;
 }
@@ -99,7 +99,7 @@ static int run(const struct command *self, char **command)
     if (signal_fd < 0 || !prepare(&trace, command))
         return STATUS_OWN_FAILURE;
     if (trace.obstacle.text)
-        print_message("%s It runs all the same.", trace.obstacle.text);
+        print_notice("%s It runs all the same.", trace.obstacle.text);
 
     struct command_outcome outcome = {0};
     status = supervise(&trace, signal_fd, run_settings.wait, &outcome);

@@ -23,8 +23,8 @@ static bool can_write_to(const char *pattern, const char *what, const char *prog
         errno = EISDIR;
     else if (is_device || g_str_has_prefix(path, "/dev/std") || access(folder, W_OK | X_OK) == 0)
         return true;
-    print_message("cannot write the %s %s: %s. Name a file in a directory that you may write to",
-                  what, pattern, g_strerror(errno));
+    print_notice("cannot write the %s %s: %s. Name a file in a directory that you may write to",
+                 what, pattern, g_strerror(errno));
     return false;
 }
 
@@ -62,7 +62,7 @@ bool run_output_log(const struct report *report, pid_t pid, const char *program,
     struct outputs outputs = {paths, run_settings.format, run_settings.top};
     bool complete = outputs_write(&outputs, report, written);
     for (guint i = 0; i < notices->len; i++)
-        print_message("%s", (const char *)notices->pdata[i]);
+        print_notice("%s", (const char *)notices->pdata[i]);
     if (!written->len)
         return complete;
     log_is_text = written->len == 1 && format_is_text(outputs_format(&outputs, written->pdata[0]));

@@ -116,8 +116,8 @@ static void read_variable(const struct command_option *option)
         return;
     g_autofree char *wanted = store_variable(option, is_path(option) ? value : trimmed);
     if (wanted)
-        print_message("%s=%s is not valid, so the default is used; it must be %s", option->variable,
-                      value, wanted);
+        print_notice("%s=%s is not valid, so the default is used; it must be %s", option->variable,
+                     value, wanted);
 }
 
 /* Returns a value that the option was given and does not take, or NULL. */

@@ -139,9 +139,9 @@ static int run(const struct command *self, char **paths)
         return command_usage_error(self, "--interval takes %g to %g seconds, not %g",
                                    INTERVAL_MIN_SECONDS, INTERVAL_MAX_SECONDS, settings.interval);
     if (!await_capture(paths[0])) {
-        print_message("%s is not a capture file. Start the host with HEAPJAM_CAPTURE=FILE, or with "
-                      "'heapjam run --capture FILE'; the file appears with its second thread",
-                      paths[0]);
+        print_notice("%s is not a capture file. Start the host with HEAPJAM_CAPTURE=FILE, or with "
+                     "'heapjam run --capture FILE'; the file appears with its second thread",
+                     paths[0]);
         return STATUS_FAILED;
     }
 

@@ -25,23 +25,23 @@ unsigned stream_columns(FILE *stream)
     return size.ws_col ? size.ws_col : FALLBACK_COLUMNS;
 }
 
-void vprint_message(const char *format, va_list arguments)
+void vprint_notice(const char *format, va_list arguments)
 {
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     fprintf(stderr, "heapjam: %s\n", words_escaped(message));
 }
 
-void print_message(const char *format, ...)
+void print_notice(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    vprint_message(format, arguments);
+    vprint_notice(format, arguments);
     va_end(arguments);
 }
 
 int print_failure(GError *error)
 {
-    print_message("%s", error->message);
+    print_notice("%s", error->message);
     g_error_free(error);
     return STATUS_FAILED;
 }

@@ -18,8 +18,8 @@ bool stream_has_colour(FILE *stream);
 unsigned stream_columns(FILE *stream);
 
 /* Prints "heapjam: MESSAGE" as one line on stderr, with control characters escaped. */
-void print_message(const char *format, ...) G_GNUC_PRINTF(1, 2);
-void vprint_message(const char *format, va_list arguments) G_GNUC_PRINTF(1, 0);
+void print_notice(const char *format, ...) G_GNUC_PRINTF(1, 2);
+void vprint_notice(const char *format, va_list arguments) G_GNUC_PRINTF(1, 0);
 
 /* Prints the error and frees it. Returns STATUS_FAILED. */
 int print_failure(GError *error);

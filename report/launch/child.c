@@ -45,7 +45,7 @@ int signals_block(const int *signals)
     fill_closed_streams();
     int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     if (fd < 0)
-        print_message("cannot wait for signals: %s", g_strerror(errno));
+        print_notice("cannot wait for signals: %s", g_strerror(errno));
     return fd;
 }
 
@@ -91,7 +91,7 @@ static int explain_exec_failure(const char *name, int cause)
         hint = ". The file is there, so its interpreter is missing";
     else if (cause == ENOENT && !strchr(name, '/') && access(name, X_OK) == 0)
         hint = ". It is not on the PATH: put ./ before its name";
-    print_message("cannot run '%s': %s%s", name, g_strerror(cause), hint);
+    print_notice("cannot run '%s': %s%s", name, g_strerror(cause), hint);
     return cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
 }
 
@@ -108,7 +108,7 @@ pid_t child_start(char *const *command, char *const *environment, const int stre
 
     close(ends[1]);
     if (pid < 0) {
-        print_message("cannot start a process: %s", g_strerror(cause));
+        print_notice("cannot start a process: %s", g_strerror(cause));
         pid = -STATUS_OWN_FAILURE;
     } else if (read(ends[0], &cause, sizeof cause) == sizeof cause) {
         waitpid(pid, NULL, 0);

@@ -27,7 +27,7 @@ static char *choose_path(struct kept_captures *kept, const char *name)
     char *path = vacant_path(&request, kept->has_given_notice ? NULL : &notice);
 
     if (notice)
-        print_message("%s", notice);
+        print_notice("%s", notice);
     kept->has_given_notice |= notice != NULL;
     return path;
 }
@@ -82,10 +82,10 @@ void kept_captures_unlink(struct kept_captures *kept, const char *name)
 bool kept_captures_check(const struct kept_captures *kept)
 {
     if (kept->failures == 1)
-        print_message("cannot keep the capture %s", kept->first_failure);
+        print_notice("cannot keep the capture %s", kept->first_failure);
     else if (kept->failures)
-        print_message("cannot keep %u captures. The first was %s", kept->failures,
-                      kept->first_failure);
+        print_notice("cannot keep %u captures. The first was %s", kept->failures,
+                     kept->first_failure);
     return !kept->failures;
 }
 

@@ -46,9 +46,9 @@ static bool check_trial(struct experiment *experiment, struct candidate *candida
     if (is_usable(experiment->baseline))
         return true;
     progress_clear(&experiment->progress);
-    print_message("with no change, the command %s. It must end by itself, and in the same way, "
-                  "every time",
-                  candidate->problem);
+    print_notice("with no change, the command %s. It must end by itself, and in the same way, "
+                 "every time",
+                 candidate->problem);
     experiment->runner.failure_status = STATUS_FAILED;
     return false;
 }
@@ -63,7 +63,7 @@ static bool trace_candidate(struct experiment *experiment, struct candidate *can
 
 static bool trace_baseline(struct experiment *experiment, struct trial *trial)
 {
-    print_message("tracing the command once to choose candidates; its output is not shown");
+    print_notice("tracing the command once to choose candidates; its output is not shown");
     if (!trace_candidate(experiment, experiment->baseline, trial))
         return false;
     /* Any exit status is accepted, as long as every run has it. Death by a signal is not. */
@@ -71,12 +71,12 @@ static bool trace_baseline(struct experiment *experiment, struct trial *trial)
     if (!check_trial(experiment, experiment->baseline, trial))
         return false;
     if (experiment->wait_status)
-        print_message("the command %s, so every run has to",
-                      with_error_line(child_describe_ending(trial->wait_status), trial));
+        print_notice("the command %s, so every run has to",
+                     with_error_line(child_describe_ending(trial->wait_status), trial));
 
     const struct diagnosis *diagnosis = &experiment->baseline->diagnosis;
     if (!diagnosis->seen && diagnosis->unseen) {
-        print_message("%s", diagnosis->note);
+        print_notice("%s", diagnosis->note);
         experiment->runner.failure_status = STATUS_FAILED;
         return false;
     }
@@ -91,10 +91,10 @@ static void announce_plan(struct experiment *experiment, uint64_t run_ns)
     for (guint i = 1; i < experiment->candidates->len; i++)
         usable += is_usable(experiment->candidates->pdata[i]);
     unsigned runs = usable + (usable + 1) * experiment->runs + 2 * confirming_runs(experiment);
-    print_message("%s: the command will run up to %u more times, for about %s. Ctrl-C shows what "
-                  "is known so far",
-                  words_count_of(usable, "candidate").text, runs,
-                  words_duration(runs * run_ns).text);
+    print_notice("%s: the command will run up to %u more times, for about %s. Ctrl-C shows what "
+                 "is known so far",
+                 words_count_of(usable, "candidate").text, runs,
+                 words_duration(runs * run_ns).text);
     progress_start(&experiment->progress, runs);
 }
 

@@ -16,7 +16,7 @@ void progress_stage(struct progress *progress, const char *stage)
 {
     progress->stage = stage;
     if (!stream_columns(stderr))
-        print_message("%s (%u of %u runs done)", stage, progress->started, progress->total);
+        print_notice("%s (%u of %u runs done)", stage, progress->started, progress->total);
 }
 
 void progress_step(struct progress *progress, const char *name)

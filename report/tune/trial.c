@@ -27,7 +27,7 @@ static int open_input(struct runner *runner)
     bool known = fstat(STDIN_FILENO, &input) == 0;
     runner->input_start = known && S_ISREG(input.st_mode) ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
     if (known && S_ISFIFO(input.st_mode))
-        print_message("a pipe can be read only once, so the command gets no input; use < FILE");
+        print_notice("a pipe can be read only once, so the command gets no input; use < FILE");
     return runner->input_start >= 0 ? STDIN_FILENO : open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
@@ -47,7 +47,7 @@ bool runner_open(struct runner *runner, char **command)
     runner->streams[STDERR_FILENO] = memfd_create("stderr", MFD_CLOEXEC);
     for (size_t i = 0; i < G_N_ELEMENTS(runner->streams); i++) {
         if (runner->streams[i] < 0) {
-            print_message("cannot open the command's streams: %s", g_strerror(errno));
+            print_notice("cannot open the command's streams: %s", g_strerror(errno));
             return false;
         }
     }
@@ -166,7 +166,7 @@ static void diagnose(struct runner *runner, struct trace *trace, struct diagnosi
     if (shared != MAP_FAILED)
         munmap(shared, sizeof *shared);
     if (!diagnosis->valid && !runner->stop_signal) {
-        print_message("cannot make a report of the traced run. See what 'heapjam run' says");
+        print_notice("cannot make a report of the traced run. See what 'heapjam run' says");
         runner->failure_status = STATUS_FAILED;
     }
 }

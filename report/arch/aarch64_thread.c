@@ -94,13 +94,14 @@ struct system_call arch_interrupted_call(const thread_registers *registers,
     bool has_stepped_back =
         registers->pc == seen->next_ip - SVC_BYTES && registers->regs[0] == seen->arguments[0];
     bool has_failed = registers->pc == seen->next_ip && arch_call_result(registers) == -EINTR;
+    struct system_call call = *seen;
 
-    if ((has_stepped_back || has_failed) && registers->sp == seen->sp &&
-        (long)registers->regs[NUMBER] == seen->number &&
-        memcmp(&registers->regs[1], &seen->arguments[1],
-               sizeof seen->arguments - sizeof *seen->arguments) == 0)
-        return *seen;
-    return (struct system_call){.number = -1};
+    if (!(has_stepped_back || has_failed) || registers->sp != seen->sp ||
+        (long)registers->regs[NUMBER] != seen->number)
+        return (struct system_call){.number = -1};
+    /* It may have made the call again since, with another time limit. */
+    memcpy(&call.arguments[1], &registers->regs[1], sizeof call.arguments - sizeof *call.arguments);
+    return call;
 }
 
 void arch_repeat_call(thread_registers *registers, const struct system_call *call)

@@ -6,6 +6,7 @@
 
 #include "report/attach/system_call.h"
 #include "report/attach/tracee.h"
+#include "report/symbols/proc.h"
 
 enum {
     SEARCH_US = 3000000,
@@ -40,6 +41,15 @@ static enum choice choice_of(const struct target *target, pid_t thread, struct s
     return system_call_loses_its_time(call) ? CHOICE_LAST_RESORT : CHOICE_ASLEEP;
 }
 
+/* A running thread may be back in its epoll_wait() or the like by the time that it stops. Where the
+ * kernel doesn't tell which call that was, it could not be made again, and would fail. */
+static bool may_fail_unseen(GHashTable *pollers, pid_t thread, const struct system_call *seen)
+{
+    if (arch_steps_back_to_calls && system_call_fails_when_stopped(seen))
+        g_hash_table_add(pollers, GINT_TO_POINTER(thread));
+    return seen->number < 0 && g_hash_table_contains(pollers, GINT_TO_POINTER(thread));
+}
+
 /* Notes the call that the thread was stopped in. If that only waits, it is made to go on. */
 static void keep_asleep(struct borrowed *borrowed, const struct system_call *seen)
 {
@@ -52,9 +62,19 @@ static void keep_asleep(struct borrowed *borrowed, const struct system_call *see
         tracee_set_registers(borrowed->thread, registers);
 }
 
+static bool has_signal(const struct borrowed *borrowed)
+{
+    g_autofree char *status = target_thread_file(borrowed->target, borrowed->thread, "status");
+    uint64_t pending = g_ascii_strtoull(status_field(status, "SigPnd"), NULL, 16) |
+                       g_ascii_strtoull(status_field(status, "ShdPnd"), NULL, 16);
+    return pending & ~borrowed->saved.signal_mask;
+}
+
 static void let_go(const struct borrowed *borrowed)
 {
-    if (borrowed->is_asleep && arch_steps_back_to_calls)
+    /* Being let go inside a call interrupts that as a stop does. */
+    if (borrowed->is_asleep && arch_steps_back_to_calls &&
+        (!system_call_fails_when_stopped(&borrowed->call) || has_signal(borrowed)))
         tracee_enter_call(borrowed->thread, borrowed->saved.signal_mask);
     tracee_let_go(borrowed->thread);
 }
@@ -89,12 +109,14 @@ static bool write_frame(struct borrowed *borrowed)
 }
 
 /* Returns 0, or -errno with the thread running on. */
-static int try_thread(struct borrowed *borrowed, struct target_code *code, enum choice worst)
+static int try_thread(struct borrowed *borrowed, struct target_code *code, GHashTable *pollers,
+                      enum choice worst)
 {
     pid_t thread = borrowed->thread;
     struct system_call seen;
+    enum choice choice = choice_of(borrowed->target, thread, &seen);
 
-    if (choice_of(borrowed->target, thread, &seen) > worst)
+    if (may_fail_unseen(pollers, thread, &seen) || choice > worst)
         return -EAGAIN;
     int error = tracee_seize(thread);
     /* A thread that has ended can't be seized either. */
@@ -113,7 +135,8 @@ static int try_thread(struct borrowed *borrowed, struct target_code *code, enum 
     return -EAGAIN;
 }
 
-static int try_threads(struct borrowed *borrowed, struct target_code *code, enum choice worst)
+static int try_threads(struct borrowed *borrowed, struct target_code *code, GHashTable *pollers,
+                       enum choice worst)
 {
     g_autoptr(GArray) threads = target_threads(borrowed->target);
     int result = threads->len ? -EAGAIN : -ESRCH;
@@ -121,7 +144,7 @@ static int try_threads(struct borrowed *borrowed, struct target_code *code, enum
     for (guint i = 0; i < threads->len && result == -EAGAIN; i++) {
         borrowed->thread = g_array_index(threads, pid_t, i);
         do
-            result = try_thread(borrowed, code, worst);
+            result = try_thread(borrowed, code, pollers, worst);
         while (result == -EAGAIN && target_code_catch_up(code));
     }
     return result == -ESRCH && threads->len ? -EAGAIN : result;
@@ -133,6 +156,7 @@ bool borrow_thread(struct borrowed *borrowed, struct target *target, struct targ
     int64_t deadline = g_get_monotonic_time() + SEARCH_US;
     int result = -EAGAIN;
     unsigned refusals = 0;
+    g_autoptr(GHashTable) pollers = g_hash_table_new(NULL, NULL);
 
     *borrowed = (struct borrowed){.target = target, .trampoline = trampoline};
     for (unsigned round = 0; result && result != -ESRCH && refusals < ROUNDS_FOR_SLEEPERS &&
@@ -142,10 +166,13 @@ bool borrow_thread(struct borrowed *borrowed, struct target *target, struct targ
             g_usleep(ROUND_PAUSE_US);
             target_read_mappings(target);
         }
-        result = try_threads(borrowed, code,
-                             round < ROUNDS_FOR_SLEEPERS         ? CHOICE_ASLEEP
-                             : round < ROUNDS_BEFORE_LAST_RESORT ? CHOICE_RUNNING
-                                                                 : CHOICE_LAST_RESORT);
+        /* Rounds are slow on a busy machine. */
+        bool is_late =
+            round >= ROUNDS_BEFORE_LAST_RESORT || g_get_monotonic_time() > deadline - SEARCH_US / 3;
+        result = try_threads(borrowed, code, pollers,
+                             round < ROUNDS_FOR_SLEEPERS ? CHOICE_ASLEEP
+                             : is_late                   ? CHOICE_LAST_RESORT
+                                                         : CHOICE_RUNNING);
         refusals += result == -EPERM;
     }
     if (result == -EPERM)

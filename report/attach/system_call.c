@@ -47,6 +47,12 @@ bool system_call_only_waits(const struct system_call *call)
     return is_epoll_wait(call->number);
 }
 
+bool system_call_fails_when_stopped(const struct system_call *call)
+{
+    return is_epoll_wait(call->number) || system_call_loses_its_time(call) ||
+           call->number == SYS_rt_sigtimedwait;
+}
+
 bool system_call_loses_its_time(const struct system_call *call)
 {
     if (is_epoll_wait(call->number))

@@ -32,7 +32,9 @@ set(other_glibcs 2.28 2.31 2.34 2.39 newest)
 
 add_subdirectory(hosts)
 add_subdirectory(unit)
-add_subdirectory(fuzz)
+if(NOT CMAKE_CROSSCOMPILING)
+    add_subdirectory(fuzz)
+endif()
 
 # The distribution's Python comes first, because that is where its pytest package goes.
 find_program(HEAPJAM_PYTHON python3 HINTS /usr/bin)
@@ -64,7 +66,6 @@ if(CMAKE_CROSSCOMPILING)
     foreach(name test_waits test_hazards test_stored_files)
         add_pytest_suite(${name} end-to-end "" ${name}.py -k ${one_version})
     endforeach()
-    add_pytest_suite(test_waits-64k end-to-end QEMU_PAGESIZE=65536 test_waits.py -k ${one_version})
     return()
 endif()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import EMULATED, functions, host, report_of, stacks_through, trace_unchanged, waits_in
+from harness import EMULATED, functions, host, read_json, stacks_through, trace_unchanged, waits_in
 
 
 def test_allocations_and_threads_before_heapjams_constructor(allocator):
@@ -97,10 +97,10 @@ def test_a_busy_loader_does_not_deadlock(allocator):
     assert waits_in(report, "wait_here") >= 52
 
 
+@pytest.mark.skipif(EMULATED, reason="qemu-user ignores MADV_WIPEONFORK")
 def test_a_child_forked_while_the_loader_is_locked_can_still_wait(allocator):
     trace_unchanged([host("loader"), "fork-under-lock"], allocator)
-    files = Path().glob(".capture-*" if EMULATED else "*")
-    waits = [waits_in(report_of(file), "fork_in_thread") for file in files]
+    waits = [waits_in(read_json(log), "fork_in_thread") for log in Path().iterdir()]
     assert sorted(waits) == [0, 1]
 
 

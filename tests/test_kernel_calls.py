@@ -1,5 +1,6 @@
 """The allocators' system calls are all counted, and nothing else is counted or changed."""
 import collections
+import mmap
 import os
 import re
 import signal
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import (HEAPJAM, JEMALLOCS, LIBRARY, TCMALLOCS, family, functions, host,
+from harness import (CPU, HEAPJAM, JEMALLOCS, LIBRARY, TCMALLOCS, family, functions, host,
                      preload_setting, program, read_json, report_of, run, stacks_through, trace,
                      trace_unchanged)
 from launching import heapjam_run
@@ -99,7 +100,7 @@ def test_each_call_has_its_stack_operation_and_bytes():
     assert (mapped["call"], mapped["operation"], mapped["count"]) == ("mmap", "malloc", 50)
     assert (unmapped["call"], unmapped["operation"], unmapped["count"]) == ("munmap", "free", 50)
     assert mapped["released_bytes"] == 0 < mapped["wait_ns"]
-    assert unmapped["released_bytes"] == 50 * (HUGE_BYTES + 4096)
+    assert unmapped["released_bytes"] == 50 * (HUGE_BYTES + mmap.PAGESIZE)
     assert report["totals"]["count"] == 0
 
 
@@ -166,6 +167,7 @@ def test_libc_may_be_further_away_than_a_call_reaches():
     assert report["kernel"]["measured"] and counts(report)["munmap"] == 30
 
 
+@pytest.mark.skipif(CPU != "x86_64", reason="this test rewrites x86-64's instructions")
 def test_a_libc_that_lacks_a_call_is_not_said_to_be_measured():
     """In this copy, the calls of mremap() go to the next byte. None of them is ever made."""
     [libc] = set(re.findall(r"/\S*/libc\.so\.6", Path("/proc/self/maps").read_text()))
@@ -216,7 +218,7 @@ def test_those_of_a_large_program_are_not_inherited_through_exec():
     kernel = trace([sys.executable, "-c", script, LIBRARY, *mapping("peak", 1)],
                    preload=()).report["kernel"]
     assert kernel["peak_resident_bytes"] == pytest.approx(68 * MIB, abs=5 * MIB)
-    assert kernel["minor_faults"] < 80 * MIB / 4096
+    assert kernel["minor_faults"] < 80 * MIB / mmap.PAGESIZE
 
 
 def holds_in(scenario, function):

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import (BUILD, LIBRARY, RELEASE_STACK_LIBRARY, SOURCE, host, preload_setting, program,
-                     read_json, run, waits_in)
+from harness import (BUILD, LIBRARY, LOADER, RELEASE_STACK_LIBRARY, SOURCE, host, preload_setting,
+                     program, read_json, run, waits_in)
 
 ATTACH_LIBRARY = BUILD / "libheapjam-attach.so"
 
@@ -13,9 +13,9 @@ ATTACH_LIBRARY = BUILD / "libheapjam-attach.so"
 PURE = {"memchr", "memcmp", "bcmp", "memcpy", "memmem", "memmove", "memset", "strchr", "strcmp",
         "strcspn", "strlen", "strncmp", "strrchr", "strspn", "strstr", "strverscmp"}
 FROM_THE_COMPILER = {"_DYNAMIC", "_GLOBAL_OFFSET_TABLE_", "__dso_handle", "__ehdr_start",
-                     "__stack_chk_fail"}
-WHILE_RECORDING = {"__errno_location", "__libc_stack_end", "_r_debug", "getauxval", "pthread_self",
-                   "pthread_mutex_lock", "syscall"}
+                     "__stack_chk_fail", "__stack_chk_guard", "__clear_cache"}
+WHILE_RECORDING = {"__errno_location", "__libc_stack_end", "_r_debug", "getauxval", "getpagesize",
+                   "pthread_self", "pthread_mutex_lock", "syscall"}
 
 # Anything beyond the lists above, and the files whose start-up code may use it.
 AT_START_UP = {
@@ -38,6 +38,8 @@ def symbols(*arguments):
     result = run([program("nm"), "--format=posix", *arguments])
     assert result.status == 0, result.stderr
     lines = [line for line in result.stdout.splitlines() if not line.endswith(":")]
+    # These are libgcc's atomic operations.
+    lines = [line for line in lines if not re.match("__aarch64_(cas|swp|ld)", line)]
     # A fortified build calls __memcpy_chk for memcpy.
     return {re.sub(r"^__(\w+)_chk$", r"\1", re.split("[ @]", line)[0]) for line in lines if line}
 
@@ -79,7 +81,12 @@ def test_the_code_that_attach_runs_first_needs_no_relocation():
     [start] = (BUILD / "preload").rglob("start.c.o")
     assert symbols("--undefined-only", start) <= {"_GLOBAL_OFFSET_TABLE_"}
     sections = run([program("readelf"), "--sections", "--wide", start]).stdout
-    assert ".text" in sections and not re.search(r"\.rela\.text|\.rodata", sections)
+    assert ".text" in sections and ".rodata" not in sections
+    # On aarch64 the linker fills in the distances to its own functions.
+    listing = run([program("readelf"), "--relocs", "--wide", start]).stdout
+    in_code = "".join(re.findall(r"'\.rela\.text.*?(?:\n\n|\Z)", listing, re.DOTALL))
+    assert set(re.findall(r"(R_\w+) +\w+ (\S+)", in_code)) <= {
+        ("R_AARCH64_ADR_PREL_PG_HI21", ".text"), ("R_AARCH64_ADD_ABS_LO12_NC", ".text")}
 
 
 def test_static_tls_fits_in_half_of_what_the_loader_keeps_for_dlopen():
@@ -96,7 +103,7 @@ def test_only_names_that_libc_exports_are_exported(library):
 @both_libraries
 def test_nothing_but_libc_is_needed_and_nothing_is_bound_lazily(library):
     dynamic = run([program("readelf"), "--dynamic", library]).stdout
-    assert set(re.findall(r"NEEDED.*\[(.*)\]", dynamic)) <= {"libc.so.6", "ld-linux-x86-64.so.2"}
+    assert set(re.findall(r"NEEDED.*\[(.*)\]", dynamic)) <= {"libc.so.6", Path(LOADER).name}
     assert "BIND_NOW" in dynamic
 
 

@@ -125,6 +125,8 @@ def test_a_checking_allocator_has_no_objection(file, env):
 
 @pytest.mark.parametrize("capture", ["", "capture"])
 def test_the_first_thread_may_be_started_on_3_kib_of_stack(allocator, capture):
+    if (CPU, allocator) == ("aarch64", "jemalloc"):
+        pytest.skip("jemalloc itself needs more stack on this CPU")
     env = {"HEAPJAM_CAPTURE": capture, "LD_BIND_NOW": 1}
     assert_whole_stack(trace_unchanged([host("starting"), "from-fibre"], allocator, env=env).report)
 
@@ -221,7 +223,7 @@ def unmap_headers(path):
     """Moves the program headers to the end of the file, where no segment maps them."""
     content = bytearray(path.read_bytes())
     [offset], [count] = struct.unpack_from("Q", content, 32), struct.unpack_from("H", content, 56)
-    content += bytes(-len(content) % 4096 + 4096)
+    content += bytes(-len(content) % 65536 + 65536)
     struct.pack_into("Q", content, 32, len(content))
     path.write_bytes(content + content[offset:offset + 56 * count])
 
@@ -255,7 +257,7 @@ def test_stacks_go_through_an_oddly_loaded_library(odd_library):
 @pytest.mark.parametrize("version, is_linked, output", [
     ("MARKED_1", False, "own 0, libc's 0\n"),
     ("MARKED_1", True, "own 1, libc's 0\n"),
-    ("GLIBC_2.2.5", False, "own 1, libc's 1\n"),
+    ("GLIBC_2.2.5" if CPU == "x86_64" else "GLIBC_2.17", False, "own 1, libc's 1\n"),
 ])
 def test_calls_go_to_the_version_of_malloc_that_they_ask_for(version, is_linked, output):
     Path("versions").write_text(version + " { global: *; };")

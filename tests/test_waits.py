@@ -1,13 +1,12 @@
 """Every wait is counted once, timed truly, and put on the right line, operation and size."""
 import json
 import re
-from pathlib import Path
 
 import pytest
 
-from harness import (CPU, GLIBC, JEMALLOCS, LIBRARY, NO_GLIBC_CACHES, ONE_ARENA, SOURCE, STAND_INS,
-                     TCMALLOCS, assert_true_time, family, functions, host, run, stacks_through,
-                     trace, trace_unchanged, waits_in)
+from harness import (CPU, GLIBC, JEMALLOCS, LIBRARY, NO_GLIBC_CACHES, ONE_ARENA, ROOT, SOURCE,
+                     STAND_INS, TCMALLOCS, assert_true_time, family, functions, host, run,
+                     stacks_through, trace, trace_unchanged, waits_in)
 
 SHARED_OPERATIONS = ["malloc", "calloc", "realloc", "reallocarray", "posix_memalign",
                      "aligned_alloc", "memalign", "valloc", "free"]
@@ -52,7 +51,7 @@ def glibc_version():
     """That of the glibc on which the hosts run, as a tuple."""
     [libc] = re.findall(r"=> (\S*/libc\.so\.6)",
                         run([host("forced")], env={"LD_TRACE_LOADED_OBJECTS": 1}).stdout)
-    found = re.search(rb"release version (\d+)\.(\d+)", Path(libc).read_bytes())
+    found = re.search(rb"release version (\d+)\.(\d+)", (ROOT / libc[1:]).read_bytes())
     return int(found[1]), int(found[2])
 
 

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -362,6 +363,8 @@ int main(int argc, char **argv)
     const char *where = argc > 3 ? argv[3] : "main";
     struct rusage usage;
 
+    /* The tests count on a fault for each page. */
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     scenario = argv[1];
     rounds = number_argument(argc, argv, 2, 1);
     if (strcmp(where, "alone") != 0)

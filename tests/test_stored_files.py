@@ -1,12 +1,14 @@
 """Every release must open the files in tests/data/. Never make them again.
 
-There is a capture of each version, and beside it the JSON report that was made from it.
+There is a capture of each version, and beside it the JSON report that was made from it. One is
+from aarch64, with pages of 64 KiB, and the others are from x86-64.
 """
 import pytest
 
 from harness import HEAPJAM, SOURCE, read_json, report_of, run
 
-CAPTURES = [SOURCE / "tests" / "data" / f"version-{version}.capture" for version in (1, 2)]
+CAPTURES = [SOURCE / "tests" / "data" / f"version-{version}.capture"
+            for version in (1, 2, "2-aarch64")]
 REPORTS = [capture.with_suffix(".json") for capture in CAPTURES]
 
 
@@ -42,6 +44,11 @@ def test_the_capture_opens_whole(capture, report):
         for new, old in zip(loaded[kind], stored[kind]):
             assert addresses(new.pop("frames")) == addresses(old.pop("frames"))
             assert_includes(new, old)
+
+
+def test_a_capture_keeps_its_own_machines_page_size():
+    sizes = [report_of(capture)["kernel"]["page_bytes"] for capture in CAPTURES]
+    assert sizes == [4096, 4096, 65536]
 
 
 def addresses(frames):

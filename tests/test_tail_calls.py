@@ -2,9 +2,11 @@
 import pytest
 
 from building import HOSTS, build, line_in
-from harness import LIBRARY, host, run, stacks_through, trace
+from harness import CPU, LIBRARY, host, run, stacks_through, trace
 
 FAR = HOSTS / "libtail_calls.c"
+MARKED_TARGETS = {"x86_64": "-fcf-protection -Wl,-z,ibtplt",
+                  "aarch64": "-mbranch-protection=standard -Wl,-z,pac-plt"}[CPU]
 
 
 def restored(report, caller):
@@ -34,8 +36,8 @@ def assert_all_restored(report):
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
-@pytest.mark.parametrize("options", ["-gdwarf-5", "-gdwarf-4", "-fno-plt",
-                                     "-fcf-protection -Wl,-z,ibtplt", "-fno-pie -no-pie"])
+@pytest.mark.parametrize("options", ["-gdwarf-5", "-gdwarf-4", "-fno-plt", MARKED_TARGETS,
+                                     "-fno-pie -no-pie"])
 def test_certain_tail_calls_are_restored_across_units(compiler, options):
     program = build("tail_calls.c", FAR, *options.split(), compiler=compiler)
     assert_all_restored(trace([program]).report)

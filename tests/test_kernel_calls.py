@@ -108,10 +108,20 @@ def test_each_call_has_its_stack_operation_and_bytes():
     ("glibc", "churn", "main", 0.85 * MIB), ("glibc", "churn", "thread", 0.85 * MIB),
     ("glibc", "resize", "main", 5 * MIB), ("glibc", "second-heap", "thread", 4 * MIB),
     *((allocator, "huge", "thread", HUGE_BYTES)
-      for allocator in ("jemalloc", "tcmalloc", "mimalloc", "scudo", "tbbmalloc"))])
+      for allocator in ("jemalloc", "tcmalloc", "mimalloc", "mimalloc-3.4", "scudo",
+                        "tbbmalloc"))])
 def test_released_bytes_are_those_that_were_freed(allocator, scenario, where, each_bytes):
     report = trace(mapping(scenario, 100, where), allocator, env=EAGER).report
     assert report["kernel"]["released_bytes"] == pytest.approx(100 * each_bytes, rel=0.15)
+
+
+def test_a_block_whose_mapping_was_cut_to_size_is_released_and_the_cuts_are_not():
+    report = trace(mapping("huge", 50), preload=[LIBRARY, host("libcutting.so")]).report
+    released = {name: sum(stack["released_bytes"]
+                          for stack in stacks_through(report, name, "kernel_stacks"))
+                for name in ("get", "put")}
+    assert counts(report)["munmap"] >= 3 * 50
+    assert released == {"get": 0, "put": 50 * (HUGE_BYTES + mmap.PAGESIZE)}
 
 
 @pytest.mark.parametrize("allocator", ["glibc", *OTHERS])

@@ -95,6 +95,19 @@ static bool only_aligns(uintptr_t at, size_t bytes)
            (page_end(bytes) < fresh_bytes || (call.state && fresh.call_number == call_number()));
 }
 
+/* What is left is the block itself, and unmapping that later does release it. */
+static void cut_from_fresh(uintptr_t at, size_t bytes)
+{
+    uintptr_t cut_end = at + page_end(bytes);
+    uintptr_t fresh_end = fresh.start + (size_t)fresh.pages * page_bytes();
+
+    if (at == fresh.start)
+        fresh.start = cut_end;
+    else if (cut_end >= fresh_end)
+        fresh_end = at;
+    fresh.pages = (uint32_t)(excess(fresh_end, fresh.start) / page_bytes());
+}
+
 /* glibc unmaps the whole of a secondary heap, whose header says how much of it is in use. */
 static size_t glibc_bytes_in_use(const void *at, size_t bytes)
 {
@@ -116,10 +129,12 @@ static int watch_munmap(struct caller caller, void *at, size_t bytes)
     struct kernel_timer timer = kernel_call_begin(caller.allocator, KERNEL_MUNMAP);
     int result = FUNCTION(caller, munmap)(at, bytes);
 
-    if (aligns)
+    if (aligns) {
+        cut_from_fresh((uintptr_t)at, bytes);
         kernel_call_end(&timer, 0);
-    else
+    } else {
         end(&timer, result ? 0 : used_bytes);
+    }
     return result;
 }
 

@@ -101,7 +101,7 @@ def test_a_program_is_left_out_by_name(glob, status):
 def test_a_script_is_left_out_by_its_own_name():
     tool = script("tool.py", "import threading; threading.Thread(target=id, args=[0]).start()",
                   f"{sys.executable} -u")
-    command = ["--fail-above", 100, "--allocator", allocator_file("mimalloc"), tool, "data"]
+    command = ["--fail-above", 100, "--allocator", allocator_file("tbbmalloc"), tool, "data"]
     assert "used by tool.py" in heapjam_run("--ignore", "data", *command, status=125).stderr
     assert "leaves out tool.py" in heapjam_run("--ignore", "tool.py", *command).stderr
 
@@ -109,7 +109,7 @@ def test_a_script_is_left_out_by_its_own_name():
 def test_the_option_that_the_gate_gives_lets_it_pass():
     odd = Path(shutil.copy(static_program(), "it's [odd]")).resolve()
     for command in ([odd], [script("s", "", static_program())],
-                    ["--allocator", allocator_file("mimalloc"), host("churn"), 2, 10],
+                    ["--allocator", allocator_file("tbbmalloc"), host("churn"), 2, 10],
                     [host("steps"), "thread", f"namespace={host('libinside.so')}"],
                     ["sh", "-c", '"$0" 2; ulimit -f 100; "$1" 2 1', host("forced"), host("churn")]):
         failed = heapjam_run("--quiet", "--fail-above", 100, *command, status=125)

@@ -219,7 +219,7 @@ def test_gate_says_when_it_had_nothing_to_judge():
 
 
 def test_gate_fails_under_an_allocator_that_cannot_be_seen():
-    result = heapjam_run("--fail-above", 100, "--allocator", allocator_file("mimalloc"),
+    result = heapjam_run("--fail-above", 100, "--allocator", allocator_file("tbbmalloc"),
                          host("churn"), 2, 10, status=125)
     assert "could not be seen" in result.stderr
 

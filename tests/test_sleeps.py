@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from building import HOSTS, tool
-from harness import (LIBRARY, TCMALLOCS, assert_true_time, functions, host, program, run,
-                     stacks_through, trace, version_file, waits_in)
+from harness import (LIBRARY, TCMALLOCS, allocator_file, assert_true_time, functions, host, program,
+                     run, stacks_through, trace, version_file, waits_in)
 
 
 def locked_allocator(*options):
@@ -46,8 +46,11 @@ def test_two_such_allocators_have_each_their_own_sleeps():
     assert counts == {"tbbmalloc": 3, "mimalloc": 6}
 
 
-def test_a_mimalloc_with_no_mutex_is_still_unseen():
-    assert trace([host("churn"), 2, 10], "mimalloc").report["allocator"]["coverage"] == "none"
+def test_a_mimalloc_is_partly_seen_only_if_it_has_a_mutex():
+    """Debian 12's has none, and Debian 13's has a few."""
+    has_mutex = "pthread_mutex_lock" in tool("nm", "--dynamic", allocator_file("mimalloc"))
+    report = trace([host("churn"), 2, 10], "mimalloc").report
+    assert report["allocator"]["coverage"] == ("partial" if has_mutex else "none")
 
 
 def test_tbbmallocs_system_calls_are_seen_behind_its_proxy():

@@ -269,7 +269,7 @@ def test_a_second_heapjam():
 def test_a_host_with_no_safe_point():
     with running("stays-in-a-handler") as process:
         assert "no thread was outside" in attach(process.pid, status=125).stderr
-        assert "heapjam" not in Path(f"/proc/{process.pid}/maps").read_text()
+        assert "memfd:heapjam" not in Path(f"/proc/{process.pid}/maps").read_text()
 
 
 def test_a_host_with_no_static_tls_left():

@@ -135,6 +135,12 @@ unpack_debian() {
     echo "$suite $packages" >"$root/.packages"
 }
 
+# The same, for a release that is signed with keys that an older system lacks.
+unpack_newer_debian() {
+    unpack_debian keyring trixie "$(dpkg --print-architecture)" debian-archive-keyring
+    unpack_debian "$@" --keyring="$versions/keyring/usr/share/keyrings/debian-archive-keyring.pgp"
+}
+
 # Installs the cross compiler and qemu-user, and unpacks aarch64's libraries in $QEMU_LD_PREFIX.
 install_aarch64() {
     local link packages=(libc6-dev libstdc++-12-dev libunwind-dev libdw-dev libelf-dev libglib2.0-dev

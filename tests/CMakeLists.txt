@@ -63,8 +63,12 @@ set(one_version "not jemalloc-5 and not tcmalloc-2 and not scudo")
 
 # qemu-user has no ptrace or seccomp, and can't start the heapjam program from the library.
 if(CMAKE_CROSSCOMPILING)
-    foreach(name test_waits test_hazards test_stored_files)
+    add_pytest_suite(test_stored_files end-to-end "" test_stored_files.py)
+    foreach(name test_waits test_hazards)
         add_pytest_suite(${name} end-to-end "" ${name}.py -k ${one_version})
+        # scripts/test-aarch64 unpacks a newer release there.
+        add_pytest_suite(${name}-newer end-to-end QEMU_LD_PREFIX=${CMAKE_SYSROOT}-newer
+                         ${name}.py -k ${one_version})
     endforeach()
     return()
 endif()

@@ -50,6 +50,7 @@ def test_a_wait_needs_under_4_kib_of_stack(allocator, depth):
     ("fibre", ["wait_here", "fibre_main"]),
     ("leaf", ["wait_here", "fault_handler", "leaf", "above_leaf", "main"]),
     ("large-frame", ["wait_here", "large_frame", "main"]),
+    ("no-entry", ["wait_here", "without_entry", "above_assembly", "main"]),
 ])
 def test_callers_appear_on_odd_stacks(allocator, scenario, callers):
     [stack] = trace_unchanged([host("odd_stacks"), scenario], allocator).report["stacks"]

@@ -138,6 +138,17 @@ static int no_dynamic_info(unw_addr_space_t space, unw_word_t *address, void *co
     return -UNW_ENOINFO;
 }
 
+/* On aarch64 it asks for one, without a check for NULL, wherever there is no unwind entry. */
+static int no_name(unw_addr_space_t space, unw_word_t ip, char *name, size_t bytes,
+                   unw_word_t *offset, void *context)
+{
+    (void)space, (void)ip, (void)context;
+    if (bytes)
+        *name = '\0';
+    *offset = 0;
+    return -UNW_ENOINFO;
+}
+
 /* Where a value was loaded from; origin 0 if it wasn't. */
 static struct value source_of(const struct step *step, unw_word_t word)
 {
@@ -199,11 +210,15 @@ struct rule libunwind_rule(const struct object *object, uintptr_t return_address
 
 static bool start(const struct object *library)
 {
-    static unw_accessors_t accessors = {.find_proc_info = find_proc_info,
-                                        .put_unwind_info = put_unwind_info,
-                                        .get_dyn_info_list_addr = no_dynamic_info,
-                                        .access_mem = access_memory,
-                                        .access_reg = access_register};
+    static struct {
+        unw_accessors_t known;
+        void *newer[8]; /* a later libunwind copies more of them, which may be NULL */
+    } accessors = {.known = {.find_proc_info = find_proc_info,
+                             .put_unwind_info = put_unwind_info,
+                             .get_dyn_info_list_addr = no_dynamic_info,
+                             .access_mem = access_memory,
+                             .access_reg = access_register,
+                             .get_proc_name = no_name}};
     unw_addr_space_t (*create)(unw_accessors_t *, int) =
         object_find(library, SYMBOL(create_addr_space));
     int (*set_caching)(unw_addr_space_t, unw_caching_policy_t) =
@@ -216,7 +231,7 @@ static bool start(const struct object *library)
     if (!create || !set_caching || !unwinder.init_remote || !unwinder.step || !unwinder.get_reg ||
         !unwinder.search_table)
         return false;
-    unwinder.space = create(&accessors, 0);
+    unwinder.space = create(&accessors.known, 0);
     return unwinder.space && set_caching(unwinder.space, UNW_CACHE_NONE) == 0;
 }
 

@@ -162,6 +162,24 @@ static FRAME void above_generated(void)
     (void)locals;
 }
 
+/* Assembly that keeps a frame pointer, and has no unwind entry. */
+void without_entry(void (*function)(void));
+__asm__(".pushsection .text; .balign 16; .type without_entry, %function; without_entry:"
+#ifdef __aarch64__
+        "stp x29, x30, [sp, -16]!; mov x29, sp; blr x0; ldp x29, x30, [sp], 16; ret;"
+#else
+        "push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret;"
+#endif
+        ".size without_entry, . - without_entry; .popsection");
+
+static FRAME void above_assembly(void)
+{
+    void *volatile locals[16] = {__builtin_frame_address(0)};
+
+    without_entry(wait_here);
+    (void)locals;
+}
+
 static void under_junk(void)
 {
     uintptr_t guard = (uintptr_t)map_between_guards(PAGE) + PAGE;
@@ -195,6 +213,7 @@ int main(__attribute__((unused)) int argc, char **argv)
         {"leaf", above_leaf},
         {"large-frame", large_frame},
         {"generated", above_generated},
+        {"no-entry", above_assembly},
         {"junk", under_junk},
     };
     force_init();

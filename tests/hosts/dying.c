@@ -99,10 +99,11 @@ static void die_with_threads(void)
 
 static void exit_undumpable(void)
 {
+    /* First, as forcing a wait reads files in /proc that will then belong to root. */
+    start_awkward_threads();
     /* Root could trace it all the same. */
     CHECK(syscall(SYS_capset, (uint32_t[]){0x20080522, 0}, (uint32_t[6]){0}) == 0);
     CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);
-    start_awkward_threads();
 }
 
 static void exit_where_ptrace_kills(void)

@@ -14,7 +14,7 @@ OPERATIONS = {"free_aligned_sized": "free_aligned_sized", "free_sized": "free_si
               "posix_memalign": "posix_memalign", "memalign": "memalign", "pvalloc": "pvalloc",
               "valloc": "valloc", "aligned_alloc": "aligned_alloc"}
 EXTENSION = r"tc_|__libc_|__posix_memalign|__aligned_alloc|cfree|free_|MallocExtension_Release"
-NO_BLOCKS = r"tc_(mallinfo|mallopt|malloc_size|malloc_stats|nallocx|version|\w+_new_mode)"
+NO_BLOCKS = r"tc_(mallinfo2?|mallopt|malloc_size|malloc_stats|nallocx|version|\w+_new_mode)"
 
 
 def operation_of(name):

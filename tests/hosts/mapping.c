@@ -283,7 +283,7 @@ static volatile bool is_over;
 static void *keep_allocating(void *unused)
 {
     for (; !is_over; sleep_us(200))
-        free(realloc(malloc(16), 24));
+        free(realloc(malloc(16), 40));
     return unused;
 }
 
@@ -297,7 +297,8 @@ static FRAME void give_back(void)
     malloc_trim(0);
 }
 
-/* These two need one arena. The other thread takes its lock in realloc(). */
+/* These two need one arena. The other thread takes its lock in realloc(), which in a newer glibc
+ * does so only if the block has to grow. */
 static void merging_holds(void)
 {
     static void *blocks[SMALL_BLOCKS];

@@ -3,6 +3,7 @@ import contextlib
 import os
 import re
 import signal
+import struct
 from pathlib import Path
 
 from harness import HEAPJAM, ONE_ARENA, finish, host, read_json, run, started, wait_until
@@ -56,24 +57,33 @@ def detach(process):
     return read_json("attach.json")
 
 
+def loaded_part(path):
+    """A file up to the end of its last segment. In memory, .bss follows that in the same page."""
+    content = Path(path).read_bytes()
+    [offset], [count] = struct.unpack_from("Q", content, 32), struct.unpack_from("H", content, 56)
+    segments = struct.iter_unpack("IIQQQQQQ", content[offset:offset + 56 * count])
+    return content[:max(start + size for _, _, start, _, _, size, _, _ in segments)]
+
+
 def hooks_in(pid):
     """How many bytes of code differ from their files, and how many slots lead into heapjam."""
     lines = [line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines()]
     mappings = [([int(end, 16) for end in line[0].split("-")], line[1], int(line[2], 16), line[5])
                 for line in lines if len(line) > 5]
-    ours = [range(*ends) for ends, _, _, path in mappings if "heapjam-library" in path]
+    ours = [range(*ends) for ends, access, _, path in mappings
+            if "heapjam-library" in path and "x" in access]
     count = 0
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for (start, end), access, offset, path in mappings:
             if not re.search(r"/(libc\.so|libjemalloc|attached$|on_demand$)", path):
                 continue
-            loaded = os.pread(memory.fileno(), end - start, start)
-            stored = Path(path).read_bytes()[offset:offset + end - start]
+            stored = loaded_part(path)[offset:offset + end - start]
+            loaded = os.pread(memory.fileno(), len(stored), start)
             if "x" in access:
-                count += loaded[:len(stored)] != stored
-            elif loaded[:len(stored)] != stored:
-                count += sum(word in each for word in set(memoryview(loaded).cast("Q"))
-                             for each in ours[1:2])
+                count += loaded != stored
+            elif loaded != stored:
+                words = set(memoryview(loaded[:len(loaded) & -8]).cast("Q"))
+                count += sum(word in each for word in words for each in ours)
     return count
 
 

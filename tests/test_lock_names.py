@@ -1,5 +1,6 @@
 """A lock has its true name in every version of an allocator, or else its address."""
 import json
+import mmap
 import re
 from pathlib import Path
 
@@ -86,6 +87,7 @@ def test_learning_the_names_leaves_no_tag_in_the_statistics(allocator):
     assert trace_unchanged([host("named_locks"), "counters"], allocator).stdout == "0\n"
 
 
+@pytest.mark.skipif(mmap.PAGESIZE != 4096, reason="forcing this wait takes pages of 4 KiB")
 @pytest.mark.parametrize("allocator", TCMALLOCS)
 def test_a_central_cache_is_named(allocator):
     report = trace([host("named_locks"), "central-list"], allocator).report

@@ -8,7 +8,7 @@
 #include "tests/support/host.h"
 
 enum {
-    BLOCK_BYTES = 100000,
+    BLOCK_BYTES = 400000, /* a large block, even with pages of 64 KiB */
     BLOCKS = 8,
 };
 

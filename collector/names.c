@@ -31,7 +31,10 @@ unsigned collector_module(struct collector *collector, const char *path, const u
         path_at ? pool_take(&collector->pools, SECTION_MODULES, &collector->modules_used, 1) : 0;
     if (index) {
         memcpy(&table->paths[path_at], path, bytes);
-        table->modules[index] = module;
+        /* Not the whole structure, as a reader may be loading its path. */
+        table->modules[index].flags = module.flags;
+        table->modules[index].build_id_bytes = module.build_id_bytes;
+        memcpy(table->modules[index].build_id, module.build_id, sizeof module.build_id);
         /* Release pairs with a reader's acquire, which then sees the text. */
         __atomic_store_n(&table->modules[index].path, path_at, __ATOMIC_RELEASE);
     }

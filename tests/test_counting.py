@@ -1,4 +1,4 @@
-"""scripts/count-tests shows every skip and every failure, from real runs of ctest."""
+"""scripts/count-tests shows every skip's reason and every failure, from real runs of ctest."""
 import shlex
 import sys
 from pathlib import Path
@@ -62,6 +62,15 @@ def test_cases_are_counted_and_each_skip_has_its_reason():
                      "Skipped (1): no vDSO", "    made_test-asan::middle",
                      "Skipped (1): no runtime", "    other_test-tsan",
                      "5 passed, 0 failed, 3 skipped"]
+
+
+def test_many_skips_for_one_reason_are_cut_short_but_failures_are_not():
+    _, lines = count(pytest_suite(
+        "import pytest\n@pytest.mark.parametrize('i', range(10))\n"
+        "def test_it(i): pytest.skip('no such tool') if i < 5 else pytest.fail()"))
+    names = [f"    test_made::test_it[{i}]" for i in range(10)]
+    assert lines == ["Skipped (5): no such tool", *names[:3], "    and 2 more",
+                     "Failed (5)", *names[5:], "0 passed, 5 failed, 5 skipped"]
 
 
 @pytest.mark.parametrize("listed, status, last", [

@@ -82,6 +82,27 @@ def test_a_server_that_trims_gets_its_finding_although_its_heap_is_old():
     assert report["kernel"]["start_resident_bytes"] >= 300 << 20
 
 
+@pytest.mark.parametrize("without", ["", "-ERMS", "-ERMS,-AVX512VL",
+                                     "-ERMS,-AVX512VL,-AVX2,-AVX_Fast_Unaligned_Load,-SSSE3"])
+@pytest.mark.parametrize("call", ["memset(to, 1, size)", "memcpy(to, to + size, size)"])
+def test_a_thread_is_borrowed_inside_a_string_function_for_any_cpu(call, without):
+    source = """
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <string.h>
+        int main(void) {
+            size_t size = 64 << 20;
+            char *to = malloc(2 * size);
+            puts("ready"), fflush(0);
+            for (;;) CALL;
+        }"""
+    command = [compiled("fills", source, "-fno-builtin", f"-DCALL={call}")]
+    with started(command, env={"GLIBC_TUNABLES": f"glibc.cpu.hwcaps={without}"}) as process:
+        process.stdout.readline()
+        assert attach(process.pid).report["totals"]["count"] == 0
+        assert process.poll() is None
+
+
 def test_a_wait_from_before_is_no_all_clear():
     with running("stuck", env={}) as process:
         report = attach(process.pid, seconds=1).report

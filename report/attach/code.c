@@ -7,6 +7,7 @@
 
 #include "report/arch/arch.h"
 #include "report/arch/thread.h"
+#include "report/attach/string_functions.h"
 #include "report/model/intern.h"
 
 enum {
@@ -28,8 +29,8 @@ struct target_code {
     const struct target *target;
     Dwfl *modules;
     Dwfl_Module *libc;
-    GHashTable *kinds;        /* of the modules that have been met */
-    GArray *string_functions; /* the addresses of memset() and the like */
+    GHashTable *kinds; /* of the modules that have been met */
+    struct string_functions strings;
 };
 
 /* The file may have been replaced, and its path is that of the target's mount namespace. */
@@ -105,57 +106,6 @@ static uint64_t find_signal_return(const struct target *target, struct range tex
     return 0;
 }
 
-static bool imports_string_function(Elf *elf, Elf_Scn *relocations, size_t index)
-{
-    static const char *const names[] = {"memcpy", "memmove", "memset", NULL};
-    GElf_Shdr header;
-    GElf_Sym symbol;
-    Elf_Scn *symbols =
-        index && gelf_getshdr(relocations, &header) ? elf_getscn(elf, header.sh_link) : NULL;
-    const char *name = symbols && gelf_getshdr(symbols, &header) &&
-                               gelf_getsym(elf_getdata(symbols, NULL), (int)index, &symbol)
-                           ? elf_strptr(elf, header.sh_link, symbol.st_name)
-                           : NULL;
-    return name && g_strv_contains(names, name);
-}
-
-/* libc has these in a version for each CPU, and none takes a lock or keeps any state. Its own slots
- * say which it chose. On aarch64 it has none for three of them, but their callers do. */
-static void find_string_functions(const struct target_code *code, Dwfl_Module *module)
-{
-    GElf_Addr bias;
-    Elf *elf = dwfl_module_getelf(module, &bias);
-
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header;
-        GElf_Rela relocation;
-        uint64_t address;
-        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_RELA)
-            continue;
-        Elf_Data *data = elf_getdata(section, NULL);
-        for (int i = 0; gelf_getrela(data, i, &relocation); i++)
-            if ((GELF_R_TYPE(relocation.r_info) == arch_chosen_function_relocation ||
-                 imports_string_function(elf, section, GELF_R_SYM(relocation.r_info))) &&
-                target_read(code->target, relocation.r_offset + bias, &address, sizeof address))
-                g_array_append_val(code->string_functions, address);
-    }
-}
-
-/* They leave the stack alone, so one row of the unwind table covers each. */
-static bool is_in_string_function(const struct target_code *code, uint64_t address)
-{
-    Dwarf_Addr bias, start = 0, end = 0;
-    Dwarf_CFI *table = dwfl_module_eh_cfi(code->libc, &bias);
-    g_autofree Dwarf_Frame *row = NULL;
-
-    if (table && dwarf_cfi_addrframe(table, address - bias, &row) == 0)
-        dwarf_frame_info(row, &start, &end, NULL);
-    for (guint i = 0; i < code->string_functions->len; i++)
-        if (g_array_index(code->string_functions, uint64_t, i) - bias - start < end - start)
-            return true;
-    return false;
-}
-
 static bool find_functions(struct target_code *code, struct libc_functions *libc, GError **error)
 {
     const struct target *target = code->target;
@@ -197,7 +147,8 @@ static bool find_functions(struct target_code *code, struct libc_functions *libc
             return target_refuse(target, error,
                                  "its libc has no %s(): attaching needs glibc 2.34 or later",
                                  functions[i].name);
-    find_string_functions(code, code->libc);
+    code->strings.libc = code->libc;
+    string_functions_find(&code->strings, code->libc);
     return true;
 }
 
@@ -208,9 +159,9 @@ struct target_code *target_code_open(const struct target *target, struct libc_fu
                                              .find_debuginfo = find_no_debug_file};
     struct target_code *code = g_new(struct target_code, 1);
 
-    *code =
-        (struct target_code){target, dwfl_begin(&callbacks), .kinds = g_hash_table_new(NULL, NULL),
-                             .string_functions = g_array_new(false, false, sizeof(uint64_t))};
+    *code = (struct target_code){
+        target, dwfl_begin(&callbacks), .kinds = g_hash_table_new(NULL, NULL),
+        .strings = {target, NULL, g_array_new(false, false, sizeof(uint64_t))}};
     dwfl_linux_proc_report(code->modules, target->member);
     dwfl_report_end(code->modules, NULL, NULL);
     dwfl_getmodules(code->modules, give_context, code, 0);
@@ -225,7 +176,7 @@ void target_code_free(struct target_code *code)
 {
     dwfl_end(code->modules);
     g_hash_table_unref(code->kinds);
-    g_array_unref(code->string_functions);
+    g_array_unref(code->strings.addresses);
     g_free(code);
 }
 
@@ -256,7 +207,7 @@ bool target_code_catch_up(struct target_code *code)
         if (GPOINTER_TO_INT(kind) == IN_UNREAD) {
             g_hash_table_iter_replace(&each, GINT_TO_POINTER(read_kind(code, module)));
             if (module != code->libc)
-                find_string_functions(code, module);
+                string_functions_find(&code->strings, module);
             has_read = true;
         }
     }
@@ -281,7 +232,7 @@ static int add_frame(Dwfl_Frame *frame, void *context)
     address = arch_plain_address(address); /* which older versions of libdw don't do */
     Dwfl_Module *module = dwfl_addrmodule(walk->code->modules, address - !is_exact);
     if (module == walk->code->libc && !walk->frames->len &&
-        is_in_string_function(walk->code, address))
+        string_functions_have(&walk->code->strings, address))
         module = NULL;
     if (module && !g_hash_table_contains(walk->code->kinds, module))
         g_hash_table_insert(walk->code->kinds, module, GINT_TO_POINTER(IN_UNREAD));

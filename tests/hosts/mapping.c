@@ -200,7 +200,7 @@ static void own_calls(void)
     pthread_attr_setstacksize(&too_large_to_cache, 100 * MIB);
     for (unsigned round = 0; round < rounds; round++) {
         call_kernel();
-        char *before = sbrk(PAGE);
+        char *before = sbrk((intptr_t)PAGE);
         CHECK(sbrk(-(intptr_t)PAGE) == before + PAGE);
         CHECK(pthread_create(&thread, &too_large_to_cache, do_nothing, NULL) == 0);
         thread_join(thread);

@@ -138,7 +138,7 @@ static int no_dynamic_info(unw_addr_space_t space, unw_word_t *address, void *co
     return -UNW_ENOINFO;
 }
 
-/* On aarch64 it asks for one, without a check for NULL, wherever there is no unwind entry. */
+/* On some CPUs it asks for one, without a check for NULL, wherever there is no unwind entry. */
 static int no_name(unw_addr_space_t space, unw_word_t ip, char *name, size_t bytes,
                    unw_word_t *offset, void *context)
 {

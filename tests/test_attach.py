@@ -68,6 +68,9 @@ def test_a_server_that_trims_gets_its_finding_although_its_heap_is_old():
         #include <stdlib.h>
         #include <string.h>
         int main(void) {
+            /* Without a gap, what pthread_create() allocates might pin the top of the heap. */
+            void *gap = malloc(16384), *above = malloc(16);
+            free(gap);
             memset(malloc(300 << 20), 1, 300 << 20);
             puts("ready"), fflush(0);
             for (char *blocks[64];;) {

@@ -66,8 +66,10 @@ static FRAME int leaf(void)
 
 static FRAME void above_leaf(void)
 {
+    struct sigaction action = {.sa_handler = fault_handler};
+
     trap = (char *)map_between_guards(PAGE) + PAGE;
-    CHECK(signal(SIGSEGV, fault_handler) != SIG_ERR && leaf() == 0);
+    CHECK(sigaction(SIGSEGV, &action, NULL) == 0 && leaf() == 0);
 }
 
 static FRAME void large_frame(void)

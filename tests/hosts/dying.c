@@ -124,6 +124,8 @@ static void exit_where_ptrace_kills(void)
 
 static void *send_and_run_on(void *send)
 {
+    /* The main thread has all signals blocked while it is inside pthread_create(). */
+    AWAIT(idle_threads == 1);
     ((void (*)(void))send)();
     say("ran on");
     _exit(STATUS);

@@ -284,7 +284,7 @@ def test_a_new_namespace_is_named_and_its_library_found_by_the_callers_runpath()
     Path("plugins").mkdir()
     shared_library("allocating.c", name="plugins/libapart.so")
     command = [build("starting.c", "-Wl,--enable-new-dtags,-rpath,$ORIGIN/plugins"),
-               "new-namespace", "libapart.so", "allocate_in_threads"]
+               "new-namespace", "libapart.so", "allocate_in_one_thread"]
     report = trace_unchanged(command).report
     assert coverage(report) == "partial" and "libapart.so" in str(report["allocator"])
     gated = run([HEAPJAM, "run", "--fail-above", 100, "--", *command])

@@ -32,9 +32,15 @@ static void *start_another(void *unused)
     return unused;
 }
 
-/* Also for a host that loads this file as a plugin. */
-void allocate_in_threads(void);
-void allocate_in_threads(void)
+/* For a host that loads this file with dlmopen(). The first libc never learns of these threads and
+ * takes the loader's locks without atomics, so starting two at once could hang. */
+void allocate_in_one_thread(void);
+void allocate_in_one_thread(void)
+{
+    start_another(NULL);
+}
+
+static void allocate_in_threads(void)
 {
     pthread_t threads[THREADS];
 

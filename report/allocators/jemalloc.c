@@ -14,6 +14,7 @@ enum {
     CACHE_DEFAULT_BYTES = 32 << 10,
     CACHE_LIMIT_BYTES = 8 << 20, /* before 5.3.1; since then the default is taken as the limit */
     OVERSIZE_DEFAULT_BYTES = 8 << 20,
+    CALLS_PER_BLOCK_MAX = 4, /* the mean has been seen at up to 2 */
     DECAY_DEFAULT_MS = 10000,
     DECAY_LONG_MS = 120000,
 };
@@ -112,8 +113,8 @@ static void advise_more_blocks_cached(struct remedy *remedy, const struct sympto
                "Each thread keeps up to a few MiB of free blocks.");
 }
 
-/* The mean may be far less than a block: 5.3.1 also makes calls that give nothing back. */
-static bool is_of_oversize_blocks(const struct stack *release, const struct symptoms *symptoms)
+/* The size of a freed block is known only if its free also waited for a lock. */
+static uint64_t least_block_bytes(const struct stack *release)
 {
     uint64_t bytes = release_bytes_each(release);
 
@@ -122,28 +123,39 @@ static bool is_of_oversize_blocks(const struct stack *release, const struct symp
             &g_array_index(release->size_classes, struct size_range, i);
         bytes = MAX(bytes, sizes->known ? sizes->min : 0);
     }
-    return bytes >= oversize_bytes(symptoms);
+    return bytes;
+}
+
+/* From 5.3.1 a block may be given back in several calls, each smaller than the threshold. */
+static bool may_be_oversize(const struct symptoms *symptoms, uint64_t least_bytes)
+{
+    const char *version = symptoms->allocator.version;
+    unsigned calls = !version || version_at_least(version, "5.3.1") ? CALLS_PER_BLOCK_MAX : 1;
+    return least_bytes >= oversize_bytes(symptoms) / calls;
 }
 
 static void advise_keeping_memory(struct remedy *remedy, const struct symptoms *symptoms)
 {
     const struct stack *first = symptoms->releases->pdata[0];
     int64_t decay_ms = option(symptoms, "dirty_decay_ms", DECAY_DEFAULT_MS);
-    bool is_oversize = false, at_exit = false;
+    uint64_t block_bytes = 0;
+    bool at_exit = false;
 
     if (operation_flags(first->operation_id) & OPERATION_MAINTAINS || decay_ms < 0)
         return;
     for (guint i = 0; i < symptoms->releases->len; i++) {
         const struct stack *release = symptoms->releases->pdata[i];
-        is_oversize |= is_of_oversize_blocks(release, symptoms);
+        block_bytes = MAX(block_bytes, least_block_bytes(release));
         at_exit |= release->operation_id == OP_THREAD_EXIT;
     }
-    if (is_oversize)
+    if (may_be_oversize(symptoms, block_bytes))
         set_option(remedy, symptoms, NO_OVERSIZE_OPTION);
     /* Without that thread, an arena is purged whole when its last thread ends. */
-    if (at_exit && !option(symptoms, "background_thread", false))
+    bool needs_background = at_exit && !option(symptoms, "background_thread", false);
+    if (needs_background)
         set_option(remedy, symptoms, BACKGROUND_OPTION);
-    if (decay_ms < DECAY_DEFAULT_MS || (!*remedy->settings && decay_ms < DECAY_LONG_MS))
+    bool is_explained = needs_background || block_bytes >= oversize_bytes(symptoms);
+    if (decay_ms < DECAY_DEFAULT_MS || (!is_explained && decay_ms < DECAY_LONG_MS))
         set_option(remedy, symptoms,
                    intern_printf("dirty_decay_ms:%d",
                                  decay_ms < DECAY_DEFAULT_MS ? DECAY_DEFAULT_MS : DECAY_LONG_MS));

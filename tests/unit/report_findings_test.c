@@ -291,6 +291,21 @@ TEST(huge_pages_take_few_faults_and_are_a_cost_all_the_same)
     report_free(report);
 }
 
+static const char *purge_settings(const char *version, uint64_t mib_each)
+{
+    struct made *made = releasing(KERNEL_MADVISE, 100 * mib_each, 100 * mib_each + 100);
+    made->table.process.peak_resident_bytes = 10 << 20;
+    return finding_of(using(made, "jemalloc", version, 32768), "eager-purge").environment;
+}
+
+TEST(a_block_that_is_given_back_in_pieces_may_be_oversize)
+{
+    assert_string_equal(purge_settings("5.3.1", 12), "MALLOC_CONF=oversize_threshold:0\n");
+    assert_string_equal(purge_settings("5.3.1", 6),
+                        "MALLOC_CONF=oversize_threshold:0,dirty_decay_ms:120000\n");
+    assert_string_equal(purge_settings("5.3.0", 6), "MALLOC_CONF=dirty_decay_ms:120000\n");
+}
+
 TEST(a_threshold_that_this_glibc_would_ignore_is_not_advised)
 {
     struct made *made = using(releasing(KERNEL_MUNMAP, 4000, 4100), "glibc", "2.34", 1032);
@@ -366,6 +381,7 @@ int main(void)
         cmocka_unit_test(only_memory_that_comes_back_is_a_cost),
         cmocka_unit_test(faults_are_counted_in_the_pages_of_the_traced_machine),
         cmocka_unit_test(huge_pages_take_few_faults_and_are_a_cost_all_the_same),
+        cmocka_unit_test(a_block_that_is_given_back_in_pieces_may_be_oversize),
         cmocka_unit_test(a_threshold_that_this_glibc_would_ignore_is_not_advised),
         cmocka_unit_test(advice_is_for_the_copy_of_jemalloc_that_waited),
         cmocka_unit_test(threads_lost_are_weighed_against_busy_cpus),

@@ -1,7 +1,7 @@
 """Fixed memory, whatever the number of stacks and threads, and no lost waits."""
 import re
 
-from harness import LIBRARY, host, run, trace, waits_in
+from harness import LIBRARY, host, run, stacks_through, trace, waits_in
 
 MIB = 1 << 20
 
@@ -42,6 +42,9 @@ def test_2000_threads_wait_at_once_and_none_is_lost(allocator):
     waits = waits_in(result.report, "wait_in_crowd")
     # jemalloc unlocks a bin to fetch a slab, so one call can wait several times.
     assert waits == 2000 if allocator == "glibc" else waits >= 2000
-    assert result.report["locks"][0]["threads"] == 2002
+    # With so many, one may take glibc's lock before the holder is charged, which is then not seen.
+    holder_is_seen = allocator != "glibc" or bool(
+        stacks_through(result.report, "hold_lock", "holders"))
+    assert result.report["locks"][0]["threads"] == 2001 + holder_is_seen
     assert result.report["totals"]["unattributed_count"] == 0
     assert added_memory(command, result, allocator) < 32 * MIB

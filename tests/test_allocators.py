@@ -31,7 +31,10 @@ def test_a_long_holder_outranks_busy_threads(allocator):
     assert "hold_lock" in functions(first)
     assert_true_time(first["wait_ns"], forced)
     assert first["max_wait_ns"] >= 16e6
-    assert first["count"] == forced["count"] < sum(holder["count"] for holder in others)
+    # Only jemalloc's releases are seen under the lock. A busy thread may overtake any other.
+    overtaken = 0 if family(allocator) == "jemalloc" else 2
+    assert forced["count"] - overtaken <= first["count"] <= forced["count"]
+    assert forced["count"] < sum(holder["count"] for holder in others)
 
 
 @with_holders

@@ -250,7 +250,8 @@ def test_a_hold_that_trims_is_spent_in_the_kernel():
 
 def test_one_that_merges_blocks_and_then_grows_the_heap_is_not():
     found = holds_in("merging-holds", "merge_and_grow")
-    assert found["kernel_ns"] < 0.1 * found["long_ns"]
+    # A hold counts whole or not at all, and one of the three may lose its CPU inside brk().
+    assert found["kernel_ns"] < 0.5 * found["long_ns"]
 
 
 @pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])

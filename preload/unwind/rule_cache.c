@@ -41,6 +41,7 @@ void rule_cache_begin_session(void)
 
 static void clear_entries(void)
 {
+    rule_cache->removals++;
     for (size_t i = 0; i < LENGTH(rule_cache->entries); i++)
         if (rule_cache->entries[i].key)
             rule_cache->entries[i].key = 0;
@@ -107,6 +108,8 @@ static void store(uint64_t key, uintptr_t ip, const struct site *site)
     struct rule_entry *entry = &ways[way < RULE_WAYS ? way : next_replaced++ % RULE_WAYS];
     static_assert(sizeof rule == sizeof site->rule, "a rule is two words");
     memcpy(rule, &site->rule, sizeof rule);
+    if (entry->key)
+        rule_cache->removals++;
     atomic_store_explicit(&entry->key, 0, memory_order_relaxed);
     atomic_store_explicit(&entry->rule[0], rule[0], memory_order_release);
     atomic_store_explicit(&entry->rule[1], rule[1], memory_order_release);

@@ -38,6 +38,7 @@ struct rule_cache {
         alignas(32) _Atomic uint64_t key;
         _Atomic uint64_t frame, rule[2];
     } entries[(1 << RULE_SLOT_BITS) + RULE_WAYS];
+    _Atomic uint64_t removals; /* raised before any entry loses its key */
     _Atomic int lock;
 };
 
@@ -76,10 +77,11 @@ bool rule_cache_add(struct collector *collector, struct rule_tags tags, uintptr_
 static inline bool rule_cache_find(struct rule_tags tags, uintptr_t ip, struct site *site)
 {
     struct rule_entry *entry = &rule_cache->entries[hash_slot(ip, RULE_SLOT_BITS)];
+    uint64_t removals = atomic_load_explicit(&rule_cache->removals, memory_order_acquire);
 
     for (unsigned way = 0; way < RULE_WAYS; way++, entry++) {
         /* The acquires pair with the releases in store(): if the key is the same before and after,
-         * so was the rest. */
+         * so was the rest, unless it was removed and came back. */
         uint64_t key = atomic_load_explicit(&entry->key, memory_order_acquire);
         if (key != (ip | tags.permanent) && key != (ip | tags.transient))
             continue;
@@ -87,7 +89,8 @@ static inline bool rule_cache_find(struct rule_tags tags, uintptr_t ip, struct s
                             atomic_load_explicit(&entry->rule[1], memory_order_acquire)};
         site->frame = atomic_load_explicit(&entry->frame, memory_order_acquire);
         memcpy(&site->rule, rule, sizeof rule);
-        return key == atomic_load_explicit(&entry->key, memory_order_relaxed);
+        return key == atomic_load_explicit(&entry->key, memory_order_acquire) &&
+               removals == atomic_load_explicit(&rule_cache->removals, memory_order_relaxed);
     }
     return false;
 }

@@ -307,6 +307,18 @@ def test_every_wait_is_in_one_file_of_a_series(live, how, message):
     assert len(joined["processes"]) == 1 and waits_in(joined, "second_site") == 21
 
 
+def test_a_killed_hosts_last_window_counts_once_even_with_no_length(live):
+    tell(live, "a 2 0")
+    snapshot("earlier.json")
+    tell(live, "b 1 0")
+    last = window("earlier.json", CAPTURE)
+    last["processes"][0].update(duration_ns=0, ending="unknown")
+    for name in "last.json", "again.json":
+        Path(name).write_text(json.dumps(last))
+    joined = report_of("earlier.json", "last.json", "again.json")
+    assert (waits_in(joined, "first_site"), waits_in(joined, "second_site")) == (2, 1)
+
+
 def test_series_gets_names_that_differ_and_spares_an_earlier_one(live):
     Path("n-000001.txt").write_text("earlier")
     with following("--every", 0.02, "-o", "plain.pb.gz", "-o", "n-%n.txt", "-o",

@@ -70,6 +70,9 @@ static bool read_all(struct inputs *inputs, char **paths, GError **error)
 
 static bool covers(const struct process *whole, const struct process *part)
 {
+    /* A killed process's last window may have waits but no length. The one before lacks them. */
+    if (process_end_offset_ns(whole) == part->window_offset_ns && whole->ending != part->ending)
+        return false;
     return process_is_same(whole, part) && whole->window_offset_ns <= part->window_offset_ns &&
            process_end_offset_ns(whole) >= process_end_offset_ns(part);
 }

@@ -26,7 +26,7 @@ def cured(finding, scenario, allocator="glibc", env=None):
 
 @pytest.mark.parametrize("scenario, allocator, env, expected", [
     ("batches 4", "glibc", {}, "heap-trimming"),
-    ("batches 4", "glibc", {"MALLOC_ARENA_MAX": 1}, "heap-trimming"),
+    ("batches-in-step", "glibc", {"MALLOC_ARENA_MAX": 1}, "heap-trimming"),
     ("batches 100", "glibc", {}, "heap-trimming"),
     ("batches 4", "glibc", {"GLIBC_TUNABLES": "glibc.malloc.trim_threshold=4096"}, "heap-trimming"),
     ("crowd-with-large-requests 100", "glibc", {}, "heap-trimming"),

@@ -79,6 +79,29 @@ static void batches_with_mallopt(void)
     batches();
 }
 
+static void *use_batches_in_step(void *unused)
+{
+    char *blocks[64];
+
+    free(malloc(1)); /* puts this thread's cache below the batches */
+    for (size_t round = 0; round < WORK_MIB * MIB / (COUNT_OF(blocks) * 64 * KIB); round++) {
+        pthread_barrier_wait(&all_started);
+        for (size_t i = 0; i < COUNT_OF(blocks); i++)
+            blocks[i] = filled_block(64 * KIB);
+        pthread_barrier_wait(&all_started);
+        for (size_t i = 0; i < COUNT_OF(blocks); i++)
+            free(blocks[i]);
+    }
+    return unused;
+}
+
+/* For threads that share a heap. Out of step, one may always have a block at its top, and then
+ * nothing is trimmed. */
+static void batches_in_step(void)
+{
+    run_threads(WORKERS, use_batches_in_step);
+}
+
 static void *use_buffers(void *unused)
 {
     fill_and_drop(1, number * KIB);
@@ -266,6 +289,7 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {"batches", batches},
         {"batches-with-mallopt", batches_with_mallopt},
+        {"batches-in-step", batches_in_step},
         {"buffers", buffers},
         {"gives-back", gives_back},
         {"short-lived-threads", short_lived_threads},

@@ -25,3 +25,11 @@ def lone_library(tmp_path):
     from harness import LIBRARY
     (tmp_path / "lib").mkdir()
     return Path(shutil.copy(LIBRARY, tmp_path / "lib"))
+
+
+@pytest.fixture
+def live():
+    """A running host under glibc, which waits when it is told to."""
+    from phases import live_host
+    with live_host() as process:
+        yield process

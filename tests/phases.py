@@ -1,7 +1,11 @@
 """Drives tests/hosts/phases.c, a live host that waits when it is told to."""
 import contextlib
+import os
+import shutil
+from pathlib import Path
 
-from harness import HEAPJAM, LIBRARY, host, read_json, started, system_call_of, wait_until
+from harness import (HEAPJAM, LIBRARY, host, read_json, report_of, started, system_call_of,
+                     wait_until)
 from reports import heapjam
 
 CAPTURE = "live.capture"
@@ -36,3 +40,17 @@ def following(*arguments, **options):
     with started([HEAPJAM, "report", *arguments, CAPTURE], **options) as process:
         wait_until(is_waiting)
         yield process
+
+
+def window(earlier, later):
+    return report_of("--base", earlier, later)
+
+
+def end_somehow(live, how):
+    {"exit": live.stdin.close, "kill": live.kill, "exec": lambda: tell(live, "x", answers=False),
+     "remove": Path(CAPTURE).unlink,
+     "replace": lambda: os.rename(shutil.copy("/dev/null", "other"), CAPTURE)}[how]()
+
+
+ENDINGS = [("exit", "process ended"), ("kill", "process ended"), ("exec", "another program"),
+           ("remove", "was removed"), ("replace", "was replaced")]

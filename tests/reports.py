@@ -5,6 +5,7 @@ from pathlib import Path
 
 from harness import HEAPJAM, run
 
+MS = 10**6
 SECOND = 10**9
 MIB = 2**20
 MODULE = {"path": "/opt/shop/server", "build_id": "00112233445566778899aabbccddeeff00112233"}
@@ -106,3 +107,13 @@ def heapjam(*arguments, **options):
     result = run([HEAPJAM, *arguments], encoding=None, errors=None, **options)
     assert result.status == 0, result.stderr
     return result.stdout.decode()
+
+
+def words(*arguments):
+    return " ".join(heapjam(*arguments).split())
+
+
+def made_snapshot(path, seconds, count, **process):
+    return write_report(path, [stack("work main", count, count * MS)], processes=[
+        {"pid": 42, "command": ["server"], "threads": 4, "ending": "running", "host": "a",
+         "start_realtime_ns": 1_700_000_000 * SECOND, "duration_ns": seconds * SECOND, **process}])

@@ -9,9 +9,8 @@ import pytest
 
 from harness import HEAPJAM, SOURCE, allocator_file, host, report_of, run
 from launching import heapjam_run, script, static_program
-from reports import BLIND, SECOND, costly_kernel, stack, write_report
+from reports import BLIND, MS, SECOND, costly_kernel, stack, write_report
 
-MS = 10**6
 IDLE_PARENT = """
 import subprocess, sys, threading, time
 threading.Thread(target=time.sleep, args=[0]).start()

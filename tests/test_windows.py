@@ -1,7 +1,6 @@
-"""Windows of time in one process: --seconds, --base and --every; snapshots in a merge or a diff."""
+"""One window of time in a process: --seconds and --base."""
 import gzip
 import json
-import os
 import re
 import shutil
 import signal
@@ -12,24 +11,9 @@ import pytest
 
 from harness import (HEAPJAM, LIBRARY, SOURCE, finish, host, in_namespaces, preload_setting,
                      read_json, report_of, run, stacks_through, started, wait_until, waits_in)
-from phases import CAPTURE, SETTINGS, following, live_host, snapshot, tell
-from reports import SECOND, heapjam, stack, write_report
-
-MS = 10**6
-
-
-@pytest.fixture
-def live():
-    with live_host() as process:
-        yield process
-
-
-def window(earlier, later):
-    return report_of("--base", earlier, later)
-
-
-def words(*arguments):
-    return " ".join(heapjam(*arguments).split())
+from phases import (CAPTURE, ENDINGS, SETTINGS, end_somehow, following, live_host, snapshot, tell,
+                    window)
+from reports import MS, SECOND, heapjam, made_snapshot, words
 
 
 def assert_consistent(report):
@@ -178,12 +162,6 @@ def test_cpu_time_leaves_out_the_program_before_an_exec():
         assert report_of(CAPTURE)["processes"][0]["cpu_ns"] < 400 * MS
 
 
-def made_snapshot(path, seconds, count, **process):
-    return write_report(path, [stack("work main", count, count * MS)], processes=[
-        {"pid": 42, "command": ["server"], "threads": 4, "ending": "running", "host": "a",
-         "start_realtime_ns": 1_700_000_000 * SECOND, "duration_ns": seconds * SECOND, **process}])
-
-
 def test_guessed_cpu_time_cannot_hide_a_window_s_waiting():
     report = window(made_snapshot("a.json", 100, 1, cpu_ns=SECOND, cpu_age_ns=90 * SECOND),
                     made_snapshot("b.json", 101, 201, cpu_ns=500 * SECOND))
@@ -248,16 +226,6 @@ def test_file_that_is_not_live_is_refused(live, option):
         assert result.status == 1 and "not the capture of a running process" in result.stderr
 
 
-def end_somehow(live, how):
-    {"exit": live.stdin.close, "kill": live.kill, "exec": lambda: tell(live, "x", answers=False),
-     "remove": Path(CAPTURE).unlink,
-     "replace": lambda: os.rename(shutil.copy("/dev/null", "other"), CAPTURE)}[how]()
-
-
-ENDINGS = [("exit", "process ended"), ("kill", "process ended"), ("exec", "another program"),
-           ("remove", "was removed"), ("replace", "was replaced")]
-
-
 @pytest.mark.parametrize("how, message", ENDINGS)
 def test_window_that_is_cut_short_is_written_and_fails(live, how, message):
     tell(live, "a 2 0")
@@ -288,66 +256,6 @@ def test_signal_ends_the_window_with_a_report(live, number):
     assert result.status == 0 and json.loads(result.stdout)["totals"]["count"] == 3
 
 
-@pytest.mark.parametrize("how, message", [*ENDINGS, ("interrupt", "")])
-def test_every_wait_is_in_one_file_of_a_series(live, how, message):
-    tell(live, "a 2 0")
-    with following("--every", 0.05, "-o", "w-%n.json") as reporter:
-        tell(live, "b 20 10")
-        wait_until(Path("w-000003.json").exists)
-        tell(live, "b 1 0")
-        if how == "interrupt":
-            reporter.send_signal(signal.SIGINT)
-        else:
-            end_somehow(live, how)
-        result = finish(reporter)
-    assert result.status == (how in ("remove", "replace")) and message in result.stderr
-    files = sorted(Path().glob("w-*.json"))
-    assert sum(read_json(file)["totals"]["count"] for file in files) == 21
-    joined = report_of(*files)
-    assert len(joined["processes"]) == 1 and waits_in(joined, "second_site") == 21
-
-
-def test_a_killed_hosts_last_window_counts_once_even_with_no_length(live):
-    tell(live, "a 2 0")
-    snapshot("earlier.json")
-    tell(live, "b 1 0")
-    last = window("earlier.json", CAPTURE)
-    last["processes"][0].update(duration_ns=0, ending="unknown")
-    for name in "last.json", "again.json":
-        Path(name).write_text(json.dumps(last))
-    joined = report_of("earlier.json", "last.json", "again.json")
-    assert (waits_in(joined, "first_site"), waits_in(joined, "second_site")) == (2, 1)
-
-
-def test_series_gets_names_that_differ_and_spares_an_earlier_one(live):
-    Path("n-000001.txt").write_text("earlier")
-    with following("--every", 0.02, "-o", "plain.pb.gz", "-o", "n-%n.txt", "-o",
-                   "%e-%p-%t-%%.json") as reporter:
-        wait_until(Path("n-000004.txt").exists)
-        live.stdin.close()
-        assert finish(reporter).status == 0
-    names = " ".join(os.listdir())
-    count = len(re.findall(r"n-\d{6}\.txt", names)) - 1
-    assert len(re.findall(r"plain\.\d{8}T\d{6}\.\d{6}Z\.pb\.gz", names)) == count
-    assert len(re.findall(rf"phases-{live.pid}-\S+Z-%\.json", names)) == count
-    assert Path("n-000001.txt").read_text() == "earlier"
-
-
-def test_series_keeps_to_its_grid_after_a_delay(live):
-    with following("--every", 0.2, "-o", "%n.json") as reporter:
-        def ends_on_grid():
-            """A late reading is off the grid, but with drift every later one would be too."""
-            windows = [read_json(file)["window"] for file in sorted(Path().glob("0*.json"))]
-            return any((w["end_realtime_ns"] - windows[0]["start_realtime_ns"] + 10 * MS) %
-                       (200 * MS) < 30 * MS for w in windows[stopped_after + 2:])
-
-        reporter.send_signal(signal.SIGSTOP)
-        time.sleep(0.5)
-        stopped_after = len(list(Path().glob("0*.json")))
-        reporter.send_signal(signal.SIGCONT)
-        wait_until(ends_on_grid)
-
-
 def test_live_window_of_an_old_process_has_a_timeline_of_its_own(live):
     # Makes the capture seem as old as the machine's monotonic clock, by moving its start.
     with open(CAPTURE, "r+b") as file:
@@ -360,120 +268,3 @@ def test_live_window_of_an_old_process_has_a_timeline_of_its_own(live):
         report = json.loads(finish(reporter).stdout)
     assert report["timeline"]["interval_ns"] < report_of(CAPTURE)["timeline"]["interval_ns"]
     assert_consistent(report)
-
-
-def anonymous_kib(pid):
-    return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
-
-
-@pytest.mark.parametrize("name", ["json", "text", "prometheus"])
-def test_thousands_of_windows_take_no_more_memory(live, name):
-    start = {"json": "{\n", "text": "heapjam: ", "prometheus": "# HELP heapjam_info"}[name]
-
-    def read_reports(count):
-        while count:
-            line = reporter.stdout.readline()
-            assert line, reporter.stderr.read()
-            count -= line.startswith(start)
-        return anonymous_kib(reporter.pid)
-
-    tell(live, "a 30 1")
-    tell(live, "a 1000000000 1", answers=False)
-    with started([HEAPJAM, "report", "--every", 0.001, "-f", name, CAPTURE]) as reporter:
-        # The least of several readings, since a report may be in memory at any one.
-        early = min(read_reports(10) for _ in range(30))
-        read_reports(2000)
-        # The heap's own drift is up to 200 KiB, and one report takes tens.
-        assert min(read_reports(10) for _ in range(30)) - early < 1024
-
-
-def test_top_prints_a_report_a_line_and_the_last_at_the_end(live):
-    tell(live, "a 2 0")
-    with started([HEAPJAM, "top", "--format", "json", "-i", 0.1, CAPTURE]) as top:
-        lines = [top.stdout.readline() for _ in range(2)]
-        tell(live, "b 3 0")
-        live.stdin.close()
-        lines += top.stdout.readlines()
-        assert top.wait() == 0
-    first, *rest = map(json.loads, lines)
-    assert first["window"] is None and waits_in(first, "first_site") == 2
-    assert all(report["window"] for report in rest)
-    assert sum(report["totals"]["count"] for report in rest) == 3
-    assert rest[-1]["processes"][0]["ending"] == "exit"
-    Path("line.json").write_text(lines[-1])
-    assert report_of("line.json") == rest[-1]
-
-
-def test_merge_counts_each_wait_of_a_process_once(live):
-    tell(live, "a 2 0")
-    snapshot("earlier.json")
-    tell(live, "b 3 0")
-    later = snapshot("later.json")
-    heapjam("report", "--base", "earlier.json", "-o", "window.json", "later.json")
-    for files in (["earlier.json", "later.json"], ["later.json", "earlier.json"],
-                  ["later.json"] * 2, ["window.json", "later.json", "earlier.json"]):
-        merged = report_of(*files)
-        assert "each wait counts once" in merged["remarks"].pop()
-        assert merged == later
-    assert report_of(CAPTURE, "earlier.json", CAPTURE)["totals"]["count"] == 5
-
-
-def test_snapshots_are_recognised_inside_a_merge():
-    made_snapshot("early.json", 1, 1)
-    made_snapshot("late.json", 3, 3)
-    heapjam("report", "-o", "fleet.json", made_snapshot("middle.json", 2, 2),
-            made_snapshot("other.json", 2, 100, host="b"))
-    for other in "early.json", "fleet.json":
-        assert report_of(other, "fleet.json")["totals"]["count"] == 102
-    assert "counted twice" in words("report", "fleet.json", "late.json")
-    assert "counted twice" not in words("report", "fleet.json")
-
-
-def test_start_that_a_tool_has_rounded_still_matches():
-    rounded = made_snapshot("b.json", 2, 2, start_realtime_ns=1_700_000_000 * SECOND + 128)
-    assert report_of(made_snapshot("a.json", 1, 1), rounded)["totals"]["count"] == 2
-
-
-def test_diff_compares_a_snapshot_with_the_time_after_it():
-    files = made_snapshot("a.json", 100, 100), made_snapshot("b.json", 101, 600)
-    diff = json.loads(heapjam("diff", "-f", "json", *files))
-    assert [diff[side]["count_per_second"] for side in ("before", "after")] == [1, 500]
-    assert "snapshots of one process" in words("diff", *files)
-    assert json.loads(heapjam("diff", "-f", "json", *files[::-1]))["before"]["count"] == 500
-
-
-def made_run(interval_ns, lost, threads=4):
-    """`lost` has the threads that waited in each interval."""
-    intervals = [{"count": 100, "wait_ns": int(each * interval_ns)} for each in lost]
-    wait_ns = sum(interval["wait_ns"] for interval in intervals)
-    return report_of(write_report(
-        "run.json", [stack("work main", 100 * len(lost), wait_ns)],
-        processes=[{"pid": 1, "threads": threads, "duration_ns": interval_ns * len(lost)}],
-        timeline={"interval_ns": interval_ns, "intervals": intervals}))
-
-
-@pytest.mark.parametrize("interval_ns, lost, severity, phase", [
-    (100 * MS, [0.01] * 70 + [0.4, 0.3, 0.5, 0.32] * 3 + [0.01] * 18, "moderate",
-     {"start_ns": 7 * SECOND, "duration_ns": 1200 * MS, "threads_lost": 0.38,
-      "severity": "severe"}),
-    (5000 * SECOND, [0] * 99 + [0.05], "negligible",
-     {"start_ns": 495000 * SECOND, "duration_ns": 5000 * SECOND, "threads_lost": 0.05,
-      "severity": "moderate"}),
-    (MS, [3] * 8 + [0] * 92, "severe", None),  # a burst at the start
-    (500 * MS, [0.04] + [0] * 99, "negligible", None),  # the same, in a longer run
-    (SECOND, [0.2, 0.3] * 50, "severe", None)])
-def test_verdict_names_a_phase_that_is_much_worse(interval_ns, lost, severity, phase):
-    verdict = made_run(interval_ns, lost)["verdict"]
-    assert (verdict["severity"], verdict["worst_phase"]) == (severity, phase)
-    assert ("worst phase" in verdict["text"]) == bool(phase)
-    assert not phase or "worth your attention" not in verdict["text"]
-
-
-def test_real_phase_is_found_where_it_was(live):
-    time.sleep(1)
-    start_ns = snapshot("a.json")["processes"][0]["duration_ns"]
-    tell(live, "a 1 400")
-    end_ns = snapshot("a.json")["processes"][0]["duration_ns"]
-    phase = wait_until(lambda: report_of(CAPTURE)["verdict"]["worst_phase"])
-    assert start_ns < phase["start_ns"] + phase["duration_ns"] / 2 < end_ns
-    assert phase["severity"] == "severe"

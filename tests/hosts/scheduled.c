@@ -77,9 +77,11 @@ static void holder_starves(void)
     hold_once(give_way);
 }
 
+/* SIGCONT wakes the waiter too. If it is not asleep again, it may overtake the release. */
 static void stop(void)
 {
     raise(SIGSTOP);
+    AWAIT(thread_is_in_futex(getpid()));
 }
 
 static void process_is_stopped(void)

@@ -198,10 +198,10 @@ def test_a_libc_that_lacks_a_call_is_not_said_to_be_measured():
 
 
 def assert_usage_agrees(kernel, stderr):
-    faults, system_us = map(int, re.search(r"usage: (\d+) (\d+)", stderr).groups())
-    # The loader and the launcher have their faults before the process is watched.
+    faults, system_us, early_us = map(int, re.search(r"usage: (\d+) (\d+) (\d+)", stderr).groups())
+    # The loader and the launcher have their faults and time before the process is watched.
     assert faults - 1000 < kernel["minor_faults"] < faults + 300
-    assert kernel["system_ns"] / 1000 == pytest.approx(system_us, rel=0.1, abs=30000)
+    assert kernel["system_ns"] / 1000 == pytest.approx(system_us - early_us, rel=0.1, abs=30000)
     assert kernel["peak_resident_bytes"] == pytest.approx(68 * MIB, abs=5 * MIB)
 
 

@@ -3,7 +3,7 @@
  *     mapping SCENARIO ROUNDS [main|thread|alone] [exit|kill]
  *
  * The scenario runs on the main thread, on a second one, or in a process that has no other. At the
- * end, stderr gets the minor faults and the microseconds of system time. */
+ * end, stderr gets the minor faults, the microseconds of system time, and those before main(). */
 #include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
@@ -359,11 +359,17 @@ static void *run(void *unused)
     return unused;
 }
 
+static long system_us(const struct rusage *usage)
+{
+    return usage->ru_stime.tv_sec * 1000000 + usage->ru_stime.tv_usec;
+}
+
 int main(int argc, char **argv)
 {
     const char *where = argc > 3 ? argv[3] : "main";
-    struct rusage usage;
+    struct rusage at_start, usage;
 
+    getrusage(RUSAGE_SELF, &at_start);
     /* The tests count on a fault for each page. */
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     scenario = argv[1];
@@ -374,8 +380,8 @@ int main(int argc, char **argv)
         run(NULL);
 
     getrusage(RUSAGE_SELF, &usage);
-    fprintf(stderr, "usage: %ld %ld\n", usage.ru_minflt,
-            usage.ru_stime.tv_sec * 1000000 + usage.ru_stime.tv_usec);
+    fprintf(stderr, "usage: %ld %ld %ld\n", usage.ru_minflt, system_us(&usage),
+            system_us(&at_start));
     if (argc > 4 && strcmp(argv[4], "kill") == 0)
         raise(SIGKILL);
     return 0;

@@ -161,18 +161,27 @@ def test_a_host_of_another_user_in_a_root_of_its_own_gets_names():
     assert report["modules"][0]["path"] == "/server"
 
 
-def test_a_host_whose_libc_was_replaced_on_disk():
+def own_libc():
+    """Copies libc to the current folder, and returns the setting that makes a host load that."""
     [libc] = set(re.findall(r"/\S*/libc\.so\.6", Path("/proc/self/maps").read_text()))
     shutil.copy(libc, ".")
-    with started([host("on_demand")], env={"LD_LIBRARY_PATH": Path.cwd()}) as process:
+    return {"LD_LIBRARY_PATH": Path.cwd()}
+
+
+def test_a_host_whose_libc_was_replaced_on_disk():
+    with started([host("on_demand")], env=own_libc()) as process:
         force_waits(process, 1)
         Path("libc.so.6").unlink()
         Path("libc.so.6").write_text("newer")
         assert_sees_three_waits(process, process.pid)
 
 
-def test_a_host_whose_main_thread_has_ended():
-    with running("loses-its-main-thread") as process:
+@pytest.mark.parametrize("is_libc_deleted", [False, True])
+def test_a_host_whose_main_thread_has_ended(is_libc_deleted):
+    with running("loses-its-main-thread", env=own_libc()) as process:
+        wait_until(lambda: status_field(process.pid, "State") == "Z")
+        if is_libc_deleted:
+            Path("libc.so.6").unlink()
         assert attach(process.pid).report["allocator"]["coverage"] == "full"
 
 

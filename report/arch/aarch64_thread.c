@@ -78,6 +78,14 @@ uint64_t arch_plain_address(uint64_t address)
     return x30;
 }
 
+unsigned arch_dwarf_registers(const thread_registers *registers,
+                              uint64_t values[DWARF_REGISTERS_MAX])
+{
+    memcpy(values, registers->regs, sizeof registers->regs);
+    values[LINK + 1] = registers->sp;
+    return LINK + 2;
+}
+
 uint64_t arch_instruction_pointer(const thread_registers *registers)
 {
     return registers->pc;

@@ -12,6 +12,7 @@ typedef struct user_regs_struct thread_registers;
 
 enum {
     CALL_ARGUMENTS_MAX = 6,
+    DWARF_REGISTERS_MAX = 32,
     VECTOR_STATE_MAX_BYTES = 32 << 10,
 };
 
@@ -44,6 +45,10 @@ bool arch_has_shadow_stack(const char *status);
 
 /* Removes a return address's signature. */
 uint64_t arch_plain_address(uint64_t address);
+
+/* Gives the general registers in the order of their DWARF numbers, and returns how many. */
+unsigned arch_dwarf_registers(const thread_registers *registers,
+                              uint64_t values[DWARF_REGISTERS_MAX]);
 
 uint64_t arch_instruction_pointer(const thread_registers *registers);
 long arch_call_result(const thread_registers *registers);

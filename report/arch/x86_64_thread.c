@@ -55,6 +55,16 @@ uint64_t arch_plain_address(uint64_t address)
     return address;
 }
 
+unsigned arch_dwarf_registers(const thread_registers *r, uint64_t values[DWARF_REGISTERS_MAX])
+{
+    const uint64_t in_order[] = {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi,
+                                 r->rbp, r->rsp, r->r8,  r->r9,  r->r10, r->r11,
+                                 r->r12, r->r13, r->r14, r->r15, r->rip};
+
+    memcpy(values, in_order, sizeof in_order);
+    return G_N_ELEMENTS(in_order);
+}
+
 uint64_t arch_instruction_pointer(const thread_registers *registers)
 {
     return registers->rip;

@@ -127,7 +127,8 @@ static int try_thread(struct borrowed *borrowed, struct target_code *code, GHash
     if (tracee_get_state(thread, &borrowed->saved)) {
         keep_asleep(borrowed, &seen);
         if (borrowed->saved.vector_set &&
-            target_code_is_safe_point(code, thread, borrowed->is_asleep) &&
+            target_code_is_safe_point(code, thread, &borrowed->saved.registers,
+                                      borrowed->is_asleep) &&
             !is_in_restartable_sequence(borrowed) && write_frame(borrowed))
             return 0;
     }

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "report/arch/arch.h"
-#include "report/arch/thread.h"
+#include "report/attach/stack.h"
 #include "report/attach/string_functions.h"
 #include "report/model/intern.h"
 
@@ -31,6 +31,7 @@ struct target_code {
     Dwfl_Module *libc;
     GHashTable *kinds; /* of the modules that have been met */
     struct string_functions strings;
+    struct stack_walker walker;
 };
 
 /* The file may have been replaced, and its path is that of the target's mount namespace. */
@@ -165,8 +166,8 @@ struct target_code *target_code_open(const struct target *target, struct libc_fu
     dwfl_linux_proc_report(code->modules, target->member);
     dwfl_report_end(code->modules, NULL, NULL);
     dwfl_getmodules(code->modules, give_context, code, 0);
-    dwfl_linux_proc_attach(code->modules, target->member, true);
-    if (find_functions(code, libc, error))
+    if (stack_walker_open(&code->walker, target, code->modules, error) &&
+        find_functions(code, libc, error))
         return code;
     target_code_free(code);
     return NULL;
@@ -175,6 +176,7 @@ struct target_code *target_code_open(const struct target *target, struct libc_fu
 void target_code_free(struct target_code *code)
 {
     dwfl_end(code->modules);
+    stack_walker_close(&code->walker);
     g_hash_table_unref(code->kinds);
     g_array_unref(code->strings.addresses);
     g_free(code);
@@ -229,7 +231,6 @@ static int add_frame(Dwfl_Frame *frame, void *context)
         g_string_append_c(walk->frames, IN_UNREAD);
         return DWARF_CB_ABORT;
     }
-    address = arch_plain_address(address); /* which older versions of libdw don't do */
     Dwfl_Module *module = dwfl_addrmodule(walk->code->modules, address - !is_exact);
     if (module == walk->code->libc && !walk->frames->len &&
         string_functions_have(&walk->code->strings, address))
@@ -244,11 +245,12 @@ static int add_frame(Dwfl_Frame *frame, void *context)
 
 /* libc may be at the bottom, where it started the thread, and at the top of a sleeping one.
  * Anywhere else it is calling back, or returning from a signal handler, and may hold a lock. */
-bool target_code_is_safe_point(struct target_code *code, pid_t thread, bool is_asleep)
+bool target_code_is_safe_point(struct target_code *code, pid_t thread,
+                               const thread_registers *registers, bool is_asleep)
 {
     g_autoptr(GString) frames = g_string_new(NULL);
 
-    dwfl_getthread_frames(code->modules, thread, add_frame, &(struct walk){code, frames});
+    stack_walk(&code->walker, registers, add_frame, &(struct walk){code, frames});
     const char *first = frames->str, *end = first + frames->len;
     if (thread == code->target->pid && end > first &&
         (end[-1] == IN_OTHER || end[-1] == IN_PROGRAM_WITH_MALLOC))

@@ -8,7 +8,7 @@ import pytest
 
 from attaching import (attach, attached, await_detached, detach, hooks_in, running, status_field,
                        threads_of)
-from harness import HEAPJAM, finish, host, program, run, started, system_call_of, wait_until
+from harness import CPU, HEAPJAM, finish, host, program, run, started, system_call_of, wait_until
 
 
 def test_200_attachments_in_a_row(allocator):
@@ -56,7 +56,8 @@ def killed_at(call, number, pid):
 
 @pytest.mark.parametrize("scenario, call, step", [
     ("reads", "ptrace", 1), ("computes", "ptrace", 4), ("reads", "pwrite64", 1),
-    ("reads", "ftruncate", 1), ("reads", "write", 1), ("busy", "ptrace", 5), ("busy", "poll", 1)])
+    ("reads", "ftruncate", 1), ("reads", "write", 1), ("busy", "ptrace", 5),
+    ("busy", "ppoll" if CPU == "aarch64" else "poll", 1)])
 def test_sigkill_at_each_step_of_a_first_attachment(scenario, call, step):
     for number in itertools.count(1, step):
         with running(scenario) as process:

@@ -92,6 +92,8 @@ static void the_same_thread_frees(void)
     free_blocks(NULL);
 }
 
+static long last_sleep;
+
 static long sleeps_so_far(void)
 {
     struct rusage usage;
@@ -99,10 +101,11 @@ static long sleeps_so_far(void)
     return usage.ru_nvcsw;
 }
 
-/* Only a lock puts these threads to sleep. */
+/* Only a lock puts these threads to sleep, so one that was left alone would never end. They all
+ * stop at the same count of the process's sleeps. */
 static void *run_until_often_asleep(void *bytes)
 {
-    for (long end = sleeps_so_far() + SLEEPS; sleeps_so_far() < end;) {
+    while (sleeps_so_far() < last_sleep) {
         for (unsigned round = 0; round < BATCH; round++) {
             void *batch[BATCH];
             for (unsigned i = 0; i < BATCH; i++)
@@ -128,6 +131,7 @@ static void crowd_one_cpu(size_t bytes)
     pthread_t threads[THREADS];
 
     use_one_cpu();
+    last_sleep = sleeps_so_far() + SLEEPS;
     for (unsigned i = 0; i < THREADS; i++)
         threads[i] = thread_start(run_until_often_asleep, (void *)bytes);
     for (unsigned i = 0; i < THREADS; i++)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import (LIBRARY, add_reporter, finish, host, in_namespaces, on_small_disk, program,
-                     read_json, report_of, run, started, trace, trace_unchanged, wait_until,
-                     waits_in)
+from harness import (CPU, LIBRARY, add_reporter, finish, host, in_namespaces, on_small_disk,
+                     program, read_json, report_of, run, started, trace, trace_unchanged,
+                     wait_until, waits_in)
 
 EXITS = ["return", "exit", "_exit", "_Exit", "quick_exit", "in-contention", "in-other-thread",
          "without-descriptors"]
@@ -54,7 +54,7 @@ def test_the_reporter_survives_a_second_signal_to_the_group():
 
 @pytest.mark.parametrize("ending, status", [
     ("abort", -signal.SIGABRT),
-    ("crash", -signal.SIGILL),
+    ("crash", -signal.SIGTRAP if CPU == "aarch64" else -signal.SIGILL),
     (int(signal.SIGKILL), -signal.SIGKILL),
     ("exit_group", 7),
 ])

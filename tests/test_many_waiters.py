@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import (HEAPJAM, LIBRARY, host, in_namespaces, read_json, report_of, run, started,
+from harness import (CPU, HEAPJAM, LIBRARY, host, in_namespaces, read_json, report_of, run, started,
                      waits_in, wait_until)
 
 CAPTURE_ONLY = {"HEAPJAM_CAPTURE": "capture", "HEAPJAM_LOG": "off"}
@@ -48,6 +48,8 @@ def test_unfinished_time_does_not_overflow(allocator):
 @pytest.mark.parametrize("child", ["exit", "allocate", "thread"])
 @pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc", "scudo"])
 def test_a_wait_inside_fork_counts_only_in_the_parent(allocator, child):
+    if (allocator, CPU) == ("tcmalloc", "aarch64"):
+        pytest.skip("gperftools 2.10 finds no pthread_atfork() on this CPU, so fork() never waits")
     result = run([host("waiting_fork"), child], allocator, [LIBRARY],
                  {"HEAPJAM_CAPTURE": "capture.%p", "HEAPJAM_LOG": "off"})
     assert result.status == 0, result.stderr

@@ -1,5 +1,6 @@
 """heapjam run takes each capture as its process goes, within a bounded amount of room."""
 import contextlib
+import mmap
 import os
 import re
 import shutil
@@ -40,7 +41,7 @@ def test_a_capture_is_taken_however_its_process_ends(ending):
     with jobs("one-by-one", 30, ending, 2) as (process, pid):
         folder = captures_folder(pid)
         wait_until(lambda: not live_captures(folder))
-        assert room_taken(folder) < 30 * 100_000
+        assert room_taken(folder) < 30 * max(100_000, 10 * mmap.PAGESIZE)
         assert finish(process).status == 0
     report = read_json("run.json")
     assert (len(report["processes"]), waits_in(report, "wait_in_job")) == (30, 60)

@@ -6,7 +6,7 @@ from harness import CPU, LIBRARY, host, run, stacks_through, trace
 
 FAR = HOSTS / "libtail_calls.c"
 MARKED_TARGETS = {"x86_64": "-fcf-protection -Wl,-z,ibtplt",
-                  "aarch64": "-mbranch-protection=standard -Wl,-z,pac-plt"}[CPU]
+                  "aarch64": "-mbranch-protection=standard"}[CPU]
 
 
 def restored(report, caller):

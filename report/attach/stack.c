@@ -2,10 +2,9 @@
  * address, and then guess at the frames. So every word is given to it without a signature. */
 #include "report/attach/stack.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
+
+#include "report/symbols/elf_file.h"
 
 static pid_t only_thread(G_GNUC_UNUSED Dwfl *modules, void *context, void **thread_context)
 {
@@ -58,10 +57,9 @@ bool stack_walker_open(struct stack_walker *walker, const struct target *target,
                                                     .set_initial_registers = give_registers};
 
     *walker = (struct stack_walker){.target = target, .modules = modules};
-    walker->own_file = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-    if (walker->own_file < 0)
-        return target_refuse(target, error, "heapjam can't read its own file: %s", strerror(errno));
-    walker->own_elf = elf_begin(walker->own_file, ELF_C_READ_MMAP, NULL);
+    walker->own_elf = elf_file_open(NULL, "/proc/self/exe", NULL);
+    if (!walker->own_elf)
+        return target_refuse(target, error, "heapjam can't read its own file, /proc/self/exe");
     return dwfl_attach_state(modules, walker->own_elf, target->member, &callbacks, walker) ||
            target_refuse(target, error, "libdw can't walk its stacks: %s", dwfl_errmsg(-1));
 }
@@ -69,8 +67,6 @@ bool stack_walker_open(struct stack_walker *walker, const struct target *target,
 void stack_walker_close(struct stack_walker *walker)
 {
     elf_end(walker->own_elf);
-    if (walker->own_file >= 0)
-        close(walker->own_file);
 }
 
 void stack_walk(struct stack_walker *walker, const thread_registers *registers,

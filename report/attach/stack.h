@@ -10,8 +10,7 @@
 struct stack_walker {
     const struct target *target;
     Dwfl *modules;
-    int own_file; /* heapjam's, which tells libdw the CPU */
-    Elf *own_elf;
+    Elf *own_elf; /* heapjam's, which tells libdw the CPU */
     const thread_registers *registers;
     /* The piece of memory that was read last. It is no larger than a page. */
     bool has_piece;

@@ -185,6 +185,13 @@ def test_a_host_whose_main_thread_has_ended(is_libc_deleted):
         assert attach(process.pid).report["allocator"]["coverage"] == "full"
 
 
+def test_waits_are_counted_without_a_main_thread_or_a_libc_on_disk():
+    with running("waits-without-its-main-thread", env=own_libc()) as process:
+        wait_until(lambda: status_field(process.pid, "State") == "Z")
+        Path("libc.so.6").unlink()
+        assert_sees_three_waits(process, process.pid)
+
+
 def test_a_host_that_is_preloaded_gets_a_window_or_the_way_to_one():
     capturing = {"HEAPJAM_CAPTURE": "live"}
     with started([host("on_demand")], preload=[LIBRARY], env=capturing) as process:

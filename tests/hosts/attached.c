@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #include "tests/hosts/plugin.h"
+#include "tests/support/force.h"
 
 enum {
     SLEEP_MS = 30,
@@ -301,6 +302,28 @@ static void loses_its_main_thread(void)
     pthread_exit(NULL);
 }
 
+static FRAME void wait_here(void)
+{
+    FORCE_MALLOC();
+}
+
+static void *wait_for_each_letter(__attribute__((unused)) void *unused)
+{
+    say("ready\n");
+    while (getchar() != EOF) {
+        wait_here();
+        say("ok\n");
+    }
+    exit(0);
+}
+
+static void waits_without_its_main_thread(void)
+{
+    force_init();
+    thread_start(wait_for_each_letter, NULL);
+    pthread_exit(NULL);
+}
+
 static void executes(void)
 {
     say("ready\n");
@@ -321,6 +344,7 @@ int main(int argc, char **argv)
         {"filtered", filtered},
         {"stuck", stuck},
         {"loses-its-main-thread", loses_its_main_thread},
+        {"waits-without-its-main-thread", waits_without_its_main_thread},
         {"executes", executes},
     };
     plugin_path = argc > 2 ? argv[2] : NULL;

@@ -33,3 +33,23 @@ def live():
     from phases import live_host
     with live_host() as process:
         yield process
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    from browser import opened_browser
+    with opened_browser(tmp_path_factory.mktemp("profile")) as opened:
+        yield opened
+
+
+@pytest.fixture
+def show(browser):
+    """Opens a report as an HTML page, which must cause no error in the browser."""
+    from reports import heapjam
+
+    def show_report(report, *arguments, **options):
+        heapjam("report", "-o", "page.html", *arguments, report)
+        browser.open("page.html", **options)
+        return browser
+    yield show_report
+    assert browser.problems() == []

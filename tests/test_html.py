@@ -1,60 +1,13 @@
-"""The HTML report, in a real browser."""
+"""What the HTML report shows, in a real browser."""
 import json
 from pathlib import Path
 
 import pytest
-from pytest import approx
 
-from browser import opened_browser
 from harness import host, trace
+from pages import ORDERS, SHOP, STALL, share, shares, words
 from reports import (BLIND, SECOND, TWO_ALLOCATORS, UNSAFE, costly_kernel, frame, heapjam, stack,
                      write_hostile_report, write_report)
-
-SHOP = [stack("parse serve main", 60, wait_ns=1000),
-        stack("evict serve main", 30, wait_ns=8000, operation="free"),
-        stack("flush main", 10, wait_ns=1000)]
-
-# Twelve lines with many short waits, and line 120 with one that is 88% of the waiting.
-STALL = [*(stack([frame("handle", line=line), frame("main")], 100, 1000) for line in range(11, 23)),
-         stack([frame("handle", line=120), frame("main")], 1, 88000)]
-
-PUT = "void shop::Cache<shop::Quote>::put(std::string const&)"
-
-
-def put_under(library_function, count, line):
-    return stack([frame(library_function, file="/usr/include/c++/12/bits/stl_vector.h"),
-                  frame(PUT, file="/src/shop/orders.cpp", line=line, inlined=True), frame("main")],
-                 count)
-
-
-ORDERS = [put_under("std::vector<char>::resize(unsigned long)", 40, 20),
-          put_under("std::vector<char>::reserve(unsigned long)", 30, 22),
-          put_under("std::vector<char>::push_back(char&&)", 20, 22), SHOP[2]]
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with opened_browser(tmp_path_factory.mktemp("profile")) as opened:
-        yield opened
-
-
-@pytest.fixture
-def show(browser):
-    def show_report(report, *arguments, **options):
-        heapjam("report", "-o", "page.html", *arguments, report)
-        browser.open("page.html", **options)
-        return browser
-    yield show_report
-    assert browser.problems() == []
-
-
-def shares(page):
-    """The share of the graph's width that each labelled box has."""
-    return dict(page.each(".box", "[e.textContent, e.offsetWidth / e.parentNode.offsetWidth]"))
-
-
-def share(fraction):
-    return approx(fraction, abs=0.005)
 
 
 def test_real_run_shows_verdict_stacks_timeline_and_tables(show):
@@ -74,64 +27,6 @@ def test_real_run_shows_verdict_stacks_timeline_and_tables(show):
     page.click(".box", "hold_lock")
     assert "Lock held: main arena" in page.text("#stack")
     assert "holding main arena" in page.text("#holders summary")
-
-
-def test_widths_follow_count_or_time(show):
-    page = show(write_report("in.json", SHOP))
-    assert (shares(page)["parse"], shares(page)["serve"]) == (share(0.6), share(0.9))
-    page.click("#measure label", "Time")
-    assert (shares(page)["parse"], shares(page)["evict"]) == (share(0.1), share(0.8))
-    assert shares(show("in.json", "--sort", "wait"))["evict"] == share(0.8)
-
-
-def test_graph_can_start_from_the_allocator(show):
-    page = show(write_report("in.json", SHOP))
-    page.click("#order label", "Allocator first")
-    assert page.each(".box", "e.textContent")[:3] == ["all waits", "malloc", "free"]
-    assert shares(page)["malloc"] == share(0.7)
-
-
-def test_click_zooms_in_and_out(show):
-    page = show(write_report("in.json", SHOP))
-    page.click(".box", "evict")
-    assert shares(page)["evict"] == share(1) and "parse" not in shares(page)
-    page.click(".box", "serve")
-    assert shares(page)["parse"] == share(2 / 3) and "flush" not in shares(page)
-    page.press("Escape")
-    assert shares(page)["flush"] == share(0.1)
-
-
-def test_search_marks_frames_and_counts_each_wait_once(show):
-    page = show(write_report("in.json", SHOP))
-    page.press("/", *"SE")
-    # Every frame's module is "server".
-    assert "Matched: 100 waits" in page.text("#status")
-    page.press("Escape", *"EVI")
-    assert page.each(".match", "e.textContent") == ["evict"]
-    assert "30 waits (30%)" in page.text("#status")
-
-
-def test_tooltip_has_the_whole_name_and_the_figures(show):
-    name = "shop::Cart<std::vector<int> >::add(std::string const&)"
-    page = show(write_report("in.json", [stack([frame(name, line=77, inlined=True)], 3), SHOP[2]]))
-    page.point_at(".box", "shop::Cart::add")
-    for part in name, "shop.c:77", "inlined", "3 waits (23.1%)":
-        assert part in page.text("#tooltip")
-
-
-def test_theme_follows_the_system_and_the_button(show):
-    def is_dark(page):
-        ground, ink = (float(page.evaluate(f"getComputedStyle(document.body).{part}").split()[1])
-                       for part in ("backgroundColor", "color"))
-        assert abs(ground - ink) > 0.5
-        return ground < ink
-
-    write_report("in.json", SHOP)
-    for scheme in "light", "dark":
-        page = show("in.json", scheme=scheme)
-        assert is_dark(page) == (scheme == "dark")
-        page.click("#theme")
-        assert is_dark(page) != (scheme == "dark")
 
 
 def test_waits_without_a_stack_have_their_share(show):
@@ -190,20 +85,6 @@ def test_findings_are_ready_to_use_and_several_allocators_are_told_apart(show):
     assert page.each("#allocators, .label", "0") == []
 
 
-def test_each_of_ten_thousand_stacks_can_be_reached(show):
-    middle = " ".join(f"layer{depth}" for depth in range(28))
-    stacks = [stack(f"leaf {middle} handler{i} main", 1) for i in range(10000)]
-    page = show(write_report("in.json", stacks))
-    assert len(page.each(".box", "0")) < 1000
-    assert sum(page.each(".group", "e.offsetWidth / e.parentNode.offsetWidth")) == approx(1, 0.05)
-    page.press("/", *"handler7531")
-    assert "Matched: 1 wait " in page.text("#status")
-    page.click(".group.leads")
-    page.click(".group ~ .group.leads")
-    page.click(".match")
-    assert shares(page)["handler7531"] == shares(page)["leaf"] == share(1)
-
-
 def test_hostile_names_stay_text(show):
     page = show(write_hostile_report("in.json"))
     assert page.evaluate("document.title").startswith("heapjam: ")
@@ -229,14 +110,6 @@ def test_narrow_window_needs_no_sideways_scrolling(show):
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
-def words(texts):
-    return [" ".join(text.split()) for text in texts]
-
-
-def fragment(page):
-    return page.evaluate("location.hash")
-
-
 @pytest.mark.parametrize("sort, other", [("count", "Time"), ("wait", "Count")])
 def test_tables_and_stacks_rank_by_the_chosen_measure(show, sort, other):
     rows = [{"name": "often", "count": 1200, "wait_ns": 12000},
@@ -255,39 +128,6 @@ def test_tables_and_stacks_rank_by_the_chosen_measure(show, sort, other):
     assert page.text("#measure label:has(:checked)") == other
 
 
-def test_frame_shows_each_of_its_lines_with_its_share(show):
-    page = show(write_report("in.json", STALL))
-    page.click("#measure label", "Time")
-    page.point_at(".box", "handle")
-    assert words(page.texts("#tooltip .row"))[:2] == ["shop.c:120 88%", "shop.c:11 1%"]
-    page.click(".box", "handle")
-    page.click("#lines .more")
-    assert words(page.texts("#lines .row")) == [
-        "shop.c:120 88%", *(f"shop.c:{line} 1%" for line in range(11, 23))]
-    page.click("#measure label", "Count")
-    assert words(page.texts("#lines .row"))[0] == "shop.c:11 8.3%"
-
-
-@pytest.mark.parametrize("query, waits", [
-    ("Cache::put", 90), ("shop::Cache<shop::Quote>::put(...)", 90), ("orders.cpp:22", 50),
-    ("shop/orders.cpp:20", 40), ("shop::Cache::put (orders.cpp:22)", 50)])
-def test_search_finds_labels_as_displayed_and_lines(show, query, waits):
-    page = show(write_report("in.json", ORDERS))
-    page.press("/", *query)
-    assert page.texts(".match") == ["shop::Cache::put"]
-    assert f"Matched: {waits} waits" in page.text("#status")
-    page.press("Enter")
-    assert page.text("#panel > .name") == PUT and page.focused() == "shop::Cache::put, 90%"
-
-
-def test_search_for_a_line_marks_only_the_frames_at_that_line(show):
-    page = show(write_report("in.json", [*STALL, stack([frame("handle", line=1)], 300)]))
-    page.press("/", *"shop.c:12")
-    assert "Matched: 100 waits" in page.text("#status") and page.texts(".match") == ["handle"]
-    page.press("5")
-    assert page.text("#status") == "No frame matches." and page.texts(".match") == []
-
-
 def test_own_code_leads_the_lists_and_can_fill_the_graph(show):
     page = show(write_report("in.json", ORDERS))
     assert page.texts("#waiters .site")[0] == "malloc in shop::Cache::put orders.cpp:20"
@@ -304,86 +144,6 @@ def test_numbered_threads_are_one_pool(show):
     threads = [{"name": f"http-{i}", "count": 25, "wait_ns": 2500, "threads": 1} for i in range(4)]
     page = show(write_report("in.json", SHOP, threads=threads))
     assert words(page.texts("#threads tbody tr")) == ["http-* 100 10 us 100% 4"]
-
-
-@pytest.mark.parametrize("has_clipboard_api", [True, False])
-def test_any_stack_can_be_copied_as_clean_text(show, has_clipboard_api):
-    def copy(where):
-        page.click(f"{where} .copy")
-        page.wait_until(f"document.querySelector('{where} .copy').textContent === 'Copied'")
-        return page.paste()
-
-    page = show(write_report("in.json", [*ORDERS, *STALL]))
-    if not has_clipboard_api:
-        page.evaluate("delete Navigator.prototype.clipboard")
-    page.click(".box", "shop::Cache::put")
-    page.click("#lines .row", "orders.cpp:22")
-    page.click("#stack button", "›")
-    assert page.text("#stack h3") == "Stack 2 of 2"
-    assert copy("#stack") == ("20 waits (1.5%), 20 us of waiting (10.5%)\n"
-                              "    malloc\n"
-                              "    std::vector<char>::push_back(char&&)  stl_vector.h:10\n"
-                              f"    {PUT}  orders.cpp:22 (inlined)\n"
-                              "    main  shop.c:10\n")
-    page.click("#waiters summary")
-    assert copy("#waiters").splitlines()[1:] == [
-        "    malloc", "    handle  shop.c:11", "    main  shop.c:10"]
-    page.evaluate("getSelection().selectAllChildren(document.querySelector('#waiters ol'))")
-    assert page.evaluate("String(getSelection())").split() == [
-        "handle", "shop.c:11", "main", "shop.c:10"]
-
-
-def test_listed_stack_can_be_shown_in_the_graph(show):
-    page = show(write_report("in.json", SHOP, holders=[stack("trim main", 2, 1000)]))
-    page.click("#holders summary")
-    page.click("#holders .action", "Show")
-    assert page.texts(".box") == ["all waiting, by holder", "main", "trim", "malloc"]
-
-
-def test_address_keeps_the_view_for_links_back_and_forward(show):
-    def seen():
-        return (page.texts("label:has(:checked)"), page.each("#search", "e.value"),
-                page.texts(".box"), page.texts(".match"), page.text("#panel"))
-
-    page = show(write_report("in.json", [*SHOP, *ORDERS], holders=[stack("trim main", 2, 1000)]))
-    views = [(fragment(page), seen())]
-    for act in (lambda: page.click("#measure label", "Time"), lambda: page.click(".box", "serve"),
-                lambda: page.press("/", *"evi"), lambda: page.click("#code label", "Your"),
-                lambda: page.click("#order label", "Allocator"), lambda: page.click(".box", "free"),
-                lambda: page.click("#role label", "Holders")):
-        act()
-        assert seen() != views[-1][1]
-        views.append((fragment(page), seen()))
-    for steps, expected in (-1, views[-2::-1]), (1, views[1:]):
-        for view in expected:
-            page.go(steps)
-            assert (fragment(page), seen()) == view
-    for address, view in views[2::2]:
-        assert page.problems() == []
-        page.open("page.html", fragment=address)
-        assert seen() == view
-
-
-def test_link_finds_its_frame_in_a_later_report_or_says_that_it_is_gone(show):
-    page = show(write_report("in.json", SHOP))
-    page.click(".box", "evict")
-    link = fragment(page)
-    show(write_report("in.json", [stack("other main", 500), *SHOP]), fragment=link)
-    assert page.text("#panel > .name") == "evict"
-    show(write_report("in.json", SHOP[::2]), fragment=link)
-    assert "does not have the frame" in page.text("#status") and "parse" in shares(page)
-
-
-def test_malformed_address_leaves_a_working_page(show):
-    page = show(write_report("in.json", SHOP))
-    for address in ("#%", "#role=holders&measure=]&order=__proto__&code=own", "#frame=999999-zz",
-                    "#frame=0-0&group=0-99", "#frame=0-0&group=1-0", "#frame=-1&group=x", "#flame",
-                    "#search=%3Cimg%20src=x%3E(%E0%A4%A&__proto__=1&constructor=2"):
-        page.open("page.html", fragment=address)
-        assert shares(page)["parse"] == share(0.6) and page.problems() == [], address
-    page.evaluate("location.hash = 'measure=time'")
-    page.wait_until("document.documentElement.classList.contains('by-time')")
-    assert shares(page)["evict"] == share(0.8)
 
 
 def test_holders_shares_are_of_all_waiting_as_in_the_text(show):
@@ -421,54 +181,6 @@ def test_file_and_line_stay_visible_beside_long_names(show, width):
         assert set(page.each(places, is_on_top)) == {True}, places
 
 
-def test_keyboard_reaches_every_frame_and_keeps_its_focus(show):
-    page = show(write_report("in.json", [stack("parse main", 10**6), stack("tiny main", 2),
-                                         stack("tinier main", 1)]))
-    page.press("/", "Tab")
-    assert page.focused() == "all waits, 100%"
-    page.press("ArrowDown", "ArrowDown", "ArrowRight")
-    assert page.focused() == "2 small frames, <0.1%" and "3 waits" in page.text("#tooltip")
-    page.press("Enter", "ArrowDown", "ArrowRight", "Enter")
-    assert page.focused() == "tinier, <0.1%" and page.text("#panel > .name") == "tinier"
-    page.resize(1100, 900)
-    page.wait_until("document.querySelector('.box').offsetWidth < 700")
-    assert page.focused() == "tinier, <0.1%"
-    page.press("Tab")
-    assert page.focused() == "Close, and zoom out"
-    page.go(-1)
-    assert page.evaluate("document.activeElement.classList.contains('box')")
-    page.press("Escape", "ArrowUp", "ArrowLeft")
-    assert page.focused() == "all waits, 100%" and page.texts("#panel") == []
-
-
-def test_finger_reaches_frames_too_narrow_to_tap(show):
-    page = show(write_report("in.json", [stack("parse main", 10**6), stack("tiny main", 1),
-                                         stack("lonely", 1)]), width=390, height=800, touch=True)
-    assert min(page.each(".box", "e.offsetHeight")) >= 30
-    page.tap(".box", "main")
-    page.tap("#under .row", "tiny")
-    assert shares(page)["tiny"] == share(1) and page.texts("#tooltip") == []
-    page.tap("#panel > .action")
-    page.tap(".box", "all waits")
-    page.tap("#under .row", "lonely")
-    assert shares(page)["lonely"] == share(1)
-
-
-def test_tooltips_go_away(show):
-    page = show(write_report("in.json", STALL), height=500)
-    for dismiss in (lambda: page.point_at(".brand"), lambda: page.press("Escape"),
-                    lambda: page.evaluate("scrollBy(0, 100)"), lambda: page.click(".box", "main")):
-        page.point_at(".box", "handle")
-        assert page.texts("#tooltip")
-        dismiss()
-        page.wait_until("document.getElementById('tooltip').hidden")
-    for key in "Escape", "Tab":
-        page.press("ArrowDown")
-        assert page.texts("#tooltip")
-        page.press(key)
-        assert page.texts("#tooltip") == []
-
-
 def test_merged_page_lists_its_processes_and_whose_each_finding_is(show):
     for pid, command, finding in (7, ["/bin/web", "--name", "a b"], "few-arenas"), (
             8, ["indexer"], "long-holder"):
@@ -497,21 +209,3 @@ def test_worst_phase_is_shaded_in_the_timeline(show):
         "worst" if bar["count"] else "" for bar in bars]
     page.tap(".worst")
     assert page.text("#bar") == "From 40.0 s: 50 waits, 2.0 s of waiting"
-
-
-def test_page_has_only_the_controls_that_do_something(show):
-    page = show(write_report("in.json", []), fragment="#role=kernel&frame=1-a&search=x")
-    page.press("/", "Escape")
-    assert "No waits" in page.text("#verdict") and page.texts("#flame") == []
-    assert len(page.texts("button, input, summary")) == len(page.texts("#theme")) == 1
-    assert show(write_report("in.json", SHOP)).texts("label") == [
-        "Count", "Time", "Callers first", "Allocator first"]
-
-
-def test_many_deep_stacks_of_equal_weight_make_few_boxes(show):
-    middle = " ".join(f"layer{depth}" for depth in range(60))
-    page = show(write_report("in.json", [stack(f"{middle} job{i} main", 1) for i in range(300)]))
-    assert len(page.each(".box", "0")) < 5000
-    page.click(".group")
-    link, boxes = fragment(page), page.texts(".box")
-    assert "layer0" in boxes and show("in.json", fragment=link).texts(".box") == boxes

@@ -15,6 +15,7 @@ enum {
     ABOVE_THREAD_CACHE = 5000,
     ABOVE_SIZE_CLASSES = 1 << 20,
     SCUDO_LINK_OFFSET = 56,
+    WAITER_TIMER_MS = 10, /* CENSUS_DELAY_NS */
 };
 
 /* One forced wait goes through these in order. */
@@ -59,8 +60,11 @@ void force_stall(void)
     uint64_t blocked_ns = now_ns();
     if (force.while_blocked)
         force.while_blocked();
+    /* A traced waiter wakes by a timer too. If that came with the release, it could take the lock
+     * before the holder's hook has run. */
+    unsigned extra_ms = force.hold_ms % WAITER_TIMER_MS ? 0 : WAITER_TIMER_MS / 2;
     if (force.hold_ms)
-        sleep_us(force.hold_ms * 1000);
+        sleep_us((force.hold_ms + extra_ms) * 1000);
     /* tcmalloc's waiter spins between its sleeps, and the same timer tick may have woken it. */
     while (force.hold_ms && !force.while_blocked && !thread_is_in_futex(waiter))
         sleep_us(POLL_US);

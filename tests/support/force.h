@@ -5,8 +5,8 @@
  *     FORCED(block = malloc(force.bytes));
  *
  * A thread named "holder" stops inside the allocator, under the function hold_lock(), with a lock
- * held. It lets go when it has seen the calling thread asleep in the kernel, and force.hold_ms more
- * have passed. A call that doesn't block ends the host with a message.
+ * held. It lets go when it has seen the calling thread asleep in the kernel, and at least
+ * force.hold_ms more have passed. A call that doesn't block ends the host with a message.
  *
  * The lock is an arena's under glibc, that of arena 0's bin for force.bytes under jemalloc, and the
  * page heap's under tcmalloc. Linking this in leaves jemalloc one arena and no thread cache. */

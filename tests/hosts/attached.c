@@ -90,6 +90,7 @@ static void *open_plugins(void *unused)
 }
 
 static atomic_uint signals_taken;
+static atomic_bool stops_sending;
 
 static void count_signal(int number)
 {
@@ -100,7 +101,7 @@ static void count_signal(int number)
 /* Each must arrive, and only once. */
 static void *send_signals(void *threads)
 {
-    for (unsigned sent = 0; !is_over; sleep_us(500)) {
+    for (unsigned sent = 0; !stops_sending; sleep_us(500)) {
         CHECK(pthread_kill(((pthread_t *)threads)[sent % 3], SIGRTMIN) == 0);
         sent++;
         AWAIT(signals_taken >= sent);
@@ -111,21 +112,24 @@ static void *send_signals(void *threads)
 
 static void busy(void)
 {
-    pthread_t signalled[3] = {pthread_self()}, others[3];
+    pthread_t signalled[3] = {pthread_self()};
 
     CHECK(sigaction(SIGRTMIN,
                     &(struct sigaction){.sa_handler = count_signal, .sa_flags = SA_RESTART},
                     NULL) == 0);
     signalled[1] = thread_start(contend, NULL);
     signalled[2] = thread_start(contend, NULL);
-    others[0] = thread_start(send_signals, signalled);
-    others[1] = thread_start(fork_children, NULL);
-    others[2] = thread_start(open_plugins, NULL);
+    pthread_t sender = thread_start(send_signals, signalled);
+    pthread_t forker = thread_start(fork_children, NULL);
+    pthread_t opener = thread_start(open_plugins, NULL);
     say("ready\n");
     await_end_of_input();
+    /* The sender ends first: it would wait for ever for a signal to a thread that has ended. */
+    stops_sending = true;
+    thread_join(sender);
     is_over = true;
-    for (size_t i = 0; i < COUNT_OF(others); i++)
-        thread_join(others[i]);
+    thread_join(forker);
+    thread_join(opener);
     thread_join(signalled[1]);
     thread_join(signalled[2]);
 }

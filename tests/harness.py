@@ -123,6 +123,17 @@ def prepare_child():
         signal.signal(number, signal.SIG_DFL)
 
 
+def print_stacks(group):
+    """Shows where each thread of a process group is, as a rare hang may not come again."""
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            if os.getpgid(int(pid)) == group:
+                print(f"process {pid}: {Path(f'/proc/{pid}/comm').read_text()}", end="", flush=True)
+                subprocess.run(["gdb", "-nx", "-batch", "-p", pid, "-ex", "thread apply all bt 12"],
+                               stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT,
+                               timeout=TIME_LIMIT)
+
+
 @contextlib.contextmanager
 def started(command, allocator="glibc", preload=(), env=None, **options):
     """Starts a command with text pipes. On leaving, kills what is left of its process group."""
@@ -133,6 +144,9 @@ def started(command, allocator="glibc", preload=(), env=None, **options):
                           env=environment(allocator, preload, env), **options) as process:
         try:
             yield process
+        except subprocess.TimeoutExpired:
+            print_stacks(process.pid)
+            raise
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -252,6 +266,7 @@ def wait_until(condition, timeout=TIME_LIMIT):
     """Polls until the condition gives something true, and returns that."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
-        assert time.monotonic() < deadline, "timed out"
+        if time.monotonic() > deadline:
+            raise subprocess.TimeoutExpired("wait_until", timeout)
         time.sleep(0.02)
     return value

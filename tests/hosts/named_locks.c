@@ -101,6 +101,11 @@ static void counters(void)
     }
 }
 
+static void *do_nothing(void *unused)
+{
+    return unused;
+}
+
 int main(__attribute__((unused)) int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -109,6 +114,8 @@ int main(__attribute__((unused)) int argc, char **argv)
         {"central-list", central_list},
         {"counters", counters},
     };
+    /* heapjam learns the names now. As in most programs, nothing has called mallctl() yet. */
+    thread_join(thread_start(do_nothing, NULL));
     force_init();
     scenario_run(argv[1], scenarios, COUNT_OF(scenarios));
     printf("%u\n", arena);

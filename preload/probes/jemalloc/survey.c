@@ -187,6 +187,8 @@ static void add_extent_grow(struct jemalloc_survey *survey)
 
 void jemalloc_survey(const struct allocator *allocator, struct jemalloc_survey *survey)
 {
+    /* The first mallctl() in a process takes many mutexes, whatever it asks for. */
+    jemalloc_gather_statistics();
     add_extent_grow(survey);
     if (survey_by_tags(survey) ||
         !range_has(allocator->object.extent, (uintptr_t)entry_points.mallocx))

@@ -158,13 +158,15 @@ def test_free_running_counts_match_jemallocs_own(allocator, kind, operations):
     result = trace([host("jemalloc_counters"), kind], allocator, env=ONE_ARENA)
     truth = json.loads(result.stdout)
     total = sum(truth.values())
-    # 5.2 also has a pool of mutexes for its extents, with neither counters nor names.
-    pooled = sum(lock["count"] for lock in result.report["locks"]
-                 if allocator == "jemalloc-5.2" and lock["name"].startswith("0x"))
-    assert result.report["totals"]["count"] - pooled == pytest.approx(total, rel=0.005)
+    counts = {lock["name"]: lock["count"] for lock in result.report["locks"]}
+    # jemalloc has no counters for extent_grow, which xallocx takes once the pages after its block
+    # are in use, nor for 5.2's pool of nameless mutexes.
+    uncounted = sum(count for name, count in counts.items() if name == "arena 0 extent_grow"
+                    or allocator == "jemalloc-5.2" and name.startswith("0x"))
+    # Nor for a few that each thread takes as it starts and ends.
+    assert result.report["totals"]["count"] - uncounted == pytest.approx(total, rel=0.005, abs=20)
     assert result.report["stacks"][0]["operation"] in operations
 
-    counts = {lock["name"]: lock["count"] for lock in result.report["locks"]}
     for name, count in truth.items():
         assert counts.get(name, 0) == pytest.approx(count, abs=0.005 * total), name
 

@@ -59,8 +59,9 @@ def test_a_holder_that_lost_its_cpu_is_not_a_long_holder():
 
 
 def test_a_shortage_of_cpus_leads_when_it_explains_the_waiting():
-    report = trace([host("causes"), "large-blocks"], env=ONE_ARENA).report
-    assert report["findings"][0]["id"] == "preempted-holder"
+    report = trace([host("causes"), "threads-allocate-and-holder-starves"], env=ONE_ARENA).report
+    first, *others = [finding["id"] for finding in report["findings"]]
+    assert first == "preempted-holder" and {"few-arenas", "above-thread-cache"} <= set(others)
     assert "shortage of CPUs" in report["verdict"]["text"]
 
 

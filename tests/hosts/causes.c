@@ -161,15 +161,26 @@ static void stay_ready_but_give_way(void)
         sched_yield();
 }
 
-static void holder_starves(void)
+static void starve_the_holder(void)
 {
     use_one_cpu();
     for (unsigned i = 0; i < THREADS; i++)
         thread_start(hog, NULL);
     force.hold_ms = 0;
-    waits_each = 1;
     force.while_blocked = stay_ready_but_give_way;
+}
+
+static void holder_starves(void)
+{
+    starve_the_holder();
+    waits_each = 1;
     one_thread_allocates();
+}
+
+static void threads_allocate_and_holder_starves(void)
+{
+    starve_the_holder();
+    threads_allocate();
 }
 
 int main(__attribute__((unused)) int argc, char **argv)
@@ -182,6 +193,7 @@ int main(__attribute__((unused)) int argc, char **argv)
         {"another-thread-frees-twice", another_thread_frees_twice},
         {"the-same-thread-frees", the_same_thread_frees},
         {"holder-starves", holder_starves},
+        {"threads-allocate-and-holder-starves", threads_allocate_and_holder_starves},
         {"small-blocks", small_blocks},
         {"large-blocks", large_blocks},
     };

@@ -248,6 +248,14 @@ def waits_in(report, function):
     return sum(stack["count"] for stack in stacks_through(report, function))
 
 
+def waits_of_crowd(report):
+    """Those of the host `crowd`, with its main thread's. The first thread to walk its stack may
+    lose its CPU for so long that some others cut theirs short."""
+    assert any(not stack["truncated"] for stack in stacks_through(report, "wait_in_crowd"))
+    return sum(stack["count"] for stack in report["stacks"]
+               if stack["truncated"] or {"wait_in_crowd", "main"} & set(functions(stack)))
+
+
 def assert_true_time(reported_ns, forced):
     """Checks a time to within 20% of what the host measured and force_print() printed."""
     assert 0.8 * forced["least_ns"] <= reported_ns <= 1.2 * forced["most_ns"]

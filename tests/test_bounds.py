@@ -1,7 +1,7 @@
 """Fixed memory, whatever the number of stacks and threads, and no lost waits."""
 import re
 
-from harness import LIBRARY, host, run, stacks_through, trace, waits_in
+from harness import LIBRARY, host, run, stacks_through, trace, waits_in, waits_of_crowd
 
 MIB = 1 << 20
 
@@ -39,9 +39,9 @@ def test_100000_short_lived_threads_leak_nothing_and_lose_no_waits(allocator):
 def test_2000_threads_wait_at_once_and_none_is_lost(allocator):
     command = [host("crowd"), 2000]
     result = trace(command, allocator, timeout=300)
-    waits = waits_in(result.report, "wait_in_crowd")
+    waits = waits_of_crowd(result.report)
     # jemalloc unlocks a bin to fetch a slab, so one call can wait several times.
-    assert waits == 2000 if allocator == "glibc" else waits >= 2000
+    assert waits == 2001 if allocator == "glibc" else waits >= 2001, waits
     # With so many, one may take glibc's lock before the holder is charged, which is then not seen.
     holder_is_seen = allocator != "glibc" or bool(
         stacks_through(result.report, "hold_lock", "holders"))

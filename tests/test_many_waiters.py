@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness import (CPU, HEAPJAM, LIBRARY, host, in_namespaces, read_json, report_of, run, started,
-                     waits_in, wait_until)
+                     waits_in, waits_of_crowd, wait_until)
 
 CAPTURE_ONLY = {"HEAPJAM_CAPTURE": "capture", "HEAPJAM_LOG": "off"}
 SECTION_LANES = 1
@@ -29,7 +29,7 @@ def test_each_thread_of_a_crowd_records_in_a_lane_of_its_own(allocator, threads)
     shared, *others = latest_moments_of_lanes("capture")
     assert not shared
     assert sum(map(bool, others)) == min(threads, OWN_LANES)
-    assert waits_in(report_of("capture"), "wait_in_crowd") >= threads - 2
+    assert waits_of_crowd(report_of("capture")) >= threads - 1
 
 
 def test_unfinished_time_does_not_overflow(allocator):

@@ -232,6 +232,8 @@ static void exec_with_full_stderr_and_no_processes(void)
     wait_here();
     CHECK(getuid() != 0 || setuid(NOBODY) == 0);
     CHECK(setrlimit(RLIMIT_NPROC, &(struct rlimit){0, 0}) == 0);
+    /* If the new user can't read the library, the shell's loader would block on saying so. */
+    CHECK(unsetenv("LD_PRELOAD") == 0);
     fill_stderr();
     execl("/bin/sh", "sh", "-c", "exit 7", NULL);
 }

@@ -173,11 +173,6 @@ static void second_heap(void)
         put(get(4 * MIB));
 }
 
-static void *do_nothing(void *unused)
-{
-    return unused;
-}
-
 static void call_kernel(void)
 {
     errno = UNUSED_ERRNO;
@@ -260,7 +255,7 @@ static void forks(void)
     pid_t child = fork();
     if (child == 0) {
         huge();
-        thread_join(thread_start(do_nothing, NULL));
+        become_threaded();
         huge();
         exit(0);
     }

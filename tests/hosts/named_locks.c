@@ -101,11 +101,6 @@ static void counters(void)
     }
 }
 
-static void *do_nothing(void *unused)
-{
-    return unused;
-}
-
 int main(__attribute__((unused)) int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -115,7 +110,7 @@ int main(__attribute__((unused)) int argc, char **argv)
         {"counters", counters},
     };
     /* heapjam learns the names now. As in most programs, nothing has called mallctl() yet. */
-    thread_join(thread_start(do_nothing, NULL));
+    become_threaded();
     force_init();
     scenario_run(argv[1], scenarios, COUNT_OF(scenarios));
     printf("%u\n", arena);

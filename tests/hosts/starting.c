@@ -33,16 +33,6 @@ static void start_and_wait(void)
     wait_here();
 }
 
-static void *idle(void *unused)
-{
-    return unused;
-}
-
-static void start_idle_thread(void)
-{
-    thread_join(thread_start(idle, NULL));
-}
-
 static void call_on_fibre(void (*function)(void), size_t bytes)
 {
     static ucontext_t caller, fibre;
@@ -58,7 +48,7 @@ static void call_on_fibre(void (*function)(void), size_t bytes)
 
 static void from_fibre(void)
 {
-    call_on_fibre(start_idle_thread, 3 << 10);
+    call_on_fibre(become_threaded, 3 << 10);
     start_and_wait();
 }
 
@@ -67,7 +57,7 @@ static void first_wait_on_fibre(void)
 {
     int status = -1;
 
-    start_idle_thread();
+    become_threaded();
     next_create = dlsym(dlopen("libc.so.6", RTLD_NOW), "pthread_create");
     if (fork() == 0) {
         force_init();
@@ -112,7 +102,7 @@ static void open_later(void)
 static void measure_heap(void)
 {
     size_t before = mallinfo2().uordblks;
-    start_idle_thread();
+    become_threaded();
     /* Each library with thread-local data, as heapjam is, adds 16 bytes to a thread's table. */
     printf("under 1 KiB: %d\n", mallinfo2().uordblks - before < 1024);
     start_and_wait();

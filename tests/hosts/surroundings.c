@@ -23,16 +23,6 @@ static FRAME void wait_here(void)
         FORCE_MALLOC();
 }
 
-static void *do_nothing(void *unused)
-{
-    return unused;
-}
-
-static void become_threaded(void)
-{
-    thread_join(thread_start(do_nothing, NULL));
-}
-
 static int create_data_file(int number)
 {
     char name[32];

@@ -6,18 +6,13 @@
 
 #include "tests/support/host.h"
 
-static void *idle(void *unused)
-{
-    return unused;
-}
-
 int main(void)
 {
     int (*is_marked)(const void *) = (int (*)(const void *))dlsym(RTLD_DEFAULT, "is_marked");
     CHECK(is_marked);
     void *own = malloc(8), *libcs = strdup("text");
 
-    thread_join(thread_start(idle, NULL));
+    become_threaded();
     printf("own %d, libc's %d\n", is_marked(own), is_marked(libcs));
     _Exit(fflush(stdout)); /* It can't know which free() takes libc's block. */
 }

@@ -95,6 +95,16 @@ void *thread_join(pthread_t thread)
     return result;
 }
 
+void *do_nothing(void *unused)
+{
+    return unused;
+}
+
+void become_threaded(void)
+{
+    thread_join(thread_start(do_nothing, NULL));
+}
+
 unsigned number_argument(int argc, char **argv, int index, unsigned fallback)
 {
     return index < argc ? (unsigned)strtoul(argv[index], NULL, 10) : fallback;

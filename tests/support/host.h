@@ -46,6 +46,10 @@ size_t resident_bytes(void);
 
 pthread_t thread_start(void *(*function)(void *), void *argument);
 void *thread_join(pthread_t thread);
+void *do_nothing(void *unused);
+
+/* Starts a thread that does nothing, and joins it. */
+void become_threaded(void);
 
 /* The number in argv[index], or `fallback` if there are fewer arguments. */
 unsigned number_argument(int argc, char **argv, int index, unsigned fallback);

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness import (HEAPJAM, LIBRARY, add_reporter, finish, host, in_namespaces, preload_setting,
-                     program, read_json, run, started, trace, trace_unchanged, wait_until, waits_in)
+                     program, read_json, report_of, run, started, trace, trace_unchanged,
+                     wait_until, waits_in)
 
 TERM = -signal.SIGTERM
 SLOW_REPORTER = "/bin/sleep 0.3; : >reporting; /bin/sleep 0.3; echo reported >&2"
@@ -100,10 +101,14 @@ def test_the_first_child_in_a_new_pid_namespace_is_the_hosts_own():
 
 
 @pytest.mark.parametrize("scenario", ["full-stderr", "no-processes"])
-def test_a_full_stderr_does_not_hold_the_host_for_ever(scenario):
+@pytest.mark.parametrize("capture", [{}, {"HEAPJAM_CAPTURE": "capture"}], ids=["log", "capture"])
+def test_a_full_stderr_does_not_hold_the_host_for_ever(scenario, capture):
     Path("log").touch()
-    with started(dying(scenario), preload=[LIBRARY], env={"HEAPJAM_LOG": "log"}) as process:
+    env = {"HEAPJAM_LOG": "log", **capture}
+    with started(dying(scenario), preload=[LIBRARY], env=env) as process:
         assert process.wait(timeout=40) == 7
+    if capture:
+        assert waits_in(report_of("capture"), "wait_here") == 1
 
 
 def test_a_log_on_stderr_never_truncates_the_file_behind_it(lone_library):

@@ -33,5 +33,5 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 endif()
 
 # The real library, with a way in that makes up a wait.
-add_preload_library(heapjam-bench fake_wait.c)
+add_preload_library(heapjam-bench preload fake_wait.c)
 set_target_properties(libheapjam-bench PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -108,8 +108,9 @@ enum ending {
 };
 
 enum {
-    PROCESS_EXITS_UNSEEN =
-        1 /* its runtime, such as Go's, exits without libc, and leaves no ending */
+    /* Its runtime, such as Go's, exits without libc, and leaves no ending. */
+    PROCESS_EXITS_UNSEEN = 1,
+    PROCESS_KEEPS_FRAME_POINTERS = 2, /* its command line has Java's flag for that */
 };
 
 struct capture_process {
@@ -130,7 +131,7 @@ struct capture_process {
     /* In a file with no section of allocators, the only one, as far as its note. */
     char only_allocator[offsetof(struct capture_allocator, module)];
     char remarks[1024];              /* other things that the reader must know, one a line */
-    char command[4096];              /* the arguments, each ended by a zero byte */
+    char command[4096];              /* the words that are kept, each ended by a zero byte */
     _Atomic uint64_t reserved_bytes; /* of its file, and so of a run's budget; see budget.h */
     _Atomic uint64_t system_ns;      /* these three are as of sampled_ns; this is part of cpu_ns */
     _Atomic uint64_t minor_faults;
@@ -145,6 +146,9 @@ struct capture_process {
     uint64_t start_cpu_ns, start_system_ns, start_minor_faults;
     uint32_t page_bytes; /* the kernel's */
     uint16_t machine;    /* its CPU, as e_machine in an ELF header */
+    /* A robust futex, which `heapjam attach` holds while it wants its hooks in. 0 once stored. */
+    _Atomic uint32_t tracer;
+    uint32_t time_namespace; /* the inode of /proc/self/ns/time, or 0 */
 };
 
 enum role {

@@ -3,12 +3,7 @@
 #include <string.h>
 
 #include "collector/common/formats.h"
-#include "collector/common/pattern.h"
 #include "collector/convert.h"
-
-enum {
-    EARLIER_NAME_TRIES = 100
-};
 
 struct span {
     const char *start;
@@ -136,36 +131,4 @@ enum file_content file_content_of(const struct excerpt *excerpt)
         has_signature(excerpt, first_line, &plain_report_signature))
         return CONTENT_REPORT;
     return is_folded_report(excerpt) ? CONTENT_REPORT : CONTENT_FOREIGN;
-}
-
-static void make_earlier_name(struct text *name, const char *path, unsigned number)
-{
-    size_t stem_bytes = strlen(path) - pattern_ending_bytes(path);
-
-    *name = text_in(name->string, name->capacity);
-    text_add_bytes(name, path, stem_bytes);
-    text_add(name, ".earlier-%u%s", number, path + stem_bytes);
-}
-
-enum earlier_name earlier_name_choose(struct text *name, const char *path,
-                                      earlier_name_examiner *examine, void *context)
-{
-    unsigned kept = 0, oldest = 0;
-    uint64_t oldest_ns = 0;
-
-    for (unsigned number = 1; number <= EARLIER_NAME_TRIES && kept < EARLIER_CAPTURES_MAX;
-         number++) {
-        uint64_t modified_ns = 0;
-        make_earlier_name(name, path, number);
-        enum earlier_name found =
-            name->cut ? EARLIER_NAME_FOREIGN : examine(name->string, &modified_ns, context);
-        if (found == EARLIER_NAME_FREE)
-            return found;
-        if (found == EARLIER_NAME_OURS && (!kept++ || modified_ns < oldest_ns)) {
-            oldest = number;
-            oldest_ns = modified_ns;
-        }
-    }
-    make_earlier_name(name, path, oldest);
-    return kept ? EARLIER_NAME_OURS : EARLIER_NAME_FOREIGN;
 }

@@ -4,9 +4,11 @@ set(arch ${CMAKE_CURRENT_SOURCE_DIR}/arch/${CMAKE_SYSTEM_PROCESSOR})
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
 list(FILTER sources EXCLUDE REGEX "^(arch|attach|release_stack)/")
 file(GLOB arch_sources CONFIGURE_DEPENDS ${arch}/*.c ${arch}/*.S)
+file(GLOB attach_sources CONFIGURE_DEPENDS ${arch}/attach_*.S)
+list(REMOVE_ITEM arch_sources ${attach_sources})
 list(APPEND sources ${arch_sources})
 file(GLOB release_stack_sources CONFIGURE_DEPENDS release_stack/*.c)
-file(GLOB attach_sources CONFIGURE_DEPENDS attach/*.c)
+file(GLOB attach_c_sources CONFIGURE_DEPENDS attach/*.c)
 file(RELATIVE_PATH libdir_to_bindir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})
 
 add_library(preload_options INTERFACE)
@@ -23,6 +25,17 @@ target_compile_options(preload_options INTERFACE
 add_library(preload OBJECT ${sources})
 target_link_libraries(preload PRIVATE preload_options collector)
 
+# The same for a host that is already running, where the loader gives it no thread-local storage.
+add_library(attach_options INTERFACE)
+target_compile_definitions(attach_options INTERFACE HEAPJAM_ATTACHED=1)
+include(CheckCCompilerFlag)
+check_c_compiler_flag("-Werror -mtls-dialect=gnu" HEAPJAM_HAS_GNU_TLS_DIALECT)
+target_compile_options(attach_options INTERFACE
+    $<$<BOOL:${HEAPJAM_HAS_GNU_TLS_DIALECT}>:-mtls-dialect=gnu>)
+add_library(preload-attached OBJECT ${sources})
+target_link_libraries(preload-attached PRIVATE preload_options attach_options collector)
+set_target_properties(preload-attached PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
 # HEAPJAM_UNWIND=fp has to get through our own frames, but the hot wrappers leave none.
 list(FILTER sources EXCLUDE REGEX "^(wrap/malloc|probes/entry_points)\\.c$")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -fno-omit-frame-pointer)
@@ -35,8 +48,8 @@ set_property(SOURCE base/string.c APPEND PROPERTY COMPILE_OPTIONS
 include(CheckLinkerFlag)
 check_linker_flag(C LINKER:--fatal-warnings,-z,nopack-relative-relocs LINKER_CAN_PACK_RELOCATIONS)
 
-function(add_preload_library name)
-    add_library(lib${name} SHARED $<TARGET_OBJECTS:preload> ${ARGN})
+function(add_preload_library name objects)
+    add_library(lib${name} SHARED $<TARGET_OBJECTS:${objects}> ${ARGN})
     set_target_properties(lib${name} PROPERTIES
         OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
     target_link_libraries(lib${name} PRIVATE collector preload_options)
@@ -55,10 +68,15 @@ function(add_preload_library name)
     endif()
 endfunction()
 
-add_preload_library(heapjam)
-add_preload_library(heapjam-release-stack ${release_stack_sources})
-add_preload_library(heapjam-attach ${attach_sources})
-target_link_options(libheapjam-attach PRIVATE LINKER:--entry=attach_start)
-# It runs before anything is relocated, so the compiler may add no call or data to it.
-set_source_files_properties(attach/start.c PROPERTIES COMPILE_OPTIONS
-    "-ffreestanding;-fno-stack-protector;-fno-sanitize=all;-fno-profile-arcs;-fno-lto;-fno-jump-tables;-fno-tree-vectorize")
+add_preload_library(heapjam preload)
+add_preload_library(heapjam-release-stack preload ${release_stack_sources})
+# The stub's entry points have to come first in its section.
+add_preload_library(heapjam-attach preload-attached ${attach_sources} ${attach_c_sources})
+target_link_libraries(libheapjam-attach PRIVATE attach_options)
+target_link_options(libheapjam-attach PRIVATE LINKER:--entry=attach_visit,--no-gc-sections)
+
+# The stub runs as a copy, so the compiler may add no call or data to it.
+check_c_compiler_flag("-Werror -mno-outline-atomics" HEAPJAM_HAS_OUTLINE_ATOMICS)
+set_property(SOURCE attach/stub.c PROPERTY COMPILE_OPTIONS
+    -Os -ffreestanding -fno-stack-protector -fno-sanitize=all -fno-profile-arcs -fno-lto
+    $<$<BOOL:${HEAPJAM_HAS_OUTLINE_ATOMICS}>:-mno-outline-atomics>)

@@ -14,6 +14,7 @@
 #include "preload/exit/exec_note.h"
 #include "preload/exit/mapped_capture.h"
 #include "preload/exit/output_file.h"
+#include "preload/exit/sandbox.h"
 #include "preload/exit/signals.h"
 #include "preload/libc/glibc.h"
 #include "preload/libc/link_map.h"
@@ -64,9 +65,10 @@ static void begin_session(void *unused)
     if (!(*settings.capture && mapped_capture_begin()) &&
         !(walk_prepare() && session_begin(NULL, NULL)))
         warn("there is no memory for heapjam's tables, so this process is not traced; its limits "
-             "on address space and data (ulimit -v, -d) must leave 256 MiB free");
+             "on address space and data (ulimit -v, -d) must leave 256 MiB free%s",
+             seccomp_filter_count ? ", and its seccomp filter must allow mmap" : "");
     else
-        rule_cache_load_libunwind();
+        rule_cache_load_libunwind(0);
     rule_cache_begin_session();
 }
 
@@ -78,6 +80,15 @@ static void begin_session_late(void)
 
 static void begin_session_unthreaded(void)
 {
+    startup_before_thread(NULL);
+}
+
+/* A child of vfork() must leave its parent's memory alone. */
+static void prepare_for_filter(void)
+{
+    if (session.pid && session.pid != SYSCALL(getpid))
+        return;
+    session.has_begun_early |= !session.has_begun;
     startup_before_thread(NULL);
 }
 
@@ -93,8 +104,7 @@ static bool is_second_copy(void)
 void startup_find_functions(struct object *heapjam)
 {
     link_map_start();
-    for (*heapjam = (struct object){0}; object_next(heapjam) && !object_is_heapjam(heapjam);)
-        continue;
+    object_open_own(heapjam);
     real_resolve(heapjam);
     libc_bind_own_calls(heapjam);
     libc_start();
@@ -118,6 +128,8 @@ void startup_now(void)
     /* In a setuid program we would act on the variables of a user with fewer rights. */
     is_disabled = getauxval(AT_SECURE) || is_second_copy();
     if (!is_disabled) {
+        sandbox_watch();
+        sandbox_before_filter = prepare_for_filter;
         libc_watch_for_threads();
         session_note_start();
         session_begin_late = begin_session_late;
@@ -179,7 +191,8 @@ void startup_before_thread(const void *routine)
     bool in_allocator = call.state != 0;
 
     startup_for_threads();
-    search_before_thread(routine, in_allocator);
+    /* An allocator that is asked about itself may make any system call. */
+    search_before_thread(routine, in_allocator || seccomp_filter_count);
 }
 
 void startup_add_observer(const struct observer *added)
@@ -193,11 +206,13 @@ void startup_add_observer(const struct observer *added)
     session_describe();
 }
 
-static void after_fork(void)
+void startup_after_fork(void)
 {
     is_own_stack_taken = false;
     memory_after_fork();
     search_after_fork();
+    rule_cache_after_fork();
+    seccomp_after_fork();
     session_note_fork();
 }
 
@@ -209,10 +224,10 @@ __attribute__((constructor)) static void construct(int count, char **arguments, 
 
     int saved_errno = errno;
     configure(arguments, environment);
-    invocation_note_command(arguments);
+    invocation_note_command(arguments, settings.arguments);
     session_describe();
     exec_note_prepare();
     output_file_export_run_start(arguments + count + 1);
-    pthread_atfork(NULL, NULL, after_fork);
+    pthread_atfork(NULL, NULL, startup_after_fork);
     errno = saved_errno;
 }

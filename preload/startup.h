@@ -29,11 +29,13 @@ static inline void startup(void)
 void startup_for_threads(void);
 void startup_before_thread(const void *routine);
 
-/* For the library that `heapjam attach` loads, which has steps of its own. The first must come
- * before our constructor, and leaves the wrappers only forwarding. The second finds this object,
- * and the functions that they forward to. */
+/* For the library of `heapjam attach`, which has steps of its own and whose constructor never runs.
+ * The first leaves the wrappers only forwarding. The second finds this object, and the functions
+ * that they forward to. */
 void startup_leave_to_attach(void);
 void startup_find_functions(struct object *heapjam);
+
+void startup_after_fork(void);
 
 /* For a constructor. There can be one observer. */
 void startup_add_observer(const struct observer *added);

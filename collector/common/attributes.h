@@ -9,8 +9,20 @@
 #define HIDDEN __attribute__((visibility("hidden")))
 #define NOINLINE __attribute__((noinline))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
+
+/* Set in the library that `heapjam attach` puts into a host, of which the loader knows nothing. */
+#ifndef HEAPJAM_ATTACHED
+#define HEAPJAM_ATTACHED 0
+#endif
+
+#if HEAPJAM_ATTACHED
+/* See preload/attach/thread_data.h. The general model's call has prefixes, which a linker garbles
+ * when the function is our own. */
+#define THREAD_LOCAL __thread __attribute__((tls_model("local-dynamic")))
+#else
 /* The other TLS models allocate on first use. This one takes room from each thread's stack. */
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+#endif
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)

@@ -1,7 +1,7 @@
 /* The programs that the processes of one `heapjam run` have started, so that it can say which of
  * them escaped tracing. The command keeps this struct in a file in the folder of
- * VARIABLE_RUN_FOLDER. Each traced process maps it at its start, and so needs no system call to add
- * to it: by the time of an exec it may have a seccomp filter, another root or no descriptors. */
+ * VARIABLE_RUN_FOLDER. Each traced process maps it at its start: by the time of an exec it may have
+ * a seccomp filter, another root or no descriptors. */
 #ifndef COLLECTOR_COMMON_EXEC_NOTES_H
 #define COLLECTOR_COMMON_EXEC_NOTES_H
 
@@ -16,13 +16,20 @@ enum {
     EXEC_NOTES_TEXT_BYTES = 400 << 10,
 };
 
+enum exec_trouble {
+    EXEC_UNTROUBLED,
+    EXEC_LACKS_VARIABLES,
+    EXEC_CANNOT_REACH_FOLDER, /* as with another root, or a /dev/shm of its own */
+    EXEC_LOST_CAPTURE,        /* the program says so itself, when it can't create one */
+};
+
 /* One for all starts of a program in the same way. Its text is the path as it was given and then
  * the folders to look in, as in PATH, each ended by a zero byte. */
 struct exec_note {
     _Atomic uint64_t key;    /* a hash of the rest; 0 while the note is free */
     _Atomic uint32_t text;   /* its offset plus one; 0 until the rest is written */
     _Atomic uint32_t starts; /* an exec that fails takes its own back */
-    uint32_t lacks_variables;
+    uint32_t trouble;
 };
 
 struct exec_notes {

@@ -45,9 +45,10 @@ size_t arch_encode_jump(uint8_t jump[JUMP_MAX_BYTES], uintptr_t *at, uintptr_t t
  * are very unlikely to point at exactly a given function. */
 uintptr_t arch_next_call(uintptr_t at, uintptr_t end, uintptr_t *callee);
 
-/* Changes such an instruction, in writable code that other threads may be running. Returns false if
- * the target is out of its reach. */
-bool arch_retarget_call(uintptr_t at, uintptr_t target);
+/* Gives the last 32 bits that such an instruction needs for another target. Returns false if that
+ * is out of its reach. They may be stored under running threads if the two targets are a multiple
+ * of ARCH_CALL_STRIDE_BYTES apart. */
+bool arch_encode_call(uintptr_t at, uintptr_t target, uint32_t *word);
 
 struct call_target {
     uintptr_t function;

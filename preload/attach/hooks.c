@@ -1,15 +1,15 @@
 #include "preload/attach/hooks.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <unistd.h>
 
 #include "collector/operations.h"
-#include "preload/attach/stuck.h"
 #include "preload/base/invocation.h"
+#include "preload/base/settings.h"
 #include "preload/elf/patches.h"
 #include "preload/elf/redirect.h"
 #include "preload/elf/symbols.h"
+#include "preload/exit/sandbox.h"
 #include "preload/libc/glibc.h"
 #include "preload/probes/probes.h"
 #include "preload/probes/search.h"
@@ -24,17 +24,18 @@ static void do_nothing(void)
 {
 }
 
-/* A child has no thread of ours to take the hooks out later. */
-static void after_fork_in_child(void)
+void hooks_prepare(void)
 {
-    memory_after_fork();
-    search_after_fork();
-    patches_undo_in_child();
-}
+    /* A child of a host that was attached to has run no fork handler of ours. */
+    static long pid;
 
-static void prepare_once(void)
-{
+    if (pid && pid != SYSCALL(getpid))
+        startup_after_fork();
+    pid = SYSCALL(getpid);
+    if (heapjam.map)
+        return;
     memory_may_be_locked = true; /* for all we know */
+    startup_leave_to_attach();
     startup_find_functions(&heapjam);
     libc_forget_main_thread();
     session_note_start();
@@ -43,7 +44,6 @@ static void prepare_once(void)
     for (struct object object = {0}; object_next(&object);)
         if (libc_contains((uintptr_t)object.dynamic))
             modules_start(object.map);
-    pthread_atfork(patches_before_fork, patches_after_fork, after_fork_in_child);
 }
 
 /* setproctitle() overwrites the first environment, and keeps a copy as `environ`. */
@@ -53,17 +53,22 @@ static void note_invocation(void)
 
     libc_initial_arguments(&arguments, &first_environment);
     invocation_note(arguments, environ);
+    invocation_note_command(arguments, settings.arguments);
 }
 
 /* Nothing interposes malloc() now, so the other objects' slots are pointed at the wrappers. */
 static void wrap_calls(void)
 {
-    struct redirection list[OP_COUNT];
-    void *originals[OP_COUNT];
+    static const char *const others[] = {"dlclose", "mlockall"};
+    struct redirection list[OP_COUNT + LENGTH(others)];
+    void *originals[LENGTH(list)];
     size_t count = 0;
 
-    for (enum operation operation = OP_NONE; operation < OP_COUNT; operation++) {
-        const char *name = operation == OP_NONE ? "dlclose" : operation_name(operation);
+    for (unsigned i = OP_NONE + 1; i < LENGTH(list); i++) {
+        /* It is a cancellation point, and no unwinder knows our frames. */
+        if (i == OP_MALLOC_INFO)
+            continue;
+        const char *name = i < OP_COUNT ? operation_name(i) : others[i - OP_COUNT];
         void *wrapper = object_find(&heapjam, name);
         originals[count] = objects_find(name, NULL, NULL);
         if (wrapper && originals[count] != wrapper) {
@@ -78,21 +83,30 @@ static void wrap_calls(void)
                      count);
 }
 
-void hooks_put_in(void)
+/* So the call that brought us here is recorded too. */
+static void wrap_triggers(struct attach_data *data)
 {
-    if (!heapjam.map)
-        prepare_once();
-    stuck_find();
-    patches_begin(modules_last_permanent());
+    const struct patch_journal *journal = &data->control->journal;
+
+    for (uintptr_t *target = data->targets; target < data->targets + ATTACH_TRIGGERS; target++) {
+        const struct patch *patch = journal->list, *end = patch + journal->count;
+        while (patch < end && (patch->is_call || patch->before != *target))
+            patch++;
+        if (patch < end && *target)
+            patch_apply((struct patch){(uintptr_t)target, *target, patch->after,
+                                       .protection = PROT_READ | PROT_WRITE});
+    }
+}
+
+void hooks_put_in(struct attach_data *data)
+{
+    patches_begin(&data->control->journal, modules_last_permanent());
     allocators_start_again();
     note_invocation();
+    sandbox_watch();
     probes_attach(&heapjam);
     probes_configure(environ);
     probes_search();
     wrap_calls();
-}
-
-void hooks_take_out(void)
-{
-    patches_undo();
+    wrap_triggers(data);
 }

@@ -1,8 +1,13 @@
-/* Puts the hooks into a running host, and takes them out. Both need the loader's lock. */
+/* Puts the hooks into a running host. Both need the loader's lock. patches_undo() takes them out.
+ */
 #ifndef PRELOAD_ATTACH_HOOKS_H
 #define PRELOAD_ATTACH_HOOKS_H
 
-void hooks_put_in(void);
-void hooks_take_out(void);
+#include "collector/common/attach.h"
+
+/* Before anything else of the library is used. */
+void hooks_prepare(void);
+
+void hooks_put_in(struct attach_data *data);
 
 #endif

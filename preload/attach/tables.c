@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 
 #include "preload/record/census.h"
@@ -10,15 +9,7 @@
 #include "preload/unwind/rule_cache.h"
 #include "preload/unwind/walk.h"
 
-static struct {
-    WHOLE_PAGES struct pair {
-        struct collector *collector;
-        struct capture_table *table;
-    } pairs[2];
-    unsigned next;
-    struct pair *mapped; /* whose table is the file */
-    bool is_wiped_by_fork;
-} tables;
+struct tables tables;
 
 static bool is_in_use(const struct collector *collector)
 {
@@ -38,9 +29,9 @@ static void clear(struct collector *collector)
         memset((void *)first, 0, end - first);
 }
 
-long tables_begin(int fd)
+long tables_prepare(void)
 {
-    struct pair *pair = &tables.pairs[tables.next];
+    struct table_pair *pair = &tables.pairs[tables.next];
 
     if (!tables.is_wiped_by_fork)
         memory_zero_on_fork(&tables, sizeof tables);
@@ -48,27 +39,34 @@ long tables_begin(int fd)
     memory_check_limits();
     if (!walk_prepare() || !MEMORY_TABLE(pair->collector) || !MEMORY_TABLE(pair->table))
         return -ENOMEM;
-    if (is_in_use(pair->collector))
-        return -EBUSY;
+    return is_in_use(pair->collector) ? -EBUSY : 0;
+}
 
-    /* The mapping keeps the lock, which tells heapjam that the host is still recording. */
-    SYSCALL(flock, fd, LOCK_EX | LOCK_NB);
-    long error = memory_replace(pair->table, sizeof *pair->table, fd);
-    if (error)
-        return error;
-    tables.mapped = pair;
+long tables_take(long shared)
+{
+    struct capture_table *table = tables.pairs[tables.next].table;
+    long error = memory_replace(table, sizeof *table, shared);
+
+    if (!error)
+        tables.mapped = table;
+    return error;
+}
+
+bool tables_begin(uint64_t elapsed_ns)
+{
+    struct table_pair *pair = &tables.pairs[tables.next];
+
     clear(pair->collector);
     rule_cache_forget();
     census_begin_session();
-    if (!session_begin_anew(pair->collector, pair->table, tables.next != 0))
-        return -ENOMEM;
     tables.next = !tables.next;
-    return 0;
+    return session_begin_anew(pair->collector, pair->table, !tables.next, elapsed_ns);
 }
 
 void tables_end(void)
 {
     if (tables.mapped)
-        memory_replace(tables.mapped->table, sizeof *tables.mapped->table, -1);
+        memory_replace(tables.mapped, sizeof *tables.mapped,
+                       memory_map_substitute(sizeof *tables.mapped, MAP_PRIVATE, -1));
     tables.mapped = NULL;
 }

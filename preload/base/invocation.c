@@ -1,32 +1,44 @@
 #include "preload/base/invocation.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "collector/common/command_line.h"
 #include "collector/common/text.h"
 #include "preload/base/os.h"
 
 struct invocation invocation;
 
-const char *environment_value(char **environment, const char *name)
+const char *environment_value(char *const environment[], const char *name)
 {
     size_t length = strlen(name);
-    for (char **entry = environment; entry && *entry; entry++)
+    for (char *const *entry = environment; entry && *entry; entry++)
         if (strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
             return *entry + length + 1;
     return NULL;
 }
 
-void invocation_note_command(char **arguments)
+bool environment_preloads_heapjam(char *const environment[])
 {
+    const char *list = environment_value(environment, "LD_PRELOAD");
+    return list && strstr(list, "libheapjam");
+}
+
+void invocation_note_command(char **arguments, bool is_whole)
+{
+    const char *name = (const char *)getauxval(AT_EXECFN);
     struct text command = TEXT_IN(invocation.command);
-    for (char **argument = arguments; argument && *argument; argument++)
-        text_add_bytes(&command, *argument, strlen(*argument) + 1);
+    size_t count = 0;
+
+    for (; arguments && arguments[count]; count++)
+        invocation.keeps_frame_pointers |= strcmp(arguments[count], JAVA_FRAME_POINTERS) == 0;
+    command_line_add(&command, (const char *const *)arguments, count, name ? name : "", is_whole);
     invocation.command_bytes = (uint32_t)command.length + command.cut;
 
-    const char *name = (const char *)getauxval(AT_EXECFN);
     struct text executable = TEXT_IN(invocation.executable);
     text_add(&executable, "%s", name ? name : invocation.command);
 
@@ -59,7 +71,7 @@ static void note_allocator_variables(char **environment)
 void invocation_note(char **arguments, char **environment)
 {
     note_allocator_variables(environment);
-    invocation_note_command(arguments);
+    invocation_note_command(arguments, false);
     if (SYSCALL(getcwd, invocation.directory, sizeof invocation.directory) < 0 ||
         invocation.directory[0] != '/')
         memcpy(invocation.directory, ".", sizeof ".");
@@ -79,7 +91,14 @@ void invocation_note(char **arguments, char **environment)
 
 bool stderr_is_original(void)
 {
+    static bool was_original;
     struct stat file = {0};
-    return SYSCALL(fstat, STDERR_FILENO, &file) == 0 && file.st_dev == invocation.stderr_device &&
-           file.st_ino == invocation.stderr_inode;
+    long error = SYSCALL(fstat, STDERR_FILENO, &file);
+
+    /* Under a seccomp filter, the last answer stands if no file can have taken its place. */
+    if (error == -EPERM)
+        return was_original && !SECCOMP_ALLOWS(openat, AT_FDCWD, 0, O_WRONLY | O_CREAT);
+    was_original =
+        !error && file.st_dev == invocation.stderr_device && file.st_ino == invocation.stderr_inode;
+    return was_original;
 }

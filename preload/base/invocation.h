@@ -16,6 +16,7 @@ struct invocation {
     char program[64];
     char terminal[64]; /* "TERM=...", or empty */
     bool no_colour;
+    bool keeps_frame_pointers; /* it has Java's flag for that */
     char directory[PATH_MAX];
     char executable[PATH_MAX]; /* as it was given to exec */
     char command[4096];
@@ -25,10 +26,13 @@ struct invocation {
 extern HIDDEN struct invocation invocation;
 
 void invocation_note(char **arguments, char **environment);
-void invocation_note_command(char **arguments);
+
+/* The first keeps only the program and its script, and so does this unless `is_whole`. */
+void invocation_note_command(char **arguments, bool is_whole);
 
 /* The value of a variable, or NULL. */
-const char *environment_value(char **environment, const char *name);
+const char *environment_value(char *const environment[], const char *name);
+bool environment_preloads_heapjam(char *const environment[]);
 
 /* Whether descriptor 2 is still the stderr that the host was given, and not a file of its own. */
 bool stderr_is_original(void);

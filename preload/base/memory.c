@@ -104,18 +104,25 @@ long memory_map(size_t bytes, int fd)
     return start;
 }
 
-long memory_replace(void *start, size_t bytes, int fd)
+long memory_map_substitute(size_t bytes, int flags, int fd)
 {
-    bytes = page_end(bytes);
-    long other =
-        map_unlocked(bytes, fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED, fd);
-    if (other < 0)
-        return other;
-    SYSCALL(madvise, other, bytes, MADV_DONTFORK);
-    SYSCALL(madvise, other, bytes, MADV_NOHUGEPAGE);
-    long result = SYSCALL(mremap, other, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start);
+    long start =
+        map_unlocked(page_end(bytes), flags | MAP_NORESERVE | (fd < 0 ? MAP_ANONYMOUS : 0), fd);
+
+    if (start >= 0) {
+        SYSCALL(madvise, start, page_end(bytes), MADV_DONTFORK);
+        SYSCALL(madvise, start, page_end(bytes), MADV_NOHUGEPAGE);
+    }
+    return start;
+}
+
+long memory_replace(void *start, size_t bytes, long substitute)
+{
+    if (substitute < 0)
+        return substitute;
+    long result = SYSCALL(mremap, substitute, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start);
     if (result < 0)
-        SYSCALL(munmap, other, bytes);
+        SYSCALL(munmap, substitute, bytes);
     return result < 0 ? result : 0;
 }
 

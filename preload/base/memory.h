@@ -33,9 +33,11 @@ void memory_check_limits(void);
  * the address, or -errno. */
 long memory_map(size_t bytes, int fd);
 
-/* Puts a file, or zeros if `fd` is -1, in place of such a mapping in one step. Returns 0 or -errno.
- */
-long memory_replace(void *start, size_t bytes, int fd);
+/* The first maps a file, or zeros if `fd` is -1, that no child inherits. `flags` is MAP_SHARED or
+ * MAP_PRIVATE. The second takes its result, and moves that over a table in one step. Each may
+ * return -errno. */
+long memory_map_substitute(size_t bytes, int flags, int fd);
+long memory_replace(void *start, size_t bytes, long substitute);
 
 /* Returns the pointer `table`, after mapping zeros for it if it is NULL. Returns NULL if that
  * fails. */

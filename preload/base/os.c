@@ -13,6 +13,8 @@
 #include "collector/common/text.h"
 #include "preload/base/valgrind.h"
 
+#define MASK_UNCHANGED SIGNAL_BIT(SIGKILL) /* which no real mask has */
+
 static int clock_by_syscall(clockid_t clock, struct timespec *time)
 {
     return (int)SYSCALL(clock_gettime, clock, time);
@@ -26,11 +28,37 @@ void os_use_clock(void *vdso_clock)
         read_clock = vdso_clock;
 }
 
+bool os_vdso_reads_source;
+
+bool os_clock_is_precise(void)
+{
+    return os_vdso_reads_source || SECCOMP_ALLOWS(clock_gettime, CLOCK_MONOTONIC);
+}
+
 uint64_t os_clock_ns(clockid_t clock)
 {
     struct timespec time = {0};
-    read_clock(clock, &time);
+
+    if (clock != CLOCK_MONOTONIC && clock != CLOCK_REALTIME)
+        clock_by_syscall(clock, &time);
+    else if (likely(!seccomp_filter_count) || os_clock_is_precise())
+        read_clock(clock, &time);
+    else
+        read_clock(clock == CLOCK_MONOTONIC ? CLOCK_MONOTONIC_COARSE : CLOCK_REALTIME_COARSE,
+                   &time);
     return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
+
+/* The kernel continues a wait that has a limit with restart_syscall, after the host was stopped. */
+bool os_may_limit_waits(void)
+{
+    long any = (long)&read_clock;
+
+    return likely(!seccomp_filter_count) ||
+           (SECCOMP_ALLOWS(futex, any, FUTEX_WAIT_PRIVATE, 2, any) &&
+            SECCOMP_ALLOWS(futex, any, FUTEX_WAIT_BITSET_PRIVATE, 2, any, 0,
+                           FUTEX_BITSET_MATCH_ANY) &&
+            SECCOMP_ALLOWS(restart_syscall, 0));
 }
 
 struct timespec os_timespec(uint64_t ns)
@@ -61,11 +89,16 @@ static bool futex_can_read(uintptr_t address)
     return result == 0 || result == -EAGAIN;
 }
 
+static NOINLINE bool futex_can_read_word(uintptr_t address)
+{
+    return futex_can_read(address) && futex_can_read(address + sizeof(uint64_t) - 1);
+}
+
 /* valgrind answers rt_sigprocmask() itself, and complains of the invalid operation. */
 static NOINLINE bool is_readable_under_valgrind(uintptr_t address)
 {
     arch_ask_valgrind(VALGRIND_DISABLE_ERRORS, 1, 0);
-    bool is_readable = futex_can_read(address) && futex_can_read(address + sizeof(uint64_t) - 1);
+    bool is_readable = futex_can_read_word(address);
     arch_ask_valgrind(VALGRIND_DISABLE_ERRORS, (uintptr_t)-1, 0);
     return is_readable;
 }
@@ -75,7 +108,8 @@ bool os_is_readable(uintptr_t address)
 {
     if (unlikely(valgrind_is_running()))
         return is_readable_under_valgrind(address);
-    return SYSCALL(rt_sigprocmask, -1, address, NULL, sizeof(signal_mask)) == -EINVAL;
+    long result = SYSCALL(rt_sigprocmask, -1, address, NULL, sizeof(signal_mask));
+    return result == -EINVAL || (result == -EPERM && futex_can_read_word(address));
 }
 
 /* A futex wait compares the word first, and only then finds that its deadline has passed. */
@@ -144,16 +178,18 @@ uint64_t os_number_after(const char *path, const char *label)
 
 signal_mask os_block_signals(void)
 {
-    signal_mask most =
-        ~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGTRAP));
-    signal_mask before = 0;
-    SYSCALL(rt_sigprocmask, SIG_BLOCK, &most, &before, sizeof most);
+    signal_mask most = ~SIGNALS_OF_FAULTS, before = 0;
+    /* A seccomp filter may allow one step and not the other. */
+    if (!SECCOMP_ALLOWS(rt_sigprocmask, SIG_SETMASK, (long)&before, 0, sizeof most) ||
+        SYSCALL(rt_sigprocmask, SIG_BLOCK, &most, &before, sizeof most) != 0)
+        return MASK_UNCHANGED;
     return before;
 }
 
 void os_restore_signals(signal_mask mask)
 {
-    SYSCALL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+    if (mask != MASK_UNCHANGED)
+        SYSCALL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
 }
 
 static bool becomes_writable(int fd, uint64_t deadline_ns)

@@ -10,17 +10,20 @@
 
 #include "collector/common/attributes.h"
 #include "preload/arch/arch.h"
+#include "preload/base/seccomp.h"
 
 /* Takes the name of a call and its arguments. Returns the result, or -errno. */
 #define SYSCALL(...) SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define SYSCALL_PADDED(name, a, b, c, d, e, f, ...)                                                \
-    arch_syscall(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+    seccomp_call(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 
 #define MILLISECOND UINT64_C(1000000)
 #define SECOND UINT64_C(1000000000)
 
 typedef uint64_t signal_mask;
 #define SIGNAL_BIT(signal) ((signal_mask)1 << ((signal)-1))
+#define SIGNALS_OF_FAULTS                                                                          \
+    (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGTRAP))
 
 /* Takes the vDSO's clock_gettime(), or NULL. Without it, reading the time is a system call. */
 void os_use_clock(void *vdso_clock);
@@ -28,6 +31,15 @@ void os_use_clock(void *vdso_clock);
 uint64_t os_clock_ns(clockid_t clock);
 struct timespec os_timespec(uint64_t ns);
 void os_sleep(uint64_t ns);
+
+/* The vDSO makes a system call where it can't read the clock source. If a seccomp filter forbids
+ * that call, and the source is not known to be readable, the clocks are the coarse ones. */
+extern HIDDEN bool os_vdso_reads_source;
+bool os_clock_is_precise(void);
+
+/* Whether an allocator's sleep on a lock may be given a limit. A filter allows the host's own call,
+ * but perhaps not ours. */
+bool os_may_limit_waits(void);
 
 /* For a process of our own: SIGALRM is sent to it at this time on the monotonic clock. */
 void os_alarm_at(uint64_t deadline_ns);

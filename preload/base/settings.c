@@ -127,6 +127,18 @@ static bool set_exact(const char *value)
     return set_switch(&settings.exact, value);
 }
 
+static bool set_arguments(const char *value)
+{
+    return set_switch(&settings.arguments, value);
+}
+
+/* For one that is read earlier. */
+static bool set_nothing(const char *value)
+{
+    (void)value;
+    return true;
+}
+
 static bool set_run_folder(const char *value)
 {
     return set_pattern(settings.run_folder, value);
@@ -145,6 +157,8 @@ static const struct setting known[] = {
     {VARIABLE_QUIET, set_quiet, .allowed = "0 or 1"},
     {VARIABLE_SIGNALS, set_signals, .allowed = "0 or 1"},
     {VARIABLE_EXACT, set_exact, .allowed = "0 or 1"},
+    {VARIABLE_ARGUMENTS, set_arguments, .allowed = "0 or 1"},
+    {VARIABLE_SECCOMP, set_nothing, .is_internal = true},
     {VARIABLE_RUN_FOLDER, set_run_folder, .is_path = true, .is_internal = true,
      .allowed = "the path that heapjam gave it"},
     {VARIABLE_RUN, set_run, .is_internal = true, .allowed = "the number that heapjam gave it"},

@@ -18,6 +18,7 @@ struct settings {
     bool quiet;
     bool signals;
     bool exact;
+    bool arguments;
     bool log_is_set;
     char log[PATH_MAX];     /* a pattern; empty for none */
     char capture[PATH_MAX]; /* likewise */

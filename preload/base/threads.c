@@ -1,8 +1,8 @@
 #include "preload/base/threads.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
-#include <linux/futex.h>
 #include <stdalign.h>
 
 #include "collector/common/text.h"
@@ -30,27 +30,19 @@ void threads_visit(void (*visit)(long thread, unsigned count), unsigned most)
     SYSCALL(close, directory);
 }
 
-/* The clock is as pthread_getcpuclockid() makes it. The kernel refuses another process's thread. */
-uint64_t threads_cpu_ns(long thread)
+/* As pthread_getcpuclockid() makes it. The kernel refuses that of another process's thread. */
+static clockid_t clock_of(long thread)
 {
-    return os_clock_ns((clockid_t)(~(unsigned long)thread << 3 | 6));
+    return (clockid_t)(~(unsigned long)thread << 3 | 6);
 }
 
-/* The file has the call's number, and then " 0x" before each argument. */
-uintptr_t threads_awaited_futex(long thread)
+uint64_t threads_cpu_ns(long thread)
 {
-    char path[48], line[80] = {0};
-    struct text text = TEXT_IN(path);
-    const char *at = line;
-    uint64_t fields[3] = {0};
+    return os_clock_ns(clock_of(thread));
+}
 
-    text_add(&text, "/proc/self/task/%lu/syscall", thread);
-    long fd = SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-    SYSCALL(read, fd, line, sizeof line - 1);
-    SYSCALL(close, fd);
-    for (size_t i = 0; i < LENGTH(fields); i++, at += *at == ' ' ? sizeof " 0x" - 1 : 0)
-        fields[i] = text_read_number(&at, i ? 16 : 10);
-    return fields[0] == SYS_futex && (uint32_t)fields[2] == FUTEX_WAIT_PRIVATE ? fields[1] : 0;
+bool threads_has_ended(long thread)
+{
+    struct timespec unused;
+    return SYSCALL(clock_gettime, clock_of(thread), &unused) == -EINVAL;
 }

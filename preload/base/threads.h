@@ -2,14 +2,13 @@
 #ifndef PRELOAD_BASE_THREADS_H
 #define PRELOAD_BASE_THREADS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Calls `visit` with the id of each of the first `most`, and their number so far. */
 void threads_visit(void (*visit)(long thread, unsigned count), unsigned most);
 
 uint64_t threads_cpu_ns(long thread);
-
-/* The futex that a thread sleeps on in the way of a lock, or 0. */
-uintptr_t threads_awaited_futex(long thread);
+bool threads_has_ended(long thread);
 
 #endif

@@ -22,7 +22,7 @@ void ticks_choose_clock(void)
         return;
     SYSCALL(read, fd, name, sizeof name - 1);
     SYSCALL(close, fd);
-    ticks_use_counter = strcmp(name, ARCH_CLOCK_SOURCE "\n") == 0;
+    os_vdso_reads_source = ticks_use_counter = strcmp(name, ARCH_CLOCK_SOURCE "\n") == 0;
 }
 
 struct tick_scale ticks_first_scale(void)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "collector/common/attach.h"
 #include "preload/base/memory.h"
 
 segment_finder *object_segment_finder;
@@ -35,7 +36,7 @@ static uintptr_t dynamic_bias(const struct object *object)
     const ElfW(Phdr) *segment = object_segment(object, PT_DYNAMIC, 0);
     uintptr_t strings = object_dynamic(object, DT_STRTAB);
 
-    if (!object->map)
+    if (!object->map || (HEAPJAM_ATTACHED && object->dynamic == _DYNAMIC))
         return object->bias;
     bool is_read_only = segment ? !(segment->p_flags & PF_W) : strings < object->bias;
     return is_read_only ? object->bias : 0;
@@ -96,7 +97,9 @@ static void read_dynamic(struct object *object)
 void object_open(struct object *object, const struct link_map *map)
 {
     *object = (struct object){.map = map, .bias = map->l_addr, .dynamic = map->l_ld};
-    if (object_segment_finder) {
+    if (map->l_ld == _DYNAMIC) {
+        take_segments_at_bias(object);
+    } else if (object_segment_finder) {
         size_t count;
         const ElfW(Phdr) *segments = object_segment_finder(map, &count);
         take_segments(object, segments, count);
@@ -122,6 +125,24 @@ bool object_next(struct object *object)
     if (map)
         object_open(object, map);
     return map != NULL;
+}
+
+const struct link_map *object_own_map(void)
+{
+    static struct link_map unlisted = {.l_name = (char *)"/" ATTACH_LIBRARY, .l_ld = _DYNAMIC};
+    const struct link_map *map = HEAPJAM_ATTACHED ? &unlisted : _r_debug.r_map;
+
+    unlisted.l_addr = (uintptr_t)&__ehdr_start;
+    while (map && map->l_ld != _DYNAMIC)
+        map = map->l_next;
+    return map;
+}
+
+void object_open_own(struct object *object)
+{
+    const struct link_map *own = object_own_map();
+
+    object_open(object, own ? own : _r_debug.r_map);
 }
 
 bool object_is_program(const struct object *object)

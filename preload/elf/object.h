@@ -43,6 +43,10 @@ void object_open_private(struct object *object, uintptr_t bias);
  * times when no other thread can be in dlopen() or dlclose(). */
 bool object_next(struct object *object);
 
+/* Ours, or NULL in another namespace than the first. In an attached host it is in no list. */
+const struct link_map *object_own_map(void);
+void object_open_own(struct object *object);
+
 bool object_is_program(const struct object *object);
 bool object_is_heapjam(const struct object *object);
 

@@ -3,21 +3,15 @@
 #ifndef PRELOAD_ELF_PATCHES_H
 #define PRELOAD_ELF_PATCHES_H
 
+#include "collector/common/attach.h"
 #include "preload/elf/object.h"
-
-struct patch {
-    uintptr_t at;
-    uintptr_t before, after; /* the word, or the function that the call reaches */
-    bool is_call;
-    int protection; /* of its page, which is put back afterwards */
-};
 
 /* Returns 0 or -errno. */
 int patch_apply(struct patch patch);
 
-/* For a host that is already running: from now on each patch is noted, to be undone. It takes the
- * last of the objects that the program is known to have started with. */
-void patches_begin(const struct link_map *last_permanent);
+/* For a host that is already running: from now on each patch is noted in the journal, which this
+ * empties. It takes the last of the objects that the program is known to have started with. */
+void patches_begin(struct patch_journal *journal, const struct link_map *last_permanent);
 
 /* That object, or NULL if heapjam was preloaded. */
 const struct link_map *patches_last_permanent(void);
@@ -29,10 +23,5 @@ static inline bool patches_are_live(void)
 
 /* The latest first. A place that has changed since, or is gone, is left alone. */
 void patches_undo(void);
-
-/* Fork handlers, so that no child gets half of a patch. */
-void patches_before_fork(void);
-void patches_after_fork(void);
-void patches_undo_in_child(void);
 
 #endif

@@ -122,6 +122,18 @@ static bool relocate_packed(const struct object *library)
     return true;
 }
 
+static long relocate_all(struct object *library, import_finder *find_import)
+{
+    if (!library->symbols || !relocate_packed(library) ||
+        !relocate(library, DT_RELA, DT_RELASZ, find_import) ||
+        !relocate(library, DT_JMPREL, DT_PLTRELSZ, find_import))
+        return -ENOEXEC;
+
+    struct range read_only = object_read_only_data(library);
+    SYSCALL(mprotect, read_only.start, read_only.end - read_only.start, PROT_READ);
+    return 0;
+}
+
 static long load_at(struct object *library, uintptr_t bias, const struct headers *headers, int fd,
                     import_finder *find_import)
 {
@@ -132,14 +144,23 @@ static long load_at(struct object *library, uintptr_t bias, const struct headers
             return result;
     }
     object_open_private(library, bias);
-    if (!library->symbols || !relocate_packed(library) ||
-        !relocate(library, DT_RELA, DT_RELASZ, find_import) ||
-        !relocate(library, DT_JMPREL, DT_PLTRELSZ, find_import))
-        return -ENOEXEC;
+    return relocate_all(library, find_import);
+}
 
-    struct range read_only = object_read_only_data(library);
-    SYSCALL(mprotect, read_only.start, read_only.end - read_only.start, PROT_READ);
-    return 0;
+long private_library_adopt(struct object *library, uintptr_t bias, import_finder *find_import)
+{
+    object_open_private(library, bias);
+    for (size_t i = 0; i < library->segment_count; i++) {
+        const ElfW(Phdr) *segment = &library->segments[i];
+        struct range range = object_segment_range(library, segment);
+        uintptr_t page = page_start(range.start);
+        long error = segment->p_type == PT_LOAD && segment->p_flags & PF_W
+                         ? SYSCALL(mprotect, page, range.end - page, PROT_READ | PROT_WRITE)
+                         : 0;
+        if (error)
+            return error;
+    }
+    return relocate_all(library, find_import);
 }
 
 long private_library_load(struct object *library, int fd, import_finder *find_import)

@@ -17,4 +17,7 @@ typedef void *import_finder(const char *name, bool is_weak);
  * object has no `map`. Returns 0 or -errno. */
 long private_library_load(struct object *library, int fd, import_finder *find_import);
 
+/* The same for one whose segments are in executable memory already. */
+long private_library_adopt(struct object *library, uintptr_t bias, import_finder *find_import);
+
 #endif

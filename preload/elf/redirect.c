@@ -152,8 +152,12 @@ static int rewrite_calls(struct range code, int protection, const struct call_re
         for (size_t i = 0; i < count; i++) {
             if (callee != (uintptr_t)list[i].function)
                 continue;
+            uint32_t before, after;
+            arch_encode_call(at, callee, &before);
+            if (!arch_encode_call(at, (uintptr_t)list[i].target, &after))
+                return -ERANGE;
             int error = patch_apply(
-                (struct patch){at, callee, (uintptr_t)list[i].target, true, protection});
+                (struct patch){at + CALL_BYTES - sizeof after, before, after, true, protection});
             if (error)
                 return error;
             changed++;

@@ -12,6 +12,7 @@
 #include "preload/elf/symbols.h"
 #include "preload/exit/helper.h"
 #include "preload/exit/reporter.h"
+#include "preload/exit/table_totals.h"
 #include "preload/libc/glibc.h"
 #include "preload/probes/search.h"
 #include "preload/state/session.h"
@@ -72,6 +73,9 @@ static void report(enum ending ending, bool is_last_act)
     if (earlier != ENDING_NONE && (earlier != ENDING_EXEC || ending == ENDING_SIGNAL))
         return;
     note_ending(ending);
+    /* Without its filter, this process would have been silent. */
+    if (session.has_begun_early && session_process()->threads == 1 && !table_kernel_matters())
+        return;
     if (wants_report() || job.compacts)
         helper_run(job);
 }
@@ -121,7 +125,7 @@ static _Noreturn void redirected_exit(int status)
 {
     report_unless_killed(ENDING_EXIT, true);
     for (;;)
-        SYSCALL(exit_group, status);
+        arch_syscall(SYS_exit_group, status, 0, 0, 0, 0, 0); /* the host's own call */
 }
 
 /* Where code can't be changed, these two see most exits. */

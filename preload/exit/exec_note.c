@@ -1,5 +1,6 @@
 #include "preload/exit/exec_note.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -17,23 +18,22 @@ enum {
 };
 
 static struct exec_notes *table;
+static char table_path[PATH_MAX];
 
 /* A note's text, in pieces. */
 struct start {
     const char *path, *folders[2];
-    bool lacks_variables;
+    enum exec_trouble trouble;
 };
 
 void exec_note_prepare(void)
 {
-    static char path[PATH_MAX];
-
     if (!*settings.run_folder)
         return;
-    struct text text = TEXT_IN(path);
+    struct text text = TEXT_IN(table_path);
     pattern_expand(&text, settings.run_folder, &(struct pattern_values){0, "", ""}, 0);
     text_add(&text, "/" EXEC_NOTES_FILE);
-    long fd = SYSCALL(openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    long fd = SYSCALL(openat, AT_FDCWD, table_path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
     if (fd < 0)
         return;
     long start = SYSCALL(mmap, NULL, sizeof *table, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -46,21 +46,31 @@ void exec_note_prepare(void)
 
 static const char *value_in(char *const environment[], const char *name)
 {
-    const char *value = environment_value((char **)environment, name);
+    const char *value = environment_value(environment, name);
     return value ? value : "";
 }
 
-/* The current directory would take a system call, so a relative path gets two likely ones. */
+/* A seccomp filter may keep us from asking. */
+static bool can_reach_folder(void)
+{
+    long error = SYSCALL(faccessat, AT_FDCWD, table_path, F_OK);
+    return error != -ENOENT && error != -ENOTDIR && error != -EACCES;
+}
+
+/* The current directory would take another system call, so a relative path gets two likely ones. */
 static struct start start_of(const char *path, enum exec_path kind, char *const environment[])
 {
-    if (!strstr(value_in(environment, "LD_PRELOAD"), "libheapjam") ||
-        !*value_in(environment, VARIABLE_CAPTURE) || !*value_in(environment, VARIABLE_RUN_FOLDER))
-        return (struct start){path, {"", ""}, true};
+    if (!environment_preloads_heapjam(environment) || !*value_in(environment, VARIABLE_CAPTURE) ||
+        !*value_in(environment, VARIABLE_RUN_FOLDER))
+        return (struct start){path, {"", ""}, EXEC_LACKS_VARIABLES};
+    if (!can_reach_folder())
+        return (struct start){path, {"", ""}, EXEC_CANNOT_REACH_FOLDER};
     if (kind == EXEC_PATH_NAME_ONLY || *path == '/')
-        return (struct start){path, {"", ""}, false};
+        return (struct start){path, {"", ""}, EXEC_UNTROUBLED};
     if (kind == EXEC_PATH_SEARCHED && !strchr(path, '/'))
-        return (struct start){path, {value_in(environ, "PATH"), ""}, false};
-    return (struct start){path, {value_in(environment, "PWD"), invocation.directory}, false};
+        return (struct start){path, {value_in(environ, "PATH"), ""}, EXEC_UNTROUBLED};
+    return (struct start){
+        path, {value_in(environment, "PWD"), invocation.directory}, EXEC_UNTROUBLED};
 }
 
 static uint64_t hash_string(uint64_t hash, const char *string)
@@ -90,18 +100,15 @@ static void write_note(struct exec_note *note, const struct start *start)
     }
     char *at = append(table->text + offset, start->path, path, 0);
     append(append(at, start->folders[0], first, ':'), start->folders[1], second, 0);
-    note->lacks_variables = start->lacks_variables;
+    note->trouble = start->trouble;
     /* Release pairs with the acquire in the command's examine(). */
     atomic_store_explicit(&note->text, (uint32_t)offset + 1, memory_order_release);
     table->written++;
 }
 
-struct exec_note *exec_note_add(const char *path, enum exec_path kind, char *const environment[])
+static struct exec_note *add_note(struct start start)
 {
-    if (!table || !path)
-        return NULL;
-    struct start start = start_of(path, kind, environment);
-    uint64_t key = hash_string(start.lacks_variables, path);
+    uint64_t key = hash_string(start.trouble, start.path);
     key = hash_string(hash_string(key, start.folders[0]), start.folders[1]) | 1;
 
     for (unsigned i = 0; i < PROBES_MAX; i++) {
@@ -117,6 +124,17 @@ struct exec_note *exec_note_add(const char *path, enum exec_path kind, char *con
     }
     table->dropped++;
     return NULL;
+}
+
+struct exec_note *exec_note_add(const char *path, enum exec_path kind, char *const environment[])
+{
+    return table && path ? add_note(start_of(path, kind, environment)) : NULL;
+}
+
+void exec_note_lost_capture(void)
+{
+    if (table)
+        add_note((struct start){invocation.executable, {"", ""}, EXEC_LOST_CAPTURE});
 }
 
 void exec_note_take_back(struct exec_note *note)

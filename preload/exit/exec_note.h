@@ -13,9 +13,12 @@ enum exec_path {
     EXEC_PATH_NAME_ONLY, /* it does not lead to the file */
 };
 
-/* These two make no system call, never wait, and write nothing of the process's own, so they are
+/* These two never wait, and write nothing of the process's own, so they are
  * safe in a child of vfork() and in a signal handler. The note may be NULL. */
 struct exec_note *exec_note_add(const char *path, enum exec_path kind, char *const environment[]);
 void exec_note_take_back(struct exec_note *note);
+
+/* For a process that could not create its capture. */
+void exec_note_lost_capture(void);
 
 #endif

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -54,7 +55,7 @@ static void open_log(struct destination *to)
     if (log_session != session.id)
         log_file.inode = 0;
     log_session = session.id;
-    to->log = output_file_open(&log_file, settings.log, "log");
+    to->log = output_file_open(&log_file, settings.log, false);
     to->log_name = log_file.shown;
     to->log_is_ours = to->log >= 0 && log_file.inode;
 }
@@ -110,6 +111,9 @@ static int helper_main(void)
     os_alarm_at(job.start_ns + HELPER_LIMIT_NS);
     /* If the host is killed meanwhile, we must not keep its memory and its program's file. */
     SYSCALL(prctl, PR_SET_PDEATHSIG, SIGKILL);
+    /* If a filter kills us, a core dump would hold the host's memory. This limit, unlike 0, also
+     * prevents one that is piped to a program. */
+    SYSCALL(prlimit64, 0, RLIMIT_CORE, (&(struct rlimit){1, 1}), NULL);
     keep_only_stderr();
 
     bool has_parked = may_park && park_begin(session.pid, ending_thread);
@@ -144,6 +148,21 @@ static NOINLINE bool children_get_another_pid_namespace(void)
            file.st_ino != own;
 }
 
+/* These are the calls that it can't do without, or that pass no check. `heapjam` inherits the
+ * filter too, and may die of it. */
+static bool filter_allows_helper(void)
+{
+    static const long needed[] = {SYS_wait4,  SYS_exit,  SYS_rt_sigaction,    SYS_setitimer,
+                                  SYS_openat, SYS_close, SYS_rt_sigprocmask,  SYS_prlimit64,
+                                  SYS_dup3,   SYS_ppoll, SYS_rt_sigtimedwait, SYS_kill};
+
+    for (size_t i = 0; i < LENGTH(needed); i++)
+        if (!seccomp_allows(needed[i], (const long[6]){0}))
+            return false;
+    return SECCOMP_ALLOWS(clone, CLONE_VM | CLONE_VFORK) &&
+           SECCOMP_ALLOWS(clone, CLONE_VM | CLONE_VFORK | SIGCHLD);
+}
+
 /* Returns false if the helper could not be started, or was killed before it wrote anything. */
 static bool run_helper(void)
 {
@@ -161,7 +180,7 @@ void helper_run(struct report_job requested)
     others_run = job.is_last_act && os_count_threads() != 1;
 
     /* valgrind would print its own report for the helper too. */
-    if (!valgrind_is_running() && !children_get_another_pid_namespace()) {
+    if (!valgrind_is_running() && filter_allows_helper() && !children_get_another_pid_namespace()) {
         may_park = others_run && park_allow();
         if (may_park && run_helper())
             return;

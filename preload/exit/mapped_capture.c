@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -10,6 +11,7 @@
 #include "preload/base/numbers.h"
 #include "preload/base/settings.h"
 #include "preload/base/warn.h"
+#include "preload/exit/exec_note.h"
 #include "preload/exit/output_file.h"
 #include "preload/state/session.h"
 #include "preload/unwind/walk.h"
@@ -21,6 +23,7 @@ static struct capture_table *mapped;
 
 static struct budget *budget; /* NULL unless `heapjam run` has set one */
 static _Atomic uint64_t refused_ns;
+static atomic_bool is_paid_for[TABLE_BYTES / PAGE_BYTES + 1];
 
 /* Returns 0 or -errno. A forked child inherits the mapping. */
 static long map_budget(void)
@@ -41,21 +44,30 @@ static long map_budget(void)
     return 0;
 }
 
+/* Threads may ask for the same pages at once, and only the first pays for each. */
+static bool pay_for_page(size_t page)
+{
+    if (is_paid_for[page])
+        return true;
+    if (budget && !budget_take(budget, page_bytes()))
+        return false;
+    if (!atomic_exchange(&is_paid_for[page], true))
+        mapped->process.reserved_bytes += page_bytes();
+    else if (budget)
+        budget->bytes_left += page_bytes();
+    return true;
+}
+
 static bool reserve_within_budget(void *start, size_t bytes)
 {
-    uintptr_t first = (uintptr_t)start / page_bytes(),
-              last = ((uintptr_t)start + bytes - 1) / page_bytes();
-    uint64_t cost = (last + 1 - first) * page_bytes();
+    size_t offset = (size_t)((char *)start - (char *)mapped);
 
-    if (budget && !budget_take(budget, cost))
+    if (!memory_reserve(&mapped->process.reserved_bytes, 1))
         return false;
-    if (memory_reserve(&mapped->process.reserved_bytes, 1) && memory_reserve(start, bytes)) {
-        mapped->process.reserved_bytes += cost;
-        return true;
-    }
-    if (budget)
-        budget->bytes_left += cost;
-    return false;
+    for (size_t page = offset / page_bytes(); page * page_bytes() < offset + bytes; page++)
+        if (!pay_for_page(page) || !memory_reserve((char *)mapped + page * page_bytes(), 1))
+            return false;
+    return true;
 }
 
 /* A table_reserver. After a refusal it doesn't try for a second, since every wait could ask. */
@@ -67,7 +79,9 @@ static bool reserve(void *start, size_t bytes)
         return false;
     if (reserve_within_budget(start, bytes))
         return true;
-    if (!atomic_exchange(&refused_ns, now) && session.collector)
+    /* A seccomp filter that is the cause has a remark of its own. */
+    if (!atomic_exchange(&refused_ns, now) && session.collector &&
+        SECCOMP_ALLOWS(futex, (long)start, FUTEX_WAKE_OP_PRIVATE))
         session_remark_here("The capture could not grow: No space left on its device, or in its "
                             "run's share of it. Waits kept their counts and times, but may lack "
                             "their stack or lock.");
@@ -93,6 +107,7 @@ static long begin_in(int fd)
 
     mapped = (struct capture_table *)start;
     refused_ns = 0;
+    memset(is_paid_for, 0, sizeof is_paid_for);
     if (session_begin(mapped, reserve))
         return 0;
     if (budget && os_is_readable((uintptr_t)&mapped->process.reserved_bytes))
@@ -103,9 +118,11 @@ static long begin_in(int fd)
 bool mapped_capture_begin(void)
 {
     output.inode = 0;
-    int fd = output_file_open(&output, settings.capture, "capture");
-    if (fd < 0)
+    int fd = output_file_open(&output, settings.capture, true);
+    if (fd < 0) {
+        exec_note_lost_capture();
         return false;
+    }
 
     long error = begin_in(fd);
     if (error) {

@@ -1,9 +1,4 @@
-/* Where a log or a capture goes: its name, and the rule that it destroys nothing.
- *
- * Only an empty file, or one that heapjam wrote in an earlier run, is replaced. One that was
- * written since this run began belongs to this run or to one beside it, and is left alone, as is
- * whatever someone else may have planted. A capture without an ending is renamed: see own_files.h.
- */
+/* Opening a log or a capture: see collector/claim.h. */
 #ifndef PRELOAD_EXIT_OUTPUT_FILE_H
 #define PRELOAD_EXIT_OUTPUT_FILE_H
 
@@ -23,8 +18,8 @@ struct output_file {
 void output_file_export_run_start(char **original);
 
 /* Opens an empty, locked file under the pattern's name or a free one like it, or the same file as
- * last time. Returns its descriptor; or warns, with `what` in the words, and returns -errno. */
-int output_file_open(struct output_file *output, const char *pattern, const char *what);
+ * last time. Returns its descriptor; or warns, and returns -errno. */
+int output_file_open(struct output_file *output, const char *pattern, bool is_capture);
 
 /* Dates the file by the precise clock, for the next process to compare. */
 void output_file_set_time(int fd);

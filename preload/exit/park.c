@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
-#include <sys/resource.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
@@ -24,8 +23,10 @@ static bool kernel_is_before(uint64_t major, uint64_t minor)
 
 bool park_allow(void)
 {
-    /* A seccomp filter may kill the helper for calling ptrace. Before Linux 5.16, that also kills
-     * every process that shares its memory. */
+    if (!SECCOMP_ALLOWS(ptrace, PTRACE_GETREGSET) || !SECCOMP_ALLOWS(ptrace, PTRACE_SEIZE))
+        return false;
+    /* An unknown seccomp filter may kill the helper for calling ptrace. Before Linux 5.16, that
+     * also kills every process that shares its memory. */
     if (SYSCALL(prctl, PR_GET_SECCOMP) > 0 && kernel_is_before(5, 16))
         return false;
     /* Yama lets a process trace its parent only if that has named it, or an ancestor of it. */
@@ -74,11 +75,7 @@ bool park_begin(long host, long ending_thread)
 {
     char path[32];
     struct text text = TEXT_IN(path);
-    /* If a filter kills us, a core dump would hold the host's memory. This limit, unlike 0, also
-     * prevents one that is piped to a program. */
-    struct rlimit no_core = {1, 1};
 
-    SYSCALL(prlimit64, 0, RLIMIT_CORE, &no_core, NULL);
     /* This only tests the permission: a thread that is seized runs on, and is not seized again. */
     if (!proc_has_our_numbers() || SYSCALL(ptrace, PTRACE_SEIZE, ending_thread) != 0)
         return false;

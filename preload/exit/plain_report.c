@@ -173,7 +173,7 @@ static void save_capture(const char *reason)
     struct text text = TEXT_IN(pattern);
 
     text_add(&text, "%s.capture", settings.log);
-    int fd = output_file_open(&saved, pattern, "capture");
+    int fd = output_file_open(&saved, pattern, true);
     if (fd < 0)
         return;
     int error = capture_write(fd, deadline_ns);

@@ -7,10 +7,11 @@
 #include "preload/state/session.h"
 
 static const int watched[] = {SIGINT, SIGTERM, SIGHUP, SIGBUS};
+static bool is_forbidden;
 
 bool signals_is_watched(int number)
 {
-    if (!settings.signals || !session.collector || !ending_has_output())
+    if (!settings.signals || is_forbidden || !session.collector || !ending_has_output())
         return false;
     /* A capture file that someone truncates makes our next write to it fault. */
     if (number == SIGBUS)
@@ -62,6 +63,27 @@ static void watch(int number)
         action = (struct sigaction){.sa_handler = on_untouched_signal,
                                     .sa_flags = SA_ONSTACK | SA_RESTART};
     replace_action(number, SIG_DFL, &action);
+}
+
+void signals_leave_if_forbidden(void)
+{
+    struct sigaction action;
+    long pid = session.pid;
+
+    if (SECCOMP_ALLOWS(rt_sigaction, SIGTERM, (long)&action, (long)&action, sizeof(signal_mask)) &&
+        SECCOMP_ALLOWS(rt_sigprocmask, SIG_UNBLOCK, (long)&action, 0, sizeof(signal_mask)) &&
+        SECCOMP_ALLOWS(rt_sigreturn, 0) && SECCOMP_ALLOWS(getpid, 0) && SECCOMP_ALLOWS(gettid, 0) &&
+        SECCOMP_ALLOWS(getpgid, 0) && SECCOMP_ALLOWS(tgkill, pid, pid, SIGTERM))
+        return;
+    for (size_t i = 0; i < LENGTH(watched); i++) {
+        if (!signals_is_watched(watched[i]) || real.sigaction(watched[i], NULL, &action) != 0 ||
+            !is_stand_in(action.sa_handler))
+            continue;
+        sighandler_t stand_in = action.sa_handler;
+        signals_action_for_host(&action);
+        replace_action(watched[i], stand_in, &action);
+    }
+    is_forbidden = true;
 }
 
 void signals_watch(void)

@@ -12,6 +12,10 @@ bool signals_is_watched(int number);
 /* Installs a handler for each of those signals whose action is the default. */
 void signals_watch(void);
 
+/* Before a seccomp filter is installed: takes the handlers out for good, unless it allows all that
+ * they need to let the host die of its signal. */
+void signals_leave_if_forbidden(void);
+
 /* The handler to install when the host asks for `handler`. */
 sighandler_t signals_for_kernel(int number, sighandler_t handler);
 

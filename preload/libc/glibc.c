@@ -25,6 +25,7 @@ static int (*find_object)(void *, struct found_object *);
 static pthread_t main_thread;
 static struct object libc_object;
 static struct object loader;
+static struct range own_extent;
 
 /* __libc_single_threaded, or our own before glibc 2.32. */
 static volatile char own_single_threaded;
@@ -41,6 +42,7 @@ void libc_bind_own_calls(const struct object *heapjam)
 {
     struct object threads;
 
+    own_extent = heapjam->extent;
     if (objects_find(LIBC_MARK, NULL, &libc_object))
         redirect_imports_to(heapjam, &libc_object);
     if (!find_thread_library(&threads))
@@ -136,11 +138,13 @@ uintptr_t libc_stack_end(void)
 void libc_initial_arguments(char ***arguments, char ***environment)
 {
     const size_t *count = __libc_stack_end;
-    char **first = (char **)(count + 1);
+    char **first = (char **)(count + 1), **end = first;
 
-    if (*count < INT16_MAX && os_is_readable((uintptr_t)&first[*count]) && !first[*count]) {
+    while (*end)
+        end++;
+    if (*count == (size_t)(end - first)) {
         *arguments = first;
-        *environment = first + *count + 1;
+        *environment = end + 1;
     }
 }
 
@@ -169,6 +173,8 @@ static const struct link_map *search_list(uintptr_t address)
 const struct link_map *libc_object_at(uintptr_t address)
 {
     struct found_object found;
+    if (HEAPJAM_ATTACHED && range_has(own_extent, address))
+        return object_own_map();
     if (!find_object)
         return search_list(address);
     return find_object((void *)address, &found) == 0 ? found.map : NULL;

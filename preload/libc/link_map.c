@@ -15,18 +15,25 @@ struct loaded_headers {
 
 static size_t headers_offset;
 
-/* Looks for the values that they have for our own object. Returns 0 if they aren't there. */
-static size_t find_headers_offset(void)
+/* Ours, or else the loader's own. Both have their ELF header at their bias. */
+static const struct link_map *known_map(void)
 {
-    const struct link_map *own = _r_debug.r_map;
+    const struct link_map *map = HEAPJAM_ATTACHED ? _r_debug.r_map : object_own_map();
 
-    while (own && own->l_ld != _DYNAMIC)
-        own = own->l_next;
-    for (size_t offset = sizeof *own; own && offset < LINK_MAP_BYTES_MIN;
+    while (HEAPJAM_ATTACHED && map && map->l_addr != _r_debug.r_ldbase)
+        map = map->l_next;
+    return map;
+}
+
+/* Looks for the values that they have for one object. Returns 0 if they aren't there. */
+static size_t find_headers_offset(const struct link_map *map)
+{
+    for (size_t offset = sizeof *map; map && offset < LINK_MAP_BYTES_MIN;
          offset += sizeof(void *)) {
-        const struct loaded_headers *headers = (const void *)((uintptr_t)own + offset);
-        if ((uintptr_t)headers->segments == (uintptr_t)&__ehdr_start + __ehdr_start.e_phoff &&
-            headers->count == __ehdr_start.e_phnum)
+        const ElfW(Ehdr) *header = (const void *)map->l_addr;
+        const struct loaded_headers *headers = (const void *)((uintptr_t)map + offset);
+        if ((uintptr_t)headers->segments == map->l_addr + header->e_phoff &&
+            headers->count == header->e_phnum)
             return offset;
     }
     return 0;
@@ -42,7 +49,7 @@ static const ElfW(Phdr) * segments_of(const struct link_map *map, size_t *count)
 
 void link_map_start(void)
 {
-    headers_offset = find_headers_offset();
+    headers_offset = find_headers_offset(known_map());
     if (headers_offset)
         object_segment_finder = segments_of;
 }

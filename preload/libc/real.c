@@ -49,6 +49,8 @@ static const struct {
     REAL(execveat),
     REAL(posix_spawn),
     REAL(posix_spawnp),
+    REAL(system),
+    REAL(popen),
     REAL(sigaction),
     REAL(signal),
     REAL(sysv_signal),
@@ -75,19 +77,18 @@ static const char *version_of(const struct object *heapjam, const char *name)
 void *real_find(const struct object *heapjam, const char *name, struct object *owner)
 {
     const char *version = version_of(heapjam, name);
-    struct object object = *heapjam;
 
-    for (;;) {
-        if (!object_next(&object))
-            object_open(&object, _r_debug.r_map);
-        if (object.map == heapjam->map)
-            return NULL;
-        void *address = object_find_version(&object, name, version);
-        if (address && owner)
-            *owner = object;
-        if (address)
-            return address;
+    for (unsigned pass = 0; pass < 2; pass++) {
+        struct object object = {.map = pass ? NULL : heapjam->map};
+        while (object_next(&object) && object.map != heapjam->map) {
+            void *address = object_find_version(&object, name, version);
+            if (address && owner)
+                *owner = object;
+            if (address)
+                return address;
+        }
     }
+    return NULL;
 }
 
 /* Only code that ran before every constructor can still have the address of a withdrawn wrapper. */

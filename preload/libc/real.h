@@ -49,6 +49,8 @@ struct real {
     int (*fexecve)(int, char *const[], char *const[]);
     int (*execveat)(int, const char *, char *const[], char *const[], int);
     __typeof__(posix_spawn) *posix_spawn, *posix_spawnp;
+    int (*system)(const char *);
+    FILE *(*popen)(const char *, const char *);
     int (*sigaction)(int, const struct sigaction *, struct sigaction *);
     int (*raise)(int);
     int (*kill)(pid_t, int);

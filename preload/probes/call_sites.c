@@ -1,56 +1,88 @@
 #include "preload/probes/call_sites.h"
 
 #include <errno.h>
+#include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 
 #include "preload/base/memory.h"
 #include "preload/base/numbers.h"
+#include "preload/elf/patches.h"
 
 /* A little less than a direct call spans. */
 #define REACH_BYTES (ARCH_CALL_REACH_BYTES - ARCH_CALL_REACH_BYTES / 16)
+#define STACK_ROOM_BYTES ((uintptr_t)1 << 30)
 
 enum {
-    PLACES_TO_TRY = 14,
-    STUB_BYTES = 32,
+    STRIDES = ARCH_CALL_REACH_BYTES / ARCH_CALL_STRIDE_BYTES,
 };
+
+/* They stay for good, as a thread may be in one, and so later attachments use them again. */
+static struct stub {
+    struct call_redirection call;
+    void *address;
+} stubs[64];
 
 static bool is_in_reach(uintptr_t address, struct range code)
 {
     return larger(address, code.end) - smaller(address, code.start) < REACH_BYTES;
 }
 
-/* The kernel takes an address as a hint, and chooses another if that is in use. */
-static uint8_t *map_page_near(struct range code)
+/* The kernel takes an address as a hint, and chooses another if that is in use. Returns 0, -EEXIST
+ * or another error. */
+static int map_jump_at(uintptr_t address, const void *target)
 {
-    for (unsigned i = 1; i <= PLACES_TO_TRY; i++) {
-        uintptr_t hint = page_start(excess(code.start, i * (REACH_BYTES / (PLACES_TO_TRY + 1))));
-        long page = SYSCALL(mmap, hint, page_bytes(), PROT_READ | PROT_WRITE,
-                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (page < 0)
-            break;
-        if (is_in_reach((uintptr_t)page, code))
-            return (uint8_t *)page;
-        SYSCALL(munmap, page, page_bytes());
+    uintptr_t page = page_start(address);
+    size_t bytes = page_end(address + JUMP_MAX_BYTES) - page;
+    long start =
+        SYSCALL(mmap, page, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start < 0)
+        return (int)start;
+
+    int error = -EEXIST;
+    if ((uintptr_t)start == page) {
+        SYSCALL(munlock, page, bytes);
+        arch_encode_jump((uint8_t *)address, &(uintptr_t){address}, (uintptr_t)target);
+        arch_sync_code((struct range){page, page + bytes});
+        error = (int)SYSCALL(mprotect, page, bytes, PROT_READ | PROT_EXEC);
     }
-    return NULL;
+    if (error)
+        SYSCALL(munmap, start, bytes);
+    return error;
 }
 
-/* Replaces each target with a jump to it that is near the code. */
-static int add_stubs(struct range code, struct call_redirection *list, size_t count)
+/* Below the function first, and then from far above it: the heap and the stack need room to grow.
+ */
+static int map_stub(struct stub *stub, struct range code)
 {
-    uint8_t *page = map_page_near(code);
+    uintptr_t main_stack = getauxval(AT_RANDOM);
 
-    if (!page)
-        return -ERANGE;
-    for (size_t i = 0; i < count; i++) {
-        uint8_t *stub = page + i * STUB_BYTES;
-        arch_encode_jump(stub, &(uintptr_t){(uintptr_t)stub}, (uintptr_t)list[i].target);
-        list[i].target = stub;
+    for (uintptr_t i = 1; i < 2 * STRIDES; i++) {
+        uintptr_t address = (uintptr_t)stub->call.function +
+                            (i < STRIDES ? -i : 2 * STRIDES - i) * ARCH_CALL_STRIDE_BYTES;
+        if (!is_in_reach(address, code) || main_stack - address < STACK_ROOM_BYTES)
+            continue;
+        int error = map_jump_at(address, stub->call.target);
+        if (!error)
+            stub->address = (void *)address;
+        if (error != -EEXIST)
+            return error;
     }
-    arch_sync_code((struct range){(uintptr_t)page, (uintptr_t)page + page_bytes()});
-    int error = (int)SYSCALL(mprotect, page, page_bytes(), PROT_READ | PROT_EXEC);
-    if (error)
-        SYSCALL(munmap, page, page_bytes());
+    return -ERANGE;
+}
+
+/* Replaces the target with a jump to it that is near the code, and at a distance from the function
+ * that arch_encode_call() asks for. */
+static int use_stub(struct range code, struct call_redirection *call)
+{
+    struct stub *stub = stubs;
+
+    while (stub->address && memcmp(&stub->call, call, sizeof *call) != 0)
+        if (++stub == stubs + LENGTH(stubs))
+            return -ENOMEM;
+    stub->call = *call;
+    int error = stub->address ? 0 : map_stub(stub, code);
+    call->target = stub->address;
     return error;
 }
 
@@ -77,7 +109,10 @@ int call_sites_redirect(const struct object *object, struct range code,
     if (!called)
         return 0;
 
-    int result = is_in_reach((uintptr_t)list->target, code) ? 0 : add_stubs(code, list, count);
+    bool needs_stubs = patches_are_live() || !is_in_reach((uintptr_t)list->target, code);
+    int result = 0;
+    for (size_t i = 0; needs_stubs && i < count && !result; i++)
+        result = use_stub(code, &list[i]);
     if (!result)
         result = redirect_calls(object, sites, list, count);
     return result < 0 ? result : called;

@@ -9,12 +9,37 @@ struct entry_points entry_points;
 
 static void (*before_control)(void);
 
+enum {
+    FORM_NOTHROW = 2 /* a bit of the operators' numbers below */
+};
+
+static void *(*get_new_handler)(void);
+
+static ALWAYS_INLINE void *call_new(unsigned form, size_t size, uintptr_t second, uintptr_t third)
+{
+    call_begin_allocation(OP_NEW, size);
+    return record_and_return(entry_points.new[form](size, second, third));
+}
+
+/* No unwinder knows the frames of an attached library, so an exception must meet none. The form
+ * that throws is left to a tail call, after the other has failed. A new-handler would notice that.
+ */
+static ALWAYS_INLINE void *call_new_attached(unsigned form, size_t size, uintptr_t second,
+                                             uintptr_t third)
+{
+    bool may_try = entry_points.new[form | FORM_NOTHROW] && get_new_handler && !get_new_handler();
+    void *block = may_try ? call_new(form | FORM_NOTHROW, size, second, third) : NULL;
+
+    return block ? block : entry_points.new[form](size, second, third);
+}
+
 /* An exception passes through these. Throwing it calls malloc, whose wrapper ends the call. */
 #define DEFINE_NEW(form)                                                                           \
     static void *new_##form(size_t size, uintptr_t second, uintptr_t third)                        \
     {                                                                                              \
-        call_begin_allocation(OP_NEW, size);                                                       \
-        return record_and_return(entry_points.new[form](size, second, third));                     \
+        if (HEAPJAM_ATTACHED && !((form)&FORM_NOTHROW))                                            \
+            return call_new_attached(form, size, second, third);                                   \
+        return call_new(form, size, second, third);                                                \
     }
 
 #define DEFINE_DELETE(form)                                                                        \
@@ -165,6 +190,8 @@ static const char *const inner_calls[] = {"malloc", "free", "aligned_alloc", "po
 void entry_points_wrap(const struct object *owner, bool is_next, void (*on_control)(void))
 {
     before_control = on_control;
+    if (HEAPJAM_ATTACHED)
+        get_new_handler = objects_find("_ZSt15get_new_handlerv", NULL, NULL);
     for (size_t i = 0; is_next && i < LENGTH(inner_calls); i++) {
         void *own = object_find(owner, inner_calls[i]);
         if (own)

@@ -1,5 +1,7 @@
 #include "preload/probes/extensions.h"
 
+#include <string.h>
+
 #include "preload/elf/redirect.h"
 #include "preload/record/record.h"
 
@@ -87,6 +89,12 @@ EXTENSIONS(DEFINE_WRAPPER)
 void extensions_wrap(const struct object *owner)
 {
     static const struct redirection redirections[] = {EXTENSIONS(REDIRECTION)};
+    struct redirection list[LENGTH(redirections)];
+    size_t count = 0;
 
-    redirect_exports(owner, redirections, LENGTH(redirections));
+    /* No exception can pass through an attached library: see entry_points.c. */
+    for (const struct redirection *each = redirections; each < redirections + LENGTH(list); each++)
+        if (!HEAPJAM_ATTACHED || !strstr(each->name, "tc_new") || strstr(each->name, "nothrow"))
+            list[count++] = *each;
+    redirect_exports(owner, list, count);
 }

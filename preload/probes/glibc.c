@@ -6,6 +6,7 @@
 #include <linux/futex.h>
 #include <string.h>
 
+#include "collector/common/arena.h"
 #include "collector/common/text.h"
 #include "preload/elf/patches.h"
 #include "preload/elf/redirect.h"
@@ -22,20 +23,12 @@ enum {
     LOCK_FREE = 0,
     LOCK_CONTENDED = 2,
 
-    /* A secondary arena's heap is aligned to 64 MiB, or to 8 MiB with hugetlb. This is below both.
-     */
-    HEAP_ALIGNMENT = 1 << 20,
-    HEAP_HEADER_MAX = 0x100,
-    /* The offset of an arena's link to the next. It is 0x870 in versions that have fastbins. */
-    NEXT_OFFSET_MIN = 0x800,
-    NEXT_OFFSET_MAX = 0x900,
     /* malloc.c's static functions take 15 KiB before malloc(); the nearest other libc function that
      * takes such a lock is 29 KiB away. malloc_info() is malloc.c's last function. */
     CODE_BEFORE_MALLOC = 20 << 10,
     CODE_AFTER_MALLOC = 10 << 10,
     NEIGHBOUR_DISTANCE_MAX = 32 << 10,
 
-    ARENA_HOPS_MAX = 65536,
     BLOCK_SLACK = 8,
     CHUNK_FLAGS = 7,
 };
@@ -47,9 +40,7 @@ static bool sees_wakes;
 
 static bool is_secondary_arena(uintptr_t lock)
 {
-    uintptr_t offset = lock % HEAP_ALIGNMENT;
-    /* It follows the heap's header, whose first word points to it. */
-    return offset && offset < HEAP_HEADER_MAX && *(const uintptr_t *)(lock - offset) == lock;
+    return arena_may_be_secondary(lock) && *(const uintptr_t *)arena_heap(lock) == lock;
 }
 
 static bool lock_is_allocators(uintptr_t lock, uintptr_t caller)
@@ -94,6 +85,12 @@ static NOINLINE void note_holders_unseen(void)
                        "its holders.");
 }
 
+/* This is the host's own call, so it is made whatever a seccomp filter says. */
+static long call_futex(atomic_int *lock, int operation, int value, const struct timespec *limit)
+{
+    return arch_syscall(SYS_futex, (long)lock, operation, value, (long)limit, 0, 0);
+}
+
 /* As glibc does, it reads the lock before the first exchange. */
 static ALWAYS_INLINE void wait_from(atomic_int *lock, uintptr_t caller)
 {
@@ -110,8 +107,8 @@ static ALWAYS_INLINE void wait_from(atomic_int *lock, uintptr_t caller)
     while (is_held ||
            atomic_exchange_explicit(lock, LOCK_CONTENDED, memory_order_acquire) != LOCK_FREE) {
         struct timespec limit = os_timespec(wait_sleep_soon(&wait));
-        if (SYSCALL(futex, lock, FUTEX_WAIT_PRIVATE, LOCK_CONTENDED, wait.lock ? &limit : NULL) ==
-            -ETIMEDOUT)
+        if (call_futex(lock, FUTEX_WAIT_PRIVATE, LOCK_CONTENDED,
+                       wait.lock && os_may_limit_waits() ? &limit : NULL) == -ETIMEDOUT)
             wait_time_out(&wait);
         /* A wait leaves the lock's queue before it can get the lock, but not after a mere signal or
          * timeout, which would lose the charge of a holder that is still there. */
@@ -140,7 +137,7 @@ static void hooked_wake(atomic_int *lock)
     struct release release;
 
     release_before_wake(&release, lock);
-    SYSCALL(futex, lock, FUTEX_WAKE_PRIVATE, 1);
+    call_futex(lock, FUTEX_WAKE_PRIVATE, 1, NULL);
     release_after_wake(&release);
     /* A thread that waited has marked the lock as contended, so its own unlock always comes here.
      */
@@ -150,7 +147,8 @@ static void hooked_wake(atomic_int *lock)
 
 static bool is_readable_arena(uintptr_t arena)
 {
-    return os_is_readable(arena - arena % HEAP_ALIGNMENT) && is_secondary_arena(arena);
+    return arena_may_be_secondary(arena) && os_is_readable(arena_heap(arena)) &&
+           is_secondary_arena(arena);
 }
 
 /* Whether a word is the link of an arena that starts so far before it. The links form a ring. */
@@ -159,7 +157,7 @@ static bool starts_ring(const uintptr_t *link, uintptr_t offset)
     uintptr_t first = (uintptr_t)link - offset, arena = *link;
 
     for (unsigned hops = 0; arena != first && hops < ARENA_HOPS_MAX; hops++) {
-        if (arena % HEAP_ALIGNMENT >= HEAP_HEADER_MAX || !is_readable_arena(arena))
+        if (!is_readable_arena(arena))
             return false;
         arena = *(const uintptr_t *)(arena + offset);
     }
@@ -176,12 +174,11 @@ static void find_main_arena(const struct object *libc)
     const uintptr_t *end = (const uintptr_t *)(libc->bias + segment->p_vaddr + segment->p_filesz);
     for (const uintptr_t *word = (const uintptr_t *)(in_data - in_data % PAGE_BYTES); word < end;
          word++) {
-        bool may_be_link =
-            (uintptr_t)word - *word - NEXT_OFFSET_MIN <= NEXT_OFFSET_MAX - NEXT_OFFSET_MIN ||
-            (*word > HEAP_ALIGNMENT && *word % HEAP_ALIGNMENT < HEAP_HEADER_MAX &&
-             is_readable_arena(*word));
-        for (uintptr_t offset = NEXT_OFFSET_MIN; may_be_link && offset <= NEXT_OFFSET_MAX;
-             offset += sizeof *word) {
+        bool may_be_link = (uintptr_t)word - *word - ARENA_NEXT_OFFSET_MIN <=
+                               ARENA_NEXT_OFFSET_MAX - ARENA_NEXT_OFFSET_MIN ||
+                           (*word > ARENA_HEAP_ALIGNMENT && is_readable_arena(*word));
+        for (uintptr_t offset = ARENA_NEXT_OFFSET_MIN;
+             may_be_link && offset <= ARENA_NEXT_OFFSET_MAX; offset += sizeof *word) {
             if (starts_ring(word, offset)) {
                 next_offset = offset;
                 main_arena = (uintptr_t)word - offset;

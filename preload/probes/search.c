@@ -1,12 +1,12 @@
 #include "preload/probes/search.h"
 
 #include <errno.h>
+#include <string.h>
 
+#include "collector/common/text.h"
 #include "collector/hash.h"
 #include "preload/base/os.h"
 #include "preload/base/own_stack.h"
-#include "preload/elf/imports.h"
-#include "preload/elf/symbols.h"
 #include "preload/libc/glibc.h"
 #include "preload/probes/asking.h"
 #include "preload/probes/beside.h"
@@ -16,13 +16,12 @@
 #define PATIENCE_NS SECOND
 
 enum {
-    SEARCHED_BITS = 11,
+    SEARCHED_BITS = 13,
     SEARCHED_TRIES = 16,
     UNLOAD_PATIENCE_MS = 50,
 };
 
 static atomic_bool has_started, is_searching;
-static bool gets_notices;  /* not in a program that was built for gprof, which takes them */
 static atomic_int unloads; /* that are under way; nothing can be read for certain meanwhile */
 
 /* Keys of the objects that were searched. One that finds no room is only searched again. */
@@ -124,7 +123,6 @@ static void search_all(void *unused)
         object_open(&object, map);
         search_object(&object, ARRIVAL_BEFORE_THREADS);
     }
-    gets_notices = objects_find(LIBC_INIT_HOOK, NULL, &object) && object_is_heapjam(&object);
     has_started = true;
 }
 
@@ -147,13 +145,6 @@ void search_before_constructors(uintptr_t address)
 
     if (map && !module_is_permanent(map))
         run_alone(search_new, map, PATIENCE_NS);
-}
-
-/* Another thread may be opening it now. */
-static bool may_yet_give_notice(const struct object *object)
-{
-    return gets_notices && object_dynamic(object, DT_INIT) &&
-           object_imports(object, LIBC_INIT_HOOK);
 }
 
 /* The loader's lock could be held by a thread that waits for ours, or that a fork left behind. So
@@ -210,14 +201,46 @@ void search_before_thread(const void *routine, bool in_allocator)
         run_alone(prepare_thread, &thread, thread.unsearched ? PATIENCE_NS : 0);
 }
 
+static bool needs(const struct link_map *user, const struct link_map *map)
+{
+    struct object object, wanted;
+
+    object_open(&object, user);
+    object_open(&wanted, map);
+    uintptr_t soname = object_dynamic(&wanted, DT_SONAME);
+    for (const ElfW(Dyn) *entry = object.dynamic; entry->d_tag; entry++) {
+        if (entry->d_tag != DT_NEEDED)
+            continue;
+        const char *name = object.strings + entry->d_un.d_val;
+        if (strcmp(text_file_name(name), text_file_name(map->l_name)) == 0 ||
+            (soname && strcmp(name, wanted.strings + soname) == 0))
+            return true;
+    }
+    return false;
+}
+
+/* What can go with a handle came with it, or with one that was closed earlier. Those that came with
+ * it follow it in the list, in the order of the objects that need them. */
 static void begin_unload(void *handle)
 {
+    const struct link_map *user = handle;
+    struct object object;
+
     if (unloads++ > 0)
         return;
     asking_read_settings();
-    for (struct object object = {0}; next_unsearched(&object);)
-        if (object.map == handle || !may_yet_give_notice(&object))
+    if (!libc_map_is_readable(user) || module_is_permanent(user))
+        return;
+    for (const struct link_map *map = user;
+         map && libc_map_is_readable(map) && libc_is_relocated(map); map = map->l_next) {
+        while (user != map && !needs(user, map))
+            user = user->l_next;
+        if (user == map && map != handle)
+            return;
+        object_open(&object, map);
+        if (!was_searched(map))
             search_object(&object, ARRIVAL_MISSED);
+    }
 }
 
 void search_before_unload(const void *handle)
@@ -247,10 +270,11 @@ static void search_last(void *unused)
         search_object(&object, ARRIVAL_MISSED);
 }
 
+/* An attachment ends in any hook, and perhaps within a search. */
 void search_at_ending(void)
 {
     if (!has_started || modules_first_opened() || asking_has_unread_settings())
-        run_alone(search_last, NULL, PATIENCE_NS);
+        run_alone(search_last, NULL, HEAPJAM_ATTACHED ? 0 : PATIENCE_NS);
     /* Of two threads that published the list at once, the later may have had the older one. */
     session_describe();
 }

@@ -7,7 +7,9 @@
 #include "preload/elf/redirect.h"
 #include "preload/elf/symbols.h"
 #include "preload/libc/real.h"
+#include "preload/probes/call_sites.h"
 #include "preload/probes/probe.h"
+#include "preload/probes/query.h"
 #include "preload/probes/sleeps.h"
 
 #define SLOW_LOCK "_ZN8SpinLock8SlowLockEv"
@@ -93,6 +95,8 @@ static void hooked_slow_lock(void *lock)
 {
     struct wait wait;
 
+    if (query_is_asking())
+        query_abandon();
     wait_begin(&wait, lock, tcmalloc.allocator, ticks_now());
     wait_measure_block();
     record_make_room();
@@ -133,7 +137,7 @@ static int hook_slow_lock(struct allocator *allocator)
 
     /* It was linked with -Bsymbolic-functions, as Ubuntu's is. */
     struct call_redirection direct = {tcmalloc.slow_lock, hooked_slow_lock};
-    int calls = redirect_calls(&allocator->object, allocator->code, &direct, 1);
+    int calls = call_sites_redirect(&allocator->object, allocator->code, &direct, 1);
     return calls > 0 ? 0 : calls ?: -ENOENT;
 }
 
@@ -187,8 +191,9 @@ static void learn_classes(const struct object *object)
 
 /* Reading a property only takes the page heap's lock. It fails until tcmalloc's constructors have
  * run, and they set the rate too. */
-static void note_settings(struct allocator *allocator)
+static void note_settings(void *argument)
 {
+    struct allocator *allocator = argument;
     const double *rate = object_find(&allocator->object, RELEASE_RATE);
     size_t value;
 
@@ -214,12 +219,12 @@ static bool query(struct allocator *allocator, const void *routine)
         struct text text = TEXT_IN(allocator->facts.version);
         text_add(&text, "%u.%u", (unsigned)major, (unsigned)minor);
     }
-    if (allocator == tcmalloc.allocator) {
-        learn_classes(&allocator->object);
-        allow_block_sizes(&allocator->object);
-        note_settings(allocator);
-    }
-    return true;
+    if (allocator != tcmalloc.allocator)
+        return true;
+    learn_classes(&allocator->object);
+    allow_block_sizes(&allocator->object);
+    query_begin(true);
+    return query_ask(note_settings, allocator);
 }
 
 /* It also frees the blocks of its emergency heap, and aborts if asked for their size. */

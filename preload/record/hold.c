@@ -109,6 +109,8 @@ static NOINLINE unsigned judge(const struct thread *thread, uint64_t end, uint64
     hold.readings = census_read_self(hold.start);
     hold.after_ns = excess(hold.readings.now.at_ns, end);
     hold.usage = thread_usage_now();
+    if (hold.usage.is_forbidden)
+        return HOLD_UNJUDGED;
     if (!hold.usage.preemptions && hold.readings.now.ready_ns == READY_UNKNOWN)
         return judge_by_cpu_alone(&hold);
 

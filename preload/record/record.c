@@ -15,6 +15,7 @@ enum {
 };
 
 THREAD_LOCAL struct event pending_events[PENDING_MAX];
+void (*record_after_call)(struct registers caller);
 
 /* What the events of one call share. */
 struct batch {
@@ -212,6 +213,8 @@ static ALWAYS_INLINE void record(struct registers from, unsigned flags)
     collector_leave(collector, batch.lane);
     if (likely(batch.lane != LANE_SHARED))
         thread->lane = batch.lane;
+    if (HEAPJAM_ATTACHED && !(flags & STACK_INSIDE))
+        record_after_call(from);
 }
 
 void record_pending(struct registers caller)

@@ -45,6 +45,9 @@ enum {
 
 extern HIDDEN THREAD_LOCAL struct event pending_events[PENDING_MAX];
 
+/* In an attached host: called once a wrapper has recorded its events, outside the allocator. */
+extern HIDDEN void (*record_after_call)(struct registers caller);
+
 /* Has the lock's allocator name it, unless it has a name. */
 void record_describe_lock(struct capture_lock *lock);
 

@@ -187,7 +187,7 @@ static long sleep_in_steps(struct wait *wait, void *word, long operation, long v
     do {
         uint64_t step_ns = smaller(wait_sleep(wait), left_ns);
         struct timespec step = os_timespec(step_ns);
-        result = SYSCALL(futex, word, operation, value, &step);
+        result = arch_syscall(SYS_futex, (long)word, operation, value, (long)&step, 0, 0);
         left_ns -= step_ns;
     } while ((result == -ETIMEDOUT && left_ns) || (result == -EINTR && !limit));
     return result;
@@ -198,11 +198,11 @@ long wait_on_futex(struct wait *wait, void *word, long operation, long value,
 {
     long result;
 
-    if (operation == FUTEX_WAIT || operation == FUTEX_WAIT_PRIVATE) {
+    if ((operation == FUTEX_WAIT || operation == FUTEX_WAIT_PRIVATE) && os_may_limit_waits()) {
         result = sleep_in_steps(wait, word, operation, value, limit);
     } else {
         wait_sleep(wait);
-        result = SYSCALL(futex, word, operation, value, limit, NULL, bits);
+        result = arch_syscall(SYS_futex, (long)word, operation, value, (long)limit, 0, bits);
     }
     if (result >= 0)
         return result;
@@ -216,7 +216,7 @@ int wait_on_mutex(struct wait *wait, pthread_mutex_t *mutex, int (*lock)(pthread
 
     wait->is_on_mutex = true;
     /* A library that replaces the one may have mutexes that the other doesn't understand. */
-    if (lock != pthread_mutex_lock) {
+    if (lock != pthread_mutex_lock || !os_may_limit_waits()) {
         wait_sleep(wait);
         return lock(mutex);
     }

@@ -1,5 +1,6 @@
 #include "preload/state/session.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -59,9 +60,9 @@ struct process_usage session_usage(void)
     struct process_usage usage = usage_now();
 
     return (struct process_usage){
-        .cpu_ns = usage.cpu_ns - session.start_usage.cpu_ns,
-        .system_ns = usage.system_ns - session.start_usage.system_ns,
-        .minor_faults = usage.minor_faults - session.start_usage.minor_faults,
+        .cpu_ns = excess(usage.cpu_ns, session.start_usage.cpu_ns),
+        .system_ns = excess(usage.system_ns, session.start_usage.system_ns),
+        .minor_faults = excess(usage.minor_faults, session.start_usage.minor_faults),
         .peak_resident_bytes = own_peak_bytes(usage),
     };
 }
@@ -70,6 +71,7 @@ void session_note_start(void)
 {
     ticks_choose_clock();
     session.start_ns = os_clock_ns(CLOCK_MONOTONIC);
+    session.pid = (uint32_t)SYSCALL(getpid);
     /* An exec keeps the figures of the program before it. */
     session.start_usage = usage_now();
     memory_zero_on_fork(&session, sizeof session);
@@ -78,8 +80,10 @@ void session_note_start(void)
 void session_note_fork(void)
 {
     /* Another library's fork handler may have started a thread already. */
-    if (!session.has_begun)
-        session.start_ns = os_clock_ns(CLOCK_MONOTONIC);
+    if (session.has_begun)
+        return;
+    session.start_ns = os_clock_ns(CLOCK_MONOTONIC);
+    session.pid = (uint32_t)SYSCALL(getpid);
 }
 
 uint64_t session_start_realtime_ns(void)
@@ -100,10 +104,10 @@ static unsigned count_cpus(void)
     return count;
 }
 
-static uint64_t pid_namespace(void)
+static uint64_t inode_of(const char *path)
 {
     struct stat file = {0};
-    SYSCALL(newfstatat, AT_FDCWD, "/proc/self/ns/pid", &file);
+    SYSCALL(newfstatat, AT_FDCWD, path, &file);
     return file.st_ino;
 }
 
@@ -113,7 +117,7 @@ static void publish_threads(struct capture_process *process)
 {
     process->threads = (uint32_t)larger(
         larger(session.threads_started + 1, session.threads_seen),
-        larger(session.threads_at_once, libc_is_single_threaded() || session.own_threads ? 1 : 2));
+        larger(session.threads_at_once, libc_is_single_threaded() || HEAPJAM_ATTACHED ? 1 : 2));
 }
 
 static void write_remarks(struct text *text, const char *_Atomic const *list)
@@ -136,7 +140,8 @@ static void describe(struct collector *collector)
         process->depth = (uint32_t)settings.depth;
         memcpy(process->host, session.host, sizeof session.host);
         process->user = (uint64_t)SYSCALL(geteuid) + 1;
-        process->pid_namespace = pid_namespace();
+        process->pid_namespace = inode_of("/proc/self/ns/pid");
+        process->time_namespace = (uint32_t)inode_of("/proc/self/ns/time");
         process->page_bytes = (uint32_t)page_bytes();
         process->machine = __ehdr_start.e_machine;
         /* This release and the next pair with the acquire of whoever reads the live capture. */
@@ -144,7 +149,7 @@ static void describe(struct collector *collector)
     }
     memcpy(process->command, invocation.command, invocation.command_bytes);
     __atomic_store_n(&process->command_bytes, invocation.command_bytes, __ATOMIC_RELEASE);
-    process->flags = flags;
+    process->flags = flags | (invocation.keeps_frame_pointers ? PROCESS_KEEPS_FRAME_POINTERS : 0);
     memcpy(process->environment, invocation.allocator_variables, sizeof process->environment);
     for (unsigned i = 0; i < allocator_count; i++)
         collector_set_allocator(collector, i, &allocators[i].facts);
@@ -197,22 +202,18 @@ bool session_begin(struct capture_table *mapped, table_reserver *reserve)
                      reserve);
 }
 
-bool session_begin_anew(struct collector *collector, struct capture_table *table, bool is_second)
+bool session_begin_anew(struct collector *collector, struct capture_table *table, bool is_second,
+                        uint64_t elapsed_ns)
 {
     session.has_begun = session.has_waited = false;
     session.threads_seen = session.threads_at_once = 0;
     memset(session.remarks, 0, sizeof session.remarks);
     memset(session.early_calls, 0, sizeof session.early_calls);
-    session.own_threads = 1;
-    session.start_ns = os_clock_ns(CLOCK_MONOTONIC);
-    session.start_usage = usage_now();
+    session.start_ns = os_clock_ns(CLOCK_MONOTONIC) - elapsed_ns;
     if (is_second)
         session.restarted = collector;
     session_claim();
-    if (!record_in(collector, table, memory_reserve))
-        return false;
-    table->process.start_resident_bytes = own_peak_bytes(usage_now());
-    return true;
+    return record_in(collector, table, memory_reserve);
 }
 
 void session_restart(void)
@@ -228,7 +229,8 @@ void session_restart(void)
 
 bool session_is_ours(void)
 {
-    return session.collector && session.pid == SYSCALL(getpid);
+    long pid = session.collector ? SYSCALL(getpid) : 0;
+    return pid == -EPERM || (pid && session.pid == pid);
 }
 
 void session_describe(void)
@@ -282,14 +284,17 @@ void session_sample(uint64_t now)
     struct capture_process *process = session_process();
 
     process->sampled_ns = now;
+    /* `heapjam attach` reads the rest from outside. */
+    if (HEAPJAM_ATTACHED)
+        return;
     struct process_usage usage = session_usage();
-    process->cpu_ns = usage.cpu_ns;
-    process->system_ns = usage.system_ns;
-    process->minor_faults = usage.minor_faults;
+    /* Under a seccomp filter these may have become unreadable. */
+    process->cpu_ns = larger(process->cpu_ns, usage.cpu_ns);
+    process->system_ns = larger(process->system_ns, usage.system_ns);
+    process->minor_faults = larger(process->minor_faults, usage.minor_faults);
     process->peak_resident_bytes = larger(process->peak_resident_bytes, usage.peak_resident_bytes);
     if (observer)
         observer->describe(process);
-    session.threads_at_once =
-        (uint32_t)larger(session.threads_at_once, excess(os_count_threads(), session.own_threads));
+    session.threads_at_once = (uint32_t)larger(session.threads_at_once, os_count_threads());
     publish_threads(process);
 }

@@ -24,8 +24,8 @@ struct session {
     struct tick_scale first_scale; /* that each thread starts from */
     uint32_t id; /* of the table: never 0, and never that of a table in a parent process */
     uint32_t pid;
-    uint32_t own_threads;
-    bool is_mapped; /* whether the table is a file */
+    bool has_begun_early; /* because of a seccomp filter, and not of a thread */
+    bool is_mapped;       /* whether the table is a file */
     char host[65];
 
     /* The allocators' system calls from before recording began. They have no stacks. */
@@ -66,10 +66,10 @@ bool session_claim(void);
  * false if there is no room for that. */
 bool session_begin(struct capture_table *mapped, table_reserver *reserve);
 
-/* For an attachment: starts a recording from this moment, in a collector and a mapped file that are
- * both clear. Two pairs of those may take turns, and `is_second` says which this is. The calling
- * thread is ours, and is not counted. */
-bool session_begin_anew(struct collector *collector, struct capture_table *table, bool is_second);
+/* For an attachment that began so long ago: starts a recording in a collector and a mapped file
+ * that are both clear. Two pairs of those may take turns, and `is_second` says which this is. */
+bool session_begin_anew(struct collector *collector, struct capture_table *table, bool is_second,
+                        uint64_t elapsed_ns);
 
 /* Continues in a fresh table in memory, when the file's content is gone. Safe in a signal handler.
  */

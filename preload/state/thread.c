@@ -53,8 +53,10 @@ struct usage thread_usage_now(void)
 {
     struct rusage usage = {0};
 
-    SYSCALL(getrusage, RUSAGE_THREAD, &usage);
-    return (struct usage){.cpu_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID),
+    bool has_counts = SYSCALL(getrusage, RUSAGE_THREAD, &usage) == 0;
+    return (struct usage){.is_forbidden = !has_counts ||
+                                          !SECCOMP_ALLOWS(clock_gettime, CLOCK_THREAD_CPUTIME_ID),
+                          .cpu_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID),
                           .at_ns = session_now(),
                           .sleeps = (uint32_t)usage.ru_nvcsw,
                           .preemptions = (uint32_t)usage.ru_nivcsw};
@@ -64,8 +66,8 @@ void thread_refresh_now(struct thread *thread, uint64_t now)
 {
     char name[CAPTURE_NAME_BYTES] = {0};
 
-    SYSCALL(prctl, PR_GET_NAME, name);
-    if (!thread->usage.at_ns || memcmp(name, thread->name, sizeof name) != 0) {
+    bool has_name = SYSCALL(prctl, PR_GET_NAME, name) == 0;
+    if (!thread->usage.at_ns || (has_name && memcmp(name, thread->name, sizeof name) != 0)) {
         memcpy(thread->name, name, sizeof name);
         thread->name_index = collector_thread_name(session.collector, name);
     }

@@ -20,6 +20,7 @@ struct usage {
     uint64_t at_ns; /* 0 if they were never read */
     uint64_t cpu_ns;
     uint32_t sleeps, preemptions;
+    bool is_forbidden; /* by a seccomp filter */
 };
 
 struct thread {

@@ -263,18 +263,22 @@ __attribute__((format(printf, 1, 2))) static bool give_up(const char *format, ..
     return false;
 }
 
-bool libunwind_load(void)
+bool libunwind_load(uintptr_t image)
 {
-    char path[PATH_MAX];
+    char path[PATH_MAX] = ARCH_LIBUNWIND;
     struct object library;
+    long error, fd = image ? 0 : libunwind_file_open(path);
 
-    long fd = libunwind_file_open(path);
     if (fd < 0)
         return give_up(ARCH_LIBUNWIND " could not be loaded: %s. Install libunwind, or add its "
                                       "folder to LD_LIBRARY_PATH.",
                        os_error(fd));
-    long error = private_library_load(&library, (int)fd, libunwind_find_import);
-    SYSCALL(close, fd);
+    if (image) {
+        error = private_library_adopt(&library, image, libunwind_find_import);
+    } else {
+        error = private_library_load(&library, (int)fd, libunwind_find_import);
+        SYSCALL(close, fd);
+    }
     if (error)
         return give_up("%s could not be loaded: %s. Install libunwind again.", path,
                        os_error(error));

@@ -45,20 +45,9 @@ static long open_beside_heapjam(char path[PATH_MAX])
     return SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
 }
 
-static int preferred_file = -1;
-
-void libunwind_file_prefer(int fd)
-{
-    preferred_file = fd >= 0 && SYSCALL(lseek, fd, 0, SEEK_END) > 0 ? fd : -1;
-}
-
 /* The one that we were built with comes first: the host may bring another for its own use. */
 long libunwind_file_open(char path[PATH_MAX])
 {
-    if (preferred_file >= 0) {
-        memcpy(path, ARCH_LIBUNWIND, sizeof ARCH_LIBUNWIND);
-        return SYSCALL(fcntl, preferred_file, F_DUPFD_CLOEXEC, 0);
-    }
     long fd = HEAPJAM_BUNDLE ? open_beside_heapjam(path) : -ENOENT;
     if (fd < 0)
         fd = open_in(HEAPJAM_LIBUNWIND_FOLDER ":" ARCH_LIBRARY_FOLDERS, path);

@@ -8,7 +8,4 @@
  * locks. */
 long libunwind_file_open(char path[PATH_MAX]);
 
-/* Has libunwind_file_open() return a copy of this descriptor, unless that file is empty. */
-void libunwind_file_prefer(int fd);
-
 #endif

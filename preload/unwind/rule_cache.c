@@ -23,11 +23,11 @@ static atomic_bool has_finished_loading;
 /* libunwind takes far more stack than a host may have left. */
 static alignas(16) char own_stack[64 << 10];
 
-void rule_cache_load_libunwind(void)
+void rule_cache_load_libunwind(uintptr_t image)
 {
     if (settings.unwind == UNWIND_AUTO && !was_tried) {
         was_tried = true;
-        has_libunwind = libunwind_load();
+        has_libunwind = libunwind_load(image);
     }
     has_finished_loading = true;
 }
@@ -59,7 +59,15 @@ void rule_cache_unload_end(void)
     /* The count in the tags wraps around, so old entries would match again. */
     if (!epoch && rule_cache)
         clear_entries();
-    unloads.under_way--;
+    /* It is zero already in a child that a destructor forked. */
+    if (unloads.under_way)
+        unloads.under_way--;
+}
+
+void rule_cache_after_fork(void)
+{
+    unloads.count++;
+    unloads.under_way = 0;
 }
 
 static bool lock_cache(void)
@@ -70,10 +78,13 @@ static bool lock_cache(void)
 
     uint64_t deadline = os_clock_ns(CLOCK_MONOTONIC) + LOCK_WAIT_NS;
     struct timespec until = os_timespec(deadline);
-    while (atomic_exchange(&rule_cache->lock, 2))
-        if (SYSCALL(futex, &rule_cache->lock, FUTEX_WAIT_BITSET_PRIVATE, 2, &until, NULL,
-                    FUTEX_BITSET_MATCH_ANY) == -ETIMEDOUT)
+    while (atomic_exchange(&rule_cache->lock, 2)) {
+        if (os_clock_ns(CLOCK_MONOTONIC) >= deadline)
             return false;
+        if (os_may_limit_waits())
+            SYSCALL(futex, &rule_cache->lock, FUTEX_WAIT_BITSET_PRIVATE, 2, &until, NULL,
+                    FUTEX_BITSET_MATCH_ANY);
+    }
     return true;
 }
 

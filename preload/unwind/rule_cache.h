@@ -50,7 +50,8 @@ struct unloads {
 extern HIDDEN struct rule_cache *rule_cache; /* see walk_prepare() */
 extern HIDDEN struct unloads unloads;
 
-void rule_cache_load_libunwind(void);
+/* See libunwind_load(). */
+void rule_cache_load_libunwind(uintptr_t image);
 void rule_cache_begin_session(void);
 
 /* For a table that is used again: forgets all that refers to its modules and stacks. */
@@ -59,6 +60,9 @@ void rule_cache_forget(void);
 /* These go around dlclose(). Another library may come to lie at the same address. */
 void rule_cache_unload_begin(void);
 void rule_cache_unload_end(void);
+
+/* The threads that were unloading are not in the child. */
+void rule_cache_after_fork(void);
 
 static inline struct rule_tags rule_cache_tags(const struct collector *collector)
 {

@@ -277,3 +277,23 @@ uint32_t walk_stack(struct collector *collector, unsigned lane, const struct reg
     return walk_and_remember(collector, *start, limit, &set[set->next_replaced++ % MEMO_WAYS],
                              flags);
 }
+
+size_t walk_addresses(struct collector *collector, struct registers start, uintptr_t *addresses,
+                      size_t most, bool *is_certain)
+{
+    struct rule_tags tags = rule_cache_tags(collector);
+    uintptr_t probed_page = UINTPTR_MAX;
+    struct walk walk = {.at = start, .probed_page = &probed_page};
+    struct rule rule = {.kind = RULE_UNKNOWN};
+    size_t count = 0;
+
+    give_up_memo(&walk);
+    *is_certain = true;
+    do {
+        addresses[count++] = walk.at.ip;
+        rule = find_unusual_site(collector, tags, walk.at.ip).rule;
+        *is_certain &= rule.kind != RULE_CHAIN && rule.kind != RULE_SIGNAL;
+    } while (count < most && step(&walk, rule));
+    *is_certain &= rule.kind == RULE_OUTERMOST;
+    return count;
+}

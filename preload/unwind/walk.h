@@ -17,4 +17,9 @@ uint32_t walk_stack(struct collector *collector, unsigned lane, const struct reg
  * hold numbers from this process's table, so a forked child finds them empty. */
 bool walk_prepare(void);
 
+/* Gives the return addresses themselves, and their count. They are certain if unwind rules led to
+ * the end of the stack, and through no signal handler. */
+size_t walk_addresses(struct collector *collector, struct registers start, uintptr_t *addresses,
+                      size_t most, bool *is_certain);
+
 #endif

@@ -1,7 +1,8 @@
 /* The exec family, which ends the traced program without running its exit code. Each function is
- * wrapped, because inside libc they call one another directly. So does posix_spawn(), which is
- * wrapped only to note the program. */
+ * wrapped, because inside libc they call one another directly. So do posix_spawn(),
+ * system() and popen(), which are wrapped to note the program and to pass seccomp filters on. */
 #include <fcntl.h>
+#include <paths.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -10,6 +11,7 @@
 #include "preload/base/os.h"
 #include "preload/exit/ending.h"
 #include "preload/exit/exec_note.h"
+#include "preload/exit/sandbox.h"
 #include "preload/libc/real.h"
 #include "preload/startup.h"
 #include "preload/state/session.h"
@@ -62,6 +64,11 @@ static int failed(struct exec_note *note, int result)
     return result;
 }
 
+/* Makes `environment` one that passes the host's seccomp filters on. */
+#define PASS_FILTERS(environment)                                                                  \
+    char *room[sandbox_room_for(environment)];                                                     \
+    (environment) = sandbox_environment(environment, room)
+
 static struct exec_note *note_by_name(char *const arguments[], char *const environment[])
 {
     return exec_note_add(arguments ? arguments[0] : NULL, EXEC_PATH_NAME_ONLY, environment);
@@ -71,11 +78,14 @@ EXPORT int execve(const char *path, char *const arguments[], char *const environ
 {
     before_exec(AT_FDCWD, path);
     struct exec_note *note = exec_note_add(path, EXEC_PATH_PLAIN, environment);
+    PASS_FILTERS(environment);
     return failed(note, real.execve(path, arguments, environment));
 }
 
 EXPORT int execv(const char *path, char *const arguments[])
 {
+    if (seccomp_filter_count)
+        return execve(path, arguments, environ);
     before_exec(AT_FDCWD, path);
     struct exec_note *note = exec_note_add(path, EXEC_PATH_PLAIN, environ);
     return failed(note, real.execv(path, arguments));
@@ -83,6 +93,8 @@ EXPORT int execv(const char *path, char *const arguments[])
 
 EXPORT int execvp(const char *file, char *const arguments[])
 {
+    if (seccomp_filter_count)
+        return execvpe(file, arguments, environ);
     before_search(file);
     struct exec_note *note = exec_note_add(file, EXEC_PATH_SEARCHED, environ);
     return failed(note, real.execvp(file, arguments));
@@ -92,6 +104,7 @@ EXPORT int execvpe(const char *file, char *const arguments[], char *const enviro
 {
     before_search(file);
     struct exec_note *note = exec_note_add(file, EXEC_PATH_SEARCHED, environment);
+    PASS_FILTERS(environment);
     return failed(note, real.execvpe(file, arguments, environment));
 }
 
@@ -99,6 +112,7 @@ EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 {
     before_exec(fd, NULL);
     struct exec_note *note = note_by_name(arguments, environment);
+    PASS_FILTERS(environment);
     return failed(note, real.fexecve(fd, arguments, environment));
 }
 
@@ -109,6 +123,7 @@ EXPORT int execveat(int directory, const char *path, char *const arguments[],
     struct exec_note *note = directory == AT_FDCWD
                                  ? exec_note_add(path, EXEC_PATH_PLAIN, environment)
                                  : note_by_name(arguments, environment);
+    PASS_FILTERS(environment);
     return failed(note, real.execveat(directory, path, arguments, environment, flags));
 }
 
@@ -125,6 +140,7 @@ EXPORT int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_acti
 {
     startup();
     struct exec_note *note = exec_note_add(path, EXEC_PATH_PLAIN, environment);
+    PASS_FILTERS(environment);
     return spawned(note, real.posix_spawn(pid, path, actions, attributes, arguments, environment));
 }
 
@@ -134,7 +150,31 @@ EXPORT int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_act
 {
     startup();
     struct exec_note *note = exec_note_add(file, EXEC_PATH_SEARCHED, environment);
+    PASS_FILTERS(environment);
     return spawned(note, real.posix_spawnp(pid, file, actions, attributes, arguments, environment));
+}
+
+/* libc gives the shell `environ`, which is therefore replaced. */
+static void before_shell(void)
+{
+    static char *room[4096];
+
+    startup();
+    exec_note_add(_PATH_BSHELL, EXEC_PATH_PLAIN, environ);
+    if (sandbox_room_for(environ) <= LENGTH(room) && seccomp_filter_count)
+        environ = sandbox_environment(environ, room);
+}
+
+EXPORT int system(const char *command)
+{
+    before_shell();
+    return real.system(command);
+}
+
+EXPORT FILE *popen(const char *command, const char *mode)
+{
+    before_shell();
+    return real.popen(command, mode);
 }
 
 enum list_form {

@@ -2,8 +2,10 @@
  * takes RUNPATH and $ORIGIN from its caller, and it returns only after the constructors have run.
  */
 #include <dlfcn.h>
+#include <sys/auxv.h>
 
 #include "preload/elf/symbols.h"
+#include "preload/exit/sandbox.h"
 #include "preload/libc/glibc.h"
 #include "preload/libc/link_map.h"
 #include "preload/libc/real.h"
@@ -37,11 +39,13 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 /* Returns the next hook. */
 static void *before_first_constructor(void)
 {
-    struct object heapjam = {0};
+    struct object heapjam;
 
     link_map_start();
-    while (object_next(&heapjam) && !object_is_heapjam(&heapjam))
-        continue;
+    object_open_own(&heapjam);
+    /* A constructor may install a filter. */
+    if (!getauxval(AT_SECURE))
+        sandbox_watch();
     real_resolve(&heapjam);
     return objects_find(LIBC_INIT_HOOK, &heapjam, NULL);
 }

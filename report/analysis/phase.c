@@ -4,6 +4,7 @@
 
 #include "report/model/span.h"
 #include "report/model/sums.h"
+#include "report/model/timeline.h"
 
 /* Times the average: for an interval to lengthen a phase, and for a phase to be worth naming. */
 #define MEMBER_FACTOR 2
@@ -38,17 +39,6 @@ static bool has_lasted(const struct search *search, const struct stretch *stretc
             stretch->duration_ns >= PHASE_MIN_NS);
 }
 
-static double length_ns(const struct report *report)
-{
-    const struct process *only = report_only_process(report);
-
-    if (only)
-        return (double)only->duration_ns;
-    if (report_start_ns(report))
-        return (double)(report_end_ns(report) - report_start_ns(report));
-    return (double)report->timeline->len * (double)report->interval_ns;
-}
-
 /* The worst is the stretch with the most waiting above the threshold (Kadane's method). */
 struct phase phase_find(const struct report *report, double average, double least)
 {
@@ -56,7 +46,7 @@ struct phase phase_find(const struct report *report, double average, double leas
                             .interval_ns = (double)report->interval_ns,
                             .threads = fmax((double)report_census(report).threads, 1)};
     struct stretch current = {0}, worst = {0};
-    double end_ns = length_ns(report);
+    double end_ns = timeline_length_ns(report);
 
     for (guint i = 0; i < report->timeline->len && i * search.interval_ns < end_ns; i++) {
         struct stretch interval = {

@@ -1,39 +1,8 @@
 #include "report/analysis/process.h"
 
-#include <string.h>
-
+#include "collector/common/command_line.h"
 #include "report/analysis/verdict.h"
 #include "report/model/sums.h"
-
-/* With any version after the name, as in "python3.12". */
-static bool is_interpreter(const char *path)
-{
-    static const char *const interpreters[] = {
-        "sh",  "ash",  "bash",   "dash", "ksh",    "zsh", "python", "pypy",  "perl", "ruby",
-        "php", "node", "nodejs", "lua",  "luajit", "bun", "tclsh",  "guile", "java", NULL};
-    const char *name = path_basename(path);
-    g_autofree char *stem = g_strndup(name, strcspn(name, "0123456789"));
-
-    return g_strv_contains(interpreters, stem);
-}
-
-/* The first argument that is no option. Nothing else in a capture tells a script from data. */
-static const char *script_of(const GPtrArray *command)
-{
-    static const char *const with_code[] = {"-c", "-e", "-", NULL};
-    static const char *const with_value[] = {"-W", "-X", "-cp", "-classpath", NULL};
-
-    if (!command->len || !is_interpreter(command->pdata[0]))
-        return NULL;
-    for (guint i = 1; i < command->len && !g_strv_contains(with_code, command->pdata[i]); i++) {
-        const char *word = command->pdata[i];
-        if (*word != '-')
-            return intern_string(word);
-        if (g_strv_contains(with_value, word))
-            i++;
-    }
-    return NULL;
-}
 
 static const char *unseen_allocators(const struct report *report)
 {
@@ -56,7 +25,8 @@ void report_describe_process(struct report *report)
     const struct module *program = report->modules->len ? report->modules->pdata[0] : NULL;
 
     process->executable = program && !program->library ? program->path : NULL;
-    process->script = script_of(process->command);
+    process->script = intern_string(
+        command_line_script((const char *const *)process->command->pdata, process->command->len));
     process->totals = (struct process_totals){
         .known = true,
         .count = report->totals.count,

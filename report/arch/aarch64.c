@@ -7,6 +7,7 @@
 
 enum {
     STEP = 4,
+    ADDRESS_BITS = 48,
 };
 
 const char arch_name[] = "aarch64";
@@ -72,4 +73,27 @@ bool arch_decode_plt_entry(struct machine_code code, uint64_t *slot)
 
     take(&code, UINT32_MAX, BTI_C, &instruction);
     return take_slot(&code, slot, &loaded) && loaded == 17;
+}
+
+uint64_t arch_plain_address(uint64_t address)
+{
+    return address & ((UINT64_C(1) << ADDRESS_BITS) - 1);
+}
+
+enum relocation_kind arch_relocation_kind(uint64_t type)
+{
+    switch (type) {
+    case R_AARCH64_RELATIVE:
+        return RELOCATION_RELATIVE;
+    case R_AARCH64_JUMP_SLOT:
+        return RELOCATION_PLT;
+    case R_AARCH64_GLOB_DAT:
+        return RELOCATION_GOT;
+    case R_AARCH64_ABS64:
+        return RELOCATION_DATA;
+    case R_AARCH64_TLSDESC:
+        return RELOCATION_TLS_DESCRIPTOR;
+    default:
+        return RELOCATION_OTHER;
+    }
 }

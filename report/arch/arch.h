@@ -31,4 +31,18 @@ bool arch_decode_jump(struct machine_code code, struct decoded_jump *jump);
 /* Whether the code starts with an entry of the PLT. If so, sets the slot that it jumps through. */
 bool arch_decode_plt_entry(struct machine_code code, uint64_t *slot);
 
+/* Removes a saved return address's signature. */
+uint64_t arch_plain_address(uint64_t address);
+
+enum relocation_kind {
+    RELOCATION_OTHER,
+    RELOCATION_RELATIVE,
+    RELOCATION_PLT, /* this and the next two are a symbol's address */
+    RELOCATION_GOT,
+    RELOCATION_DATA,
+    RELOCATION_TLS_DESCRIPTOR,
+};
+
+enum relocation_kind arch_relocation_kind(uint64_t type);
+
 #endif

@@ -70,3 +70,24 @@ bool arch_decode_plt_entry(struct machine_code code, uint64_t *slot)
     *slot = take_destination(&code);
     return true;
 }
+
+uint64_t arch_plain_address(uint64_t address)
+{
+    return address;
+}
+
+enum relocation_kind arch_relocation_kind(uint64_t type)
+{
+    switch (type) {
+    case R_X86_64_RELATIVE:
+        return RELOCATION_RELATIVE;
+    case R_X86_64_JUMP_SLOT:
+        return RELOCATION_PLT;
+    case R_X86_64_GLOB_DAT:
+        return RELOCATION_GOT;
+    case R_X86_64_64:
+        return RELOCATION_DATA;
+    default:
+        return RELOCATION_OTHER;
+    }
+}

@@ -1,288 +1,468 @@
 #include "report/attach/attachment.h"
 
-#include <elf.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "collector/layout.h"
-#include "report/attach/borrow.h"
-#include "report/launch/libraries.h"
+#include "report/arch/arch.h"
+#include "report/launch/clock.h"
 #include "report/model/report.h"
+#include "report/symbols/host_process.h"
+#include "report/symbols/proc.h"
+
+#define FIRST_TRIGGERS_NS (20 * NS_PER_MS) /* before the second set is armed too */
+#define REARM_NS (200 * NS_PER_MS)         /* for new modules, and slots that were bound since */
+#define SAMPLE_NS (50 * NS_PER_MS)
+#define LIBRARY_END_NS (20 * NS_PER_MS) /* for a thread to take the hooks out, before we do */
+#define VISIT_NS (2000 * NS_PER_MS)
 
 enum {
-    STEP_LIMIT_US = 20000000,
-    END_LIMIT_US = 5000000,
-    PAUSE_US = 300,
+    STARTUP_TRIES = 200,
+    STARTUP_PAUSE_US = 10000,
+    VISIT_PAUSE_US = 50,
+    /* While a visit is to come, and otherwise. */
+    ARMED_STEP_MS = 1,
+    QUIET_STEP_MS = 20,
+    VISITS_MAX = 100, /* that find the library recording, and can't do what they were wanted for */
 };
 
-/* The part of the library's file that gets loaded. */
-struct library {
-    char *bytes;
-    size_t size;
-    uint64_t entry_offset;
-    unsigned checksum;
-};
+#define WRITE_DATA(attachment, field)                                                              \
+    target_write((attachment)->target,                                                             \
+                 (attachment)->triggers.data + offsetof(struct attach_data, field),                \
+                 (const void *)&(attachment)->data.field, sizeof(attachment)->data.field)
 
-static bool read_library(struct library *library, GError **error)
+static uint64_t control_field(const struct attachment *attachment, size_t offset)
 {
-    g_autofree char *path = library_find_named(ATTACH_LIBRARY, error);
-    size_t size = 0;
+    return (uintptr_t)attachment->data.control + offset;
+}
 
-    if (!path || !g_file_get_contents(path, &library->bytes, &size, error))
-        return false;
-    const Elf64_Ehdr *header = (const void *)library->bytes;
-    bool has_segments = size > sizeof *header && header->e_phoff < size &&
-                        header->e_phnum <= (size - header->e_phoff) / sizeof(Elf64_Phdr);
-    for (unsigned i = 0; has_segments && i < header->e_phnum; i++) {
-        const Elf64_Phdr *segment = (const Elf64_Phdr *)(library->bytes + header->e_phoff) + i;
-        if (segment->p_type != PT_LOAD)
-            continue;
-        library->size = MAX(library->size, segment->p_offset + segment->p_filesz);
-        if (header->e_entry - segment->p_vaddr < segment->p_filesz)
-            library->entry_offset = header->e_entry - segment->p_vaddr + segment->p_offset;
+#define CONTROL(attachment, field) control_field(attachment, offsetof(struct attach_control, field))
+
+/* The state is read in the order opposite to that in which a visit changes it. */
+static bool refresh(struct attachment *attachment)
+{
+    const struct target *target = attachment->target;
+    struct attach_reply reply;
+
+    attachment->has_ended |=
+        !target_read(target, attachment->triggers.data, &attachment->data, sizeof attachment->data);
+    for (unsigned i = 0; i < 2 && attachment->data.visit; i++)
+        if (target_read(target, CONTROL(attachment, reply), &reply, sizeof reply))
+            attachment->reply = reply;
+    return !attachment->has_ended;
+}
+
+static bool is_visited(const struct attachment *attachment)
+{
+    return attachment->data.visitor == attachment->data.pid;
+}
+
+static void write_request(const struct attachment *attachment)
+{
+    if (attachment->data.control)
+        target_write(attachment->target, CONTROL(attachment, request), &attachment->request,
+                     sizeof attachment->request);
+}
+
+static void renew_deadline(struct attachment *attachment)
+{
+    attachment->data.deadline_ns = (uint64_t)g_get_real_time() * 1000 + ATTACH_PATIENCE_NS;
+    WRITE_DATA(attachment, deadline_ns);
+}
+
+static void arm(struct attachment *attachment, unsigned sets)
+{
+    if (sets || attachment->armed)
+        triggers_arm(&attachment->triggers, sets);
+    attachment->armed = sets;
+    attachment->armed_ns = monotonic_ns();
+}
+
+static void undo_patches(const struct attachment *attachment)
+{
+    const struct target *target = attachment->target;
+    uint64_t count = 0, value;
+    struct patch patch;
+
+    if (attachment->data.visit)
+        target_read(target, CONTROL(attachment, journal.count), &count, sizeof count);
+    for (count = MIN(count, PATCHES_MAX); count--;) {
+        value = 0;
+        if (!target_read(target, CONTROL(attachment, journal.list) + count * sizeof patch, &patch,
+                         sizeof patch))
+            return;
+        size_t bytes = patch.is_call ? sizeof(uint32_t) : sizeof value;
+        if (target_read(target, patch.at, &value, bytes) && value == patch.after)
+            target_write(target, patch.at, &patch.before, bytes);
     }
-    if (!library->entry_offset || library->size > size) {
-        g_set_error(error, REPORT_ERROR, 0, "%s is damaged. Install heapjam again", path);
-        return false;
+}
+
+static void place_request(struct attachment *attachment)
+{
+    uint64_t start = (uint64_t)attachment->data.image;
+    const struct image *image = &attachment->image;
+
+    attachment->request.writable = (struct range){start + image->writable, start + image->bytes};
+    attachment->request.libunwind = image->library.start ? start : 0;
+}
+
+static void write_library(struct attachment *attachment)
+{
+    uint64_t start = (uint64_t)attachment->data.image;
+
+    if (!image_write(&attachment->image, attachment->target, start)) {
+        attachment->failure = errno;
+        return;
     }
-    library->checksum = (unsigned)crc32(0, (const Bytef *)library->bytes, (uInt)library->size);
+    attachment->data.control = (void *)(start + attachment->image.control);
+    attachment->data.visit =
+        (__typeof__(*attachment->data.visit) *)(start + attachment->image.entry);
+    place_request(attachment);
+    write_request(attachment);
+    WRITE_DATA(attachment, control);
+    WRITE_DATA(attachment, visit);
+}
+
+/* The kernel clears the word if we die. It is our only robust futex. */
+static void hold_tracer_word(_Atomic uint32_t *word)
+{
+    static struct robust_list_head head;
+    static struct robust_list entry = {&head.list};
+
+    head = (struct robust_list_head){{&entry}, (char *)word - (char *)&entry, NULL};
+    syscall(SYS_set_robust_list, &head, sizeof head);
+    *word = (uint32_t)gettid();
+}
+
+static void close_table(struct attachment *attachment)
+{
+    if (attachment->table >= 0)
+        close(attachment->table);
+    attachment->table = -1;
+}
+
+/* The mapping stays, as the kernel reads the word when we exit. */
+static void accept_table(struct attachment *attachment)
+{
+    const struct attach_reply *reply = &attachment->reply;
+    size_t bytes = sizeof(struct capture_table);
+
+    close_table(attachment);
+    attachment->table = reply->table_fd < 0
+                            ? target_open_mapping(attachment->target, reply->table, bytes)
+                            : target_open_own_file(attachment->target, reply->table_fd);
+    struct capture_table *table = MAP_FAILED;
+    if (attachment->table >= 0 && ftruncate(attachment->table, (off_t)bytes) == 0)
+        table = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, attachment->table, 0);
+    if (table == MAP_FAILED) {
+        /* The visit may have given up meanwhile. */
+        attachment->failure = errno == ENOENT ? 0 : errno;
+        return;
+    }
+    attachment->process = &table->process;
+    hold_tracer_word(&attachment->process->tracer);
+    /* The library hooks the slots that lead to the real functions. */
+    arm(attachment, 0);
+    attachment->request.elapsed_ns = monotonic_ns() - attachment->start_ns;
+    write_request(attachment);
+    attachment->request.accepted = attachment->request.number;
+    write_request(attachment);
+}
+
+bool attachment_has_begun(const struct attachment *attachment)
+{
+    return attachment->reply.begun == attachment->request.number && !*attachment->reply.error;
+}
+
+bool attachment_was_ended_by_library(const struct attachment *attachment)
+{
+    return attachment->reply.ended == attachment->request.number;
+}
+
+static bool has_failed(const struct attachment *attachment)
+{
+    return attachment->failure ||
+           (attachment->reply.begun == attachment->request.number && *attachment->reply.error);
+}
+
+/* A thread is waiting for us meanwhile, so this doesn't return until its visit is over. */
+static void serve_visit(struct attachment *attachment)
+{
+    uint64_t start_ns = monotonic_ns();
+    uint32_t number = attachment->request.number;
+
+    while (is_visited(attachment) && !attachment->failure && monotonic_ns() < start_ns + VISIT_NS) {
+        renew_deadline(attachment);
+        if (attachment->data.image > 0 && !attachment->data.visit)
+            write_library(attachment);
+        else if (attachment->reply.offered == number && attachment->request.accepted != number)
+            accept_table(attachment);
+        else if (attachment->reply.begun == number)
+            return;
+        g_usleep(VISIT_PAUSE_US);
+        if (!refresh(attachment))
+            return;
+    }
+    if (attachment->data.image < 0)
+        attachment->failure = (int)-attachment->data.image;
+}
+
+static void sample_usage(struct attachment *attachment)
+{
+    struct process_usage usage;
+    const struct target *target = attachment->target;
+
+    attachment->sampled_ns = monotonic_ns();
+    /* If the target is still there afterwards, no figure is another program's. */
+    if (!process_usage_read(&usage, target->pid, target->member) || !refresh(attachment))
+        return;
+    usage.threads = MAX(usage.threads, attachment->usage.threads);
+    attachment->usage = usage;
+}
+
+/* Asking an allocator about itself takes its locks. Which code is an allocator's is known only once
+ * the library is there. */
+static bool may_query(const struct attachment *attachment)
+{
+    const struct capture_table *table =
+        attachment_has_begun(attachment)
+            ? (const void *)((char *)attachment->process - offsetof(struct capture_table, process))
+            : NULL;
+
+    for (guint i = 0; i < attachment->sleepers.found->len; i++) {
+        const struct sleeper *sleeper = attachment->sleepers.found->pdata[i];
+        if (!sleeper->end_ns && !sleeper->arena &&
+            (!table || sleeper_allocator(sleeper, table, attachment->modules) >= 0))
+            return false;
+    }
     return true;
 }
 
-/* Returns it open, or -1. With no bytes, it is only given that size. */
-static int fill_file(const struct target *target, int its_fd, const char *bytes, size_t size)
+static unsigned wanted_triggers(const struct attachment *attachment)
 {
-    int fd = its_fd < 0 ? -1 : target_open_own_file(target, its_fd);
+    const struct attach_reply *reply = &attachment->reply;
 
-    if (fd < 0 ||
-        (bytes ? write(fd, bytes, size) == (ssize_t)size : ftruncate(fd, (off_t)size) == 0))
-        return fd;
-    close(fd);
-    return -1;
+    if (!attachment_has_begun(attachment))
+        return TRIGGERS_FIRST | (attachment->armed & TRIGGERS_SECOND ||
+                                         monotonic_ns() >= attachment->start_ns + FIRST_TRIGGERS_NS
+                                     ? TRIGGERS_SECOND
+                                     : 0);
+    if (reply->needs_query && attachment->visits < VISITS_MAX && may_query(attachment))
+        return TRIGGERS_WRAPPED | TRIGGERS_OUTSIDE;
+    return reply->has_seen_call ? 0 : TRIGGERS_WRAPPED;
 }
 
-static bool fill_and_close(const struct target *target, int its_fd, const char *bytes, size_t size)
+static void request_visit(struct attachment *attachment)
 {
-    int fd = fill_file(target, its_fd, bytes, size);
-    return fd >= 0 && close(fd) == 0;
+    attachment->request.may_query = may_query(attachment);
+    if (!attachment_has_begun(attachment))
+        attachment->request.accepted = 0;
+    write_request(attachment);
+    attachment->data.requested++;
+    WRITE_DATA(attachment, requested);
 }
 
-static const char *start_file_name(const struct library *library)
+/* Modules that have come since the start are armed at the next round, if they are still there. */
+static void keep_armed(struct attachment *attachment)
 {
-    return intern_printf(ATTACH_FILE_PREFIX "start-%08x", library->checksum);
+    unsigned sets = wanted_triggers(attachment);
+    bool is_due = sets & TRIGGERS_SECOND && monotonic_ns() >= attachment->armed_ns + REARM_NS;
+
+    if (sets != attachment->armed || is_due)
+        arm(attachment, sets);
+    if (is_due) {
+        g_autoptr(GArray) modules = host_modules_read(attachment->target);
+        triggers_add_modules(&attachment->triggers, modules);
+    }
 }
 
-/* Returns the address of a plain mapping of the library, which later attachments use too; or
- * -errno.
- */
-static long map_start_code(struct borrowed *borrowed, const struct libc_functions *libc,
-                           const struct library *library)
+int attachment_step(struct attachment *attachment)
 {
-    const char *name = start_file_name(library);
-    const struct mapping *mapped =
-        target_mapping_named(borrowed->target, intern_printf("memfd:%s", name));
-    long fd = -ESRCH, start = -ESRCH, unused;
+    if (!refresh(attachment))
+        return -1;
+    if (!attachment_has_begun(attachment))
+        serve_visit(attachment);
+    if (attachment->has_ended || has_failed(attachment))
+        return -1;
 
-    if (mapped)
-        return (long)mapped->range.start;
-    if (!target_write(borrowed->target, borrowed->data, name, strlen(name) + 1) ||
-        !borrowed_call(borrowed, libc->memfd_create,
-                       (uint64_t[CALL_ARGUMENTS_MAX]){borrowed->data, MFD_CLOEXEC}, &fd))
-        return -ETIMEDOUT;
-    if (fd < 0)
-        return fd;
-    if (!fill_and_close(borrowed->target, (int)fd, library->bytes, library->size))
-        start = errno ? -errno : -EIO;
-    else if (!borrowed_call(borrowed, libc->mmap,
-                            (uint64_t[]){0, library->size, PROT_READ | PROT_EXEC, MAP_PRIVATE,
-                                         (uint64_t)fd, 0},
-                            &start))
-        start = -ETIMEDOUT;
-    borrowed_call(borrowed, libc->close, (uint64_t[CALL_ARGUMENTS_MAX]){(uint64_t)fd}, &unused);
-    return start;
+    bool is_answered = attachment->data.answered == attachment->data.requested;
+    renew_deadline(attachment);
+    if (!is_visited(attachment)) {
+        attachment->visits += is_answered && attachment->armed;
+        /* The loader was busy, so that call and those before it are lost. */
+        if (is_answered && !attachment_has_begun(attachment) && attachment->data.visit) {
+            attachment->start_ns = monotonic_ns();
+            attachment->first_usage = attachment->usage;
+        }
+        if (is_answered && wanted_triggers(attachment))
+            request_visit(attachment);
+        keep_armed(attachment);
+    }
+    if (monotonic_ns() >= attachment->sampled_ns + SAMPLE_NS)
+        sample_usage(attachment);
+    sleepers_step(&attachment->sleepers);
+    return !attachment_has_begun(attachment) || is_visited(attachment) ||
+                   attachment->armed & TRIGGERS_OUTSIDE
+               ? ARMED_STEP_MS
+               : QUIET_STEP_MS;
 }
 
-/* Returns the target's descriptor for the control block, or -errno. */
-static long start_thread(struct borrowed *borrowed, const struct libc_functions *libc,
-                         const struct library *library)
+/* libc sets this once the loader has relocated every module. */
+static bool has_started(struct attachment *attachment)
 {
-    struct attach_request request = {.errno_location = (void *)libc->errno_location,
-                                     .pthread_create = (void *)libc->pthread_create,
-                                     .pthread_detach = (void *)libc->pthread_detach,
-                                     .control_name = ATTACH_FILE_PREFIX "control"};
-    long start = map_start_code(borrowed, libc, library), unused;
+    uint64_t name = 0;
 
-    G_STATIC_ASSERT(sizeof request <= BORROWED_DATA_BYTES);
-    if (start < 0)
-        return start;
-    if (target_write(borrowed->target, borrowed->data, &request, sizeof request) &&
-        borrowed_call(borrowed, (uint64_t)start + library->entry_offset,
-                      (uint64_t[CALL_ARGUMENTS_MAX]){borrowed->data}, &unused) &&
-        target_read(borrowed->target, borrowed->data, &request, sizeof request))
-        return request.result;
-    return -ETIMEDOUT;
+    g_clear_pointer(&attachment->modules, g_array_unref);
+    attachment->modules = host_modules_read(attachment->target);
+    target_read(attachment->target,
+                host_modules_find(attachment->modules, "program_invocation_name").address, &name,
+                sizeof name);
+    const struct mapping *mapping = target_mapping_at(attachment->target, name);
+    return mapping && !mapping_is_libc(mapping);
 }
 
-static bool make_request(struct attachment *attachment, int its_fd,
-                         const struct libc_functions *libc, const struct library *library,
-                         const struct attachment_options *options)
+static bool check_modules(struct attachment *attachment, GError **error)
 {
-    int fd = fill_file(attachment->target, its_fd, NULL, sizeof *attachment->control);
-    struct attach_control *control =
-        mmap(NULL, sizeof *control, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    pthread_mutexattr_t attributes;
+    const struct target *target = attachment->target;
+    unsigned tries = 0;
 
-    if (fd >= 0)
-        close(fd);
-    if (control == MAP_FAILED)
-        return false;
-    *control = (struct attach_control){
-        .dlopen = (void *)libc->dlopen,
-        .dlsym = (void *)libc->dlsym,
-        .dlerror = (void *)libc->dlerror,
-        .entry = "heapjam_attach_serve",
-        .file_names = {ATTACH_FILE_PREFIX "library", ATTACH_FILE_PREFIX "libunwind",
-                       ATTACH_FILE_PREFIX "capture"},
+    for (; !has_started(attachment) && tries < STARTUP_TRIES && target->mappings->len; tries++)
+        g_usleep(STARTUP_PAUSE_US);
+    if (!attachment->modules->len)
+        return target_refuse(target, error, "it is not a 64-bit %s program. Trace a build that is",
+                             arch_name);
+    if (tries == STARTUP_TRIES || !target->mappings->len)
+        return target_refuse(target, error, "its loader has yet to start it. Try again");
+    const struct host_module *owner =
+        host_modules_find(attachment->modules, "_thread_db_pthread_tid").module;
+    if (!owner || !owner->is_libc)
+        return target_refuse(target, error, "attaching needs glibc 2.34 or later. " USE_RUN);
+    return true;
+}
+
+/* What an earlier heapjam left, if it was killed, and what a child has inherited. */
+static void take_over(struct attachment *attachment, const struct attachment_options *options)
+{
+    struct attach_data *data = &attachment->data;
+    g_autofree char *status = proc_read(attachment->target->pid, "status");
+    struct attach_request earlier = {0};
+
+    refresh(attachment);
+    attachment->armed = TRIGGERS_FIRST;
+    arm(attachment, 0);
+    undo_patches(attachment);
+    data->pid = (int32_t)host_process_own_pid(attachment->target->pid, status);
+    /* A child that was forked during a visit has half of that visit's work. */
+    if (data->image < 0 || (data->visitor && !is_visited(attachment))) {
+        data->image = data->visitor = 0;
+        data->control = NULL;
+        data->visit = NULL;
+        attachment->reply = (struct attach_reply){0};
+        WRITE_DATA(attachment, visit);
+        WRITE_DATA(attachment, control);
+        WRITE_DATA(attachment, image);
+        WRITE_DATA(attachment, visitor);
+    }
+    if (data->visit)
+        target_read(attachment->target, CONTROL(attachment, request), &earlier, sizeof earlier);
+    attachment->request = (struct attach_request){
+        .number = earlier.number + 1,
         .depth = options->depth,
         .unwind = options->unwind,
         .exact = options->exact,
+        .arguments = options->arguments,
+        .needs_descriptor = !target_may_open_mappings(attachment->target),
     };
-    g_snprintf(control->library_name, sizeof control->library_name, "/heapjam-%08x.so",
-               library->checksum);
-    pthread_mutexattr_init(&attributes);
-    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-    pthread_mutex_init(&control->wanted, &attributes);
-    pthread_mutex_lock(&control->wanted);
-    control->step = ATTACH_REQUESTED;
-    attachment->control = control;
-    return true;
-}
-
-static bool is_same_program(const struct target *target)
-{
-    const struct mapping *libc = target_mapping_named(target, "libc");
-    char byte;
-    return libc && target_read(target, libc->range.start, &byte, 1);
-}
-
-static bool await_step(const struct attachment *attachment, enum attach_step step, int64_t limit_us)
-{
-    int64_t deadline = g_get_monotonic_time() + limit_us;
-
-    while (attachment->control->step < step && is_same_program(attachment->target) &&
-           g_get_monotonic_time() < deadline)
-        g_usleep(PAUSE_US);
-    return attachment->control->step == step;
-}
-
-static bool fill_files(struct attachment *attachment, const struct library *library)
-{
-    struct attach_control *control = attachment->control;
-    const struct target *target = attachment->target;
-    g_autofree char *libunwind_path = library_find_libunwind(), *libunwind = NULL;
-    size_t size = 0;
-
-    /* The thread's number makes a path that the loader has not seen before. */
-    g_snprintf(control->library_path, sizeof control->library_path, "/proc/self/task/%d/fd/%d",
-               control->thread, control->files[ATTACH_FILE_LIBRARY]);
-    if (g_file_get_contents(libunwind_path, &libunwind, &size, NULL))
-        fill_and_close(target, control->files[ATTACH_FILE_LIBUNWIND], libunwind, size);
-    attachment->capture =
-        fill_file(target, control->files[ATTACH_FILE_CAPTURE], NULL, sizeof(struct capture_table));
-    if (attachment->capture < 0 ||
-        !fill_and_close(target, control->files[ATTACH_FILE_LIBRARY], library->bytes, library->size))
-        return false;
-    control->step = ATTACH_FILES_FILLED;
-    return true;
-}
-
-static bool explain_failure(const struct attachment *attachment, GError **error)
-{
-    const struct target *target = attachment->target;
-    const struct attach_control *control = attachment->control;
-    g_autofree char *reason = g_strndup(control ? control->error : "", sizeof control->error);
-
-    if (!is_same_program(target))
-        return target_refuse(target, error, "it has ended, or executed another program");
-    for (unsigned i = 0; control && control->step == ATTACH_FILES_MADE && i < ATTACH_FILES; i++)
-        if (control->files[i] < 0)
-            return target_refuse(target, error, "it could not open a file in memory: %s",
-                                 g_strerror(-control->files[i]));
-    if (!*reason)
-        return target_refuse(
-            target, error,
-            "heapjam's thread in it did not get far enough. It may be stopped, or stuck in "
-            "the loader or the allocator. Try again, or start it with 'heapjam run'");
-    /* The loader gives no number for this. */
-    if (strstr(reason, "static TLS"))
-        return target_refuse(target, error,
-                             "its libraries have used up the thread-local storage that is kept for "
-                             "those opened later. "
-                             "Start it with GLIBC_TUNABLES=glibc.rtld.optional_static_tls=4096, or "
-                             "with 'heapjam run'");
-    return target_refuse(target, error, "%s. " USE_RUN, intern_or_empty(reason));
-}
-
-static bool load(struct attachment *attachment, const struct library *library,
-                 const struct attachment_options *options, GError **error)
-{
-    struct target *target = attachment->target;
-    struct libc_functions libc;
-    struct target_code *code = target_code_open(target, &libc, error);
-    struct borrowed borrowed;
-
-    if (!code)
-        return false;
-    bool has_thread = borrow_thread(&borrowed, target, code, libc.signal_return, error);
-    long its_fd = has_thread ? start_thread(&borrowed, &libc, library) : 0;
-    if (has_thread)
-        borrowed_return(&borrowed);
-    target_code_free(code);
-    if (!has_thread)
-        return false;
-    if (its_fd < 0 && its_fd != -ETIMEDOUT && is_same_program(target))
-        return target_refuse(
-            target, error,
-            "it could not open a file in memory, run code from it, or start a thread: %s. Raise "
-            "the limit or lift the policy that forbids that, or start it with 'heapjam run'",
-            g_strerror((int)-its_fd));
-    return (make_request(attachment, (int)its_fd, &libc, library, options) &&
-            await_step(attachment, ATTACH_FILES_MADE, STEP_LIMIT_US) &&
-            fill_files(attachment, library) &&
-            await_step(attachment, ATTACH_RECORDING, STEP_LIMIT_US)) ||
-           explain_failure(attachment, error);
+    place_request(attachment);
+    data->page_bytes = (uint64_t)getpagesize();
+    data->image_bytes = attachment->image.bytes;
+    WRITE_DATA(attachment, pid);
+    WRITE_DATA(attachment, page_bytes);
+    WRITE_DATA(attachment, image_bytes);
 }
 
 bool attachment_begin(struct attachment *attachment, struct target *target,
                       const struct attachment_options *options, GError **error)
 {
-    struct library library = {0};
+    *attachment = (struct attachment){.target = target, .table = -1};
+    if (!check_modules(attachment, error) ||
+        !image_open(&attachment->image, attachment->modules, error) ||
+        !triggers_place(&attachment->triggers, target, attachment->modules, &attachment->image,
+                        error))
+        return false;
+    triggers_add_modules(&attachment->triggers, attachment->modules);
+    sleepers_begin(&attachment->sleepers, target);
+    take_over(attachment, options);
+    sample_usage(attachment);
+    attachment->first_usage = attachment->usage;
+    attachment->start_ns = monotonic_ns();
+    renew_deadline(attachment);
+    request_visit(attachment);
 
-    *attachment = (struct attachment){.target = target, .capture = -1};
-    bool is_recording = read_library(&library, error) && load(attachment, &library, options, error);
-    g_free(library.bytes);
-    return is_recording;
+    int pause_ms;
+    while ((pause_ms = attachment_step(attachment)) >= 0 && !attachment_has_begun(attachment) &&
+           !(attachment->armed & TRIGGERS_SECOND) &&
+           monotonic_ns() < attachment->armed_ns + VISIT_NS)
+        g_usleep(VISIT_PAUSE_US);
+    if (pause_ms >= 0 || attachment_has_begun(attachment))
+        return true;
+    return attachment_end(attachment, error) &&
+           target_refuse(target, error, "it has ended, or executed another program");
 }
 
-bool attachment_is_recording(const struct attachment *attachment)
+static bool explain_failure(const struct attachment *attachment, GError **error)
 {
-    return attachment->control->step == ATTACH_RECORDING && is_same_program(attachment->target);
+    g_autofree char *reason = g_strndup(attachment->reply.error, sizeof attachment->reply.error);
+
+    if (attachment->failure)
+        return target_refuse(attachment->target, error,
+                             "heapjam's code and table could not be mapped in it: %s. Raise the "
+                             "limit or lift the policy that forbids that, or start it with "
+                             "'heapjam run'",
+                             g_strerror(attachment->failure));
+    return target_refuse(attachment->target, error, "%s. " USE_RUN, intern_or_empty(reason));
 }
 
-bool attachment_end(struct attachment *attachment)
+bool attachment_end(struct attachment *attachment, GError **error)
 {
-    pthread_mutex_unlock(&attachment->control->wanted);
-    return await_step(attachment, ATTACH_ENDED, END_LIMIT_US) ||
-           !is_same_program(attachment->target);
+    attachment->data.deadline_ns = 0;
+    WRITE_DATA(attachment, deadline_ns);
+    for (uint64_t limit_ns = monotonic_ns() + VISIT_NS;
+         refresh(attachment) && is_visited(attachment) && monotonic_ns() < limit_ns;)
+        g_usleep(VISIT_PAUSE_US);
+    arm(attachment, 0);
+    attachment->data.requested = attachment->data.answered;
+    WRITE_DATA(attachment, requested);
+    sample_usage(attachment);
+    if (!attachment->has_ended)
+        sleepers_finish(&attachment->sleepers);
+    attachment->end_ns = monotonic_ns();
+
+    if (attachment->process)
+        attachment->process->tracer = 0;
+    bool had_ended = attachment->has_ended;
+    while (attachment_has_begun(attachment) && !attachment_was_ended_by_library(attachment) &&
+           monotonic_ns() < attachment->end_ns + LIBRARY_END_NS && refresh(attachment))
+        g_usleep(VISIT_PAUSE_US);
+    undo_patches(attachment);
+    attachment->has_ended = had_ended;
+    return !has_failed(attachment) || explain_failure(attachment, error);
 }
 
-/* The control block stays mapped, since the kernel reads a mutex that we still hold as we exit. */
 void attachment_close(struct attachment *attachment)
 {
-    if (attachment->capture >= 0)
-        close(attachment->capture);
+    /* An idle target lets go of the table only when it is next attached to. */
+    if (attachment->table >= 0)
+        fallocate(attachment->table, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                  sizeof(struct capture_table));
+    close_table(attachment);
+    sleepers_clear(&attachment->sleepers);
+    triggers_clear(&attachment->triggers);
+    image_close(&attachment->image);
+    g_clear_pointer(&attachment->modules, g_array_unref);
 }

@@ -1,10 +1,11 @@
 #include "report/attach/checks.h"
 
+#include <linux/seccomp.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "report/arch/thread.h"
+#include "collector/common/attach.h"
 #include "report/model/intern.h"
 #include "report/symbols/proc.h"
 
@@ -29,6 +30,10 @@ static bool check_thread(const struct target *target, pid_t thread, bool despite
     if (*status_field(status, "State") == 'T')
         return target_refuse(target, error, "it is stopped. Continue it first, with kill -CONT %d",
                              target->pid);
+    if (status_number(status, "Seccomp") == SECCOMP_MODE_STRICT)
+        return target_refuse(
+            target, error,
+            "it is in seccomp's strict mode, which would kill it for any system call of heapjam's");
     if (status_number(status, "Seccomp") && !despite_seccomp)
         return target_refuse(target, error,
                              "it has a seccomp filter, which may kill it for a system call of "
@@ -36,9 +41,6 @@ static bool check_thread(const struct target *target, pid_t thread, bool despite
                              "allows those that docs/safety.md lists, as the default ones of "
                              "container engines do, add "
                              "--despite-seccomp. Otherwise run it without the filter");
-    if (arch_has_shadow_stack(status))
-        return target_refuse(target, error,
-                             "it has a shadow stack, which forbids borrowing a thread. " USE_RUN);
     return true;
 }
 
@@ -68,7 +70,7 @@ static bool check_libraries(struct target *target, GError **error)
         if (target_mapping_named(target, tools[i][0]))
             return target_refuse(
                 target, error,
-                "it runs under %s, which must see every thread start. Run it without that",
+                "it runs under %s, which must see all code that runs. Run it without that",
                 tools[i][1]);
     if (count_libcs(target) > 1)
         return target_refuse(target, error,
@@ -94,6 +96,9 @@ bool target_check(struct target *target, bool despite_seccomp, GError **error)
                              target->mappings->len ? "heapjam itself" : "a kernel thread");
     if (flock(target->folder, LOCK_EX | LOCK_NB) != 0)
         return target_refuse(target, error, "another heapjam is attached to it. Stop that first");
+    if (threads->len > ATTACH_THREADS_MAX)
+        return target_refuse(target, error, "it has more threads than the limit of %d. " USE_RUN,
+                             ATTACH_THREADS_MAX);
     for (guint i = 0; i < threads->len; i++)
         if (!check_thread(target, g_array_index(threads, pid_t, i), despite_seccomp, error))
             return false;

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "collector/common/attach.h"
@@ -11,9 +13,9 @@
 #include "report/model/report.h"
 #include "report/symbols/proc.h"
 
-#define OWN_FILE_START "/memfd:" ATTACH_FILE_PREFIX
+#define OWN_FILE_START "/memfd:" ATTACH_FILE_NAME
 
-bool target_refuse_for_permission(const struct target *target, GError **error)
+static bool refuse_for_permission(const struct target *target, GError **error)
 {
     g_autofree char *scope = NULL;
 
@@ -81,11 +83,22 @@ static int open_own(const struct target *target, const char *name, int flags)
     return openat(target->folder, path, flags | O_CLOEXEC);
 }
 
+static void read_command(struct target *target)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/cmdline", target->member), *text = NULL;
+    size_t size = 0;
+
+    g_file_get_contents(path, &text, &size, NULL);
+    for (size_t at = 0; at < size; at += strlen(text + at) + 1)
+        g_ptr_array_add(target->command, g_strdup(text + at));
+}
+
 bool target_open(struct target *target, pid_t pid, GError **error)
 {
     *target = (struct target){.pid = pid,
                               .folder = -1,
                               .memory = -1,
+                              .command = g_ptr_array_new_with_free_func(g_free),
                               .mappings = g_array_new(FALSE, FALSE, sizeof(struct mapping))};
     g_autofree char *status = target_thread_file(target, pid, "status");
     g_autofree char *name = target_thread_file(target, pid, "comm");
@@ -102,8 +115,9 @@ bool target_open(struct target *target, pid_t pid, GError **error)
     }
     target->memory = open_own(target, "mem", O_RDWR);
     if (target->memory < 0 && errno != ESRCH)
-        return target_refuse_for_permission(target, error);
+        return refuse_for_permission(target, error);
     target_read_mappings(target);
+    read_command(target);
     return true;
 }
 
@@ -114,6 +128,7 @@ void target_close(struct target *target)
     if (target->memory >= 0)
         close(target->memory);
     g_array_unref(target->mappings);
+    g_ptr_array_unref(target->command);
 }
 
 void target_read_mappings(struct target *target)
@@ -127,7 +142,7 @@ void target_read_mappings(struct target *target)
         mapping.range.end = strtoul(line + 1, &line, 16);
         mapping.is_executable = line[3] == 'x';
         mapping.offset = strtoul(line + strlen(" rwxp"), &line, 16);
-        mapping.path = intern_or_empty(line + strcspn(line, "/["));
+        mapping.path = g_intern_string(line + strcspn(line, "/["));
         g_array_append_val(target->mappings, mapping);
     }
 }
@@ -147,12 +162,16 @@ const struct mapping *target_mapping_named(const struct target *target, const ch
     return NULL;
 }
 
+static int compare_with_mapping(const void *address, const void *mapping)
+{
+    struct range range = ((const struct mapping *)mapping)->range;
+    return (*(const uint64_t *)address >= range.end) - (*(const uint64_t *)address < range.start);
+}
+
 const struct mapping *target_mapping_at(const struct target *target, uint64_t address)
 {
-    for (guint i = 0; i < target->mappings->len; i++)
-        if (range_has(g_array_index(target->mappings, struct mapping, i).range, address))
-            return &g_array_index(target->mappings, struct mapping, i);
-    return NULL;
+    return bsearch(&address, target->mappings->data, target->mappings->len, sizeof(struct mapping),
+                   compare_with_mapping);
 }
 
 bool target_read(const struct target *target, uint64_t address, void *bytes, size_t size)
@@ -172,6 +191,7 @@ int target_open_own_file(const struct target *target, int its_fd)
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", place);
     g_autofree char *name = g_file_read_link(path, NULL);
 
+    errno = ENOENT;
     if (name && g_str_has_prefix(name, OWN_FILE_START))
         fd = open(path, O_RDWR | O_CLOEXEC);
     if (place >= 0)
@@ -179,7 +199,30 @@ int target_open_own_file(const struct target *target, int its_fd)
     return fd;
 }
 
-bool target_is_preloaded(const struct target *target, const char **capture)
+int target_open_mapping(const struct target *target, uint64_t start, size_t bytes)
+{
+    g_autofree char *path =
+        g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, target->member, start,
+                        start + bytes + -bytes % (size_t)getpagesize());
+    g_autofree char *name = g_file_read_link(path, NULL);
+
+    /* That is how the kernel names shared memory with no file. */
+    errno = ENOENT;
+    return name && g_str_has_prefix(name, "/dev/zero") ? open(path, O_RDWR | O_CLOEXEC) : -1;
+}
+
+bool target_may_open_mappings(const struct target *target)
+{
+    const struct mapping *libc = target_mapping_named(target, "libc");
+    g_autofree char *path =
+        g_strdup_printf("/proc/%d/map_files/%" PRIxPTR "-%" PRIxPTR, target->member,
+                        libc ? libc->range.start : 0, libc ? libc->range.end : 0);
+    struct stat file;
+
+    return stat(path, &file) == 0;
+}
+
+bool target_is_preloaded(const struct target *target, char **capture)
 {
     *capture = NULL;
     for (guint i = 0; i < target->mappings->len && !*capture; i++) {
@@ -193,7 +236,7 @@ bool target_is_preloaded(const struct target *target, const char **capture)
              g_str_has_prefix(mapping->path, "/dev/shm/")) &&
             target_read(target, mapping->range.start, magic, sizeof magic) &&
             memcmp(magic, CAPTURE_MAGIC, sizeof magic) == 0)
-            *capture = intern_printf("/proc/%d/root%s", target->member, mapping->path);
+            *capture = g_strdup_printf("/proc/%d/root%s", target->member, mapping->path);
     }
     return target_mapping_named(target, "libheapjam");
 }

@@ -14,7 +14,7 @@ struct mapping {
     struct range range;
     uint64_t offset;
     bool is_executable;
-    const char *path; /* interned; "" if it has none */
+    const char *path; /* from g_intern_string(); "" if it has none */
 };
 
 struct target {
@@ -24,15 +24,16 @@ struct target {
     int folder;          /* its own in /proc; a lock on this keeps a second heapjam away */
     int memory;          /* which fails once the process has ended, or executed another program */
     GArray *mappings;    /* struct mapping, in order */
+    GPtrArray *command;  /* its words */
 };
 
 /* Call target_close() whatever it returns. */
 bool target_open(struct target *target, pid_t pid, GError **error);
 void target_close(struct target *target);
 
-/* Whether libheapjam.so was preloaded into it. If so, `capture` gets the interned path of its live
- * capture, or NULL. */
-bool target_is_preloaded(const struct target *target, const char **capture);
+/* Whether libheapjam.so was preloaded into it. If so, `capture` gets the path of its live
+ * capture, for the caller to free, or NULL. */
+bool target_is_preloaded(const struct target *target, char **capture);
 
 void target_read_mappings(struct target *target);
 
@@ -46,8 +47,11 @@ const struct mapping *target_mapping_at(const struct target *target, uint64_t ad
 bool target_read(const struct target *target, uint64_t address, void *bytes, size_t size);
 bool target_write(const struct target *target, uint64_t address, const void *bytes, size_t size);
 
-/* Opens one of the files in memory that heapjam's code has made there. Returns -1 for any other. */
+/* Each opens the file of a table that the library has made there: by its descriptor, or by its
+ * mapping, which takes more privilege. For any other file they fail with ENOENT. */
 int target_open_own_file(const struct target *target, int its_fd);
+int target_open_mapping(const struct target *target, uint64_t start, size_t bytes);
+bool target_may_open_mappings(const struct target *target);
 
 /* Its threads, the first one first. The caller unrefs the array of pid_t. */
 GArray *target_threads(const struct target *target);
@@ -60,6 +64,5 @@ char *target_thread_file(const struct target *target, pid_t thread, const char *
 /* Sets an error that starts "cannot attach to PROGRAM (pid N): ", and returns false. */
 bool target_refuse(const struct target *target, GError **error, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
-bool target_refuse_for_permission(const struct target *target, GError **error);
 
 #endif

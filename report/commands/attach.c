@@ -1,7 +1,9 @@
 /* heapjam attach: traces a process that is already running, for a while. */
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "report/analysis/rank.h"
@@ -23,17 +25,14 @@
 
 #define NS_PER_SECOND (1000 * NS_PER_MS)
 
-enum {
-    POLL_MS = 20
-};
-
-static void show_progress(int capture, uint64_t elapsed_ns)
+static void show_progress(const struct attachment *attachment, uint64_t elapsed_ns)
 {
     struct compact_capture compact;
     uint64_t waits = 0, calls = 0;
 
-    for (size_t i = 0,
-                count = attached_capture_read(capture, &compact) ? compact.capture.tally_count : 0;
+    for (size_t i = 0, count = attached_capture_peek(attachment, &compact)
+                                   ? compact.capture.tally_count
+                                   : 0;
          i < count; i++) {
         const struct capture_tally *tally = &compact.capture.tallies[i];
         if (tally->role != ROLE_HOLDER)
@@ -52,31 +51,33 @@ static void announce(const struct target *target, const char *start)
                                               : intern_printf("for %g s", run_settings.seconds));
 }
 
-/* Until the time is up, a signal comes, or the process ends. Returns how long that was. */
-static uint64_t watch(const struct attachment *attachment, int signal_fd)
+/* Until the time is up, a signal comes, or the process ends. */
+static void watch(struct attachment *attachment, int signal_fd)
 {
     uint64_t start_ns = monotonic_ns(), elapsed_ns = 0, shown_ns = 0;
     uint64_t limit_ns = run_settings.seconds < 0
                             ? UINT64_MAX
                             : saturated_from_real(run_settings.seconds * NS_PER_SECOND);
-    bool shows_progress = !run_settings.quiet && stream_columns(stderr);
+    bool shows_progress = !run_settings.quiet && stream_columns(stderr), is_watched = false;
     struct pollfd signals = {.fd = signal_fd, .events = POLLIN};
     struct signalfd_siginfo signal = {.ssi_signo = SIGCHLD};
 
     announce(attachment->target, "attached to");
-    while (signal.ssi_signo == SIGCHLD && elapsed_ns < limit_ns &&
-           attachment_is_recording(attachment)) {
-        if (shows_progress && (!shown_ns || elapsed_ns >= shown_ns)) {
-            show_progress(attachment->capture, elapsed_ns);
+    for (int pause_ms; signal.ssi_signo == SIGCHLD && elapsed_ns < limit_ns &&
+                       (pause_ms = attachment_step(attachment)) >= 0;
+         elapsed_ns = monotonic_ns() - start_ns) {
+        if (!is_watched && (is_watched = attachment_has_begun(attachment)))
+            perf_map_file_watch(attachment->table);
+        if (shows_progress && elapsed_ns >= shown_ns) {
+            show_progress(attachment, elapsed_ns);
             shown_ns += NS_PER_SECOND;
         }
-        if (poll(&signals, 1, (int)MIN(POLL_MS, (limit_ns - elapsed_ns) / NS_PER_MS + 1)) > 0)
+        if (poll(&signals, 1,
+                 (int)MIN((uint64_t)pause_ms, (limit_ns - elapsed_ns) / NS_PER_MS + 1)) > 0)
             signals_read(signal_fd, &signal);
-        elapsed_ns = monotonic_ns() - start_ns;
     }
     if (shows_progress)
         fputs("\r\033[K", stderr);
-    return elapsed_ns;
 }
 
 /* Returns the exit status. It frees the report. */
@@ -108,38 +109,51 @@ static int fail(GError *error)
     return STATUS_OWN_FAILURE;
 }
 
+static struct report *load(const struct compact_capture *compact, struct input_reader *reader,
+                           GError **error)
+{
+    int fd = memfd_create("capture", MFD_CLOEXEC);
+    struct report *report = NULL;
+
+    if (fd >= 0 && compact_capture_write(compact, fd) >= 0)
+        report = input_reader_load_fd(reader, fd, "the capture", error);
+    else
+        g_set_error(error, REPORT_ERROR, 0, "the capture cannot be copied: %s", g_strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return report;
+}
+
 static int trace(struct target *target, struct input_reader *reader, int signal_fd)
 {
     struct attachment_options options = {
         .depth = run_settings.depth ? run_settings.depth : DEPTH_DEFAULT,
         .unwind = run_settings.unwind < 0 ? UNWIND_AUTO : (unsigned)run_settings.unwind,
         .exact = g_strcmp0(g_getenv(VARIABLE_EXACT), "1") == 0,
+        .arguments = run_settings.arguments,
     };
     struct attachment attachment;
+    struct compact_capture compact = {0};
     struct report *report = NULL;
     GError *error = NULL;
     bool is_kept = true;
     int pidfd = process_open(target->pid);
 
     if (attachment_begin(&attachment, target, &options, &error)) {
-        attached_capture_note_age(attachment.capture, target->pid);
-        perf_map_file_watch(attachment.capture);
-        uint64_t elapsed_ns = watch(&attachment, signal_fd);
-        if (!attachment_is_recording(&attachment))
+        watch(&attachment, signal_fd);
+        if (attachment_end(&attachment, &error))
+            attached_capture_make(&attachment, pidfd, &compact, &error);
+        if (attachment.has_ended)
             print_notice("%s has ended, or executed another program", target->program);
-        if (attachment_end(&attachment))
-            attached_capture_note_end(attachment.capture, pidfd, elapsed_ns);
-        else
-            print_notice(
-                "%s is stopped, or stuck in the loader. Its hooks come out when it goes on",
-                target->program);
-        is_kept = !run_settings.capture ||
-                  attached_capture_keep(attachment.capture, target, run_settings.capture);
-        lseek(attachment.capture, 0, SEEK_SET);
-        allow_interrupt();
-        report = input_reader_load_fd(reader, attachment.capture, "the capture", &error);
     }
     attachment_close(&attachment);
+    if (!error) {
+        is_kept =
+            !run_settings.capture || attached_capture_keep(&compact, target, run_settings.capture);
+        allow_interrupt();
+        report = load(&compact, reader, &error);
+    }
+    compact_capture_clear(&compact);
     int status = report ? write_report(report, target) : fail(error);
     return status || is_kept ? status : STATUS_OWN_FAILURE;
 }
@@ -169,7 +183,7 @@ static struct report *window_of_preloaded(const struct target *target, const cha
 static int attach_to(struct target *target, struct input_reader *reader)
 {
     static const int stopping_signals[] = {SIGINT, SIGTERM, SIGHUP, 0};
-    const char *capture;
+    g_autofree char *capture = NULL;
     GError *error = NULL;
 
     if (!run_output_check(target->program))

@@ -1,10 +1,13 @@
 #include "report/commands/command.h"
 
+#include <errno.h>
 #include <getopt.h>
 #include <limits.h>
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "collector/common/variables.h"
 #include "report/display/terminal.h"
@@ -171,6 +174,45 @@ static int parse_options(const struct command *command, int argc, char **argv)
     return OPTIONS_PARSED;
 }
 
+static int failure_status;
+
+/* Safe in a signal handler. */
+static _Noreturn void exit_without_memory(void)
+{
+    static const char message[] = "heapjam: there is not enough memory for this input. Raise the "
+                                  "limit on it (ulimit -v or -d), or give fewer or smaller files\n";
+
+    _exit(write(STDERR_FILENO, message, sizeof message - 1) < 0 ? STATUS_FAILED : failure_status);
+}
+
+static void on_glib_error(const char *domain, GLogLevelFlags level, const char *message,
+                          void *context)
+{
+    if (strstr(message, "failed to allocate"))
+        exit_without_memory();
+    g_log_default_handler(domain, level, message, context);
+}
+
+/* GLib aborts at once if it has no memory even for its message. */
+static void on_abort(int number)
+{
+    if (errno == ENOMEM)
+        exit_without_memory();
+    raise(number);
+}
+
+static void refuse_when_out_of_memory(int status)
+{
+    struct sigaction action;
+
+    failure_status = status;
+    g_log_set_handler("GLib", G_LOG_LEVEL_ERROR | G_LOG_FLAG_FATAL, on_glib_error, NULL);
+    /* A command that we run inherits a signal that is ignored. */
+    if (sigaction(SIGABRT, NULL, &action) == 0 && action.sa_handler == SIG_DFL)
+        sigaction(SIGABRT,
+                  &(struct sigaction){.sa_handler = on_abort, .sa_flags = (int)SA_RESETHAND}, NULL);
+}
+
 int command_main(const struct command *command, int argc, char **argv)
 {
     int status = parse_options(command, argc, argv);
@@ -184,5 +226,6 @@ int command_main(const struct command *command, int argc, char **argv)
         return command_usage_error(command, "%s takes only %s, so '%s' is one too many",
                                    command->name, command->operands,
                                    argv[optind + command->max_operands]);
+    refuse_when_out_of_memory(command->usage_status ? command->usage_status : STATUS_FAILED);
     return command->run(command, argv + optind);
 }

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "collector/claim.h"
 #include "collector/reader.h"
 #include "report/display/terminal.h"
 #include "report/formats/gzip.h"
@@ -29,8 +30,7 @@ static const char *hint_for(int code)
     }
 }
 
-/* Sets the error from errno, and returns false. */
-static bool write_failed(const char *name, GError **error)
+bool output_failed(const char *name, GError **error)
 {
     int code = errno;
     g_set_error(error, REPORT_ERROR, code, "cannot write %s: %s%s", name, g_strerror(code),
@@ -40,7 +40,7 @@ static bool write_failed(const char *name, GError **error)
 
 bool output_flush(FILE *out, const char *name, GError **error)
 {
-    return (fflush(out) == 0 && !ferror(out)) || write_failed(name, error);
+    return (fflush(out) == 0 && !ferror(out)) || output_failed(name, error);
 }
 
 bool output_to_stream(FILE *out, const char *name, const struct format *format,
@@ -94,12 +94,12 @@ static bool write_and_close(const struct output *output, int fd, GError **error)
 {
     FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
     if (!out)
-        return write_failed(output->path, error);
+        return output_failed(output->path, error);
     bool written =
         output_to_stream(out, output->path, output->format, output->report, output->top, error);
     __fpurge(out); /* What could not be written is not tried again. */
     if (fclose(out) != 0 && written)
-        return write_failed(output->path, error);
+        return output_failed(output->path, error);
     return written;
 }
 
@@ -111,12 +111,12 @@ static bool replace_file(const struct output *output, const char *target, const 
     g_autofree char *temporary = g_build_filename(directory, ".heapjam-XXXXXX", NULL);
     int fd = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, DEFFILEMODE);
     if (fd < 0)
-        return write_failed(output->path, error);
+        return output_failed(output->path, error);
     if (old)
         fchmod(fd, old->st_mode & ACCESSPERMS);
 
     bool done = write_and_close(output, fd, error) &&
-                (rename(temporary, target) == 0 || write_failed(output->path, error));
+                (rename(temporary, target) == 0 || output_failed(output->path, error));
     if (!done)
         unlink(temporary);
     return done;
@@ -135,6 +135,14 @@ bool output_to_path(const char *path, const struct format *format, const struct 
         return output_to_stream(stdout, path, format, report, top, error);
     if (is_same_file(path, "/dev/stderr"))
         return output_to_stream(stderr, path, format, report, top, error);
+    if (stat(path, &old) == 0 && !S_ISREG(old.st_mode) && !g_str_has_prefix(path, "/dev/fd/") &&
+        !claim_trusts_special(&old, geteuid())) {
+        g_set_error(error, REPORT_ERROR, 0,
+                    "%s is another user's pipe or device, so they would get the report. Choose "
+                    "another name",
+                    path);
+        return false;
+    }
     if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
         return write_and_close(&output, open(path, O_WRONLY | O_CREAT | O_CLOEXEC, DEFFILEMODE),
                                error);
@@ -146,7 +154,7 @@ bool output_to_path(const char *path, const struct format *format, const struct 
     }
     char target[PATH_MAX];
     if (!realpath(path, target) || access(target, W_OK) != 0)
-        return write_failed(path, error);
+        return output_failed(path, error);
     return replace_file(&output, target, &old, error);
 }
 

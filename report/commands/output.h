@@ -29,6 +29,9 @@ const struct format *outputs_format(const struct outputs *outputs, const char *p
  * printing why, if any failed. Unless `written` is NULL, the others' paths are added to it. */
 bool outputs_write(const struct outputs *outputs, const struct report *report, GPtrArray *written);
 
+/* Sets the error for a file from errno, and returns false. */
+bool output_failed(const char *name, GError **error);
+
 /* Fails if anything written to the stream so far was lost. */
 bool output_flush(FILE *out, const char *name, GError **error);
 

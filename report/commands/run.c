@@ -74,6 +74,7 @@ static bool prepare(struct trace *trace, char **command)
         .command = command,
         .release_stack = run_settings.release_stack,
         .use_debuginfod = true,
+        .keeps_arguments = run_settings.arguments,
         .keep = run_settings.capture,
     };
     if (!run_output_check(program_name(command)))
@@ -123,7 +124,8 @@ const struct command run_command = {
         "The exit status is the command's. If that is 0, it may be 124 (--fail-above) or\n"
         "125 (heapjam failed, or --fail-above could not see). It is 126 if the command\n"
         "cannot be run and 127 if it is not found. HEAPJAM_TOP, _LOG, _FORMAT, _SORT,\n"
-        "_DEPTH, _UNWIND, _CAPTURE and _QUIET are the defaults for their options.\n",
+        "_DEPTH, _UNWIND, _CAPTURE, _ARGUMENTS and _QUIET are the defaults for their\n"
+        "options.\n",
     .examples = "  heapjam run -- ./server --port 8080\n"
                 "  heapjam run --allocator jemalloc -o report.html -- ./server\n"
                 "  heapjam run --fail-above 0.1 -- make check\n",

@@ -9,14 +9,14 @@
 #include "report/commands/run_settings.h"
 #include "report/display/terminal.h"
 #include "report/formats/text_summary.h"
-#include "report/launch/vacant_path.h"
+#include "report/launch/claimed_file.h"
 
 static bool can_write_to(const char *pattern, const char *what, const char *program)
 {
     if (!pattern || path_is_off(pattern))
         return true;
-    g_autofree char *path = vacant_path(
-        &(struct path_request){.pattern = pattern, .pid = getpid(), .program = program}, NULL);
+    g_autofree char *path =
+        path_requested(&(struct path_request){pattern, getpid(), program, false});
     g_autofree char *folder = g_path_get_dirname(path);
     bool is_device = access(path, F_OK) == 0 && !g_file_test(path, G_FILE_TEST_IS_REGULAR);
     if (g_file_test(path, G_FILE_TEST_IS_DIR))
@@ -33,36 +33,60 @@ static bool log_is_text;
 
 bool run_output_check(const char *program)
 {
+    claimed_files_begin_run();
     for (guint i = 0; run_settings.logs && i < run_settings.logs->len; i++)
         if (!can_write_to(run_settings.logs->pdata[i], "log", program))
             return false;
     return can_write_to(run_settings.capture, "capture", program);
 }
 
-static void add_path(GPtrArray *paths, GPtrArray *notices, const char *pattern, pid_t pid,
-                     const char *program)
+/* A file that is named twice is claimed once. Returns false after printing why it can't be. */
+static bool add_log(GArray *files, GPtrArray *paths, const struct path_request *request)
 {
-    const char *notice = NULL;
-    struct path_request request = {.pattern = pattern, .pid = pid, .program = program};
-    g_ptr_array_add(paths, vacant_path(&request, &notice));
-    if (notice)
-        g_ptr_array_add(notices, (void *)notice);
+    g_autofree char *path = path_requested(request);
+
+    for (guint i = 0; i < paths->len; i++) {
+        if (is_same_file(path, paths->pdata[i])) {
+            g_ptr_array_add(paths, g_steal_pointer(&path));
+            return true;
+        }
+    }
+    struct claimed_file file = claimed_file_take(request);
+    GError *error = NULL;
+    g_array_append_val(files, file);
+    if (!file.error) {
+        g_ptr_array_add(paths, g_strdup(file.path));
+        return true;
+    }
+    errno = file.error;
+    output_failed(file.path, &error);
+    print_failure(error);
+    return false;
 }
 
 bool run_output_log(const struct report *report, pid_t pid, const char *program, char **path)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GPtrArray) written = g_ptr_array_new(), notices = g_ptr_array_new();
+    g_autoptr(GPtrArray) written = g_ptr_array_new();
+    g_autoptr(GArray) files = g_array_new(FALSE, FALSE, sizeof(struct claimed_file));
+    struct path_request request = {DEFAULT_LOG, pid, program, false};
+    bool complete = true;
 
     if (!run_settings.logs && report_is_eventful(report))
-        add_path(paths, notices, DEFAULT_LOG, pid, program);
-    for (guint i = 0; run_settings.logs && i < run_settings.logs->len; i++)
-        add_path(paths, notices, run_settings.logs->pdata[i], pid, program);
+        complete = add_log(files, paths, &request);
+    for (guint i = 0; run_settings.logs && i < run_settings.logs->len; i++) {
+        request.pattern = run_settings.logs->pdata[i];
+        complete &= add_log(files, paths, &request);
+    }
 
     struct outputs outputs = {paths, run_settings.format, run_settings.top};
-    bool complete = outputs_write(&outputs, report, written);
-    for (guint i = 0; i < notices->len; i++)
-        print_notice("%s", (const char *)notices->pdata[i]);
+    complete &= outputs_write(&outputs, report, written);
+    for (guint i = 0; i < files->len; i++) {
+        struct claimed_file *file = &g_array_index(files, struct claimed_file, i);
+        if (file->notice)
+            print_notice("%s", file->notice);
+        claimed_file_release(file);
+    }
     if (!written->len)
         return complete;
     log_is_text = written->len == 1 && format_is_text(outputs_format(&outputs, written->pdata[0]));

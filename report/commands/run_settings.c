@@ -41,6 +41,8 @@ struct run_settings run_settings = {.sort = -1, .unwind = -1, .fail_above = -1, 
      .choice = &run_settings.unwind, .choices = unwind_names}, \
     {"capture", 0, "FILE", "keep each process's capture, named as the log is", \
      .variable = VARIABLE_CAPTURE, .text = &run_settings.capture}, \
+    {"arguments", 0, NULL, "keep the whole command line, which may hold secrets", \
+     .variable = VARIABLE_ARGUMENTS, .flag = &run_settings.arguments}, \
     {"quiet", 'q', NULL, "print no summary", .variable = VARIABLE_QUIET, \
      .flag = &run_settings.quiet}
 /* clang-format on */
@@ -163,6 +165,9 @@ char **run_settings_environment(void)
 {
     char **environment = g_environ_unsetenv(g_get_environ(), VARIABLE_DEPTH);
     environment = g_environ_unsetenv(environment, VARIABLE_UNWIND);
+    environment = run_settings.arguments
+                      ? g_environ_setenv(environment, VARIABLE_ARGUMENTS, "1", TRUE)
+                      : g_environ_unsetenv(environment, VARIABLE_ARGUMENTS);
     if (run_settings.depth)
         environment = g_environ_setenv(environment, VARIABLE_DEPTH,
                                        intern_printf("%u", run_settings.depth), TRUE);

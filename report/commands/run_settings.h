@@ -12,7 +12,7 @@ struct run_settings {
     GPtrArray *ignored; /* globs */
     const char *format, *capture, *allocator;
     int sort, unwind;
-    bool quiet, release_stack, wait, despite_seccomp;
+    bool arguments, quiet, release_stack, wait, despite_seccomp;
     double fail_above, seconds;
 };
 

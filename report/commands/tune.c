@@ -20,7 +20,7 @@ static struct {
     int format;
     unsigned runs;
     double timeout;
-    bool all;
+    bool all, arguments;
 } settings = {.runs = DEFAULT_RUNS, .timeout = -1};
 
 static int run(const struct command *self, char **command)
@@ -28,6 +28,8 @@ static int run(const struct command *self, char **command)
     if (settings.timeout == 0)
         return command_usage_error(self, "--timeout takes a number above 0");
     struct experiment experiment = {.runs = settings.runs, .tries_all = settings.all};
+    g_autofree char *variable = g_strstrip(g_strdup(intern_or_empty(g_getenv(VARIABLE_ARGUMENTS))));
+    experiment.keeps_arguments = settings.arguments || g_str_equal(variable, "1");
     if (!runner_open(&experiment.runner, command))
         return STATUS_FAILED;
     if (settings.timeout > 0)
@@ -65,6 +67,8 @@ const struct command tune_command = {
         (const struct command_option[]){
             {"all", 0, NULL, "try remedies even if the allocator's cost looks negligible",
              .flag = &settings.all},
+            {"arguments", 0, NULL, "keep the whole command line in JSON, which may hold secrets",
+             .flag = &settings.arguments},
             {"format", 'f', "FORMAT", "text or json (text)", .choice = &settings.format,
              .choices = result_formats},
             {"runs", 0, "N", "timed runs of each candidate (5)", .number = &settings.runs, .min = 1,

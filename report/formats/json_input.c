@@ -12,6 +12,7 @@ enum {
     NESTING_MAX = 32,
     VALUE_MIB_MAX = 16,
     MEMBERS_MAX = 1000,
+    ITEMS_MAX = 4000000,
 };
 
 bool json_input_error(struct json_input *input, const char *format, ...)
@@ -87,7 +88,7 @@ static const char *closing_quote(const char *at, const char *end)
 /* Where the value at input->at ends, by its brackets and quotes alone, or NULL on an error. */
 static const char *find_end(struct json_input *input)
 {
-    unsigned depth = 0;
+    unsigned depth = 0, commas = 0;
 
     for (const char *at = input->at; at < input->end; at++) {
         if (*at == '"') {
@@ -97,6 +98,8 @@ static const char *find_end(struct json_input *input)
             if (++depth >= NESTING_MAX)
                 break;
         } else if (depth) {
+            if (depth == 1 && *at == ',' && ++commas == ITEMS_MAX)
+                break;
             depth -= *at == ']' || *at == '}';
         } else if (*at == ']' || *at == '}' || *at == ',' || *at == ':') {
             return at;
@@ -104,6 +107,9 @@ static const char *find_end(struct json_input *input)
     }
     if (depth >= NESTING_MAX)
         json_input_error(input, "it is nested deeper than the limit of %d levels", NESTING_MAX);
+    else if (commas == ITEMS_MAX)
+        json_input_error(input, "a list has more items than the limit of %s",
+                         words_count(ITEMS_MAX).text);
     else
         error_truncated(input);
     return NULL;

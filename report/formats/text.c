@@ -12,6 +12,7 @@
 #include "report/display/names.h"
 #include "report/formats/writer.h"
 #include "report/model/sums.h"
+#include "report/model/timeline.h"
 
 enum {
     NO_LIMIT = G_MAXINT,
@@ -252,27 +253,29 @@ static void write_timeline(struct page *page, const struct report *report)
     const GArray *timeline = report->timeline;
     struct waits rows[TIMELINE_ROWS] = {0};
     guint per_row = (timeline->len + TIMELINE_ROWS - 1) / TIMELINE_ROWS;
-    uint64_t row_ns = 0, start_ns = 0, most_ns = 0;
+    uint64_t row_ns = 0, start_ns = 0;
+    double threads[TIMELINE_ROWS] = {0}, most = 0;
 
     for (guint i = 0; i < timeline->len; i++) {
         struct waits *row = &rows[i / per_row];
         saturated_add(&row->count, g_array_index(timeline, struct waits, i).count);
         saturated_add(&row->wait_ns, g_array_index(timeline, struct waits, i).wait_ns);
-        keep_max(&most_ns, row->wait_ns);
         saturated_add(&row_ns, i < per_row ? report->interval_ns : 0);
     }
-    if (!most_ns)
+    for (guint i = 0; i * per_row < timeline->len; i++) {
+        threads[i] = timeline_threads_waiting(report, i * per_row, per_row);
+        most = fmax(most, threads[i]);
+    }
+    if (most == 0)
         return;
 
     table_heading(page, "Waits over time", "from", "  threads waiting");
     for (guint i = 0; i * per_row < timeline->len; i++, saturated_add(&start_ns, row_ns)) {
-        double waiting_ns = (double)rows[i].wait_ns;
-        g_autofree char *bar =
-            g_strnfill((gsize)lround(BAR_COLUMNS * waiting_ns / (double)most_ns), '#');
+        g_autofree char *bar = g_strnfill((gsize)lround(BAR_COLUMNS * threads[i] / most), '#');
         table_row(page, report, i ? words_duration(start_ns).text : "the start", rows[i].count,
                   rows[i].wait_ns);
-        page_print(page, STYLE_PLAIN, " %8s%s%s\n", words_threads(waiting_ns / (double)row_ns).text,
-                   *bar ? " " : "", bar);
+        page_print(page, STYLE_PLAIN, " %8s%s%s\n", words_threads(threads[i]).text, *bar ? " " : "",
+                   bar);
     }
 }
 

@@ -15,8 +15,16 @@ enum {
 
 struct escape {
     bool is_examined;
+    bool is_lost; /* it ran with heapjam, and what that saw is gone */
     const char *program, *interpreter;
     const char *cause; /* interned; NULL if it did not escape */
+};
+
+static const char *const troubles[] = {
+    [EXEC_LACKS_VARIABLES] = "was started without LD_PRELOAD or heapjam's variables",
+    [EXEC_CANNOT_REACH_FOLDER] =
+        "was started where the run's folder is out of reach, as with a /dev/shm of its own",
+    [EXEC_LOST_CAPTURE] = "could not create its capture in the run's folder",
 };
 
 void escapes_init(struct escapes *escapes, struct scratch *scratch)
@@ -82,8 +90,9 @@ static struct escape examine(const struct exec_notes *table, const struct exec_n
     g_autofree char *folders = text_at(table, text + strlen(path));
     struct escape escape = {.is_examined = true, .program = intern_or_empty(path)};
 
-    if (note->lacks_variables) {
-        escape.cause = intern_string("was started without LD_PRELOAD or heapjam's variables");
+    if (note->trouble && note->trouble < G_N_ELEMENTS(troubles)) {
+        escape.cause = intern_string(troubles[note->trouble]);
+        escape.is_lost = note->trouble != EXEC_LACKS_VARIABLES;
         return escape;
     }
     g_autofree char *file = find_program(path, folders);
@@ -103,6 +112,17 @@ void escapes_examine(struct escapes *escapes)
     for (size_t i = 0; i < EXEC_NOTES_MAX; i++)
         if (!escapes->found[i].is_examined)
             escapes->found[i] = examine(escapes->table, &escapes->table->notes[i]);
+}
+
+GPtrArray *escapes_lost(struct escapes *escapes)
+{
+    GPtrArray *programs = g_ptr_array_new();
+
+    escapes_examine(escapes);
+    for (size_t i = 0; i < EXEC_NOTES_MAX; i++)
+        if (escapes->found[i].is_lost && escapes->table->notes[i].starts)
+            g_ptr_array_add(programs, (void *)escapes->found[i].program);
+    return programs;
 }
 
 static int by_text(const void *left, const void *right)

@@ -17,6 +17,9 @@ void escapes_clear(struct escapes *escapes);
 /* Looks at the programs that are new, while their files are still there. */
 void escapes_examine(struct escapes *escapes);
 
+/* The interned programs whose captures could not reach us. The caller unrefs the array. */
+GPtrArray *escapes_lost(struct escapes *escapes);
+
 /* Interned sentences on those that no glob of `ignored` matches. `known` is NULL, or an interned
  * program that has been explained already. The caller unrefs the array. */
 GPtrArray *escapes_remarks(struct escapes *escapes, const GPtrArray *ignored, const char *known);

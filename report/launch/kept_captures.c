@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "report/display/terminal.h"
+#include "report/launch/claimed_file.h"
 #include "report/launch/scratch_captures.h"
-#include "report/launch/vacant_path.h"
 #include "report/model/report.h"
 
 void kept_captures_init(struct kept_captures *kept, const char *pattern, const char *folder)
@@ -14,34 +14,32 @@ void kept_captures_init(struct kept_captures *kept, const char *pattern, const c
     *kept = (struct kept_captures){
         .pattern = pattern,
         .folder = folder,
-        .links = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-        .paths = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .links = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
     };
 }
 
-static char *choose_path(struct kept_captures *kept, const char *name)
+static struct claimed_file claim_path(struct kept_captures *kept, const char *name)
 {
     struct capture_owner owner = scratch_capture_owner(name);
-    struct path_request request = {kept->pattern, owner.pid, owner.program, true, kept->paths};
-    const char *notice = NULL;
-    char *path = vacant_path(&request, kept->has_given_notice ? NULL : &notice);
+    struct claimed_file file =
+        claimed_file_take(&(struct path_request){kept->pattern, owner.pid, owner.program, true});
 
-    if (notice)
-        print_notice("%s", notice);
-    kept->has_given_notice |= notice != NULL;
-    return path;
+    if (file.notice && !kept->has_given_notice)
+        print_notice("%s", file.notice);
+    kept->has_given_notice |= file.notice != NULL;
+    return file;
 }
 
 void kept_captures_link(struct kept_captures *kept, const char *name)
 {
     if (!kept->pattern)
         return;
-    g_autofree char *path = choose_path(kept, name);
+    struct claimed_file file = claim_path(kept, name);
     g_autofree char *target = g_build_filename(kept->folder, name, NULL);
-    if (!vacant_path_clear(path) || symlink(target, path) != 0)
-        return;
-    g_hash_table_add(kept->paths, path);
-    g_hash_table_insert(kept->links, g_strdup(name), g_steal_pointer(&path));
+
+    if (!file.error && unlink(file.path) == 0 && symlink(target, file.path) == 0)
+        g_hash_table_insert(kept->links, g_strdup(name), g_strdup(file.path));
+    claimed_file_release(&file);
 }
 
 /* The path of the link to a capture. NULL if there was none, or someone has replaced it. */
@@ -59,16 +57,15 @@ void kept_captures_save(struct kept_captures *kept, const char *name,
     if (!kept->pattern)
         return;
     const char *link = find_link(kept, name);
-    char *path = link ? g_strdup(link) : choose_path(kept, name);
+    struct claimed_file file =
+        link ? (struct claimed_file){g_strdup(link), .fd = -1} : claim_path(kept, name);
 
-    bool saved = (link || vacant_path_clear(path)) && compact_capture_save(compact, path) >= 0;
-    if (!saved && !kept->failures++)
-        kept->first_failure = intern_printf("%s: %s", path, g_strerror(errno));
+    if (!file.error && compact_capture_save(compact, file.path) < 0)
+        file.error = errno;
+    if (file.error && !kept->failures++)
+        kept->first_failure = intern_printf("%s: %s", file.path, g_strerror(file.error));
+    claimed_file_release(&file);
     kept_captures_unlink(kept, name);
-    if (link || !saved)
-        g_free(path);
-    else
-        g_hash_table_add(kept->paths, path);
 }
 
 void kept_captures_unlink(struct kept_captures *kept, const char *name)
@@ -95,5 +92,4 @@ void kept_captures_clear(struct kept_captures *kept, bool folder_stays)
     for (GList *name = names; name; name = name->next)
         kept_captures_unlink(kept, name->data);
     g_clear_pointer(&kept->links, g_hash_table_unref);
-    g_clear_pointer(&kept->paths, g_hash_table_unref);
 }

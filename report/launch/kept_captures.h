@@ -11,7 +11,6 @@ struct kept_captures {
     const char *pattern; /* NULL if none are kept; the functions then do nothing */
     const char *folder;  /* of the live captures */
     GHashTable *links;   /* a live capture's name to the path of the link to it */
-    GHashTable *paths;   /* the set of all that this run has used */
     bool has_given_notice;
     unsigned failures;
     const char *first_failure;

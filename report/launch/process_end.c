@@ -10,6 +10,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "report/model/sums.h"
+#include "report/symbols/host_process.h"
+
 enum {
     SPARE_DESCRIPTORS = 32, /* for reading and writing captures */
     PIDFD_HAS_EXIT = 1 << 3,
@@ -62,8 +65,7 @@ void process_end_read_status(struct process_end *end, int pidfd)
     end->wait_status = facts.wait_status;
 }
 
-/* The same as the library records where it has its signal handlers. */
-static enum ending ending_of(int wait_status)
+enum ending process_ending_of(int wait_status)
 {
     if (WIFEXITED(wait_status))
         return ENDING_EXIT;
@@ -79,7 +81,7 @@ static uint64_t final_cpu_ns(const struct process_end *end, const struct capture
     /* The kernel's figure includes the programs that the process ran before an exec. Without a
      * status, it may be that of a process with the same pid in another namespace. */
     if (end->has_status && end->cpu_ns)
-        cpu_ns = end->cpu_ns;
+        cpu_ns = saturated_difference(end->cpu_ns, process->start_cpu_ns);
     else if (process->sampled_ns)
         cpu_ns = (unsigned __int128)process->cpu_ns * duration_ns / process->sampled_ns;
     return (uint64_t)MIN(cpu_ns, most);
@@ -89,13 +91,13 @@ void process_end_record(const struct process_end *end, struct capture_process *p
 {
     if (process->ending != ENDING_NONE)
         return;
-    if (end->monotonic_ns > process->start_monotonic_ns + process->sampled_ns) {
-        uint64_t duration_ns = end->monotonic_ns - process->start_monotonic_ns;
+    uint64_t duration_ns = host_process_age_ns(process, end->monotonic_ns);
+    if (duration_ns > process->sampled_ns) {
         process->cpu_ns = final_cpu_ns(end, process, duration_ns);
         process->sampled_ns = duration_ns;
     }
     if (end->has_status) {
-        process->ending = ending_of(end->wait_status);
+        process->ending = process_ending_of(end->wait_status);
         process->flags &= ~(uint32_t)PROCESS_EXITS_UNSEEN;
     }
 }

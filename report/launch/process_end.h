@@ -29,6 +29,9 @@ bool process_exists(pid_t pid);
 void process_end_read_cpu(struct process_end *end, pid_t pid);
 void process_end_read_status(struct process_end *end, int pidfd);
 
+/* The same as the library records where it has its signal handlers. */
+enum ending process_ending_of(int wait_status);
+
 /* Completes the capture of a process that recorded no ending. Others are left alone. */
 void process_end_record(const struct process_end *end, struct capture_process *process);
 

@@ -4,9 +4,11 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "collector/common/command_line.h"
 #include "collector/common/variables.h"
 #include "report/launch/libraries.h"
 #include "report/launch/scratch_captures.h"
+#include "report/model/intern.h"
 
 static void set_variable(struct trace *trace, const char *name, const char *value)
 {
@@ -118,6 +120,17 @@ void trace_finish(struct trace *trace)
 {
     ended_captures_stop_merging(&trace->ended);
     live_captures_finish(&trace->live);
+}
+
+GPtrArray *trace_command_words(char **command, bool keeps_arguments)
+{
+    const char *script = command_line_script((const char *const *)command, g_strv_length(command));
+    GPtrArray *words = g_ptr_array_new();
+
+    for (char **word = command; *word; word++)
+        if (keeps_arguments || word == command || *word == script)
+            g_ptr_array_add(words, (void *)intern_or_empty(*word));
+    return words;
 }
 
 void trace_close(struct trace *trace, bool leave)

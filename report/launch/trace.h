@@ -16,6 +16,7 @@ struct trace_options {
     const char *allocator; /* from library_find_allocator(), or NULL */
     bool release_stack;
     bool use_debuginfod;
+    bool keeps_arguments;
     const char *keep; /* a valid pattern for the paths to save captures to, or NULL */
 };
 
@@ -55,6 +56,9 @@ int trace_reap(struct trace *trace, pid_t pid, struct rusage *usage);
 
 /* Takes the last captures, once the command has been reaped. No child of the trace's is left. */
 void trace_finish(struct trace *trace);
+
+/* The interned words of a command that a report may show. The caller unrefs the array. */
+GPtrArray *trace_command_words(char **command, bool keeps_arguments);
 
 /* Frees the trace, and removes its scratch folder unless `leave` is set. */
 void trace_close(struct trace *trace, bool leave);

@@ -81,15 +81,13 @@ static void describe_command(const struct trace *trace, struct report *report)
         .threads = 1,
         .cpus = g_get_num_processors(),
         .host = intern_string(g_get_host_name()),
-        .command = g_ptr_array_new(),
+        .command = trace_command_words(trace->options.command, trace->options.keeps_arguments),
         .start_realtime_ns =
             (uint64_t)g_get_real_time() * 1000 - (monotonic_ns() - trace->start_ns),
         .duration_ns = trace->end_ns - trace->start_ns,
         .totals.known = true,
     };
     process_set_ending(&process, PROCESS_EXITED);
-    for (char **word = trace->options.command; *word; word++)
-        g_ptr_array_add(process.command, (void *)intern_or_empty(*word));
     g_array_append_val(report->processes, process);
     report->allocator.coverage = COVERAGE_NONE;
     g_array_append_val(report->allocators, report->allocator);
@@ -132,6 +130,14 @@ struct report *trace_report(struct trace *trace, struct input_reader *reader)
             report, intern_printf("%s could not be read: %s.", words_count_of(lost, "capture").text,
                                   problem ? problem : "another program removed files"));
     }
+    g_autoptr(GPtrArray) out_of_reach = escapes_lost(&trace->escapes);
+    for (guint i = 0; i < out_of_reach->len; i++)
+        add_missing(report, out_of_reach->pdata[i], NULL);
+    trace->unseen += out_of_reach->len;
+    if (out_of_reach->len)
+        add_coverage_note(report, intern_printf("%s could leave no capture in %s.",
+                                                words_count_of(out_of_reach->len, "program").text,
+                                                trace->scratch.folder));
     if (!trace->seen && !trace->unseen)
         add_coverage_note(
             report, "No traced process started a second thread, so none could wait for a lock. "

@@ -56,8 +56,7 @@ void compact_capture_clear(struct compact_capture *compact)
     *compact = (struct compact_capture){0};
 }
 
-/* Returns the bytes written, in whole pages, or -1 with errno set. */
-static int64_t write_with_holes(const struct compact_capture *compact, int fd)
+int64_t compact_capture_write(const struct compact_capture *compact, int fd)
 {
     size_t page_bytes = (size_t)getpagesize();
     int64_t written = 0;
@@ -84,7 +83,7 @@ int64_t compact_capture_save(const struct compact_capture *compact, const char *
     if (fd < 0)
         return -1;
 
-    int64_t bytes = write_with_holes(compact, fd);
+    int64_t bytes = compact_capture_write(compact, fd);
     if (close(fd) == 0 && bytes >= 0 && rename(draft, path) == 0)
         return bytes;
     int cause = errno;

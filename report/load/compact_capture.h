@@ -16,8 +16,9 @@ struct compact_capture {
 const char *compact_capture_make(struct compact_capture *compact, const struct file_bytes *file);
 void compact_capture_clear(struct compact_capture *compact);
 
-/* Replaces `path`, and follows no link there. Pages of zeros become holes. Returns the bytes that
- * the file takes, or -1 with errno set. */
+/* The first writes to an empty file. The second replaces `path`, and follows no link there. Pages
+ * of zeros become holes. Each returns the bytes that the file takes, or -1 with errno set. */
+int64_t compact_capture_write(const struct compact_capture *compact, int fd);
 int64_t compact_capture_save(const struct compact_capture *compact, const char *path);
 
 #endif

@@ -9,6 +9,7 @@
 #include "report/model/merge.h"
 #include "report/model/sums.h"
 #include "report/model/timeline.h"
+#include "report/symbols/host_process.h"
 #include "report/symbols/stack_builder.h"
 
 static uint64_t duration_of(const struct capture *capture, uint64_t live_at_ns)
@@ -19,8 +20,8 @@ static uint64_t duration_of(const struct capture *capture, uint64_t live_at_ns)
     keep_max(&duration, process->sampled_ns);
     for (size_t i = 0; i < capture->lane_count; i++)
         keep_max(&duration, capture->lanes[i].latest_ns);
-    if (process->ending == ENDING_NONE)
-        keep_max(&duration, saturated_difference(live_at_ns, process->start_monotonic_ns));
+    if (process->ending == ENDING_NONE && live_at_ns)
+        keep_max(&duration, host_process_age_ns(process, live_at_ns));
     return duration;
 }
 
@@ -57,6 +58,7 @@ static void add_process(struct report *report, const struct capture_process *fro
         .duration_ns = duration_ns,
         .cpu_ns = cpu_time_of(from, duration_ns),
         .cpu_age_ns = saturated_difference(duration_ns, from->sampled_ns),
+        .keeps_frame_pointers = from->flags & PROCESS_KEEPS_FRAME_POINTERS,
         .exits_unseen = from->flags & PROCESS_EXITS_UNSEEN && from->ending == ENDING_NONE,
     };
     process_set_ending(&process, ending_of(from->ending, live));

@@ -44,28 +44,38 @@ static void raise_to(_Atomic uint64_t *figure, uint64_t in_all, uint64_t at_star
     *figure = MAX(*figure, saturated_difference(in_all, at_start));
 }
 
-/* The mapping is checked last: if the process still has it, no figure is from a successor. */
-static bool refresh_from(pid_t pid, struct capture_process *process, int fd,
-                         const struct stat *file)
+bool process_usage_read(struct process_usage *usage, pid_t pid, pid_t thread)
 {
     clockid_t clock;
     struct timespec cpu;
     if (!pid || clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &cpu) != 0)
         return false;
 
-    g_autofree char *stat = proc_read(pid, "stat"), *status = proc_read(pid, "status");
+    g_autofree char *stat = proc_read(pid, "stat"), *status = proc_read(thread, "status");
     const char *fields = stat_fields(stat), *peak_kib = status_field(status, "VmHWM");
-    if (!*fields || !*peak_kib || !maps_file(pid, fd, file))
-        return false;
+    *usage = (struct process_usage){
+        .cpu_ns = (uint64_t)cpu.tv_sec * SECOND_NS + (uint64_t)cpu.tv_nsec,
+        .system_ns =
+            proc_number(fields, STAT_SYSTEM_TICKS) * (SECOND_NS / (uint64_t)sysconf(_SC_CLK_TCK)),
+        .minor_faults = proc_number(fields, STAT_MINOR_FAULTS),
+        .peak_resident_bytes = proc_number(peak_kib, 0) << 10,
+        .threads = (uint32_t)status_number(status, "Threads"),
+    };
+    return *fields && *peak_kib;
+}
 
-    uint64_t tick_ns = SECOND_NS / (uint64_t)sysconf(_SC_CLK_TCK);
-    raise_to(&process->cpu_ns, (uint64_t)cpu.tv_sec * SECOND_NS + (uint64_t)cpu.tv_nsec,
-             process->start_cpu_ns);
-    raise_to(&process->system_ns, proc_number(fields, STAT_SYSTEM_TICKS) * tick_ns,
-             process->start_system_ns);
-    raise_to(&process->minor_faults, proc_number(fields, STAT_MINOR_FAULTS),
-             process->start_minor_faults);
-    raise_to(&process->peak_resident_bytes, proc_number(peak_kib, 0) << 10, 0);
+/* The mapping is checked last: if the process still has it, no figure is from a successor. */
+static bool refresh_from(pid_t pid, struct capture_process *process, int fd,
+                         const struct stat *file)
+{
+    struct process_usage usage;
+
+    if (!process_usage_read(&usage, pid, pid) || !maps_file(pid, fd, file))
+        return false;
+    raise_to(&process->cpu_ns, usage.cpu_ns, process->start_cpu_ns);
+    raise_to(&process->system_ns, usage.system_ns, process->start_system_ns);
+    raise_to(&process->minor_faults, usage.minor_faults, process->start_minor_faults);
+    raise_to(&process->peak_resident_bytes, usage.peak_resident_bytes, 0);
     return true;
 }
 
@@ -75,5 +85,5 @@ void live_usage_refresh(struct capture_process *process, int fd, uint64_t now_ns
 
     if (process->ending == ENDING_NONE && fstat(fd, &file) == 0 &&
         refresh_from(host_process_find(process, 0).pid, process, fd, &file))
-        raise_to(&process->sampled_ns, now_ns, process->start_monotonic_ns);
+        raise_to(&process->sampled_ns, host_process_age_ns(process, now_ns), 0);
 }

@@ -79,7 +79,7 @@ static struct pool modules = {.hash = module_hash, .equal = module_equal};
 
 const struct module *intern_module(const char *path, const char *build_id)
 {
-    struct module wanted = {.path = path, .build_id = build_id};
+    struct module wanted = {.path = path, .file = path, .build_id = build_id};
     struct module *module = pool_find(&modules, &wanted);
     if (!module) {
         const char *name = path_basename(path), *ending = strstr(name, ".so");
@@ -87,6 +87,15 @@ const struct module *intern_module(const char *path, const char *build_id)
         module->library = ending ? intern_printf("%.*s", (int)(ending - name), name) : NULL;
         pool_add(&modules, module);
     }
+    return module;
+}
+
+const struct module *intern_module_of_file(const char *file, const char *build_id)
+{
+    struct module *module = (struct module *)intern_module(intern_string(file), build_id);
+
+    if (strcmp(module->file, file) != 0)
+        module->file = g_intern_string(file);
     return module;
 }
 

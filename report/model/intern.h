@@ -10,6 +10,7 @@
 
 struct module {
     const char *path;
+    const char *file;     /* the same as the system has it, which need not be UTF-8 */
     const char *build_id; /* in hexadecimal */
     const char *library;  /* "libfoo" for /lib/libfoo.so.2; NULL unless it is named like that */
 };
@@ -44,6 +45,7 @@ const char *path_basename(const char *path);
 /* The interned copy of a module, which needs a path, or of a frame. Their strings must be
  * interned. */
 const struct module *intern_module(const char *path, const char *build_id);
+const struct module *intern_module_of_file(const char *file, const char *build_id); /* any bytes */
 const struct frame *intern_frame(const struct frame *frame);
 
 /* For a command that repeats without end. What is first interned between these two calls, such as a

@@ -78,6 +78,7 @@ struct process {
     enum process_ending ending;
     const char *ending_name; /* as JSON has it */
     bool exits_unseen;       /* it may have exited normally though it ENDED_ABRUPTLY, as Go does */
+    bool keeps_frame_pointers; /* by Java's flag; known only while its capture is read */
     uint64_t start_realtime_ns, duration_ns, cpu_ns; /* of the time that the report covers */
     uint64_t window_offset_ns; /* how long it had been traced before that time; see span.h */
     uint64_t cpu_age_ns;       /* for this much of the end of that time, cpu_ns is extrapolated */

@@ -1,5 +1,6 @@
 #include "report/model/timeline.h"
 
+#include "report/model/span.h"
 #include "report/model/sums.h"
 
 enum {
@@ -81,4 +82,28 @@ void timeline_merge(struct report *into, const struct report *from)
     into->interval_ns = MAX(own_interval_ns, from->interval_ns);
     add_intervals(into, own, own_interval_ns, own_start - start);
     add_intervals(into, from->timeline, from->interval_ns, other_start - start);
+}
+
+double timeline_length_ns(const struct report *report)
+{
+    const struct process *only = report_only_process(report);
+
+    if (only)
+        return (double)only->duration_ns;
+    if (report_start_ns(report))
+        return (double)(report_end_ns(report) - report_start_ns(report));
+    return (double)report->timeline->len * (double)report->interval_ns;
+}
+
+double timeline_threads_waiting(const struct report *report, guint first, guint count)
+{
+    double interval_ns = (double)report->interval_ns, wait_ns = 0;
+    double left_ns = timeline_length_ns(report) - first * interval_ns;
+
+    count = MIN(count, report->timeline->len - first);
+    for (guint i = first; i < first + count; i++)
+        wait_ns += (double)g_array_index(report->timeline, struct waits, i).wait_ns;
+    /* A merge may have moved an interval to just beyond the end. */
+    double span_ns = left_ns > 0 ? MIN(count * interval_ns, left_ns) : count * interval_ns;
+    return span_ns > 0 ? wait_ns / span_ns : 0;
 }

@@ -14,4 +14,10 @@ void timeline_spread(struct report *report, uint64_t start_ns, uint64_t end_ns, 
 /* Adds the timeline of `from`, aligned by the wall clock. Call it before adding the processes. */
 void timeline_merge(struct report *into, const struct report *from);
 
+/* From the report's start to its end, which comes within the last interval. */
+double timeline_length_ns(const struct report *report);
+
+/* The threads that waited on average in these intervals, as far as the report reaches. */
+double timeline_threads_waiting(const struct report *report, guint first, guint count);
+
 #endif

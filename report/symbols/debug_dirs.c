@@ -83,5 +83,5 @@ const GPtrArray *debug_dirs_find(struct debug_dirs *dirs, const char *build_id)
 const char *debug_dirs_named_like(struct debug_dirs *dirs, const struct module *module)
 {
     read_all(dirs);
-    return g_hash_table_lookup(dirs->by_name, path_basename(module->path));
+    return g_hash_table_lookup(dirs->by_name, path_basename(module->file));
 }

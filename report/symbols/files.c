@@ -139,11 +139,11 @@ struct found_file file_find_code(const struct file_search *search)
     struct choice choice = {
         .build_id = module->build_id, .machine = search->machine, .use_of = use_as_code};
 
-    try_in_roots(&choice, search, module->path);
+    try_in_roots(&choice, search, module->file);
     if (choice.file.elf || !module->build_id)
         return choice.file;
-    if (*module->path != '/')
-        return (struct found_file){open_vdso(module->build_id), NULL, module->path};
+    if (*module->file != '/')
+        return (struct found_file){open_vdso(module->build_id), NULL, module->file};
     try_file(&choice, NULL, search->process_exe);
     try_build_id_trees(&choice, search, "");
     try_debug_dirs(&choice, search);
@@ -154,7 +154,7 @@ static void try_debug_link(struct choice *choice, const struct file_search *sear
 {
     GElf_Word checksum;
     const char *link = code ? dwelf_elf_gnu_debuglink(code, &checksum) : NULL;
-    g_autofree char *folder = g_path_get_dirname(search->module->path);
+    g_autofree char *folder = g_path_get_dirname(search->module->file);
     const char *places[][2] = {{folder, ""}, {folder, ".debug"}, {DEBUG_ROOT, folder}};
     if (!link)
         return;
@@ -178,7 +178,7 @@ struct found_file file_find_debug(const struct file_search *search, Elf *code)
     try_debug_link(&choice, search, code);
     /* The file may be stripped under one root and not under another. */
     if (choice.build_id)
-        try_in_roots(&choice, search, search->module->path);
+        try_in_roots(&choice, search, search->module->file);
     try_debug_dirs(&choice, search);
     try_debuginfod(&choice, search);
     return choice.file;

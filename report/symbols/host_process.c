@@ -6,6 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "report/model/sums.h"
 #include "report/symbols/proc.h"
 
 #define SECOND UINT64_C(1000000000)
@@ -15,15 +16,14 @@ enum {
     EFFECTIVE_USER_FIELD = 1,
 };
 
-static uint64_t namespace_of(const char *pid)
+static uint64_t namespace_of(const char *pid, const char *kind)
 {
-    g_autofree char *path = g_build_filename("/proc", pid, "ns/pid", NULL);
+    g_autofree char *path = g_build_filename("/proc", pid, "ns", kind, NULL);
     struct stat status;
     return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-/* A process has a pid in each namespace that it is in, and the last is the one that it knows. */
-static uint64_t own_pid_of(pid_t pid, const char *status)
+uint64_t host_process_own_pid(pid_t pid, const char *status)
 {
     const char *pids = status_field(status, "NSpid");
     uint64_t own_pid = (uint64_t)pid;
@@ -59,12 +59,13 @@ static bool is_host(const struct capture_process *process, pid_t candidate,
                     struct host_process *host)
 {
     g_autofree char *pid = g_strdup_printf("%d", candidate);
-    if (candidate <= 0 || (process->pid_namespace && namespace_of(pid) != process->pid_namespace))
+    if (candidate <= 0 ||
+        (process->pid_namespace && namespace_of(pid, "pid") != process->pid_namespace))
         return false;
 
     g_autofree char *status = proc_read(candidate, "status");
     const char *users = status_field(status, "Uid");
-    if (!*users || own_pid_of(candidate, status) != process->pid)
+    if (!*users || host_process_own_pid(candidate, status) != process->pid)
         return false;
     uint64_t start_ns = start_of(candidate);
     if (start_ns > process->start_realtime_ns)
@@ -79,10 +80,19 @@ struct host_process host_process_find(const struct capture_process *process, pid
     struct host_process host = {0};
 
     if (is_host(process, likely_pid, &host) || is_host(process, (pid_t)process->pid, &host) ||
-        !process->pid_namespace || process->pid_namespace == namespace_of("self"))
+        !process->pid_namespace || process->pid_namespace == namespace_of("self", "pid"))
         return host;
     g_autoptr(GDir) all = g_dir_open("/proc", 0, NULL);
     for (const char *name; all && !host.pid && (name = g_dir_read_name(all));)
         is_host(process, (pid_t)g_ascii_strtoll(name, NULL, 10), &host);
     return host;
+}
+
+/* Real time is the same in every time namespace, but may be set. */
+uint64_t host_process_age_ns(const struct capture_process *process, uint64_t monotonic_ns)
+{
+    if (process->time_namespace == (uint32_t)namespace_of("self", "time"))
+        return saturated_difference(monotonic_ns, process->start_monotonic_ns);
+    uint64_t real_ns = clock_ns(CLOCK_REALTIME) - (clock_ns(CLOCK_MONOTONIC) - monotonic_ns);
+    return saturated_difference(real_ns, process->start_realtime_ns);
 }

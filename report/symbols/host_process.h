@@ -17,4 +17,11 @@ struct host_process {
 /* Looks at `likely_pid` first, unless that is 0. */
 struct host_process host_process_find(const struct capture_process *process, pid_t likely_pid);
 
+/* How long its capture had been going at a recent time on our own monotonic clock. */
+uint64_t host_process_age_ns(const struct capture_process *process, uint64_t monotonic_ns);
+
+/* A process has a pid in each namespace that it is in. This is the one that it knows, given the one
+ * here and its `status` file. */
+uint64_t host_process_own_pid(pid_t pid, const char *status);
+
 #endif

@@ -18,7 +18,7 @@ static bool was_given_places(const struct image *image)
 
 static bool is_for_another_cpu(const struct image *image)
 {
-    Elf *elf = elf_file_open(image->search.options->sysroot, image->module->path, NULL);
+    Elf *elf = elf_file_open(image->search.options->sysroot, image->module->file, NULL);
     unsigned machine = elf_file_machine(elf);
 
     elf_end(elf);
@@ -30,7 +30,7 @@ static const char *why_not_found(const struct image *image)
     const struct module *module = image->module;
     const char *sysroot = image->search.options->sysroot;
     struct stat status;
-    int fd = root_open(sysroot, module->path, &status, NULL);
+    int fd = root_open(sysroot, module->file, &status, NULL);
 
     if (fd < 0)
         return intern_printf("can't be read%s (%s)", sysroot ? " under the root" : "",

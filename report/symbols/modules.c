@@ -5,9 +5,10 @@
 const struct module *modules_get(const struct modules *modules, size_t index)
 {
     const struct capture_module *module = &modules->capture->modules[index];
-    const char *path = index ? intern_string(&modules->capture->paths[module->path]) : NULL;
-    return path ? intern_module(path, build_id_text(module->build_id, module->build_id_bytes))
-                : NULL;
+    const char *path = index ? &modules->capture->paths[module->path] : "";
+    return *path ? intern_module_of_file(path,
+                                         build_id_text(module->build_id, module->build_id_bytes))
+                 : NULL;
 }
 
 struct image *modules_image(struct modules *modules, size_t index)

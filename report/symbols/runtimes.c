@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define JAVA_FRAME_POINTERS "-XX:+PreserveFramePointer"
+#include "collector/common/command_line.h"
 
 enum {
     RUNTIME_JAVA,
@@ -129,10 +129,10 @@ const char *runtime_advice(const struct report *report)
 /* The flag may also have come from a variable or a file, which the capture doesn't show. */
 const char *runtime_warning(const struct report *report)
 {
-    const GPtrArray *command = g_array_index(report->processes, struct process, 0).command;
+    const struct process *process = &g_array_index(report->processes, struct process, 0);
 
-    if (!is_loaded(&runtimes[RUNTIME_JAVA], report) ||
-        g_ptr_array_find((GPtrArray *)command, intern_string(JAVA_FRAME_POINTERS), NULL))
+    if (!is_loaded(&runtimes[RUNTIME_JAVA], report) || process->keeps_frame_pointers ||
+        g_ptr_array_find(process->command, intern_string(JAVA_FRAME_POINTERS), NULL))
         return NULL;
     return intern_string(
         "Java stacks skip some compiled methods unless java is started with " JAVA_FRAME_POINTERS

@@ -47,7 +47,7 @@ static const char *content_id_of(const struct module *module, const char *root,
     struct stat status;
     if (module->build_id)
         return module->build_id;
-    int fd = root_open(root, module->path, &status, NULL);
+    int fd = root_open(root, module->file, &status, NULL);
     if (fd < 0)
         return NULL;
     close(fd);

@@ -19,7 +19,8 @@ enum conclusion {
 struct experiment {
     struct runner runner;
     unsigned runs;
-    bool tries_all; /* even if the traced run shows nothing worth curing */
+    bool keeps_arguments; /* in its result */
+    bool tries_all;       /* even if the traced run shows nothing worth curing */
     struct progress progress;
 
     GPtrArray *candidates; /* the first is the baseline */

@@ -3,6 +3,7 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "report/launch/trace.h"
 #include "report/tune/result_text.h"
 
 enum {
@@ -114,8 +115,11 @@ static json_t *recommendation_json(const struct experiment *experiment)
 void experiment_write_json(FILE *out, const struct experiment *experiment)
 {
     json_t *command = json_array(), *candidates = json_array();
-    for (char **word = experiment->runner.command; *word; word++)
-        json_array_append_new(command, string_json(*word));
+    g_autoptr(GPtrArray) words =
+        trace_command_words(experiment->runner.command, experiment->keeps_arguments);
+
+    for (guint i = 0; i < words->len; i++)
+        json_array_append_new(command, string_json(words->pdata[i]));
     for (guint i = 1; i < experiment->candidates->len; i++)
         json_array_append_new(candidates, candidate_json(experiment->candidates->pdata[i]));
 

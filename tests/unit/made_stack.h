@@ -60,8 +60,9 @@ bool module_is_known_at(uintptr_t address)
     return module_at(collector, address, 0) != NULL;
 }
 
-bool libunwind_load(void)
+bool libunwind_load(uintptr_t image)
 {
+    (void)image;
     return true;
 }
 
@@ -291,7 +292,7 @@ static inline int reset_without_libunwind(void **state)
 
 static inline int reset(void **state)
 {
-    rule_cache_load_libunwind();
+    rule_cache_load_libunwind(0);
     return reset_without_libunwind(state);
 }
 

@@ -1,4 +1,5 @@
 /* Only the thread's own stack is trusted, and only where it was found readable.
+ * Sources: base/seccomp.c
  * Sources: unwind/bounds.c base/os.c base/error_words.c elf/object.c elf/symbols.c libc/glibc.c */
 #include "preload/base/os.h"
 #include "preload/libc/glibc.h"

@@ -53,7 +53,7 @@ uint64_t census_overdue_ns(uint64_t from, uint64_t to)
 struct usage thread_usage_now(void)
 {
     struct reading now = reading_at(history.hold, history.cpu, history.ready);
-    return (struct usage){now.at_ns, now.cpu_ns, history.slept, history.is_gvisor ? 0 : 100};
+    return (struct usage){now.at_ns, now.cpu_ns, history.slept, history.is_gvisor ? 0 : 100, false};
 }
 
 /* The thread has never waited, and has been kept from a CPU for seconds before. */

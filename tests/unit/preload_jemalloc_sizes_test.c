@@ -1,4 +1,5 @@
 /* Reading sizes from jemalloc's radix tree, on made-up trees of the shapes that its builds have.
+ * Sources: base/seccomp.c
  * Sources: probes/jemalloc/sizes.c probes/jemalloc/tree.c base/os.c */
 #include <stdlib.h>
 #include <string.h>

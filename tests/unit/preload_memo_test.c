@@ -1,4 +1,5 @@
 /* A memo spares a walk exactly when the walk would give the same stack.
+ * Sources: base/seccomp.c
  * Sources: unwind/walk.c unwind/memo.c unwind/rule_cache.c unwind/bounds.c
  * Sources: base/memory.c
  * Sources: arch/stack.S base/os.c elf/object.c elf/symbols.c libc/glibc.c */

@@ -1,4 +1,5 @@
 /* The rule cache asks libunwind once an address, and never gives another address's rule.
+ * Sources: base/seccomp.c
  * Sources: unwind/walk.c unwind/memo.c unwind/rule_cache.c unwind/bounds.c
  * Sources: base/memory.c
  * Sources: arch/stack.S base/os.c elf/object.c elf/symbols.c libc/glibc.c */
@@ -22,7 +23,7 @@ TEST(what_was_guessed_before_libunwind_was_loaded_is_not_kept)
     call_plain(PROGRAM, 8);
     registers.fp = 1;
     assert_walk(1, STACK_TRUNCATED);
-    rule_cache_load_libunwind();
+    rule_cache_load_libunwind(0);
     assert_whole_walk();
 }
 

@@ -1,4 +1,5 @@
 /* The walker finds every caller by every kind of rule, and stops safely at junk.
+ * Sources: base/seccomp.c
  * Sources: unwind/walk.c unwind/memo.c unwind/rule_cache.c unwind/bounds.c
  * Sources: base/memory.c
  * Sources: arch/stack.S base/os.c elf/object.c elf/symbols.c libc/glibc.c */

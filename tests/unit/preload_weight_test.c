@@ -1,5 +1,6 @@
 /* How a thread's rate of waits decides which of them tell their holder.
  *
+ * Sources: base/seccomp.c
  * Sources: state/thread.c */
 #include "preload/base/settings.h"
 #include "preload/state/thread.h"

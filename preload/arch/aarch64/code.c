@@ -61,14 +61,10 @@ uintptr_t arch_next_call(uintptr_t at, uintptr_t end, uintptr_t *callee)
 }
 
 /* b and bl are among the few instructions that may be changed while another processor runs them. */
-bool arch_retarget_call(uintptr_t at, uintptr_t target)
+bool arch_encode_call(uintptr_t at, uintptr_t target, uint32_t *word)
 {
-    if (!is_in_reach(at, target))
-        return false;
-    __atomic_store_n((uint32_t *)at, (instruction_at(at) & BRANCH_LINKS) | branch(at, target),
-                     __ATOMIC_RELEASE);
-    arch_sync_code((struct range){at, at + STEP});
-    return true;
+    *word = (instruction_at(at) & BRANCH_LINKS) | branch(at, target);
+    return is_in_reach(at, target);
 }
 
 static bool is_load(uint32_t instruction)

@@ -3,6 +3,7 @@
 #define PRELOAD_ARCH_CPU_H
 
 #include <elf.h>
+#include <linux/audit.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -11,6 +12,7 @@
 
 #include "collector/common/range.h"
 
+#define ARCH_AUDIT AUDIT_ARCH_AARCH64 /* as a seccomp filter sees it */
 #define ARCH_VDSO_CLOCK "__kernel_clock_gettime"
 #define ARCH_CLOCK_SOURCE "arch_sys_counter"
 
@@ -24,6 +26,9 @@
 
 #define ARCH_GLIBC_LOCKS_IN_C "2.17"
 #define ARCH_CALL_REACH_BYTES ((uintptr_t)1 << 27)
+
+/* Any would do, as a call is one aligned word. */
+#define ARCH_CALL_STRIDE_BYTES ((uintptr_t)1 << 20)
 
 enum {
     PAGE_BYTES = 4096,

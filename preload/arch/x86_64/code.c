@@ -7,8 +7,6 @@
 #include "preload/arch/arch.h"
 
 enum {
-    JUMP_TO_ITSELF = 0xfeeb,
-    CACHE_LINE_BYTES = 64,
     PREFIX_BND = 0xf2,
     STUB_MAX_BYTES = 16,
 };
@@ -67,31 +65,12 @@ uintptr_t arch_next_call(uintptr_t at, uintptr_t end, uintptr_t *callee)
     return 0;
 }
 
-/* A store within one cache line is seen whole, by instruction fetch too. */
-#define STORE_CODE(type, at, value)                                                                \
-    do {                                                                                           \
-        typedef type unaligned __attribute__((aligned(1)));                                        \
-        *(volatile unaligned *)(at) = (type)(value);                                               \
-        __builtin_ia32_mfence();                                                                   \
-    } while (0)
-
-bool arch_retarget_call(uintptr_t at, uintptr_t target)
+bool arch_encode_call(uintptr_t at, uintptr_t target, uint32_t *word)
 {
     int64_t distance = (int64_t)(target - (at + CALL_BYTES));
-    uint32_t field = (uint32_t)distance, opcode = *(const uint8_t *)at;
 
-    if ((int32_t)field != distance)
-        return false;
-    if ((at + 1) / CACHE_LINE_BYTES == (at + CALL_BYTES - 1) / CACHE_LINE_BYTES) {
-        STORE_CODE(uint32_t, at + 1, field);
-        return true;
-    }
-    /* The first two bytes share a line. Other threads spin on them while the rest changes. */
-    STORE_CODE(uint16_t, at, JUMP_TO_ITSELF);
-    for (unsigned i = 1; i < sizeof field; i++)
-        STORE_CODE(uint8_t, at + 1 + i, field >> 8 * i);
-    STORE_CODE(uint16_t, at, opcode | field << 8);
-    return true;
+    *word = (uint32_t)distance;
+    return (int32_t)*word == distance;
 }
 
 /* The slot that a stub jumps through, or 0 if this is no stub. */

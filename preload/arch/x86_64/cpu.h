@@ -3,12 +3,14 @@
 #define PRELOAD_ARCH_CPU_H
 
 #include <elf.h>
+#include <linux/audit.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "collector/common/range.h"
 
+#define ARCH_AUDIT AUDIT_ARCH_X86_64 /* as a seccomp filter sees it */
 #define ARCH_VDSO_CLOCK "__vdso_clock_gettime"
 
 /* The kernel's name for the counter of arch_ticks(), as a clock source. */
@@ -29,6 +31,9 @@
 
 /* How far a direct call reaches, either way. */
 #define ARCH_CALL_REACH_BYTES ((uintptr_t)1 << 31)
+
+/* Moving its target by a multiple of this changes one byte, which no thread can see half of. */
+#define ARCH_CALL_STRIDE_BYTES ((uintptr_t)1 << 24)
 
 enum {
     PAGE_BYTES = 4096, /* the least that a kernel may use: see page_bytes() */

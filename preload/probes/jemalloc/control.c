@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include "collector/common/attributes.h"
+#include "preload/probes/query.h"
 
 static mallctl_function *control;
 static mallctl_function *_Atomic with_stale_statistics;
@@ -14,20 +14,34 @@ void jemalloc_control_start(mallctl_function *mallctl)
     control = mallctl;
 }
 
-bool jemalloc_read(const char *name, void *value, size_t size)
+struct reading {
+    const char *name;
+    void *value;
+    size_t size;
+    int error;
+};
+
+static void read_value(void *argument)
 {
-    return control(name, value, &size, NULL, 0) == 0;
+    struct reading *reading = argument;
+    reading->error = control(reading->name, reading->value, &reading->size, NULL, 0);
 }
 
-static void gather_statistics(mallctl_function *mallctl)
+bool jemalloc_read(const char *name, void *value, size_t size)
+{
+    struct reading reading = {name, value, size, 0};
+    return query_ask(read_value, &reading) && !reading.error;
+}
+
+static void gather_statistics(void *mallctl)
 {
     uint64_t epoch = 1;
-    mallctl("epoch", NULL, NULL, &epoch, sizeof epoch);
+    ((mallctl_function *)mallctl)("epoch", NULL, NULL, &epoch, sizeof epoch);
 }
 
 void jemalloc_gather_statistics(void)
 {
-    gather_statistics(control);
+    query_ask(gather_statistics, control);
 }
 
 void jemalloc_control_end(void)

@@ -9,6 +9,7 @@
 #include "preload/probes/jemalloc/names.h"
 #include "preload/probes/jemalloc/sizes.h"
 #include "preload/probes/probe.h"
+#include "preload/probes/query.h"
 #include "preload/probes/sleeps.h"
 #include "preload/state/session.h"
 
@@ -125,7 +126,10 @@ static bool read_settings(struct allocator *allocator)
 static void learn_names(struct allocator *allocator)
 {
     int saved_errno = errno;
+    bool is_debug_build = true; /* which keeps a list of the locks that a thread holds */
 
+    JEMALLOC_PEEK(&copies[allocator->index].nodes, "config", "debug", is_debug_build);
+    query_begin(!is_debug_build);
     jemalloc_control_start(copies[allocator->index].mallctl);
     jemalloc_learn_names(allocator);
     if (allocator == &allocators[0]) {
@@ -145,7 +149,7 @@ static bool query(struct allocator *allocator, const void *routine)
         (allocator->index && !allocator->has_settings))
         return false;
     learn_names(allocator);
-    return true;
+    return !query_was_abandoned();
 }
 
 const struct probe jemalloc_probe = {

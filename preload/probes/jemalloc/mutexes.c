@@ -13,6 +13,7 @@
 #include "preload/elf/redirect.h"
 #include "preload/elf/symbols.h"
 #include "preload/libc/glibc.h"
+#include "preload/probes/query.h"
 #include "preload/record/release.h"
 
 /* The state of `call` during jemalloc_trace(). CALL_BLOCK sends every trylock to after_attempt().
@@ -109,6 +110,10 @@ static int hooked_trylock(pthread_mutex_t *mutex)
     unsigned index = collector ? lock_index(collector, (uintptr_t)mutex) : 0;
     bool has_sleepers = index && charge_has_sleepers(&collector->charges[index]);
 
+    if (query_is_asking()) {
+        query_lock(mutex);
+        return after_attempt(mutex, 0, 0);
+    }
     if (call.state & CALL_BLOCK && call.state != CALL_TRACED)
         measure_block_early(index ? &collector->table->locks[index] : NULL);
     int busy = plain.trylock(mutex);
@@ -176,6 +181,8 @@ static void after_release(pthread_mutex_t *mutex)
 
 static int hooked_unlock(pthread_mutex_t *mutex)
 {
+    if (query_is_asking())
+        query_note_unlock(mutex);
     if (!call.pending)
         held.awaited = NULL;
     int error;

@@ -10,6 +10,7 @@
 #include "preload/probes/jemalloc/control.h"
 #include "preload/probes/jemalloc/sizes.h"
 #include "preload/probes/jemalloc/survey.h"
+#include "preload/probes/query.h"
 #include "preload/record/wait.h"
 
 enum {
@@ -91,7 +92,8 @@ void jemalloc_learn_names(const struct allocator *allocator)
     memset(layout, 0, sizeof *layout);
     jemalloc_survey(allocator, survey);
     struct range arena = known_part(survey);
-    if (arena.end - arena.start >= ARENA_MAX_BYTES || !find_pointers(layout, arena))
+    if (query_was_abandoned() || arena.end - arena.start >= ARENA_MAX_BYTES ||
+        !find_pointers(layout, arena))
         return;
 
     /* One that has no name may be the base's or a static one, which all arenas use. */

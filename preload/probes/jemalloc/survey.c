@@ -11,6 +11,7 @@
 #include "preload/probes/entry_points.h"
 #include "preload/probes/jemalloc/control.h"
 #include "preload/probes/jemalloc/mutexes.h"
+#include "preload/probes/query.h"
 
 enum {
     COUNTER_WORDS = 8, /* they stand just before the pthread mutex */
@@ -86,15 +87,18 @@ static size_t find_counter(uintptr_t control_mutex)
     return 0;
 }
 
-/* jemalloc's background threads may be using the mutexes. */
+/* Other threads may be using the mutexes. A tag comes off even if its mutex is stuck. */
 static void set_tags(size_t counter, bool are_on)
 {
     for (size_t i = trace.count; i-- > 0;) {
         pthread_mutex_t *mutex = (pthread_mutex_t *)trace.mutexes[i];
         uint64_t *count = (uint64_t *)mutex - counter;
-        real.pthread_mutex_lock(mutex);
+        bool is_locked = query_try_lock(mutex);
+        if (!is_locked && are_on)
+            return;
         *count = *count % (UINT64_C(1) << TAG_SHIFT) | (are_on ? (i + 1) << TAG_SHIFT : 0);
-        real.pthread_mutex_unlock(mutex);
+        if (is_locked)
+            real.pthread_mutex_unlock(mutex);
     }
 }
 
@@ -190,7 +194,7 @@ void jemalloc_survey(const struct allocator *allocator, struct jemalloc_survey *
     /* The first mallctl() in a process takes many mutexes, whatever it asks for. */
     jemalloc_gather_statistics();
     add_extent_grow(survey);
-    if (survey_by_tags(survey) ||
+    if (survey_by_tags(survey) || query_was_abandoned() ||
         !range_has(allocator->object.extent, (uintptr_t)entry_points.mallocx))
         return;
     for (unsigned bin = 0, bins = bin_count(); bin < bins; bin++)

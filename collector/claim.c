@@ -1,0 +1,247 @@
+#include "collector/claim.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "collector/common/attributes.h"
+
+#define SYSCALL(name, a, b, c, d)                                                                  \
+    claim->call(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), 0, 0)
+
+enum {
+    NAME_TRIES = 10000,
+    LOCK_TRIES = 1000,
+    EARLIER_NAME_TRIES = 100,
+    EARLIER_CAPTURES_MAX = 3,
+    OPEN_FLAGS = O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NOCTTY | O_NONBLOCK,
+};
+
+static long look_at(const struct claim *claim, const char *path, struct stat *file)
+{
+    *file = (struct stat){0};
+    return SYSCALL(newfstatat, AT_FDCWD, path, file, AT_SYMLINK_NOFOLLOW);
+}
+
+static bool is_same_file(struct file_identity identity, const struct stat *file)
+{
+    return identity.device == file->st_dev && identity.inode == file->st_ino;
+}
+
+static void note_name(const struct claim *claim, char note[PATH_MAX], const char *path)
+{
+    struct text text = {.string = note, .capacity = PATH_MAX};
+
+    if (!*note)
+        text_add(&text, "%s", path + (claim->shown - claim->path));
+}
+
+static enum file_content read_content(struct claim *claim, long fd, const struct stat *file)
+{
+    struct excerpt *excerpt = &claim->excerpt;
+    long bytes = file->st_size < EXCERPT_BYTES ? file->st_size : EXCERPT_BYTES;
+
+    for (size_t i = 0; i < LENGTH(claim->streams); i++)
+        if (is_same_file(claim->streams[i], file))
+            return CONTENT_FOREIGN;
+    excerpt->bytes = (size_t)bytes;
+    if (SYSCALL(pread64, fd, excerpt->head, bytes, 0) != bytes ||
+        SYSCALL(pread64, fd, excerpt->tail, bytes, file->st_size - bytes) != bytes)
+        return CONTENT_FOREIGN;
+    return file_content_of(excerpt);
+}
+
+static uid_t own_user(const struct claim *claim)
+{
+    return (uid_t)SYSCALL(geteuid, 0, 0, 0, 0);
+}
+
+/* A hard link or another user's file is a trap, or at least not ours to empty. */
+static bool is_only_ours(const struct claim *claim, const struct stat *file)
+{
+    return S_ISREG(file->st_mode) && file->st_nlink == 1 && file->st_uid == own_user(claim);
+}
+
+static uint64_t modified_ns_of(const struct stat *file)
+{
+    return (uint64_t)file->st_mtim.tv_sec * 1000000000 + (uint64_t)file->st_mtim.tv_nsec;
+}
+
+static bool try_lock(const struct claim *claim, long fd)
+{
+    return SYSCALL(flock, fd, LOCK_EX | LOCK_NB, 0, 0) != -EWOULDBLOCK;
+}
+
+static bool is_earlier_capture(struct claim *claim, const char *path, const struct stat *file)
+{
+    long fd = is_only_ours(claim, file) ? SYSCALL(openat, AT_FDCWD, path, OPEN_FLAGS, 0) : -1;
+    if (fd < 0)
+        return false;
+
+    bool is_ours =
+        try_lock(claim, fd) && read_content(claim, fd, file) == CONTENT_CAPTURE_WITHOUT_ENDING;
+    SYSCALL(close, fd, 0, 0, 0);
+    return is_ours;
+}
+
+/* For "a.capture", it is "a.earlier-1.capture" and so on. */
+static bool make_earlier_name(struct claim *claim, unsigned number)
+{
+    size_t stem_bytes = strlen(claim->path) - pattern_ending_bytes(claim->path);
+    struct text name = TEXT_IN(claim->kept_as);
+
+    text_add_bytes(&name, claim->path, stem_bytes);
+    text_add(&name, ".earlier-%u%s", number, claim->path + stem_bytes);
+    return !name.cut;
+}
+
+/* Of the first few that have no other file, a free one, or else the oldest. 0 if there is none. */
+static unsigned choose_earlier_number(struct claim *claim)
+{
+    unsigned kept = 0, oldest = 0;
+    uint64_t oldest_ns = 0;
+
+    for (unsigned number = 1; number <= EARLIER_NAME_TRIES && kept < EARLIER_CAPTURES_MAX &&
+                              make_earlier_name(claim, number);
+         number++) {
+        struct stat file;
+        if (look_at(claim, claim->kept_as, &file) == -ENOENT)
+            return number;
+        if (is_earlier_capture(claim, claim->kept_as, &file) &&
+            (!kept++ || modified_ns_of(&file) < oldest_ns)) {
+            oldest = number;
+            oldest_ns = modified_ns_of(&file);
+        }
+    }
+    return oldest;
+}
+
+static bool keep_earlier_capture(struct claim *claim)
+{
+    unsigned number = choose_earlier_number(claim);
+    bool is_kept = number && make_earlier_name(claim, number) &&
+                   SYSCALL(renameat, AT_FDCWD, claim->path, AT_FDCWD, claim->kept_as) == 0;
+    const char *shown = is_kept ? claim->kept_as + (claim->shown - claim->path) : "";
+
+    memmove(claim->kept_as, shown, strlen(shown) + 1);
+    return is_kept;
+}
+
+/* For an existing file that we have locked. Returns 0 if it may be replaced, -EEXIST if it must
+ * stay, or -ESTALE if it has been moved away. */
+static long make_way(struct claim *claim, long fd, const struct stat *file)
+{
+    struct stat named;
+
+    /* Another process may have moved it before we got the lock, and put its own in its place. */
+    look_at(claim, claim->path, &named);
+    if (!is_same_file(file_identity_of(&named), file))
+        return -ESTALE;
+
+    enum file_content content = read_content(claim, fd, file);
+    if (content == CONTENT_FOREIGN) {
+        note_name(claim, claim->spared, claim->path);
+        return -EEXIST;
+    }
+    if (file->st_ino == claim->own_inode)
+        return 0;
+    if (!is_only_ours(claim, file) || modified_ns_of(file) >= claim->run_start_ns ||
+        (content >= CONTENT_CAPTURE && !claim->is_capture))
+        return -EEXIST;
+    if (content != CONTENT_CAPTURE_WITHOUT_ENDING)
+        return 0;
+    return keep_earlier_capture(claim) ? -ESTALE : -EEXIST;
+}
+
+bool claim_trusts_special(const struct stat *file, uid_t user)
+{
+    /* Only root makes devices. A directory gets its error when it is opened. */
+    return file->st_uid == user || S_ISCHR(file->st_mode) || S_ISDIR(file->st_mode);
+}
+
+/* Only root can plant a link there, and /dev/stdout is one. */
+static bool is_in_dev(const char *path)
+{
+    size_t bytes = (size_t)(text_file_name(path) - path);
+
+    return strncmp(path, "/dev/fd/", bytes) == 0 &&
+           (bytes == strlen("/dev/") || bytes == strlen("/dev/fd/"));
+}
+
+/* It looks before it opens, as whoever reads a pipe would notice that. Returns as claim_name(). */
+static long open_existing(struct claim *claim)
+{
+    struct stat file;
+    long error = look_at(claim, claim->path, &file);
+
+    if (error)
+        return error == -ENOENT ? -ESTALE : error;
+    if (S_ISREG(file.st_mode)) {
+        long fd = SYSCALL(openat, AT_FDCWD, claim->path, OPEN_FLAGS, 0);
+        return fd == -ELOOP || fd == -EACCES || fd == -ETXTBSY || fd == -ENOENT ? -EEXIST : fd;
+    }
+    if (S_ISLNK(file.st_mode) ? is_in_dev(claim->path)
+                              : claim_trusts_special(&file, own_user(claim)))
+        return CLAIM_IS_SPECIAL;
+    note_name(claim, S_ISLNK(file.st_mode) ? claim->link : claim->spared, claim->path);
+    return -EEXIST;
+}
+
+/* Returns a descriptor, -EEXIST if the name is taken, -ESTALE if it may be free now, or as
+ * claim_file() does. */
+static long claim_name(struct claim *claim)
+{
+    static const struct timespec millisecond = {.tv_nsec = 1000000};
+    long fd = SYSCALL(openat, AT_FDCWD, claim->path, OPEN_FLAGS | O_CREAT | O_EXCL, DEFFILEMODE);
+
+    claim->is_new = fd >= 0;
+    if (fd == -EEXIST)
+        fd = open_existing(claim);
+    if (fd < 0)
+        return fd;
+
+    bool is_locked = try_lock(claim, fd);
+    /* Whoever has the lock on a file this new is only looking, and will find it dated. */
+    for (unsigned i = 0; claim->is_new && !is_locked && i < LOCK_TRIES; i++) {
+        SYSCALL(clock_nanosleep, CLOCK_MONOTONIC, 0, &millisecond, 0);
+        is_locked = try_lock(claim, fd);
+    }
+    struct stat file = {.st_mode = claim->is_new ? S_IFREG : 0};
+    SYSCALL(fstat, fd, &file, 0, 0);
+    long error =
+        !is_locked || !S_ISREG(file.st_mode) || (claim->is_new && file.st_size) ? -EEXIST : 0;
+    if (!error && !claim->is_new)
+        error = make_way(claim, fd, &file);
+    if (error)
+        SYSCALL(close, fd, 0, 0, 0);
+    else
+        claim->own_inode = file.st_ino;
+    return error ? error : fd;
+}
+
+static bool choose_name(struct claim *claim, unsigned attempt)
+{
+    struct text path = TEXT_IN(claim->path);
+
+    if (claim->directory && claim->pattern[0] != '/')
+        text_add(&path, "%s/", claim->directory);
+    claim->shown = claim->path + path.length;
+    pattern_expand(&path, claim->pattern, &claim->values, attempt);
+    return !path.cut;
+}
+
+long claim_file(struct claim *claim)
+{
+    long fd = -EEXIST;
+
+    *claim->spared = *claim->link = *claim->kept_as = '\0';
+    for (unsigned attempt = 0; (fd == -EEXIST || fd == -ESTALE) && attempt < NAME_TRIES;
+         attempt++) {
+        fd = choose_name(claim, attempt) ? claim_name(claim) : -ENAMETOOLONG;
+        if (fd == -ESTALE)
+            fd = claim_name(claim);
+    }
+    return fd;
+}

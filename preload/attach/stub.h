@@ -1,0 +1,37 @@
+/* The code that heapjam copies into the host. Its entry points are in arch/, in attach_stub.S. */
+#ifndef PRELOAD_ATTACH_STUB_H
+#define PRELOAD_ATTACH_STUB_H
+
+#include "collector/common/attach.h"
+#include "preload/base/os.h"
+
+#define STUB_SYSCALL(name, a, b, c, d) arch_syscall(SYS_##name, a, b, c, d, 0, 0)
+
+/* False once heapjam has died, stopped or lost interest, or if the date was set back. */
+static ALWAYS_INLINE bool stub_is_awaited(const struct attach_data *data)
+{
+    volatile struct timespec now;
+
+    now.tv_sec = now.tv_nsec = 0;
+    STUB_SYSCALL(clock_gettime, CLOCK_REALTIME, (long)&now, 0, 0);
+    return data->deadline_ns - ((uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec) <=
+           2 * ATTACH_PATIENCE_NS;
+}
+
+static ALWAYS_INLINE void stub_pause(void)
+{
+    volatile struct timespec time;
+
+    time.tv_sec = 0;
+    time.tv_nsec = MILLISECOND / 20;
+    STUB_SYSCALL(clock_nanosleep, CLOCK_MONOTONIC, 0, (long)&time, 0);
+}
+
+/* The last three are the registers as they will be when the trigger has returned. */
+HIDDEN void attach_stub(struct attach_data *data, unsigned trigger, uintptr_t ip, uintptr_t sp,
+                        uintptr_t fp);
+
+/* The library's entry point, as its ELF header has it. Signals are blocked. */
+HIDDEN __typeof__(attach_stub) attach_visit;
+
+#endif

@@ -1,0 +1,218 @@
+/* The loader may be changing all this, so nothing that is read is trusted to be whole. */
+#include "report/attach/host_modules.h"
+
+#include <link.h>
+#include <string.h>
+
+#include "report/arch/arch.h"
+
+enum {
+    ITEMS_MAX = 1 << 22, /* of any table */
+    MODULES_MAX = 1 << 14,
+    VERSION_HIDDEN = 0x8000,
+};
+
+static GArray *read_array(const struct target *target, uint64_t address, size_t count,
+                          guint item_bytes)
+{
+    GArray *array = g_array_new(FALSE, FALSE, item_bytes);
+
+    g_array_set_size(array, (guint)MIN(count, ITEMS_MAX));
+    if (!target_read(target, address, array->data, (size_t)array->len * item_bytes))
+        g_array_set_size(array, 0);
+    return array;
+}
+
+static uint32_t read_word(const struct host_module *module, uint64_t table, uint64_t index)
+{
+    uint32_t word = 0;
+    target_read(module->target, table + index * sizeof word, &word, sizeof word);
+    return word;
+}
+
+static GArray *read_program_headers(const struct target *target, const struct mapping *first)
+{
+    Elf64_Ehdr header;
+    bool is_ours = target_read(target, first->range.start, &header, sizeof header) &&
+                   memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+                   header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_machine == arch_elf_machine;
+
+    return read_array(target, first->range.start + (is_ours ? header.e_phoff : 0),
+                      is_ours ? header.e_phnum : 0, sizeof(Elf64_Phdr));
+}
+
+GArray *host_module_segments(const struct host_module *module)
+{
+    const struct mapping *first = target_mapping_at(module->target, module->dynamic);
+
+    while (first && first > (const struct mapping *)module->target->mappings->data &&
+           (first->offset || first->path != module->path || first[-1].path == module->path))
+        first--;
+    GArray *segments = first ? read_program_headers(module->target, first)
+                             : g_array_new(FALSE, FALSE, sizeof(Elf64_Phdr));
+    for (guint i = segments->len; i--;)
+        if (g_array_index(segments, Elf64_Phdr, i).p_type != PT_LOAD)
+            g_array_remove_index(segments, i);
+    return segments;
+}
+
+static struct host_module module_at(const struct target *target, uint64_t bias, uint64_t dynamic)
+{
+    const struct mapping *mapping = target_mapping_at(target, dynamic);
+    uint64_t values[DT_NUM] = {0}, gnu_hash = 0, versions = 0, relative = 0;
+    Elf64_Dyn entry;
+
+    for (uint64_t at = dynamic;
+         mapping && target_read(target, at, &entry, sizeof entry) && entry.d_tag;
+         at += sizeof entry) {
+        if (entry.d_tag > 0 && entry.d_tag < DT_NUM)
+            values[entry.d_tag] = entry.d_un.d_val;
+        gnu_hash = entry.d_tag == DT_GNU_HASH ? entry.d_un.d_val : gnu_hash;
+        versions = entry.d_tag == DT_VERSYM ? entry.d_un.d_val : versions;
+        relative = entry.d_tag == DT_RELACOUNT ? entry.d_un.d_val : relative;
+    }
+    /* The loader adds the bias to those in place, unless they are read-only. */
+    uint64_t shift = values[DT_STRTAB] < bias && (int64_t)bias > 0 ? bias : 0;
+    uint64_t ordinary = values[DT_RELA] + shift, plt = values[DT_JMPREL] + shift;
+    return (struct host_module){
+        .target = target,
+        .path = mapping ? mapping->path : "",
+        .bias = bias,
+        .dynamic = dynamic,
+        .is_libc = mapping && mapping_is_libc(mapping),
+        .symbols = values[DT_SYMTAB] + shift,
+        .strings = values[DT_STRTAB] + shift,
+        .gnu_hash = gnu_hash ? gnu_hash + shift : 0,
+        .sysv_hash = values[DT_HASH] ? values[DT_HASH] + shift : 0,
+        .versions = versions ? versions + shift : 0,
+        .relocations = {{ordinary + relative * sizeof(Elf64_Rela), ordinary + values[DT_RELASZ]},
+                        {plt, plt + values[DT_PLTRELSZ]}},
+    };
+}
+
+static bool read_symbol(const struct host_module *module, uint64_t index, Elf64_Sym *symbol,
+                        struct host_import *named)
+{
+    /* The name may end where its mapping does, so a short read will do. */
+    memset(named->name, 0, sizeof named->name);
+    if (!target_read(module->target, module->symbols + index * sizeof *symbol, symbol,
+                     sizeof *symbol))
+        return false;
+    target_read(module->target, module->strings + symbol->st_name, named->name,
+                sizeof named->name - 1);
+    return true;
+}
+
+/* The indices of the symbols that could have this name. */
+static struct range candidates(const struct host_module *module, const char *name)
+{
+    uint32_t header[4]; /* the buckets, the first symbol in them, and the words of the filter */
+
+    if (!module->gnu_hash ||
+        !target_read(module->target, module->gnu_hash, header, sizeof header) || !header[0])
+        return (struct range){0, module->sysv_hash ? read_word(module, module->sysv_hash, 1) : 0};
+
+    uint64_t buckets = module->gnu_hash + sizeof header + header[2] * sizeof(uint64_t);
+    /* g_str_hash() is documented to be this very function. */
+    uint32_t first = read_word(module, buckets, g_str_hash(name) % header[0]), last = first;
+    while (first && last - first < MODULES_MAX &&
+           !(read_word(module, buckets, (uint64_t)header[0] + last - header[1]) & 1))
+        last++;
+    return (struct range){first, first ? last + 1 : 0};
+}
+
+static struct host_symbol find_in(const struct host_module *module, const char *name)
+{
+    struct range indices = candidates(module, name);
+    struct host_import named;
+    Elf64_Sym symbol;
+
+    for (uint64_t i = indices.start; i < indices.end && read_symbol(module, i, &symbol, &named);
+         i++) {
+        uint16_t version = 0;
+        if (symbol.st_shndx == SHN_UNDEF || strcmp(named.name, name) != 0)
+            continue;
+        if (module->versions)
+            target_read(module->target, module->versions + i * sizeof version, &version,
+                        sizeof version);
+        if (!(version & VERSION_HIDDEN))
+            return (struct host_symbol){module, module->bias + symbol.st_value,
+                                        ELF64_ST_TYPE(symbol.st_info), version > VER_NDX_GLOBAL};
+    }
+    return (struct host_symbol){0};
+}
+
+struct host_symbol host_modules_find(const GArray *modules, const char *name)
+{
+    struct host_symbol symbol = {0};
+
+    for (guint i = 0; i < modules->len && !symbol.module; i++)
+        if (g_array_index(modules, struct host_module, i).is_permanent)
+            symbol = find_in(&g_array_index(modules, struct host_module, i), name);
+    return symbol;
+}
+
+static struct host_module find_loader(const struct target *target)
+{
+    const struct mapping *first = target_mapping_named(target, "ld-linux");
+
+    first = first ? first : target_mapping_named(target, "ld-2.");
+    g_autoptr(GArray) segments = first ? read_program_headers(target, first) : NULL;
+    for (guint i = 0; segments && i < segments->len; i++) {
+        const Elf64_Phdr *segment = &g_array_index(segments, Elf64_Phdr, i);
+        if (segment->p_type == PT_DYNAMIC)
+            return module_at(target, first->range.start, first->range.start + segment->p_vaddr);
+    }
+    return (struct host_module){.target = target};
+}
+
+GArray *host_modules_read(struct target *target)
+{
+    GArray *modules = g_array_new(FALSE, FALSE, sizeof(struct host_module));
+    struct r_debug debug = {0};
+    struct link_map map;
+    guint permanent = 0;
+
+    target_read_mappings(target);
+    struct host_module loader = find_loader(target);
+    target_read(target, find_in(&loader, "_r_debug").address, &debug, sizeof debug);
+    for (map.l_next = debug.r_map; map.l_next && modules->len < MODULES_MAX &&
+                                   target_read(target, (uintptr_t)map.l_next, &map, sizeof map);) {
+        struct host_module module = module_at(target, map.l_addr, (uintptr_t)map.l_ld);
+        module.is_program = !modules->len;
+        module.is_loader = module.dynamic == loader.dynamic;
+        g_array_append_val(modules, module);
+        /* Those that are opened later come after all that the program started with. */
+        permanent = module.is_libc || module.is_loader ? modules->len : permanent;
+    }
+    while (permanent--)
+        g_array_index(modules, struct host_module, permanent).is_permanent = true;
+    return modules;
+}
+
+GArray *host_module_imports(const struct host_module *module)
+{
+    GArray *imports = g_array_new(FALSE, FALSE, sizeof(struct host_import));
+
+    for (const struct range *table = module->relocations; table < module->relocations + 2;
+         table++) {
+        g_autoptr(GArray) list = read_array(
+            module->target, table->start,
+            table->end > table->start ? (table->end - table->start) / sizeof(Elf64_Rela) : 0,
+            sizeof(Elf64_Rela));
+        for (guint i = 0; i < list->len; i++) {
+            const Elf64_Rela *each = &g_array_index(list, Elf64_Rela, i);
+            enum relocation_kind kind = arch_relocation_kind(ELF64_R_TYPE(each->r_info));
+            struct host_import import = {module->bias + each->r_offset,
+                                         .is_in_plt = kind == RELOCATION_PLT};
+            Elf64_Sym symbol;
+            if ((kind != RELOCATION_PLT && kind != RELOCATION_GOT) ||
+                !read_symbol(module, ELF64_R_SYM(each->r_info), &symbol, &import))
+                continue;
+            import.is_function = ELF64_ST_TYPE(symbol.st_info) == STT_FUNC;
+            import.is_defined = symbol.st_shndx != SHN_UNDEF;
+            g_array_append_val(imports, import);
+        }
+    }
+    return imports;
+}

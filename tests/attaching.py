@@ -6,9 +6,9 @@ import signal
 import struct
 from pathlib import Path
 
-from harness import HEAPJAM, ONE_ARENA, finish, host, read_json, run, started, wait_until
+from harness import HEAPJAM, ONE_ARENA, finish, host, read_json, run, started, waits_in
 
-ENDED_BY_SIGNAL = ("computes", "allocates")
+PT_LOAD = 1
 
 
 def threads_of(pid):
@@ -20,14 +20,12 @@ def status_field(pid, name):
 
 
 @contextlib.contextmanager
-def running(scenario, allocator="glibc", launcher=(), env=ONE_ARENA):
+def running(scenario, allocator="glibc", launcher=(), env=ONE_ARENA, plugin=None):
     """Gives hosts/attached.c once it is ready, and checks that it ends well."""
-    command = [*launcher, host("attached"), scenario, host("libplugin.so")]
+    command = [*launcher, host("attached"), scenario, plugin or host("libplugin.so")]
     with started(command, allocator, env=env) as process:
         assert process.stdout.readline() == "ready\n", process.stderr.read()
         yield process
-        if scenario in ENDED_BY_SIGNAL:
-            process.send_signal(signal.SIGUSR1)
         result = finish(process)
         assert (result.status, result.stderr) == (0, "")
 
@@ -42,9 +40,9 @@ def attach(pid, *options, seconds=0.01, status=0, launcher=(), heapjam=HEAPJAM):
 
 
 @contextlib.contextmanager
-def attached(pid, *options):
-    """Gives `heapjam attach` once the hooks are in. Its log is attach.json."""
-    with started([HEAPJAM, "attach", "-o", "attach.json", *options, pid]) as process:
+def attached(pid, *options, heapjam=(HEAPJAM,)):
+    """Gives `heapjam attach` once it will see the host's next call. Its log is attach.json."""
+    with started([*heapjam, "attach", "-o", "attach.json", *options, pid]) as process:
         line = process.stderr.readline()
         assert "until Ctrl-C" in line, line
         yield process
@@ -57,41 +55,48 @@ def detach(process):
     return read_json("attach.json")
 
 
-def loaded_part(path):
-    """A file up to the end of its last segment. In memory, .bss follows that in the same page."""
+def loaded_part(path, limit):
+    """A file up to the limit, or to the end of the last segment that starts before that."""
     content = Path(path).read_bytes()
     [offset], [count] = struct.unpack_from("Q", content, 32), struct.unpack_from("H", content, 56)
     segments = struct.iter_unpack("IIQQQQQQ", content[offset:offset + 56 * count])
-    return content[:max(start + size for _, _, start, _, _, size, _, _ in segments)]
+    return content[:min(limit, max((start + size for kind, _, start, _, _, size, _, _ in segments
+                                    if kind == PT_LOAD and start < limit)))]
 
 
-def hooks_in(pid):
-    """How many bytes of code differ from their files, and how many slots lead into heapjam."""
+def hooks_in(pid, with_stub=True):
+    """How many segments of code differ from their files, and how many slots lead into heapjam: to
+    its library, which is anonymous memory, or to its stub, which lies past the end of a segment."""
     lines = [line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines()]
-    mappings = [([int(end, 16) for end in line[0].split("-")], line[1], int(line[2], 16), line[5])
-                for line in lines if len(line) > 5]
-    ours = [range(*ends) for ends, access, _, path in mappings
-            if "heapjam-library" in path and "x" in access]
-    count = 0
+    mappings = [([int(end, 16) for end in line[0].split("-")], line[1], int(line[2], 16),
+                 "".join(line[5:])) for line in lines]
+    ours = [range(*ends) for ends, access, _, path in mappings if not path and "x" in access]
+    count, words = 0, set()
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for (start, end), access, offset, path in mappings:
-            if not re.search(r"/(libc\.so|libjemalloc|attached$|on_demand$)", path):
+            if not re.search(r"/(libc\.so|ld-linux|libjemalloc|attached$|on_demand$)", path):
                 continue
-            stored = loaded_part(path)[offset:offset + end - start]
+            stored = loaded_part(path, offset + end - start)[offset:]
             loaded = os.pread(memory.fileno(), len(stored), start)
             if "x" in access:
                 count += loaded != stored
+                ours += [range(start + len(stored) + 1, end)] if with_stub else []
             elif loaded != stored:
-                words = set(memoryview(loaded[:len(loaded) & -8]).cast("Q"))
-                count += sum(word in each for word in words for each in ours)
-    return count
+                words |= set(memoryview(loaded[:len(loaded) & -8]).cast("Q"))
+    return count + sum(word in each for word in words for each in ours)
 
 
-def await_detached(pid):
-    def has_our_thread():
-        for thread in threads_of(pid):
-            with contextlib.suppress(OSError):
-                if Path(f"/proc/{pid}/task/{thread}/comm").read_text() == "heapjam\n":
-                    return True
-        return False
-    wait_until(lambda: not has_our_thread())
+def force_waits(process, count, letter="w"):
+    for _ in range(count):
+        process.stdin.write(letter)
+        process.stdin.flush()
+        assert process.stdout.readline() == "ok\n", process.stderr.read()
+
+
+def assert_sees_three_waits(process, pid, *options, **how):
+    force_waits(process, 2)
+    with attached(pid, *options, **how) as heapjam:
+        force_waits(process, 3)
+        report = detach(heapjam)
+    assert waits_in(report, "wait_here") == 3
+    return report

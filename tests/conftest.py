@@ -1,5 +1,6 @@
 """Fixtures for the end-to-end tests. The helpers are in harness.py."""
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,15 @@ pytest.register_assert_rewrite("harness")
 def in_empty_folder(tmp_path, monkeypatch):
     """Every test starts in a folder of its own, where logs and captures land."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def public_folder(in_empty_folder, monkeypatch):
+    """The test starts in a folder that every user can write to, as /tmp is."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o1777)
+        monkeypatch.chdir(folder)
+        yield Path(folder)
 
 
 @pytest.fixture(params=["glibc", "jemalloc"])

@@ -9,6 +9,7 @@ import dataclasses
 import json
 import os
 import platform
+import re
 import resource
 import shutil
 import signal
@@ -24,6 +25,7 @@ BUILD = Path(os.environ.get("BUILD_DIR") or SOURCE / "build").resolve()
 HEAPJAM = BUILD / "heapjam"
 LIBRARY = BUILD / "libheapjam.so"
 RELEASE_STACK_LIBRARY = BUILD / "libheapjam-release-stack.so"
+ATTACH_LIBRARY = BUILD / "libheapjam-attach.so"
 TIME_LIMIT = 60
 EMULATED = "QEMU_LD_PREFIX" in os.environ
 ROOT = Path(os.environ.get("QEMU_LD_PREFIX", "/"))
@@ -264,10 +266,24 @@ def assert_true_time(reported_ns, forced):
 def system_call_of(pid):
     """The name of the call that a process is in, if tests wait for that call, and its arguments."""
     numbers = {"read": (0, 63), "readv": (19, 65), "rt_sigtimedwait": (128, 137),
-               "restart_syscall": (219, 128), "clock_nanosleep": (230, 115)}
+               "futex": (202, 98), "clock_nanosleep": (230, 115)}
     names = {str(pair[CPU == "aarch64"]): name for name, pair in numbers.items()}
     number, *arguments = Path(f"/proc/{pid}/syscall").read_text().split()
     return [names.get(number, number), *arguments]
+
+
+def documented_calls():
+    """The names in the "Calls" column of the table of system calls. Constants are upper-case."""
+    page = (SOURCE / "docs/safety.md").read_text()
+    section = page.partition("\n## Every system call\n")[2].partition("\n## ")[0]
+    cells = [line.split("|")[2] for line in section.splitlines() if line.startswith("|")]
+    return set(re.findall(r"`([a-z_0-9]+)`", " ".join(cells)))
+
+
+def system_call_numbers():
+    macros = run([program("gcc"), "-E", "-dM", "-"], stdin="#include <sys/syscall.h>").stdout
+    values = dict(re.findall(r"#define __NR(\w+) (?:__NR)?(\w+)", macros))
+    return {name[1:]: values.get(value, value) for name, value in values.items() if name[0] == "_"}
 
 
 def wait_until(condition, timeout=TIME_LIMIT):

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import (CPU, HEAPJAM, LIBRARY, RELEASE_STACK_LIBRARY, host, program, read_json, run,
-                     started)
+from harness import (ATTACH_LIBRARY, CPU, HEAPJAM, LIBRARY, RELEASE_STACK_LIBRARY, host, program,
+                     read_json, run, started)
 
+NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
 
@@ -44,7 +45,7 @@ def copy_heapjam(folder):
     """Puts the program and its libraries in a folder, and returns the program's path."""
     folder = Path(folder).resolve()
     folder.mkdir(exist_ok=True)
-    for file in HEAPJAM, LIBRARY, RELEASE_STACK_LIBRARY:
+    for file in HEAPJAM, LIBRARY, RELEASE_STACK_LIBRARY, ATTACH_LIBRARY:
         shutil.copy(file, folder)
     return folder / HEAPJAM.name
 

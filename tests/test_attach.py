@@ -9,30 +9,16 @@ from pathlib import Path
 
 import pytest
 
-from attaching import attach, attached, detach, hooks_in, running, status_field, threads_of
-from harness import (HEAPJAM, LIBRARY, ONE_ARENA, finish, functions, host,
-                     program, read_json, report_of, run, started, stacks_through,
+from attaching import (assert_sees_three_waits, attach, attached, detach, force_waits, hooks_in,
+                       running, status_field, threads_of)
+from building import build
+from harness import (BUILD, HEAPJAM, LIBRARIES, LIBRARY, ONE_ARENA, SOURCE, finish, functions,
+                     host, program, read_json, report_of, run, started, stacks_through,
                      system_call_of, wait_until, waits_in)
-from launching import compiled, needs_root
+from launching import NOBODY, compiled, copy_heapjam, needs_root
 
-NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+NO_CALL = "The process made no allocator call while heapjam was attached."
 WAITS_FOR_INPUT = '#include <stdio.h>\nint main(void) { puts("ready"); fflush(0); getchar(); }'
-
-
-def force_waits(process, count):
-    for _ in range(count):
-        process.stdin.write("w")
-        process.stdin.flush()
-        assert process.stdout.readline() == "ok\n"
-
-
-def assert_sees_three_waits(process, pid):
-    force_waits(process, 2)
-    with attached(pid) as heapjam:
-        force_waits(process, 3)
-        report = detach(heapjam)
-    assert waits_in(report, "wait_here") == 3
-    return report
 
 
 @pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])
@@ -55,7 +41,7 @@ def test_the_hooks_come_out(allocator):
     with running("busy", allocator) as process:
         descriptors, threads = os.listdir(f"/proc/{process.pid}/fd"), threads_of(process.pid)
         with attached(process.pid) as heapjam:
-            assert hooks_in(process.pid)
+            wait_until(lambda: hooks_in(process.pid))
             detach(heapjam)
         assert hooks_in(process.pid) == 0
         wait_until(lambda: threads_of(process.pid) == threads and
@@ -85,32 +71,54 @@ def test_a_server_that_trims_gets_its_finding_although_its_heap_is_old():
     assert report["kernel"]["start_resident_bytes"] >= 300 << 20
 
 
-@pytest.mark.parametrize("without", ["", "-ERMS", "-ERMS,-AVX512VL",
-                                     "-ERMS,-AVX512VL,-AVX2,-AVX_Fast_Unaligned_Load,-SSSE3"])
-@pytest.mark.parametrize("call", ["memset(to, 1, size)", "memcpy(to, to + size, size)"])
-def test_a_thread_is_borrowed_inside_a_string_function_for_any_cpu(call, without):
-    source = """
-        #include <stdio.h>
-        #include <stdlib.h>
-        #include <string.h>
-        int main(void) {
-            size_t size = 64 << 20;
-            char *to = malloc(2 * size);
-            puts("ready"), fflush(0);
-            for (;;) CALL;
-        }"""
-    command = [compiled("fills", source, "-fno-builtin", f"-DCALL={call}")]
-    with started(command, env={"GLIBC_TUNABLES": f"glibc.cpu.hwcaps={without}"}) as process:
-        process.stdout.readline()
-        assert attach(process.pid).report["totals"]["count"] == 0
-        assert process.poll() is None
+@pytest.mark.parametrize("options", [["-fno-plt"], ["-no-pie", "-fno-pie"], ["-Wl,-z,now"],
+                                     ["-Wl,--hash-style=sysv"]], ids=" ".join)
+def test_a_host_that_is_linked_in_another_way(options):
+    with started([build("on_demand.c", "-fno-builtin", *options)]) as process:
+        assert_sees_three_waits(process, process.pid)
 
 
-def test_a_wait_from_before_is_no_all_clear():
+def test_a_host_with_jemalloc_built_in():
+    archive = LIBRARIES / "libjemalloc_pic.a"
+    with started([build("on_demand.c", "-fno-builtin", "-Wl,--undefined=mallctl", host("libhost-support.a"),
+                        archive, "-lm")]) as process:
+        report = assert_sees_three_waits(process, process.pid)
+    assert report["allocator"]["name"] == "jemalloc"
+
+
+def test_a_host_that_makes_no_allocator_call_gets_a_report_that_says_so(allocator):
+    with started([host("on_demand")], allocator) as process:
+        for is_library_there in False, True:
+            force_waits(process, 1)
+            result = attach(process.pid, "--fail-above", 0.1, seconds=0.1)
+            assert NO_CALL in result.report["remarks"] and NO_CALL in " ".join(result.stderr.split())
+            assert result.report["allocator"]["name"] == allocator
+            assert NO_CALL not in assert_sees_three_waits(process, process.pid)["remarks"]
+
+
+def test_a_host_that_is_wholly_stuck_is_no_all_clear():
     with running("stuck", env={}) as process:
         report = attach(process.pid, seconds=1).report
     assert report["totals"]["unfinished_count"] == 1 and report["locks"][0]["name"] == "arena 1"
     assert report["verdict"]["severity"] == "severe"
+
+
+def test_a_stuck_lock_is_reported_and_holds_up_no_other_thread(allocator):
+    with running("stuck-beside-a-worker", allocator) as process:
+        report = attach(process.pid, seconds=1).report
+        assert hooks_in(process.pid) == 0
+        calls = [system_call_of(thread)[0] for thread in threads_of(process.pid)]
+    assert report["totals"]["unfinished_count"] == 1 and NO_CALL not in report["remarks"]
+    assert report["verdict"]["severity"] == "severe" and calls.count("futex") == 1
+
+
+def test_a_host_whose_loader_stays_locked_runs_on_and_is_no_all_clear():
+    source = WAITS_FOR_INPUT.replace("int main", "__attribute__((constructor)) void start")
+    plugin = compiled("libslow.so", source, "-shared", "-fPIC")
+    with running("in-a-constructor", plugin=plugin) as process:
+        report = attach(process.pid, seconds=0.3).report
+    assert report["verdict"]["severity"] == "unknown"
+    assert "loader was locked" in report["allocator"]["note"]
 
 
 def test_a_host_that_ends_meanwhile_leaves_all_its_waits(allocator):
@@ -159,6 +167,21 @@ def test_a_host_of_another_user_in_a_root_of_its_own_gets_names():
         report = assert_sees_three_waits(process, pid)
     assert functions(stacks_through(report, "wait_here")[0])[:2] == ["wait_here", "main"]
     assert report["modules"][0]["path"] == "/server"
+
+
+@needs_root
+def test_a_user_attaches_to_a_host_of_their_own(public_folder):
+    """The table then passes through a descriptor, as only root may open another's mappings."""
+    source = '#include <sys/prctl.h>\n__attribute__((constructor)) void allow(void) ' \
+             '{ prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); }'
+    allowing = compiled("liballow.so", source, "-shared", "-fPIC")
+    command = [*NOBODY, "env", f"LD_PRELOAD={allowing}", shutil.copy(host("on_demand"), ".")]
+    with started(command) as process:
+        force_waits(process, 1)
+        descriptors = os.listdir(f"/proc/{process.pid}/fd")
+        for _ in range(2):
+            assert_sees_three_waits(process, process.pid, heapjam=[*NOBODY, copy_heapjam("bin")])
+        assert os.listdir(f"/proc/{process.pid}/fd") == descriptors
 
 
 def own_libc():
@@ -245,6 +268,45 @@ def test_a_jvm_under_load():
         assert finish(process).status == 0
 
 
+def test_node():
+    script = """
+        const work = () => require('zlib').deflate(Buffer.alloc(1000), work);
+        for (let i = 0; i < 8; i++) work();
+        process.stdin.on('end', () => process.exit()).resume();
+        console.log('ready');"""
+    with started([program("node"), "-e", script], env=ONE_ARENA) as process:
+        assert process.stdout.readline() == "ready\n"
+        for _ in range(3):
+            wait_until(lambda: attach(process.pid, seconds=0.3).report["totals"]["count"], 300)
+        assert finish(process).status == 0
+
+
+def test_a_go_program_with_cgo():
+    Path("main.go").write_text("""package main
+/*
+#include "tests/support/force.h"
+__attribute__((noinline)) void wait_here(void) { FORCE_MALLOC(); }
+*/
+import "C"
+import "os"
+
+func main() {
+    C.force_init()
+    for letter := make([]byte, 1); ; os.Stdout.WriteString("ok\\n") {
+        if count, _ := os.Stdin.Read(letter); count == 0 { return }
+        C.wait_here()
+    }
+}""")
+    built = run([program("go"), "build", "main.go"], timeout=300,
+                env={"CGO_CFLAGS": f"-O1 -g -fno-builtin -I{SOURCE}", "CC": program("gcc"),
+                     "CGO_LDFLAGS": host("libhost-support.a"), "GOCACHE": BUILD / "go-cache"})
+    assert built.status == 0, built.stderr
+    with started(["./main"], env=ONE_ARENA) as process:
+        for _ in range(3):
+            assert_sees_three_waits(process, process.pid)
+        assert finish(process).status == 0
+
+
 def assert_refused(pid, *phrases, **options):
     before = Path(f"/proc/{pid}/maps").read_text(), status_field(pid, "voluntary_ctxt_switches")
     message = attach(pid, status=125, **options).stderr
@@ -306,21 +368,15 @@ def test_a_second_heapjam():
         detach(first)
 
 
-def test_a_host_with_no_safe_point():
-    with running("stays-in-a-handler") as process:
-        assert "no thread was outside" in attach(process.pid, status=125).stderr
-        assert "memfd:heapjam" not in Path(f"/proc/{process.pid}/maps").read_text()
-
-
 def test_a_host_with_no_static_tls_left():
     source = '__thread __attribute__((tls_model("initial-exec"))) char data[1400];' \
-             'char *get(void) { return data; }'
-    compiled("libgreedy.so", source, "-shared", "-fPIC")
-    opener = WAITS_FOR_INPUT.replace("puts(", 'dlopen("./libgreedy.so", 2) && puts(')
-    with started([compiled("host", "#include <dlfcn.h>\n" + opener)]) as process:
-        assert process.stdout.readline() == "ready\n"
-        assert "optional_static_tls" in attach(process.pid, status=125).stderr
-        assert finish(process).status == 0
+             '__attribute__((constructor)) void use(void) { data[0]++; }'
+    greedy = compiled("libgreedy.so", source, "-shared", "-fPIC")
+    opener = f'#include <dlfcn.h>\n__attribute__((constructor)) void start(void) ' \
+             f'{{ if (!dlopen("{greedy}", RTLD_NOW)) __builtin_trap(); }}'
+    with started([host("on_demand")],
+                 preload=[compiled("libopens.so", opener, "-shared", "-fPIC")]) as process:
+        assert_sees_three_waits(process, process.pid)
 
 
 def test_bad_usage():

@@ -1,7 +1,11 @@
 """Fixed memory, whatever the number of stacks and threads, and no lost waits."""
 import re
+import shutil
+from pathlib import Path
 
-from harness import LIBRARY, host, run, stacks_through, trace, waits_in, waits_of_crowd
+from harness import (LIBRARY, host, preload_setting, program, read_json, run, stacks_through, trace,
+                     waits_in, waits_of_crowd)
+from launching import compiled
 
 MIB = 1 << 20
 
@@ -48,3 +52,34 @@ def test_2000_threads_wait_at_once_and_none_is_lost(allocator):
     assert result.report["locks"][0]["threads"] == 2001 + holder_is_seen
     assert result.report["totals"]["unattributed_count"] == 0
     assert added_memory(command, result, allocator) < 32 * MIB
+
+
+def calls_of(*command):
+    """Each traced process's system calls, as strace prints them."""
+    Path("calls").mkdir()
+    result = run([program("strace"), "-ff", "-b", "execve", "-o", "calls/of", "-E",
+                  preload_setting("glibc"), *command], env={"HEAPJAM_LOG": "%p.json"})
+    assert result.status == 0, result.stderr
+    calls = {path.suffix[1:]: path.read_text() for path in Path("calls").iterdir()}
+    shutil.rmtree("calls")
+    return calls
+
+
+def test_dlclose_makes_no_more_system_calls_with_more_modules():
+    def count(modules):
+        plugins = [shutil.copy(host("libplugin.so"), f"./lib{i}.so") for i in range(modules)]
+        calls = calls_of(host("loader"), "close-the-last-often", *plugins)
+        [(pid, text)] = [each for each in calls.items() if 'write(1, "", 0)' in each[1]]
+        assert waits_in(read_json(f"{pid}.json"), "wait_here") == 1
+        return text.split('write(1, "", 0)')[1].count("rt_sigprocmask")
+    assert count(200) == count(2)
+
+
+def test_a_child_forked_during_dlclose_still_remembers_how_to_unwind():
+    closing = compiled("libclosing.so", "void (*at_unload)(void); __attribute__((destructor)) "
+                       "static void end(void) { at_unload(); }", "-shared", "-fPIC")
+    calls = calls_of(host("loader"), "fork-during-dlclose", host("libplugin.so"), closing)
+    [child] = [path.stem for path in Path().glob("*.json")
+               if waits_in(read_json(path), "in_first") == 50]
+    # Signals are blocked for each question to libunwind.
+    assert calls[child].count("rt_sigprocmask(SIG_BLOCK") < 50

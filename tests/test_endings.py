@@ -217,7 +217,7 @@ def test_a_file_size_limit_does_not_kill_the_host(setting):
 @pytest.mark.parametrize("scenario", ["set-title", "end-main-thread"])
 def test_names_are_right_although_their_sources_changed(allocator, scenario):
     report = trace_unchanged(surroundings(scenario), allocator).report
-    assert report["processes"][0]["command"] == [str(host("surroundings")), scenario]
+    assert report["processes"][0]["command"] == [str(host("surroundings"))]
     assert waits_in(report, "wait_here") == 3
 
 

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import HEAPJAM, LIBRARY, SOURCE, host, report_of, run, waits_in
+from attaching import force_waits
+from harness import HEAPJAM, LIBRARY, SOURCE, finish, host, report_of, run, started, waits_in
+from launching import needs_root
 
 
 @pytest.fixture(params=["library", "run"])
@@ -133,3 +135,48 @@ def test_keeping_a_capture_destroys_nothing_else(write):
     assert Path("a.earlier-1.capture").read_text() == "mine"
     assert os.readlink("a.earlier-2.capture") == "absent" and not Path("absent").exists()
     assert sorted(waits_by_file().values()) == [1, 1, 3, 4, 5, 6]
+
+
+def pipe_of(user, path):
+    """Makes a pipe that anyone may write to, and opens it for reading."""
+    os.mkfifo(path)
+    os.chmod(path, 0o666)
+    os.chown(path, user, -1)
+    return open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb")
+
+
+@needs_root
+def test_another_users_pipe_gets_no_log(write):
+    with pipe_of(65534, "a.json") as pipe:
+        result = write([host("forced")], LOG="a.json")
+        [other] = Path().glob("a.*.json")
+        assert waits_in(report_of(other), "wait_in_malloc") == 7 and other.name in result.stderr
+        result = run([HEAPJAM, "report", "-o", "a.json", other])
+        assert result.status == 1 and "another user's pipe" in result.stderr
+        assert not pipe.read()
+
+
+def test_ones_own_pipe_gets_the_log(write):
+    with pipe_of(os.geteuid(), "a.folded") as pipe:
+        write([host("forced")], LOG="a.folded")
+        assert b"wait_in_malloc" in pipe.read()
+
+
+def test_a_log_never_replaces_a_capture(write):
+    write([host("forced"), 3], CAPTURE="a")
+    make_old("a")
+    write([host("forced"), 5], LOG="a")
+    assert waits_in(report_of("a"), "wait_in_malloc") == 3 and len(os.listdir()) == 2
+
+
+@pytest.mark.parametrize("ways", [("run", "run"), ("run", "library"), ("library", "run")], ids=str)
+def test_runs_that_overlap_keep_both_logs(ways):
+    def start(way):
+        launcher, preload = ([HEAPJAM, "run"], []) if way == "run" else ([], [LIBRARY])
+        return started([*launcher, host("on_demand")], preload=preload,
+                       env={"HEAPJAM_LOG": "r.json"})
+    with start(ways[0]) as first, start(ways[1]) as second:
+        force_waits(first, 1)
+        force_waits(second, 2)
+        assert finish(first).status == finish(second).status == 0
+    assert sorted(waits_in(report_of(path), "wait_here") for path in Path().glob("r.*")) == [1, 2]

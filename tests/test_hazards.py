@@ -159,7 +159,7 @@ def test_the_second_thread_may_come_from_anywhere(allocator, scenario, options):
     report = trace_unchanged(command, allocator, env={"MALLOC_CONF": options}).report
     [stack] = stacks_through(report, "wait_here")
     assert (stack["count"], functions(stack)[:2]) == (1, ["wait_here", "main"])
-    assert report["processes"][0]["command"] == [str(word) for word in command]
+    assert report["processes"][0]["command"] == [str(command[0])]
     assert report["processes"][0]["threads"] >= 3
     assert not report["locks"][0]["name"].startswith("0x")
 

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import (BUILD, LIBRARY, LOADER, RELEASE_STACK_LIBRARY, SOURCE, host, preload_setting,
-                     program, read_json, run, waits_in)
-
-ATTACH_LIBRARY = BUILD / "libheapjam-attach.so"
+from harness import (ATTACH_LIBRARY, BUILD, LIBRARY, LOADER, RELEASE_STACK_LIBRARY, SOURCE,
+                     documented_calls, host, preload_setting, program, read_json, run,
+                     system_call_numbers, waits_in)
 
 # None of these allocates, takes a lock or is a cancellation point.
 PURE = {"memchr", "memcmp", "bcmp", "memcpy", "memmem", "memmove", "memset", "strchr", "strcmp",
@@ -20,14 +19,16 @@ WHILE_RECORDING = {"__errno_location", "__libc_stack_end", "_r_debug", "getauxva
 # Anything beyond the lists above, and the files whose start-up code may use it.
 AT_START_UP = {
     "__ctype_b_loc": {"glibc_settings.c"},
+    "_longjmp": {"query.c"},
+    "_setjmp": {"query.c"},
     "at_quick_exit": {"ending.c"},
     "atexit": {"ending.c"},
     "environ": {"exec.c", "exec_note.c", "hooks.c", "libunwind_file.c", "output_file.c",
-                "startup.c"},
+                "sandbox.c", "startup.c"},
     "get_nprocs": {"glibc_settings.c"},
     "gnu_get_libc_version": {"glibc.c"},
     "program_invocation_name": {"hooks.c", "startup.c"},
-    "pthread_atfork": {"hooks.c", "release_stack.c", "startup.c"},
+    "pthread_atfork": {"release_stack.c", "startup.c"},
 }
 
 both_libraries = pytest.mark.parametrize("library", [LIBRARY, RELEASE_STACK_LIBRARY],
@@ -77,16 +78,10 @@ def test_what_runs_before_libcs_own_functions_are_found_is_not_imported(library)
     assert set(re.findall(r" (\w+)@", imports)) & ours == set()
 
 
-def test_the_code_that_attach_runs_first_needs_no_relocation():
-    [start] = (BUILD / "preload").rglob("start.c.o")
-    assert symbols("--undefined-only", start) <= {"_GLOBAL_OFFSET_TABLE_"}
-    sections = run([program("readelf"), "--sections", "--wide", start]).stdout
-    assert ".text" in sections and ".rodata" not in sections
-    # On aarch64 the linker fills in the distances to its own functions.
-    listing = run([program("readelf"), "--relocs", "--wide", start]).stdout
-    in_code = "".join(re.findall(r"'\.rela\.text.*?(?:\n\n|\Z)", listing, re.DOTALL))
-    assert set(re.findall(r"(R_\w+) +\w+ (\S+)", in_code)) <= {
-        ("R_AARCH64_ADR_PREL_PG_HI21", ".text"), ("R_AARCH64_ADD_ABS_LO12_NC", ".text")}
+def test_the_stub_of_attach_can_run_as_a_copy():
+    [stub] = (BUILD / "preload").rglob("stub.c.o")
+    sections = run([program("readelf"), "--sections", "--wide", stub]).stdout
+    assert ".attach_stub" in sections and ".rela.attach_stub" not in sections
 
 
 def test_static_tls_fits_in_half_of_what_the_loader_keeps_for_dlopen():
@@ -117,23 +112,16 @@ def test_no_glibc_after_2_28_is_needed(library):
     assert versions and versions == supported
 
 
-def documented_calls():
-    """The names in the "Calls" column of the table of system calls. Constants are upper-case."""
-    page = (SOURCE / "docs/safety.md").read_text()
-    section = page.partition("\n## Every system call\n")[2].partition("\n## ")[0]
-    cells = [line.split("|")[2] for line in section.splitlines() if line.startswith("|")]
-    return set(re.findall(r"`([a-z_0-9]+)`", " ".join(cells)))
-
-
 def test_every_documented_name_is_a_system_call():
-    macros = run([program("gcc"), "-E", "-dM", "-"], stdin="#include <sys/syscall.h>").stdout
     assert "getpid" in documented_calls()
-    assert documented_calls() - set(re.findall(r"#define __NR_(\w+)", macros)) == set()
+    assert documented_calls() - set(system_call_numbers()) == set()
 
 
 def test_every_system_call_in_the_source_is_documented():
-    source = "".join(path.read_text() for path in (SOURCE / "preload").rglob("*.[cS]"))
-    calls = set(re.findall(r"\b(?:SYSCALL\(|SYS_)([a-z_0-9]+)", source))
+    source = "".join(path.read_text() for folder in ("preload", "collector")
+                     for path in (SOURCE / folder).rglob("*.[chS]"))
+    source = re.sub(r"#define \w*SYSCALL\(", "", source)
+    calls = set(re.findall(r"(?:SYSCALL\(|\bSYS_)([a-z_0-9]+)[,)]", source))
     assert "getpid" in calls
     assert calls - documented_calls() == set()
 

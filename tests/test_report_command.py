@@ -1,4 +1,5 @@
 """Where `heapjam report` and the report at exit write, and what they do when they can't."""
+import gzip
 import json
 import os
 import re
@@ -6,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import HEAPJAM, LIBRARY, host, read_json, report_of, run, waits_in
+from harness import HEAPJAM, LIBRARY, host, program, read_json, report_of, run, waits_in
 from reports import heapjam, stack, write_report
 
 
@@ -140,3 +141,23 @@ def test_exit_report_of_no_waits_is_one_line():
 def test_exit_report_fails_on_a_cut_capture_so_that_the_library_reports_instead(capture):
     os.truncate(capture, 1000)
     assert exit_report(capture, "").status == 1
+
+
+def write_with_remarks(source, count):
+    text = json.dumps({**read_json(source), "remarks": list(map(str, range(count)))})
+    Path("big.json.gz").write_bytes(gzip.compress(text.encode(), 1))
+
+
+def test_a_list_past_the_limit_is_refused(source):
+    write_with_remarks(source, 4_000_001)
+    result = run([HEAPJAM, "report", "big.json.gz"])
+    assert result.status == 1 and "more items than the limit of 4,000,000" in result.stderr
+
+
+@pytest.mark.parametrize("mib", [60, 80, 100])
+def test_too_little_memory_is_an_error_and_no_crash(source, mib):
+    write_with_remarks(source, 2_000_000)
+    limited = [program("prlimit"), f"--as={mib << 20}", HEAPJAM, "report"]
+    assert run([*limited, source]).status == 0
+    result = run([*limited, "big.json.gz"])
+    assert result.status == 1 and "memory" in result.stderr

@@ -54,7 +54,7 @@ def test_command_without_threads_gets_one_line_and_no_default_log():
 
 
 def test_named_log_of_a_command_without_threads_can_be_read_back():
-    heapjam_run("true", "")
+    heapjam_run("--arguments", "true", "")
     assert report_of("run.json")["processes"][0]["command"] == ["true", ""]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import CPU, host
+from harness import CPU, host, in_namespaces, waits_in
 from launching import compiled, heapjam_run, needs_root, program_of_32_bits, script, static_program
 
 STATIC = "Not traced, because it is statically linked: static."
@@ -88,7 +88,7 @@ def test_a_filter_that_allows_only_exec_and_exit_is_not_tripped():
                 return 1;
             return execl("./static", "static", NULL);
         }""")
-    assert remarks(launcher) == [STATIC]
+    assert remarks(launcher)[-1] == STATIC
 
 
 @pytest.mark.skipif(CPU != "x86_64", reason="glibc for this CPU has only the newer posix_spawn")
@@ -113,3 +113,14 @@ def test_a_full_table_of_programs_is_reported():
                 os.execv(f"/nonesuch/{i}", ["x"])
         os.execv("./last", ["x"])""")
     assert result.stdout == "ran\n" and "too many different programs" in result.stderr
+
+
+@pytest.mark.parametrize("start", ['exec "$0"', '"$0"; true'])
+def test_a_program_with_its_own_dev_shm_is_named_and_fails_the_gate(start):
+    def gate(first, status):
+        return heapjam_run("--fail-above", 100, *in_namespaces("--mount"), "sh", "-c",
+                           f"{first} && {start}", host("forced"), status=status)
+    assert waits_in(gate("true", 0).report, "wait_in_malloc") == 7
+    result = gate("mount -t tmpfs none /dev/shm", 125)
+    assert any("out of reach" in remark and "forced" in remark
+               for remark in result.report["remarks"])

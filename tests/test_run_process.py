@@ -5,12 +5,14 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pytest
 
-from harness import (HEAPJAM, TIME_LIMIT, finish, host, read_json, report_of, run, started,
-                     wait_until, waits_in)
+from harness import (HEAPJAM, TIME_LIMIT, finish, host, in_namespaces, preload_setting, read_json,
+                     report_of, run, started, wait_until, waits_in)
 from launching import captures_folder, heapjam_run, is_gone
 
 
@@ -159,3 +161,28 @@ def test_child_left_by_the_shell_is_not_taken_for_a_descendant():
     result = run(["bash", "-c", 'exec "$0" run --wait true 2> >(cat)', HEAPJAM])
     assert result.status == 0
     assert "second thread" in result.stdout and "left processes" not in result.stdout
+
+
+@pytest.mark.parametrize("offset", [-60, 3600])
+def test_a_host_in_a_time_namespace_has_its_true_length(offset):
+    shifted = in_namespaces("--time", "--fork", f"--monotonic={offset}")
+    start = time.monotonic_ns()
+    report = heapjam_run(*shifted, "sh", "-c", '"$0" idle-then-die; :', host("run_subject")).report
+    assert waits_in(report, "wait_thrice") == 3
+    assert 1e9 <= report["processes"][0]["duration_ns"] <= time.monotonic_ns() - start
+
+    start = time.monotonic_ns()
+    with started([*shifted, "env", preload_setting("glibc"), host("run_subject"), "linger"],
+                 env={"HEAPJAM_CAPTURE": "live"}) as process:
+        process.stdout.readline()
+        time.sleep(0.1)
+        assert 1e8 <= report_of("live")["processes"][0]["duration_ns"] <= time.monotonic_ns() - start
+
+
+def test_cpu_time_from_before_an_exec_is_not_the_new_programs():
+    burn = "import os, sys, time\nwhile time.process_time() < 0.5: pass\n" \
+           "os.execv(sys.argv[1], sys.argv[1:])"
+    report = heapjam_run(sys.executable, "-c", burn, host("run_subject"), "idle-then-die",
+                         status=-9).report
+    assert waits_in(report, "wait_thrice") == 3
+    assert report["processes"][0]["cpu_ns"] < 0.4e9

@@ -178,7 +178,7 @@ def test_a_threaded_process_without_waits_prints_one_line_and_logs_only_on_reque
 
 
 def test_the_report_describes_the_process():
-    result = trace([host("forced"), 2, 30, "two words"])
+    result = trace([host("forced"), 2, 30, "two words"], env={"HEAPJAM_ARGUMENTS": 1})
     [process] = result.report["processes"]
     assert process["pid"] == result.pid
     assert process["command"] == [str(host("forced")), "2", "30", "two words"]
@@ -195,7 +195,8 @@ def test_the_reporter_is_found_beside_a_linked_library(tmp_path):
 
 
 def test_a_very_long_command_line_is_cut():
-    [process] = trace([host("forced"), 1, 0, *["x" * 1000] * 100]).report["processes"]
+    [process] = trace([host("forced"), 1, 0, *["x" * 1000] * 100],
+                      env={"HEAPJAM_ARGUMENTS": 1}).report["processes"]
     assert process["command"][:4] == [str(host("forced")), "1", "0", "x" * 1000]
 
 

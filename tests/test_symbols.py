@@ -184,3 +184,11 @@ def test_without_lines_calls_in_one_function_stay_apart_until_they_are_merged():
         ("wait_at_either", 2), ("wait_at_either", 1)]
     Path(path).rename("first")
     assert [stack["count"] for stack in report_of("first", capture("./no-lines"))["stacks"]] == [6]
+
+
+def test_a_path_that_is_not_utf_8_keeps_its_names():
+    folder = Path(os.fsdecode(b"caf\xe9"))
+    folder.mkdir()
+    path = shutil.copy(host("forced"), folder)
+    for report in trace([path]).report, report_of(capture(path)):
+        assert functions(report["stacks"][0])[:3] == ["wait_in_malloc", "wait_often", "main"]

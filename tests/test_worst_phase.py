@@ -5,7 +5,7 @@ import pytest
 
 from harness import report_of, wait_until
 from phases import CAPTURE, snapshot, tell
-from reports import MS, SECOND, stack, write_report
+from reports import MS, SECOND, heapjam, stack, write_report
 
 
 def made_run(interval_ns, lost, threads=4):
@@ -43,3 +43,12 @@ def test_real_phase_is_found_where_it_was(live):
     phase = wait_until(lambda: report_of(CAPTURE)["verdict"]["worst_phase"])
     assert start_ns < phase["start_ns"] + phase["duration_ns"] / 2 < end_ns
     assert phase["severity"] == "severe"
+
+
+def test_the_last_row_of_the_timeline_counts_only_the_time_that_the_run_lasted():
+    """One thread waits throughout. The run ends half way through its last interval."""
+    waits = [100 * MS] * 40 + [50 * MS]
+    write_report("run.json", [stack("work main", 4100, sum(waits))], seconds=4.05, timeline={
+        "interval_ns": 100 * MS, "intervals": [{"count": 100, "wait_ns": each} for each in waits]})
+    rows = heapjam("report", "run.json").partition("Waits over time")[2].splitlines()
+    assert len({tuple(row.split()[-2:]) for row in rows if "#" in row}) == 1

@@ -12,7 +12,7 @@
 
 #define ATTACH_TRIGGERS 33
 #define ATTACH_STUB_MAGIC 0x6a706568 /* "hepj" */
-#define ATTACH_TARGETS_OFFSET 88
+#define ATTACH_TARGETS_OFFSET 96
 #define ATTACH_STUB_SECTION ".attach_stub"
 
 #ifndef __ASSEMBLER__
@@ -65,6 +65,8 @@ struct attach_data {
     _Atomic int64_t image;     /* the library's memory, or -errno */
     _Atomic uint32_t answered; /* the last request */
     _Atomic int32_t visitor;   /* the pid, during a visit */
+    _Atomic uint32_t callers;  /* the threads that may be making a system call in the stub */
+    _Atomic bool is_closed;    /* since the host installed a seccomp filter; heapjam resets it */
 
     /* Where each trigger goes on to. The library patches those that it wraps. */
     uintptr_t targets[ATTACH_TRIGGERS];

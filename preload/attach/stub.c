@@ -29,16 +29,13 @@ static ALWAYS_INLINE bool await_library(struct attach_data *data)
     return false;
 }
 
-__attribute__((section(ATTACH_STUB_SECTION), flatten)) void
-attach_stub(struct attach_data *data, unsigned trigger, uintptr_t ip, uintptr_t sp, uintptr_t fp)
+static ALWAYS_INLINE void visit(struct attach_data *data, uint32_t request, unsigned trigger,
+                                uintptr_t ip, uintptr_t sp, uintptr_t fp)
 {
-    uint32_t request = data->requested;
     /* Those that report a fault stay as they are, as in os_block_signals(). */
     signal_mask mask = ~SIGNALS_OF_FAULTS;
-
-    if (data->answered == request)
-        return;
     int32_t pid = (int32_t)STUB_SYSCALL(getpid, 0, 0, 0, 0);
+
     if (pid != data->pid)
         data->answered = request;
     if (pid != data->pid || pid == data->visitor)
@@ -52,4 +49,17 @@ attach_stub(struct attach_data *data, unsigned trigger, uintptr_t ip, uintptr_t 
         data->visitor = 0;
     }
     STUB_SYSCALL(rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof mask);
+}
+
+__attribute__((section(ATTACH_STUB_SECTION), flatten)) void
+attach_stub(struct attach_data *data, unsigned trigger, uintptr_t ip, uintptr_t sp, uintptr_t fp)
+{
+    uint32_t request = data->requested;
+
+    if (data->answered == request)
+        return;
+    data->callers++;
+    if (!data->is_closed)
+        visit(data, request, trigger, ip, sp, fp);
+    data->callers--;
 }

@@ -17,6 +17,7 @@
 #include "preload/base/settings.h"
 #include "preload/elf/patches.h"
 #include "preload/elf/symbols.h"
+#include "preload/exit/sandbox.h"
 #include "preload/libc/glibc.h"
 #include "preload/probes/asking.h"
 #include "preload/probes/search.h"
@@ -271,6 +272,16 @@ static void ask_after_wait(struct registers caller)
     errno = saved_errno;
 }
 
+/* The stub has no room to check its system calls against a filter. */
+static void close_stub(void)
+{
+    uint64_t deadline_ns = os_clock_ns(CLOCK_MONOTONIC) + ATTACH_PATIENCE_NS;
+
+    stub_data->is_closed = true;
+    while (stub_data->callers && os_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
+        continue;
+}
+
 void attach_visit(struct attach_data *data, unsigned trigger, uintptr_t ip, uintptr_t sp,
                   uintptr_t fp)
 {
@@ -284,6 +295,7 @@ void attach_visit(struct attach_data *data, unsigned trigger, uintptr_t ip, uint
         control = data->control;
         stub_data = data;
         record_after_call = ask_after_wait;
+        sandbox_before_filter = close_stub;
         thread_data_on_unwanted = end_if_possible;
     }
     own_stack_call(serve, &(struct visit){data, trigger, {arch_plain_address(ip), sp, fp}}, stack,

@@ -95,7 +95,10 @@ bool stderr_is_original(void)
     struct stat file = {0};
     long error = SYSCALL(fstat, STDERR_FILENO, &file);
 
-    /* Under a seccomp filter, the last answer stands if no file can have taken its place. */
+    /* A seccomp filter allows the call that the host's glibc makes, and that may be this one. */
+    if (error == -EPERM)
+        error = SYSCALL(newfstatat, STDERR_FILENO, "", &file, AT_EMPTY_PATH);
+    /* If it allows neither, the last answer stands if no file can have taken its place. */
     if (error == -EPERM)
         return was_original && !SECCOMP_ALLOWS(openat, AT_FDCWD, 0, O_WRONLY | O_CREAT);
     was_original =

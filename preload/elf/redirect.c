@@ -84,10 +84,10 @@ static bool would_bind_to(const struct object *caller, void *const *slot, const 
 
 /* A running program may have copied a slot that it takes addresses from, and compare the two later.
  * libc doesn't. And an object that was opened later may be bound in a scope of its own. */
-static int rebind(const struct object *caller, bool is_permanent, const struct redirection *list,
-                  size_t count)
+static int rebind(const struct object *caller, bool is_permanent, bool keeps_addresses,
+                  const struct redirection *list, size_t count)
 {
-    struct import_cursor cursor = {.table = patches_are_live() &&
+    struct import_cursor cursor = {.table = keeps_addresses &&
                                             !object_symbol(caller, "__libc_start_main")};
 
     for (void **slot; (slot = import_next(caller, &cursor));) {
@@ -107,14 +107,15 @@ static int rebind(const struct object *caller, bool is_permanent, const struct r
     return 0;
 }
 
-int redirect_callers(const struct object *owner, const struct redirection *list, size_t count)
+static int rebind_all(const struct object *owner, bool keeps_addresses,
+                      const struct redirection *list, size_t count)
 {
     bool is_permanent = patches_are_live();
 
     for (struct object caller = {0}; object_next(&caller);) {
         int error = caller.map == owner->map || object_is_heapjam(&caller)
                         ? 0
-                        : rebind(&caller, is_permanent, list, count);
+                        : rebind(&caller, is_permanent, keeps_addresses, list, count);
         if (error)
             return error;
         is_permanent &= caller.map != patches_last_permanent();
@@ -122,7 +123,13 @@ int redirect_callers(const struct object *owner, const struct redirection *list,
     return 0;
 }
 
-int redirect_exports(const struct object *owner, const struct redirection *list, size_t count)
+int redirect_callers(const struct object *owner, const struct redirection *list, size_t count)
+{
+    return rebind_all(owner, patches_are_live(), list, count);
+}
+
+static int replace_exports(const struct object *owner, bool keeps_addresses,
+                           const struct redirection *list, size_t count)
 {
     for (const struct redirection *entry = list; entry < list + count; entry++) {
         ElfW(Sym) *symbol = object_symbol(owner, entry->name);
@@ -130,7 +137,7 @@ int redirect_exports(const struct object *owner, const struct redirection *list,
             continue;
         *entry->original = object_find(owner, entry->name);
         /* What the host binds or looks up later would be left with the target for good. */
-        if (patches_are_live())
+        if (keeps_addresses)
             continue;
         /* Unless the host replaces the function, in which case the owner must call the host's. */
         if (objects_find(entry->name, NULL, NULL) == *entry->original)
@@ -140,7 +147,17 @@ int redirect_exports(const struct object *owner, const struct redirection *list,
         if (error)
             return error;
     }
-    return redirect_callers(owner, list, count);
+    return rebind_all(owner, keeps_addresses, list, count);
+}
+
+int redirect_exports(const struct object *owner, const struct redirection *list, size_t count)
+{
+    return replace_exports(owner, patches_are_live(), list, count);
+}
+
+int redirect_everywhere(const struct object *owner, const struct redirection *list, size_t count)
+{
+    return replace_exports(owner, false, list, count);
 }
 
 static int rewrite_calls(struct range code, int protection, const struct call_redirection *list,

@@ -22,6 +22,9 @@ struct redirection {
  * only finds the originals, and does the next. */
 int redirect_exports(const struct object *owner, const struct redirection *list, size_t count);
 
+/* The same, for functions whose address nobody compares. A running host may keep the targets'. */
+int redirect_everywhere(const struct object *owner, const struct redirection *list, size_t count);
+
 /* Points the slots that lead to the originals at the targets, in all loaded objects but `owner`. */
 int redirect_callers(const struct object *owner, const struct redirection *list, size_t count);
 

@@ -135,6 +135,14 @@ static void print_totals(int fd)
     for (unsigned i = 0; i < allocator_count; i++)
         if (allocators[i].facts.coverage != COVERAGE_FULL)
             print_line(fd, "Not every wait could be seen. %s", allocators[i].facts.note);
+    for (const char *line = process->remarks; *line; line += *line == '\n') {
+        size_t bytes = strcspn(line, "\n");
+        char remark[sizeof process->remarks];
+        struct text text = TEXT_IN(remark);
+        text_add_bytes(&text, line, bytes);
+        print_line(fd, "%s", remark);
+        line += bytes;
+    }
 }
 
 static void print_kernel_totals(int fd)

@@ -173,7 +173,7 @@ void sandbox_watch(void)
         seccomp_inherit(environment_value(environment, VARIABLE_SECCOMP));
     plain.syscall = object_find(&libc, "syscall");
     /* The symbols may lie in code, which a policy can keep us from changing. */
-    if (redirect_exports(&libc, hooks, LENGTH(hooks)) != 0)
+    if (redirect_everywhere(&libc, hooks, LENGTH(hooks)) != 0)
         redirect_callers(&libc, hooks, LENGTH(hooks));
     signals_leave_if_forbidden();
     if (seccomp_filter_count)

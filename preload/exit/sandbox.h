@@ -10,7 +10,7 @@
  * as it also takes over the filters that a traced program has left to this one. */
 void sandbox_watch(void);
 
-/* Called before a filter that would keep recording from beginning later. startup.c sets it. */
+/* Called before a filter is installed, for what would be too late afterwards. */
 extern HIDDEN void (*sandbox_before_filter)(void);
 
 /* An environment that passes the filters on to a traced program: the same one, or a copy in `room`,

@@ -62,6 +62,7 @@ static const struct {
     REAL(tgkill),
     REAL(pthread_kill),
     REAL(pthread_mutex_lock),
+    REAL(pthread_mutex_trylock),
     REAL(pthread_mutex_unlock),
 };
 

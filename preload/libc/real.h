@@ -37,6 +37,7 @@ struct real {
 
     int (*pthread_create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
     int (*pthread_mutex_lock)(pthread_mutex_t *), (*pthread_mutex_unlock)(pthread_mutex_t *);
+    int (*pthread_mutex_trylock)(pthread_mutex_t *);
     int (*thrd_create)(thrd_t *, thrd_start_t, void *);
     void *(*dlmopen)(Lmid_t, const char *, int);
     int (*dlclose)(void *);

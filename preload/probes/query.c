@@ -6,6 +6,11 @@
 #include "preload/libc/real.h"
 
 #define PATIENCE_NS (5 * MILLISECOND)
+#define PAUSE_NS (MILLISECOND / 50)
+
+enum {
+    TRIES_PER_PAUSE = 100,
+};
 
 _Atomic pthread_t query_thread;
 
@@ -40,14 +45,23 @@ bool query_ask(void (*question)(void *), void *argument)
     return !query.was_abandoned;
 }
 
+/* It polls, so that nobody takes this for a wait of the host's, or has to wake it. */
 bool query_try_lock(pthread_mutex_t *mutex)
 {
-    struct timespec until = os_timespec(os_clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS);
-    int error = query.may_abandon ? pthread_mutex_clocklock(mutex, CLOCK_MONOTONIC, &until)
-                                  : real.pthread_mutex_lock(mutex);
+    if (!query.may_abandon)
+        return real.pthread_mutex_lock(mutex) == 0;
 
-    query.was_abandoned |= error != 0;
-    return !error;
+    uint64_t deadline_ns = os_clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
+    struct timespec pause = os_timespec(PAUSE_NS);
+    for (unsigned tries = 1; real.pthread_mutex_trylock(mutex) != 0; tries++) {
+        if (tries % TRIES_PER_PAUSE)
+            continue;
+        query.was_abandoned |= os_clock_ns(CLOCK_MONOTONIC) >= deadline_ns;
+        if (query.was_abandoned)
+            return false;
+        SYSCALL(clock_nanosleep, CLOCK_MONOTONIC, 0, &pause, NULL);
+    }
+    return true;
 }
 
 void query_lock(pthread_mutex_t *mutex)

@@ -277,8 +277,8 @@ static void complete(struct capture_table *table, const struct attachment *attac
     if (!has_begun) {
         describe_process(&table->process, attachment);
         describe_allocator(table->allocators, attachment->modules);
-    } else if (!attachment->reply.has_seen_call && !has_events(table) &&
-               !has_built_in_allocator(table)) {
+    } else if (!attachment->reply.has_seen_call && !attachment->data.is_closed &&
+               !has_events(table) && !has_built_in_allocator(table)) {
         add_remark(&table->process, NO_CALL);
     }
     add_usage(&table->process, attachment);

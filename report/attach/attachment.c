@@ -252,6 +252,8 @@ static unsigned wanted_triggers(const struct attachment *attachment)
                                          monotonic_ns() >= attachment->start_ns + FIRST_TRIGGERS_NS
                                      ? TRIGGERS_SECOND
                                      : 0);
+    if (attachment->data.is_closed)
+        return 0;
     if (reply->needs_query && attachment->visits < VISITS_MAX && may_query(attachment))
         return TRIGGERS_WRAPPED | TRIGGERS_OUTSIDE;
     return reply->has_seen_call ? 0 : TRIGGERS_WRAPPED;
@@ -345,6 +347,16 @@ static bool check_modules(struct attachment *attachment, GError **error)
     return true;
 }
 
+/* A thread that is waiting for heapjam gives up at once. */
+static void dismiss_visitor(struct attachment *attachment)
+{
+    attachment->data.deadline_ns = 0;
+    WRITE_DATA(attachment, deadline_ns);
+    for (uint64_t limit_ns = monotonic_ns() + VISIT_NS;
+         refresh(attachment) && is_visited(attachment) && monotonic_ns() < limit_ns;)
+        g_usleep(VISIT_PAUSE_US);
+}
+
 /* What an earlier heapjam left, if it was killed, and what a child has inherited. */
 static void take_over(struct attachment *attachment, const struct attachment_options *options)
 {
@@ -352,11 +364,12 @@ static void take_over(struct attachment *attachment, const struct attachment_opt
     g_autofree char *status = proc_read(attachment->target->pid, "status");
     struct attach_request earlier = {0};
 
-    refresh(attachment);
+    data->pid = (int32_t)host_process_own_pid(attachment->target->pid, status);
+    WRITE_DATA(attachment, pid);
+    dismiss_visitor(attachment);
     attachment->armed = TRIGGERS_FIRST;
     arm(attachment, 0);
     undo_patches(attachment);
-    data->pid = (int32_t)host_process_own_pid(attachment->target->pid, status);
     /* A child that was forked during a visit has half of that visit's work. */
     if (data->image < 0 || (data->visitor && !is_visited(attachment))) {
         data->image = data->visitor = 0;
@@ -381,7 +394,8 @@ static void take_over(struct attachment *attachment, const struct attachment_opt
     place_request(attachment);
     data->page_bytes = (uint64_t)getpagesize();
     data->image_bytes = attachment->image.bytes;
-    WRITE_DATA(attachment, pid);
+    data->is_closed = false;
+    WRITE_DATA(attachment, is_closed);
     WRITE_DATA(attachment, page_bytes);
     WRITE_DATA(attachment, image_bytes);
 }
@@ -430,11 +444,7 @@ static bool explain_failure(const struct attachment *attachment, GError **error)
 
 bool attachment_end(struct attachment *attachment, GError **error)
 {
-    attachment->data.deadline_ns = 0;
-    WRITE_DATA(attachment, deadline_ns);
-    for (uint64_t limit_ns = monotonic_ns() + VISIT_NS;
-         refresh(attachment) && is_visited(attachment) && monotonic_ns() < limit_ns;)
-        g_usleep(VISIT_PAUSE_US);
+    dismiss_visitor(attachment);
     arm(attachment, 0);
     attachment->data.requested = attachment->data.answered;
     WRITE_DATA(attachment, requested);

@@ -12,6 +12,7 @@ enum {
     GOT_CALLS_MIN = 32,
     FIRST_OUTSIDE = ATTACH_TRIGGERS - 7,
     FIRST_INNER = FIRST_OUTSIDE - 5,
+    FIRST_FILTERING = FIRST_INNER - 2,
 };
 
 /* clang-format off */
@@ -20,7 +21,8 @@ static const char *const names[] = {
     "_Znwm", "_Znam", "mallctl",
     [ATTACH_ALLOCATING_TRIGGERS] = "free", "_ZdlPv", "_ZdlPvm", "dallocx", "sdallocx",
     "malloc_trim", "malloc_stats", "mallinfo2",
-    [ATTACH_ALLOCATOR_TRIGGERS] = "dlclose", "prctl", "syscall",
+    [ATTACH_ALLOCATOR_TRIGGERS] = "dlclose",
+    [FIRST_FILTERING] = "prctl", "syscall",
     [FIRST_INNER] = "pthread_mutex_trylock", "pthread_mutex_lock", "mmap", "munmap", "madvise",
     [FIRST_OUTSIDE] = "read", "write", "poll", "epoll_wait", "nanosleep", "usleep", "fflush",
 };
@@ -155,12 +157,15 @@ static bool has_no_plt(const GArray *imports)
 }
 
 /* A slot of the GOT may be read for an address to compare, and it is free() that programs do that
- * with. So those are used only where there is no other way, and only for calls that allocate. */
+ * with. So those are used only where there is no other way, and only for calls that allocate;
+ * but a seccomp filter must be seen in any case. */
 static unsigned sets_of(const struct host_module *module, const struct host_import *import,
                         unsigned trigger, bool uses_got)
 {
     unsigned early = module->is_permanent ? TRIGGERS_FIRST : TRIGGERS_SECOND;
 
+    if (trigger >= FIRST_FILTERING && trigger < FIRST_INNER)
+        return early;
     if (!import->is_in_plt)
         return uses_got && trigger < ATTACH_ALLOCATING_TRIGGERS ? TRIGGERS_SECOND : 0;
     if (trigger < ATTACH_ALLOCATOR_TRIGGERS)

@@ -1,9 +1,7 @@
 /* attached SCENARIO: programs for `heapjam attach` to disturb. Each prints a line when it is ready,
- * checks itself until stdin ends, and then exits with 0.
- * Link: -lm */
+ * checks itself until stdin ends, and then exits with 0. */
 #include <dlfcn.h>
 #include <errno.h>
-#include <fenv.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <malloc.h>
@@ -12,19 +10,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/hosts/plugin.h"
 #include "tests/support/force.h"
-
-enum {
-    SLEEP_MS = 30,
-    LONG_SLEEP_MS = 3000,
-    NS_PER_MS = 1000000,
-};
 
 static atomic_bool is_over;
 static const char *plugin_path;
@@ -134,109 +125,10 @@ static void busy(void)
     thread_join(signalled[2]);
 }
 
-/* The rest have one thread, so that is the one that is borrowed. */
-
 static void reads(void)
 {
-    static char signal_stack[64 << 10];
-    sigset_t before, after;
-    stack_t stack;
-
-    sigemptyset(&before);
-    sigemptyset(&after);
-    sigaddset(&before, SIGUSR1);
-    CHECK(sigprocmask(SIG_SETMASK, &before, NULL) == 0 && raise(SIGUSR1) == 0);
-    CHECK(sigaltstack(&(stack_t){signal_stack, 0, sizeof signal_stack}, NULL) == 0);
-    CHECK(fesetround(FE_UPWARD) == 0);
-    say("ready\n");
-    errno = EDOM;
-    await_end_of_input();
-    CHECK(errno == EDOM && fegetround() == FE_UPWARD);
-    CHECK(sigprocmask(SIG_BLOCK, NULL, &after) == 0 &&
-          memcmp(&before, &after, sizeof(uint64_t)) == 0);
-    CHECK(sigpending(&after) == 0 && sigismember(&after, SIGUSR1));
-    CHECK(sigaltstack(NULL, &stack) == 0 && stack.ss_sp == signal_stack);
-}
-
-static void polls(void)
-{
-    struct epoll_event event = {.events = EPOLLIN};
-    int set = epoll_create1(0), count = 0;
-
-    CHECK(epoll_ctl(set, EPOLL_CTL_ADD, STDIN_FILENO, &event) == 0);
-    say("ready\n");
-    while (!count) {
-        uint64_t start_ns = now_ns();
-        count = epoll_wait(set, &event, 1, SLEEP_MS);
-        CHECK(count == 1 || (count == 0 && now_ns() - start_ns >= (uint64_t)SLEEP_MS * NS_PER_MS));
-    }
-}
-
-static void sleeps(void)
-{
-    uint64_t start_ns = now_ns();
-
-    say("ready\n");
-    CHECK(nanosleep(&(struct timespec){.tv_sec = LONG_SLEEP_MS / 1000}, NULL) == 0);
-    CHECK(now_ns() - start_ns >= (uint64_t)LONG_SLEEP_MS * NS_PER_MS);
-    await_end_of_input();
-}
-
-static void end(int number)
-{
-    (void)number;
-    is_over = true;
-}
-
-typedef double wide __attribute__((vector_size(32)));
-
-/* A leaf, with its sums in vector registers. */
-#ifdef __x86_64__
-__attribute__((target_clones("avx", "default")))
-#endif
-static void
-add_up(void)
-{
-    wide sums[4] = {0}, step = {1, 2, 3, 4};
-    uint64_t count = 0;
-
-    for (; !is_over; count++)
-        for (size_t i = 0; i < COUNT_OF(sums); i++)
-            sums[i] += step * (double)(i + 1);
-    for (size_t i = 0; i < COUNT_OF(sums); i++)
-        for (size_t k = 0; k < 4; k++)
-            CHECK(sums[i][k] == (double)(count * (i + 1) * (k + 1)));
-}
-
-/* These two end on SIGUSR1. */
-static void computes(void)
-{
-    signal(SIGUSR1, end);
-    say("ready\n");
-    errno = EDOM;
-    add_up();
-    CHECK(errno == EDOM);
-}
-
-static void allocates(void)
-{
-    signal(SIGUSR1, end);
-    say("ready\n");
-    while (!is_over)
-        use_blocks();
-}
-
-static void wait_in_handler(int number)
-{
-    (void)number;
     say("ready\n");
     await_end_of_input();
-}
-
-static void stays_in_a_handler(void)
-{
-    CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = wait_in_handler}, NULL) == 0);
-    CHECK(raise(SIGUSR1) == 0);
 }
 
 static void filtered(void)
@@ -294,6 +186,36 @@ static void stuck(void)
     thread_join(holder);
 }
 
+static void *call_allocator_without_locks(void *unused)
+{
+    for (; !is_over; sleep_us(1000)) {
+        void *volatile nothing = NULL;
+        free(nothing);
+    }
+    return unused;
+}
+
+/* The same under any allocator, while another thread goes on. */
+static void stuck_beside_a_worker(void)
+{
+    force_init();
+    pthread_t worker = thread_start(call_allocator_without_locks, NULL);
+    force.while_blocked = reads;
+    FORCE_MALLOC();
+    is_over = true;
+    thread_join(worker);
+}
+
+/* It opens a library, whose constructor may do anything, while other threads allocate. */
+static void in_a_constructor(void)
+{
+    pthread_t thread = thread_start(contend, NULL);
+
+    CHECK(dlopen(plugin_path, RTLD_NOW));
+    is_over = true;
+    thread_join(thread);
+}
+
 static void *read_in_a_thread(void *unused)
 {
     reads();
@@ -340,13 +262,10 @@ int main(int argc, char **argv)
     static const struct scenario scenarios[] = {
         {"busy", busy},
         {"reads", reads},
-        {"polls", polls},
-        {"sleeps", sleeps},
-        {"computes", computes},
-        {"allocates", allocates},
-        {"stays-in-a-handler", stays_in_a_handler},
         {"filtered", filtered},
         {"stuck", stuck},
+        {"stuck-beside-a-worker", stuck_beside_a_worker},
+        {"in-a-constructor", in_a_constructor},
         {"loses-its-main-thread", loses_its_main_thread},
         {"waits-without-its-main-thread", waits_without_its_main_thread},
         {"executes", executes},

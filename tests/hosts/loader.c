@@ -132,6 +132,53 @@ static void fork_under_lock(void)
     dl_iterate_phdr(run_under_loader_lock, fork_in_thread);
 }
 
+static FRAME void wait_often(void)
+{
+    for (unsigned i = 0; i < ROUNDS; i++)
+        wait_here();
+}
+
+static void *fork_and_wait_in_plugin(void *entry)
+{
+    int status;
+    pid_t child = fork();
+    if (!child) {
+        force_init();
+        ((plugin_function *)entry)(wait_often);
+        _exit(0);
+    }
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    return NULL;
+}
+
+static void *kept_entry;
+
+static void fork_in_another_thread(void)
+{
+    thread_join(thread_start(fork_and_wait_in_plugin, kept_entry));
+}
+
+/* The second plugin calls `at_unload` in its destructor. */
+static void fork_during_dlclose(void)
+{
+    kept_entry = entry_of(load(plugins[0]));
+    void *closing = load(plugins[1]);
+    *(void (**)(void))dlsym(closing, "at_unload") = fork_in_another_thread;
+    CHECK(dlclose(closing) == 0);
+}
+
+/* The empty writes are marks for strace. */
+static void close_the_last_often(void)
+{
+    for (; plugins[1]; plugins++)
+        load(*plugins);
+    wait_here();
+    CHECK(write(STDOUT_FILENO, "", 0) == 0);
+    for (unsigned i = 0; i < ROUNDS; i++)
+        CHECK(dlclose(load(*plugins)) == 0);
+    CHECK(write(STDOUT_FILENO, "", 0) == 0);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -141,6 +188,8 @@ int main(int argc, char **argv)
         {"change-folder-first", change_folder_first},
         {"busy-loader", busy_loader},
         {"fork-under-lock", fork_under_lock},
+        {"fork-during-dlclose", fork_during_dlclose},
+        {"close-the-last-often", close_the_last_often},
     };
     CHECK(argc > 1);
     plugins = argv + 2;

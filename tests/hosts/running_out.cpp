@@ -1,0 +1,45 @@
+/* For each letter on stdin, has operator new fail in each way, waits once, and answers. */
+#include <cstdio>
+#include <new>
+
+#include "tests/support/force.h"
+
+static volatile size_t too_many = SIZE_MAX / 4;
+static unsigned handler_calls;
+
+static void give_up_at_second_call()
+{
+    if (++handler_calls % 2 == 0)
+        std::set_new_handler(nullptr);
+}
+
+template <typename Function> static bool throws_bad_alloc(Function allocate)
+{
+    try {
+        void *volatile block = allocate();
+        (void)block;
+        return false;
+    } catch (const std::bad_alloc &) {
+        return true;
+    }
+}
+
+extern "C" FRAME void wait_here()
+{
+    FORCE_MALLOC();
+}
+
+int main()
+{
+    force_init();
+    while (getchar() != EOF) {
+        CHECK(throws_bad_alloc([] { return operator new(too_many); }));
+        CHECK(throws_bad_alloc([] { return operator new[](too_many, std::align_val_t{64}); }));
+        CHECK(!operator new(too_many, std::nothrow));
+        handler_calls = 0;
+        std::set_new_handler(give_up_at_second_call);
+        CHECK(throws_bad_alloc([] { return operator new[](too_many); }) && handler_calls == 2);
+        wait_here();
+        CHECK(write(STDOUT_FILENO, "ok\n", 3) == 3);
+    }
+}

@@ -39,6 +39,5 @@ int main(int argc, char **argv)
     for (size_t count = count_argument(argv[1]); count > 1; count--)
         start_thread(work, NULL);
     start_thread(answer, NULL);
-    /* heapjam borrows the first thread that it can, so that must be one that is timed. */
     work(NULL);
 }

@@ -4,13 +4,13 @@
 _heapjam_options() {
     case $1 in
     run) echo --top --log --format --sort --depth --unwind --capture --quiet --allocator \
-        --release-stack --fail-above --ignore --wait ;;
+        --release-stack --fail-above --ignore --wait --arguments ;;
     attach) echo --seconds --top --log --format --sort --depth --unwind --capture --quiet \
-        --fail-above --ignore --debug-dir --despite-seccomp ;;
+        --fail-above --ignore --debug-dir --despite-seccomp --arguments ;;
     report) echo --format --output --sort --top --seconds --base --every ;;
     top) echo --format --interval --updates --sort --top --holders ;;
     diff) echo --format --sort --top --totals --fail-above --ignore ;;
-    tune) echo --all --format --runs --timeout ;;
+    tune) echo --all --arguments --format --runs --timeout ;;
     esac
     case $1 in
     run | report | top | diff) echo --debug-dir --sysroot ;;

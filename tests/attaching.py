@@ -93,9 +93,17 @@ def force_waits(process, count, letter="w"):
         assert process.stdout.readline() == "ok\n", process.stderr.read()
 
 
+def is_in_the_stub(thread):
+    """The stub blocks signal 32 too, which libc lets no program do."""
+    return int(status_field(thread, "SigBlk"), 16) >> 31 & 1
+
+
 def assert_sees_three_waits(process, pid, *options, **how):
     force_waits(process, 2)
     with attached(pid, *options, **how) as heapjam:
+        # Other threads go on while one puts the hooks in, so a wait just then may be missed.
+        force_waits(process, 1, "m")
+        wait_until(lambda: not any(map(is_in_the_stub, threads_of(pid))))
         force_waits(process, 3)
         report = detach(heapjam)
     assert waits_in(report, "wait_here") == 3

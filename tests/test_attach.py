@@ -294,7 +294,7 @@ func main() {
     C.force_init()
     for letter := make([]byte, 1); ; os.Stdout.WriteString("ok\\n") {
         if count, _ := os.Stdin.Read(letter); count == 0 { return }
-        C.wait_here()
+        if letter[0] == 'm' { C.free(C.malloc(1)) } else { C.wait_here() }
     }
 }""")
     built = run([program("go"), "build", "main.go"], timeout=300,

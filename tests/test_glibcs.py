@@ -147,7 +147,7 @@ def test_a_host_runs_on_where_code_cannot_be_changed(glibc):
     launcher = [host("hardened", None), "no-code-writes"]
     result = trace([*launcher, host("forced", glibc)])
     assert result.report["allocator"]["coverage"] == "none"
-    assert "patched (Permission denied)" in result.report["allocator"]["note"]
+    assert "patched (Operation not permitted)" in result.report["allocator"]["note"]
     result = trace([*launcher, host("forced", glibc)], "jemalloc-5.3.1")
     assert waits_in(result.report, "wait_in_malloc") == 7
 

@@ -92,7 +92,8 @@ def test_static_tls_fits_in_half_of_what_the_loader_keeps_for_dlopen():
 @both_libraries
 def test_only_names_that_libc_exports_are_exported(library):
     exports = symbols("--dynamic", "--defined-only", library)
-    assert {"malloc", "free"} <= exports <= libc_exports() | {"__gmon_start__"}  # gprof's hook
+    hooks = {"__gmon_start__", "__asan_default_options"}
+    assert {"malloc", "free"} <= exports <= libc_exports() | hooks
 
 
 @both_libraries

@@ -51,10 +51,9 @@ def test_a_sanitized_host_runs_and_does_not_read_as_free_of_waits(compiler, sani
     sanitized = build("allocating.c", "-fno-builtin", f"-fsanitize={sanitizer}", compiler=compiler)
     # Older sanitizers can't start where the kernel randomises addresses widely.
     launcher = ["setarch", "-R"] if run(["setarch", "-R", "true"]).status == 0 else []
-    env = {"ASAN_OPTIONS": "verify_asan_link_order=0"}
     if run([*launcher, sanitized]).status != 0:
         pytest.skip(f"{compiler}'s {sanitizer} sanitizer does not work here")
-    result = trace([*launcher, "env", preload_setting("glibc"), sanitized], preload=[], env=env)
+    result = trace([*launcher, "env", preload_setting("glibc"), sanitized], preload=[])
     assert result.stdout == "done\n" and "Sanitizer" not in result.stderr
     assert (coverage(result.report) == "full") == (sanitizer == "undefined")
 

@@ -135,9 +135,13 @@ static void print_totals(int fd)
     for (unsigned i = 0; i < allocator_count; i++)
         if (allocators[i].facts.coverage != COVERAGE_FULL)
             print_line(fd, "Not every wait could be seen. %s", allocators[i].facts.note);
-    for (const char *line = process->remarks; *line; line += *line == '\n') {
+}
+
+static void print_remarks(int fd)
+{
+    for (const char *line = session_process()->remarks; *line; line += *line == '\n') {
         size_t bytes = strcspn(line, "\n");
-        char remark[sizeof process->remarks];
+        char remark[sizeof session_process()->remarks];
         struct text text = TEXT_IN(remark);
         text_add_bytes(&text, line, bytes);
         print_line(fd, "%s", remark);
@@ -168,6 +172,7 @@ static void print_report(int fd, uint64_t top, unsigned frames, const char *reas
         print_kernel_totals(fd);
     if (!session.has_waited && !shows_calls)
         return;
+    print_remarks(fd);
     print_line(fd, "There are no names, because %s. addr2line takes these offsets.", reason);
     print_stacks(fd, ROLE_WAITER, top, frames);
     if (shows_calls)

@@ -87,3 +87,12 @@ EXPORT void *pvalloc(size_t size)
     call_begin_allocation(OP_PVALLOC, size);
     return record_and_return(real.pvalloc(size));
 }
+
+EXPORT const char *__asan_default_options(void);
+
+/* gcc's AddressSanitizer refuses to start unless it has the first malloc(). Ours passes calls on.
+ */
+EXPORT const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0";
+}

@@ -43,10 +43,11 @@ static void *before_first_constructor(void)
 
     link_map_start();
     object_open_own(&heapjam);
+    real_resolve(&heapjam);
+    libc_bind_own_calls(&heapjam);
     /* A constructor may install a filter. */
     if (!getauxval(AT_SECURE))
         sandbox_watch();
-    real_resolve(&heapjam);
     return objects_find(LIBC_INIT_HOOK, &heapjam, NULL);
 }
 

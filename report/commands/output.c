@@ -152,8 +152,10 @@ bool output_to_path(const char *path, const struct format *format, const struct 
                     "%s is a capture, which a report would destroy. Choose another name", path);
         return false;
     }
-    char target[PATH_MAX];
-    if (!realpath(path, target) || access(target, W_OK) != 0)
+    /* A folder may be within reach only by a relative path. */
+    g_autofree char *target =
+        g_file_test(path, G_FILE_TEST_IS_SYMLINK) ? realpath(path, NULL) : g_strdup(path);
+    if (!target || access(target, W_OK) != 0)
         return output_failed(path, error);
     return replace_file(&output, target, &old, error);
 }

@@ -236,8 +236,11 @@ static FRAME void wait_here(void)
 static void *wait_for_each_letter(__attribute__((unused)) void *unused)
 {
     say("ready\n");
-    while (getchar() != EOF) {
-        wait_here();
+    for (int letter; (letter = getchar()) != EOF;) {
+        if (letter == 'm')
+            free(malloc(1));
+        else
+            wait_here();
         say("ok\n");
     }
     exit(0);

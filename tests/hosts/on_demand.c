@@ -1,5 +1,5 @@
-/* Answers each letter on stdin with a line, until stdin ends: w waits once, and s starts a wait
- * that never ends. */
+/* Answers each letter on stdin with a line, until stdin ends: w waits once, s starts a wait
+ * that never ends, and m only calls the allocator. */
 #include <stdio.h>
 #include <unistd.h>
 
@@ -26,7 +26,10 @@ int main(void)
     force_init();
     for (int letter; (letter = getchar()) != EOF;) {
         force.while_blocked = letter == 's' ? answer_and_hold_on : NULL;
-        wait_here();
+        if (letter == 'm')
+            free(malloc(1));
+        else
+            wait_here();
         answer();
     }
     return 0;

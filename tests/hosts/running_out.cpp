@@ -1,4 +1,5 @@
-/* For each letter on stdin, has operator new fail in each way, waits once, and answers. */
+/* For each letter on stdin, has operator new fail in each way, waits unless it is m, and answers.
+ */
 #include <cstdio>
 #include <new>
 
@@ -32,14 +33,15 @@ extern "C" FRAME void wait_here()
 int main()
 {
     force_init();
-    while (getchar() != EOF) {
+    for (int letter; (letter = getchar()) != EOF;) {
         CHECK(throws_bad_alloc([] { return operator new(too_many); }));
         CHECK(throws_bad_alloc([] { return operator new[](too_many, std::align_val_t{64}); }));
         CHECK(!operator new(too_many, std::nothrow));
         handler_calls = 0;
         std::set_new_handler(give_up_at_second_call);
         CHECK(throws_bad_alloc([] { return operator new[](too_many); }) && handler_calls == 2);
-        wait_here();
+        if (letter != 'm')
+            wait_here();
         CHECK(write(STDOUT_FILENO, "ok\n", 3) == 3);
     }
 }

@@ -44,7 +44,10 @@ static void serve(void)
     while ((bytes = read(STDIN_FILENO, &letter, 1)) == 1) {
         CHECK(letter != 'u' ||
               (setgid(NOBODY) == 0 && setuid(NOBODY) == 0 && prctl(PR_SET_DUMPABLE, 1) == 0));
-        wait_here();
+        if (letter == 'm')
+            free(malloc(1));
+        else
+            wait_here();
         CHECK(write(STDOUT_FILENO, "ok\n", 3) == 3);
     }
     CHECK(bytes == 0);

@@ -6,7 +6,8 @@ import signal
 import struct
 from pathlib import Path
 
-from harness import HEAPJAM, ONE_ARENA, finish, host, read_json, run, started, waits_in
+from harness import (HEAPJAM, ONE_ARENA, finish, host, read_json, run, started, wait_until,
+                     waits_in)
 
 PT_LOAD = 1
 

@@ -80,18 +80,19 @@ def test_a_host_that_is_linked_in_another_way(options):
 
 def test_a_host_with_jemalloc_built_in():
     archive = LIBRARIES / "libjemalloc_pic.a"
-    with started([build("on_demand.c", "-fno-builtin", "-Wl,--undefined=mallctl", host("libhost-support.a"),
-                        archive, "-lm")]) as process:
+    with started([build("on_demand.c", "-fno-builtin", "-Wl,--undefined=mallctl",
+                        host("libhost-support.a"), archive, "-lm")]) as process:
         report = assert_sees_three_waits(process, process.pid)
     assert report["allocator"]["name"] == "jemalloc"
 
 
 def test_a_host_that_makes_no_allocator_call_gets_a_report_that_says_so(allocator):
     with started([host("on_demand")], allocator) as process:
-        for is_library_there in False, True:
+        for _ in "without the library", "with it":
             force_waits(process, 1)
             result = attach(process.pid, "--fail-above", 0.1, seconds=0.1)
-            assert NO_CALL in result.report["remarks"] and NO_CALL in " ".join(result.stderr.split())
+            assert NO_CALL in result.report["remarks"]
+            assert NO_CALL in " ".join(result.stderr.split())
             assert result.report["allocator"]["name"] == allocator
             assert NO_CALL not in assert_sees_three_waits(process, process.pid)["remarks"]
 

@@ -176,7 +176,8 @@ def test_a_host_in_a_time_namespace_has_its_true_length(offset):
                  env={"HEAPJAM_CAPTURE": "live"}) as process:
         process.stdout.readline()
         time.sleep(0.1)
-        assert 1e8 <= report_of("live")["processes"][0]["duration_ns"] <= time.monotonic_ns() - start
+        [live] = report_of("live")["processes"]
+        assert 1e8 <= live["duration_ns"] <= time.monotonic_ns() - start
 
 
 def test_cpu_time_from_before_an_exec_is_not_the_new_programs():

@@ -22,8 +22,9 @@ static ALWAYS_INLINE bool await_library(struct attach_data *data)
     for (; stub_is_awaited(data); stub_pause()) {
         if (data->visit)
             return true;
-        if (data->image <= 0 &&
-            (data->image = map_image((long)data->page_bytes, (long)data->image_bytes)) < 0)
+        if (data->image <= 0)
+            data->image = map_image((long)data->page_bytes, (long)data->image_bytes);
+        if (data->image < 0)
             break;
     }
     return false;

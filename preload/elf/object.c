@@ -97,13 +97,12 @@ static void read_dynamic(struct object *object)
 void object_open(struct object *object, const struct link_map *map)
 {
     *object = (struct object){.map = map, .bias = map->l_addr, .dynamic = map->l_ld};
-    if (map->l_ld == _DYNAMIC) {
-        take_segments_at_bias(object);
-    } else if (object_segment_finder) {
+    bool is_own = map->l_ld == _DYNAMIC;
+    if (!is_own && object_segment_finder) {
         size_t count;
         const ElfW(Phdr) *segments = object_segment_finder(map, &count);
         take_segments(object, segments, count);
-    } else if (os_is_readable(object->bias)) {
+    } else if (is_own || os_is_readable(object->bias)) {
         take_segments_at_bias(object);
     }
     read_dynamic(object);

@@ -372,7 +372,8 @@ static void take_over(struct attachment *attachment, const struct attachment_opt
     undo_patches(attachment);
     /* A child that was forked during a visit has half of that visit's work. */
     if (data->image < 0 || (data->visitor && !is_visited(attachment))) {
-        data->image = data->visitor = 0;
+        data->image = 0;
+        data->visitor = 0;
         data->control = NULL;
         data->visit = NULL;
         attachment->reply = (struct attach_reply){0};

@@ -173,7 +173,7 @@ static bool write_file(const struct image *image, struct image_file file,
     for (const Elf64_Phdr *segment = NULL; (segment = next_segment(file.elf, segment));)
         is_written &= target_write(target, address + file.start + segment->p_vaddr,
                                    memory + segment->p_vaddr, segment->p_filesz);
-    return is_written;
+    return is_written; // NOLINT(clang-analyzer-unix.Malloc): it misses g_autofree
 }
 
 bool image_write(const struct image *image, const struct target *target, uint64_t address)

@@ -69,7 +69,7 @@ static uint64_t find_place_in(const struct target *target, struct range room, si
         if (mark->magic != ATTACH_STUB_MAGIC || !mark->bytes)
             break;
     }
-    return 0;
+    return 0; // NOLINT(clang-analyzer-unix.Malloc): it misses g_autofree
 }
 
 /* The program is tried last, as it may check its own code against its file. */

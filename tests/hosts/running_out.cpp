@@ -6,6 +6,7 @@
 #include "tests/support/force.h"
 
 static volatile size_t too_many = SIZE_MAX / 4;
+static void *volatile block;
 static unsigned handler_calls;
 
 static void give_up_at_second_call()
@@ -17,8 +18,7 @@ static void give_up_at_second_call()
 template <typename Function> static bool throws_bad_alloc(Function allocate)
 {
     try {
-        void *volatile block = allocate();
-        (void)block;
+        block = allocate();
         return false;
     } catch (const std::bad_alloc &) {
         return true;

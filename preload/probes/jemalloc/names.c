@@ -66,7 +66,7 @@ static bool find_pointers(struct layout *layout, struct range arena)
 {
     uintptr_t extent_hooks = 0;
 
-    if (!JEMALLOC_READ("arena.0.extent_hooks", extent_hooks) || !extent_hooks)
+    if (!arena.start || !JEMALLOC_READ("arena.0.extent_hooks", extent_hooks) || !extent_hooks)
         return false;
     for (uintptr_t at = arena.start; at < arena.end && !(layout->base && layout->other_pointer);
          at += sizeof at) {

@@ -1,13 +1,14 @@
 """No report keeps an argument other than a script's name, unless it is asked to."""
 import gzip
 import json
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
-from attaching import assert_sees_three_waits, attach
-from harness import HEAPJAM, LIBRARY, host, program, read_json, run, started, trace, waits_in
+from attaching import assert_sees_three_waits, attach, force_waits
+from harness import HEAPJAM, LIBRARY, host, program, run, started, trace, waits_in
 from launching import heapjam_run
 
 SECRET = "--password=hunter2"
@@ -53,9 +54,7 @@ def test_the_variable_asks_for_them(setting, kept):
 @pytest.mark.parametrize("asks, kept", [([], []), (["--arguments"], [SECRET])])
 def test_attach_keeps_them_only_if_asked(asks, kept):
     with started([host("on_demand"), SECRET]) as process:
-        process.stdin.write("w")
-        process.stdin.flush()
-        process.stdout.readline()
+        force_waits(process, 1)
         # The first report is the command's own, as the host makes no call.
         assert command_in(attach(process.pid, *asks).report)[1:] == kept
         report = assert_sees_three_waits(process, process.pid, *asks, "--capture", "capture")
@@ -72,6 +71,9 @@ def test_tune_keeps_them_only_if_asked(asks, kept):
     (["job.py", SECRET], ["job.py"]),
     (["-u", "-W", "ignore", "job.py", "hunter2"], ["job.py"]),
     (["-m", "job", "hunter2"], ["job"]),
+    (["-mjob", "hunter2"], []),
+    (["-Bmjob", "--url", "https://me:hunter2@example.org/a.js"], []),
+    (["--check-hash-based-pycs", "never", "job.py", "hunter2.py"], ["job.py"]),
     (["-c", "import job", "hunter2"], []),
     (["-Bc", "import job # hunter2", "hunter2.py"], []),
     (["-", "hunter2"], []),
@@ -84,7 +86,27 @@ def test_an_interpreter_keeps_only_its_script(words, kept):
     assert report["processes"][0]["script"] == (kept[0] if kept else None)
 
 
-def test_a_process_title_keeps_only_its_first_word():
-    command = [program("bash"), "-c", f'exec -a "worker: {SECRET}" "$0" 1', host("forced")]
-    assert command_in(heapjam_run(*command).report) == ["worker:"]
-    assert waits_in(read_json("run.json"), "wait_in_malloc") == 1
+@pytest.mark.parametrize("rest", [SECRET, "--db pg://me:hunter2@example.org/forced"])
+def test_a_process_title_keeps_only_its_first_word(rest):
+    command = [program("bash"), "-c", f'exec -a "worker: {rest}" "$0" 1', host("forced")]
+    report = heapjam_run(*command).report
+    assert command_in(report) == ["worker:"] and waits_in(report, "wait_in_malloc") == 1
+
+
+def test_a_title_that_is_also_the_name_of_its_threads():
+    path = shutil.copy(host("on_demand"), "./w -phunter2")
+    with started([path]) as process:
+        Path(path).unlink()
+        force_waits(process, 1)
+        result = attach(process.pid, "-o", "%e.log")
+        assert "attached to w (" in result.stderr and Path("w.log").exists()
+        report = assert_sees_three_waits(process, process.pid)
+    assert "w" in [thread["name"] for thread in report["threads"]]
+
+
+@pytest.mark.parametrize("words", ["java --module=app/Main hunter2", "php -- hunter2",
+                                   "php --file=job.php hunter2", "php -fjob.php hunter2"])
+def test_other_interpreters_arguments_are_not_taken_for_scripts(words):
+    name, *rest = words.split()
+    report = trace([shutil.copy(host("on_demand"), f"./{name}"), *rest], stdin="w").report
+    assert command_in(report) == [f"./{name}"] and waits_in(report, "wait_here") == 1

@@ -122,6 +122,26 @@ def test_a_host_whose_loader_stays_locked_runs_on_and_is_no_all_clear():
     assert "loader was locked" in report["allocator"]["note"]
 
 
+def test_a_busy_time_before_the_first_call_is_left_out():
+    source = """
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <time.h>
+        #include <unistd.h>
+        int main(void) {
+            puts("ready"), fflush(0), read(0, &(char){0}, 1);
+            for (clock_t start = clock(); clock() < start + CLOCKS_PER_SEC / 2;) continue;
+            free(malloc(1));
+        }"""
+    with started([compiled("late", source, "-fno-builtin")]) as process:
+        process.stdout.readline()
+        with attached(process.pid) as heapjam:
+            assert finish(process).status == finish(heapjam).status == 0
+    report = read_json("attach.json")
+    assert (report["processes"][0]["cpu_ns"] or 0) < 0.25e9
+    assert "starts late" in report["remarks"][0]
+
+
 def test_a_host_that_ends_meanwhile_leaves_all_its_waits(allocator):
     with started([host("on_demand")], allocator) as process:
         force_waits(process, 1)

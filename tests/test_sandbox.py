@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from attaching import assert_sees_three_waits, attached, detach
-from harness import (LIBRARY, documented_calls, finish, host, in_namespaces, program, read_json,
-                     report_of, run, started, system_call_numbers, trace, waits_in)
+from harness import (HEAPJAM, LIBRARY, documented_calls, finish, host, in_namespaces, program,
+                     read_json, report_of, run, started, system_call_numbers, trace, wait_until,
+                     waits_in)
 from launching import NOBODY, copy_heapjam, heapjam_run, needs_root
 
 LOSSES = "seccomp filter forbids some of heapjam's system calls"
@@ -95,6 +96,24 @@ def test_a_filter_that_comes_while_attached(how):
             report = detach(heapjam)
         assert finish(process).status == 0
     assert waits_of(report) >= 3 and any(LOSSES in remark for remark in report["remarks"])
+
+
+def test_a_filter_that_comes_at_any_step_of_attaching():
+    """heapjam is stopped just after one of its writes, and the host installs the filter then."""
+    for number in range(1, 30):
+        with started(sandboxed("when-told", unneeded_calls("when-told"))) as process:
+            process.stdout.readline()
+            stop = [program("strace"), "-D", "-o", "calls", "-e", "trace=pwrite64", "-e",
+                    f"inject=pwrite64:signal=STOP:when={number}"]
+            Path("calls").write_text("")
+            with started([*stop, HEAPJAM, "attach", "-o", "off", process.pid]) as heapjam:
+                wait_until(lambda: "stopped by" in Path("calls").read_text())
+                process.stdin.write("x")
+                process.stdin.flush()
+                assert process.stdout.readline() == "waited\n", number
+                heapjam.send_signal(signal.SIGCONT)
+                assert "installed a seccomp filter before" in finish(heapjam).stderr
+            assert finish(process).status == 0
 
 
 def test_attach_needs_no_call_beyond_those_that_are_documented():

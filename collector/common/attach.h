@@ -36,6 +36,9 @@ enum {
     /* The first triggers allocate, and the next are the allocator's other functions. */
     ATTACH_ALLOCATING_TRIGGERS = 10,
     ATTACH_ALLOCATOR_TRIGGERS = 18,
+    /* These two may install a seccomp filter. */
+    ATTACH_PRCTL_TRIGGER = ATTACH_ALLOCATOR_TRIGGERS + 1,
+    ATTACH_SYSCALL_TRIGGER,
     PATCHES_MAX = 1 << 15,
 };
 
@@ -66,7 +69,7 @@ struct attach_data {
     _Atomic uint32_t answered; /* the last request */
     _Atomic int32_t visitor;   /* the pid, during a visit */
     _Atomic uint32_t callers;  /* the threads that may be making a system call in the stub */
-    _Atomic bool is_closed;    /* since the host installed a seccomp filter; heapjam resets it */
+    _Atomic bool is_closed;    /* since the host installed a seccomp filter; by either side */
 
     /* Where each trigger goes on to. The library patches those that it wraps. */
     uintptr_t targets[ATTACH_TRIGGERS];

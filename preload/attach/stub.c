@@ -4,6 +4,7 @@
 
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 /* It is executable from the start, as a policy may forbid adding that right. And it grows from one
  * unlocked page, so that mlockall() has no effect on it. */
@@ -52,15 +53,21 @@ static ALWAYS_INLINE void visit(struct attach_data *data, uint32_t request, unsi
     STUB_SYSCALL(rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof mask);
 }
 
-__attribute__((section(ATTACH_STUB_SECTION), flatten)) void
-attach_stub(struct attach_data *data, unsigned trigger, uintptr_t ip, uintptr_t sp, uintptr_t fp)
+__attribute__((section(ATTACH_STUB_SECTION), flatten)) void attach_stub(struct attach_data *data,
+                                                                        unsigned trigger,
+                                                                        uintptr_t ip, uintptr_t sp,
+                                                                        uintptr_t fp, int argument)
 {
     uint32_t request = data->requested;
 
-    if (data->answered == request)
-        return;
-    data->callers++;
-    if (!data->is_closed)
-        visit(data, request, trigger, ip, sp, fp);
-    data->callers--;
+    if (data->answered != request) {
+        data->callers++;
+        if (!data->is_closed)
+            visit(data, request, trigger, ip, sp, fp);
+        data->callers--;
+    }
+    if (trigger == ATTACH_PRCTL_TRIGGER ? argument == PR_SET_SECCOMP
+                                        : trigger == ATTACH_SYSCALL_TRIGGER &&
+                                              (argument == SYS_seccomp || argument == SYS_prctl))
+        stub_close(data);
 }

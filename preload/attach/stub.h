@@ -27,11 +27,22 @@ static ALWAYS_INLINE void stub_pause(void)
     STUB_SYSCALL(clock_nanosleep, CLOCK_MONOTONIC, 0, (long)&time, 0);
 }
 
-/* The last three are the registers as they will be when the trigger has returned. */
-HIDDEN void attach_stub(struct attach_data *data, unsigned trigger, uintptr_t ip, uintptr_t sp,
-                        uintptr_t fp);
+/* The library's entry point, as its ELF header has it. Signals are blocked. The last three are the
+ * registers as they will be when the trigger has returned. */
+HIDDEN void attach_visit(struct attach_data *data, unsigned trigger, uintptr_t ip, uintptr_t sp,
+                         uintptr_t fp);
 
-/* The library's entry point, as its ELF header has it. Signals are blocked. */
-HIDDEN __typeof__(attach_stub) attach_visit;
+/* It also gets the trigger's first argument. */
+HIDDEN void attach_stub(struct attach_data *data, unsigned trigger, uintptr_t ip, uintptr_t sp,
+                        uintptr_t fp, int argument);
+
+/* Before a seccomp filter goes in, as the stub has no room to check its calls against one. */
+static ALWAYS_INLINE void stub_close(struct attach_data *data)
+{
+    data->is_closed = true;
+    /* That takes some tenths of a second. A pause would be a system call. */
+    for (uint32_t tries = 1U << 30; data->callers && tries; tries--)
+        continue;
+}
 
 #endif

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "collector/common/text.h"
 #include "preload/attach/hooks.h"
@@ -122,6 +123,15 @@ static long open_table_file(void)
     return high;
 }
 
+/* Returns 0 if there is no such descriptor. */
+static ino_t inode_of(long fd)
+{
+    struct stat file = {0};
+
+    SYSCALL(fstat, fd, &file);
+    return file.st_ino;
+}
+
 /* Returns a mapping that heapjam has opened too, or -errno. It is heapjam that sizes the file, as a
  * limit on the host's file sizes could kill the host for that. */
 static long share_table(const struct attach_data *data, uint32_t number)
@@ -130,6 +140,7 @@ static long share_table(const struct attach_data *data, uint32_t number)
     if (control->request.needs_descriptor && fd < 0)
         return fd;
 
+    ino_t inode = inode_of(fd);
     long table = memory_map_substitute(sizeof(struct capture_table), MAP_SHARED, (int)fd);
     if (table >= 0) {
         control->reply.table = (uintptr_t)table;
@@ -139,7 +150,8 @@ static long share_table(const struct attach_data *data, uint32_t number)
             stub_pause();
         control->reply.offered = 0;
     }
-    if (fd >= 0)
+    /* Another thread may have put a file of its own there. */
+    if (fd >= 0 && inode_of(fd) == inode)
         SYSCALL(close, fd);
     if (table < 0 || control->request.accepted == number)
         return table;
@@ -272,14 +284,9 @@ static void ask_after_wait(struct registers caller)
     errno = saved_errno;
 }
 
-/* The stub has no room to check its system calls against a filter. */
 static void close_stub(void)
 {
-    uint64_t deadline_ns = os_clock_ns(CLOCK_MONOTONIC) + ATTACH_PATIENCE_NS;
-
-    stub_data->is_closed = true;
-    while (stub_data->callers && os_clock_ns(CLOCK_MONOTONIC) < deadline_ns)
-        continue;
+    stub_close(stub_data);
 }
 
 void attach_visit(struct attach_data *data, unsigned trigger, uintptr_t ip, uintptr_t sp,

@@ -30,6 +30,8 @@ static struct {
     long (*syscall)(long number, long a, long b, long c, long d, long e, long f);
 } plain;
 
+static bool came_by_variable; /* and not by /etc/ld.so.preload, say */
+
 static bool can_open_files(void)
 {
     return SECCOMP_ALLOWS(openat, AT_FDCWD, POINTER, O_RDONLY | O_CLOEXEC) &&
@@ -171,6 +173,7 @@ void sandbox_watch(void)
         libc_initial_arguments(&arguments, &environment);
     if (!HEAPJAM_ATTACHED)
         seccomp_inherit(environment_value(environment, VARIABLE_SECCOMP));
+    came_by_variable = environment_preloads_heapjam(environment);
     plain.syscall = object_find(&libc, "syscall");
     /* The symbols may lie in code, which a policy can keep us from changing. */
     if (redirect_everywhere(&libc, hooks, LENGTH(hooks)) != 0)
@@ -184,7 +187,8 @@ size_t sandbox_room_for(char *const environment[])
 {
     size_t count = 0;
 
-    if (!seccomp_filter_count || !environment_preloads_heapjam(environment))
+    if (!seccomp_filter_count || !environment ||
+        (came_by_variable && !environment_preloads_heapjam(environment)))
         return 1;
     while (environment[count])
         count++;

@@ -67,6 +67,10 @@ void thread_refresh_now(struct thread *thread, uint64_t now)
     char name[CAPTURE_NAME_BYTES] = {0};
 
     bool has_name = SYSCALL(prctl, PR_GET_NAME, name) == 0;
+    /* A process title may be the name too. */
+    char *option = settings.arguments ? NULL : strstr(name, " -");
+    if (option)
+        memset(option, 0, (size_t)(name + sizeof name - option));
     if (!thread->usage.at_ns || (has_name && memcmp(name, thread->name, sizeof name) != 0)) {
         memcpy(thread->name, name, sizeof name);
         thread->name_index = collector_thread_name(session.collector, name);

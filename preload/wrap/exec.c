@@ -154,27 +154,44 @@ EXPORT int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_act
     return spawned(note, real.posix_spawnp(pid, file, actions, attributes, arguments, environment));
 }
 
-/* libc gives the shell `environ`, which is therefore replaced. */
+/* libc gives the shell `environ`, which is therefore replaced meanwhile. */
+static struct {
+    atomic_int callers;
+    char **original, *copy[4096];
+} shell;
+
 static void before_shell(void)
 {
-    static char *room[4096];
-
     startup();
     exec_note_add(_PATH_BSHELL, EXEC_PATH_PLAIN, environ);
-    if (sandbox_room_for(environ) <= LENGTH(room) && seccomp_filter_count)
-        environ = sandbox_environment(environ, room);
+    shell.callers++;
+    if (!seccomp_filter_count || environ == shell.copy ||
+        sandbox_room_for(environ) > LENGTH(shell.copy))
+        return;
+    shell.original = environ;
+    environ = sandbox_environment(environ, shell.copy);
+}
+
+static void after_shell(void)
+{
+    if (--shell.callers == 0 && environ == shell.copy)
+        environ = shell.original;
 }
 
 EXPORT int system(const char *command)
 {
     before_shell();
-    return real.system(command);
+    int status = real.system(command);
+    after_shell();
+    return status;
 }
 
 EXPORT FILE *popen(const char *command, const char *mode)
 {
     before_shell();
-    return real.popen(command, mode);
+    FILE *stream = real.popen(command, mode);
+    after_shell();
+    return stream;
 }
 
 enum list_form {

@@ -23,7 +23,6 @@
 enum {
     END_POLLS = 10,
     END_POLL_US = 20000,
-    IDLE_PARTS = 100, /* an idle process uses one part in this many of a CPU, or less */
 };
 
 static int read_table(const struct attachment *attachment, struct file_bytes *file)
@@ -193,7 +192,6 @@ static void explain_no_visit(struct capture_table *table, const struct attachmen
                              bool has_other_sleepers)
 {
     const struct capture_process *process = &table->process;
-    bool is_idle = process->cpu_ns <= process->sampled_ns / IDLE_PARTS;
 
     if (attachment->visits && attachment->data.visit) {
         limit_coverage(table->allocators, COVERAGE_NONE,
@@ -206,7 +204,8 @@ static void explain_no_visit(struct capture_table *table, const struct attachmen
         limit_coverage(table->allocators, COVERAGE_PARTIAL,
                        "Some threads slept on locks that are no known allocator's. One that is "
                        "built into a module is recognised only once it makes a call.");
-    if (!is_idle && (process->threads > 1 || g_str_equal(table->allocators->name, "unknown")))
+    if (!attachment_was_idle(attachment) &&
+        (process->threads > 1 || g_str_equal(table->allocators->name, "unknown")))
         limit_coverage(
             table->allocators, COVERAGE_NONE,
             "It was busy, though. Calls through a saved pointer, or of an allocator that "
@@ -281,6 +280,9 @@ static void complete(struct capture_table *table, const struct attachment *attac
                !has_events(table) && !has_built_in_allocator(table)) {
         add_remark(&table->process, NO_CALL);
     }
+    if (attachment->began_late)
+        add_remark(&table->process,
+                   "The report starts late, at the first call that heapjam could see.");
     add_usage(&table->process, attachment);
     add_ending(&table->process, attachment, pidfd);
     bool has_other_sleepers = add_sleepers(collector, attachment);

@@ -10,6 +10,7 @@
 
 #include "collector/layout.h"
 #include "report/arch/arch.h"
+#include "report/attach/checks.h"
 #include "report/launch/clock.h"
 #include "report/model/report.h"
 #include "report/symbols/host_process.h"
@@ -28,6 +29,7 @@ enum {
     /* While a visit is to come, and otherwise. */
     ARMED_STEP_MS = 1,
     QUIET_STEP_MS = 20,
+    IDLE_PARTS = 100, /* an idle process uses one part in this many of a CPU, or less */
     VISITS_MAX = 100, /* that find the library recording, and can't do what they were wanted for */
 };
 
@@ -146,6 +148,32 @@ static void close_table(struct attachment *attachment)
     attachment->table = -1;
 }
 
+static void sample_usage(struct attachment *attachment)
+{
+    struct process_usage usage;
+    const struct target *target = attachment->target;
+
+    attachment->sampled_ns = monotonic_ns();
+    /* If the target is still there afterwards, no figure is another program's. */
+    if (!process_usage_read(&usage, target->pid, target->member) || !refresh(attachment))
+        return;
+    usage.threads = MAX(usage.threads, attachment->usage.threads);
+    attachment->usage = usage;
+}
+
+bool attachment_was_idle(const struct attachment *attachment)
+{
+    return attachment->usage.cpu_ns - attachment->first_usage.cpu_ns <=
+           (attachment->sampled_ns - attachment->start_ns) / IDLE_PARTS;
+}
+
+static void start_window(struct attachment *attachment)
+{
+    sample_usage(attachment);
+    attachment->first_usage = attachment->usage;
+    attachment->start_ns = attachment->sampled_ns;
+}
+
 /* The mapping stays, as the kernel reads the word when we exit. */
 static void accept_table(struct attachment *attachment)
 {
@@ -168,6 +196,11 @@ static void accept_table(struct attachment *attachment)
     hold_tracer_word(&attachment->process->tracer);
     /* The library hooks the slots that lead to the real functions. */
     arm(attachment, 0);
+    /* It may have waited meanwhile, in calls that passed no trigger or found the loader locked. */
+    if (!attachment_was_idle(attachment)) {
+        start_window(attachment);
+        attachment->began_late = true;
+    }
     attachment->request.elapsed_ns = monotonic_ns() - attachment->start_ns;
     write_request(attachment);
     attachment->request.accepted = attachment->request.number;
@@ -184,9 +217,15 @@ bool attachment_was_ended_by_library(const struct attachment *attachment)
     return attachment->reply.ended == attachment->request.number;
 }
 
+static bool was_shut_out(const struct attachment *attachment)
+{
+    return attachment->data.is_closed && !is_visited(attachment) &&
+           !attachment_has_begun(attachment);
+}
+
 static bool has_failed(const struct attachment *attachment)
 {
-    return attachment->failure ||
+    return attachment->failure || was_shut_out(attachment) ||
            (attachment->reply.begun == attachment->request.number && *attachment->reply.error);
 }
 
@@ -210,19 +249,6 @@ static void serve_visit(struct attachment *attachment)
     }
     if (attachment->data.image < 0)
         attachment->failure = (int)-attachment->data.image;
-}
-
-static void sample_usage(struct attachment *attachment)
-{
-    struct process_usage usage;
-    const struct target *target = attachment->target;
-
-    attachment->sampled_ns = monotonic_ns();
-    /* If the target is still there afterwards, no figure is another program's. */
-    if (!process_usage_read(&usage, target->pid, target->member) || !refresh(attachment))
-        return;
-    usage.threads = MAX(usage.threads, attachment->usage.threads);
-    attachment->usage = usage;
 }
 
 /* Asking an allocator about itself takes its locks. Which code is an allocator's is known only once
@@ -262,8 +288,13 @@ static unsigned wanted_triggers(const struct attachment *attachment)
 static void request_visit(struct attachment *attachment)
 {
     attachment->request.may_query = may_query(attachment);
-    if (!attachment_has_begun(attachment))
+    if (!attachment_has_begun(attachment)) {
         attachment->request.accepted = 0;
+        if (!attachment->despite_seccomp && target_has_filter(attachment->target)) {
+            attachment->data.is_closed = true;
+            WRITE_DATA(attachment, is_closed);
+        }
+    }
     write_request(attachment);
     attachment->data.requested++;
     WRITE_DATA(attachment, requested);
@@ -296,11 +327,6 @@ int attachment_step(struct attachment *attachment)
     renew_deadline(attachment);
     if (!is_visited(attachment)) {
         attachment->visits += is_answered && attachment->armed;
-        /* The loader was busy, so that call and those before it are lost. */
-        if (is_answered && !attachment_has_begun(attachment) && attachment->data.visit) {
-            attachment->start_ns = monotonic_ns();
-            attachment->first_usage = attachment->usage;
-        }
         if (is_answered && wanted_triggers(attachment))
             request_visit(attachment);
         keep_armed(attachment);
@@ -404,7 +430,8 @@ static void take_over(struct attachment *attachment, const struct attachment_opt
 bool attachment_begin(struct attachment *attachment, struct target *target,
                       const struct attachment_options *options, GError **error)
 {
-    *attachment = (struct attachment){.target = target, .table = -1};
+    *attachment = (struct attachment){
+        .target = target, .table = -1, .despite_seccomp = options->despite_seccomp};
     if (!check_modules(attachment, error) ||
         !image_open(&attachment->image, attachment->modules, error) ||
         !triggers_place(&attachment->triggers, target, attachment->modules, &attachment->image,
@@ -413,9 +440,9 @@ bool attachment_begin(struct attachment *attachment, struct target *target,
     triggers_add_modules(&attachment->triggers, attachment->modules);
     sleepers_begin(&attachment->sleepers, target);
     take_over(attachment, options);
-    sample_usage(attachment);
-    attachment->first_usage = attachment->usage;
-    attachment->start_ns = monotonic_ns();
+    /* From here on the stub sees a filter coming, and request_visit() any that is there. */
+    arm(attachment, TRIGGERS_FIRST);
+    start_window(attachment);
     renew_deadline(attachment);
     request_visit(attachment);
 
@@ -434,6 +461,10 @@ static bool explain_failure(const struct attachment *attachment, GError **error)
 {
     g_autofree char *reason = g_strndup(attachment->reply.error, sizeof attachment->reply.error);
 
+    if (was_shut_out(attachment))
+        return target_refuse(
+            attachment->target, error,
+            "it installed a seccomp filter before heapjam's hooks were in. " USE_RUN);
     if (attachment->failure)
         return target_refuse(attachment->target, error,
                              "heapjam's code and table could not be mapped in it: %s. Raise the "

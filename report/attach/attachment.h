@@ -9,7 +9,7 @@
 
 struct attachment_options {
     unsigned depth, unwind;
-    bool exact, arguments;
+    bool exact, arguments, despite_seccomp;
 };
 
 struct attachment {
@@ -31,7 +31,9 @@ struct attachment {
     int failure;                     /* an errno of ours or of the stub's */
     uint64_t start_ns, end_ns;       /* of the time that is covered */
     struct process_usage first_usage, usage;
-    bool has_ended; /* the target has, or has executed another program */
+    bool despite_seccomp;
+    bool began_late; /* the time before that is left out, as the target was busy in it */
+    bool has_ended;  /* the target has, or has executed another program */
 };
 
 /* Returns true once the target's next allocator call will be recorded. Call attachment_close() in
@@ -49,6 +51,9 @@ bool attachment_end(struct attachment *attachment, GError **error);
 /* Whether the library has begun to record, and whether it has seen the end as well. */
 bool attachment_has_begun(const struct attachment *attachment);
 bool attachment_was_ended_by_library(const struct attachment *attachment);
+
+/* Whether it has used next to no CPU time since the start. */
+bool attachment_was_idle(const struct attachment *attachment);
 
 void attachment_close(struct attachment *attachment);
 

@@ -104,3 +104,16 @@ bool target_check(struct target *target, bool despite_seccomp, GError **error)
             return false;
     return check_libraries(target, error);
 }
+
+bool target_has_filter(const struct target *target)
+{
+    g_autoptr(GArray) threads = target_threads(target);
+    bool has_filter = false;
+
+    for (guint i = 0; i < threads->len && !has_filter; i++) {
+        g_autofree char *status =
+            target_thread_file(target, g_array_index(threads, pid_t, i), "status");
+        has_filter = status_number(status, "Seccomp");
+    }
+    return has_filter;
+}

@@ -6,4 +6,7 @@
 
 bool target_check(struct target *target, bool despite_seccomp, GError **error);
 
+/* Whether any of its threads has a seccomp filter by now. */
+bool target_has_filter(const struct target *target);
+
 #endif

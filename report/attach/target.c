@@ -105,7 +105,8 @@ bool target_open(struct target *target, pid_t pid, GError **error)
 
     /* A thread's id stands for its process. */
     target->pid = *status ? (pid_t)status_number(status, "Tgid") : pid;
-    target->program = intern_or_empty(g_strchomp(name));
+    name[strcspn(name, " \n")] = '\0'; /* A process title may go on with arguments. */
+    target->program = intern_or_empty(name);
     g_autofree char *path = g_strdup_printf("/proc/%d", target->pid);
     target->folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     target->member = first_living_thread(target);

@@ -12,7 +12,6 @@ enum {
     GOT_CALLS_MIN = 32,
     FIRST_OUTSIDE = ATTACH_TRIGGERS - 7,
     FIRST_INNER = FIRST_OUTSIDE - 5,
-    FIRST_FILTERING = FIRST_INNER - 2,
 };
 
 /* clang-format off */
@@ -22,7 +21,7 @@ static const char *const names[] = {
     [ATTACH_ALLOCATING_TRIGGERS] = "free", "_ZdlPv", "_ZdlPvm", "dallocx", "sdallocx",
     "malloc_trim", "malloc_stats", "mallinfo2",
     [ATTACH_ALLOCATOR_TRIGGERS] = "dlclose",
-    [FIRST_FILTERING] = "prctl", "syscall",
+    [ATTACH_PRCTL_TRIGGER] = "prctl", [ATTACH_SYSCALL_TRIGGER] = "syscall",
     [FIRST_INNER] = "pthread_mutex_trylock", "pthread_mutex_lock", "mmap", "munmap", "madvise",
     [FIRST_OUTSIDE] = "read", "write", "poll", "epoll_wait", "nanosleep", "usleep", "fflush",
 };
@@ -164,8 +163,8 @@ static unsigned sets_of(const struct host_module *module, const struct host_impo
 {
     unsigned early = module->is_permanent ? TRIGGERS_FIRST : TRIGGERS_SECOND;
 
-    if (trigger >= FIRST_FILTERING && trigger < FIRST_INNER)
-        return early;
+    if (trigger == ATTACH_PRCTL_TRIGGER || trigger == ATTACH_SYSCALL_TRIGGER)
+        return TRIGGERS_FIRST;
     if (!import->is_in_plt)
         return uses_got && trigger < ATTACH_ALLOCATING_TRIGGERS ? TRIGGERS_SECOND : 0;
     if (trigger < ATTACH_ALLOCATOR_TRIGGERS)

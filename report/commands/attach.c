@@ -131,6 +131,7 @@ static int trace(struct target *target, struct input_reader *reader, int signal_
         .unwind = run_settings.unwind < 0 ? UNWIND_AUTO : (unsigned)run_settings.unwind,
         .exact = g_strcmp0(g_getenv(VARIABLE_EXACT), "1") == 0,
         .arguments = run_settings.arguments,
+        .despite_seccomp = run_settings.despite_seccomp,
     };
     struct attachment attachment;
     struct compact_capture compact = {0};

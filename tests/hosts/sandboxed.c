@@ -134,8 +134,10 @@ static void before_spawn(void)
 static void before_system(void)
 {
     CHECK(setenv("SELF", words[0], 1) == 0);
+    char **environment = environ;
     install_filter();
     CHECK(system("exec \"$SELF\" '' unfiltered") == 0); // NOLINT(cert-env33-c)
+    CHECK(environ == environment);
 }
 
 static void in_strict_mode(void)

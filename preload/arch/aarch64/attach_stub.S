@@ -21,6 +21,7 @@ enter:  stp     x29, x30, [sp, -96]!
         stp     x4, x5, [sp, 48]
         stp     x6, x7, [sp, 64]
         stp     x8, x16, [sp, 80]       /* x8 is for a result in memory */
+        mov     x5, x0
         ldr     x0, data
         mov     x1, x16
         mov     x2, x30

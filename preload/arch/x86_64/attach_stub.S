@@ -25,6 +25,7 @@ enter:  push    %rax
         push    %rbx
         mov     %rsp, %rbx
         and     $-16, %rsp
+        mov     %rdi, %r9
         mov     data(%rip), %rdi
         mov     64(%rbx), %esi
         mov     72(%rbx), %rdx

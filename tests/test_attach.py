@@ -78,6 +78,21 @@ def test_a_host_that_is_linked_in_another_way(options):
         assert_sees_three_waits(process, process.pid)
 
 
+def test_a_host_with_no_free_address_below_libc():
+    """Without randomisation, the stack is as near above it as it can be."""
+    source = """
+        #include <stdio.h>
+        #include <sys/mman.h>
+        __attribute__((constructor)) static void fill(void) {
+            for (long page = (long)stdout & -65536, i = 0; i < 34000; i++)
+                mmap((void *)(page - i * 65536), 65536, PROT_NONE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+        }"""
+    filling = compiled("libfill.so", source, "-shared", "-fPIC")
+    with started([program("setarch"), "-R", host("on_demand")], preload=[filling]) as process:
+        assert_sees_three_waits(process, process.pid)
+
+
 def test_a_host_with_jemalloc_built_in():
     archive = LIBRARIES / "libjemalloc_pic.a"
     with started([build("on_demand.c", "-fno-builtin", "-Wl,--undefined=mallctl",

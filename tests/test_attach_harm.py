@@ -184,7 +184,9 @@ def test_a_shell_script_keeps_the_descriptors_that_it_names():
     with started(["bash", "-c", script]) as process:
         process.stdout.readline()
         for _ in range(20):
-            assert attach(process.pid).report["allocator"]["coverage"] == "full"
+            with attached(process.pid) as heapjam:
+                wait_until(lambda: hooks_in(process.pid, with_stub=False))
+                assert detach(heapjam)["allocator"]["coverage"] == "full"
         Path("stop").touch()
         assert finish(process).status == 0
 

@@ -11,7 +11,6 @@
 
 /* A little less than a direct call spans. */
 #define REACH_BYTES (ARCH_CALL_REACH_BYTES - ARCH_CALL_REACH_BYTES / 16)
-#define STACK_ROOM_BYTES ((uintptr_t)1 << 30)
 
 enum {
     STRIDES = ARCH_CALL_REACH_BYTES / ARCH_CALL_STRIDE_BYTES,
@@ -51,16 +50,18 @@ static int map_jump_at(uintptr_t address, const void *target)
     return error;
 }
 
-/* Below the function first, and then from far above it: the heap and the stack need room to grow.
- */
+/* The heap and the stack need room to grow. So it tries below the function, then from far above it,
+ * and last at the bottom of the 128 MiB or more that the kernel leaves under the stack. */
 static int map_stub(struct stub *stub, struct range code)
 {
     uintptr_t main_stack = getauxval(AT_RANDOM);
 
-    for (uintptr_t i = 1; i < 2 * STRIDES; i++) {
-        uintptr_t address = (uintptr_t)stub->call.function +
-                            (i < STRIDES ? -i : 2 * STRIDES - i) * ARCH_CALL_STRIDE_BYTES;
-        if (!is_in_reach(address, code) || main_stack - address < STACK_ROOM_BYTES)
+    for (uintptr_t i = 1; i < 3 * STRIDES; i++) {
+        bool is_last_resort = i > 2 * STRIDES;
+        uintptr_t strides = i < STRIDES ? -i : is_last_resort ? i - 2 * STRIDES : 2 * STRIDES - i;
+        uintptr_t address = (uintptr_t)stub->call.function + strides * ARCH_CALL_STRIDE_BYTES;
+        uintptr_t stack_room_mib = is_last_resort ? 96 : 1024;
+        if (!is_in_reach(address, code) || main_stack - address < stack_room_mib << 20)
             continue;
         int error = map_jump_at(address, stub->call.target);
         if (!error)

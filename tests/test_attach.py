@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import socket
+import struct
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ from harness import (BUILD, HEAPJAM, LIBRARIES, LIBRARY, ONE_ARENA, SOURCE, fini
                      system_call_of, wait_until, waits_in)
 from launching import NOBODY, compiled, copy_heapjam, needs_root
 
+AT_PLATFORM = 15
 NO_CALL = "The process made no allocator call while heapjam was attached."
 WAITS_FOR_INPUT = '#include <stdio.h>\nint main(void) { puts("ready"); fflush(0); getchar(); }'
 
@@ -91,6 +93,21 @@ def test_a_host_with_no_free_address_below_libc():
     filling = compiled("libfill.so", source, "-shared", "-fPIC")
     with started([program("setarch"), "-R", host("on_demand")], preload=[filling]) as process:
         assert_sees_three_waits(process, process.pid)
+
+
+def test_a_host_whose_data_fills_its_last_page():
+    Path("filler.c").write_text("_Alignas(65536) char filler[65536];")
+    path = build("on_demand.c", "-fno-builtin", "-fcommon", "filler.c")
+
+    def attaches_if_there_is_a_gap():
+        """Between the strings that the kernel puts on the stack. Its size is random."""
+        with started([path]) as process:
+            force_waits(process, 1)
+            facts = dict(struct.iter_unpack("QQ", Path(f"/proc/{process.pid}/auxv").read_bytes()))
+            arguments = int(Path(f"/proc/{process.pid}/stat").read_text().split()[47])
+            return arguments - facts[AT_PLATFORM] > 1000 and all(
+                assert_sees_three_waits(process, process.pid) for _ in range(2))
+    wait_until(attaches_if_there_is_a_gap)
 
 
 def test_a_host_with_jemalloc_built_in():

@@ -51,7 +51,7 @@ struct attach_mark {
     uint64_t data;     /* of the stub: the address of its data */
 };
 
-/* In the unused end of a page of data. */
+/* In the unused end of a page of data, or else of the first stack. */
 struct attach_data {
     struct attach_mark mark;
 

@@ -446,10 +446,10 @@ bool attachment_begin(struct attachment *attachment, struct target *target,
     renew_deadline(attachment);
     request_visit(attachment);
 
+    uint64_t limit_ns = monotonic_ns() + VISIT_NS;
     int pause_ms;
     while ((pause_ms = attachment_step(attachment)) >= 0 && !attachment_has_begun(attachment) &&
-           !(attachment->armed & TRIGGERS_SECOND) &&
-           monotonic_ns() < attachment->armed_ns + VISIT_NS)
+           !(attachment->armed & TRIGGERS_SECOND) && monotonic_ns() < limit_ns)
         g_usleep(VISIT_PAUSE_US);
     if (pause_ms >= 0 || attachment_has_begun(attachment))
         return true;

@@ -176,8 +176,11 @@ GArray *host_modules_read(struct target *target)
     target_read_mappings(target);
     struct host_module loader = find_loader(target);
     target_read(target, find_in(&loader, "_r_debug").address, &debug, sizeof debug);
-    for (map.l_next = debug.r_map; map.l_next && modules->len < MODULES_MAX &&
-                                   target_read(target, (uintptr_t)map.l_next, &map, sizeof map);) {
+    /* An entry that doesn't point back has been freed meanwhile, and what follows it is unknown. */
+    for (struct link_map *at = debug.r_map, *previous = NULL;
+         at && modules->len < MODULES_MAX && target_read(target, (uintptr_t)at, &map, sizeof map) &&
+         map.l_prev == previous;
+         previous = at, at = map.l_next) {
         struct host_module module = module_at(target, map.l_addr, (uintptr_t)map.l_ld);
         module.is_program = !modules->len;
         module.is_loader = module.dynamic == loader.dynamic;

@@ -5,9 +5,13 @@
 #include <unistd.h>
 
 #include "report/load/zeros.h"
+#include "report/symbols/proc.h"
 
 enum {
     ROOM_ALIGNMENT = 16,
+    STAT_ARGUMENTS_START = 45, /* counted from the field after the name */
+    PLATFORM_BYTES = 16,
+    STACK_GAP_MAX_BYTES = 64 << 10,
     /* A module that takes the addresses of so many functions makes its calls that way. */
     GOT_CALLS_MIN = 32,
     FIRST_OUTSIDE = ATTACH_TRIGGERS - 7,
@@ -91,6 +95,24 @@ static uint64_t find_place(const GArray *modules, size_t bytes, uint32_t checksu
     return 0;
 }
 
+/* The kernel leaves a gap of random size on the first stack, between the name of the platform and
+ * the arguments. */
+static struct range stack_gap(const struct target *target)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/auxv", target->member), *content = NULL;
+    g_autofree char *stat = proc_read(target->member, "stat");
+    uint64_t start = 0, end = proc_number(stat_fields(stat), STAT_ARGUMENTS_START);
+    size_t bytes = 0;
+
+    g_file_get_contents(path, &content, &bytes, NULL);
+    for (size_t i = 0; i < bytes / sizeof(Elf64_auxv_t); i++)
+        if (((const Elf64_auxv_t *)content)[i].a_type == AT_PLATFORM)
+            start = ((const Elf64_auxv_t *)content)[i].a_un.a_val + PLATFORM_BYTES;
+    start += -start % ROOM_ALIGNMENT;
+    /* A process may tell the kernel that its arguments are elsewhere. */
+    return (struct range){start, end - start <= STACK_GAP_MAX_BYTES ? end : 0};
+}
+
 static void find_targets(struct triggers *triggers, const GArray *modules)
 {
     for (unsigned i = 0; i < ATTACH_TRIGGERS; i++) {
@@ -107,7 +129,8 @@ bool triggers_place(struct triggers *triggers, struct target *target, const GArr
 {
     size_t bytes = g_bytes_get_size(image->stub);
     g_autofree struct attach_mark *stub = g_memdup2(g_bytes_get_data(image->stub, NULL), bytes);
-    struct attach_data data = {.mark = {ATTACH_STUB_MAGIC, sizeof data, image->checksum}};
+    struct attach_data data = {
+        .mark = {ATTACH_STUB_MAGIC, sizeof data, .checksum = image->checksum}};
     bool has_stub = false, has_data = false;
 
     *triggers = (struct triggers){
@@ -118,6 +141,9 @@ bool triggers_place(struct triggers *triggers, struct target *target, const GArr
         .slots = g_array_new(FALSE, FALSE, sizeof(struct slot)),
         .known_modules = g_hash_table_new(NULL, NULL),
     };
+    if (!triggers->data)
+        triggers->data = find_place_in(target, stack_gap(target), sizeof data, image->checksum,
+                                       false, &has_data);
     if (!triggers->stub || !triggers->data)
         return target_refuse(target, error,
                              "no module of it leaves enough of a page unused for the %zu bytes of "

@@ -38,7 +38,8 @@ static void install_filter(void)
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
     /* Libraries ask like this whether the kernel has filters. */
     CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, NULL) == -1);
-    long (*call)(long, ...) = strcmp(words[1], "dlsym") ? syscall : dlsym(RTLD_NEXT, "syscall");
+    long (*call)(long, ...) =
+        strcmp(words[1], "dlsym") ? (void *)syscall : dlsym(RTLD_NEXT, "syscall");
     if (strcmp(words[1], "prctl") == 0)
         CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
     else

@@ -4,11 +4,9 @@ set(arch ${CMAKE_CURRENT_SOURCE_DIR}/arch/${CMAKE_SYSTEM_PROCESSOR})
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
 list(FILTER sources EXCLUDE REGEX "^(arch|attach|release_stack)/")
 file(GLOB arch_sources CONFIGURE_DEPENDS ${arch}/*.c ${arch}/*.S)
-file(GLOB attach_sources CONFIGURE_DEPENDS ${arch}/attach_*.S)
-list(REMOVE_ITEM arch_sources ${attach_sources})
 list(APPEND sources ${arch_sources})
 file(GLOB release_stack_sources CONFIGURE_DEPENDS release_stack/*.c)
-file(GLOB attach_c_sources CONFIGURE_DEPENDS attach/*.c)
+file(GLOB attach_sources CONFIGURE_DEPENDS attach/*.c)
 file(RELATIVE_PATH libdir_to_bindir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})
 
 add_library(preload_options INTERFACE)
@@ -71,7 +69,8 @@ endfunction()
 add_preload_library(heapjam preload)
 add_preload_library(heapjam-release-stack preload ${release_stack_sources})
 # The stub's entry points have to come first in its section.
-add_preload_library(heapjam-attach preload-attached ${attach_sources} ${attach_c_sources})
+add_preload_library(heapjam-attach preload-attached
+                    arch/attach/${CMAKE_SYSTEM_PROCESSOR}.S ${attach_sources})
 target_link_libraries(libheapjam-attach PRIVATE attach_options)
 target_link_options(libheapjam-attach PRIVATE LINKER:--entry=attach_visit,--no-gc-sections)
 

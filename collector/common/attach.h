@@ -6,7 +6,7 @@
  * there, runs that, and goes on to the function. A visit takes no heap and waits for no lock, so
  * any call will do.
  *
- * heapjam has no atomic operations there, so each field has one writer. */
+ * heapjam has no atomic operations there, so each field has one writer at a time. */
 #ifndef COLLECTOR_COMMON_ATTACH_H
 #define COLLECTOR_COMMON_ATTACH_H
 

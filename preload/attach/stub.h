@@ -1,4 +1,4 @@
-/* The code that heapjam copies into the host. Its entry points are in arch/, in attach_stub.S. */
+/* The code that heapjam copies into the host. Its entry points are in arch/attach/. */
 #ifndef PRELOAD_ATTACH_STUB_H
 #define PRELOAD_ATTACH_STUB_H
 

@@ -1,5 +1,5 @@
 /* The thread-local variables of a library that the loader doesn't know. The compiler asks a
- * function for their addresses, and ours is in arch/, in attach_tls.S. All of them start as zeros.
+ * function for their addresses, and ours is in arch/attach/. All of them start as zeros.
  */
 #ifndef PRELOAD_ATTACH_THREAD_DATA_H
 #define PRELOAD_ATTACH_THREAD_DATA_H

@@ -132,9 +132,10 @@ static void fork_under_lock(void)
     dl_iterate_phdr(run_under_loader_lock, fork_in_thread);
 }
 
+/* The loop is not unrolled, so each round has the same stack. */
 static FRAME void wait_often(void)
 {
-    for (unsigned i = 0; i < ROUNDS; i++)
+    for (volatile unsigned i = 0; i < ROUNDS; i++)
         wait_here();
 }
 

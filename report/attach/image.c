@@ -2,6 +2,7 @@
 
 #include <gelf.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -12,7 +13,7 @@
 
 static size_t whole_pages(size_t bytes)
 {
-    return bytes + -bytes % (size_t)getpagesize();
+    return roundup(bytes, (size_t)getpagesize());
 }
 
 /* Returns the next loaded segment whose content is all in the file, or NULL. */

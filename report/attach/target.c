@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -204,7 +205,7 @@ int target_open_mapping(const struct target *target, uint64_t start, size_t byte
 {
     g_autofree char *path =
         g_strdup_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, target->member, start,
-                        start + bytes + -bytes % (size_t)getpagesize());
+                        start + roundup(bytes, (size_t)getpagesize()));
     g_autofree char *name = g_file_read_link(path, NULL);
 
     /* That is how the kernel names shared memory with no file. */

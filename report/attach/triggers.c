@@ -2,13 +2,15 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "report/load/zeros.h"
 #include "report/symbols/proc.h"
 
+#define ROOM_ALIGNMENT UINT64_C(16)
+
 enum {
-    ROOM_ALIGNMENT = 16,
     STAT_ARGUMENTS_START = 45, /* counted from the field after the name */
     PLATFORM_BYTES = 16,
     STACK_GAP_MAX_BYTES = 64 << 10,
@@ -44,14 +46,14 @@ static struct range unused_end(const struct host_module *module, const Elf64_Phd
                                const Elf64_Phdr *next, bool is_for_code)
 {
     uint64_t page_bytes = (uint64_t)getpagesize();
-    uint64_t start = segment->p_vaddr + segment->p_memsz, end = start + -start % page_bytes;
+    uint64_t start = segment->p_vaddr + segment->p_memsz, end = roundup(start, page_bytes);
     bool fits = is_for_code ? segment->p_flags == (PF_R | PF_X)
                             : segment->p_flags & PF_W && segment->p_memsz > segment->p_filesz &&
                                   !next && !module->is_loader;
 
     if (!fits || (next && next->p_vaddr - next->p_vaddr % page_bytes < end) || *module->path != '/')
         return (struct range){0};
-    return (struct range){module->bias + start + -start % ROOM_ALIGNMENT, module->bias + end};
+    return (struct range){module->bias + roundup(start, ROOM_ALIGNMENT), module->bias + end};
 }
 
 /* Returns the address of this build's stub or data, if `is_there` is set, or of room for it; or 0.
@@ -63,7 +65,7 @@ static uint64_t find_place_in(const struct target *target, struct range room, si
     const struct attach_mark *mark = (const void *)content;
 
     for (; room.start + bytes <= room.end && target_read(target, room.start, content, bytes);
-         room.start += mark->bytes + -mark->bytes % ROOM_ALIGNMENT) {
+         room.start += roundup(mark->bytes, ROOM_ALIGNMENT)) {
         *is_there = mark->magic == ATTACH_STUB_MAGIC && mark->checksum == checksum;
         /* After code, the page has whatever comes next in the file. */
         if (*is_there ||
@@ -108,7 +110,7 @@ static struct range stack_gap(const struct target *target)
     for (size_t i = 0; i < bytes / sizeof(Elf64_auxv_t); i++)
         if (((const Elf64_auxv_t *)content)[i].a_type == AT_PLATFORM)
             start = ((const Elf64_auxv_t *)content)[i].a_un.a_val + PLATFORM_BYTES;
-    start += -start % ROOM_ALIGNMENT;
+    start = roundup(start, ROOM_ALIGNMENT);
     /* A process may tell the kernel that its arguments are elsewhere. */
     return (struct range){start, end - start <= STACK_GAP_MAX_BYTES ? end : 0};
 }

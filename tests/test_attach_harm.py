@@ -25,6 +25,12 @@ def attach_briefly(pid):
     assert (result.status, result.stderr) == (0, "")
 
 
+def assert_gets_hooks(pid):
+    with attached(pid) as heapjam:
+        wait_until(lambda: hooks_in(pid, with_stub=False))
+        assert detach(heapjam)["allocator"]["coverage"] == "full"
+
+
 @contextlib.contextmanager
 def sensitive(scenario, allocator="glibc", path=None):
     """Gives hosts/sensitive.c once it is ready, and checks that it ends well."""
@@ -78,6 +84,7 @@ def test_200_attachments_to_a_loaded_redis():
         before = state_of(process.pid)[:2]
         for _ in range(200):
             attach_briefly(process.pid)
+        assert_gets_hooks(process.pid)
         is_over.set()
         loader.join()
         assert set(replies) == {b":500\r\n:1\r\n"} and state_of(process.pid)[:2] == before
@@ -103,6 +110,7 @@ def test_200_attachments_to_a_pipeline_leave_its_output_whole():
         feeder.start()
         for process in itertools.islice(itertools.cycle([first, second, third]), 200):
             attach_briefly(process.pid)
+        assert_gets_hooks(second.pid)
         is_over.set()
         feeder.join()
         assert finish(third).stdout.split()[0] == sent.hexdigest()
@@ -184,9 +192,7 @@ def test_a_shell_script_keeps_the_descriptors_that_it_names():
     with started(["bash", "-c", script]) as process:
         process.stdout.readline()
         for _ in range(20):
-            with attached(process.pid) as heapjam:
-                wait_until(lambda: hooks_in(process.pid, with_stub=False))
-                assert detach(heapjam)["allocator"]["coverage"] == "full"
+            assert_gets_hooks(process.pid)
         Path("stop").touch()
         assert finish(process).status == 0
 

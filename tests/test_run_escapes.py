@@ -88,7 +88,8 @@ def test_a_filter_that_allows_only_exec_and_exit_is_not_tripped():
                 return 1;
             return execl("./static", "static", NULL);
         }""")
-    assert remarks(launcher)[-1] == STATIC
+    losses, escape = remarks(launcher)
+    assert losses.startswith("The program's seccomp filter forbids") and escape == STATIC
 
 
 @pytest.mark.skipif(CPU != "x86_64", reason="glibc for this CPU has only the newer posix_spawn")

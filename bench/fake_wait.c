@@ -1,7 +1,7 @@
 #include "bench/fake_wait.h"
 
-#include "preload/record/wait.h"
-#include "preload/state/thread.h"
+#include "preload/record/record.h"
+#include "preload/state/state.h"
 
 EXPORT void *fake_whole_wait(const void *lock, size_t size)
 {

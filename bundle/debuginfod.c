@@ -1,6 +1,6 @@
 /* The static command can't load libdebuginfod, so it runs the system's debuginfod-find, which also
  * knows that system's certificates and name service. */
-#include "report/symbols/debuginfod.h"
+#include "report/symbols/internal.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -15,7 +15,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "collector/kernel_call.h"
 #include "collector/operations.h"
 #include "collector/queue.h"
 #include "collector/scale.h"

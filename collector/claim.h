@@ -9,10 +9,10 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <stddef.h>
 #include <sys/stat.h>
 
-#include "collector/common/pattern.h"
-#include "collector/own_files.h"
+#include "collector/common/variables.h"
 
 /* The name is a pipe's or a device's, which the caller may open and write to. */
 #define CLAIM_IS_SPECIAL (-ESPIPE)
@@ -20,6 +20,16 @@
 struct file_identity {
     dev_t device;
     ino_t inode;
+};
+
+enum {
+    EXCERPT_BYTES = 32 << 10
+};
+
+/* The first and the last EXCERPT_BYTES of a file. In a short one they overlap. */
+struct excerpt {
+    char head[EXCERPT_BYTES], tail[EXCERPT_BYTES];
+    size_t bytes; /* in each of the two */
 };
 
 /* It is too large for a stack of the host's. */

@@ -1,11 +1,51 @@
-/* Stacks and their tallies. Both are filled first, then published by one compare-and-swap at the
- * head of a hash chain, and never removed. */
+/* The names that a capture keeps. */
 #include "collector/collector.h"
 
 #include <string.h>
 
-#include "collector/common/attributes.h"
+#include "collector/common/basics.h"
 #include "collector/internal.h"
+
+/* Giving out the items of a table's sections, and reserving their memory first. */
+
+enum {
+    STEP_BYTES = 16 << 10 /* at least this much is reserved at a time */
+};
+
+/* Makes sure that the first `items` of a section are reserved. */
+static bool pool_reserve(struct pools *pools, enum capture_tag tag, uint32_t items)
+{
+    uint32_t done = pools->reserved[tag];
+    if (items <= done)
+        return true;
+
+    struct capture_section section = layout_section(&layout_full, tag);
+    if (items > section.items)
+        return false;
+    uint64_t goal = pools->reserve ? items + STEP_BYTES / section.item_bytes : section.items;
+    goal = goal < section.items ? goal : section.items;
+    char *start = (char *)pools->table + section.offset + (size_t)done * section.item_bytes;
+    if (pools->reserve && !pools->reserve(start, (goal - done) * section.item_bytes))
+        return false;
+    while (done < goal &&
+           !atomic_compare_exchange_weak(&pools->reserved[tag], &done, (uint32_t)goal))
+        continue;
+    return true;
+}
+
+uint32_t pool_take(struct pools *pools, enum capture_tag tag, _Atomic uint32_t *used,
+                   uint32_t amount)
+{
+    uint32_t start = atomic_load_explicit(used, memory_order_relaxed);
+    do {
+        if (!pool_reserve(pools, tag, start + amount))
+            return 0;
+    } while (!atomic_compare_exchange_weak(used, &start, start + amount));
+    return start;
+}
+
+/* Stacks and their tallies. Both are filled first, then published by one compare-and-swap at the
+ * head of a hash chain, and never removed. */
 
 enum {
     HOT_EVENTS = 64, /* from here on, each lane gets its own copy of a tally */
@@ -360,4 +400,65 @@ void collector_pieces(const struct collector *collector, struct capture_pieces *
         pieces->sections[i].start = (const char *)collector->table + layout_full.sections[i].offset;
         pieces->sections[i].bytes = layout_section_bytes(pieces->header.sections[i]);
     }
+}
+
+enum {
+    NAME_CLAIMED = 1,
+    NAME_READY,
+};
+
+unsigned collector_module(struct collector *collector, const char *path, const uint8_t *build_id,
+                          size_t build_id_bytes, unsigned flags)
+{
+    struct capture_table *table = collector->table;
+    struct capture_module module = {.flags = (uint16_t)flags};
+
+    if (build_id_bytes && build_id_bytes <= CAPTURE_BUILD_ID_MAX) {
+        module.build_id_bytes = (uint16_t)build_id_bytes;
+        memcpy(module.build_id, build_id, build_id_bytes);
+    }
+    for (unsigned i = 1; i < collector->modules_used; i++) {
+        const struct capture_module *known = &table->modules[i];
+        if (memcmp(known->build_id, module.build_id, sizeof module.build_id) == 0 &&
+            strcmp(&table->paths[known->path], path) == 0)
+            return i;
+    }
+
+    uint32_t bytes = (uint32_t)strlen(path) + 1;
+    uint32_t path_at =
+        pool_take(&collector->pools, SECTION_PATHS, &collector->path_bytes_used, bytes);
+    unsigned index =
+        path_at ? pool_take(&collector->pools, SECTION_MODULES, &collector->modules_used, 1) : 0;
+    if (index) {
+        memcpy(&table->paths[path_at], path, bytes);
+        /* Not the whole structure, as a reader may be loading its path. */
+        table->modules[index].flags = module.flags;
+        table->modules[index].build_id_bytes = module.build_id_bytes;
+        memcpy(table->modules[index].build_id, module.build_id, sizeof module.build_id);
+        /* Release pairs with a reader's acquire, which then sees the text. */
+        __atomic_store_n(&table->modules[index].path, path_at, __ATOMIC_RELEASE);
+    }
+    return index;
+}
+
+/* A name that another thread is still writing is skipped, so a name can stand twice. */
+unsigned collector_thread_name(struct collector *collector, const char name[CAPTURE_NAME_BYTES])
+{
+    struct capture_name *names = collector->table->names;
+    unsigned index = 1;
+
+    for (; index < CAPTURE_NAMES; index++) {
+        /* This load pairs with the store of NAME_READY, and then sees the text. */
+        uint32_t state = names[index].ready;
+        if (!state && atomic_compare_exchange_strong(&names[index].ready, &state, NAME_CLAIMED)) {
+            memcpy(names[index].text, name, CAPTURE_NAME_BYTES - 1);
+            names[index].ready = NAME_READY;
+            break;
+        }
+        if (state == NAME_READY && memcmp(names[index].text, name, CAPTURE_NAME_BYTES - 1) == 0)
+            break;
+    }
+    index %= CAPTURE_NAMES;
+    names[index].threads++;
+    return index;
 }

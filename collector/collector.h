@@ -1,8 +1,4 @@
-/* The writer of a capture: a fixed hash table of stacks, sharded by size class.
- *
- * Unless its comment says otherwise, every function here is safe from any thread and from a signal
- * handler: it never allocates, blocks or fails, and only a table_reserver makes system calls. What
- * finds no room loses its detail and still counts in the totals. */
+/* Giving out the items of a table's sections, and reserving their memory first. */
 #ifndef COLLECTOR_COLLECTOR_H
 #define COLLECTOR_COLLECTOR_H
 
@@ -10,7 +6,29 @@
 #include <stddef.h>
 
 #include "collector/charge.h"
-#include "collector/pool.h"
+#include "collector/hash.h"
+#include "collector/layout.h"
+
+/* Makes a part of the table safe to touch, or returns false. It may be called again for the same
+ * part, and from any thread or signal handler. */
+typedef bool table_reserver(void *start, size_t bytes);
+
+struct pools {
+    struct capture_table *table;
+    table_reserver *reserve;                  /* NULL if all of the table may be touched */
+    _Atomic uint32_t reserved[SECTION_COUNT]; /* the items at the start of each section */
+};
+
+/* Takes `amount` items from a section, of which `*used` are taken. Returns the index of the first,
+ * or 0 if there is no room: no section gives out its item 0. */
+uint32_t pool_take(struct pools *pools, enum capture_tag tag, _Atomic uint32_t *used,
+                   uint32_t amount);
+
+/* The writer of a capture: a fixed hash table of stacks, sharded by size class.
+ *
+ * Unless its comment says otherwise, every function here is safe from any thread and from a signal
+ * handler: it never allocates, blocks or fails, and only a table_reserver makes system calls. What
+ * finds no room loses its detail and still counts in the totals. */
 
 enum {
     /* A lane is a set of counters that one thread at a time may write without locked instructions.
@@ -125,5 +143,63 @@ struct capture_pieces {
 };
 
 void collector_pieces(const struct collector *collector, struct capture_pieces *pieces);
+
+/* The names that a capture keeps: of modules, and of threads. As safe as collector.h says. */
+
+/* Returns the module's index, or 0 if it found no room. Only one thread at a time may call it. */
+unsigned collector_module(struct collector *collector, const char *path, const uint8_t *build_id,
+                          size_t build_id_bytes, unsigned flags);
+
+/* Returns the index for a name padded with zero bytes, and counts one more thread under it. */
+unsigned collector_thread_name(struct collector *collector, const char name[CAPTURE_NAME_BYTES]);
+
+/* locks.c: The record of each lock that has had a wait. All of this is safe as collector.h says. */
+
+enum {
+    LOCK_INDEX_BITS = 16 /* a slot holds a lock's address above its index */
+};
+
+static inline unsigned lock_index(struct collector *collector, uintptr_t address)
+{
+    /* There are twice as many slots as locks, so the search ends at an empty one. */
+    for (unsigned at = hash_slot(address, LOCK_SLOT_BITS);; at = (at + 1) % (1 << LOCK_SLOT_BITS)) {
+        /* Acquire pairs with the exchange in lock_add(). */
+        uint64_t slot = atomic_load_explicit(&collector->lock_slots[at], memory_order_acquire);
+        if (!slot || slot >> LOCK_INDEX_BITS == address)
+            return (uint16_t)slot;
+    }
+}
+
+/* Returns the record of a lock that has had a wait, or NULL. Writes nothing. */
+static inline struct capture_lock *lock_find(struct collector *collector, uintptr_t address)
+{
+    unsigned index = lock_index(collector, address);
+    return index ? &collector->table->locks[index] : NULL;
+}
+
+/* Returns the lock's record, new if need be, or record 0 if there is no room. */
+struct capture_lock *lock_add(struct collector *collector, uintptr_t address, unsigned allocator);
+
+static inline struct charge_state *lock_charges(struct collector *collector,
+                                                const struct capture_lock *lock)
+{
+    return &collector->charges[lock - collector->table->locks];
+}
+
+/* The caller has entered `lane`. The first returns how many waits that lane had before. */
+uint64_t lock_count_wait(struct collector *collector, unsigned lane, struct capture_lock *lock,
+                         uint64_t wait_ns);
+void lock_count_wake(struct collector *collector, unsigned lane, struct capture_lock *lock,
+                     uint64_t wake_ns);
+
+/* Adds what charge_take_wake() returns to the record of the lock that has these charges. */
+void lock_count_ready(struct collector *collector, struct charge_state *charges, uint64_t from,
+                      uint64_t until);
+
+/* Counts a thread among those that waited for the lock or held it, once. `thread` is any number
+ * that only this thread ever has. The count stops rising near 200,000 pairs of a lock and a thread.
+ */
+void lock_note_thread(struct collector *collector, struct capture_lock *lock, uint32_t thread,
+                      bool allocating);
 
 #endif

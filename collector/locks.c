@@ -1,4 +1,6 @@
-#include "collector/locks.h"
+/* The record of each lock that has had a wait. */
+#include "collector/collector.h"
+
 #include "collector/internal.h"
 
 enum {

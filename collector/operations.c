@@ -1,3 +1,4 @@
+/* The allocator's entry points. */
 #include "collector/operations.h"
 
 #include <string.h>

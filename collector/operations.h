@@ -1,11 +1,13 @@
-/* The allocator's entry points. Captures store these numbers, so a new one goes at the end. */
+/* The allocator's entry points and system calls. */
 #ifndef COLLECTOR_OPERATIONS_H
 #define COLLECTOR_OPERATIONS_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "collector/common/attributes.h"
+#include "collector/common/basics.h"
+
+/* The allocator's entry points. Captures store these numbers, so a new one goes at the end. */
 
 enum operation {
     OP_NONE, /* the wait was outside every wrapper */
@@ -68,5 +70,25 @@ static inline bool operation_has(enum operation operation, unsigned flags)
 
 /* OP_NONE if there is none of that name. */
 enum operation operation_named(const char *name);
+
+/* The system calls with which an allocator gets and returns memory. Captures store these numbers,
+ * so a new one goes at the end. */
+
+enum kernel_call {
+    KERNEL_MMAP,
+    KERNEL_MUNMAP,
+    KERNEL_MREMAP,
+    KERNEL_MADVISE,
+    KERNEL_MPROTECT,
+    KERNEL_BRK,
+    KERNEL_CALLS,
+};
+
+static inline const char *kernel_call_name(enum kernel_call call)
+{
+    static const char names[KERNEL_CALLS][sizeof "mprotect"] = {"mmap",    "munmap",   "mremap",
+                                                                "madvise", "mprotect", "brk"};
+    return names[call];
+}
 
 #endif

@@ -10,8 +10,8 @@
 
 #include <stdbool.h>
 
-#include "preload/elf/object.h"
-#include "preload/state/observer.h"
+#include "preload/elf/elf.h"
+#include "preload/state/state.h"
 
 extern HIDDEN bool has_started;
 

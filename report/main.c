@@ -3,9 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "report/commands/command.h"
-#include "report/commands/output.h"
-#include "report/display/terminal.h"
+#include "report/commands/commands.h"
+#include "report/display/display.h"
 
 extern const struct command run_command, attach_command, report_command, top_command, diff_command,
     tune_command, exit_report_command;

@@ -19,11 +19,11 @@ WHILE_RECORDING = {"__errno_location", "__libc_stack_end", "_r_debug", "getauxva
 # Anything beyond the lists above, and the files whose start-up code may use it.
 AT_START_UP = {
     "__ctype_b_loc": {"glibc_settings.c"},
-    "_longjmp": {"query.c"},
-    "_setjmp": {"query.c"},
+    "_longjmp": {"query_settings.c"},
+    "_setjmp": {"query_settings.c"},
     "at_quick_exit": {"ending.c"},
     "atexit": {"ending.c"},
-    "environ": {"exec.c", "exec_note.c", "hooks.c", "libunwind_file.c", "output_file.c",
+    "environ": {"exec.c", "exec_note.c", "hooks.c", "libunwind.c", "output_file.c",
                 "sandbox.c", "startup.c"},
     "get_nprocs": {"glibc_settings.c"},
     "gnu_get_libc_version": {"glibc.c"},

@@ -22,7 +22,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "collector/common/range.h"
+#include "collector/common/basics.h"
 
 #define ATTACH_LIBRARY "libheapjam-attach.so"
 #define ATTACH_TLS_FUNCTION "heapjam_find_thread_data" /* for the library's TLS descriptors */

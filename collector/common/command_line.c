@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "collector/common/attributes.h"
+#include "collector/common/basics.h"
 
 /* Lists have a space before and after each word. */
 static const struct interpreter {

@@ -3,7 +3,11 @@
 #ifndef PRELOAD_ARCH_ARCH_H
 #define PRELOAD_ARCH_ARCH_H
 
-#include "collector/common/range.h"
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "collector/common/basics.h"
 #include "cpu.h"
 
 struct registers {
@@ -61,5 +65,16 @@ bool arch_next_target(struct range *code, struct range text, struct call_target 
 
 /* Whether the code in `function` calls through an import slot, directly or by a stub in `text`. */
 bool arch_calls_import(struct range function, struct range text, uintptr_t slot);
+
+/* Recognising the functions behind glibc's private locks, and standing in for them. */
+
+/* Whether code starts as glibc's futex wait or wake does in the versions that we know. */
+bool arch_is_futex_wait(const void *code);
+bool arch_is_futex_wake(const void *code);
+
+/* If `code` is exactly the assembly that we know, these return a function that can take its place,
+ * and that calls the hook as C expects; or else NULL. The wake's hook finds the lock free. */
+void *arch_adapt_futex_wait(const void *code, void (*hook)(atomic_int *lock, uintptr_t caller));
+void *arch_adapt_futex_wake(const void *code, void (*hook)(atomic_int *lock));
 
 #endif

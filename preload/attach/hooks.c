@@ -1,4 +1,5 @@
-#include "preload/attach/hooks.h"
+/* Puts the hooks into a running host. */
+#include "preload/attach/attach.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -6,17 +7,13 @@
 #include "collector/operations.h"
 #include "preload/base/invocation.h"
 #include "preload/base/settings.h"
-#include "preload/elf/patches.h"
-#include "preload/elf/redirect.h"
-#include "preload/elf/symbols.h"
-#include "preload/exit/sandbox.h"
-#include "preload/libc/glibc.h"
+#include "preload/elf/elf.h"
+#include "preload/exit/exit.h"
+#include "preload/libc/libc.h"
 #include "preload/probes/probes.h"
-#include "preload/probes/search.h"
 #include "preload/startup.h"
-#include "preload/state/allocator.h"
-#include "preload/state/session.h"
-#include "preload/unwind/modules.h"
+#include "preload/state/state.h"
+#include "preload/unwind/unwind.h"
 
 static struct object heapjam;
 

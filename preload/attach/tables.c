@@ -1,13 +1,13 @@
-#include "preload/attach/tables.h"
+/* The table of each attachment. */
+#include "preload/attach/attach.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 
-#include "preload/record/census.h"
-#include "preload/state/session.h"
-#include "preload/unwind/rule_cache.h"
-#include "preload/unwind/walk.h"
+#include "preload/record/record.h"
+#include "preload/state/state.h"
+#include "preload/unwind/unwind.h"
 
 struct tables tables;
 

@@ -1,13 +1,12 @@
-#include "preload/attach/thread_data.h"
+/* The thread-local variables of a library that the loader doesn't know. */
+#include "preload/attach/attach.h"
 
 #include <pthread.h>
 #include <string.h>
 
 #include "collector/hash.h"
-#include "preload/attach/tables.h"
-#include "preload/base/memory.h"
-#include "preload/base/threads.h"
-#include "preload/elf/symbols.h"
+#include "preload/base/proc.h"
+#include "preload/elf/elf.h"
 
 enum {
     BLOCK_BITS = 16, /* for twice ATTACH_THREADS_MAX */

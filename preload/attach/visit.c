@@ -10,22 +10,17 @@
 #include <sys/stat.h>
 
 #include "collector/common/text.h"
-#include "preload/attach/hooks.h"
+#include "preload/attach/attach.h"
 #include "preload/attach/stub.h"
-#include "preload/attach/tables.h"
-#include "preload/attach/thread_data.h"
-#include "preload/base/own_stack.h"
 #include "preload/base/settings.h"
-#include "preload/elf/patches.h"
-#include "preload/elf/symbols.h"
-#include "preload/exit/sandbox.h"
-#include "preload/libc/glibc.h"
-#include "preload/probes/asking.h"
-#include "preload/probes/search.h"
+#include "preload/base/valgrind.h"
+#include "preload/elf/elf.h"
+#include "preload/exit/exit.h"
+#include "preload/libc/libc.h"
+#include "preload/probes/probes.h"
 #include "preload/record/record.h"
-#include "preload/state/session.h"
-#include "preload/unwind/rule_cache.h"
-#include "preload/unwind/walk.h"
+#include "preload/state/state.h"
+#include "preload/unwind/unwind.h"
 
 enum {
     /* Hosts choose low descriptors by number. The kernel has room for this one in every table. */

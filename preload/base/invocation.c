@@ -1,3 +1,4 @@
+/* How the host was started, and warnings on the stderr that it was given. */
 #include "preload/base/invocation.h"
 
 #include <errno.h>
@@ -10,6 +11,8 @@
 #include "collector/common/command_line.h"
 #include "collector/common/text.h"
 #include "preload/base/os.h"
+
+/* How the host was started, copied before it can change its title, directory or descriptors. */
 
 struct invocation invocation;
 
@@ -104,4 +107,27 @@ bool stderr_is_original(void)
     was_original =
         !error && file.st_dev == invocation.stderr_device && file.st_ino == invocation.stderr_inode;
     return was_original;
+}
+
+#define WAIT_FOR_ROOM_NS (250 * MILLISECOND)
+
+void warn(const char *format, ...)
+{
+    char line[768];
+    struct text text = TEXT_IN(line);
+    va_list arguments;
+
+    if (!stderr_is_original())
+        return;
+    text_add(&text, "heapjam: ");
+    va_start(arguments, format);
+    text_add_list(&text, format, arguments);
+    va_end(arguments);
+    text_make_printable(&text, 0);
+    line[text.length] = '\n';
+
+    signal_mask mask = os_block_signals();
+    uint64_t deadline = os_clock_ns(CLOCK_MONOTONIC) + WAIT_FOR_ROOM_NS;
+    os_discard_write_signal(os_write(STDERR_FILENO, line, text.length + 1, deadline));
+    os_restore_signals(mask);
 }

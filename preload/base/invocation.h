@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "collector/common/attributes.h"
+#include "collector/common/basics.h"
 
 struct invocation {
     uint32_t command_bytes;
@@ -36,5 +36,9 @@ bool environment_preloads_heapjam(char *const environment[]);
 
 /* Whether descriptor 2 is still the stderr that the host was given, and not a file of its own. */
 bool stderr_is_original(void);
+
+/* Prints "heapjam: ", the message and a newline on the stderr that the host was given. Safe
+ * anywhere. The line is dropped if stderr stays full for a quarter of a second. */
+__attribute__((format(printf, 1, 2))) void warn(const char *format, ...);
 
 #endif

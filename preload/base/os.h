@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "collector/common/attributes.h"
+#include "collector/common/basics.h"
 #include "preload/arch/arch.h"
 #include "preload/base/seccomp.h"
 
@@ -73,7 +73,9 @@ int os_write(int fd, const void *bytes, size_t size, uint64_t deadline_ns);
 /* With signals blocked, discards the SIGPIPE or SIGXFSZ that a failed write raised, if any. */
 void os_discard_write_signal(long negative_errno);
 
-/* Puts an error number into words, without the locale's help, which would allocate. */
+/* The first takes libc's list of errors' descriptions, and the second looks one up. strerror() may
+ * lock and allocate, and glibc has no strerrordesc_np() before 2.32. */
+void os_use_error_texts(const char *const *texts, size_t count);
 const char *os_error(long negative_errno);
 
 #endif

@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <sys/syscall.h>
 
-#include "collector/common/attributes.h"
+#include "collector/common/basics.h"
 
 enum {
     SECCOMP_FILTERS_MAX = 32,

@@ -2,10 +2,9 @@
 
 #include <string.h>
 
-#include "collector/common/formats.h"
-#include "collector/common/pattern.h"
 #include "collector/common/text.h"
-#include "preload/base/warn.h"
+#include "collector/common/variables.h"
+#include "preload/base/invocation.h"
 
 struct settings settings;
 

@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "collector/common/attributes.h"
+#include "collector/common/basics.h"
 
 /* <string.h> would declare them visible, and with _FORTIFY_SOURCE define some of them. */
 HIDDEN void *memcpy(void *to, const void *from, size_t count);

@@ -1,7 +1,7 @@
-#include "preload/elf/calls.h"
+/* Which function of a loaded object calls which. */
+#include "preload/elf/elf.h"
 
 #include "preload/arch/arch.h"
-#include "preload/elf/imports.h"
 
 enum {
     /* A library's public functions can make such a gap, as it doesn't call them itself. */

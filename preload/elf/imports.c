@@ -1,9 +1,9 @@
-#include "preload/elf/imports.h"
+/* The slots through which a loaded object calls functions by name. */
+#include "preload/elf/elf.h"
 
 #include <string.h>
 
 #include "preload/arch/arch.h"
-#include "preload/elf/symbols.h"
 
 static bool is_named(const struct object *object, size_t index, const char *name)
 {

@@ -1,9 +1,9 @@
-#include "preload/elf/private_library.h"
+/* Loading a small library for our use alone, without the dynamic loader. */
+#include "preload/elf/elf.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "preload/base/memory.h"

@@ -1,21 +1,14 @@
 /* Every way to exit ends in libc's _exit(), after the handlers, the destructors and the last flush,
  * so that is where we report. */
-#include "preload/exit/ending.h"
+#include "preload/exit/exit.h"
 
-#include <signal.h>
 #include <stdlib.h>
 
 #include "preload/base/invocation.h"
 #include "preload/base/settings.h"
-#include "preload/base/warn.h"
-#include "preload/elf/redirect.h"
-#include "preload/elf/symbols.h"
-#include "preload/exit/helper.h"
-#include "preload/exit/reporter.h"
-#include "preload/exit/table_totals.h"
-#include "preload/libc/glibc.h"
-#include "preload/probes/search.h"
-#include "preload/state/session.h"
+#include "preload/libc/libc.h"
+#include "preload/probes/probes.h"
+#include "preload/state/state.h"
 
 static struct object heapjam;
 static bool exit_is_redirected;

@@ -1,4 +1,5 @@
-#include "preload/exit/exec_note.h"
+/* Tells `heapjam run` which programs this process starts. */
+#include "preload/exit/exit.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -6,8 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "collector/common/exec_notes.h"
-#include "collector/common/pattern.h"
+#include "collector/common/run_folder.h"
+#include "collector/common/variables.h"
 #include "collector/hash.h"
 #include "preload/base/invocation.h"
 #include "preload/base/memory.h"

@@ -1,26 +1,248 @@
-#include "preload/exit/helper.h"
+/* The helper is a short-lived process that shares the host's memory but not its descriptors or
+ * signal actions. */
+#include "preload/exit/exit.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "collector/common/text.h"
+#include "collector/common/variables.h"
 #include "preload/base/invocation.h"
-#include "preload/base/own_stack.h"
 #include "preload/base/settings.h"
-#include "preload/exit/mapped_capture.h"
-#include "preload/exit/output_file.h"
-#include "preload/exit/park.h"
-#include "preload/exit/plain_report.h"
-#include "preload/exit/reporter.h"
-#include "preload/exit/table_totals.h"
-#include "preload/state/session.h"
+#include "preload/base/valgrind.h"
+#include "preload/state/state.h"
+
+/* Stopping the host's other threads for good while its last report is made. Without heapjam they
+ * would be dead by then, so they must not print, crash on what was destroyed, or exit.
+ *
+ * A signal would need room on each thread's stack, so the helper process uses ptrace instead. */
+
+static bool kernel_is_before(uint64_t major, uint64_t minor)
+{
+    static struct utsname system;
+    const char *release = system.release;
+
+    SYSCALL(uname, &system);
+    uint64_t found = text_read_number(&release, 10);
+    release += *release == '.';
+    return found < major || (found == major && text_read_number(&release, 10) < minor);
+}
+
+/* In the host, before it starts the helper. Returns false if ptrace must not be tried. */
+static bool park_allow(void)
+{
+    if (!SECCOMP_ALLOWS(ptrace, PTRACE_GETREGSET) || !SECCOMP_ALLOWS(ptrace, PTRACE_SEIZE))
+        return false;
+    /* An unknown seccomp filter may kill the helper for calling ptrace. Before Linux 5.16, that
+     * also kills every process that shares its memory. */
+    if (SYSCALL(prctl, PR_GET_SECCOMP) > 0 && kernel_is_before(5, 16))
+        return false;
+    /* Yama lets a process trace its parent only if that has named it, or an ancestor of it. */
+    SYSCALL(prctl, PR_SET_PTRACER, SYSCALL(getpid));
+    return true;
+}
+
+/* In a /proc of another pid namespace, the host's number would be some other process's. */
+static bool proc_has_our_numbers(void)
+{
+    char self[16] = {0};
+    const char *number = self;
+
+    SYSCALL(readlinkat, AT_FDCWD, "/proc/self", self, sizeof self - 1);
+    return (long)text_read_number(&number, 10) == SYSCALL(getpid);
+}
+
+/* Returns true if the thread was running until now. One that can't be traced is exiting. */
+static bool stop_thread(long thread)
+{
+    if (SYSCALL(ptrace, PTRACE_SEIZE, thread) != 0)
+        return false;
+    SYSCALL(ptrace, PTRACE_INTERRUPT, thread);
+    return true;
+}
+
+/* Returns how many threads were still running. */
+static unsigned stop_listed_threads(long directory)
+{
+    alignas(struct dirent64) char entries[4096];
+    unsigned stopped = 0;
+
+    SYSCALL(lseek, directory, 0, SEEK_SET);
+    for (long bytes; (bytes = SYSCALL(getdents64, directory, entries, sizeof entries)) > 0;) {
+        for (long at = 0; at < bytes;) {
+            const struct dirent64 *entry = (const void *)&entries[at];
+            const char *name = entry->d_name;
+            stopped += stop_thread((long)text_read_number(&name, 10));
+            at += entry->d_reclen;
+        }
+    }
+    return stopped;
+}
+
+/* In the helper. Stops every thread of the host but `ending_thread`, which is waiting for the
+ * helper. Returns false if the system refuses, as it does under a debugger. */
+static bool park_begin(long host, long ending_thread)
+{
+    char path[32];
+    struct text text = TEXT_IN(path);
+
+    /* This only tests the permission: a thread that is seized runs on, and is not seized again. */
+    if (!proc_has_our_numbers() || SYSCALL(ptrace, PTRACE_SEIZE, ending_thread) != 0)
+        return false;
+    text_add(&text, "/proc/%lu/task", host);
+    long directory = SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (directory < 0)
+        return false;
+    /* Each of them may have started another meanwhile. */
+    while (stop_listed_threads(directory))
+        continue;
+    SYSCALL(close, directory);
+    return true;
+}
+
+/* In the helper, before it exits. It keeps those threads from running again afterwards. */
+static void park_finish(void)
+{
+    signal_mask all = ~(signal_mask)0;
+    int status = 0;
+
+    for (long thread; (thread = SYSCALL(wait4, -1, &status, WNOHANG | __WALL, NULL)) > 0;) {
+        if (!WIFSTOPPED(status))
+            continue;
+        SYSCALL(ptrace, PTRACE_SETSIGMASK, thread, sizeof all, &all);
+        arch_divert_to_sleep(thread);
+        SYSCALL(ptrace, PTRACE_DETACH, thread);
+    }
+}
+
+/* Running `heapjam`, which puts names to the table where libdw and its heap can't harm the host. */
+
+enum {
+    LOG_FD = 3,
+    PIPE_BYTES = 1 << 20, /* enough for most captures, so that handing one over takes no time */
+};
+
+/* In a build tree, and where it is installed. */
+static const char *const places[] = {"heapjam", HEAPJAM_LIBDIR_TO_BINDIR "/heapjam"};
+
+static char library_path[PATH_MAX];
+
+/* Shared with the child, until it execs. */
+static struct {
+    struct destination to;
+    uint64_t own_deadline_ns; /* 0 if the helper keeps the time */
+    int input;
+    long error;
+    alignas(16) char stack[16 << 10];
+} child;
+
+void reporter_locate(const struct object *heapjam)
+{
+    struct text path = TEXT_IN(library_path);
+    object_real_path(heapjam, &path);
+}
+
+static void add_option(const char ***next, const char *name, const char *value)
+{
+    *(*next)++ = name;
+    if (value)
+        *(*next)++ = value;
+}
+
+static int become_reporter(void)
+{
+    char top[24], path[PATH_MAX + 64];
+    const char *arguments[12] = {"heapjam", "exit-report"};
+    const char **next = arguments + 2;
+    const char *environment[] = {invocation.no_colour ? "NO_COLOR=1" : "NO_COLOR=",
+                                 *invocation.terminal ? invocation.terminal : NULL, NULL};
+    struct text text = TEXT_IN(top);
+
+    text_add(&text, "%lu", settings.top);
+    add_option(&next, "--format", format_name(settings.format));
+    add_option(&next, "--sort", sort_names[settings.sort]);
+    if (settings.top)
+        add_option(&next, "--top", top);
+    if (!child.to.summary)
+        add_option(&next, "--quiet", NULL);
+
+    if (child.own_deadline_ns)
+        os_alarm_at(child.own_deadline_ns);
+    SYSCALL(setpgid, 0, 0);
+    SYSCALL(dup3, child.input, STDIN_FILENO, 0);
+    if (child.to.log >= 0) {
+        add_option(&next, "--log", child.to.log_name);
+        SYSCALL(dup3, child.to.log, LOG_FD, 0);
+        SYSCALL(fcntl, LOG_FD, F_SETFD, 0);
+    }
+    child.error = -ENOENT;
+    for (size_t i = 0; i < LENGTH(places); i++) {
+        text = TEXT_IN(path);
+        text_add_bytes(&text, library_path, (size_t)(text_file_name(library_path) - library_path));
+        text_add(&text, "%s", places[i]);
+        long failure = child.error;
+        child.error = 0;
+        long error = SYSCALL(execve, path, arguments, environment);
+        child.error = error == -ENOENT ? failure : error;
+    }
+    return 1;
+}
+
+static const char *wait_for_reporter(long pid, uint64_t deadline)
+{
+    signal_mask child_ended = SIGNAL_BIT(SIGCHLD);
+    int status = 0;
+
+    while (SYSCALL(wait4, pid, &status, WNOHANG, NULL) == 0) {
+        uint64_t now = os_clock_ns(CLOCK_MONOTONIC);
+        if (now >= deadline) {
+            SYSCALL(kill, -pid, SIGKILL);
+            SYSCALL(wait4, pid, NULL, 0, NULL);
+            return "the heapjam program did not finish in 10 s";
+        }
+        struct timespec left = os_timespec(deadline - now);
+        SYSCALL(rt_sigtimedwait, &child_ended, NULL, &left, sizeof child_ended);
+    }
+    if (child.error == -ENOENT)
+        return "the heapjam program is not beside the library, or in its installation's bin";
+    if (child.error)
+        return "the heapjam program could not be started";
+    return status ? "the heapjam program failed" : NULL;
+}
+
+/* For the helper only. Starts `heapjam`, and hands it the table. It is killed at the monotonic
+ * deadline. Unless `waits` is set, it is left to finish alone. Returns NULL, or in words why there
+ * is no report. */
+static const char *reporter_run(struct destination to, uint64_t deadline_ns, bool waits)
+{
+    int pipe[2] = {-1, -1};
+
+    if (SYSCALL(pipe2, pipe, O_CLOEXEC) < 0)
+        return "there was no descriptor to spare";
+    SYSCALL(fcntl, pipe[1], F_SETFL, O_NONBLOCK);
+    SYSCALL(fcntl, pipe[1], F_SETPIPE_SZ, PIPE_BYTES);
+    child.to = to;
+    child.own_deadline_ns = waits ? 0 : deadline_ns;
+    child.input = pipe[0];
+    long pid = arch_clone(become_reporter, CLONE_VM | CLONE_VFORK | SIGCHLD,
+                          child.stack + sizeof child.stack);
+    SYSCALL(close, pipe[0]);
+    int error = pid < 0 ? 0 : capture_write(pipe[1], deadline_ns);
+    SYSCALL(close, pipe[1]);
+    if (pid < 0)
+        return "no process could be started";
+    return waits || error || child.error ? wait_for_reporter(pid, deadline_ns) : NULL;
+}
 
 /* From the start of the ending: when `heapjam` is killed, when writes stop waiting for room, and
  * when the helper is killed. */

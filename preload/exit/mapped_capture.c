@@ -1,4 +1,5 @@
-#include "preload/exit/mapped_capture.h"
+/* The table as a file. */
+#include "preload/exit/exit.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -6,15 +7,12 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "collector/common/budget.h"
-#include "collector/common/pattern.h"
-#include "preload/base/numbers.h"
+#include "collector/common/run_folder.h"
+#include "collector/common/variables.h"
+#include "preload/base/invocation.h"
 #include "preload/base/settings.h"
-#include "preload/base/warn.h"
-#include "preload/exit/exec_note.h"
-#include "preload/exit/output_file.h"
-#include "preload/state/session.h"
-#include "preload/unwind/walk.h"
+#include "preload/state/state.h"
+#include "preload/unwind/unwind.h"
 
 #define TABLE_BYTES sizeof(struct capture_table)
 

@@ -1,4 +1,5 @@
-#include "preload/exit/output_file.h"
+/* Opening a log or a capture. */
+#include "preload/exit/exit.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,8 +11,7 @@
 #include "collector/claim.h"
 #include "preload/base/invocation.h"
 #include "preload/base/settings.h"
-#include "preload/base/warn.h"
-#include "preload/state/session.h"
+#include "preload/state/state.h"
 
 static struct file_identity original_stdout;
 

@@ -1,4 +1,5 @@
-#include "preload/exit/sandbox.h"
+/* Sees the host install a seccomp filter through libc, and prepares for what that forbids. */
+#include "preload/exit/exit.h"
 
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -12,11 +13,8 @@
 #include "collector/common/text.h"
 #include "collector/common/variables.h"
 #include "preload/base/invocation.h"
-#include "preload/elf/redirect.h"
-#include "preload/elf/symbols.h"
-#include "preload/exit/signals.h"
-#include "preload/libc/glibc.h"
-#include "preload/state/session.h"
+#include "preload/libc/libc.h"
+#include "preload/state/state.h"
 
 enum {
     PATIENCE_MS = 100, /* for the calls that other threads are making */

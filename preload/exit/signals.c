@@ -1,10 +1,9 @@
-#include "preload/exit/signals.h"
+/* Handlers for the signals that would end the host with no report. */
+#include "preload/exit/exit.h"
 
 #include "preload/base/settings.h"
-#include "preload/exit/ending.h"
-#include "preload/exit/mapped_capture.h"
-#include "preload/libc/real.h"
-#include "preload/state/session.h"
+#include "preload/libc/libc.h"
+#include "preload/state/state.h"
 
 static const int watched[] = {SIGINT, SIGTERM, SIGHUP, SIGBUS};
 static bool is_forbidden;

@@ -1,14 +1,36 @@
-#include "preload/libc/glibc.h"
+/* What heapjam relies on inside glibc, apart from its malloc, which probes/glibc.c knows. */
+#include "preload/libc/libc.h"
 
 #include <gnu/libc-version.h>
-#include <pthread.h>
 #include <string.h>
 
-#include "preload/base/error_words.h"
 #include "preload/base/os.h"
-#include "preload/elf/redirect.h"
-#include "preload/elf/symbols.h"
-#include "preload/libc/timed_lock.h"
+
+/* Our own pthread_mutex_clocklock(), which glibc lacks before 2.30, and has outside libc before
+ * 2.34. It may wait beyond its limit, so it is only for a caller that needs the mutex anyway. */
+
+static __typeof__(pthread_mutex_clocklock) *clocklock;
+static __typeof__(pthread_mutex_timedlock) *timedlock;
+
+/* Takes the library that has the functions for threads. Without one, no wait has a limit. */
+static void timed_lock_start(const struct object *threads)
+{
+    clocklock = object_find(threads, "pthread_mutex_clocklock");
+    timedlock = object_find(threads, "pthread_mutex_timedlock");
+}
+
+int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock, const struct timespec *until)
+{
+    if (clocklock)
+        return clocklock(mutex, clock, until);
+    if (!timedlock)
+        return pthread_mutex_lock(mutex);
+
+    uint64_t until_ns = (uint64_t)until->tv_sec * SECOND + (uint64_t)until->tv_nsec;
+    uint64_t left_ns = saturated_difference(until_ns, os_clock_ns(clock));
+    struct timespec date = os_timespec(os_clock_ns(CLOCK_REALTIME) + left_ns);
+    return timedlock(mutex, &date);
+}
 
 /* struct dl_find_object, which the headers of glibc 2.34 lack. */
 struct found_object {
@@ -53,13 +75,13 @@ void libc_bind_own_calls(const struct object *heapjam)
         redirect_imports_to(heapjam, &threads);
 }
 
-static void find_error_words(void)
+static void find_error_texts(void)
 {
     const ElfW(Sym) *list = object_symbol(&libc_object, "_sys_errlist");
 
     if (list)
-        error_words_use((const void *)(libc_object.bias + list->st_value),
-                        list->st_size / sizeof(char *));
+        os_use_error_texts((const void *)(libc_object.bias + list->st_value),
+                           list->st_size / sizeof(char *));
 }
 
 void libc_start(void)
@@ -71,7 +93,7 @@ void libc_start(void)
     objects_find("_dl_allocate_tls", NULL, &loader);
     if (flag)
         single_threaded = flag;
-    find_error_words();
+    find_error_texts();
 }
 
 bool libc_is_at_least(const char *version)

@@ -1,6 +1,5 @@
-#include "preload/libc/link_map.h"
-
-#include "preload/elf/object.h"
+/* The private part of glibc's struct link_map. */
+#include "preload/libc/libc.h"
 
 enum {
     LINK_MAP_BYTES_MIN = 1024

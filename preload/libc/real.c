@@ -1,12 +1,8 @@
-#include "preload/libc/real.h"
+/* The functions that come after ours in the search order, to which the wrappers forward. */
+#include "preload/libc/libc.h"
 
 #include <errno.h>
 #include <string.h>
-
-#include "preload/elf/patches.h"
-#include "preload/elf/redirect.h"
-#include "preload/elf/symbols.h"
-#include "preload/libc/glibc.h"
 
 struct real real;
 

@@ -1,4 +1,5 @@
-#include "preload/probes/call_sites.h"
+/* Pointing an object's direct calls of its own functions at hooks, however far away those are. */
+#include "preload/probes/probes.h"
 
 #include <errno.h>
 #include <string.h>
@@ -6,8 +7,6 @@
 #include <sys/mman.h>
 
 #include "preload/base/memory.h"
-#include "preload/base/numbers.h"
-#include "preload/elf/patches.h"
 
 /* A little less than a direct call spans. */
 #define REACH_BYTES (ARCH_CALL_REACH_BYTES - ARCH_CALL_REACH_BYTES / 16)
@@ -74,16 +73,16 @@ static int map_stub(struct stub *stub, struct range code)
 
 /* Replaces the target with a jump to it that is near the code, and at a distance from the function
  * that arch_encode_call() asks for. */
-static int use_stub(struct range code, struct call_redirection *call)
+static int use_stub(struct range code, struct call_redirection *site)
 {
     struct stub *stub = stubs;
 
-    while (stub->address && memcmp(&stub->call, call, sizeof *call) != 0)
+    while (stub->address && memcmp(&stub->call, site, sizeof *site) != 0)
         if (++stub == stubs + LENGTH(stubs))
             return -ENOMEM;
-    stub->call = *call;
+    stub->call = *site;
     int error = stub->address ? 0 : map_stub(stub, code);
-    call->target = stub->address;
+    site->target = stub->address;
     return error;
 }
 

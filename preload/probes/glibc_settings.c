@@ -1,4 +1,5 @@
-#include "preload/probes/glibc_settings.h"
+/* The settings of glibc's malloc. */
+#include "preload/probes/probes.h"
 
 #include <ctype.h>
 #include <malloc.h>
@@ -8,8 +9,7 @@
 #include "collector/common/text.h"
 #include "preload/arch/arch.h"
 #include "preload/base/invocation.h"
-#include "preload/libc/glibc.h"
-#include "preload/state/session.h"
+#include "preload/libc/libc.h"
 
 enum {
     ARENAS_PER_CPU = 8,

@@ -1,18 +1,13 @@
 /* libc's functions are left as they are, so the host's own calls pass no hook, and other tools can
  * hook them too. */
-#include "preload/probes/kernel_calls.h"
+#include "preload/probes/probes.h"
 
 #include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "preload/base/memory.h"
-#include "preload/base/numbers.h"
-#include "preload/elf/redirect.h"
-#include "preload/elf/symbols.h"
-#include "preload/libc/glibc.h"
-#include "preload/probes/call_sites.h"
-#include "preload/record/kernel.h"
+#include "preload/libc/libc.h"
 #include "preload/state/call.h"
 
 #define GLIBC_HEAP_BYTES ((size_t)64 << 20)
@@ -105,7 +100,7 @@ static void cut_from_fresh(uintptr_t at, size_t bytes)
         fresh.start = cut_end;
     else if (cut_end >= fresh_end)
         fresh_end = at;
-    fresh.pages = (uint32_t)(excess(fresh_end, fresh.start) / page_bytes());
+    fresh.pages = (uint32_t)(saturated_difference(fresh_end, fresh.start) / page_bytes());
 }
 
 /* glibc unmaps the whole of a secondary heap, whose header says how much of it is in use. */
@@ -145,7 +140,7 @@ static void *watch_mremap(struct caller caller, void *at, size_t old_bytes, size
     struct kernel_timer timer = kernel_call_begin(caller.allocator, KERNEL_MREMAP);
     void *moved = FUNCTION(caller, mremap)(at, old_bytes, bytes, flags, target);
 
-    end(&timer, moved == MAP_FAILED ? 0 : excess(old_bytes, bytes));
+    end(&timer, moved == MAP_FAILED ? 0 : saturated_difference(old_bytes, bytes));
     return moved;
 }
 

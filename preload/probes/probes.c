@@ -1,19 +1,10 @@
+/* Finds out which allocator the host uses, and passes each step of startup.h on to its probe. */
 #include "preload/probes/probes.h"
 
 #include <string.h>
 
 #include "collector/common/text.h"
-#include "preload/elf/patches.h"
-#include "preload/elf/symbols.h"
-#include "preload/libc/glibc.h"
-#include "preload/libc/real.h"
-#include "preload/probes/beside.h"
-#include "preload/probes/entry_points.h"
-#include "preload/probes/kernel_calls.h"
-#include "preload/probes/recognise.h"
-#include "preload/probes/search.h"
-#include "preload/probes/sleeps.h"
-#include "preload/probes/table.h"
+#include "preload/libc/libc.h"
 
 static const char *wrapped_version; /* of our malloc() */
 static bool is_malloc_replaced;

@@ -1,12 +1,10 @@
-#include "preload/probes/recognise.h"
+/* Tells which allocators an object holds, whether or not it has symbols. */
+#include "preload/probes/probes.h"
 
 #include <string.h>
 
 #include "collector/common/text.h"
 #include "preload/base/invocation.h"
-#include "preload/elf/file.h"
-#include "preload/elf/imports.h"
-#include "preload/elf/symbols.h"
 
 /* Every message below has this word, so that one pass finds them all. */
 #define WORD "malloc"

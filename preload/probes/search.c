@@ -1,4 +1,5 @@
-#include "preload/probes/search.h"
+/* Looks for allocators in every object that is loaded. */
+#include "preload/probes/probes.h"
 
 #include <errno.h>
 #include <string.h>
@@ -6,12 +7,9 @@
 #include "collector/common/text.h"
 #include "collector/hash.h"
 #include "preload/base/os.h"
-#include "preload/base/own_stack.h"
-#include "preload/libc/glibc.h"
-#include "preload/probes/asking.h"
-#include "preload/probes/beside.h"
-#include "preload/state/session.h"
-#include "preload/unwind/modules.h"
+#include "preload/base/valgrind.h"
+#include "preload/libc/libc.h"
+#include "preload/unwind/unwind.h"
 
 #define PATIENCE_NS SECOND
 
@@ -22,7 +20,7 @@ enum {
 };
 
 static atomic_bool has_started, is_searching;
-static atomic_int unloads; /* that are under way; nothing can be read for certain meanwhile */
+static atomic_int closes_under_way; /* of dlclose(); nothing can be read for certain meanwhile */
 
 /* Keys of the objects that were searched. One that finds no room is only searched again. */
 static _Atomic uint64_t searched[1 << SEARCHED_BITS];
@@ -174,7 +172,7 @@ static void prepare_thread(void *argument)
 {
     const struct new_thread *thread = argument;
 
-    if (unloads > 0)
+    if (closes_under_way > 0)
         return;
     for (struct object object = {0}; thread->unsearched && next_unsearched(&object);)
         if (object.map == thread->unsearched)
@@ -226,7 +224,7 @@ static void begin_unload(void *handle)
     const struct link_map *user = handle;
     struct object object;
 
-    if (unloads++ > 0)
+    if (closes_under_way++ > 0)
         return;
     asking_read_settings();
     if (!libc_map_is_readable(user) || module_is_permanent(user))
@@ -246,14 +244,14 @@ static void begin_unload(void *handle)
 void search_before_unload(const void *handle)
 {
     if (!has_started || !run_alone(begin_unload, handle, PATIENCE_NS))
-        unloads++;
+        closes_under_way++;
 }
 
 void search_after_unload(void)
 {
     /* It is zero already in a child that a destructor forked. */
-    if (unloads > 0)
-        unloads--;
+    if (closes_under_way > 0)
+        closes_under_way--;
     if (has_started && allocator_count > 1)
         run_alone(find_unloaded, NULL, PATIENCE_NS);
 }
@@ -261,9 +259,9 @@ void search_after_unload(void)
 static void search_last(void *unused)
 {
     (void)unused;
-    for (unsigned i = 0; unloads > 0 && i < UNLOAD_PATIENCE_MS; i++)
+    for (unsigned i = 0; closes_under_way > 0 && i < UNLOAD_PATIENCE_MS; i++)
         os_sleep(MILLISECOND);
-    if (unloads > 0)
+    if (closes_under_way > 0)
         return;
     asking_read_settings();
     for (struct object object = {0}; next_unsearched(&object);)
@@ -292,5 +290,5 @@ void search_before_namespace(const char *library)
 void search_after_fork(void)
 {
     is_searching = false;
-    unloads = 0;
+    closes_under_way = 0;
 }

@@ -1,14 +1,11 @@
-#include "preload/probes/sleeps.h"
+/* Sees an allocator sleep on a pthread mutex, or through syscall(SYS_futex). */
+#include "preload/probes/probes.h"
 
 #include <errno.h>
 #include <linux/futex.h>
-#include <pthread.h>
 
 #include "preload/base/memory.h"
-#include "preload/elf/redirect.h"
-#include "preload/elf/symbols.h"
-#include "preload/libc/glibc.h"
-#include "preload/record/release.h"
+#include "preload/libc/libc.h"
 
 static struct {
     bool is_watched, has_futex_locks;

@@ -1,8 +1,7 @@
-#include "preload/probes/table.h"
+/* The probes. */
+#include "preload/probes/probes.h"
 
 #include <string.h>
-
-#include "preload/elf/symbols.h"
 
 #define PROBES(ROW)                                                                                \
     ROW(glibc_probe)                                                                               \

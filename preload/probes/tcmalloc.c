@@ -4,13 +4,8 @@
 
 #include "collector/common/text.h"
 #include "preload/base/invocation.h"
-#include "preload/elf/redirect.h"
-#include "preload/elf/symbols.h"
-#include "preload/libc/real.h"
-#include "preload/probes/call_sites.h"
-#include "preload/probes/probe.h"
-#include "preload/probes/query.h"
-#include "preload/probes/sleeps.h"
+#include "preload/libc/libc.h"
+#include "preload/probes/probes.h"
 
 #define SLOW_LOCK "_ZN8SpinLock8SlowLockEv"
 #define PAGE_HEAP_LOCK "_ZN8tcmalloc6Static14pageheap_lock_E"

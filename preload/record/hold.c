@@ -1,11 +1,9 @@
 /* The thread's counters were never read just as its hold began. A reading from before covers more
  * than the hold, and one from after covers less. Each proves that some of the hold was the thread's
  * own doing, and the best proof counts. */
-#include "preload/record/hold.h"
+#include "preload/record/record.h"
 
-#include "preload/base/numbers.h"
-#include "preload/record/census.h"
-#include "preload/state/thread.h"
+#include "collector/common/basics.h"
 
 #define LONG_HOLD_NS MILLISECOND
 #define SEVERAL_MILLISECONDS (3 * MILLISECOND)
@@ -29,7 +27,7 @@ static uint64_t cpu_in_hold(const struct hold *hold, uint64_t at_ns, uint64_t cp
 {
     if (!at_ns || at_ns > hold->end)
         return 0;
-    return excess(excess(hold->readings.now.cpu_ns, cpu_ns), excess(hold->start, at_ns));
+    return saturated_difference(saturated_difference(hold->readings.now.cpu_ns, cpu_ns), saturated_difference(hold->start, at_ns));
 }
 
 static uint64_t own_by_work(const struct hold *hold, const struct thread *thread)
@@ -51,8 +49,8 @@ static uint64_t not_lost(const struct hold *hold, uint64_t at_ns, uint64_t lost_
     uint64_t from = larger(hold->start, at_ns);
 
     /* The waiter that it woke may have taken its CPU, but the hold was over then. */
-    lost_ns = excess(lost_ns, hold->after_ns) + census_overdue_ns(hold->start, hold->end);
-    return excess(excess(hold->end, from), lost_ns);
+    lost_ns = saturated_difference(lost_ns, hold->after_ns) + census_overdue_ns(hold->start, hold->end);
+    return saturated_difference(saturated_difference(hold->end, from), lost_ns);
 }
 
 static uint64_t not_ready(const struct hold *hold, struct reading then)
@@ -71,9 +69,9 @@ static uint64_t own_by_scheduler(const struct hold *hold, struct usage before)
 
     /* It never slept, so for all its time off the CPU it was preempted, perhaps by a hypervisor. */
     if (before.at_ns && hold->usage.sleeps == before.sleeps) {
-        uint64_t off_cpu_ns = excess(hold->end - smaller(before.at_ns, hold->end),
+        uint64_t off_cpu_ns = saturated_difference(hold->end - smaller(before.at_ns, hold->end),
                                      hold->usage.cpu_ns - before.cpu_ns);
-        return excess(excess(hold->end, larger(hold->start, before.at_ns)), off_cpu_ns);
+        return saturated_difference(saturated_difference(hold->end, larger(hold->start, before.at_ns)), off_cpu_ns);
     }
 
     uint64_t own_ns = not_ready(hold, readings->before);
@@ -91,7 +89,7 @@ static unsigned judge_by_cpu_alone(const struct hold *hold)
 {
     const struct reading *census = &hold->readings.after;
     uint64_t cpu_ns = cpu_in_hold(hold, census->at_ns, census->cpu_ns);
-    uint64_t watched_ns = census->at_ns ? excess(hold->end, census->at_ns) : 0;
+    uint64_t watched_ns = census->at_ns ? saturated_difference(hold->end, census->at_ns) : 0;
 
     if (watched_ns < CENSUS_DELAY_NS / 2 ||
         census_overdue_ns(hold->start, hold->end) > hold->ns / 2)
@@ -104,10 +102,10 @@ static unsigned judge_by_cpu_alone(const struct hold *hold)
 
 static NOINLINE unsigned judge(const struct thread *thread, uint64_t end, uint64_t hold_ns)
 {
-    struct hold hold = {.start = excess(end, hold_ns), .end = end, .ns = hold_ns};
+    struct hold hold = {.start = saturated_difference(end, hold_ns), .end = end, .ns = hold_ns};
 
     hold.readings = census_read_self(hold.start);
-    hold.after_ns = excess(hold.readings.now.at_ns, end);
+    hold.after_ns = saturated_difference(hold.readings.now.at_ns, end);
     hold.usage = thread_usage_now();
     if (hold.usage.is_forbidden)
         return HOLD_UNJUDGED;

@@ -1,12 +1,7 @@
 /* From events to the collector: gives them their time, lock, stack and thread. */
 #include "preload/record/record.h"
 
-#include "collector/locks.h"
-#include "preload/record/hold.h"
-#include "preload/state/allocator.h"
-#include "preload/state/observer.h"
-#include "preload/state/thread.h"
-#include "preload/unwind/walk.h"
+#include "preload/unwind/unwind.h"
 
 enum {
     /* A thread may free this many blocks of others, such as its arguments, before it counts as

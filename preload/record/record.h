@@ -1,13 +1,22 @@
-/* Events wait in thread-local memory until the wrapper returns, and then get their stack. */
+/* What a probe calls when it sees a wait, an unlock or a system call, and how that gets to the
+ * collector. */
 #ifndef PRELOAD_RECORD_RECORD_H
 #define PRELOAD_RECORD_RECORD_H
 
+#include <pthread.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "collector/capture.h"
+#include "collector/collector.h"
 #include "preload/arch/arch.h"
-#include "preload/state/allocator.h"
+#include "preload/base/os.h"
+#include "preload/base/ticks.h"
 #include "preload/state/call.h"
+#include "preload/state/state.h"
+
+/* record.c: Events wait in thread-local memory until the wrapper returns, and then get their stack.
+ */
 
 /* A wait, a release or some system calls that have not been counted yet. It holds no pointer into
  * the table, which a forked child lacks. */
@@ -113,5 +122,186 @@ static ALWAYS_INLINE void *record_and_return(void *result)
         if (unlikely(call.pending))                                                                \
             record_pending(CALLER_REGISTERS());                                                    \
     } while (0)
+
+/* wait.c: What a probe calls when it sees a wait.
+ *
+ * All of it is safe under the allocator's locks and in a signal handler, and leaves errno alone.
+ * wait_begin() and wait_end() may run with the awaited lock held, so they only read the ticks and
+ * write thread-local memory, unless the thread has slept. Whatever the holder must know is written
+ * before that, while the thread has nothing better to do. */
+
+/* For a lock_describer. `arena` and `block_bytes` are as in struct capture_lock. */
+__attribute__((format(printf, 4, 5))) void lock_set_name(struct capture_lock *lock, unsigned arena,
+                                                         size_t block_bytes, const char *format,
+                                                         ...);
+
+/* It holds no pointer into the table, which a forked child lacks. */
+struct wait {
+    uintptr_t lock; /* 0 if there is no wait */
+    const struct allocator *allocator;
+    uint64_t start_ticks;
+    uint64_t told_ticks;    /* the holders know of the wait up to here */
+    uint64_t start_ns;      /* as it stands in the lock's unfinished waits */
+    uint64_t due_ns;        /* when it is next to take a census */
+    uint32_t session;       /* the id of the table that the next two refer to */
+    bool is_unfinished;     /* it is among those */
+    uint16_t queued_weight; /* with which it has joined the lock's charges, or 0 */
+    uint16_t weight;        /* with which it tells holders of its first part; 0 if it doesn't */
+    bool has_weight;        /* that has been drawn */
+    bool is_on_mutex;
+    uint32_t spins;
+};
+
+/* `start_ticks` is the first failure. */
+static inline void wait_begin(struct wait *wait, const void *lock,
+                              const struct allocator *allocator, uint64_t start_ticks)
+{
+    *wait = (struct wait){.lock = (uintptr_t)lock,
+                          .allocator = allocator,
+                          .start_ticks = start_ticks,
+                          .told_ticks = start_ticks,
+                          .weight = 1};
+}
+
+/* The thread has found the lock held again, and will go on spinning. */
+void wait_spin(struct wait *wait);
+
+/* The same for a lock that sleeps at once, so that most of its sleeps are short. If the limit is
+ * reached, the probe must first call wait_time_out(). */
+uint64_t wait_sleep_soon(struct wait *wait);
+void wait_time_out(struct wait *wait);
+
+/* These stand in for an allocator's sleep, and call wait_sleep(). The first is syscall() for a
+ * futex's wait, and sets errno as that does. The second is `lock`, which is pthread_mutex_lock().
+ */
+long wait_on_futex(struct wait *wait, void *word, long operation, long value,
+                   const struct timespec *limit, long bits);
+int wait_on_mutex(struct wait *wait, pthread_mutex_t *mutex, int (*lock)(pthread_mutex_t *));
+
+/* The thread has slept, and now finds the lock free or is about to try it. */
+void wait_wake(struct wait *wait);
+
+/* The thread has had the lock since `end_ticks`. */
+void wait_end(struct wait *wait, uint64_t end_ticks);
+
+/* Turns the block that the call is freeing into its size. The block must still be allocated. */
+void wait_measure_block(void);
+
+/* unlock.c: What a probe calls when it sees a lock being released. As safe as wait.h says. */
+
+/* The charges of a lock that has had a wait, or NULL. It writes nothing. Don't keep the pointer
+ * past the present hook: a forked child lacks the table. */
+static inline struct charge_state *contended_lock(const void *lock)
+{
+    struct collector *collector = atomic_load_explicit(&session.collector, memory_order_acquire);
+    unsigned index = collector ? lock_index(collector, (uintptr_t)lock) : 0;
+    return index ? &collector->charges[index] : NULL;
+}
+
+struct release {
+    uintptr_t lock; /* 0 if it has had no wait */
+    uint64_t ticks;
+    struct charge charge;
+};
+
+/* The lock is free, and the thread is about to wake its sleepers. */
+void release_before_wake(struct release *release, const void *lock);
+void release_after_wake(const struct release *release);
+
+/* The same around a call that both frees the lock and wakes. The first runs with the lock held, so
+ * it only reads, unless a thread sleeps on the lock. `held_ticks` is when the hold began, or 0 if
+ * nobody slept on the lock then. */
+struct held_release {
+    uintptr_t lock;
+    uint64_t ticks, held_ticks;
+    struct queue sleepers;
+    uint64_t spin_ns;
+};
+
+void release_before_unlock(struct held_release *release, const void *lock, uint64_t held_ticks);
+void release_after_unlock(const struct held_release *release);
+
+/* The thread has just got the lock, after telling its holder of its spinning. What that holder has
+ * not taken must not be charged to this thread. It only reads. */
+void release_note_inherited(uintptr_t lock);
+
+void release_take_spinning(const void *lock, struct charge_state *charges);
+
+/* The lock is free, and nobody had to be woken. */
+static inline void release_to_spinners(const void *lock)
+{
+    struct charge_state *charges = contended_lock(lock);
+
+    if (charges && unlikely(charge_has_samples(charges)))
+        release_take_spinning(lock, charges);
+    if (this_thread.inherited.lock == (uintptr_t)lock)
+        this_thread.inherited.lock = 0;
+}
+
+/* system_call.c: What a probe calls around an allocator's system call. As safe as wait.h says. */
+
+struct kernel_timer {
+    const struct allocator *allocator; /* NULL if the call is not to be counted */
+    enum kernel_call call;
+    bool is_early; /* recording has not begun, and `start` is in nanoseconds, not ticks */
+    uint64_t start;
+};
+
+struct kernel_timer kernel_call_begin(const struct allocator *allocator, enum kernel_call kind);
+void kernel_call_end(const struct kernel_timer *timer, uint64_t released_bytes);
+
+/* scheduler_counters.c: What the scheduler has given each thread, at a few recent moments.
+ *
+ * No hook sees an uncontended lock being taken, so a holder can't read its counters as its hold
+ * begins, and nobody knows which thread it is. A waiter that has slept for long therefore reads
+ * those of every thread. All of this is as safe as wait.h says, and moments are the capture's. */
+
+/* Longer than a tick of the kernel, whose timer then needs no reprogramming. */
+#define CENSUS_DELAY_NS (10 * MILLISECOND)
+
+#define READY_UNKNOWN OS_NO_NUMBER
+
+struct reading {
+    uint64_t at_ns; /* 0 if there is no reading */
+    uint64_t cpu_ns;
+    uint64_t ready_ns; /* for which it could have run but had no CPU, or READY_UNKNOWN */
+};
+
+/* A forked child must forget what its parent read. */
+void census_begin_session(void);
+
+/* For a waiter that has slept since `since`, and was to wake at `due`. Reads every thread, unless
+ * that was done recently. Returns when the waiter is due again. */
+uint64_t census_take(uint64_t since, uint64_t due, uint64_t now);
+
+struct own_readings {
+    struct reading before, after; /* the nearest ones to a moment */
+    struct reading now;
+};
+
+/* The calling thread's. The present one is kept for later. */
+struct own_readings census_read_self(uint64_t moment);
+
+/* For how long, between two moments at which a lock had sleepers, they were overdue. That is the
+ * only sign of a process that was stopped or frozen: the counters take it for sleep. */
+uint64_t census_overdue_ns(uint64_t from, uint64_t to);
+
+/* hold.c: Why a hold took as long as it did. As safe as wait.h says. */
+
+enum {
+    HOLD_PARTS = 64,
+    HOLD_UNJUDGED = 127, /* it was short, or the kernel doesn't tell */
+};
+
+/* How many parts of a hold that has just ended were the thread's own doing. The rest may be the
+ * scheduler's. A long hold costs some system calls. */
+unsigned hold_own_parts(uint64_t end_ticks, uint64_t hold_ns);
+
+/* Whether the allocator's system calls took half of it. */
+bool hold_was_in_kernel(uint64_t end_ticks, uint64_t hold_ns);
+
+/* Around each of those calls. */
+void hold_before_kernel_call(uint64_t ticks);
+void hold_after_kernel_call(uint64_t start_ticks, uint64_t end_ticks);
 
 #endif

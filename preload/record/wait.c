@@ -1,15 +1,12 @@
-#include "preload/record/wait.h"
+/* What a probe calls when it sees a wait. */
+#include "preload/record/record.h"
 
 #include <errno.h>
 #include <linux/futex.h>
 #include <string.h>
 
+#include "collector/common/basics.h"
 #include "collector/common/text.h"
-#include "preload/base/numbers.h"
-#include "preload/record/census.h"
-#include "preload/record/release.h"
-#include "preload/state/allocator.h"
-#include "preload/state/thread.h"
 
 /* A spinner that takes longer than this between two reports has lost its CPU, and can't say who
  * held the lock meanwhile. */
@@ -156,7 +153,9 @@ static void join_exactly(struct wait *wait, const struct step *step, uint64_t si
     wait->due_ns = step->now + CENSUS_DELAY_NS;
 }
 
-uint64_t wait_sleep(struct wait *wait)
+/* The thread has found the lock held, and will sleep. Returns a limit for that, after which it must
+ * call this again: see census.h. */
+static uint64_t wait_sleep(struct wait *wait)
 {
     if (!wait->lock || !has_session())
         return NO_LIMIT_NS;

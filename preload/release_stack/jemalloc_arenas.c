@@ -1,16 +1,16 @@
 /* Every mallctl() ends at a handler in jemalloc's tree of names, so the handlers are replaced.
  * The wrappers of mallctl() would miss a host that took the function's address before heapjam
  * started, and would have to know every way to spell a name as numbers. */
-#include "preload/release_stack/jemalloc_arenas.h"
+#include "preload/release_stack/release_stack.h"
 
 #include <string.h>
 #include <sys/mman.h>
 
 #include "collector/common/text.h"
 #include "preload/base/memory.h"
-#include "preload/probes/entry_points.h"
-#include "preload/probes/jemalloc/control.h"
-#include "preload/state/allocator.h"
+#include "preload/probes/jemalloc/jemalloc.h"
+#include "preload/probes/probes.h"
+#include "preload/state/state.h"
 
 typedef int handler(void *thread, const size_t *mib, size_t length, void *old, size_t *old_size,
                     void *new, size_t new_size);

@@ -5,13 +5,11 @@
 #include <errno.h>
 #include <string.h>
 
-#include "preload/libc/real.h"
-#include "preload/probes/entry_points.h"
-#include "preload/release_stack/deferral.h"
-#include "preload/release_stack/jemalloc_arenas.h"
+#include "preload/libc/libc.h"
+#include "preload/probes/probes.h"
+#include "preload/release_stack/release_stack.h"
 #include "preload/startup.h"
-#include "preload/state/allocator.h"
-#include "preload/state/session.h"
+#include "preload/state/state.h"
 
 static bool arenas_are_watched;
 

@@ -1,12 +1,12 @@
-#include "preload/state/allocator.h"
+/* The process's allocators, and what can and can't be seen of each. */
+#include "preload/state/state.h"
 
 #include <errno.h>
 #include <string.h>
 
 #include "collector/common/text.h"
 #include "preload/base/os.h"
-#include "preload/elf/path.h"
-#include "preload/libc/glibc.h"
+#include "preload/libc/libc.h"
 
 struct allocator allocators[CAPTURE_ALLOCATORS];
 _Atomic unsigned allocator_count;

@@ -1,4 +1,5 @@
-#include "preload/state/session.h"
+/* One process's recording. */
+#include "preload/state/state.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,14 +10,16 @@
 
 #include "collector/common/text.h"
 #include "preload/base/invocation.h"
-#include "preload/base/numbers.h"
 #include "preload/base/settings.h"
-#include "preload/libc/glibc.h"
-#include "preload/state/allocator.h"
+#include "preload/libc/libc.h"
 #include "preload/state/call.h"
-#include "preload/state/observer.h"
+
+/* A library that adds to the tracer learns of its work through an observer. */
+
+const struct observer *_Atomic observer;
 
 struct session session;
+THREAD_LOCAL struct call call;
 void (*session_begin_late)(void);
 void (*session_begin_unthreaded)(void);
 
@@ -60,9 +63,9 @@ struct process_usage session_usage(void)
     struct process_usage usage = usage_now();
 
     return (struct process_usage){
-        .cpu_ns = excess(usage.cpu_ns, session.start_usage.cpu_ns),
-        .system_ns = excess(usage.system_ns, session.start_usage.system_ns),
-        .minor_faults = excess(usage.minor_faults, session.start_usage.minor_faults),
+        .cpu_ns = saturated_difference(usage.cpu_ns, session.start_usage.cpu_ns),
+        .system_ns = saturated_difference(usage.system_ns, session.start_usage.system_ns),
+        .minor_faults = saturated_difference(usage.minor_faults, session.start_usage.minor_faults),
         .peak_resident_bytes = own_peak_bytes(usage),
     };
 }

@@ -1,10 +1,10 @@
-#include "preload/state/thread.h"
+/* What the slow path knows of the calling thread. */
+#include "preload/state/state.h"
 
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "collector/names.h"
 #include "preload/base/settings.h"
 
 #define SAMPLE_PERIOD_NS (100 * MILLISECOND)

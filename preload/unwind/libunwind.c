@@ -4,19 +4,147 @@
  * libunwind is given made-up registers, far from every address and from each other. Each load from
  * the made-up stack yields one more such value. After one step, the caller's registers then show
  * what they were computed from. */
-#include "preload/unwind/libunwind.h"
+#include "preload/unwind/unwind.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <libunwind.h>
+#include <limits.h>
+#include <stdalign.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-#include "collector/common/attributes.h"
+#include "collector/common/basics.h"
 #include "collector/common/text.h"
-#include "preload/arch/arch.h"
+#include "preload/base/invocation.h"
 #include "preload/base/os.h"
-#include "preload/elf/symbols.h"
-#include "preload/libc/glibc.h"
-#include "preload/state/session.h"
-#include "preload/unwind/libunwind_file.h"
-#include "preload/unwind/libunwind_imports.h"
+#include "preload/libc/libc.h"
+
+/* Finding libunwind's file. */
+
+/* Tries each of a list of folders that colons separate. Returns a descriptor or -errno. */
+static long open_in(const char *folders, char path[PATH_MAX])
+{
+    long fd = -ENOENT;
+
+    while (fd < 0 && folders && *folders) {
+        size_t length = strcspn(folders, ":");
+        struct text text = text_in(path, PATH_MAX);
+        text_add_bytes(&text, folders, length);
+        text_add(&text, "/" ARCH_LIBUNWIND);
+        if (length)
+            fd = SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+        folders += length + (folders[length] == ':');
+    }
+    return fd;
+}
+
+static long open_beside_heapjam(char path[PATH_MAX])
+{
+    const struct link_map *map = libc_object_at((uintptr_t)open_beside_heapjam);
+    struct text text = text_in(path, PATH_MAX);
+    struct object heapjam;
+
+    if (!map)
+        return -ENOENT;
+    object_open(&heapjam, map);
+    object_real_path(&heapjam, &text);
+    size_t folder_length = (size_t)(text_file_name(path) - path);
+    text = text_in(path + folder_length, PATH_MAX - folder_length);
+    text_add(&text, HEAPJAM_BUNDLED_LIBUNWIND);
+    return SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+}
+
+/* Returns a descriptor or -errno, and the file's name for messages. Safe under the allocator's
+ * locks.
+ * The one that we were built with comes first: the host may bring another for its own use. */
+static long libunwind_file_open(char path[PATH_MAX])
+{
+    long fd = HEAPJAM_BUNDLE ? open_beside_heapjam(path) : -ENOENT;
+    if (fd < 0)
+        fd = open_in(HEAPJAM_LIBUNWIND_FOLDER ":" ARCH_LIBRARY_FOLDERS, path);
+    return fd >= 0 ? fd : open_in(environment_value(environ, "LD_LIBRARY_PATH"), path);
+}
+
+/* What our private copy of libunwind calls in place of the libraries that it was linked with. */
+
+/* libunwind takes about 60 KiB as it starts, and then reuses that. */
+static alignas(16) char heap[128 << 10];
+static size_t heap_used;
+
+static void *allocate(size_t bytes)
+{
+    if (bytes > sizeof heap - heap_used)
+        return NULL;
+    void *block = heap + heap_used;
+    heap_used += bytes + -bytes % 16;
+    return block;
+}
+
+static void *allocate_array(size_t count, size_t size)
+{
+    size_t bytes;
+    return __builtin_mul_overflow(count, size, &bytes) ? NULL : allocate(bytes);
+}
+
+static void *map_zeros(void *address, size_t bytes, int protection, int flags)
+{
+    (void)address, (void)protection;
+    void *block = flags & MAP_ANONYMOUS ? allocate(bytes) : NULL;
+    return block ? block : MAP_FAILED;
+}
+
+static long succeed(void)
+{
+    return 0;
+}
+
+static long fail(void)
+{
+    return -1;
+}
+
+/* Newer versions map memory this way. */
+static long system_call(long number, void *address, size_t bytes, int protection, int flags)
+{
+    return number == SYS_mmap ? (long)map_zeros(address, bytes, protection, flags) : fail();
+}
+
+static const struct {
+    char name[24];
+    void *function;
+} replacements[] = {
+    {"malloc", allocate},
+    {"calloc", allocate_array},
+    {"free", succeed},
+    {"mmap", map_zeros},
+    {"mmap64", map_zeros},
+    {"munmap", succeed},
+    {"syscall", system_call},
+    /* Its callers are one thread at a time, with signals blocked. */
+    {"pthread_mutex_lock", succeed},
+    {"pthread_mutex_unlock", succeed},
+    {"sigprocmask", succeed},
+    {"pthread_sigmask", succeed},
+    /* It prepares these for its local mode, which we never use. */
+    {"pipe", fail},
+    {"pipe2", fail},
+    {"fcntl", fail},
+    {"mincore", succeed},
+};
+
+void *libunwind_find_import(const char *name, bool is_weak)
+{
+    struct object libc;
+
+    for (size_t i = 0; i < LENGTH(replacements); i++)
+        if (strcmp(name, replacements[i].name) == 0)
+            return replacements[i].function;
+    void *own = libc_find(&libc) ? object_find(&libc, name) : NULL;
+    /* The rest are liblzma's, for naming functions, and more of the local mode. */
+    return own || is_weak ? own : (void *)fail;
+}
 
 #define SYMBOL(name) ARCH_LIBUNWIND_PREFIX #name
 

@@ -1,14 +1,42 @@
-/* A walk is a chain of loads, each of which needs the one before. But its result depends only on
- * its first registers and on the words that it read. A memo lists those, and checking them is
- * several times faster than walking, as the loads no longer wait for each other. */
+/* What lets a repeated walk be cheap: the stack's known bounds, and memos of earlier walks. */
 #ifndef PRELOAD_UNWIND_MEMO_H
 #define PRELOAD_UNWIND_MEMO_H
 
 #include "collector/collector.h"
-#include "collector/common/range.h"
+#include "collector/common/basics.h"
 #include "collector/hash.h"
 #include "preload/base/os.h"
-#include "preload/unwind/bounds.h"
+
+/* Which addresses the walker may read. A frame pointer or a rule may point anywhere. */
+
+struct stack_bounds {
+    struct range verified; /* the part of the thread's own stack that is known to be readable */
+    uintptr_t floor;       /* below this, a stack pointer is on a fibre or a signal stack */
+};
+
+extern HIDDEN THREAD_LOCAL struct stack_bounds stack_bounds;
+
+/* A junk frame pointer need not be aligned. */
+static inline uintptr_t stack_word(uintptr_t address)
+{
+    typedef uintptr_t unaligned __attribute__((aligned(1)));
+    return *(const unaligned *)address;
+}
+
+void bounds_extend(uintptr_t sp);
+
+/* If `sp` is on the thread's own stack, returns its end, up to which all is readable. Other stacks
+ * can be unmapped at any time, so nothing is remembered of them, and this returns 0. */
+static inline uintptr_t bounds_limit(uintptr_t sp)
+{
+    if (unlikely(!range_has(stack_bounds.verified, sp)))
+        bounds_extend(sp);
+    return range_has(stack_bounds.verified, sp) ? stack_bounds.verified.end : 0;
+}
+
+/* A walk is a chain of loads, each of which needs the one before. But its result depends only on
+ * its first registers and on the words that it read. A memo lists those, and checking them is
+ * several times faster than walking, as the loads no longer wait for each other. */
 
 enum {
     MEMO_SET_BITS = 2,
@@ -32,24 +60,10 @@ struct memo {
     alignas(CAPTURE_ALIGNMENT) uintptr_t words[MEMO_READS];
 };
 
-/* Each set is used only by the thread that has entered its lane. */
-struct memos {
-    struct memo sets[COLLECTOR_LANES][1 << MEMO_SET_BITS][MEMO_WAYS];
-};
-
-static inline struct memo *memo_set(struct memos *memos, unsigned lane, struct registers start)
-{
-    return memos->sets[lane][hash_slot(start.ip + start.sp, MEMO_SET_BITS)];
-}
-
 static inline uintptr_t memo_difference(const struct memo *memo, uintptr_t sp, size_t i)
 {
     return stack_word(sp + memo->offsets[i]) ^ memo->words[i];
 }
-
-/* A frame pointer is saved next to its return address, and one load can check both. This moves such
- * pairs to the front. It is done at the first hit, so that a stack seen once doesn't pay for it. */
-void memo_pair_up(struct memo *memo);
 
 static inline bool memo_words_match(const struct memo *memo, uintptr_t sp)
 {
@@ -65,26 +79,6 @@ static inline bool memo_words_match(const struct memo *memo, uintptr_t sp)
     for (size_t i = paired; i < count; i++)
         difference |= memo_difference(memo, sp, i);
     return !difference;
-}
-
-/* Everything from start.sp up to `limit` must be readable. */
-static inline bool memo_matches(struct memo *memo, struct registers start, uint64_t tag,
-                                uintptr_t limit)
-{
-    if (memo->ip != start.ip || memo->sp != start.sp || memo->tag != tag || memo->limit != limit ||
-        (memo->fp ^ start.fp) & memo->fp_mask)
-        return false;
-    if (memo->last_mismatch < memo->count && memo_difference(memo, start.sp, memo->last_mismatch))
-        return false;
-    if (unlikely(!memo_words_match(memo, start.sp))) {
-        memo->last_mismatch = memo->count - 1;
-        while (memo->last_mismatch && !memo_difference(memo, start.sp, memo->last_mismatch))
-            memo->last_mismatch--;
-        return false;
-    }
-    if (unlikely(!memo->was_hit))
-        memo_pair_up(memo);
-    return true;
 }
 
 #endif

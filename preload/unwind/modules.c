@@ -1,12 +1,10 @@
-#include "preload/unwind/modules.h"
+/* From an address to its module, without the loader's lock. */
+#include "preload/unwind/unwind.h"
 
 #include <limits.h>
 
-#include "collector/names.h"
 #include "preload/base/memory.h"
-#include "preload/elf/path.h"
-#include "preload/libc/glibc.h"
-#include "preload/state/allocator.h"
+#include "preload/libc/libc.h"
 
 static const struct link_map *last_permanent;
 

@@ -1,13 +1,12 @@
-#include "preload/unwind/rule_cache.h"
+/* The cache of rules. */
+#include "preload/unwind/unwind.h"
 
 #include <assert.h>
 #include <errno.h>
 #include <linux/futex.h>
 
-#include "preload/base/own_stack.h"
 #include "preload/base/settings.h"
-#include "preload/unwind/libunwind.h"
-#include "preload/unwind/modules.h"
+#include "preload/base/valgrind.h"
 
 #define LOCK_WAIT_NS (100 * MILLISECOND)
 

@@ -1,10 +1,96 @@
-#include "preload/unwind/walk.h"
+/* The stack walker. */
+#include "preload/unwind/unwind.h"
 
+#include "preload/base/os.h"
 #include "preload/base/settings.h"
-#include "preload/unwind/bounds.h"
+#include "preload/libc/libc.h"
 #include "preload/unwind/memo.h"
-#include "preload/unwind/modules.h"
-#include "preload/unwind/rule_cache.h"
+
+/* Which addresses the walker may read. */
+
+enum {
+    STEP_MAX_BYTES = 16 << 20
+};
+
+THREAD_LOCAL struct stack_bounds stack_bounds;
+
+void bounds_extend(uintptr_t sp)
+{
+    struct range *verified = &stack_bounds.verified;
+
+    if (!verified->end)
+        verified->start = verified->end = libc_stack_end();
+    if (sp >= verified->start || sp < stack_bounds.floor || verified->start - sp > STEP_MAX_BYTES)
+        return;
+    /* Upwards, because a read below the main stack would grow it. */
+    for (uintptr_t page = sp - sp % PAGE_BYTES + PAGE_BYTES; page < verified->start;
+         page += PAGE_BYTES) {
+        if (!os_is_readable(page)) {
+            stack_bounds.floor = page;
+            return;
+        }
+    }
+    verified->start = sp - sp % PAGE_BYTES;
+}
+
+/* A walk is a chain of loads, each of which needs the one before. */
+
+/* Each set is used only by the thread that has entered its lane. */
+struct memos {
+    struct memo sets[COLLECTOR_LANES][1 << MEMO_SET_BITS][MEMO_WAYS];
+};
+
+static inline struct memo *memo_set(struct memos *memos, unsigned lane, struct registers start)
+{
+    return memos->sets[lane][hash_slot(start.ip + start.sp, MEMO_SET_BITS)];
+}
+
+static void swap_reads(struct memo *memo, uint32_t a, uint32_t b)
+{
+    uint32_t offset = memo->offsets[a];
+    uintptr_t word = memo->words[a];
+
+    memo->offsets[a] = memo->offsets[b];
+    memo->words[a] = memo->words[b];
+    memo->offsets[b] = offset;
+    memo->words[b] = word;
+}
+
+/* A frame pointer is saved next to its return address, and one load can check both. This moves such
+ * pairs to the front. It is done at the first hit, so that a stack seen once doesn't pay for it. */
+static NOINLINE void memo_pair_up(struct memo *memo)
+{
+    memo->was_hit = true;
+    /* The walk reads a return address first, and then the frame pointer below it. */
+    for (uint32_t i = 0; i + 1 < memo->count; i++) {
+        if (memo->offsets[i + 1] + sizeof(uintptr_t) != memo->offsets[i])
+            continue;
+        swap_reads(memo, memo->paired, i);
+        swap_reads(memo, memo->paired + 1, ++i);
+        swap_reads(memo, memo->paired, memo->paired + 1);
+        memo->paired += 2;
+    }
+}
+
+/* Everything from start.sp up to `limit` must be readable. */
+static inline bool memo_matches(struct memo *memo, struct registers start, uint64_t tag,
+                                uintptr_t limit)
+{
+    if (memo->ip != start.ip || memo->sp != start.sp || memo->tag != tag || memo->limit != limit ||
+        (memo->fp ^ start.fp) & memo->fp_mask)
+        return false;
+    if (memo->last_mismatch < memo->count && memo_difference(memo, start.sp, memo->last_mismatch))
+        return false;
+    if (unlikely(!memo_words_match(memo, start.sp))) {
+        memo->last_mismatch = memo->count - 1;
+        while (memo->last_mismatch && !memo_difference(memo, start.sp, memo->last_mismatch))
+            memo->last_mismatch--;
+        return false;
+    }
+    if (unlikely(!memo->was_hit))
+        memo_pair_up(memo);
+    return true;
+}
 
 enum {
     WORD = sizeof(uintptr_t),

@@ -1,6 +1,4 @@
-/* The exec family, which ends the traced program without running its exit code. Each function is
- * wrapped, because inside libc they call one another directly. So do posix_spawn(),
- * system() and popen(), which are wrapped to note the program and to pass seccomp filters on. */
+/* The functions that end the traced program. */
 #include <fcntl.h>
 #include <paths.h>
 #include <stdarg.h>
@@ -9,12 +7,14 @@
 #include "collector/common/text.h"
 #include "preload/base/invocation.h"
 #include "preload/base/os.h"
-#include "preload/exit/ending.h"
-#include "preload/exit/exec_note.h"
-#include "preload/exit/sandbox.h"
-#include "preload/libc/real.h"
+#include "preload/exit/exit.h"
+#include "preload/libc/libc.h"
 #include "preload/startup.h"
-#include "preload/state/session.h"
+#include "preload/state/state.h"
+
+/* The exec family, which ends the traced program without running its exit code. Each function is
+ * wrapped, because inside libc they call one another directly. So do posix_spawn(),
+ * system() and popen(), which are wrapped to note the program and to pass seccomp filters on. */
 
 static bool can_run(int directory, const char *path)
 {
@@ -244,4 +244,19 @@ EXPORT int execle(const char *path, const char *first, ...)
     int result = exec_list(LIST_WITH_ENVIRONMENT, path, first, rest);
     va_end(rest);
     return result;
+}
+
+/* libc's own calls of _exit() don't come here. exit/ending.c hooks those, where it can. */
+
+EXPORT void _exit(int status)
+{
+    startup();
+    ending_exit();
+    real._exit(status);
+    __builtin_unreachable();
+}
+
+EXPORT void _Exit(int status)
+{
+    _exit(status);
 }

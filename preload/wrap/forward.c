@@ -1,7 +1,6 @@
 #include "preload/wrap/forward.h"
 
-#include "preload/libc/glibc.h"
-#include "preload/libc/real.h"
+#include "preload/libc/libc.h"
 #include "preload/startup.h"
 
 static void *first_malloc(size_t size)

@@ -5,7 +5,7 @@
 
 #include <stddef.h>
 
-#include "collector/common/attributes.h"
+#include "collector/common/basics.h"
 
 struct forward {
     void *(*malloc)(size_t);

@@ -1,10 +1,9 @@
-#include "preload/base/locking.h"
+#include "preload/base/memory.h"
 
 #include <errno.h>
 #include <sys/mman.h>
 
-#include "preload/libc/glibc.h"
-#include "preload/libc/real.h"
+#include "preload/libc/libc.h"
 #include "preload/startup.h"
 
 EXPORT int mlockall(int flags)

@@ -1,7 +1,7 @@
 /* The C allocation functions. */
 #include <errno.h>
 
-#include "preload/libc/real.h"
+#include "preload/libc/libc.h"
 #include "preload/record/record.h"
 #include "preload/startup.h"
 #include "preload/wrap/forward.h"

@@ -1,5 +1,5 @@
 /* The calls that allocate nothing but take the arenas' locks, often for long. */
-#include "preload/libc/real.h"
+#include "preload/libc/libc.h"
 #include "preload/probes/probes.h"
 #include "preload/record/record.h"
 #include "preload/startup.h"

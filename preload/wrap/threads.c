@@ -4,15 +4,13 @@
 #include <dlfcn.h>
 #include <sys/auxv.h>
 
-#include "preload/elf/symbols.h"
-#include "preload/exit/sandbox.h"
-#include "preload/libc/glibc.h"
-#include "preload/libc/link_map.h"
-#include "preload/libc/real.h"
-#include "preload/probes/search.h"
+#include "preload/elf/elf.h"
+#include "preload/exit/exit.h"
+#include "preload/libc/libc.h"
+#include "preload/probes/probes.h"
 #include "preload/startup.h"
-#include "preload/state/session.h"
-#include "preload/unwind/rule_cache.h"
+#include "preload/state/state.h"
+#include "preload/unwind/unwind.h"
 
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                           void *(*routine)(void *), void *argument)

@@ -3,8 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "report/allocators/descriptor.h"
-#include "report/model/operation.h"
+#include "report/allocators/allocators.h"
 
 #define TUNABLES_VARIABLE "GLIBC_TUNABLES"
 #define TUNABLE_PREFIX "glibc.malloc."

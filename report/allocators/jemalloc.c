@@ -2,8 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "report/allocators/descriptor.h"
-#include "report/model/operation.h"
+#include "report/allocators/allocators.h"
 
 #define OPTIONS_VARIABLE "MALLOC_CONF"
 #define BACKGROUND_OPTION "background_thread:true"

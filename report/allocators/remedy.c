@@ -1,8 +1,7 @@
-#include "report/allocators/remedy.h"
+/* What is known of an allocator's trouble, and the settings that may cure it. */
+#include "report/allocators/allocators.h"
 
-#include <string.h>
-
-#include "report/display/names.h"
+#include "report/display/display.h"
 
 enum {
     ARENAS_MAX = 1024

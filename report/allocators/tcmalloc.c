@@ -1,10 +1,25 @@
 /* gperftools' tcmalloc. */
+#include "report/allocators/allocators.h"
+
 #include <inttypes.h>
 
-#include "report/allocators/descriptor.h"
-#include "report/allocators/tcmalloc_frames.h"
-#include "report/display/figures.h"
-#include "report/model/operation.h"
+#include "report/display/display.h"
+
+/* tcmalloc's functions that no wrapper comes before: those of C++'s MallocExtension::instance(). */
+
+/* The `frame_operation` of tcmalloc's descriptor. */
+static unsigned tcmalloc_frame_operation(const char *function, G_GNUC_UNUSED const char *file,
+                                         G_GNUC_UNUSED const char *prefix)
+{
+    static const struct internal_function functions[] = {
+        {"TCMallocImplementation::ReleaseToSystem(unsigned long)", OP_RELEASE_TO_SYSTEM},
+        {"TCMallocImplementation::GetNumericProperty(char const*, unsigned long*)",
+         OP_GET_NUMERIC_PROPERTY},
+        {"TCMallocImplementation::GetStats(char*, int)", OP_MALLOC_STATS},
+        {0},
+    };
+    return internal_function_operation(functions, function);
+}
 
 #define CACHE_VARIABLE "TCMALLOC_MAX_TOTAL_THREAD_CACHE_BYTES"
 #define DECOMMIT_VARIABLE "TCMALLOC_AGGRESSIVE_DECOMMIT"

@@ -1,8 +1,5 @@
-#include "report/analysis/evidence.h"
-
-#include "report/allocators/table.h"
-#include "report/analysis/verdict.h"
-#include "report/model/sums.h"
+/* What a report shows of one of its allocators, added up for the findings and for `tune`. */
+#include "report/analysis/analysis.h"
 
 #define CACHED_SHARE_MIN 0.1
 #define RELEASE_SHARE_MIN 0.05

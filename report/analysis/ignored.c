@@ -1,9 +1,10 @@
-#include "report/analysis/ignored.h"
+/* The programs and allocators that --ignore leaves out. */
+#include "report/analysis/analysis.h"
 
 #include <fnmatch.h>
 #include <string.h>
 
-#include "report/display/names.h"
+#include "report/display/display.h"
 
 bool path_is_ignored(const GPtrArray *globs, const char *path)
 {

@@ -1,11 +1,5 @@
-#include "report/analysis/join.h"
-
-#include "report/analysis/process.h"
-#include "report/analysis/rank.h"
-#include "report/model/merge.h"
-#include "report/model/span.h"
-#include "report/model/sums.h"
-#include "report/model/timeline.h"
+/* Adds up the reports of different times of one process. */
+#include "report/analysis/analysis.h"
 
 /* Leaves in `later` only the threads that `into` lacks, for the merge to add. */
 static void keep_new_threads(const struct report *into, struct report *later)

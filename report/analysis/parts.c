@@ -1,10 +1,10 @@
-#include "report/analysis/parts.h"
+/* The parts of a run that are judged by themselves, so that idle processes don't dilute them. */
+#include "report/analysis/analysis.h"
 
 #include <string.h>
 
 #include "collector/common/kernel_cost.h"
-#include "report/display/figures.h"
-#include "report/model/sums.h"
+#include "report/display/display.h"
 
 #define ASCENDING(a, b) (((a) > (b)) - ((a) < (b)))
 

@@ -1,11 +1,12 @@
-/* GLib's sorts are stable and ties are broken by name, so the result does not depend on the order
- * of the input. */
-#include "report/analysis/rank.h"
+/* Puts a report's lists in order, and adds them up by call site and by thread pool. */
+#include "report/analysis/analysis.h"
 
 #include <string.h>
 
-#include "report/analysis/verdict.h"
-#include "report/model/sums.h"
+#include "report/display/display.h"
+
+/* GLib's sorts are stable and ties are broken by name, so the result does not depend on the order
+ * of the input. */
 
 #define DESCENDING(a, b) (((a) < (b)) - ((a) > (b)))
 
@@ -258,4 +259,143 @@ void report_rank(struct report *report, enum sort_key sort)
     sort_and_combine(report->threads, by_name, thread_group_add);
     g_array_sort(report->threads, thread_group_by_time);
     rank_findings(report);
+}
+
+/* Stacks added up by the line of the program's own code that they come from. */
+
+enum {
+    LARGE_SHARE_DIVISOR = 4
+};
+
+static uint64_t measure(struct waits waits, bool by_time)
+{
+    return by_time ? waits.wait_ns : waits.count;
+}
+
+static bool is_ranked_by_time(const struct report *report, enum role role)
+{
+    return role != ROLE_WAITER || report->sort == SORT_WAIT;
+}
+
+static int by_measure(const void *left, const void *right, void *by_time)
+{
+    uint64_t a = measure(((const struct call_site *)left)->waits, *(bool *)by_time);
+    uint64_t b = measure(((const struct call_site *)right)->waits, *(bool *)by_time);
+    return (a < b) - (a > b);
+}
+
+/* Without lines, a function is one site: its offsets would mean nothing to the reader. */
+static GBytes *site_key(const struct frame *frame)
+{
+    const void *key[] = {frame->label, frame->file, GUINT_TO_POINTER(frame->line)};
+    return g_bytes_new(key, sizeof key);
+}
+
+GArray *report_call_sites(const struct report *report, enum role role)
+{
+    const GPtrArray *stacks = report_stacks(report, role);
+    GArray *sites = g_array_new(FALSE, TRUE, sizeof(struct call_site));
+    g_autoptr(GHashTable) numbers = bytes_table_new(); /* a site's index plus one */
+    bool by_time = is_ranked_by_time(report, role);
+
+    for (guint i = 0; i < stacks->len; i++) {
+        const struct stack *stack = stacks->pdata[i];
+        struct call_site first = {.frame = stack_first_program_frame(stack, NULL)};
+        if (!first.frame)
+            continue;
+        g_autoptr(GBytes) key = site_key(first.frame);
+        guint number = GPOINTER_TO_UINT(g_hash_table_lookup(numbers, key));
+        if (!number) {
+            number = g_array_append_val(sites, first)->len;
+            g_hash_table_insert(numbers, g_bytes_ref(key), GUINT_TO_POINTER(number));
+        }
+        struct call_site *site = &g_array_index(sites, struct call_site, number - 1);
+        saturated_add(&site->waits.count, stack->count);
+        saturated_add(&site->waits.wait_ns, stack->wait_ns);
+        site->stacks++;
+    }
+    g_array_sort_with_data(sites, by_measure, &by_time);
+    return sites;
+}
+
+bool call_sites_say_more(const struct report *report, enum role role, const GArray *sites)
+{
+    if (!sites->len || g_array_index(sites, struct call_site, 0).stacks < 2)
+        return false;
+
+    const struct stack *top = report_stacks(report, role)->pdata[0];
+    bool by_time = is_ranked_by_time(report, role);
+    return measure((struct waits){top->count, top->wait_ns}, by_time) <
+           measure(report_events(report, role), by_time) / LARGE_SHARE_DIVISOR;
+}
+
+/* Threads whose names differ only in their numbers, added up. */
+
+enum {
+    CUT_NAME_BYTES = CAPTURE_NAME_BYTES - 1 /* the kernel keeps no more */
+};
+
+/* The name with a * for its last number. An earlier one tells pools apart, as in pool-1-thread-3.
+ */
+static const char *pattern_of(const char *name)
+{
+    size_t end = strlen(name);
+    while (end && !g_ascii_isdigit(name[end - 1]))
+        end--;
+    size_t start = end;
+    while (start && g_ascii_isdigit(name[start - 1]))
+        start--;
+    if (!end)
+        return name;
+
+    /* A longer number pushes out more of what follows it: "worker-9-consum", "worker-10-consu". */
+    bool is_cut = strlen(name) == CUT_NAME_BYTES;
+    /* In "pool-10-thread-", the thread's own number is what was cut off. */
+    if (is_cut && strchr("-_#:/ ", name[CUT_NAME_BYTES - 1]))
+        return name;
+    return intern_printf("%.*s*%s", (int)start, name, name + end);
+}
+
+/* The pool of a name that may have been cut is one whose pattern only goes on for longer. */
+static const char *longest_pattern(const GPtrArray *patterns, const char *name, const char *pattern)
+{
+    if (strlen(name) != CUT_NAME_BYTES || pattern == name || g_str_has_suffix(pattern, "*"))
+        return pattern;
+    for (guint i = 0; i < patterns->len; i++)
+        if (g_str_has_prefix(patterns->pdata[i], pattern))
+            pattern = patterns->pdata[i];
+    return pattern;
+}
+
+static int by_time(const void *left, const void *right)
+{
+    const struct thread_group *a = left, *b = right;
+    return (a->wait_ns < b->wait_ns) - (a->wait_ns > b->wait_ns);
+}
+
+GArray *report_thread_pools(const struct report *report)
+{
+    const struct thread_group *groups = (const struct thread_group *)report->threads->data;
+    GArray *pools = g_array_new(FALSE, TRUE, sizeof *groups);
+    g_autoptr(GPtrArray) patterns = g_ptr_array_new();
+    g_autoptr(GHashTable) numbers = g_hash_table_new(NULL, NULL); /* a pool's index plus one */
+
+    for (guint i = 0; i < report->threads->len; i++)
+        g_ptr_array_add(patterns, (void *)pattern_of(groups[i].name));
+    for (guint i = 0; i < report->threads->len; i++) {
+        const char *pattern = longest_pattern(patterns, groups[i].name, patterns->pdata[i]);
+        guint number = GPOINTER_TO_UINT(g_hash_table_lookup(numbers, pattern));
+        if (!number) {
+            g_array_append_val(pools, groups[i]);
+            g_hash_table_insert(numbers, (void *)pattern, GUINT_TO_POINTER(pools->len));
+            continue;
+        }
+        struct thread_group *pool = &g_array_index(pools, struct thread_group, number - 1);
+        pool->name = pattern;
+        saturated_add_u32(&pool->threads, groups[i].threads);
+        saturated_add(&pool->count, groups[i].count);
+        saturated_add(&pool->wait_ns, groups[i].wait_ns);
+    }
+    g_array_sort(pools, by_time);
+    return pools;
 }

@@ -1,10 +1,79 @@
-#include "report/analysis/verdict.h"
+/* How severe a report's costs are, on average and at their worst. */
+#include "report/analysis/analysis.h"
 
 #include <math.h>
 
+#include "collector/common/command_line.h"
 #include "collector/common/kernel_cost.h"
-#include "report/model/span.h"
-#include "report/model/sums.h"
+
+/* Finds the worst stretch of a report's timeline. */
+
+/* Times the average: for an interval to lengthen a phase, and for a phase to be worth naming. */
+#define MEMBER_FACTOR 2
+#define PHASE_FACTOR 3
+
+enum {
+    PHASE_MIN_NS = 100000000, /* anything shorter is a burst */
+};
+
+struct stretch {
+    guint first;
+    guint bad_intervals;
+    double wait_ns, duration_ns;
+};
+
+struct search {
+    double threshold; /* threads lost */
+    double interval_ns, threads;
+};
+
+static double excess_ns(const struct search *search, const struct stretch *stretch)
+{
+    return stretch->wait_ns - search->threshold * stretch->duration_ns;
+}
+
+/* A burst can fill an interval that is far longer than itself, or parts of two. But it must have
+ * outlasted the intervals between those, and no more threads can wait than there are. */
+static bool has_lasted(const struct search *search, const struct stretch *stretch)
+{
+    return ((double)stretch->bad_intervals - 2) * search->interval_ns >= PHASE_MIN_NS ||
+           (stretch->wait_ns / search->threads >= PHASE_MIN_NS &&
+            stretch->duration_ns >= PHASE_MIN_NS);
+}
+
+/* The stretch in which far more threads waited than the report's `average`, and at least `least`.
+ * The worst is the stretch with the most waiting above the threshold (Kadane's method). */
+static struct phase phase_find(const struct report *report, double average, double least)
+{
+    struct search search = {.threshold = fmax(MEMBER_FACTOR * average, least),
+                            .interval_ns = (double)report->interval_ns,
+                            .threads = fmax((double)report_census(report).threads, 1)};
+    struct stretch current = {0}, worst = {0};
+    double end_ns = timeline_length_ns(report);
+
+    for (guint i = 0; i < report->timeline->len && i * search.interval_ns < end_ns; i++) {
+        struct stretch interval = {
+            .wait_ns = (double)g_array_index(report->timeline, struct waits, i).wait_ns,
+            .duration_ns = fmin(search.interval_ns, end_ns - i * search.interval_ns)};
+        bool is_bad = excess_ns(&search, &interval) > 0;
+
+        if (excess_ns(&search, &current) <= 0)
+            current = (struct stretch){.first = i};
+        current.bad_intervals += is_bad;
+        current.wait_ns += interval.wait_ns;
+        current.duration_ns += interval.duration_ns;
+        if (is_bad && excess_ns(&search, &current) > excess_ns(&search, &worst) &&
+            has_lasted(&search, &current))
+            worst = current;
+    }
+    if (!worst.bad_intervals || worst.wait_ns < PHASE_FACTOR * average * worst.duration_ns)
+        return (struct phase){0};
+    return (struct phase){.start_ns = saturated_from_real(worst.first * search.interval_ns),
+                          .duration_ns = saturated_from_real(worst.duration_ns),
+                          .threads_lost = worst.wait_ns / worst.duration_ns};
+}
+
+/* Figures derived from a report, and how severe its contention is. */
 
 enum {
     NEGLIGIBLE_NS = 2000000, /* less total waiting is negligible, however short the run */
@@ -182,4 +251,44 @@ const char *coverage_name(enum coverage coverage)
         [COVERAGE_FULL] = "full",
     };
     return names[coverage];
+}
+
+/* What a report keeps of each process, so that it can be judged and named after a merge. */
+
+static const char *unseen_allocators(const struct report *report)
+{
+    g_autoptr(GString) lines = g_string_new(NULL);
+
+    for (guint i = 0; i < report->allocators->len; i++) {
+        const struct allocator *each = &g_array_index(report->allocators, struct allocator, i);
+        if (each->coverage != COVERAGE_NONE)
+            continue;
+        g_autofree char *label = g_strdelimit(g_strdup(each->label), "=\n", '?');
+        g_autofree char *module = g_strdelimit(g_strdup(intern_or_empty(each->module)), "\n", '?');
+        g_string_append_printf(lines, "%s=%s\n", label, module);
+    }
+    return intern_string(lines->str);
+}
+
+void report_describe_process(struct report *report)
+{
+    struct process *process = &g_array_index(report->processes, struct process, 0);
+    const struct module *program = report->modules->len ? report->modules->pdata[0] : NULL;
+
+    process->executable = program && !program->library ? program->path : NULL;
+    process->script = intern_string(
+        command_line_script((const char *const *)process->command->pdata, process->command->len));
+    process->totals = (struct process_totals){
+        .known = true,
+        .count = report->totals.count,
+        .wait_ns = report->totals.wait_ns,
+        .max_wait_ns = report->totals.max_wait_ns,
+        .unfinished_ns = report->totals.unfinished_ns,
+        .carried_ns = report->totals.carried_ns,
+        .kernel_cost_ns = saturated_sum(report_kernel_cost_ns(report), 0),
+        .unseen_allocators = unseen_allocators(report),
+    };
+    for (guint i = 0; i < report->holders->len; i++)
+        saturated_add(&process->totals.long_ns,
+                      ((const struct stack *)report->holders->pdata[i])->long_ns);
 }

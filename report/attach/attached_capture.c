@@ -1,4 +1,5 @@
-#include "report/attach/attached_capture.h"
+/* The capture of an attachment. */
+#include "report/attach/attach.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -6,16 +7,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "collector/collector.h"
 #include "collector/common/command_line.h"
-#include "collector/locks.h"
-#include "report/allocators/table.h"
+#include "report/allocators/allocators.h"
 #include "report/arch/arch.h"
-#include "report/display/terminal.h"
-#include "report/launch/claimed_file.h"
-#include "report/launch/clock.h"
-#include "report/launch/process_end.h"
-#include "report/model/sums.h"
-#include "report/symbols/host_process.h"
+#include "report/display/display.h"
+#include "report/launch/launch.h"
+#include "report/model/model.h"
+#include "report/system/system.h"
 
 #define NO_CALL "The process made no allocator call while heapjam was attached."
 #define SHORTEST_SLEEP_NS (50 * NS_PER_MS)

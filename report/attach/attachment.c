@@ -1,4 +1,5 @@
-#include "report/attach/attachment.h"
+/* heapjam's side of an attachment. */
+#include "report/attach/attach.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,13 +9,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "collector/layout.h"
 #include "report/arch/arch.h"
-#include "report/attach/checks.h"
-#include "report/launch/clock.h"
-#include "report/model/report.h"
-#include "report/symbols/host_process.h"
-#include "report/symbols/proc.h"
+#include "report/model/model.h"
+#include "report/system/system.h"
 
 #define FIRST_TRIGGERS_NS (20 * NS_PER_MS) /* before the second set is armed too */
 #define REARM_NS (200 * NS_PER_MS)         /* for new modules, and slots that were bound since */

@@ -1,13 +1,13 @@
-#include "report/attach/checks.h"
+/* Finds what would make attaching fail, or harm the process, without touching it. */
+#include "report/attach/attach.h"
 
 #include <linux/seccomp.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "collector/common/attach.h"
-#include "report/model/intern.h"
-#include "report/symbols/proc.h"
+#include "report/model/model.h"
+#include "report/system/system.h"
 
 enum {
     LIBC_TRIES = 50, /* for a program that has only just been executed */

@@ -1,5 +1,5 @@
 /* The loader may be changing all this, so nothing that is read is trusted to be whole. */
-#include "report/attach/host_modules.h"
+#include "report/attach/attach.h"
 
 #include <link.h>
 #include <string.h>

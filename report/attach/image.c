@@ -1,4 +1,5 @@
-#include "report/attach/image.h"
+/* libheapjam-attach.so and libunwind, as they are to lie in a target's memory. */
+#include "report/attach/attach.h"
 
 #include <gelf.h>
 #include <string.h>
@@ -7,9 +8,9 @@
 #include <zlib.h>
 
 #include "report/arch/arch.h"
-#include "report/launch/libraries.h"
-#include "report/model/report.h"
-#include "report/symbols/elf_file.h"
+#include "report/launch/launch.h"
+#include "report/model/model.h"
+#include "report/symbols/symbols.h"
 
 static size_t whole_pages(size_t bytes)
 {

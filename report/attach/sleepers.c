@@ -1,14 +1,14 @@
-#include "report/attach/sleepers.h"
+/* Threads that sleep on a lock without having passed a hook, as /proc shows them. */
+#include "report/attach/attach.h"
 
 #include <linux/futex.h>
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "collector/common/arena.h"
+#include "collector/common/glibc_malloc.h"
 #include "report/arch/arch.h"
-#include "report/launch/clock.h"
-#include "report/model/intern.h"
-#include "report/symbols/proc.h"
+#include "report/model/model.h"
+#include "report/system/system.h"
 
 #define ROUND_NS (100 * NS_PER_MS)
 

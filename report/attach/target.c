@@ -1,4 +1,5 @@
-#include "report/attach/target.h"
+/* A running process, as /proc shows it. */
+#include "report/attach/attach.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,10 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "collector/common/attach.h"
-#include "collector/layout.h"
-#include "report/model/report.h"
-#include "report/symbols/proc.h"
+#include "report/model/model.h"
+#include "report/system/system.h"
 
 #define OWN_FILE_START "/memfd:" ATTACH_FILE_NAME
 

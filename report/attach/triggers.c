@@ -1,12 +1,12 @@
-#include "report/attach/triggers.h"
+/* The stub in a target, and the import slots that lead to it. */
+#include "report/attach/attach.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "report/load/zeros.h"
-#include "report/symbols/proc.h"
+#include "report/system/system.h"
 
 #define ROOM_ALIGNMENT UINT64_C(16)
 

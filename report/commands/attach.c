@@ -6,22 +6,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "report/analysis/rank.h"
-#include "report/attach/attached_capture.h"
-#include "report/attach/attachment.h"
-#include "report/attach/checks.h"
-#include "report/commands/run_output.h"
-#include "report/commands/run_settings.h"
-#include "report/commands/symbol_places.h"
-#include "report/display/figures.h"
-#include "report/display/terminal.h"
-#include "report/launch/child.h"
-#include "report/launch/clock.h"
-#include "report/launch/process_end.h"
-#include "report/load/input_reader.h"
-#include "report/load/window.h"
-#include "report/model/sums.h"
-#include "report/symbols/perf_map_file.h"
+#include "report/analysis/analysis.h"
+#include "report/attach/attach.h"
+#include "report/commands/commands.h"
+#include "report/display/display.h"
+#include "report/launch/launch.h"
+#include "report/load/load.h"
+#include "report/system/system.h"
 
 #define NS_PER_SECOND (1000 * NS_PER_MS)
 

@@ -1,4 +1,5 @@
-#include "report/commands/command.h"
+/* Parses a subcommand's options, and prints its help and usage errors. */
+#include "report/commands/commands.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -10,8 +11,9 @@
 #include <unistd.h>
 
 #include "collector/common/variables.h"
-#include "report/display/terminal.h"
-#include "report/model/intern.h"
+#include "report/display/display.h"
+
+/* What the subcommands share. */
 
 enum {
     HELP_COLUMN = 26,
@@ -228,4 +230,21 @@ int command_main(const struct command *command, int argc, char **argv)
                                    argv[optind + command->max_operands]);
     refuse_when_out_of_memory(command->usage_status ? command->usage_status : STATUS_FAILED);
     return command->run(command, argv + optind);
+}
+
+/* --debug-dir and --sysroot, for every subcommand that names stacks. */
+
+struct symbol_settings symbol_settings;
+
+const struct symbolizer_options *symbol_places(void)
+{
+    static struct symbolizer_options places;
+    GPtrArray *dirs = symbol_settings.debug_dirs;
+
+    if (dirs && !places.debug_dirs) {
+        g_ptr_array_add(dirs, NULL);
+        places.debug_dirs = (const char *const *)dirs->pdata;
+    }
+    places.sysroot = symbol_settings.sysroot;
+    return &places;
 }

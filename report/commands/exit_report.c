@@ -7,14 +7,10 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "report/analysis/rank.h"
-#include "report/commands/command.h"
-#include "report/commands/output.h"
-#include "report/display/terminal.h"
-#include "report/formats/format.h"
-#include "report/formats/text_summary.h"
+#include "report/analysis/analysis.h"
+#include "report/commands/commands.h"
+#include "report/display/display.h"
 #include "report/load/load.h"
-#include "report/symbols/symbolizer.h"
 
 enum {
     LOG_FD = 3

@@ -1,13 +1,15 @@
-#include "report/commands/gate.h"
+/* The gates of `run`, `attach` and `diff`. */
+#include "report/commands/commands.h"
 
 #include <string.h>
 
-#include "report/analysis/diff.h"
-#include "report/analysis/ignored.h"
-#include "report/analysis/parts.h"
-#include "report/display/terminal.h"
-#include "report/launch/child.h"
-#include "report/model/sums.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
+#include "report/launch/launch.h"
+
+enum {
+    STATUS_ABOVE_LIMIT = 124
+};
 
 enum {
     NAMES_SHOWN = 10

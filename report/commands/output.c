@@ -1,4 +1,5 @@
-#include "report/commands/output.h"
+/* Writing a report where the user asked for it. */
+#include "report/commands/commands.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,8 +11,7 @@
 
 #include "collector/claim.h"
 #include "collector/reader.h"
-#include "report/display/terminal.h"
-#include "report/formats/gzip.h"
+#include "report/display/display.h"
 
 static const char *hint_for(int code)
 {
@@ -122,8 +122,10 @@ static bool replace_file(const struct output *output, const char *target, const 
     return done;
 }
 
-bool output_to_path(const char *path, const struct format *format, const struct report *report,
-                    unsigned top, GError **error)
+/* Replaces a regular file only with a complete one, and never replaces a capture. A symbolic link
+ * is followed, and a device or a pipe is written to as it is. */
+static bool output_to_path(const char *path, const struct format *format,
+                           const struct report *report, unsigned top, GError **error)
 {
     struct output output = {.path = path, .format = format, .report = report, .top = top};
     struct stat old;

@@ -2,17 +2,11 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "report/analysis/rank.h"
-#include "report/analysis/verdict.h"
-#include "report/commands/run_output.h"
-#include "report/commands/run_settings.h"
-#include "report/commands/symbol_places.h"
-#include "report/display/terminal.h"
-#include "report/launch/child.h"
-#include "report/launch/libraries.h"
-#include "report/launch/supervise.h"
-#include "report/launch/trace_report.h"
-#include "report/load/input_reader.h"
+#include "report/analysis/analysis.h"
+#include "report/commands/commands.h"
+#include "report/display/display.h"
+#include "report/launch/launch.h"
+#include "report/load/load.h"
 
 static const char *program_name(char **command)
 {

@@ -1,15 +1,12 @@
-#include "report/commands/run_output.h"
+/* The log and the summary that `run` and `attach` end with, as run_settings has them. */
+#include "report/commands/commands.h"
 
 #include <errno.h>
 #include <unistd.h>
 
-#include "report/analysis/emphasis.h"
-#include "report/commands/gate.h"
-#include "report/commands/output.h"
-#include "report/commands/run_settings.h"
-#include "report/display/terminal.h"
-#include "report/formats/text_summary.h"
-#include "report/launch/claimed_file.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
+#include "report/launch/launch.h"
 
 static bool can_write_to(const char *pattern, const char *what, const char *program)
 {

@@ -1,13 +1,12 @@
-#include "report/commands/run_settings.h"
+/* The options of `heapjam run` and `heapjam attach`, and the HEAPJAM_ variables that are their
+ * defaults. */
+#include "report/commands/commands.h"
 
 #include <string.h>
 
-#include "collector/common/pattern.h"
-#include "report/allocators/table.h"
-#include "report/commands/gate.h"
-#include "report/commands/symbol_places.h"
-#include "report/display/terminal.h"
-#include "report/formats/format.h"
+#include "collector/common/variables.h"
+#include "report/allocators/allocators.h"
+#include "report/display/display.h"
 
 #define PATH_FORMS "off, or a path whose only patterns are " PATTERN_FORMS
 

@@ -5,16 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "report/analysis/findings.h"
-#include "report/analysis/rank.h"
-#include "report/commands/command.h"
-#include "report/commands/output.h"
-#include "report/commands/symbol_places.h"
-#include "report/commands/top_screen.h"
-#include "report/display/terminal.h"
-#include "report/formats/json_write.h"
-#include "report/formats/text_summary.h"
-#include "report/model/span.h"
+#include "report/analysis/analysis.h"
+#include "report/commands/commands.h"
+#include "report/commands/watch.h"
+#include "report/display/display.h"
 
 #define INTERVAL_MIN_SECONDS 0.1
 #define INTERVAL_MAX_SECONDS 86400.0

@@ -1,10 +1,8 @@
 /* heapjam tune: tries remedies on a command, and says which one really helps. */
-#include "report/commands/command.h"
-#include "report/commands/output.h"
-#include "report/display/terminal.h"
-#include "report/launch/child.h"
-#include "report/tune/result_json.h"
-#include "report/tune/result_text.h"
+#include "report/tune/tune.h"
+#include "report/commands/commands.h"
+#include "report/display/display.h"
+#include "report/launch/launch.h"
 
 #define NS_PER_SECOND 1e9
 #define TIMEOUT_MAX_SECONDS 1e9

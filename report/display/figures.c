@@ -1,4 +1,5 @@
-#include "report/display/figures.h"
+/* Formats numbers for people to read. */
+#include "report/display/display.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,8 +1,7 @@
-#include "report/display/frames.h"
+/* Which of a stack's frames are the program's own. */
+#include "report/display/display.h"
 
 #include <string.h>
-
-#include "report/display/short_name.h"
 
 static bool matches_any(const char *text, const char *const *patterns)
 {

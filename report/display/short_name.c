@@ -1,8 +1,7 @@
-#include "report/display/short_name.h"
+/* A function's name with only what identifies it to a reader. */
+#include "report/display/display.h"
 
 #include <string.h>
-
-#include "report/model/intern.h"
 
 #define OPERATOR "operator"
 #define RUST_HASH "::h"

@@ -1,10 +1,9 @@
-#include "report/display/terminal.h"
+/* What a terminal can show, and messages on stderr. */
+#include "report/display/display.h"
 
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
-
-#include "report/display/names.h"
 
 enum {
     FALLBACK_COLUMNS = 80 /* for a terminal that does not know its size */

@@ -1,11 +1,9 @@
 /* Folded stacks, as flamegraph.pl and speedscope read them: "main;work;free 12". */
 #include <inttypes.h>
 
-#include "report/analysis/caveats.h"
-#include "report/analysis/emphasis.h"
-#include "report/display/names.h"
-#include "report/formats/writer.h"
-#include "report/model/sums.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
+#include "report/formats/formats.h"
 
 #define KERNEL_ROOT "[system calls];"
 

@@ -1,7 +1,8 @@
-#include "report/formats/format.h"
+/* The output formats. */
+#include "report/formats/formats.h"
 
-#include "collector/common/formats.h"
-#include "report/display/terminal.h"
+#include "collector/common/variables.h"
+#include "report/display/display.h"
 
 /* The row for NAME in collector/common/formats.h needs a NAME_writer in this folder. */
 #define DECLARE_WRITER(name, ...) extern const struct format_writer name##_writer;

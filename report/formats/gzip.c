@@ -1,10 +1,11 @@
-#include "report/formats/gzip.h"
+/* Compresses what a format writes. */
+#include "report/formats/formats.h"
 
-#include <glib.h>
 #define ZLIB_CONST
+#include <glib.h>
 #include <zlib.h>
 
-#include "collector/common/formats.h"
+#include "collector/common/variables.h"
 
 enum {
     WINDOW_BITS = MAX_WBITS + 16, /* the 16 asks zlib for a gzip header */

@@ -1,6 +1,7 @@
-#include "report/formats/json_fields.h"
+/* Which JSON member holds which field. */
+#include "report/formats/json.h"
 
-#include "report/model/report.h"
+#include "report/model/model.h"
 
 #define FIELD_WITH(owner, name, flags)                                                             \
     {                                                                                              \

@@ -1,10 +1,10 @@
-#include "report/formats/json_input.h"
+/* Reads a large JSON object one member or list item at a time. */
+#include "report/formats/json.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "report/display/figures.h"
-#include "report/display/names.h"
+#include "report/display/display.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 

@@ -1,15 +1,10 @@
 /* Members that can be computed again, such as the verdict, are not read. */
-#include "report/formats/json_read.h"
+#include "report/formats/formats.h"
 
 #include <string.h>
 
-#include "report/analysis/process.h"
-#include "report/analysis/rank.h"
-#include "report/analysis/verdict.h"
-#include "report/formats/json_input.h"
-#include "report/model/merge.h"
-#include "report/model/operation.h"
-#include "report/model/sums.h"
+#include "report/analysis/analysis.h"
+#include "report/formats/json.h"
 
 struct reader {
     struct report *report;

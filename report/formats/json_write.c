@@ -1,17 +1,14 @@
 /* Streams the JSON, with a line for each item and frame and no space within one. A jansson tree of
  * 10,000 deep stacks would take half a gigabyte, so jansson only quotes the strings, and each
  * distinct frame is formatted once. */
-#include "report/formats/json_write.h"
+#include "report/formats/formats.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "report/analysis/emphasis.h"
-#include "report/analysis/sentences.h"
-#include "report/formats/json_fields.h"
-#include "report/formats/writer.h"
-#include "report/model/span.h"
+#include "report/analysis/analysis.h"
+#include "report/formats/json.h"
 
 struct writer {
     FILE *out;

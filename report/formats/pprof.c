@@ -1,15 +1,54 @@
 /* A gzipped profile.proto, with the sample types of Go's mutex profile and three more. */
+#include "report/formats/formats.h"
+
+#include <glib.h>
+#include <stdint.h>
 #include <string.h>
 
-#include "report/analysis/caveats.h"
-#include "report/analysis/emphasis.h"
-#include "report/analysis/sentences.h"
-#include "report/display/figures.h"
-#include "report/display/names.h"
-#include "report/formats/gzip.h"
-#include "report/formats/protobuf.h"
-#include "report/formats/writer.h"
-#include "report/model/span.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
+
+/* As much of the protocol buffers wire format as it takes to write a profile. */
+
+enum {
+    WIRE_VARINT = 0,
+    WIRE_BYTES = 2,
+    WIRE_TYPE_BITS = 3,
+    VARINT_BITS = 7,
+    VARINT_MORE = 1 << VARINT_BITS,
+};
+
+/* One element of a packed repeated field. */
+static void protobuf_varint(GByteArray *message, uint64_t value)
+{
+    do {
+        uint8_t byte = value % VARINT_MORE;
+        value >>= VARINT_BITS;
+        if (value)
+            byte |= VARINT_MORE;
+        g_byte_array_append(message, &byte, 1);
+    } while (value);
+}
+
+static void protobuf_number(GByteArray *message, unsigned field, uint64_t value)
+{
+    protobuf_varint(message, field << WIRE_TYPE_BITS | WIRE_VARINT);
+    protobuf_varint(message, value);
+}
+
+static void protobuf_bytes(GByteArray *message, unsigned field, const void *bytes, size_t size)
+{
+    protobuf_varint(message, field << WIRE_TYPE_BITS | WIRE_BYTES);
+    protobuf_varint(message, size);
+    g_byte_array_append(message, bytes, (unsigned)size);
+}
+
+/* Appends `inner` as a field, and frees it. */
+static void protobuf_nest(GByteArray *message, unsigned field, GByteArray *inner)
+{
+    protobuf_bytes(message, field, inner->data, inner->len);
+    g_byte_array_unref(inner);
+}
 
 /* The numbers of the fields that we write, message by message. */
 enum {

@@ -6,12 +6,9 @@
  */
 #include <inttypes.h>
 
-#include "report/analysis/verdict.h"
-#include "report/display/names.h"
-#include "report/formats/writer.h"
-#include "report/model/operation.h"
-#include "report/model/span.h"
-#include "report/model/sums.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
+#include "report/formats/formats.h"
 
 enum {
     SECOND_NS = 1000000000,

@@ -1,18 +1,10 @@
 /* The whole report as text. */
-#include "report/formats/text.h"
+#include "report/formats/formats.h"
 
 #include <math.h>
 
-#include "report/analysis/call_sites.h"
-#include "report/analysis/caveats.h"
-#include "report/analysis/emphasis.h"
-#include "report/analysis/sentences.h"
-#include "report/analysis/thread_pools.h"
-#include "report/display/figures.h"
-#include "report/display/names.h"
-#include "report/formats/writer.h"
-#include "report/model/sums.h"
-#include "report/model/timeline.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
 
 enum {
     NO_LIMIT = G_MAXINT,

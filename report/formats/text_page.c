@@ -1,14 +1,10 @@
-#include "report/formats/text_page.h"
+/* Builds text in memory, for both the full text report and the one-screen summary. */
+#include "report/formats/formats.h"
 
 #include <string.h>
 
-#include "report/analysis/call_sites.h"
-#include "report/analysis/emphasis.h"
-#include "report/analysis/sentences.h"
-#include "report/display/figures.h"
-#include "report/display/names.h"
-#include "report/display/outline.h"
-#include "report/model/sums.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
 
 #define FRAME_INDENT "      "
 

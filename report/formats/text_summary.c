@@ -1,13 +1,8 @@
-#include "report/formats/text_summary.h"
+/* The one-screen summary that is printed when a traced program ends. */
+#include "report/formats/formats.h"
 
-#include "report/analysis/call_sites.h"
-#include "report/analysis/caveats.h"
-#include "report/analysis/emphasis.h"
-#include "report/analysis/sentences.h"
-#include "report/display/figures.h"
-#include "report/display/frames.h"
-#include "report/display/names.h"
-#include "report/display/outline.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
 
 enum {
     SCREEN_LINES = 24,

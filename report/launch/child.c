@@ -1,4 +1,5 @@
-#include "report/launch/child.h"
+/* Starts the user's command, and waits for it and for signals. */
+#include "report/launch/launch.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "report/display/terminal.h"
-#include "report/model/intern.h"
+#include "report/display/display.h"
+#include "report/model/model.h"
 
 enum {
     STATUS_SIGNAL_BASE = 128

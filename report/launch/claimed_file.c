@@ -1,11 +1,12 @@
-#include "report/launch/claimed_file.h"
+/* The path of a log or a kept capture of `run` and `attach`. */
+#include "report/launch/launch.h"
 
 #include <fcntl.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "collector/claim.h"
-#include "report/model/intern.h"
+#include "report/model/model.h"
 
 static uint64_t run_start_ns;
 

@@ -1,5 +1,5 @@
-#include "report/launch/ended_captures.h"
-#include "report/load/capture_allocators.h"
+/* What a trace has of its processes that have ended. */
+#include "report/launch/launch.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -8,11 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "report/analysis/rank.h"
-#include "report/formats/format.h"
-#include "report/launch/scratch_captures.h"
-#include "report/load/load.h"
-#include "report/model/merge.h"
+#include "report/analysis/analysis.h"
+#include "report/formats/formats.h"
+#include "report/model/model.h"
 
 #define MERGED_NAME "ended.json"
 

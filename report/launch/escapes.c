@@ -1,4 +1,5 @@
-#include "report/launch/escapes.h"
+/* The descendants that escaped tracing, as far as the library's notes of each exec show them. */
+#include "report/launch/launch.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -6,8 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "report/analysis/ignored.h"
-#include "report/launch/obstacle.h"
+#include "report/analysis/analysis.h"
 
 enum {
     NAMES_SHOWN = 8

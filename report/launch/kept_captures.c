@@ -1,13 +1,12 @@
-#include "report/launch/kept_captures.h"
+/* The captures that `heapjam run --capture` keeps. */
+#include "report/launch/launch.h"
 
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "report/display/terminal.h"
-#include "report/launch/claimed_file.h"
-#include "report/launch/scratch_captures.h"
-#include "report/model/report.h"
+#include "report/display/display.h"
+#include "report/model/model.h"
 
 void kept_captures_init(struct kept_captures *kept, const char *pattern, const char *folder)
 {

@@ -1,4 +1,5 @@
-#include "report/launch/libraries.h"
+/* What can go in LD_PRELOAD. */
+#include "report/launch/launch.h"
 
 #include <errno.h>
 #include <gnu/lib-names.h>
@@ -6,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "report/allocators/table.h"
+#include "report/allocators/allocators.h"
 #include "report/arch/arch.h"
 
 #define PRELOAD_SEPARATORS " :"

@@ -1,4 +1,5 @@
-#include "report/launch/live_captures.h"
+/* Watches the captures that a trace's processes record in. */
+#include "report/launch/launch.h"
 
 #include <errno.h>
 #include <stdalign.h>
@@ -7,11 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "report/launch/clock.h"
-#include "report/launch/process_end.h"
-#include "report/launch/scratch_captures.h"
-#include "report/load/load.h"
-#include "report/symbols/perf_map_file.h"
+#include "report/symbols/symbols.h"
 
 enum {
     EVENT_BUFFER_BYTES = 4096,

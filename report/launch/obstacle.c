@@ -1,4 +1,5 @@
-#include "report/launch/obstacle.h"
+/* Tells beforehand whether LD_PRELOAD can get into a program. */
+#include "report/launch/launch.h"
 
 #include <fcntl.h>
 #include <gelf.h>
@@ -10,7 +11,7 @@
 #include <unistd.h>
 
 #include "report/arch/arch.h"
-#include "report/model/intern.h"
+#include "report/model/model.h"
 
 enum {
     FIRST_LINE_MAX = 256, /* as much of a script as the kernel reads */

@@ -1,7 +1,7 @@
-#include "report/launch/process_end.h"
+/* Finds out how a traced process ended, which it can't always record itself. */
+#include "report/launch/launch.h"
 
 #include <errno.h>
-#include <glib.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -10,8 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "report/model/sums.h"
-#include "report/symbols/host_process.h"
+#include "report/model/model.h"
 
 enum {
     SPARE_DESCRIPTORS = 32, /* for reading and writing captures */

@@ -1,12 +1,11 @@
-#include "report/launch/supervise.h"
+/* Runs the traced command, forwards signals to it, and waits for it and its descendants. */
+#include "report/launch/launch.h"
 
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#include "report/launch/child.h"
 
 enum {
     GRACE_MS = 250,           /* for descendants that are ending along with the command */

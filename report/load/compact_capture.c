@@ -1,14 +1,12 @@
-#include "report/load/compact_capture.h"
+/* A checked copy of a capture, in today's version and without its unused items. */
+#include "report/load/load.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include "report/load/zeros.h"
 
 /* How many items of zeros may be in use after a section's last data, such as the end of a path. */
 static uint64_t zero_items_in_use(enum capture_tag tag)

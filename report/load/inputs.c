@@ -1,12 +1,8 @@
-#include "report/load/inputs.h"
+/* Merges a command's input files so that no wait counts twice. */
+#include "report/load/load.h"
 
-#include <string.h>
-
-#include "report/analysis/findings.h"
-#include "report/analysis/join.h"
-#include "report/display/figures.h"
-#include "report/model/merge.h"
-#include "report/model/span.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
 
 enum {
     /* Every file is read before any is merged. Beyond this many stacks, they are read again later
@@ -14,7 +10,7 @@ enum {
     KEPT_STACKS_MAX = 50000,
 };
 
-struct input {
+struct file {
     const char *path;
     struct report *report; /* NULL if it was not kept, or is used up */
     GArray *processes;     /* a copy of the report's, whose commands are not to be used */
@@ -23,13 +19,13 @@ struct input {
 
 /* One process of one input. */
 struct entry {
-    struct input *input;
+    struct file *input;
     const struct process *process;
 };
 
 struct inputs {
     struct input_reader *reader;
-    struct input *list;
+    struct file *list;
     guint count;
     GHashTable *entries; /* for each pid, an array of struct entry */
 };
@@ -47,7 +43,7 @@ static bool read_all(struct inputs *inputs, char **paths, GError **error)
     size_t stacks = 0;
 
     for (guint i = 0; i < inputs->count; i++) {
-        struct input *input = &inputs->list[i];
+        struct file *input = &inputs->list[i];
         input->path = paths[i];
         input->report = input_reader_load(inputs->reader, input->path, error);
         if (!input->report)
@@ -77,7 +73,7 @@ static bool covers(const struct process *whole, const struct process *part)
            process_end_offset_ns(whole) >= process_end_offset_ns(part);
 }
 
-static bool is_covered_elsewhere(const struct inputs *inputs, const struct input *input,
+static bool is_covered_elsewhere(const struct inputs *inputs, const struct file *input,
                                  const struct process *process)
 {
     const GArray *entries = entries_with_pid(inputs, process);
@@ -97,7 +93,7 @@ static const char *leave_out_repeats(const struct inputs *inputs)
     guint count = 0;
 
     for (guint i = inputs->count; i--;) {
-        struct input *input = &inputs->list[i];
+        struct file *input = &inputs->list[i];
         bool covered = true;
         for (guint k = 0; covered && k < input->processes->len; k++)
             covered = is_covered_elsewhere(inputs, input,
@@ -115,7 +111,7 @@ static const char *leave_out_repeats(const struct inputs *inputs)
                : NULL;
 }
 
-static struct report *take_report(const struct inputs *inputs, struct input *input, GError **error)
+static struct report *take_report(const struct inputs *inputs, struct file *input, GError **error)
 {
     input->done = true;
     return input->report ? g_steal_pointer(&input->report)
@@ -130,7 +126,7 @@ static int by_offset(const void *left, const void *right)
 }
 
 /* The inputs that are of this input's one process alone, from the earliest. */
-static GArray *parts_of_process(const struct inputs *inputs, struct input *input)
+static GArray *parts_of_process(const struct inputs *inputs, struct file *input)
 {
     struct entry own = {input, &g_array_index(input->processes, struct process, 0)};
     const GArray *entries = entries_with_pid(inputs, own.process);
@@ -147,13 +143,13 @@ static GArray *parts_of_process(const struct inputs *inputs, struct input *input
     return parts;
 }
 
-static struct report *join_parts(const struct inputs *inputs, struct input *input, GError **error)
+static struct report *join_parts(const struct inputs *inputs, struct file *input, GError **error)
 {
     g_autoptr(GArray) parts = parts_of_process(inputs, input);
     struct report *sum = take_report(inputs, g_array_index(parts, struct entry, 0).input, error);
 
     for (guint i = 1; sum && i < parts->len; i++) {
-        struct input *next = g_array_index(parts, struct entry, i).input;
+        struct file *next = g_array_index(parts, struct entry, i).input;
         struct report *part = take_report(inputs, next, error);
         if (part && !report_only_process(part)) {
             g_set_error(error, REPORT_ERROR, 0, "%s changed while it was read. Try again",
@@ -194,7 +190,7 @@ static struct report *merge_rest(const struct inputs *inputs, GError **error)
 
 struct report *inputs_merge(struct input_reader *reader, char **paths, GError **error)
 {
-    struct input *list = g_new0(struct input, g_strv_length(paths));
+    struct file *list = g_new0(struct file, g_strv_length(paths));
     g_autoptr(GHashTable) entries =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
     struct inputs inputs = {reader, list, g_strv_length(paths), entries};

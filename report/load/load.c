@@ -1,20 +1,104 @@
+/* Loads a capture or a JSON report. */
 #include "report/load/load.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <time.h>
 #include <unistd.h>
 
-#include "report/analysis/findings.h"
-#include "report/analysis/rank.h"
-#include "report/formats/json_input.h"
-#include "report/formats/json_read.h"
-#include "report/load/compact_capture.h"
-#include "report/load/from_capture.h"
-#include "report/load/live_usage.h"
-#include "report/symbols/late_names.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
+#include "report/formats/formats.h"
+#include "report/formats/json.h"
+#include "report/system/system.h"
+
+/* A host notes its CPU time, page faults and peak size only when it records something, so those in
+ * a live capture may be days old. */
+
+enum {
+    SECOND_NS = 1000000000,
+    /* Fields of /proc/PID/stat, counted from the one after the name. */
+    STAT_MINOR_FAULTS = 7,
+    STAT_SYSTEM_TICKS = 12,
+    /* Fields of a line of /proc/PID/maps. */
+    MAPS_DEVICE = 3,
+    MAPS_INODE = 4,
+    MAPS_PATH = 5,
+};
+
+/* On btrfs and overlayfs the list has another device than stat() gives, but the same path. */
+static bool maps_file(pid_t pid, int fd, const struct stat *file)
+{
+    g_autofree char *maps = proc_read(pid, "maps");
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+    g_autofree char *path = g_file_read_link(link, NULL);
+    g_autofree char *device =
+        g_strdup_printf("%02x:%02x ", major(file->st_dev), minor(file->st_dev));
+
+    for (char *rest = maps, *line; (line = strsep(&rest, "\n"));)
+        if (proc_number(line, MAPS_INODE) == file->st_ino &&
+            (g_str_has_prefix(proc_field(line, MAPS_DEVICE), device) ||
+             g_strcmp0(proc_field(line, MAPS_PATH), path) == 0))
+            return true;
+    return false;
+}
+
+static void raise_to(_Atomic uint64_t *figure, uint64_t in_all, uint64_t at_start)
+{
+    *figure = MAX(*figure, saturated_difference(in_all, at_start));
+}
+
+bool process_usage_read(struct process_usage *usage, pid_t pid, pid_t thread)
+{
+    clockid_t clock;
+    struct timespec cpu;
+    if (!pid || clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &cpu) != 0)
+        return false;
+
+    g_autofree char *stat = proc_read(pid, "stat"), *status = proc_read(thread, "status");
+    const char *fields = stat_fields(stat), *peak_kib = status_field(status, "VmHWM");
+    *usage = (struct process_usage){
+        .cpu_ns = (uint64_t)cpu.tv_sec * SECOND_NS + (uint64_t)cpu.tv_nsec,
+        .system_ns =
+            proc_number(fields, STAT_SYSTEM_TICKS) * (SECOND_NS / (uint64_t)sysconf(_SC_CLK_TCK)),
+        .minor_faults = proc_number(fields, STAT_MINOR_FAULTS),
+        .peak_resident_bytes = proc_number(peak_kib, 0) << 10,
+        .threads = (uint32_t)status_number(status, "Threads"),
+    };
+    return *fields && *peak_kib;
+}
+
+/* The mapping is checked last: if the process still has it, no figure is from a successor. */
+static bool refresh_from(pid_t pid, struct capture_process *process, int fd,
+                         const struct stat *file)
+{
+    struct process_usage usage;
+
+    if (!process_usage_read(&usage, pid, pid) || !maps_file(pid, fd, file))
+        return false;
+    raise_to(&process->cpu_ns, usage.cpu_ns, process->start_cpu_ns);
+    raise_to(&process->system_ns, usage.system_ns, process->start_system_ns);
+    raise_to(&process->minor_faults, usage.minor_faults, process->start_minor_faults);
+    raise_to(&process->peak_resident_bytes, usage.peak_resident_bytes, 0);
+    return true;
+}
+
+/* `process` is a copy from the capture at `fd`, made at the monotonic time `now_ns`. It stays as it
+ * is, unless a process that we may inspect has that very file mapped and that pid. */
+static void live_usage_refresh(struct capture_process *process, int fd, uint64_t now_ns)
+{
+    struct stat file;
+
+    if (process->ending == ENDING_NONE && fstat(fd, &file) == 0 &&
+        refresh_from(host_process_find(process, 0).pid, process, fd, &file))
+        raise_to(&process->sampled_ns, host_process_age_ns(process, now_ns), 0);
+}
+
+/* Loads a capture or a JSON report, telling them apart by their content. */
 
 bool capture_is_live(int fd)
 {
@@ -118,14 +202,18 @@ struct report *report_load_fd(int fd, const char *name, struct symbolizer *symbo
         error);
 }
 
-struct report *report_reload_fd(int fd, const char *name, struct symbolizer *symbolizer,
-                                GError **error)
+/* For a file that is read again and again: it starts at the front, and works out no findings, whose
+ * sentences would be interned for good. */
+static struct report *report_reload_fd(int fd, const char *name, struct symbolizer *symbolizer,
+                                       GError **error)
 {
     lseek(fd, 0, SEEK_SET);
     return load(&(struct input){.fd = fd, .name = name, .symbolizer = symbolizer}, error);
 }
 
-struct report *report_load(const char *path, struct symbolizer *symbolizer, GError **error)
+/* Both return a ranked report, or NULL and an error that starts with the file's name. The capture
+ * of a running process gives a snapshot, with the ending PROCESS_RUNNING. */
+static struct report *report_load(const char *path, struct symbolizer *symbolizer, GError **error)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0) {
@@ -134,5 +222,135 @@ struct report *report_load(const char *path, struct symbolizer *symbolizer, GErr
     }
     struct report *report = report_load_fd(fd, path, symbolizer, error);
     close(fd);
+    return report;
+}
+
+/* Reads a subcommand's input files. */
+
+enum {
+    TICK_US = 500 * 1000, /* a load that takes less shows nothing */
+    FIXED_COLUMNS = 40,   /* of the line of progress, apart from the module's name */
+};
+
+/* A call to libdw can take seconds, so a separate thread updates the line of progress. */
+struct input_reader {
+    struct symbolizer *symbolizer;
+    unsigned columns; /* 0 for no progress */
+    GMutex mutex;     /* guards the rest */
+    GCond finished;
+    bool loading;
+    const char *module;
+};
+
+static void note_module(const char *module_path, void *context)
+{
+    struct input_reader *reader = context;
+    if (!reader->columns)
+        return;
+    const char *shown =
+        words_shortened(path_basename(module_path), reader->columns - FIXED_COLUMNS);
+    g_mutex_lock(&reader->mutex);
+    reader->module = shown;
+    g_mutex_unlock(&reader->mutex);
+}
+
+static void *show_progress(void *context)
+{
+    struct input_reader *reader = context;
+    int64_t start_us = g_get_monotonic_time();
+    int width = (int)reader->columns - 1;
+    bool shown = false;
+
+    g_mutex_lock(&reader->mutex);
+    while (reader->loading) {
+        if (g_cond_wait_until(&reader->finished, &reader->mutex,
+                              g_get_monotonic_time() + TICK_US) ||
+            !reader->module)
+            continue;
+        fprintf(stderr, "\r%*s\rheapjam: reading symbols of %s (%d s)", width, "", reader->module,
+                (int)((g_get_monotonic_time() - start_us) / G_USEC_PER_SEC));
+        shown = true;
+    }
+    g_mutex_unlock(&reader->mutex);
+    if (shown)
+        fprintf(stderr, "\r%*s\r", width, "");
+    return NULL;
+}
+
+struct input_reader *input_reader_new(const struct symbolizer_options *places)
+{
+    struct input_reader *reader = g_new0(struct input_reader, 1);
+    struct symbolizer_options options = {
+        .sysroot = places ? places->sysroot : NULL,
+        .debug_dirs = places ? places->debug_dirs : NULL,
+        .debuginfod = true,
+        .progress = note_module,
+        .context = reader,
+    };
+    reader->symbolizer = symbolizer_new(&options);
+    if (stream_columns(stderr) > FIXED_COLUMNS)
+        reader->columns = stream_columns(stderr);
+    g_mutex_init(&reader->mutex);
+    g_cond_init(&reader->finished);
+    return reader;
+}
+
+void input_reader_free(struct input_reader *reader)
+{
+    symbolizer_free(reader->symbolizer);
+    g_mutex_clear(&reader->mutex);
+    g_cond_clear(&reader->finished);
+    g_free(reader);
+}
+
+void input_reader_hide_progress(struct input_reader *reader)
+{
+    reader->columns = 0;
+}
+
+/* Returns the thread that shows progress, or NULL. */
+static GThread *start_progress(struct input_reader *reader)
+{
+    reader->loading = true;
+    reader->module = NULL;
+    return reader->columns ? g_thread_try_new("progress", show_progress, reader, NULL) : NULL;
+}
+
+static void stop_progress(struct input_reader *reader, GThread *thread)
+{
+    g_mutex_lock(&reader->mutex);
+    reader->loading = false;
+    g_cond_signal(&reader->finished);
+    g_mutex_unlock(&reader->mutex);
+    if (thread)
+        g_thread_join(thread);
+}
+
+struct report *input_reader_load_fd(struct input_reader *reader, int fd, const char *name,
+                                    GError **error)
+{
+    GThread *progress = start_progress(reader);
+    struct report *report = report_load_fd(fd, name, reader->symbolizer, error);
+    stop_progress(reader, progress);
+    return report;
+}
+
+struct report *input_reader_reload_fd(struct input_reader *reader, int fd, const char *name,
+                                      GError **error)
+{
+    GThread *progress = start_progress(reader);
+    struct report *report = report_reload_fd(fd, name, reader->symbolizer, error);
+    stop_progress(reader, progress);
+    return report;
+}
+
+struct report *input_reader_load(struct input_reader *reader, const char *path, GError **error)
+{
+    if (strcmp(path, "-") == 0)
+        return input_reader_load_fd(reader, STDIN_FILENO, "standard input", error);
+
+    GThread *progress = start_progress(reader);
+    struct report *report = report_load(path, reader->symbolizer, error);
+    stop_progress(reader, progress);
     return report;
 }

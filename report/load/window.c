@@ -1,8 +1,273 @@
-#include "report/load/window.h"
+/* Reports of a window of time, from a live capture or from two files. */
+#include "report/load/load.h"
 
-#include "report/analysis/between.h"
-#include "report/display/figures.h"
-#include "report/model/span.h"
+#include <errno.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
+
+/* Follows a live capture. */
+
+enum {
+    POLL_US = 50000, /* for the host's end */
+    RETRY_US = 2000,
+    RETRIES = 3,
+    /* A capture's timeline gets coarser with age: after a week, an interval is hours long. So we
+     * make our own, of this many steps, from readings that take a small part of our time. */
+    STEPS = 32,
+    STEP_MIN_US = 100000,
+    STEP_REST_FACTOR = 20,
+};
+
+/* How far a host had got at one reading. */
+struct mark {
+    uint64_t moment_ns;
+    struct waits waits;
+};
+
+static struct mark mark_of(const struct report *report)
+{
+    return (struct mark){report_only_process(report)->duration_ns,
+                         {report->totals.count, report_waiting_ns(report)}};
+}
+
+static struct report *read_host(struct follower *follower, GError **error)
+{
+    return input_reader_reload_fd(follower->reader, follower->fd, follower->path, error);
+}
+
+/* An exec may yet fail, for as long as the file is locked. */
+static enum follow_end end_shown_by(const struct follower *follower, struct report *report)
+{
+    struct process *process = report_only_process(report);
+
+    if (!process)
+        return FOLLOW_HOST_ENDED;
+    if (process->ending == PROCESS_EXECUTED)
+        return capture_is_live(follower->fd) ? FOLLOW_GOES_ON : FOLLOW_HOST_EXECUTED;
+    return process->ending == PROCESS_RUNNING ? FOLLOW_GOES_ON : FOLLOW_HOST_ENDED;
+}
+
+bool follower_open(struct follower *follower, struct input_reader *reader, const char *path,
+                   GError **error)
+{
+    *follower = (struct follower){
+        .path = path,
+        .reader = reader,
+        .fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK),
+        .marks = g_array_new(FALSE, FALSE, sizeof(struct mark)),
+        .steps = g_array_new(FALSE, FALSE, sizeof(struct mark)),
+    };
+    if (follower->fd < 0) {
+        g_set_error(error, REPORT_ERROR, 0, "%s cannot be opened: %s", path, strerror(errno));
+        return false;
+    }
+    bool live = capture_is_live(follower->fd);
+    follower->first_us = follower->latest_us = follower->alive_us = g_get_monotonic_time();
+    follower->latest = read_host(follower, error);
+    if (follower->latest)
+        follower->end = live ? end_shown_by(follower, follower->latest) : FOLLOW_HOST_ENDED;
+    return follower->latest;
+}
+
+static sigset_t ending_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    return signals;
+}
+
+/* Returns whether a signal that we catch came. */
+static bool sleep_for(const struct follower *follower, int64_t us)
+{
+    struct timespec time = {us / G_USEC_PER_SEC, us % G_USEC_PER_SEC * 1000};
+    sigset_t signals = ending_signals();
+
+    if (!follower->blocks_signals)
+        sigemptyset(&signals);
+    return sigtimedwait(&signals, NULL, &time) > 0;
+}
+
+/* From now until it is closed, SIGINT and SIGTERM only make follower_wait() end the following. */
+static void follower_catch_signals(struct follower *follower)
+{
+    sigset_t signals = ending_signals();
+    follower->blocks_signals = pthread_sigmask(SIG_BLOCK, &signals, &follower->old_mask) == 0;
+}
+
+void follower_close(struct follower *follower)
+{
+    if (follower->blocks_signals) {
+        /* timeout(1) sends its signal twice, and the second must not cost the report. */
+        while (sleep_for(follower, 0))
+            continue;
+        pthread_sigmask(SIG_SETMASK, &follower->old_mask, NULL);
+    }
+    if (follower->fd >= 0)
+        close(follower->fd);
+    report_free(follower->earlier);
+    report_free(follower->latest);
+    g_array_unref(follower->marks);
+    g_array_unref(follower->steps);
+}
+
+/* What can be told without a reading. */
+static enum follow_end look_for_end(struct follower *follower)
+{
+    int64_t now_us = g_get_monotonic_time();
+    struct stat own, named;
+
+    if (!capture_is_live(follower->fd))
+        return FOLLOW_HOST_ENDED;
+    follower->alive_us = now_us;
+    if (fstat(follower->fd, &own) != 0 || stat(follower->path, &named) != 0)
+        return FOLLOW_FILE_REMOVED;
+    return own.st_dev == named.st_dev && own.st_ino == named.st_ino ? FOLLOW_GOES_ON
+                                                                    : FOLLOW_FILE_REPLACED;
+}
+
+/* Returns the earliest time for the next one. */
+static int64_t take_mark(struct follower *follower)
+{
+    int64_t start_us = g_get_monotonic_time();
+    struct report *report = read_host(follower, NULL);
+
+    if (report && reports_are_snapshots(follower->latest, report)) {
+        struct mark mark = mark_of(report);
+        g_array_append_val(follower->marks, mark);
+    }
+    report_free(report);
+    return start_us + (g_get_monotonic_time() - start_us) * STEP_REST_FACTOR;
+}
+
+void follower_wait(struct follower *follower, int64_t interval_us)
+{
+    int64_t intervals = (follower->latest_us - follower->first_us) / interval_us + 1;
+    int64_t due_us = follower->first_us + intervals * interval_us;
+    int64_t step_us = MAX(interval_us / STEPS, STEP_MIN_US),
+            mark_us = follower->latest_us + step_us;
+    bool takes_marks = follower->latest->interval_ns / 1000 > (uint64_t)step_us;
+
+    do {
+        int64_t now_us = g_get_monotonic_time(), until_us = MIN(due_us, now_us + POLL_US);
+        if (takes_marks && now_us >= mark_us && due_us - now_us > step_us / 2) {
+            int64_t rested_us = take_mark(follower);
+            mark_us = MAX(mark_us + step_us, rested_us);
+        }
+        if (sleep_for(follower, MAX(until_us - g_get_monotonic_time(), 0)))
+            follower->end = FOLLOW_INTERRUPTED;
+        else
+            follower->end = look_for_end(follower);
+    } while (!follower->end && g_get_monotonic_time() < due_us);
+}
+
+/* A wait that ends while the file is read may be missed, though the reading before had it as
+ * unfinished. And a host that ends rewrites its file. */
+static struct report *read_steadily(struct follower *follower, GError **error)
+{
+    for (unsigned i = 0; i < RETRIES; i++) {
+        struct report *report = read_host(follower, NULL);
+        if (report && report_waiting_ns(report) >= report_waiting_ns(follower->latest))
+            return report;
+        report_free(report);
+        g_usleep(RETRY_US);
+    }
+    return read_host(follower, error);
+}
+
+/* A killed host's capture stops at its last event, but we know that it lived on. */
+static void extend_to(struct report *report, uint64_t duration_ns)
+{
+    struct process *process = report_only_process(report);
+    uint64_t more_ns = saturated_difference(duration_ns, process->duration_ns);
+
+    process->duration_ns += more_ns;
+    process->cpu_age_ns += more_ns;
+    for (guint i = 0; i < report->locks->len; i++) {
+        struct lock *lock = &g_array_index(report->locks, struct lock, i);
+        uint64_t waited_ns = saturated_from_real((double)lock->unfinished_count * (double)more_ns);
+        saturated_add(&lock->unfinished_ns, waited_ns);
+        saturated_add(&report->totals.unfinished_ns, waited_ns);
+    }
+}
+
+bool follower_read(struct follower *follower, GError **error)
+{
+    int64_t now_us = g_get_monotonic_time();
+    enum follow_end seen = look_for_end(follower);
+    struct report *report = read_steadily(follower, error);
+    if (!report)
+        return false;
+
+    g_clear_pointer(&follower->earlier, report_free);
+    if (!reports_are_snapshots(follower->latest, report)) {
+        report_free(report);
+        follower->end = FOLLOW_FILE_REPLACED;
+        return true;
+    }
+    if (report_only_process(report)->ending == PROCESS_ENDED_ABRUPTLY)
+        extend_to(report, mark_of(follower->latest).moment_ns +
+                              (uint64_t)MAX(follower->alive_us - follower->latest_us, 0) * 1000);
+    enum follow_end shown = end_shown_by(follower, report);
+    follower->end = shown ? shown : seen ? seen : follower->end;
+    follower->earlier = follower->latest;
+    follower->latest = report;
+    follower->latest_us = now_us;
+
+    GArray *spare = follower->steps;
+    follower->steps = follower->marks;
+    follower->marks = g_array_set_size(spare, 0);
+    malloc_trim(0); /* Readings leave holes in the heap, which would stay resident. */
+    return true;
+}
+
+static void use_marks_as_timeline(const struct follower *follower, struct report *window)
+{
+    const GArray *steps = follower->steps;
+    struct mark first = mark_of(follower->earlier), last = mark_of(follower->latest), from = first;
+
+    g_array_set_size(window->timeline, 0);
+    window->interval_ns = report_only_process(window)->duration_ns / (steps->len + 1) + 1;
+    for (guint i = 0; i <= steps->len; i++) {
+        struct mark to = i < steps->len ? g_array_index(steps, struct mark, i) : last;
+        if (to.moment_ns < from.moment_ns || to.moment_ns > last.moment_ns)
+            continue;
+        keep_max(&to.waits.wait_ns, from.waits.wait_ns);
+        timeline_spread(window, from.moment_ns - first.moment_ns, to.moment_ns - first.moment_ns,
+                        (struct waits){saturated_difference(to.waits.count, from.waits.count),
+                                       to.waits.wait_ns - from.waits.wait_ns});
+        from = to;
+    }
+}
+
+struct report *follower_window(const struct follower *follower)
+{
+    struct report *window = report_between(follower->earlier, follower->latest);
+    if (follower->steps->len >= window->timeline->len)
+        use_marks_as_timeline(follower, window);
+    return window;
+}
+
+const char *follower_end_text(const struct follower *follower)
+{
+    static const char *const texts[] = {
+        [FOLLOW_GOES_ON] = "the time was up",
+        [FOLLOW_INTERRUPTED] = "heapjam was interrupted",
+        [FOLLOW_HOST_ENDED] = "the process ended",
+        [FOLLOW_HOST_EXECUTED] = "the process executed another program",
+        [FOLLOW_FILE_REMOVED] = "the capture was removed",
+        [FOLLOW_FILE_REPLACED] = "the capture was replaced by another file",
+    };
+    return texts[follower->end];
+}
+
+/* Reports of a window of time. */
 
 bool window_follow(struct follower *follower, struct input_reader *reader, const char *path,
                    GError **error)

@@ -1,9 +1,7 @@
-#include "report/model/allocator.h"
+/* What a report knows of the traced processes' allocators. */
+#include "report/model/model.h"
 
 #include <string.h>
-
-#include "report/model/intern.h"
-#include "report/model/sums.h"
 
 #define UNKNOWN_NAME "unknown"
 #define NAME_SEPARATOR "+"

@@ -1,4 +1,5 @@
-#include "report/model/intern.h"
+/* Interned strings, modules and frames. */
+#include "report/model/model.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,7 +1,5 @@
-#include "report/model/merge.h"
-
-#include "report/model/sums.h"
-#include "report/model/timeline.h"
+/* Adds stacks, or a whole report, to a report. */
+#include "report/model/model.h"
 
 static GHashTable *index_of(const struct report *report, enum role role)
 {

@@ -1,7 +1,5 @@
-#include "report/model/timeline.h"
-
-#include "report/model/span.h"
-#include "report/model/sums.h"
+/* A report's waits over time, in a bounded number of equal intervals. */
+#include "report/model/model.h"
 
 enum {
     TIMELINE_INTERVALS_MAX = 128

@@ -1,10 +1,10 @@
-#include "report/symbols/allocator_frames.h"
+/* Finds where the allocator's frames end and its caller's begin, in a stack that was walked from
+ * inside the allocator. */
+#include "report/symbols/internal.h"
 
 #include <string.h>
 
-#include "report/allocators/table.h"
-#include "report/model/operation.h"
-#include "report/symbols/names.h"
+#include "report/allocators/allocators.h"
 
 enum {
     THREAD_START_FRAMES = 2 /* libc's start_thread() and clone() */

@@ -1,6 +1,6 @@
 /* libdebuginfod needs libcurl and a TLS library, which take longer to load than most reports take
  * to write. So it is opened only when it is needed. */
-#include "report/symbols/debuginfod.h"
+#include "report/symbols/internal.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

@@ -1,12 +1,14 @@
-#include "report/symbols/elf_file.h"
+/* Opens ELF files, and tells what they hold. */
+#include "report/symbols/internal.h"
 
 #include <elfutils/libdwelf.h>
-#include <gelf.h>
+#include <lzma.h>
 #include <unistd.h>
 
 #include "collector/capture.h"
-#include "report/model/intern.h"
-#include "report/symbols/root.h"
+#include "report/system/system.h"
+
+/* Opens an ELF file, and tells what it holds. */
 
 Elf *elf_file_open(const char *root, const char *path, char **real_path)
 {
@@ -70,4 +72,33 @@ const char *elf_file_build_id(Elf *elf)
     const void *bytes = NULL;
     ssize_t size = elf_kind(elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(elf, &bytes) : 0;
     return size > 0 ? build_id_text(bytes, (size_t)size) : NULL;
+}
+
+/* .gnu_debugdata. */
+
+enum {
+    STEP_BYTES = 256 << 10,
+    BYTES_MAX = 256 << 20, /* of the result, and of the decoder's memory */
+};
+
+Elf *mini_debug_open(Elf *code, void **bytes)
+{
+    Elf_Scn *section = elf_file_section(code, ".gnu_debugdata");
+    Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
+    lzma_stream stream = LZMA_STREAM_INIT;
+    if (!data || !data->d_buf)
+        return NULL;
+
+    lzma_ret result = lzma_stream_decoder(&stream, BYTES_MAX, 0);
+    stream.next_in = data->d_buf;
+    stream.avail_in = data->d_size;
+    while (result == LZMA_OK && stream.total_out < BYTES_MAX) {
+        *bytes = g_realloc(*bytes, stream.total_out + STEP_BYTES);
+        stream.next_out = (uint8_t *)*bytes + stream.total_out;
+        stream.avail_out = STEP_BYTES;
+        result = lzma_code(&stream, LZMA_FINISH);
+    }
+    size_t size = stream.total_out;
+    lzma_end(&stream);
+    return result == LZMA_STREAM_END ? elf_memory(*bytes, size) : NULL;
 }

@@ -1,10 +1,10 @@
-#include "report/symbols/late_names.h"
+/* Adds names and lines to a report that was read from JSON, from files that its writer lacked. */
+#include "report/symbols/symbols.h"
 
 #include <string.h>
 
-#include "report/display/names.h"
-#include "report/model/merge.h"
-#include "report/symbols/missing_names.h"
+#include "report/display/display.h"
+#include "report/symbols/internal.h"
 
 struct naming {
     struct report *report;

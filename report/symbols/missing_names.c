@@ -1,12 +1,12 @@
-#include "report/symbols/missing_names.h"
+/* Tells the user why a module's frames have no names, and how to get them. */
+#include "report/symbols/internal.h"
 
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "collector/capture.h"
-#include "report/symbols/elf_file.h"
-#include "report/symbols/root.h"
+#include "report/system/system.h"
 
 /* Stored reports have these words too. */
 #define CONSEQUENCE ", so its frames have no "

@@ -1,4 +1,5 @@
-#include "report/symbols/runtimes.h"
+/* What is known of the runtimes that generate code. */
+#include "report/symbols/internal.h"
 
 #include <string.h>
 

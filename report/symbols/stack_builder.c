@@ -1,10 +1,7 @@
-#include "report/symbols/stack_builder.h"
+/* Turns the stacks of one capture into those of a report. */
+#include "report/symbols/symbols.h"
 
-#include "report/model/operation.h"
-#include "report/symbols/allocator_frames.h"
-#include "report/symbols/generated_code.h"
-#include "report/symbols/missing_names.h"
-#include "report/symbols/tail_calls.h"
+#include "report/symbols/internal.h"
 
 struct stack_builder {
     struct modules modules;

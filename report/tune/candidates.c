@@ -1,9 +1,7 @@
-#include "report/tune/candidates.h"
+/* The remedies that `tune` times. */
+#include "report/tune/tune.h"
 
 #include <string.h>
-
-#include "report/allocators/table.h"
-#include "report/launch/libraries.h"
 
 struct candidate *candidate_add(GPtrArray *candidates, const char *name)
 {

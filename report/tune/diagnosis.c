@@ -1,12 +1,9 @@
-#include "report/tune/diagnosis.h"
+/* What `tune` keeps of a traced run's report. */
+#include "report/tune/tune.h"
 
 #include <string.h>
 
-#include "report/analysis/evidence.h"
-#include "report/analysis/rank.h"
-#include "report/analysis/sentences.h"
-#include "report/launch/trace_report.h"
-#include "report/load/input_reader.h"
+#include "report/load/load.h"
 
 #define COPY(array, text) g_strlcpy(array, (text) ? (text) : "", sizeof(array))
 

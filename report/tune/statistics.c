@@ -1,4 +1,5 @@
-#include "report/tune/statistics.h"
+/* Statistics of run times. */
+#include "report/tune/tune.h"
 
 #include <glib.h>
 #include <math.h>

@@ -1,4 +1,5 @@
-#include "report/tune/trial.h"
+/* Runs the command once with its output hidden, and measures it. */
+#include "report/tune/tune.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,8 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "report/display/terminal.h"
-#include "report/launch/child.h"
+#include "report/display/display.h"
 
 enum {
     NS_PER_US = 1000,

@@ -6,14 +6,12 @@
 #include <unistd.h>
 
 #include "collector/reader.h"
-#include "report/analysis/rank.h"
-#include "report/formats/json_write.h"
-#include "report/formats/text.h"
-#include "report/formats/text_summary.h"
+#include "report/analysis/analysis.h"
+#include "report/formats/formats.h"
 #include "report/load/load.h"
-#include "report/model/merge.h"
-#include "report/symbols/files.h"
-#include "report/symbols/symbolizer.h"
+#include "report/model/model.h"
+#include "report/symbols/internal.h"
+#include "report/symbols/symbols.h"
 
 enum {
     WINDOW_BYTES = 16

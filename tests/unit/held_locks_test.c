@@ -1,4 +1,4 @@
-#include "collector/locks.h"
+#include "collector/collector.h"
 #include "tests/unit/table.h"
 
 static void add_hold(unsigned lane, uint64_t id, unsigned lock)

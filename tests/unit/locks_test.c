@@ -1,4 +1,4 @@
-#include "collector/locks.h"
+#include "collector/collector.h"
 #include "tests/unit/table.h"
 
 #define ADDRESS(number) (UINT64_C(0x7f0000000000) + 64 * (uint64_t)(number))

@@ -8,14 +8,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "collector/locks.h"
-#include "collector/names.h"
+#include "collector/collector.h"
 #include "report/arch/arch.h"
-#include "report/formats/json_write.h"
-#include "report/formats/text.h"
-#include "report/formats/text_summary.h"
+#include "report/formats/formats.h"
 #include "report/load/load.h"
-#include "report/symbols/symbolizer.h"
+#include "report/symbols/symbols.h"
 #include "tests/unit/unit.h"
 
 #define MS UINT64_C(1000000)

@@ -4,11 +4,8 @@
 #define TESTS_UNIT_MADE_STACK_H
 
 #include "preload/base/settings.h"
-#include "preload/unwind/bounds.h"
-#include "preload/unwind/libunwind.h"
-#include "preload/unwind/modules.h"
-#include "preload/unwind/rule_cache.h"
-#include "preload/unwind/walk.h"
+#include "preload/unwind/memo.h"
+#include "preload/unwind/unwind.h"
 #include "tests/unit/table.h"
 
 /* Each module's code starts at its number times MODULE_BYTES, where nothing is mapped. */

@@ -2,8 +2,8 @@
  * else between them. TSan fails these if a release or an acquire is missing, on any CPU. */
 #include <sched.h>
 
+#include "collector/collector.h"
 #include "collector/internal.h"
-#include "collector/locks.h"
 #include "tests/unit/table.h"
 
 enum {

@@ -1,5 +1,4 @@
-#include "collector/common/formats.h"
-#include "collector/common/pattern.h"
+#include "collector/common/variables.h"
 #include "tests/unit/unit.h"
 
 static const char *expanded(const char *pattern, unsigned attempt)

@@ -1,5 +1,5 @@
 /* A table whose pages fault until they are reserved, as those of a file on a full disk do. */
-#include "collector/locks.h"
+#include "collector/collector.h"
 #include "tests/unit/table.h"
 
 enum {

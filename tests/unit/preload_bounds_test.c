@@ -1,9 +1,8 @@
 /* Only the thread's own stack is trusted, and only where it was found readable.
- * Sources: base/seccomp.c
- * Sources: unwind/bounds.c base/os.c base/error_words.c elf/object.c elf/symbols.c libc/glibc.c */
+ * Sources: base/seccomp.c unwind/walk.c base/os.c elf/object.c libc/glibc.c */
 #include "preload/base/os.h"
-#include "preload/libc/glibc.h"
-#include "preload/unwind/bounds.h"
+#include "preload/libc/libc.h"
+#include "preload/unwind/memo.h"
 #include "tests/unit/table.h"
 
 enum {

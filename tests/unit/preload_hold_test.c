@@ -1,8 +1,7 @@
 /* Holds are judged from made-up counters, which include those of kernels that tests can't run on.
  * Sources: record/hold.c */
-#include "preload/record/census.h"
-#include "preload/record/hold.h"
-#include "preload/state/thread.h"
+#include "preload/record/record.h"
+#include "preload/state/state.h"
 #include "tests/unit/unit.h"
 
 #define START_NS (10 * SECOND)

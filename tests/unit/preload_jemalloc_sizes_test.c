@@ -1,17 +1,14 @@
 /* Reading sizes from jemalloc's radix tree, on made-up trees of the shapes that its builds have.
- * Sources: base/seccomp.c
- * Sources: probes/jemalloc/sizes.c probes/jemalloc/tree.c base/os.c */
+ * Sources: base/seccomp.c probes/jemalloc/sizes.c base/os.c */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
-#include "collector/common/attributes.h"
-#include "preload/libc/real.h"
-#include "preload/probes/jemalloc/control.h"
-#include "preload/probes/jemalloc/sizes.h"
-#include "preload/probes/jemalloc/tree.h"
-#include "preload/state/allocator.h"
+#include "collector/common/basics.h"
+#include "preload/libc/libc.h"
+#include "preload/probes/jemalloc/jemalloc.h"
 #include "preload/state/call.h"
+#include "preload/state/state.h"
 #include "tests/unit/unit.h"
 
 enum {
@@ -138,7 +135,7 @@ struct allocator allocators[CAPTURE_ALLOCATORS];
 struct wrapped_allocator wrapped_allocator;
 struct real real;
 THREAD_LOCAL struct call call;
-static size_t page_bytes;
+static size_t page_size;
 
 bool object_is_program(__attribute__((unused)) const struct object *object)
 {
@@ -150,7 +147,7 @@ bool jemalloc_read(const char *name, void *value, __attribute__((unused)) size_t
     if (strcmp(name, "version") == 0) {
         *(uintptr_t *)value = allocators[0].object.extent.start;
     } else if (strcmp(name, "arenas.page") == 0) {
-        *(size_t *)value = page_bytes;
+        *(size_t *)value = page_size;
     } else if (strcmp(name, "arenas.nbins") == 0) {
         *(unsigned *)value = SMALL_CLASSES;
     } else if (strcmp(name, "arenas.nlextents") == 0) {
@@ -194,7 +191,7 @@ TEST(a_thread_that_never_allocated_has_sizes_under_every_build)
         insert(build, place, blocks[0], SAMPLE_CLASS);
         insert(build, place, blocks[1], CLASS_COUNT - 1);
         allocators[0].object.extent = place;
-        page_bytes = (size_t)1 << build->page_bits;
+        page_size = (size_t)1 << build->page_bits;
 
         jemalloc_learn_sizes((struct range){(uintptr_t)arena, (uintptr_t)(arena + 4)}, base);
         assert_int_equal(jemalloc_block_size((void *)blocks[1]), 100 * (CLASS_COUNT - 1));

@@ -1,8 +1,6 @@
 /* The walker finds every caller by every kind of rule, and stops safely at junk.
- * Sources: base/seccomp.c
- * Sources: unwind/walk.c unwind/memo.c unwind/rule_cache.c unwind/bounds.c
- * Sources: base/memory.c
- * Sources: arch/stack.S base/os.c elf/object.c elf/symbols.c libc/glibc.c */
+ * Sources: base/seccomp.c unwind/walk.c unwind/rule_cache.c base/memory.c arch/stack.S
+ * Sources: base/os.c elf/object.c libc/glibc.c */
 #include "tests/unit/made_stack.h"
 
 enum {

@@ -1,9 +1,8 @@
 /* How a thread's rate of waits decides which of them tell their holder.
  *
- * Sources: base/seccomp.c
- * Sources: state/thread.c */
+ * Sources: base/seccomp.c state/thread.c */
 #include "preload/base/settings.h"
-#include "preload/state/thread.h"
+#include "preload/state/state.h"
 #include "tests/unit/unit.h"
 
 struct settings settings;

@@ -1,5 +1,5 @@
+#include "collector/collector.h"
 #include "collector/internal.h"
-#include "collector/locks.h"
 #include "tests/unit/table.h"
 
 static struct capture_tally *record_one_wait(void)

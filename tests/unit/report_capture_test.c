@@ -1,5 +1,5 @@
 /* From a capture's figures to a report's. */
-#include "report/analysis/verdict.h"
+#include "report/analysis/analysis.h"
 #include "tests/unit/made_capture.h"
 
 static const struct stack *stack_at(const struct report *report, guint rank)

@@ -1,7 +1,6 @@
 /* Each finding's evidence, its near miss, and the advice for each allocator and version. */
-#include "report/analysis/sentences.h"
-#include "report/analysis/verdict.h"
-#include "report/model/merge.h"
+#include "report/analysis/analysis.h"
+#include "report/model/model.h"
 #include "tests/unit/made_capture.h"
 
 /* Frees `made`. Without an id, the first finding. One that is absent has an empty id and text. */

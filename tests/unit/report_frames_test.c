@@ -1,6 +1,5 @@
-#include "report/analysis/call_sites.h"
-#include "report/analysis/thread_pools.h"
-#include "report/display/frames.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
 #include "tests/unit/unit.h"
 
 #define RUST_SYMBOL "_ZN1a1b17h0123456789abcdefE"

@@ -1,7 +1,6 @@
 /* Reading JSON reports, and merging. */
-#include "report/analysis/rank.h"
-#include "report/analysis/verdict.h"
-#include "report/model/merge.h"
+#include "report/analysis/analysis.h"
+#include "report/model/model.h"
 #include "tests/unit/made_capture.h"
 
 /* The least that a report can be, with one stack of one frame. */

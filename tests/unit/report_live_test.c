@@ -2,7 +2,7 @@
  * may take the second half first. The middle is tried at every word that the host changes. */
 #include <sys/syscall.h>
 
-#include "report/load/compact_capture.h"
+#include "report/load/load.h"
 #include "tests/unit/made_capture.h"
 
 #define PATH "/lib/libplugin.so"

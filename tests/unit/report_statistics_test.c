@@ -1,7 +1,7 @@
 #include <glib.h>
 #include <math.h>
 
-#include "report/tune/statistics.h"
+#include "report/tune/tune.h"
 #include "tests/unit/unit.h"
 
 #define SERIES(...)                                                                                \

@@ -1,8 +1,8 @@
 /* The tables of allocators and formats, and the bash completion that has to repeat them. */
 #include <string.h>
 
-#include "report/allocators/table.h"
-#include "report/formats/format.h"
+#include "report/allocators/allocators.h"
+#include "report/formats/formats.h"
 #include "tests/unit/unit.h"
 
 /* `names` is a list as the help has it. */

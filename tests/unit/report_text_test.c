@@ -1,4 +1,4 @@
-#include "report/analysis/rank.h"
+#include "report/analysis/analysis.h"
 #include "tests/unit/made_capture.h"
 
 static unsigned lines_in(const char *text)

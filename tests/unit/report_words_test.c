@@ -1,5 +1,4 @@
-#include "report/display/figures.h"
-#include "report/display/names.h"
+#include "report/display/display.h"
 #include "tests/unit/unit.h"
 
 TEST(counts_have_commas_and_plurals)

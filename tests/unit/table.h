@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "collector/names.h"
+#include "collector/collector.h"
 #include "collector/reader.h"
 #include "tests/unit/unit.h"
 

@@ -10,7 +10,7 @@
 #include <stdint.h>
 #include <sys/auxv.h>
 
-#include "collector/common/range.h"
+#include "collector/common/basics.h"
 
 #define ARCH_AUDIT AUDIT_ARCH_AARCH64 /* as a seccomp filter sees it */
 #define ARCH_VDSO_CLOCK "__kernel_clock_gettime"

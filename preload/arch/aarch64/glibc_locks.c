@@ -1,4 +1,4 @@
-#include "preload/arch/glibc_locks.h"
+#include "preload/arch/arch.h"
 
 #include <sys/syscall.h>
 

@@ -3,7 +3,7 @@
  * shown that operation as one that does nothing. */
 #include <string.h>
 
-#include "collector/common/attributes.h"
+#include "collector/common/basics.h"
 #include "preload/arch/arch.h"
 
 enum {

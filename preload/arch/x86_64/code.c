@@ -2,7 +2,7 @@
 #include <emmintrin.h>
 #include <string.h>
 
-#include "collector/common/range.h"
+#include "collector/common/basics.h"
 #include "instructions.h"
 #include "preload/arch/arch.h"
 

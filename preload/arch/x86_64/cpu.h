@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "collector/common/range.h"
+#include "collector/common/basics.h"
 
 #define ARCH_AUDIT AUDIT_ARCH_X86_64 /* as a seccomp filter sees it */
 #define ARCH_VDSO_CLOCK "__vdso_clock_gettime"

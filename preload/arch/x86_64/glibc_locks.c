@@ -1,8 +1,8 @@
-#include "preload/arch/glibc_locks.h"
+#include "preload/arch/arch.h"
 
 #include <cpuid.h>
 
-#include "collector/common/attributes.h"
+#include "collector/common/basics.h"
 #include "instructions.h"
 
 enum {

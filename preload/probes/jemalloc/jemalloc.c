@@ -4,14 +4,8 @@
 #include <string.h>
 
 #include "collector/common/text.h"
-#include "preload/probes/jemalloc/code.h"
-#include "preload/probes/jemalloc/mutexes.h"
-#include "preload/probes/jemalloc/names.h"
-#include "preload/probes/jemalloc/sizes.h"
-#include "preload/probes/probe.h"
-#include "preload/probes/query.h"
-#include "preload/probes/sleeps.h"
-#include "preload/state/session.h"
+#include "preload/probes/jemalloc/jemalloc.h"
+#include "preload/probes/probes.h"
 
 enum {
     ARENAS_PER_CPU = 4

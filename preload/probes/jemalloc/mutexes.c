@@ -4,17 +4,13 @@
  *
  * Some trylocks give up instead of waiting, and may be tried again later. So a wait is a failure
  * that is followed by an attempt on the same mutex from within the slow path. */
-#include "preload/probes/jemalloc/mutexes.h"
+#include "preload/probes/jemalloc/jemalloc.h"
 
 #include <pthread.h>
 #include <string.h>
 
-#include "preload/elf/imports.h"
-#include "preload/elf/redirect.h"
-#include "preload/elf/symbols.h"
-#include "preload/libc/glibc.h"
-#include "preload/probes/query.h"
-#include "preload/record/release.h"
+#include "preload/libc/libc.h"
+#include "preload/probes/probes.h"
 
 /* The state of `call` during jemalloc_trace(). CALL_BLOCK sends every trylock to after_attempt().
  */

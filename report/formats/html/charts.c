@@ -1,10 +1,7 @@
 #include "report/formats/html/charts.h"
 
-#include "report/analysis/call_sites.h"
-#include "report/analysis/emphasis.h"
-#include "report/analysis/thread_pools.h"
-#include "report/display/figures.h"
-#include "report/display/names.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
 #include "report/formats/html/data.h"
 #include "report/formats/html/escape.h"
 #include "report/formats/html/rows.h"

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "report/model/report.h"
+#include "report/model/model.h"
 
 void html_timeline(FILE *out, const struct report *report);
 void html_call_sites(FILE *out, const struct report *report);

@@ -2,11 +2,10 @@
 
 #include <jansson.h>
 
-#include "report/analysis/emphasis.h"
-#include "report/display/names.h"
-#include "report/display/short_name.h"
-#include "report/formats/text_page.h"
-#include "report/model/sums.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
+#include "report/formats/formats.h"
+#include "report/model/model.h"
 
 struct frame_list {
     json_t *items;

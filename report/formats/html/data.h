@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "report/display/frames.h"
+#include "report/display/display.h"
 
 /* The flame graph's stacks, as JSON that is safe inside a script element. */
 void html_data(FILE *out, const struct report *report);

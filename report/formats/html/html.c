@@ -1,15 +1,14 @@
 /* The report as one HTML file that needs no network. Only its flame graph needs scripts. */
 #include <string.h>
 
-#include "report/analysis/sentences.h"
-#include "report/analysis/verdict.h"
-#include "report/display/names.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
+#include "report/formats/formats.h"
 #include "report/formats/html/charts.h"
 #include "report/formats/html/data.h"
 #include "report/formats/html/processes.h"
 #include "report/formats/html/stacks.h"
 #include "report/formats/html/summary.h"
-#include "report/formats/writer.h"
 
 /* Defined in assets.S. */
 extern const char html_page[], html_style[], html_script[];

@@ -1,11 +1,10 @@
 #include "report/formats/html/processes.h"
 
-#include "report/analysis/parts.h"
-#include "report/display/figures.h"
-#include "report/display/names.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
 #include "report/formats/html/escape.h"
 #include "report/formats/html/rows.h"
-#include "report/model/span.h"
+#include "report/model/model.h"
 
 static void write_process(FILE *out, const struct process *process, bool with_waits)
 {

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "report/model/report.h"
+#include "report/model/model.h"
 
 /* For the slots of these names in page.html. A list of several stands near the top, and a single
  * process at the end. */

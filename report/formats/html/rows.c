@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "report/analysis/emphasis.h"
-#include "report/display/names.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
 #include "report/formats/html/escape.h"
 
 enum {

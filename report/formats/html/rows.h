@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "report/model/report.h"
+#include "report/model/model.h"
 
 /* Which rows to write, as guint indices into `weights`, an array of struct waits: the first `top`
  * by `sort`, and then those that are among the first by the other key. The caller unrefs it. */

@@ -1,13 +1,11 @@
 #include "report/formats/html/stacks.h"
 
-#include "report/analysis/emphasis.h"
-#include "report/display/figures.h"
-#include "report/display/frames.h"
-#include "report/display/names.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
+#include "report/formats/formats.h"
 #include "report/formats/html/data.h"
 #include "report/formats/html/escape.h"
 #include "report/formats/html/rows.h"
-#include "report/formats/text.h"
 
 enum {
     CALLERS_SHOWN = 3,

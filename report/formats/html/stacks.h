@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "report/model/report.h"
+#include "report/model/model.h"
 
 void html_stacks(FILE *out, const struct report *report);
 

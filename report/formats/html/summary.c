@@ -1,15 +1,12 @@
 #include "report/formats/html/summary.h"
 
-#include "report/analysis/caveats.h"
-#include "report/analysis/emphasis.h"
-#include "report/analysis/sentences.h"
-#include "report/display/figures.h"
-#include "report/display/names.h"
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
+#include "report/formats/formats.h"
 #include "report/formats/html/charts.h"
 #include "report/formats/html/escape.h"
 #include "report/formats/html/processes.h"
 #include "report/formats/html/rows.h"
-#include "report/formats/text_page.h"
 
 static void write_figure(FILE *out, const char *name, struct words value)
 {

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "report/model/report.h"
+#include "report/model/model.h"
 
 void html_verdict(FILE *out, const struct report *report);
 void html_findings(FILE *out, const struct report *report);

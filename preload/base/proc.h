@@ -1,0 +1,40 @@
+/* The process's mappings and threads, as /proc shows them. Safe anywhere. */
+#ifndef PRELOAD_BASE_PROC_H
+#define PRELOAD_BASE_PROC_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "collector/common/basics.h"
+
+/* Reading the list of the process's mappings from /proc. Safe anywhere. */
+
+struct maps {
+    long fd;
+    char *buffer;
+    size_t capacity, start, end; /* the bytes from `start` to `end` are unread */
+    bool skips_line;
+
+    /* Set by maps_next(). */
+    struct range mapping;
+    const char *file; /* NULL if it has none, or if its line is longer than the buffer */
+};
+
+/* Holds a descriptor until maps_close(). Returns false if it can't. */
+bool maps_open(struct maps *maps, char *buffer, size_t capacity);
+bool maps_next(struct maps *maps);
+void maps_close(const struct maps *maps);
+
+/* The address space in use, as the kernel counts it against limits, or 0 if /proc doesn't say. */
+size_t maps_total_pages(void);
+
+/* The process's threads, as the kernel shows them. Safe anywhere. */
+
+/* Calls `visit` with the id of each of the first `most`, and their number so far. */
+void threads_visit(void (*visit)(long thread, unsigned count), unsigned most);
+
+uint64_t threads_cpu_ns(long thread);
+bool threads_has_ended(long thread);
+
+#endif

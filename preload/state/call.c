@@ -1,3 +1,0 @@
-#include "preload/state/call.h"
-
-THREAD_LOCAL struct call call;

@@ -1,3 +1,0 @@
-#include "preload/state/observer.h"
-
-const struct observer *_Atomic observer;

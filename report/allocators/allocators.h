@@ -1,0 +1,168 @@
+/* What the heapjam program knows of each allocator, and the settings that may cure its trouble. */
+#ifndef REPORT_ALLOCATORS_ALLOCATORS_H
+#define REPORT_ALLOCATORS_ALLOCATORS_H
+
+#include <string.h>
+
+#include "report/model/model.h"
+
+/* remedy.c: What is known of an allocator's trouble, and the settings that may cure it. */
+
+#define MIB (UINT64_C(1) << 20)
+
+struct symptoms {
+    struct allocator allocator;
+    const char *environment; /* the process's, as in struct process; never NULL */
+    uint32_t threads, cpus;  /* of the process that had most threads */
+    uint64_t peak_resident_bytes;
+    bool cached_sizes_wait;  /* much of the waiting is for sizes that a thread cache takes */
+    uint64_t uncached_bytes; /* the top of the size class above the cache that waited most, or 0 */
+    GPtrArray *releases;     /* struct stack: those that gave back much memory, the most first */
+};
+
+/* An arena for each thread, and no fewer than the default. 0 if no threads have to share one. */
+unsigned symptoms_arenas_wanted(const struct symptoms *symptoms);
+
+/* The mean of the bytes that a stack's system calls gave back. */
+uint64_t release_bytes_each(const struct stack *release);
+
+/* A few environment variables that may make a program faster, or a change to the program. */
+struct remedy {
+    const char *name;
+    char **settings; /* NAME=VALUE, to be added to the environment; ended by NULL */
+    const char
+        *environment; /* that it is added to, one NAME=VALUE a line; NULL for heapjam's own */
+    const char *advice, *memory; /* interned sentences: what to do, and what memory it costs */
+};
+
+struct remedy remedy_new(const char *name, const char *environment);
+void remedy_clear(struct remedy *remedy);
+
+/* Appends a remedy with no settings to an array of struct remedy. The pointer lasts until the next
+ * is added. */
+struct remedy *remedy_add(GArray *remedies, const struct symptoms *symptoms, const char *name);
+
+void remedy_set(struct remedy *remedy, const char *variable, const char *value);
+
+/* The value that the program would see: the remedy's, or else its environment's, or else "". */
+const char *remedy_value(const struct remedy *remedy, const char *variable);
+
+/* Sets "KEY=VALUE" or "KEY:VALUE" in a variable that holds a list of them, and keeps the others. */
+void remedy_set_in_list(struct remedy *remedy, const char *variable, const char *separator,
+                        const char *item);
+
+/* Words the advice as "Try SETTINGS" and `rest`, which ends the sentence. */
+void remedy_try(struct remedy *remedy, const char *rest, const char *memory);
+
+/* The settings as interned text, one NAME=VALUE a line. NULL if there are none. */
+const char *remedy_lines(const struct remedy *remedy);
+
+/* The value in such lines, as an interned string, or "". */
+const char *lines_value(const char *lines, const char *variable);
+
+/* Everything that the heapjam program knows of one allocator. A new allocator is a file here that
+ * defines a descriptor, and a row in table.c. Only `name` is required. */
+
+enum arena_kind {
+    ARENA_AUTOMATIC, /* the allocator spreads the threads over those */
+    ARENA_OVERSIZE,  /* for the largest blocks of all threads */
+    ARENA_MANUAL,    /* the program made it */
+};
+
+typedef void advisor(struct remedy *remedy, const struct symptoms *symptoms);
+
+struct allocator_descriptor {
+    const char *name; /* the same as its probe's in the library */
+    bool is_libc;     /* a program uses it unless another is linked or preloaded */
+    bool supports_release_stack;
+
+    /* For `run --allocator` and `tune` to preload it. */
+    const char *sonames[3]; /* the preferred one first; ended by NULL */
+    const char *package;    /* Debian's */
+
+    /* Fills in limits that the library could not ask it for, from the process's environment. */
+    void (*infer_limits)(struct symptoms *symptoms);
+    /* What kind of arena has this number. Without the hook, all are automatic. */
+    enum arena_kind (*arena_kind)(const struct symptoms *symptoms, uint32_t arena);
+    /* The finding that a stack's releases are evidence for. Without the hook, it goes by the call.
+     */
+    enum finding_kind (*release_kind)(const struct stack *release);
+    /* What a long holder that made no system call was doing, as a phrase; or NULL. It may advise.
+     */
+    const char *(*explain_hold)(struct remedy *remedy, const struct symptoms *symptoms,
+                                const struct stack *holder);
+
+    /* For the findings. Each leaves the remedy without advice if no setting can help. They are for
+     * `arenas` in all; for caching blocks of `uncached_bytes`; for caching more of the smaller
+     * ones; and for keeping the memory of `releases`. */
+    void (*advise_more_arenas)(struct remedy *remedy, const struct symptoms *symptoms,
+                               unsigned arenas);
+    advisor *advise_larger_blocks_cached, *advise_more_blocks_cached, *advise_keeping_memory;
+
+    /* For `tune`: adds the settings that are worth timing beside those of the findings, the mildest
+     * first. Here and above, a remedy must override whatever in the environment would defeat it. */
+    void (*add_remedies)(GArray *remedies, const struct symptoms *symptoms);
+    /* For `tune`, when it switches to this allocator: undoes the user's settings for it. */
+    void (*restore_defaults)(struct remedy *remedy);
+
+    /* The start of its other names for malloc() and the rest. */
+    const char *alias_prefix;
+    /* A symbol that every copy of it defines. What comes before it in a program's symbol table is
+     * the prefix of that copy's public functions. */
+    const char *marker_symbol;
+    /* Recognises its internal functions in a stack. Returns OP_NONE for any other function, the
+     * operation if the function shows it, and else OP_INTERNAL. `file` and `prefix` may be NULL. */
+    unsigned (*frame_operation)(const char *function, const char *file, const char *prefix);
+};
+
+/* Helpers for the descriptors. */
+
+/* A function that can be an allocator's outermost frame, because an entry point jumps to it or libc
+ * calls it. */
+struct internal_function {
+    const char *name;
+    unsigned operation;
+};
+
+/* Searches a table that ends with a row with no name. Returns OP_NONE if `name` is not in it. */
+static inline unsigned internal_function_operation(const struct internal_function *table,
+                                                   const char *name)
+{
+    while (table->name && strcmp(table->name, name) != 0)
+        table++;
+    return table->operation;
+}
+
+#define MEMORY_OF_MORE_ARENAS "More arenas use more memory, as each keeps free blocks of its own."
+#define MEMORY_OF_KEEPING                                                                          \
+    "Resident memory stays near its peak, instead of falling when the program needs less."
+
+static inline uint64_t power_of_two_from(uint64_t bytes)
+{
+    return UINT64_C(1) << MIN(g_bit_storage(MAX(bytes, 2) - 1), 62);
+}
+
+/* False if `version` is NULL or empty. */
+static inline bool version_at_least(const char *version, const char *least)
+{
+    return version && strverscmp(version, least) >= 0;
+}
+
+/* `name` itself unless it starts with `prefix`, which may be NULL. */
+static inline const char *without_prefix(const char *prefix, const char *name)
+{
+    return prefix && strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : name;
+}
+
+/* table.c: The allocators that heapjam knows. */
+
+/* In the order in which `tune` tries them; ended by NULL. */
+extern const struct allocator_descriptor *const known_allocators[];
+
+/* Never NULL: any other name, such as "glibc+jemalloc", gets a descriptor with no hooks. */
+const struct allocator_descriptor *allocator_descriptor_named(const char *name);
+
+/* "jemalloc, tcmalloc" and so on: those that can be preloaded by name. An interned string. */
+const char *preloadable_allocator_names(void);
+
+#endif

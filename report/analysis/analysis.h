@@ -1,0 +1,367 @@
+/* What a report means: its order, its verdict and its findings, and how two reports differ. */
+#ifndef REPORT_ANALYSIS_ANALYSIS_H
+#define REPORT_ANALYSIS_ANALYSIS_H
+
+#include "report/allocators/allocators.h"
+#include "report/model/model.h"
+
+/* parts.c: The parts of a run that are judged by themselves, so that idle processes don't dilute
+ * them: each process, and the processes of each program together. */
+
+/* Threads lost for each busy CPU, from which a cost counts as moderate, and as severe. */
+#define MODERATE_LOSS 0.01
+#define SEVERE_LOSS 0.1
+
+enum {
+    WAITS_TO_JUDGE = 20,                /* fewer show no pattern */
+    SCHEDULER_DELAY_MAX_NS = 100000000, /* a busy machine makes shorter waits by chance */
+};
+
+struct part {
+    unsigned count;              /* of its processes; 0 for no part at all */
+    const struct process *first; /* one of them */
+    uint64_t duration_ns;        /* the wall time in which any of them ran */
+    uint64_t cpu_ns;
+    struct process_totals totals;
+};
+
+enum part_measure {
+    PART_THREADS_LOST,
+    PART_LOCK_LOSS,   /* that, for each busy CPU */
+    PART_KERNEL_LOSS, /* the kernel's cost in threads, for each busy CPU */
+};
+
+/* The file name of its script, or else of its program. It is not an interned string. */
+const char *process_name(const struct process *process);
+
+/* Pointers to the report's processes. The caller unrefs the array. */
+GPtrArray *report_process_list(const struct report *report);
+
+/* All of these processes as one part. */
+struct part part_of(struct process *const *processes, guint count);
+
+double part_measure(const struct part *part, enum part_measure measure);
+
+/* Whether it waited so long, and so often or for so clear a reason, that it was not by chance. */
+bool part_waited_enough(const struct part *part);
+
+/* The part of these processes that is highest by the measure, of those with enough to judge. */
+struct part part_worst(const GPtrArray *processes, enum part_measure measure);
+
+/* The worst part of a report of several processes by one of the losses, if it is severe. */
+struct part report_severe_part(const struct report *report, enum part_measure loss);
+
+/* "server (pid 4242)" or "40 processes of worker", as an interned string. */
+const char *part_name(const struct part *part);
+
+/* verdict.c: Finds the worst stretch of a report's timeline. */
+
+struct phase {
+    uint64_t start_ns;    /* since the report's start */
+    uint64_t duration_ns; /* 0 if there is none */
+    double threads_lost;
+};
+
+/* Figures derived from a report, and how severe its contention is. */
+
+enum {
+    NOTICEABLE_WAIT_NS = 10000000
+};
+
+/* The wall time in which any of the processes ran. Overlapping runs count once. */
+uint64_t report_duration_ns(const struct report *report);
+
+/* A time divided by that, or 0 if that is unknown. */
+double report_per_wall_time(const struct report *report, uint64_t ns);
+
+/* How many threads were waiting on average, unfinished waits included. */
+double report_threads_lost(const struct report *report);
+
+/* How many CPUs the processes kept busy on average, or 0 if that is unknown. */
+double report_busy_cpus(const struct report *report);
+
+/* See kernel_cost.h. */
+uint64_t report_kernel_cost_ns(const struct report *report);
+
+/* The wait time that `fraction` (0 to 1) of the waits did not exceed, within about 3%. */
+uint64_t report_percentile_ns(const struct report *report, double fraction);
+
+enum severity {
+    SEVERITY_UNKNOWN, /* some waits may have been missed, or there were too few to judge */
+    SEVERITY_NEGLIGIBLE,
+    SEVERITY_MODERATE,
+    SEVERITY_SEVERE,
+};
+
+/* Of the waiting for locks, of the kernel's cost, and the worse of those. One severe part
+ * (see parts.h) makes the whole severe. */
+enum severity report_lock_severity(const struct report *report);
+enum severity report_kernel_severity(const struct report *report);
+enum severity report_severity(const struct report *report);
+
+/* The time of a handful of waits is up to the scheduler, unless their holders kept the lock. */
+bool report_has_too_few_waits(const struct report *report);
+
+/* A lock for which a thread waited throughout a window, or NULL. */
+const struct lock *report_stuck_lock(const struct report *report);
+
+/* What this many waiting threads would mean, beside the CPUs that the processes kept busy. */
+enum severity report_severity_of_loss(const struct report *report, double threads_lost);
+
+/* A time in which the waiting was at least moderate, and much worse than on average. */
+struct phase report_worst_phase(const struct report *report);
+
+/* "unknown", "negligible", "moderate" or "severe". */
+const char *severity_name(enum severity severity);
+
+/* The same for people, as in the verdict: "inconclusive" in place of "unknown". */
+const char *severity_word(enum severity severity);
+
+/* "none", "partial" or "full". */
+const char *coverage_name(enum coverage coverage);
+
+/* What every format and view gives its room to. */
+
+static inline bool report_kernel_matters(const struct report *report)
+{
+    return report_kernel_severity(report) >= SEVERITY_MODERATE;
+}
+
+/* The system calls come first only if no waits matter. */
+static inline bool report_kernel_leads(const struct report *report)
+{
+    return report_kernel_matters(report) && report_lock_severity(report) < SEVERITY_MODERATE;
+}
+
+/* Whether there is more to say than one line, and so a reason for a log that nobody asked for. */
+static inline bool report_is_eventful(const struct report *report)
+{
+    return report->totals.count || report->totals.unfinished_count || report_kernel_matters(report);
+}
+
+/* An allocator's label, to show beside a lock, stack or finding. NULL if there is only one. */
+static inline const char *report_shown_label(const struct report *report, const char *label)
+{
+    return report->allocators->len > 1 ? label : NULL;
+}
+
+/* verdict.c: What a report keeps of each process, so that it can be judged and named after a merge.
+ */
+
+/* For a report of one process: fills in that one's totals, executable and script. */
+void report_describe_process(struct report *report);
+
+/* sentences.c: The sentences at the head of a report. They are interned, and may hold control
+ * characters. */
+
+/* "server (pid 4242), glibc 2.36, 8 threads, 12.4 s" */
+const char *report_title(const struct report *report);
+
+/* "293,207 waits for allocator locks took 4.1 s: on average 0.33 threads were waiting." */
+const char *report_headline(const struct report *report);
+
+/* "The allocator's 222 system calls took 57 ms and gave back 574 MiB. ..." NULL if it made none. */
+const char *report_kernel_headline(const struct report *report);
+
+/* A sentence or two on whether the allocator is worth the reader's attention. */
+const char *report_verdict(const struct report *report);
+
+/* What a reader must know before trusting a report. */
+
+/* Warnings about what the figures leave out: the allocator's note, waits without a stack or an end,
+ * a killed or running process, and the remarks. The caller unrefs the array of strings. */
+GPtrArray *report_caveats(const struct report *report);
+
+/* rank.c: Sorts a report's lists, and adds up the entries that have the same name. */
+
+/* Puts every list in order. A report that was just loaded is ranked already, by its `sort`. */
+void report_rank(struct report *report, enum sort_key sort);
+
+/* Stacks added up by the line of the program's own code that they come from. */
+
+struct call_site {
+    const struct frame *frame; /* see stack_first_program_frame() */
+    struct waits waits;
+    guint stacks;
+};
+
+/* Of struct call_site, ranked as the role's stacks are. The caller unrefs it. */
+GArray *report_call_sites(const struct report *report, enum role role);
+
+/* Whether no stack has a quarter of the total, and the call sites add some of them up. */
+bool call_sites_say_more(const struct report *report, enum role role, const GArray *sites);
+
+/* Threads whose names differ only in their numbers, added up. */
+
+/* The report's struct thread_group, by time, with one for each pool. Its name has a * for the
+ * number: "http-worker-*", "pool-1-thread-*". The caller unrefs the array. */
+GArray *report_thread_pools(const struct report *report);
+
+/* evidence.c: What a report shows of one of its allocators, added up for the findings and for
+ * `tune`. */
+
+struct evidence {
+    const struct report *report;
+    const struct allocator_descriptor *descriptor;
+    struct symptoms symptoms;
+
+    GPtrArray *stacks, *holders, *kernel_stacks; /* the allocator's own */
+    uint64_t count, wait_ns;
+    uint64_t uncached_count, uncached_ns; /* for blocks too large for a thread cache */
+    struct size_range worst_uncached;
+
+    /* Parts of `wait_ns`: to free other threads' blocks; behind holds that were long by the
+     * holder's doing, or spent in system calls; and for want of a CPU for the holder or for a woken
+     * waiter. */
+    uint64_t foreign_ns, long_ns, kernel_ns, preempted_ns, ready_ns;
+
+    uint64_t overhead_ns;  /* the CPU time that spinning, sleeping and waking took: an estimate */
+    double sleeping_share; /* of that, the part for waits that slept, and for waking them */
+    uint64_t idle_ns;      /* the time of the process's CPUs that it left unused */
+    uint64_t cpu_ns;
+};
+
+void evidence_gather(struct evidence *evidence, const struct report *report,
+                     const struct allocator *allocator);
+void evidence_clear(struct evidence *evidence);
+
+/* Whether this is at least that share, from 0 to 1, of the waiting. */
+bool evidence_explains(const struct evidence *evidence, uint64_t wait_ns, double share);
+
+/* Returns the stack with the most in a field, or NULL if all have 0, and adds that field up. */
+#define STACK_WITH_MOST(stacks, field, sum)                                                        \
+    stack_with_most(stacks, offsetof(struct stack, field), sum)
+const struct stack *stack_with_most(const GPtrArray *stacks, size_t field_offset, uint64_t *sum);
+
+/* Returns whether the evidence shows its cause. If so, it has filled in the finding's `evidence`,
+ * `wait_ns` and `gain_ns`, and the remedy's advice. */
+typedef bool finder(const struct evidence *evidence, struct finding *finding,
+                    struct remedy *remedy);
+
+/* findings.c: The findings on memory that an allocator gives back and then takes again. */
+
+finder find_heap_trimming, find_mmap_per_block, find_eager_purge;
+
+/* The findings on why a lock stayed held. */
+
+finder find_long_holder, find_preempted_holder;
+
+/* The findings on why threads meet at the same lock. */
+
+finder find_few_arenas, find_shared_manual_arena, find_small_thread_caches, find_above_thread_cache,
+    find_cross_thread_free;
+
+/* Finds the causes of what a report shows, each with its evidence and one thing to try. */
+
+/* Adds findings to the ranked report of one process, for each cost that is moderate or worse. */
+void report_add_findings(struct report *report);
+
+/* subtract.c: The report of what happened between two snapshots of one process.
+ *
+ * A wait belongs to the window in which it ended, with its whole length, so that consecutive
+ * windows add up exactly. What it had spent before the window is in `totals.carried_ns`, which the
+ * verdict leaves out. docs/windows.md says what becomes of the figures that can't be subtracted. */
+
+/* Whether both are of one process and start at the same time, as two snapshots do. */
+bool reports_are_snapshots(const struct report *one, const struct report *other);
+
+/* Of two such reports, whether the first was made before the second. */
+bool snapshot_is_earlier(const struct report *one, const struct report *other);
+
+/* A new, ranked report with findings of its own. The two must be snapshots, in this order. */
+struct report *report_between(const struct report *earlier, const struct report *later);
+
+/* For a comparison. If the two are snapshots from different times, in either order, the later one
+ * is replaced by the time between them, with a remark that says so. Returns whether it was. */
+bool reports_separate(struct report **one, struct report **other);
+
+/* join.c: Adds up the reports of different times of one process. Unlike a merge of several
+ * processes, it counts each thread, the resident memory and a wait that spans two windows only
+ * once. */
+
+/* Both are ranked. `later` has one process, starts no earlier than the last one of `into`, and is
+ * freed. `into` ends up ranked and without findings: work them out again after the last call. */
+void report_join(struct report *into, struct report *later);
+
+/* diff.c: Matches the stacks of two reports, for `diff`. */
+
+struct stack_pair {
+    const struct stack *stack; /* the first with this key, from the later report if it has one */
+    struct waits before, after;
+    uint64_t released_before, released_after; /* bytes, by system calls */
+};
+
+static inline uint64_t waits_by_key(struct waits waits, enum sort_key key)
+{
+    return key == SORT_WAIT ? waits.wait_ns : waits.count;
+}
+
+/* Returns 0 for a duration of 0. */
+static inline double per_second(uint64_t amount, uint64_t duration_ns)
+{
+    return duration_ns ? (double)amount * 1e9 / (double)duration_ns : 0;
+}
+
+/* The comparison that `heapjam diff` makes. */
+
+enum change_kind {
+    CHANGE_GREW,
+    CHANGE_APPEARED,
+    CHANGE_SHRANK,
+    CHANGE_WENT,
+    CHANGE_NONE,
+    CHANGE_KINDS,
+};
+
+enum {
+    CHANGE_PERCENT = 10 /* a smaller difference counts as no change */
+};
+
+extern const char *const change_names[CHANGE_KINDS];
+
+struct change {
+    struct stack_pair pair;
+    enum change_kind kind;
+    double before, after; /* the figures that were compared */
+};
+
+struct diff_side {
+    const char *file; /* an interned string */
+    struct report *report;
+    uint64_t duration_ns;
+};
+
+struct diff {
+    struct diff_side before, after;
+    enum sort_key sort;
+    bool by_rate;             /* whether figures were divided by their run's length */
+    GArray *stacks, *holders; /* struct change, the largest difference first */
+    GArray *kernel_stacks;    /* the same, or NULL unless both runs measured their system calls */
+};
+
+/* Whether the two differ by CHANGE_PERCENT of the first, or more. */
+bool differs_significantly(double before, double after);
+
+/* How the kernel's cost changed, if both runs measured it. It counts as unchanged while it matters
+ * in neither. */
+enum change_kind diff_kernel_change(const struct diff *diff);
+
+/* Returns a struct change for each stack in either list, the largest difference first. */
+GArray *diff_find_changes(const struct diff *diff, const GPtrArray *before, const GPtrArray *after);
+
+/* ignored.c: The programs and allocators that --ignore leaves out. */
+
+/* Whether one of the globs matches the path's file name, or the whole path if the glob has a slash.
+ * Either argument may be NULL. */
+bool path_is_ignored(const GPtrArray *globs, const char *path);
+
+/* By the name that it was started under, its executable or its script. */
+bool process_is_ignored(const GPtrArray *globs, const struct process *process);
+
+/* By its label, its name or its module. */
+bool allocator_is_ignored(const GPtrArray *globs, const char *label, const char *module);
+
+/* "--ignore NAME" for this file name alone, ready to paste into a shell. An interned string. */
+const char *ignore_option_for(const char *path);
+
+#endif

@@ -1,0 +1,194 @@
+/* The state of `heapjam top`. */
+#include "report/commands/watch.h"
+
+#include "report/analysis/analysis.h"
+#include "report/display/display.h"
+#include "report/model/model.h"
+
+#define ROW_FORMAT "%11s %8s  %-8s %-14s %s"
+
+enum {
+    ROW_FRAMES = 6,
+    NAME_COLUMNS = 40,
+};
+
+void watch_begin_update(struct watch *watch)
+{
+    intern_scratch_begin();
+    if (watch->follower.earlier) {
+        watch->now = follower_window(&watch->follower);
+    } else {
+        watch->now = report_copy(watch->follower.latest);
+        report_add_findings(watch->now);
+    }
+}
+
+void watch_end_update(struct watch *watch)
+{
+    g_clear_pointer(&watch->now, report_free);
+    intern_scratch_end();
+}
+
+bool watch_update(struct watch *watch)
+{
+    if (watch->updates_left && --watch->updates_left == 0)
+        return false;
+
+    watch_end_update(watch);
+    if (!follower_read(&watch->follower, &watch->error) || !watch->follower.earlier)
+        return false;
+    watch_begin_update(watch);
+    return !watch->follower.end;
+}
+
+static uint64_t span_ns(const struct watch *watch)
+{
+    return report_duration_ns(watch->now);
+}
+
+static void add_row(GArray *rows, struct watch_row row)
+{
+    if (row.waits.count)
+        g_array_append_val(rows, row);
+}
+
+static int hottest_first(const void *one, const void *other, void *key)
+{
+    uint64_t a = waits_by_key(((const struct watch_row *)one)->waits, *(enum sort_key *)key);
+    uint64_t b = waits_by_key(((const struct watch_row *)other)->waits, *(enum sort_key *)key);
+    return (a < b) - (a > b);
+}
+
+GArray *watch_rows(const struct watch *watch, enum role role)
+{
+    const GPtrArray *stacks = report_stacks(watch->now, role);
+    GArray *rows = g_array_new(FALSE, FALSE, sizeof(struct watch_row));
+    for (unsigned i = 0; i < stacks->len; i++) {
+        const struct stack *stack = stacks->pdata[i];
+        add_row(rows,
+                (struct watch_row){stack, {stack->count, stack->wait_ns}, stack->released_bytes});
+    }
+    add_row(rows, (struct watch_row){.waits = report_unattributed(watch->now, role)});
+    enum sort_key key = role == ROLE_KERNEL ? SORT_WAIT : watch->sort;
+    g_array_sort_with_data(rows, hottest_first, &key);
+    return rows;
+}
+
+static struct words threads_lost(const struct watch *watch, uint64_t wait_ns)
+{
+    return words_threads(per_second(wait_ns, span_ns(watch)) / 1e9);
+}
+
+static char *describe_rates(const struct watch *watch)
+{
+    const struct totals *totals = &watch->now->totals;
+    return g_strdup_printf("Last %s: %s waits/s, %s threads waiting on average, %s right now",
+                           words_duration(span_ns(watch)).text,
+                           words_rate(per_second(totals->count, span_ns(watch))).text,
+                           threads_lost(watch, report_waiting_ns(watch->now)).text,
+                           words_count(totals->unfinished_count).text);
+}
+
+/* For words_bytes() and words_duration(). */
+static uint64_t whole_rate(const struct watch *watch, uint64_t amount)
+{
+    return (uint64_t)MIN(per_second(amount, span_ns(watch)), (double)(INT64_MAX / 2));
+}
+
+static char *describe_kernel_rates(const struct watch *watch)
+{
+    const struct kernel_totals *kernel = &watch->now->kernel;
+
+    if (!kernel->count)
+        return g_strdup(kernel->measured ? "System calls: none" : "System calls: not measured");
+    return g_strdup_printf("System calls: %s%s/s taking %s/s, %s/s given back, %s faults/s",
+                           kernel->measured ? "" : "at least ",
+                           words_rate(per_second(kernel->count, span_ns(watch))).text,
+                           words_duration(whole_rate(watch, kernel->time_ns)).text,
+                           words_bytes(whole_rate(watch, kernel->released_bytes)).text,
+                           words_rate(per_second(kernel->minor_faults, span_ns(watch))).text);
+}
+
+GPtrArray *watch_heading(const struct watch *watch)
+{
+    const struct report *now = watch->follower.latest;
+    GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
+    g_ptr_array_add(lines, g_strdup_printf("heapjam: %s", words_escaped(report_title(now))));
+    g_ptr_array_add(lines, describe_rates(watch));
+    g_ptr_array_add(lines, g_strdup_printf("In all: %s, %s, %s threads waiting on average",
+                                           words_count_of(now->totals.count, "wait").text,
+                                           words_duration(now->totals.wait_ns).text,
+                                           words_threads(report_threads_lost(now)).text));
+    g_ptr_array_add(lines, describe_kernel_rates(watch));
+    if (now->allocator.coverage != COVERAGE_FULL)
+        g_ptr_array_add(lines, g_strdup_printf("Not everything can be seen. %s",
+                                               words_escaped(now->allocator.note)));
+    for (unsigned i = 0; i < now->remarks->len; i++)
+        g_ptr_array_add(lines, g_strdup(words_escaped(now->remarks->pdata[i])));
+    return lines;
+}
+
+char *watch_column_names(enum role role)
+{
+    if (role == ROLE_KERNEL)
+        return g_strdup_printf(ROW_FORMAT, "CALLS/S", "THREADS", "SYSCALL", "GIVEN BACK/S",
+                               "CALLER");
+    return g_strdup_printf(ROW_FORMAT, role == ROLE_HOLDER ? "HOLDS/S" : "WAITS/S", "THREADS",
+                           "CALL", "SIZE", role == ROLE_HOLDER ? "HOLDER" : "WAITER");
+}
+
+/* Starts at the program's own frames, which the standard library's would push off the line. */
+static char *describe_callers(const struct stack *stack, bool shorten)
+{
+    unsigned at = 0;
+    const struct frame *frame = stack ? stack_first_program_frame(stack, &at) : NULL;
+    if (!frame)
+        return g_strdup(FRAME_NO_STACK);
+    GString *callers = g_string_new(at ? "... < " : "");
+    for (unsigned i = 0; frame && i < ROW_FRAMES;
+         i++, frame = stack_next_program_frame(stack, &at)) {
+        g_string_append_printf(callers, "%s%s", i ? " < " : "",
+                               words_short_name(frame->label, shorten ? NAME_COLUMNS : G_MAXUINT));
+        if (!i && frame->line)
+            g_string_append_printf(callers, " (%s)", words_escaped(frame->place));
+    }
+    if (frame)
+        g_string_append(callers, " < ...");
+    return g_string_free(callers, FALSE);
+}
+
+char *watch_row_text(const struct watch *watch, const struct watch_row *row, bool shorten)
+{
+    const struct stack *stack = row->stack;
+    g_autofree char *callers = describe_callers(stack, shorten);
+    g_autoptr(GString) last = g_string_new(callers);
+    const char *call = "";
+    struct words bytes = {""};
+
+    if (stack) {
+        call = stack->call ? stack->call : stack->operation;
+        bytes = stack->call ? words_bytes(whole_rate(watch, row->released_bytes))
+                            : words_stack_sizes(stack);
+        if (stack->call)
+            g_string_printf(last, "%s < %s", words_escaped(stack->operation), callers);
+        if (report_shown_label(watch->now, stack->allocator))
+            g_string_prepend(last, intern_printf("[%s] ", words_escaped(stack->allocator)));
+    }
+    return g_strdup_printf(
+        ROW_FORMAT, words_rate(per_second(row->waits.count, span_ns(watch))).text,
+        threads_lost(watch, row->waits.wait_ns).text, words_escaped(call), bytes.text, last->str);
+}
+
+const char *watch_idle_text(const struct watch *watch)
+{
+    if (watch->role == ROLE_KERNEL)
+        return watch->now->kernel.measured
+                   ? "No system calls in this time."
+                   : "No system call was seen, but there may have been some.";
+    if (watch->role == ROLE_HOLDER)
+        return "No holder was recorded in this time.";
+    if (watch->now->allocator.coverage != COVERAGE_FULL)
+        return "No wait was seen in this time, but there may have been some.";
+    return watch->now->totals.unfinished_count ? "No wait ended in this time."
+                                               : "No waits in this time.";
+}

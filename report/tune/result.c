@@ -1,0 +1,292 @@
+/* An experiment's result. */
+#include "report/tune/tune.h"
+
+#include <jansson.h>
+#include <string.h>
+
+#include "report/display/display.h"
+
+/* An experiment's result as text. */
+
+#define ROW "%-*s %8s  %-19s %6s %9s %8s %7s  %s\n"
+
+enum {
+    NAME_COLUMNS_MIN = 20
+};
+
+static struct words duration(double ns)
+{
+    return words_duration((uint64_t)ns);
+}
+
+static struct words waiting(const struct diagnosis *diagnosis)
+{
+    if (!diagnosis->valid)
+        return (struct words){"-"};
+    if (!diagnosis->seen || diagnosis->coverage == COVERAGE_NONE)
+        return (struct words){"unseen"};
+    struct words words = words_threads(diagnosis->threads_lost);
+    if (diagnosis->coverage == COVERAGE_PARTIAL)
+        g_strlcat(words.text, "+", sizeof words.text);
+    return words;
+}
+
+static struct words peak_memory(const struct candidate *candidate)
+{
+    return words_bytes((uint64_t)series_summary(&candidate->peak_bytes).median);
+}
+
+static struct words kernel_cost(const struct diagnosis *diagnosis)
+{
+    if (!diagnosis->valid)
+        return (struct words){"-"};
+    if (!diagnosis->seen || !diagnosis->kernel.measured)
+        return (struct words){"unseen"};
+    return diagnosis->kernel_cost_ns ? words_duration(diagnosis->kernel_cost_ns)
+                                     : (struct words){"0"};
+}
+
+static void write_row(FILE *out, int width, const struct candidate *candidate,
+                      const struct candidate *baseline)
+{
+    if (candidate->problem) {
+        fprintf(out, "%-*s %s\n", width, candidate->remedy.name, words_escaped(candidate->problem));
+        return;
+    }
+    if (!candidate->wall_ns.count) {
+        fprintf(out, ROW, width, candidate->remedy.name, "-", "", "", "-", "-",
+                kernel_cost(&candidate->diagnosis).text, waiting(&candidate->diagnosis).text);
+        return;
+    }
+    struct summary wall = series_summary(&candidate->wall_ns);
+    double before = series_summary(&baseline->wall_ns).median;
+    bool compares = candidate != baseline && before > 0;
+    fprintf(out, ROW, width, candidate->remedy.name, duration(wall.median).text,
+            intern_printf("%s to %s", duration(wall.min).text, duration(wall.max).text),
+            compares ? intern_printf("%+.0f%%", 100 * (wall.median / before - 1)) : "",
+            peak_memory(candidate).text, duration(series_summary(&candidate->cpu_ns).median).text,
+            kernel_cost(&candidate->diagnosis).text, waiting(&candidate->diagnosis).text);
+}
+
+static void write_settings(FILE *out, const struct candidate *candidate)
+{
+    fprintf(out, "%s\n", words_variables(remedy_lines(&candidate->remedy)));
+}
+
+static void write_table(FILE *out, const struct experiment *experiment)
+{
+    const GPtrArray *candidates = experiment->candidates;
+    int width = NAME_COLUMNS_MIN;
+
+    for (guint i = 0; i < candidates->len; i++)
+        width =
+            MAX(width, (int)strlen(((struct candidate *)candidates->pdata[i])->remedy.name) + 1);
+    fputs("\nTried:\n", out);
+    for (guint i = 1; i < candidates->len; i++) {
+        const struct candidate *candidate = candidates->pdata[i];
+        if (*candidate->remedy.settings) {
+            fprintf(out, "  %-*s", width, candidate->remedy.name);
+            write_settings(out, candidate);
+        }
+    }
+    fprintf(out, "\n" ROW, width, "", "wall", "", "", "peak", "CPU", "kernel", "threads");
+    fprintf(out, ROW, width, "", "time", "range", "change", "memory", "time", "cost", "waiting");
+    for (guint i = 0; i < candidates->len; i++)
+        write_row(out, width, candidates->pdata[i], experiment->baseline);
+}
+
+static void write_diagnosis(FILE *out, const struct diagnosis *diagnosis)
+{
+    fprintf(out, "%s\n%s\n", words_escaped(intern_string(diagnosis->title)), diagnosis->headline);
+    if (*diagnosis->note)
+        fprintf(out, "%s\n", words_escaped(intern_string(diagnosis->note)));
+    g_autoptr(GString) ids = g_string_new(diagnosis->findings);
+    if (!ids->len)
+        return;
+    g_string_replace(g_string_truncate(ids, ids->len - 1), " ", ", ", 0);
+    fprintf(out, "Findings: %s\n", ids->str);
+}
+
+static const char *describe_confirmation(const struct experiment *experiment)
+{
+    return intern_printf("In %zu fresh runs each, %s took %s and the baseline %s",
+                         experiment->final_candidate_ns.count, experiment->finalist->remedy.name,
+                         duration(series_summary(&experiment->final_candidate_ns).median).text,
+                         duration(series_summary(&experiment->final_baseline_ns).median).text);
+}
+
+/* A sentence or two, as an interned string. */
+static const char *experiment_conclusion(const struct experiment *experiment)
+{
+    const struct candidate *finalist = experiment->finalist;
+    if (experiment->conclusion == CONCLUSION_UNFINISHED)
+        return "Stopped early: nothing was confirmed, so nothing is recommended.";
+    if (experiment->conclusion == CONCLUSION_GAIN)
+        return intern_printf("%s: %.0f%% less, with a peak memory of %s against %s.",
+                             describe_confirmation(experiment), 100 * experiment_gain(experiment),
+                             peak_memory(finalist).text, peak_memory(experiment->baseline).text);
+    if (experiment->conclusion == CONCLUSION_NO_CONTENTION)
+        return experiment->baseline->diagnosis.seen
+                   ? "The allocator's cost is negligible, so nothing is recommended. --all tries "
+                     "remedies anyway."
+                   : "No traced process started a second thread or gave back much memory, so "
+                     "nothing is recommended. --all tries other allocators anyway.";
+    if (experiment->candidates->len == 1)
+        return "There was nothing to try, so nothing is recommended. Install another allocator.";
+    if (finalist && finalist->problem)
+        return intern_printf("The fastest, %s, did not get through its fresh runs, so nothing is "
+                             "recommended.",
+                             finalist->remedy.name);
+    const char *verdict = "Nothing beat the noise, so nothing is recommended.";
+    unsigned runs = experiment_runs_to_settle(experiment);
+    if (!finalist)
+        return verdict;
+    return intern_printf("%s, which may be chance.%s\n%s", describe_confirmation(experiment),
+                         runs ? intern_printf(" --runs %u would probably settle it.", runs) : "",
+                         verdict);
+}
+
+void experiment_write_text(FILE *out, const struct experiment *experiment)
+{
+    if (experiment->baseline->diagnosis.seen)
+        write_diagnosis(out, &experiment->baseline->diagnosis);
+    if (experiment->candidates->len > 1) {
+        write_table(out, experiment);
+        fputc('\n', out);
+    }
+    fprintf(out, "%s\n", experiment_conclusion(experiment));
+    if (experiment->conclusion == CONCLUSION_GAIN) {
+        fputs("Run the command with:\n\n", out);
+        write_settings(out, experiment->finalist);
+    }
+}
+
+/* An experiment's result as JSON, which docs/run-and-tune.md describes. */
+
+enum {
+    TUNE_JSON_VERSION = 1
+};
+
+static const char *const status_names[] = {
+    [CANDIDATE_OK] = "ok",
+    [CANDIDATE_FAILED] = "failed",
+    [CANDIDATE_TIMED_OUT] = "overran",
+    [CANDIDATE_UNUSABLE] = "unusable",
+};
+
+static const char *const conclusion_names[] = {
+    [CONCLUSION_UNFINISHED] = "unfinished",
+    [CONCLUSION_NO_CONTENTION] = "no-contention",
+    [CONCLUSION_NO_GAIN] = "no-gain",
+    [CONCLUSION_GAIN] = "gain",
+};
+
+static json_t *string_json(const char *bytes)
+{
+    return json_string(*bytes ? intern_string(bytes) : "");
+}
+
+static json_t *series_json(const struct series *series)
+{
+    if (!series->count)
+        return NULL;
+    json_t *samples = json_array();
+    for (size_t i = 0; i < series->count; i++)
+        json_array_append_new(samples, json_integer((json_int_t)series->values[i]));
+    struct summary summary = series_summary(series);
+    return json_pack("{sI sI sI so}", "median", (json_int_t)summary.median, "min",
+                     (json_int_t)summary.min, "max", (json_int_t)summary.max, "samples", samples);
+}
+
+static json_t *settings_json(const struct candidate *candidate)
+{
+    json_t *settings = json_object();
+    for (char **setting = candidate->remedy.settings; *setting; setting++) {
+        g_auto(GStrv) parts = g_strsplit(*setting, "=", 2);
+        json_object_set_new(settings, parts[0], string_json(parts[1]));
+    }
+    return settings;
+}
+
+static json_t *waiting_json(const struct diagnosis *diagnosis)
+{
+    if (!diagnosis->seen || diagnosis->coverage == COVERAGE_NONE)
+        return NULL;
+    json_t *findings = json_array();
+    g_auto(GStrv) ids = g_strsplit(diagnosis->findings, " ", -1);
+    for (char **id = ids; *id && **id; id++)
+        json_array_append_new(findings, string_json(*id));
+    return json_pack("{so ss sI sI sf so}", "allocator", string_json(diagnosis->allocator),
+                     "coverage", coverage_name(diagnosis->coverage), "count",
+                     (json_int_t)diagnosis->count, "wait_ns", (json_int_t)diagnosis->wait_ns,
+                     "threads_lost", diagnosis->threads_lost, "findings", findings);
+}
+
+static json_t *kernel_json(const struct diagnosis *diagnosis)
+{
+    const struct kernel_totals *kernel = &diagnosis->kernel;
+
+    if (!diagnosis->seen || !kernel->measured)
+        return NULL;
+    return json_pack("{sI sI sI sI sI}", "count", (json_int_t)kernel->count, "time_ns",
+                     (json_int_t)kernel->time_ns, "released_bytes",
+                     (json_int_t)kernel->released_bytes, "minor_faults",
+                     (json_int_t)kernel->minor_faults, "cost_ns",
+                     (json_int_t)diagnosis->kernel_cost_ns);
+}
+
+static json_t *candidate_json(const struct candidate *candidate)
+{
+    return json_pack("{ss so ss ss? so? so? so? so? so?}", "name", candidate->remedy.name,
+                     "environment", settings_json(candidate), "status",
+                     status_names[candidate->status], "problem", candidate->problem, "wall_ns",
+                     series_json(&candidate->wall_ns), "cpu_ns", series_json(&candidate->cpu_ns),
+                     "peak_memory_bytes", series_json(&candidate->peak_bytes), "waiting",
+                     waiting_json(&candidate->diagnosis), "kernel",
+                     kernel_json(&candidate->diagnosis));
+}
+
+static json_t *confirmation_json(const struct experiment *experiment)
+{
+    if (!experiment->finalist || experiment->conclusion == CONCLUSION_UNFINISHED)
+        return NULL;
+    unsigned runs = experiment_runs_to_settle(experiment);
+    return json_pack("{ss so? so? sf so?}", "name", experiment->finalist->remedy.name,
+                     "baseline_wall_ns", series_json(&experiment->final_baseline_ns), "wall_ns",
+                     series_json(&experiment->final_candidate_ns), "p_value", experiment->p_value,
+                     "runs_to_settle", runs ? json_integer(runs) : NULL);
+}
+
+static json_t *recommendation_json(const struct experiment *experiment)
+{
+    if (experiment->conclusion != CONCLUSION_GAIN)
+        return NULL;
+    return json_pack("{ss so sf sI sI}", "name", experiment->finalist->remedy.name, "environment",
+                     settings_json(experiment->finalist), "gain", experiment_gain(experiment),
+                     "peak_memory_bytes",
+                     (json_int_t)series_summary(&experiment->finalist->peak_bytes).median,
+                     "baseline_peak_memory_bytes",
+                     (json_int_t)series_summary(&experiment->baseline->peak_bytes).median);
+}
+
+void experiment_write_json(FILE *out, const struct experiment *experiment)
+{
+    json_t *command = json_array(), *candidates = json_array();
+    g_autoptr(GPtrArray) words =
+        trace_command_words(experiment->runner.command, experiment->keeps_arguments);
+
+    for (guint i = 0; i < words->len; i++)
+        json_array_append_new(command, string_json(words->pdata[i]));
+    for (guint i = 1; i < experiment->candidates->len; i++)
+        json_array_append_new(candidates, candidate_json(experiment->candidates->pdata[i]));
+
+    json_t *result = json_pack(
+        "{ss si so so so so? ss ss so?}", "format", "heapjam-tune", "version", TUNE_JSON_VERSION,
+        "command", command, "baseline", candidate_json(experiment->baseline), "candidates",
+        candidates, "confirmation", confirmation_json(experiment), "conclusion",
+        conclusion_names[experiment->conclusion], "text", experiment_conclusion(experiment),
+        "recommendation", recommendation_json(experiment));
+    json_dumpf(result, out, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    fputc('\n', out);
+    json_decref(result);
+}

@@ -1,0 +1,200 @@
+/* The experiment of `heapjam tune`. */
+#ifndef REPORT_TUNE_TUNE_H
+#define REPORT_TUNE_TUNE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "report/allocators/allocators.h"
+#include "report/analysis/analysis.h"
+#include "report/launch/launch.h"
+
+/* statistics.c: Statistics of run times. They use ranks, because times are skewed and have
+ * outliers. */
+
+/* A gain must exceed MIN_GAIN of the time, with a p-value of at most SIGNIFICANCE. */
+#define MIN_GAIN 0.02
+#define SIGNIFICANCE 0.01
+
+enum {
+    RUNS_MAX = 100
+};
+
+struct series {
+    size_t count;
+    double values[RUNS_MAX];
+};
+
+/* All 0 for an empty series. */
+struct summary {
+    double min, median, max;
+};
+
+void series_add(struct series *series, double value);
+struct summary series_summary(const struct series *series);
+
+/* The chance that `times` would rank this far below `baseline` if it truly gained only MIN_GAIN:
+ * a one-sided, exact Mann-Whitney test. It holds for one comparison that was planned beforehand,
+ * and not for the best of several. */
+double series_p_value(const struct series *times, const struct series *baseline);
+
+/* How many runs of each would probably make that significant, if `times` truly wins as often as it
+ * has so far. 0 if RUNS_MAX would not do. */
+unsigned series_runs_needed(const struct series *times, const struct series *baseline);
+
+/* diagnosis.c: What `tune` keeps of a traced run's report. It holds no pointer, because a child
+ * process fills it in through shared memory. */
+
+enum {
+    REMEDIES_MAX = 24
+};
+
+struct diagnosis {
+    bool valid;
+    unsigned seen, unseen; /* as in struct trace */
+    enum severity severity;
+    enum coverage coverage;
+    uint64_t count, wait_ns;
+    double threads_lost;
+    struct kernel_totals kernel;
+    uint64_t kernel_cost_ns;
+
+    char allocator[64]; /* the name of the report's struct allocator */
+    char title[256], headline[512], note[1024];
+    char findings[256]; /* their ids, the best first, each followed by a space */
+
+    /* The settings that are worth timing: those of the findings, and then the allocators' others.
+     */
+    struct {
+        char name[64], settings[1024]; /* one NAME=VALUE a line */
+    } remedies[REMEDIES_MAX];
+    unsigned remedy_count;
+};
+
+void diagnosis_make(struct diagnosis *diagnosis, struct trace *trace);
+
+/* Whether any of the processes used this allocator. */
+bool diagnosis_uses(const struct diagnosis *diagnosis,
+                    const struct allocator_descriptor *allocator);
+
+/* candidates.c: The remedies that `tune` times: settings, other allocators and the release stack.
+ */
+
+enum candidate_status {
+    CANDIDATE_OK,
+    CANDIDATE_FAILED,
+    CANDIDATE_TIMED_OUT,
+    CANDIDATE_UNUSABLE,
+};
+
+struct candidate {
+    struct remedy remedy;
+    const struct allocator_descriptor *allocator; /* that it switches to, or NULL */
+    bool release_stack;
+
+    enum candidate_status status;
+    const char *problem; /* unless the status is OK: a phrase to follow its name */
+    struct diagnosis diagnosis;
+    struct series wall_ns, cpu_ns, peak_bytes;
+};
+
+/* Adds a candidate with no settings to a list of them. */
+struct candidate *candidate_add(GPtrArray *candidates, const char *name);
+void candidate_free(void *candidate);
+
+/* This process's environment, without heapjam in LD_PRELOAD, and with the settings. */
+char **candidate_environment(const struct candidate *candidate);
+
+/* Adds the candidates that suit the diagnosis, the mildest first. */
+void candidates_choose(GPtrArray *candidates, const struct diagnosis *diagnosis);
+
+/* trial.c: Runs the command once with its output hidden, and measures it. */
+
+/* The command and the state that all of its runs share. */
+struct runner {
+    char **command;
+    uint64_t timeout_ns; /* 0 for none */
+    int signal_fd;
+    int streams[3];
+    off_t input_start; /* where a file on stdin is read from, each time; else -1 */
+
+    /* Once either is set, no more can be run. */
+    int stop_signal;    /* a signal's number */
+    int failure_status; /* an exit status; the cause has been printed */
+};
+
+struct trial {
+    bool timed_out;
+    int wait_status;
+    uint64_t wall_ns, cpu_ns, peak_bytes;
+    const char *last_error_line; /* the last line on its stderr, or NULL */
+};
+
+/* Returns false after printing why. */
+bool runner_open(struct runner *runner, char **command);
+
+/* Both return false if the runner has stopped. Processes left in the command's process group are
+ * killed, so that they don't slow the next trial. */
+bool trial_time(struct runner *runner, char **environment, struct trial *trial);
+bool trial_trace(struct runner *runner, char **environment, bool release_stack, struct trial *trial,
+                 struct diagnosis *diagnosis);
+
+/* experiment.c: Shows on stderr how far the runs are: a bar on a terminal, and elsewhere a line for
+ * each stage. */
+
+struct progress {
+    unsigned started, total;
+    uint64_t start_ns;
+    const char *stage;
+    unsigned width; /* of the line on the screen */
+};
+
+/* The steps of `heapjam tune`: trace the command, time every candidate, and time the fastest again.
+ *
+ * The fastest of many candidates may just have been lucky, so the significance test uses only the
+ * new runs. The risk of a false gain then does not grow with the number of candidates. */
+
+enum conclusion {
+    CONCLUSION_UNFINISHED,
+    CONCLUSION_NO_CONTENTION,
+    CONCLUSION_NO_GAIN,
+    CONCLUSION_GAIN,
+};
+
+struct experiment {
+    struct runner runner;
+    unsigned runs;
+    bool keeps_arguments; /* in its result */
+    bool tries_all;       /* even if the traced run shows nothing worth curing */
+    struct progress progress;
+
+    GPtrArray *candidates; /* the first is the baseline */
+    struct candidate *baseline;
+    int wait_status; /* the first run's, which every later run must match */
+
+    struct candidate *finalist;
+    struct series final_baseline_ns, final_candidate_ns;
+    double p_value;
+    enum conclusion conclusion;
+};
+
+/* Set `runs` and open `runner` first. If the runner stops early, the results so far are kept. */
+void experiment_run(struct experiment *experiment);
+
+/* The --runs that would probably confirm a finalist whose gain may be chance, or else 0. */
+unsigned experiment_runs_to_settle(const struct experiment *experiment);
+
+/* The share of the wall time that the finalist saved in the confirming runs. */
+double experiment_gain(const struct experiment *experiment);
+
+/* result.c: An experiment's result as text. */
+
+void experiment_write_text(FILE *out, const struct experiment *experiment);
+
+/* An experiment's result as JSON, which docs/run-and-tune.md describes. */
+
+void experiment_write_json(FILE *out, const struct experiment *experiment);
+
+#endif

@@ -166,7 +166,7 @@ enum sum {
     SUM_PREEMPTED_NS, /* holders: the part caused by long holds that may be the scheduler's */
     SUM_COUNT,
     SUM_KERNEL_NS = SUM_FOREIGN_NS, /* holders: the part caused by holds spent in system calls */
-    SUM_RELEASED_BYTES = SUM_FOREIGN_NS, /* system calls: the memory that they gave back */
+    SUM_RETURNED_BYTES = SUM_FOREIGN_NS, /* system calls: the memory that they gave back */
 };
 
 /* What one stack did in one size class. Several tallies may share a key: add them up. */

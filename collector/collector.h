@@ -83,7 +83,7 @@ struct sample {
     uint64_t end_ns;
     uint64_t wait_ns;
     union { /* these and the rest are as in enum sum */
-        uint64_t foreign_ns, kernel_ns, released_bytes;
+        uint64_t foreign_ns, kernel_ns, returned_bytes;
     };
     uint64_t max_ns; /* the hold, or the longest of the calls */
     uint64_t wake_ns;

@@ -39,12 +39,12 @@ static double fault_max_ns(const struct kernel_work *work)
 
 static double bytes_beyond(const struct kernel_work *work, double peaks)
 {
-    return most((double)work->released_bytes - peaks * (double)work->grown_bytes, 0);
+    return most((double)work->returned_bytes - peaks * (double)work->grown_bytes, 0);
 }
 
 static double repeated_faults(const struct kernel_work *work)
 {
-    double released = (double)work->released_bytes / page_bytes(work);
+    double released = (double)work->returned_bytes / page_bytes(work);
     double beyond_peak =
         most((double)work->minor_faults - (double)work->grown_bytes / page_bytes(work), 0);
 
@@ -68,11 +68,11 @@ static double huge_faults_ns(const struct kernel_work *work)
 
 uint64_t kernel_cost_ns(const struct kernel_work *work)
 {
-    if (work->releases < RELEASES_MIN || !work->released_bytes)
+    if (work->releases < RELEASES_MIN || !work->returned_bytes)
         return 0;
 
     double faults = repeated_faults(work), system_ns = (double)work->system_ns;
-    double wasted_share = faults * page_bytes(work) / (double)work->released_bytes;
+    double wasted_share = faults * page_bytes(work) / (double)work->returned_bytes;
     /* A block that is hardly touched takes a single fault, and its calls are wasted all the same.
      */
     if (bytes_beyond(work, PEAKS_AT_END) > 0)

@@ -11,7 +11,7 @@ enum {
 };
 
 struct kernel_work {
-    uint64_t time_ns, released_bytes; /* of the allocators' system calls */
+    uint64_t time_ns, returned_bytes; /* of the allocators' system calls */
     uint64_t releases;                /* the calls of the kinds that gave something back */
     uint64_t minor_faults, system_ns; /* of the whole process */
     uint64_t grown_bytes;             /* what its peak resident size rose by */

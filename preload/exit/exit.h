@@ -164,7 +164,7 @@ int capture_write(int fd, uint64_t deadline_ns);
 
 struct table_totals {
     uint64_t count, time_ns, stackless_count;
-    uint64_t released_bytes; /* of system calls */
+    uint64_t returned_bytes; /* of system calls */
 };
 
 struct table_totals table_totals(enum role role);

@@ -33,7 +33,7 @@ static struct table_totals totals_of(unsigned first_role, unsigned end_role)
         totals.count += tally->sums[SUM_EVENTS];
         totals.time_ns += tally->sums[SUM_WAIT_NS];
         totals.stackless_count += tally->stack ? 0 : tally->sums[SUM_EVENTS];
-        totals.released_bytes += first_role >= ROLE_KERNEL ? tally->sums[SUM_RELEASED_BYTES] : 0;
+        totals.returned_bytes += first_role >= ROLE_KERNEL ? tally->sums[SUM_RETURNED_BYTES] : 0;
     }
     return totals;
 }
@@ -48,7 +48,7 @@ bool table_kernel_matters(void)
     const struct capture_process *process = session_process();
     struct table_totals calls = table_totals(ROLE_KERNEL);
     struct kernel_work work = {.time_ns = calls.time_ns,
-                               .released_bytes = calls.released_bytes,
+                               .returned_bytes = calls.returned_bytes,
                                .minor_faults = process->minor_faults,
                                .system_ns = process->system_ns,
                                .grown_bytes = process->peak_resident_bytes,
@@ -56,7 +56,7 @@ bool table_kernel_matters(void)
 
     for (unsigned role = ROLE_KERNEL; role < ROLE_END; role++) {
         calls = totals_of(role, role + 1);
-        work.releases += calls.released_bytes ? calls.count : 0;
+        work.releases += calls.returned_bytes ? calls.count : 0;
     }
     return kernel_cost_matters(kernel_cost_ns(&work), larger(process->cpu_ns, process->sampled_ns));
 }
@@ -203,7 +203,7 @@ static void print_kernel_totals(int fd)
     print_line(fd,
                "The allocator's %lu system calls took %lu us and gave back %lu KiB. With at most "
                "%lu KiB resident, there were %lu page faults and %lu us of system time.",
-               calls.count, calls.time_ns / 1000, calls.released_bytes >> 10,
+               calls.count, calls.time_ns / 1000, calls.returned_bytes >> 10,
                process->peak_resident_bytes >> 10, process->minor_faults,
                process->system_ns / 1000);
 }

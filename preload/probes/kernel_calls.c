@@ -58,12 +58,12 @@ static struct caller glibc_caller(enum kernel_call kind)
 
 #define FUNCTION(caller, name) ((__typeof__(name) *)(caller).function)
 
-static void end(const struct kernel_timer *timer, size_t released_bytes)
+static void end(const struct kernel_timer *timer, size_t returned_bytes)
 {
     if (!timer->allocator)
         return;
     fresh.pages = 0;
-    kernel_call_end(timer, released_bytes);
+    kernel_call_end(timer, returned_bytes);
 }
 
 static void *watch_mmap(struct caller caller, void *at, size_t bytes, int protection, int flags,

@@ -160,7 +160,7 @@ static NOINLINE void record_kernel_calls(struct batch *batch, const struct event
         .weight = event->calls,
         .end_ns = thread_moment(batch->thread, event->end_ticks),
         .wait_ns = ticks_elapsed_ns(scale, event->start_ticks, event->end_ticks),
-        .released_bytes = event->released_bytes,
+        .returned_bytes = event->returned_bytes,
         .max_ns = ticks_elapsed_ns(scale, 0, event->max_ticks),
     };
     add_sample(batch, event, event->allocator, &sample);

@@ -32,7 +32,7 @@ struct event {
             uint64_t was_in_kernel : 1;
         };
         struct { /* of system calls */
-            uint64_t released_bytes, max_ticks;
+            uint64_t returned_bytes, max_ticks;
         };
     };
     union {
@@ -248,7 +248,7 @@ struct kernel_timer {
 };
 
 struct kernel_timer kernel_call_begin(const struct allocator *allocator, enum kernel_call kind);
-void kernel_call_end(const struct kernel_timer *timer, uint64_t released_bytes);
+void kernel_call_end(const struct kernel_timer *timer, uint64_t returned_bytes);
 
 /* scheduler_counters.c: What the scheduler has given each thread, at a few recent moments.
  *

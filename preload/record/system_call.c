@@ -29,7 +29,7 @@ static bool is_time_to_begin(void)
     uint64_t bytes = 0;
 
     for (unsigned i = 0; i < KERNEL_CALLS; i++)
-        bytes += session.early_calls[i].released_bytes;
+        bytes += session.early_calls[i].returned_bytes;
     if (bytes < larger(EARLY_BYTES_MIN, session.early_check_bytes))
         return false;
     session.early_check_bytes = bytes + bytes / 4;
@@ -39,7 +39,7 @@ static bool is_time_to_begin(void)
     return bytes >= larger(EARLY_BYTES_MIN, EARLY_PEAKS_MIN * usage.peak_resident_bytes);
 }
 
-static void count_early(const struct kernel_timer *timer, uint64_t released_bytes)
+static void count_early(const struct kernel_timer *timer, uint64_t returned_bytes)
 {
     struct sample *sum = &session.early_calls[timer->call];
     uint64_t ns = os_clock_ns(CLOCK_MONOTONIC) - timer->start;
@@ -48,7 +48,7 @@ static void count_early(const struct kernel_timer *timer, uint64_t released_byte
     sum->weight++;
     sum->wait_ns += ns;
     sum->max_ns = larger(ns, sum->max_ns);
-    sum->released_bytes += released_bytes;
+    sum->returned_bytes += returned_bytes;
     /* An event with no role is not counted, but makes the wrapper begin the recording. */
     if (call.state && !session.has_begun && is_time_to_begin())
         record_event((struct event){.end_ticks = ticks_now()});
@@ -64,12 +64,12 @@ static struct event *pending_event_like(struct event wanted)
     return &pending_events[call.pending - 1];
 }
 
-void kernel_call_end(const struct kernel_timer *timer, uint64_t released_bytes)
+void kernel_call_end(const struct kernel_timer *timer, uint64_t returned_bytes)
 {
     if (!timer->allocator)
         return;
     if (timer->is_early) {
-        count_early(timer, released_bytes);
+        count_early(timer, returned_bytes);
         return;
     }
 
@@ -80,7 +80,7 @@ void kernel_call_end(const struct kernel_timer *timer, uint64_t released_bytes)
     event->start_ticks = end - (event->end_ticks - event->start_ticks) - ticks;
     event->end_ticks = end;
     event->max_ticks = larger(ticks, event->max_ticks);
-    event->released_bytes += released_bytes;
+    event->returned_bytes += returned_bytes;
     event->calls++;
     hold_after_kernel_call(end - ticks, end);
     /* A lock may be held, but a stack walk takes less time than the call did. */

@@ -97,7 +97,7 @@ static void advise_more_blocks_cached(struct remedy *remedy, const struct sympto
 static bool deletes_heaps(const struct stack *release)
 {
     return release->call == intern_string("munmap") &&
-           release->released_bytes == release->count * HEAP_BYTES;
+           release->returned_bytes == release->count * HEAP_BYTES;
 }
 
 static enum finding_kind release_kind(const struct stack *release)

@@ -117,11 +117,8 @@ static uint64_t least_block_bytes(const struct stack *release)
 {
     uint64_t bytes = release_bytes_each(release);
 
-    for (guint i = 0; i < release->size_classes->len; i++) {
-        const struct size_range *sizes =
-            &g_array_index(release->size_classes, struct size_range, i);
+    array_for_each(const struct size_range, sizes, release->size_classes)
         bytes = MAX(bytes, sizes->known ? sizes->min : 0);
-    }
     return bytes;
 }
 
@@ -142,8 +139,7 @@ static void advise_keeping_memory(struct remedy *remedy, const struct symptoms *
 
     if (operation_flags(first->operation_id) & OPERATION_MAINTAINS || decay_ms < 0)
         return;
-    for (guint i = 0; i < symptoms->releases->len; i++) {
-        const struct stack *release = symptoms->releases->pdata[i];
+    ptr_array_for_each(const struct stack, release, symptoms->releases) {
         block_bytes = MAX(block_bytes, least_block_bytes(release));
         at_exit |= release->operation_id == OP_THREAD_EXIT;
     }

@@ -17,7 +17,7 @@ unsigned symptoms_arenas_wanted(const struct symptoms *symptoms)
 
 uint64_t release_bytes_each(const struct stack *release)
 {
-    return release->released_bytes / MAX(release->count, 1);
+    return release->returned_bytes / MAX(release->count, 1);
 }
 
 struct remedy remedy_new(const char *name, const char *environment)

@@ -42,7 +42,10 @@ struct part part_of(struct process *const *processes, guint count);
 
 double part_measure(const struct part *part, enum part_measure measure);
 
-/* Whether it waited so long, and so often or for so clear a reason, that it was not by chance. */
+/* A handful of short waits are mostly the scheduler's doing, unless their holders kept the lock. */
+bool waits_may_be_chance(const struct process_totals *totals);
+
+/* A part that waited very little is not judged either. */
 bool part_waited_enough(const struct part *part);
 
 /* The part of these processes that is highest by the measure, of those with enough to judge. */
@@ -99,7 +102,7 @@ enum severity report_lock_severity(const struct report *report);
 enum severity report_kernel_severity(const struct report *report);
 enum severity report_severity(const struct report *report);
 
-/* The time of a handful of waits is up to the scheduler, unless their holders kept the lock. */
+/* Whether the waiting would matter, but may be chance. */
 bool report_has_too_few_waits(const struct report *report);
 
 /* A lock for which a thread waited throughout a window, or NULL. */
@@ -127,10 +130,12 @@ static inline bool report_kernel_matters(const struct report *report)
     return report_kernel_severity(report) >= SEVERITY_MODERATE;
 }
 
-/* The system calls come first only if no waits matter. */
-static inline bool report_kernel_leads(const struct report *report)
+/* The list to show first: the system calls only if they matter, and no waits do. */
+static inline enum stack_kind report_leading_kind(const struct report *report)
 {
-    return report_kernel_matters(report) && report_lock_severity(report) < SEVERITY_MODERATE;
+    return report_kernel_matters(report) && report_lock_severity(report) < SEVERITY_MODERATE
+               ? STACK_KERNEL
+               : STACK_WAITER;
 }
 
 /* Whether there is more to say than one line, and so a reason for a log that nobody asked for. */
@@ -185,11 +190,11 @@ struct call_site {
     guint stacks;
 };
 
-/* Of struct call_site, ranked as the role's stacks are. The caller unrefs it. */
-GArray *report_call_sites(const struct report *report, enum role role);
+/* Of struct call_site, ranked as the kind's stacks are. The caller unrefs it. */
+GArray *report_call_sites(const struct report *report, enum stack_kind kind);
 
 /* Whether no stack has a quarter of the total, and the call sites add some of them up. */
-bool call_sites_say_more(const struct report *report, enum role role, const GArray *sites);
+bool call_sites_say_more(const struct report *report, enum stack_kind kind, const GArray *sites);
 
 /* Threads whose names differ only in their numbers, added up. */
 
@@ -205,7 +210,7 @@ struct evidence {
     const struct allocator_descriptor *descriptor;
     struct symptoms symptoms;
 
-    GPtrArray *stacks, *holders, *kernel_stacks; /* the allocator's own */
+    GPtrArray *stacks[STACK_KINDS]; /* the allocator's own */
     uint64_t count, wait_ns;
     uint64_t uncached_count, uncached_ns; /* for blocks too large for a thread cache */
     struct size_range worst_uncached;
@@ -233,25 +238,8 @@ bool evidence_explains(const struct evidence *evidence, uint64_t wait_ns, double
     stack_with_most(stacks, offsetof(struct stack, field), sum)
 const struct stack *stack_with_most(const GPtrArray *stacks, size_t field_offset, uint64_t *sum);
 
-/* Returns whether the evidence shows its cause. If so, it has filled in the finding's `evidence`,
- * `wait_ns` and `gain_ns`, and the remedy's advice. */
-typedef bool finder(const struct evidence *evidence, struct finding *finding,
-                    struct remedy *remedy);
-
-/* findings.c: The findings on memory that an allocator gives back and then takes again. */
-
-finder find_heap_trimming, find_mmap_per_block, find_eager_purge;
-
-/* The findings on why a lock stayed held. */
-
-finder find_long_holder, find_preempted_holder;
-
-/* The findings on why threads meet at the same lock. */
-
-finder find_few_arenas, find_shared_manual_arena, find_small_thread_caches, find_above_thread_cache,
-    find_cross_thread_free;
-
-/* Finds the causes of what a report shows, each with its evidence and one thing to try. */
+/* findings.c: Finds the causes of what a report shows, each with its evidence and one thing to try.
+ */
 
 /* Adds findings to the ranked report of one process, for each cost that is moderate or worse. */
 void report_add_findings(struct report *report);
@@ -283,26 +271,13 @@ bool reports_separate(struct report **one, struct report **other);
  * freed. `into` ends up ranked and without findings: work them out again after the last call. */
 void report_join(struct report *into, struct report *later);
 
-/* diff.c: Matches the stacks of two reports, for `diff`. */
-
-struct stack_pair {
-    const struct stack *stack; /* the first with this key, from the later report if it has one */
-    struct waits before, after;
-    uint64_t released_before, released_after; /* bytes, by system calls */
-};
-
-static inline uint64_t waits_by_key(struct waits waits, enum sort_key key)
-{
-    return key == SORT_WAIT ? waits.wait_ns : waits.count;
-}
+/* diff.c: The comparison that `heapjam diff` makes. */
 
 /* Returns 0 for a duration of 0. */
 static inline double per_second(uint64_t amount, uint64_t duration_ns)
 {
     return duration_ns ? (double)amount * 1e9 / (double)duration_ns : 0;
 }
-
-/* The comparison that `heapjam diff` makes. */
 
 enum change_kind {
     CHANGE_GREW,
@@ -320,9 +295,13 @@ enum {
 extern const char *const change_names[CHANGE_KINDS];
 
 struct change {
-    struct stack_pair pair;
+    const struct stack *stack; /* the first of its name, from the later report if that has one */
     enum change_kind kind;
-    double before, after; /* the figures that were compared */
+    struct change_side {
+        struct waits waits;
+        uint64_t returned_bytes;
+        double figure; /* what is compared */
+    } before, after;
 };
 
 struct diff_side {
@@ -334,9 +313,8 @@ struct diff_side {
 struct diff {
     struct diff_side before, after;
     enum sort_key sort;
-    bool by_rate;             /* whether figures were divided by their run's length */
-    GArray *stacks, *holders; /* struct change, the largest difference first */
-    GArray *kernel_stacks;    /* the same, or NULL unless both runs measured their system calls */
+    bool by_rate;                 /* whether figures were divided by their run's length */
+    GArray *changes[STACK_KINDS]; /* see diff_find_changes() */
 };
 
 /* Whether the two differ by CHANGE_PERCENT of the first, or more. */
@@ -346,8 +324,9 @@ bool differs_significantly(double before, double after);
  * in neither. */
 enum change_kind diff_kernel_change(const struct diff *diff);
 
-/* Returns a struct change for each stack in either list, the largest difference first. */
-GArray *diff_find_changes(const struct diff *diff, const GPtrArray *before, const GPtrArray *after);
+/* A struct change for each stack of either run, the largest difference first. NULL unless both runs
+ * measured this kind. */
+GArray *diff_find_changes(const struct diff *diff, enum stack_kind kind);
 
 /* ignored.c: The programs and allocators that --ignore leaves out. */
 

@@ -3,48 +3,6 @@
 
 #include <math.h>
 
-/* Matches the stacks of two reports, for `diff`. */
-
-static struct stack_pair *pair_for(GArray *pairs, GHashTable *indices, const struct stack *stack,
-                                   enum key_detail detail)
-{
-    g_autoptr(GBytes) key = stack_key(stack, detail);
-    void *index;
-    if (!g_hash_table_lookup_extended(indices, key, NULL, &index)) {
-        struct stack_pair pair = {.stack = stack};
-        index = GUINT_TO_POINTER(pairs->len);
-        g_array_append_val(pairs, pair);
-        g_hash_table_insert(indices, g_bytes_ref(key), index);
-    }
-    return &g_array_index(pairs, struct stack_pair, GPOINTER_TO_UINT(index));
-}
-
-static void add_figures(struct waits *waits, uint64_t *released_bytes, const struct stack *stack)
-{
-    waits->count = saturated_sum(waits->count, stack->count);
-    waits->wait_ns = saturated_sum(waits->wait_ns, stack->wait_ns);
-    saturated_add(released_bytes, stack->released_bytes);
-}
-
-/* A struct stack_pair for each key in either list. The pairs point into the lists. */
-static GArray *match_stacks(const GPtrArray *before, const GPtrArray *after, enum key_detail detail)
-{
-    GArray *pairs = g_array_new(FALSE, FALSE, sizeof(struct stack_pair));
-    g_autoptr(GHashTable) indices =
-        g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
-    for (unsigned i = 0; i < after->len; i++) {
-        struct stack_pair *pair = pair_for(pairs, indices, after->pdata[i], detail);
-        add_figures(&pair->after, &pair->released_after, after->pdata[i]);
-    }
-    for (unsigned i = 0; i < before->len; i++) {
-        struct stack_pair *pair = pair_for(pairs, indices, before->pdata[i], detail);
-        add_figures(&pair->before, &pair->released_before, before->pdata[i]);
-    }
-    return pairs;
-}
-
-/* The comparison that `heapjam diff` makes. */
-
 const char *const change_names[CHANGE_KINDS] = {
     [CHANGE_GREW] = "grew", [CHANGE_APPEARED] = "appeared", [CHANGE_SHRANK] = "shrank",
     [CHANGE_WENT] = "went", [CHANGE_NONE] = "unchanged",
@@ -79,31 +37,42 @@ enum change_kind diff_kernel_change(const struct diff *diff)
 
 static enum change_kind kind_of(const struct change *change)
 {
-    if (!change->pair.before.count != !change->pair.after.count)
-        return change->pair.after.count ? CHANGE_APPEARED : CHANGE_WENT;
-    return direction_of(change->before, change->after);
+    if (!change->before.waits.count != !change->after.waits.count)
+        return change->after.waits.count ? CHANGE_APPEARED : CHANGE_WENT;
+    return direction_of(change->before.figure, change->after.figure);
 }
 
-static int by_difference(const void *one, const void *other)
+static int by_difference(const void *left, const void *right)
 {
-    const struct change *a = one;
-    const struct change *b = other;
-    double excess = fabs(a->after - a->before) - fabs(b->after - b->before);
-    return (excess < 0) - (excess > 0);
+    const struct change *a = left, *b = right;
+    return DESCENDING(fabs(a->after.figure - a->before.figure),
+                      fabs(b->after.figure - b->before.figure));
 }
 
-GArray *diff_find_changes(const struct diff *diff, const GPtrArray *before, const GPtrArray *after)
+static void add_side(GArray *changes, GHashTable *index, const struct diff *diff,
+                     const struct diff_side *side, enum stack_kind kind)
 {
-    g_autoptr(GArray) pairs = match_stacks(before, after, KEY_FUNCTIONS);
-    GArray *changes = g_array_sized_new(FALSE, FALSE, sizeof(struct change), pairs->len);
-    for (unsigned i = 0; i < pairs->len; i++) {
-        struct change change = {.pair = g_array_index(pairs, struct stack_pair, i)};
-        change.before =
-            figure_of(diff, &diff->before, waits_by_key(change.pair.before, diff->sort));
-        change.after = figure_of(diff, &diff->after, waits_by_key(change.pair.after, diff->sort));
-        change.kind = kind_of(&change);
-        g_array_append_val(changes, change);
+    ptr_array_for_each(const struct stack, stack, side->report->stacks[kind]) {
+        struct change *change =
+            array_item_with_key(changes, index, stack_key(stack, KEY_FUNCTIONS));
+        struct change_side *sum = side == &diff->after ? &change->after : &change->before;
+        change->stack = change->stack ? change->stack : stack;
+        waits_add(&sum->waits, stack_waits(stack));
+        saturated_add(&sum->returned_bytes, stack->returned_bytes);
+        sum->figure = figure_of(diff, side, waits_by_key(sum->waits, diff->sort));
+        change->kind = kind_of(change);
     }
+}
+
+GArray *diff_find_changes(const struct diff *diff, enum stack_kind kind)
+{
+    if (!report_measures(diff->before.report, kind) || !report_measures(diff->after.report, kind))
+        return NULL;
+
+    GArray *changes = array_new(struct change);
+    g_autoptr(GHashTable) index = bytes_table_new();
+    add_side(changes, index, diff, &diff->after, kind);
+    add_side(changes, index, diff, &diff->before, kind);
     g_array_sort(changes, by_difference);
     return changes;
 }

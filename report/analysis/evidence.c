@@ -66,10 +66,10 @@ static void add_sizes(struct evidence *evidence)
     uint64_t cache_max = evidence->symptoms.allocator.thread_cache_max;
     uint64_t by_bits[65] = {0}, most_ns = 0; /* each size class above a cache is a doubling */
 
-    for (guint i = 0; cache_max && i < evidence->stacks->len; i++) {
-        const GArray *ranges = ((const struct stack *)evidence->stacks->pdata[i])->size_classes;
-        for (guint k = 0; k < ranges->len; k++) {
-            const struct size_range *range = &g_array_index(ranges, struct size_range, k);
+    for (guint i = 0; cache_max && i < evidence->stacks[STACK_WAITER]->len; i++) {
+        const GArray *ranges =
+            ((const struct stack *)evidence->stacks[STACK_WAITER]->pdata[i])->size_classes;
+        array_for_each(const struct size_range, range, ranges) {
             if (!range->known || range->min <= cache_max)
                 continue;
             uint64_t *class_ns = &by_bits[g_bit_storage(range->max)];
@@ -94,8 +94,8 @@ static void add_overhead(struct evidence *evidence, double share)
     double wakes_ns = MIN((double)report->totals.wake_ns, wakes * WAKE_OVERHEAD_MAX_NS);
 
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
-        waits_ns +=
-            (double)report->histogram[i] * (double)MIN(histogram_start_ns(i), WAIT_OVERHEAD_MAX_NS);
+        waits_ns += (double)report->totals.histogram[i] *
+                    (double)MIN(histogram_start_ns(i), WAIT_OVERHEAD_MAX_NS);
     double sleeps_ns = waits_ns * MIN(wakes / (double)MAX(report->totals.count, 1), 1);
     evidence->overhead_ns = saturated_from_real(share * (waits_ns + wakes_ns));
     evidence->sleeping_share = (sleeps_ns + wakes_ns) / MAX(waits_ns + wakes_ns, 1);
@@ -107,13 +107,12 @@ static void add_waits(struct evidence *evidence)
     const struct totals *totals = &evidence->report->totals;
     uint64_t attributed_ns = totals->wait_ns - MIN(totals->unattributed_ns, totals->wait_ns);
 
-    STACK_WITH_MOST(evidence->stacks, count, &evidence->count);
-    STACK_WITH_MOST(evidence->stacks, wait_ns, &evidence->wait_ns);
-    STACK_WITH_MOST(evidence->stacks, foreign_ns, &evidence->foreign_ns);
-    STACK_WITH_MOST(evidence->holders, kernel_ns, &evidence->kernel_ns);
-    STACK_WITH_MOST(evidence->holders, preempted_ns, &evidence->preempted_ns);
-    for (guint i = 0; i < evidence->holders->len; i++) {
-        const struct stack *holder = evidence->holders->pdata[i];
+    STACK_WITH_MOST(evidence->stacks[STACK_WAITER], count, &evidence->count);
+    STACK_WITH_MOST(evidence->stacks[STACK_WAITER], wait_ns, &evidence->wait_ns);
+    STACK_WITH_MOST(evidence->stacks[STACK_WAITER], foreign_ns, &evidence->foreign_ns);
+    STACK_WITH_MOST(evidence->stacks[STACK_HOLDER], kernel_ns, &evidence->kernel_ns);
+    STACK_WITH_MOST(evidence->stacks[STACK_HOLDER], preempted_ns, &evidence->preempted_ns);
+    ptr_array_for_each(const struct stack, holder, evidence->stacks[STACK_HOLDER]) {
         /* The rest may be holds in which a lost CPU went unnoticed. */
         if (holder->long_ns > holder->preempted_ns)
             saturated_add(&evidence->long_ns, holder->long_ns);
@@ -124,10 +123,10 @@ static void add_waits(struct evidence *evidence)
     add_overhead(evidence, share);
 }
 
-static int by_released_bytes(const void *left, const void *right)
+static int by_returned_bytes(const void *left, const void *right)
 {
     const struct stack *a = *(struct stack *const *)left, *b = *(struct stack *const *)right;
-    return (a->released_bytes < b->released_bytes) - (a->released_bytes > b->released_bytes);
+    return DESCENDING(a->returned_bytes, b->returned_bytes);
 }
 
 /* Those that gave back all but the last few percent. */
@@ -137,10 +136,10 @@ static GPtrArray *main_releases(GPtrArray *kernel_stacks)
     uint64_t all_bytes, bytes = 0;
     gint kept = 0;
 
-    STACK_WITH_MOST(releases, released_bytes, &all_bytes);
-    g_ptr_array_sort(releases, by_released_bytes);
+    STACK_WITH_MOST(releases, returned_bytes, &all_bytes);
+    g_ptr_array_sort(releases, by_returned_bytes);
     while ((double)bytes < (1 - RELEASE_SHARE_MIN) * (double)all_bytes)
-        saturated_add(&bytes, ((const struct stack *)releases->pdata[kept++])->released_bytes);
+        saturated_add(&bytes, ((const struct stack *)releases->pdata[kept++])->returned_bytes);
     g_ptr_array_set_size(releases, kept);
     return releases;
 }
@@ -152,11 +151,10 @@ void evidence_gather(struct evidence *evidence, const struct report *report,
         .report = report,
         .descriptor = allocator_descriptor_named(allocator->name),
         .symptoms = {.allocator = *allocator, .environment = ""},
-        .stacks = stacks_of(report->stacks, allocator),
-        .holders = stacks_of(report->holders, allocator),
-        .kernel_stacks = stacks_of(report->kernel_stacks, allocator),
     };
-    evidence->symptoms.releases = main_releases(evidence->kernel_stacks);
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
+        evidence->stacks[kind] = stacks_of(report->stacks[kind], allocator);
+    evidence->symptoms.releases = main_releases(evidence->stacks[STACK_KERNEL]);
     add_processes(evidence);
     if (evidence->descriptor->infer_limits)
         evidence->descriptor->infer_limits(&evidence->symptoms);
@@ -166,8 +164,7 @@ void evidence_gather(struct evidence *evidence, const struct report *report,
 
 void evidence_clear(struct evidence *evidence)
 {
-    g_ptr_array_unref(evidence->stacks);
-    g_ptr_array_unref(evidence->holders);
-    g_ptr_array_unref(evidence->kernel_stacks);
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
+        g_ptr_array_unref(evidence->stacks[kind]);
     g_ptr_array_unref(evidence->symptoms.releases);
 }

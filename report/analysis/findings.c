@@ -47,25 +47,25 @@ static void advise_on_releases(const struct evidence *evidence, GPtrArray *relea
                                        "them: heapjam knows no setting that keeps them.");
 }
 
-static bool find_kind(const struct evidence *evidence, struct finding *finding,
-                      struct remedy *remedy, enum finding_kind kind)
+static bool find_returned_memory(const struct evidence *evidence, struct finding *finding,
+                                 struct remedy *remedy)
 {
+    enum finding_kind kind = finding_kind_of(finding);
     const struct report *report = evidence->report;
     const GPtrArray *all = evidence->symptoms.releases;
     g_autoptr(GPtrArray) releases = g_ptr_array_new();
     uint64_t bytes = 0, calls = 0, attributed_bytes;
 
     /* The advice is for all of them, with this finding's worst first. */
-    for (guint i = 0; i < all->len; i++) {
-        struct stack *release = all->pdata[i];
+    ptr_array_for_each(struct stack, release, all) {
         g_ptr_array_insert(releases, !bytes && kind_of(evidence, release) == kind ? 0 : -1,
                            release);
         if (kind_of(evidence, release) == kind) {
-            saturated_add(&bytes, release->released_bytes);
+            saturated_add(&bytes, release->returned_bytes);
             saturated_add(&calls, release->count);
         }
     }
-    STACK_WITH_MOST(report->kernel_stacks, released_bytes, &attributed_bytes);
+    STACK_WITH_MOST(report->stacks[STACK_KERNEL], returned_bytes, &attributed_bytes);
     double share = (double)bytes / (double)MAX(attributed_bytes, 1);
     if (report_kernel_severity(report) < SEVERITY_MODERATE || share < RELEASED_SHARE)
         return false;
@@ -84,24 +84,6 @@ static bool find_kind(const struct evidence *evidence, struct finding *finding,
     return true;
 }
 
-bool find_heap_trimming(const struct evidence *evidence, struct finding *finding,
-                        struct remedy *remedy)
-{
-    return find_kind(evidence, finding, remedy, FINDING_HEAP_TRIMMING);
-}
-
-bool find_mmap_per_block(const struct evidence *evidence, struct finding *finding,
-                         struct remedy *remedy)
-{
-    return find_kind(evidence, finding, remedy, FINDING_MMAP_PER_BLOCK);
-}
-
-bool find_eager_purge(const struct evidence *evidence, struct finding *finding,
-                      struct remedy *remedy)
-{
-    return find_kind(evidence, finding, remedy, FINDING_EAGER_PURGE);
-}
-
 /* The findings on why a lock stayed held. */
 
 /* A long hold is followed by slow hand-offs, which are not counted as its own. */
@@ -118,9 +100,9 @@ static bool is_same_call(const struct stack *a, const struct stack *b)
 /* The system calls that took longest in the holder's own call, or NULL. */
 static struct stack *slowest_calls_of(const struct evidence *evidence, const struct stack *holder)
 {
-    for (guint i = 0; i < evidence->kernel_stacks->len; i++)
-        if (is_same_call(evidence->kernel_stacks->pdata[i], holder))
-            return evidence->kernel_stacks->pdata[i];
+    for (guint i = 0; i < evidence->stacks[STACK_KERNEL]->len; i++)
+        if (is_same_call(evidence->stacks[STACK_KERNEL]->pdata[i], holder))
+            return evidence->stacks[STACK_KERNEL]->pdata[i];
     return NULL;
 }
 
@@ -136,7 +118,7 @@ static const char *explain_hold(const struct evidence *evidence, const struct st
     struct stack *calls = slowest_calls_of(evidence, holder);
     if (!calls)
         return "in system calls";
-    if (!calls->released_bytes)
+    if (!calls->returned_bytes)
         return intern_printf("getting memory from the kernel with %s", calls->call);
     g_autoptr(GPtrArray) releases = g_ptr_array_new();
     g_ptr_array_add(releases, calls);
@@ -144,16 +126,14 @@ static const char *explain_hold(const struct evidence *evidence, const struct st
     return intern_printf("%s with %s", release_activity(evidence, calls), calls->call);
 }
 
-bool find_long_holder(const struct evidence *evidence, struct finding *finding,
-                      struct remedy *remedy)
+static bool find_long_holder(const struct evidence *evidence, struct finding *finding,
+                             struct remedy *remedy)
 {
     const struct stack *worst = NULL;
 
-    for (guint i = 0; i < evidence->holders->len; i++) {
-        const struct stack *holder = evidence->holders->pdata[i];
+    ptr_array_for_each(const struct stack, holder, evidence->stacks[STACK_HOLDER])
         if (holder->long_ns > holder->preempted_ns && (!worst || holder->long_ns > worst->long_ns))
             worst = holder;
-    }
     if (!worst || !evidence_explains(evidence, evidence->long_ns, LONG_HOLD_SHARE))
         return false;
 
@@ -186,8 +166,8 @@ static bool cpus_were_short(const struct evidence *evidence)
                              SHORTAGE_SHARE);
 }
 
-bool find_preempted_holder(const struct evidence *evidence, struct finding *finding,
-                           struct remedy *remedy)
+static bool find_preempted_holder(const struct evidence *evidence, struct finding *finding,
+                                  struct remedy *remedy)
 {
     if (!cpus_were_short(evidence))
         return false;
@@ -278,8 +258,7 @@ static const struct lock *find_shared_locks(const struct evidence *evidence, enu
     const GArray *locks = evidence->report->locks;
     const struct lock *busiest = NULL;
 
-    for (guint i = 0; i < locks->len; i++) {
-        const struct lock *lock = &g_array_index(locks, struct lock, i);
+    array_for_each(const struct lock, lock, locks) {
         enum arena_kind own = lock->arena && descriptor->arena_kind
                                   ? descriptor->arena_kind(&evidence->symptoms, lock->arena - 1)
                                   : ARENA_AUTOMATIC;
@@ -294,8 +273,8 @@ static const struct lock *find_shared_locks(const struct evidence *evidence, enu
                : NULL;
 }
 
-bool find_few_arenas(const struct evidence *evidence, struct finding *finding,
-                     struct remedy *remedy)
+static bool find_few_arenas(const struct evidence *evidence, struct finding *finding,
+                            struct remedy *remedy)
 {
     const struct symptoms *symptoms = &evidence->symptoms;
     const struct allocator *allocator = &symptoms->allocator;
@@ -324,8 +303,8 @@ bool find_few_arenas(const struct evidence *evidence, struct finding *finding,
     return true;
 }
 
-bool find_shared_manual_arena(const struct evidence *evidence, struct finding *finding,
-                              struct remedy *remedy)
+static bool find_shared_manual_arena(const struct evidence *evidence, struct finding *finding,
+                                     struct remedy *remedy)
 {
     const struct lock *busiest = find_shared_locks(evidence, ARENA_MANUAL, &finding->wait_ns);
     if (!busiest)
@@ -343,8 +322,8 @@ bool find_shared_manual_arena(const struct evidence *evidence, struct finding *f
     return true;
 }
 
-bool find_small_thread_caches(const struct evidence *evidence, struct finding *finding,
-                              struct remedy *remedy)
+static bool find_small_thread_caches(const struct evidence *evidence, struct finding *finding,
+                                     struct remedy *remedy)
 {
     finding->wait_ns = evidence->wait_ns - MIN(evidence->uncached_ns, evidence->wait_ns);
     if (evidence->count - MIN(evidence->uncached_count, evidence->count) < WAITS_TO_JUDGE ||
@@ -363,8 +342,8 @@ bool find_small_thread_caches(const struct evidence *evidence, struct finding *f
     return remedy->advice != NULL;
 }
 
-bool find_above_thread_cache(const struct evidence *evidence, struct finding *finding,
-                             struct remedy *remedy)
+static bool find_above_thread_cache(const struct evidence *evidence, struct finding *finding,
+                                    struct remedy *remedy)
 {
     const struct allocator *allocator = &evidence->symptoms.allocator;
 
@@ -397,17 +376,16 @@ static double foreign_count(const struct evidence *evidence)
 {
     double count = 0;
 
-    for (guint i = 0; i < evidence->stacks->len; i++) {
-        const struct stack *stack = evidence->stacks->pdata[i];
+    ptr_array_for_each(const struct stack, stack, evidence->stacks[STACK_WAITER])
         count += (double)stack->count * (double)stack->foreign_ns / (double)MAX(stack->wait_ns, 1);
-    }
     return count;
 }
 
-bool find_cross_thread_free(const struct evidence *evidence, struct finding *finding,
-                            struct remedy *remedy)
+static bool find_cross_thread_free(const struct evidence *evidence, struct finding *finding,
+                                   struct remedy *remedy)
 {
-    const struct stack *worst = STACK_WITH_MOST(evidence->stacks, foreign_ns, &finding->wait_ns);
+    const struct stack *worst =
+        STACK_WITH_MOST(evidence->stacks[STACK_WAITER], foreign_ns, &finding->wait_ns);
     if (foreign_count(evidence) < WAITS_TO_JUDGE ||
         !evidence_explains(evidence, finding->wait_ns, FOREIGN_SHARE))
         return false;
@@ -424,7 +402,10 @@ bool find_cross_thread_free(const struct evidence *evidence, struct finding *fin
     return true;
 }
 
-/* Finds the causes of what a report shows, each with its evidence and one thing to try. */
+/* Returns whether the evidence shows its cause. If so, it has filled in the finding's `evidence`,
+ * `wait_ns` and `gain_ns`, and the remedy's advice. */
+typedef bool finder(const struct evidence *evidence, struct finding *finding,
+                    struct remedy *remedy);
 
 #define ALLOCATOR_SHARE_MIN 0.1 /* of the waiting, for the findings on its locks */
 
@@ -437,9 +418,9 @@ static const struct {
     [FINDING_CROSS_THREAD_FREE] = {find_cross_thread_free, true},
     [FINDING_LONG_HOLDER] = {find_long_holder, true},
     [FINDING_PREEMPTED_HOLDER] = {find_preempted_holder, true},
-    [FINDING_HEAP_TRIMMING] = {find_heap_trimming, false},
-    [FINDING_MMAP_PER_BLOCK] = {find_mmap_per_block, false},
-    [FINDING_EAGER_PURGE] = {find_eager_purge, false},
+    [FINDING_HEAP_TRIMMING] = {find_returned_memory, false},
+    [FINDING_MMAP_PER_BLOCK] = {find_returned_memory, false},
+    [FINDING_EAGER_PURGE] = {find_returned_memory, false},
     [FINDING_SMALL_THREAD_CACHES] = {find_small_thread_caches, true},
     [FINDING_SHARED_MANUAL_ARENA] = {find_shared_manual_arena, true},
 };
@@ -449,7 +430,7 @@ static void add_findings_on(struct report *report, const struct allocator *alloc
     struct evidence evidence;
     evidence_gather(&evidence, report, allocator);
     uint64_t attributed_ns;
-    STACK_WITH_MOST(report->stacks, wait_ns, &attributed_ns);
+    STACK_WITH_MOST(report->stacks[STACK_WAITER], wait_ns, &attributed_ns);
     bool locks_matter = report_lock_severity(report) >= SEVERITY_MODERATE &&
                         (double)evidence.wait_ns >= ALLOCATOR_SHARE_MIN * (double)attributed_ns;
 

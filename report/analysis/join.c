@@ -4,10 +4,8 @@
 /* Leaves in `later` only the threads that `into` lacks, for the merge to add. */
 static void keep_new_threads(const struct report *into, struct report *later)
 {
-    for (guint i = 0; i < later->locks->len; i++) {
-        struct lock *lock = &g_array_index(later->locks, struct lock, i);
-        for (guint k = 0; k < into->locks->len; k++) {
-            const struct lock *known = &g_array_index(into->locks, struct lock, k);
+    array_for_each(struct lock, lock, later->locks) {
+        array_for_each(const struct lock, known, into->locks) {
             if (known->name != lock->name || known->allocator != lock->allocator)
                 continue;
             lock->threads -= MIN(known->threads, lock->threads);
@@ -15,14 +13,10 @@ static void keep_new_threads(const struct report *into, struct report *later)
             break;
         }
     }
-    for (guint i = 0; i < later->threads->len; i++) {
-        struct thread_group *group = &g_array_index(later->threads, struct thread_group, i);
-        for (guint k = 0; k < into->threads->len; k++) {
-            const struct thread_group *known =
-                &g_array_index(into->threads, struct thread_group, k);
+    array_for_each(struct thread_group, group, later->threads) {
+        array_for_each(const struct thread_group, known, into->threads)
             if (known->name == group->name)
                 group->threads -= MIN(known->threads, group->threads);
-        }
     }
 }
 
@@ -32,10 +26,8 @@ static void drop_border(struct report *into, struct report *later)
     saturated_subtract(&into->totals.unfinished_count, later->totals.carried_count);
     saturated_subtract(&into->totals.unfinished_ns, later->totals.carried_ns);
     later->totals.carried_count = later->totals.carried_ns = 0;
-    for (guint i = 0; i < into->locks->len; i++) {
-        struct lock *lock = &g_array_index(into->locks, struct lock, i);
+    array_for_each(struct lock, lock, into->locks)
         lock->unfinished_count = lock->unfinished_ns = 0;
-    }
 }
 
 /* Windows have intervals of their own, which a merge would fit into each other too roughly. */
@@ -62,13 +54,9 @@ static void fuse_last_processes(GArray *processes)
 
     later->start_realtime_ns = earlier->start_realtime_ns;
     later->window_offset_ns = earlier->window_offset_ns;
-    saturated_add(&later->duration_ns, earlier->duration_ns);
-    saturated_add(&later->cpu_ns, earlier->cpu_ns);
-    saturated_add(&later->totals.count, earlier->totals.count);
-    saturated_add(&later->totals.wait_ns, earlier->totals.wait_ns);
-    saturated_add(&later->totals.long_ns, earlier->totals.long_ns);
-    saturated_add(&later->totals.kernel_cost_ns, earlier->totals.kernel_cost_ns);
-    keep_max(&later->totals.max_wait_ns, earlier->totals.max_wait_ns);
+    uint64_t unfinished_ns = later->totals.unfinished_ns;
+    fields_add(process_fields, later, earlier);
+    later->totals.unfinished_ns = unfinished_ns;
     later->totals.carried_ns = earlier->totals.carried_ns;
     g_array_remove_index(processes, processes->len - 2);
 }

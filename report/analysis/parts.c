@@ -6,8 +6,6 @@
 #include "collector/common/kernel_cost.h"
 #include "report/display/display.h"
 
-#define ASCENDING(a, b) (((a) > (b)) - ((a) < (b)))
-
 enum {
     ENOUGH_NS = 10000000, /* less than this does not outweigh the rest of a run */
 };
@@ -34,17 +32,6 @@ static int by_start(const void *left, const void *right)
     return ASCENDING(a->start_realtime_ns, b->start_realtime_ns);
 }
 
-static void add_totals(struct process_totals *into, const struct process_totals *from)
-{
-    saturated_add(&into->count, from->count);
-    saturated_add(&into->wait_ns, from->wait_ns);
-    keep_max(&into->max_wait_ns, from->max_wait_ns);
-    saturated_add(&into->unfinished_ns, from->unfinished_ns);
-    saturated_add(&into->carried_ns, from->carried_ns);
-    saturated_add(&into->long_ns, from->long_ns);
-    saturated_add(&into->kernel_cost_ns, from->kernel_cost_ns);
-}
-
 struct part part_of(struct process *const *processes, guint count)
 {
     g_autoptr(GPtrArray) in_order = g_ptr_array_sized_new(count);
@@ -62,15 +49,15 @@ struct part part_of(struct process *const *processes, guint count)
             covered_until = end;
         }
         saturated_add(&part.cpu_ns, process->cpu_ns);
-        add_totals(&part.totals, &process->totals);
+        fields_add(process_totals_fields, &part.totals, &process->totals);
     }
     return part;
 }
 
-static uint64_t waiting_ns(const struct part *part)
+static uint64_t waiting_ns(const struct process_totals *totals)
 {
-    return saturated_difference(saturated_sum(part->totals.wait_ns, part->totals.unfinished_ns),
-                                part->totals.carried_ns);
+    return saturated_difference(saturated_sum(totals->wait_ns, totals->unfinished_ns),
+                                totals->carried_ns);
 }
 
 static uint64_t running_ns(const struct part *part)
@@ -82,17 +69,20 @@ double part_measure(const struct part *part, enum part_measure measure)
 {
     if (!part->duration_ns)
         return 0;
-    return (double)(measure == PART_KERNEL_LOSS ? part->totals.kernel_cost_ns : waiting_ns(part)) /
+    return (double)(measure == PART_KERNEL_LOSS ? part->totals.kernel_cost_ns
+                                                : waiting_ns(&part->totals)) /
            (double)(measure == PART_THREADS_LOST ? part->duration_ns : running_ns(part));
+}
+
+bool waits_may_be_chance(const struct process_totals *totals)
+{
+    return totals->count < WAITS_TO_JUDGE && totals->max_wait_ns < SCHEDULER_DELAY_MAX_NS &&
+           saturated_sum(totals->long_ns, totals->unfinished_ns) < waiting_ns(totals) / 2;
 }
 
 bool part_waited_enough(const struct part *part)
 {
-    const struct process_totals *totals = &part->totals;
-
-    return waiting_ns(part) >= ENOUGH_NS &&
-           (totals->count >= WAITS_TO_JUDGE || totals->max_wait_ns >= SCHEDULER_DELAY_MAX_NS ||
-            saturated_sum(totals->long_ns, totals->unfinished_ns) >= waiting_ns(part) / 2);
+    return waiting_ns(&part->totals) >= ENOUGH_NS && !waits_may_be_chance(&part->totals);
 }
 
 static bool has_enough(const struct part *part, enum part_measure measure)

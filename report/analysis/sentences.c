@@ -111,7 +111,7 @@ const char *report_kernel_headline(const struct report *report)
         "The allocator's %s took %s and gave back %s. With at most %s resident, there were %s and "
         "%s of system time.",
         words_count_of(kernel->count, "system call").text, words_duration(kernel->time_ns).text,
-        words_bytes(kernel->released_bytes).text, words_bytes(kernel->peak_resident_bytes).text,
+        words_bytes(kernel->returned_bytes).text, words_bytes(kernel->peak_resident_bytes).text,
         words_count_of(kernel->minor_faults, "page fault").text,
         words_duration(kernel->system_ns).text);
 }
@@ -270,13 +270,13 @@ static void add_ending_caveat(GPtrArray *caveats, const struct report *report,
                               bool (*applies)(const struct process *), const char *meaning)
 {
     guint count = 0;
-    for (guint i = 0; i < report->processes->len; i++)
-        count += applies(report_process_at(report, i));
+    array_for_each(const struct process, process, report->processes)
+        count += applies(process);
 
     if (count && report->processes->len == 1)
-        g_ptr_array_add(caveats, (void *)intern_printf("The process %s.", meaning));
+        strings_add(caveats, "The process %s.", meaning);
     else if (count)
-        g_ptr_array_add(caveats, (void *)intern_printf("%u of the processes %s.", count, meaning));
+        strings_add(caveats, "%u of the processes %s.", count, meaning);
 }
 
 GPtrArray *report_caveats(const struct report *report)
@@ -286,43 +286,37 @@ GPtrArray *report_caveats(const struct report *report)
     GPtrArray *caveats = g_ptr_array_new();
 
     if (allocator->coverage != COVERAGE_FULL)
-        g_ptr_array_add(caveats,
-                        (void *)intern_printf(
-                            "Coverage is %s: %s", coverage_name(allocator->coverage),
-                            allocator->note ? allocator->note : "waits may have gone unseen."));
+        strings_add(caveats, "Coverage is %s: %s", coverage_name(allocator->coverage),
+                    allocator->note ? allocator->note : "waits may have gone unseen.");
     if (totals->unfinished_count)
-        g_ptr_array_add(
-            caveats,
-            (void *)intern_printf(
-                "Unfinished: %s had not ended, after %s in total. Such waits have no stack.",
-                words_count_of(totals->unfinished_count, "wait").text,
-                words_duration(totals->unfinished_ns).text));
+        strings_add(caveats,
+                    "Unfinished: %s had not ended, after %s in total. Such waits have no stack.",
+                    words_count_of(totals->unfinished_count, "wait").text,
+                    words_duration(totals->unfinished_ns).text);
     if (totals->carried_ns >= MAX(report_waiting_ns(report) / 100, NOTICEABLE_WAIT_NS))
-        g_ptr_array_add(
-            caveats, (void *)intern_printf("%s began before this window. The times shown include "
-                                           "that earlier part (%s), but the verdict does not.",
-                                           words_count_of(totals->carried_count, "wait").text,
-                                           words_duration(totals->carried_ns).text));
+        strings_add(caveats,
+                    "%s began before this window. The times shown include "
+                    "that earlier part (%s), but the verdict does not.",
+                    words_count_of(totals->carried_count, "wait").text,
+                    words_duration(totals->carried_ns).text);
     if (report_census(report).overlaps)
-        g_ptr_array_add(caveats,
-                        (void *)intern_string("Some waits are counted twice: this merges reports "
-                                              "of one process that overlap in time. "
-                                              "Merge again from the single reports, with only its "
-                                              "latest snapshot or only its windows."));
+        strings_add(caveats, "Some waits are counted twice: this merges reports "
+                             "of one process that overlap in time. "
+                             "Merge again from the single reports, with only its "
+                             "latest snapshot or only its windows.");
     if (totals->unattributed_count)
-        g_ptr_array_add(
+        strings_add(
             caveats,
-            (void *)intern_printf(
-                "Counted with no stack, because heapjam's table was full: %s (%s), %s. A smaller "
-                "HEAPJAM_DEPTH makes room.",
-                words_count_of(totals->unattributed_count, "wait").text,
-                words_percent(totals->unattributed_count, totals->count).text,
-                words_duration(totals->unattributed_ns).text));
+            "Counted with no stack, because heapjam's table was full: %s (%s), %s. A smaller "
+            "HEAPJAM_DEPTH makes room.",
+            words_count_of(totals->unattributed_count, "wait").text,
+            words_percent(totals->unattributed_count, totals->count).text,
+            words_duration(totals->unattributed_ns).text);
     if (totals->sampled_count)
-        g_ptr_array_add(caveats, (void *)intern_printf(
-                                     "Lock holders are estimated for %s of the waits, which came "
-                                     "very fast. " VARIABLE_EXACT "=1 measures them all.",
-                                     words_percent(totals->sampled_count, totals->count).text));
+        strings_add(caveats,
+                    "Lock holders are estimated for %s of the waits, which came "
+                    "very fast. " VARIABLE_EXACT "=1 measures them all.",
+                    words_percent(totals->sampled_count, totals->count).text);
     add_ending_caveat(caveats, report, is_running, "had not ended, and may still be running");
     add_ending_caveat(caveats, report, ended_abruptly,
                       "ended abruptly (killed or crashed, or by a raw system call), some time "

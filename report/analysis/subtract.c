@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#define SUBTRACT(member) saturated_subtract(&now->member, before->member)
-
 enum {
     /* A host notes its CPU time ten times a second, for as long as it records anything. */
     CPU_AGES_MAX_NS = 250000000,
@@ -36,147 +34,80 @@ static uint64_t maximum_since(uint64_t now, uint64_t before, uint64_t bound)
     return now > before ? now : MIN(now, bound);
 }
 
-/* A kind of row in a report's lists. */
-struct row_kind {
-    size_t key_offset, key_bytes;
-    /* `before` is all zero for a new row. Returns whether the row is still worth listing. */
-    bool (*subtract)(void *now, const void *before, const struct report *window);
-};
+/* Bounds a row's other fields by its counters. Returns whether it is still worth listing. */
+static bool finish_row(const struct field *fields, void *row, const void *earlier,
+                       const struct report *window)
+{
+    if (fields == allocator_fields) {
+        struct allocator *now = row;
+        const struct allocator *before = earlier;
+        now->limit_set_by_mallopt |= before->limit_set_by_mallopt; /* which older JSON lacks */
+        return true;
+    }
+    if (fields == lock_fields) {
+        struct lock *now = row;
+        const struct lock *before = earlier;
+        uint64_t waits = saturated_sum(now->count, now->unfinished_count);
+        now->max_wait_ns = maximum_since(now->max_wait_ns, before->max_wait_ns,
+                                         MIN(now->wait_ns, window->totals.max_wait_ns));
+        /* The capture doesn't say which threads met at a lock lately, but a wait takes only two. */
+        now->threads = (uint32_t)MIN(now->threads, 2 * waits);
+        now->allocating_threads = MIN(now->allocating_threads, now->threads);
+        return waits;
+    }
+    if (fields == thread_group_fields) {
+        struct thread_group *now = row;
+        now->threads = (uint32_t)MIN(now->threads, now->count);
+    }
+    while (fields->rule != RULE_SUM) /* The first counter is the number of events. */
+        fields++;
+    return field_get(fields, row);
+}
 
-static void subtract_rows(GArray *rows, GArray *earlier, const struct row_kind *kind,
+static void subtract_rows(const struct field *list, GArray *rows, const GArray *earlier,
                           const struct report *window)
 {
-    size_t bytes = g_array_get_element_size(rows);
+    size_t bytes = list->item_bytes;
     g_autoptr(GHashTable) index = bytes_table_new();
-    void *zeros = g_malloc0(bytes);
+    g_autofree void *zeros = g_malloc0(bytes);
     guint kept = 0;
 
-    for (guint i = 0; i < earlier->len; i++) {
-        char *row = earlier->data + i * bytes;
-        g_hash_table_insert(index, g_bytes_new_static(row + kind->key_offset, kind->key_bytes),
-                            row);
-    }
+    for (guint i = 0; i < earlier->len; i++)
+        g_hash_table_insert(index, fields_key(list->fields, earlier->data + i * bytes),
+                            earlier->data + i * bytes);
     for (guint i = 0; i < rows->len; i++) {
         char *row = rows->data + i * bytes;
-        g_autoptr(GBytes) key = g_bytes_new_static(row + kind->key_offset, kind->key_bytes);
+        g_autoptr(GBytes) key = fields_key(list->fields, row);
         const void *before = g_hash_table_lookup(index, key);
-        if (kind->subtract(row, before ? before : zeros, window))
+        before = before ? before : zeros;
+        fields_subtract(list->fields, row, before);
+        if (finish_row(list->fields, row, before, window))
             memmove(rows->data + kept++ * bytes, row, bytes);
     }
     g_array_set_size(rows, kept);
-    g_free(zeros);
 }
 
-/* Rows match if they are equal from one member to another. */
-#define ROW_KIND(type, first, last, subtract)                                                      \
-    {                                                                                              \
-        offsetof(struct type, first),                                                              \
-            offsetof(struct type, last) + sizeof(uint64_t) - offsetof(struct type, first),         \
-            subtract                                                                               \
-    }
-
-static bool subtract_size_range(void *row, const void *earlier,
-                                G_GNUC_UNUSED const struct report *window)
+/* Subtracts the counters of an item, and those in its lists. */
+static void subtract_item(const struct field *fields, void *now, const void *before,
+                          const struct report *window)
 {
-    struct size_range *now = row;
-    const struct size_range *before = earlier;
-
-    SUBTRACT(count);
-    SUBTRACT(wait_ns);
-    return now->count;
+    fields_subtract(fields, now, before);
+    for (const struct field *field = fields; field->name; field++)
+        if (field->type == FIELD_LIST && field->rule == RULE_SUM)
+            subtract_rows(field, *(GArray **)field_place(field, now),
+                          *(GArray **)field_place(field, before), window);
 }
-
-/* The capture doesn't say which threads met at a lock lately, but each wait takes only two. */
-static bool subtract_lock(void *row, const void *earlier, const struct report *window)
-{
-    struct lock *now = row;
-    const struct lock *before = earlier;
-
-    SUBTRACT(count);
-    SUBTRACT(wait_ns);
-    now->max_wait_ns = maximum_since(now->max_wait_ns, before->max_wait_ns,
-                                     MIN(now->wait_ns, window->totals.max_wait_ns));
-    uint64_t waits = saturated_sum(now->count, now->unfinished_count);
-    now->threads = (uint32_t)MIN(now->threads, 2 * waits);
-    now->allocating_threads = MIN(now->allocating_threads, now->threads);
-    return waits;
-}
-
-static bool subtract_held_lock(void *row, const void *earlier,
-                               G_GNUC_UNUSED const struct report *window)
-{
-    struct held_lock *now = row;
-    const struct held_lock *before = earlier;
-
-    SUBTRACT(count);
-    SUBTRACT(wait_ns);
-    return now->count;
-}
-
-static bool subtract_thread_group(void *row, const void *earlier,
-                                  G_GNUC_UNUSED const struct report *window)
-{
-    struct thread_group *now = row;
-    const struct thread_group *before = earlier;
-
-    SUBTRACT(count);
-    SUBTRACT(wait_ns);
-    now->threads = (uint32_t)MIN(now->threads, now->count);
-    return now->count;
-}
-
-static bool subtract_kernel_calls(void *row, const void *earlier,
-                                  G_GNUC_UNUSED const struct report *window)
-{
-    struct kernel_calls *now = row;
-    const struct kernel_calls *before = earlier;
-
-    SUBTRACT(count);
-    SUBTRACT(time_ns);
-    SUBTRACT(released_bytes);
-    return now->count;
-}
-
-static bool subtract_allocator(void *row, const void *earlier,
-                               G_GNUC_UNUSED const struct report *window)
-{
-    struct allocator *now = row;
-    const struct allocator *before = earlier;
-
-    SUBTRACT(count);
-    SUBTRACT(wait_ns);
-    now->limit_set_by_mallopt |= before->limit_set_by_mallopt; /* which older JSON lacks */
-    return true;
-}
-
-static const struct row_kind size_ranges = ROW_KIND(size_range, min, max, subtract_size_range);
-static const struct row_kind held_locks = ROW_KIND(held_lock, name, name, subtract_held_lock);
-static const struct row_kind locks = ROW_KIND(lock, name, allocator, subtract_lock);
-static const struct row_kind thread_groups =
-    ROW_KIND(thread_group, name, name, subtract_thread_group);
-static const struct row_kind kernel_calls =
-    ROW_KIND(kernel_calls, call, call, subtract_kernel_calls);
-static const struct row_kind allocators = ROW_KIND(allocator, label, label, subtract_allocator);
 
 /* System calls have no histogram to bound their longest, which is at least their mean. */
 static void subtract_stack(struct stack *now, const struct stack *before,
                            const struct report *window)
 {
-    SUBTRACT(count);
-    SUBTRACT(wait_ns);
-    SUBTRACT(foreign_ns);
-    SUBTRACT(wake_ns);
-    SUBTRACT(long_ns);
-    SUBTRACT(preempted_ns);
-    SUBTRACT(kernel_ns);
-    SUBTRACT(released_bytes);
+    subtract_item(stack_fields, now, before, window);
     if (!now->count)
         return;
     now->max_wait_ns = maximum_since(now->max_wait_ns, before->max_wait_ns,
                                      now->call ? now->wait_ns / now->count
                                                : MIN(now->wait_ns, window->totals.max_wait_ns));
-    subtract_rows(now->size_classes, before->size_classes, &size_ranges, window);
-    subtract_rows(now->locks, before->locks, &held_locks, window);
 }
 
 static GBytes *key_by_names(const struct stack *stack)
@@ -190,8 +121,7 @@ static GBytes *key_by_addresses(const struct stack *stack)
     GByteArray *key = g_byte_array_new();
 
     g_byte_array_append(key, (const void *)&stack->call, sizeof stack->call);
-    for (guint i = 0; i < stack->frames->len; i++) {
-        const struct frame *frame = stack->frames->pdata[i];
+    ptr_array_for_each(const struct frame, frame, stack->frames) {
         uint64_t address[] = {frame->module ? (uintptr_t)frame->module->path : 0, frame->offset};
         if (!frame->inlined && !frame->tail_call)
             g_byte_array_append(key, (const void *)address, sizeof address);
@@ -220,26 +150,26 @@ static void subtract_matching(GPtrArray *stacks, GPtrArray *earlier,
     g_ptr_array_set_size(earlier, unmatched);
 }
 
-static void subtract_stacks(struct report *window, const struct report *earlier, enum role role)
+static void subtract_stacks(struct report *window, const struct report *earlier)
 {
-    g_autoptr(GPtrArray) left = g_ptr_array_new();
-
-    g_ptr_array_extend(left, report_stacks(earlier, role), NULL, NULL);
-    subtract_matching(report_stacks(window, role), left, key_by_names, window);
-    subtract_matching(report_stacks(window, role), left, key_by_addresses, window);
-    if (left->len)
-        g_ptr_array_add(
-            window->remarks,
-            (void *)intern_string("Some stacks of the earlier snapshot are not in the later one, "
-                                  "so the stacks shown may include earlier events. The totals are "
-                                  "right. Make both snapshots with the same heapjam and symbols."));
-    report_drop_empty_stacks(window, role);
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++) {
+        g_autoptr(GPtrArray) left = g_ptr_array_new();
+        g_ptr_array_extend(left, earlier->stacks[kind], NULL, NULL);
+        subtract_matching(window->stacks[kind], left, key_by_names, window);
+        subtract_matching(window->stacks[kind], left, key_by_addresses, window);
+        if (left->len)
+            strings_add(window->remarks,
+                        "Some stacks of the earlier snapshot are not in the later one, "
+                        "so the stacks shown may include earlier events. The totals are "
+                        "right. Make both snapshots with the same heapjam and symbols.");
+    }
+    report_drop_empty_stacks(window);
 }
 
 static uint64_t longest_in_histogram(const struct report *window)
 {
     for (unsigned i = HISTOGRAM_BUCKETS; i--;)
-        if (window->histogram[i])
+        if (window->totals.histogram[i])
             return i + 1 < HISTOGRAM_BUCKETS ? histogram_start_ns(i + 1) - 1 : INT64_MAX;
     return INT64_MAX;
 }
@@ -250,23 +180,14 @@ static void subtract_totals(struct report *window, const struct report *earlier)
     const struct totals *before = &earlier->totals;
 
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
-        saturated_subtract(&window->histogram[i], earlier->histogram[i]);
-    SUBTRACT(count);
-    SUBTRACT(wait_ns);
-    SUBTRACT(unattributed_count);
-    SUBTRACT(unattributed_ns);
-    SUBTRACT(handoff_ns);
-    SUBTRACT(ready_ns);
-    SUBTRACT(wake_count);
-    SUBTRACT(wake_ns);
-    SUBTRACT(sampled_count);
+        saturated_subtract(&window->totals.histogram[i], earlier->totals.histogram[i]);
+    fields_subtract(totals_fields, now, before);
     now->handoff_ns = MIN(now->handoff_ns, now->wait_ns);
     now->ready_ns = MIN(now->ready_ns, now->handoff_ns);
     now->max_wait_ns = maximum_since(now->max_wait_ns, before->max_wait_ns,
                                      MIN(now->wait_ns, longest_in_histogram(window)));
     now->carried_count = before->unfinished_count;
     now->carried_ns = MIN(before->unfinished_ns, saturated_sum(now->wait_ns, now->unfinished_ns));
-    saturated_subtract(&window->deferred_frees, earlier->deferred_frees);
 }
 
 /* Call it after the stacks. */
@@ -276,19 +197,14 @@ static void subtract_kernel(struct report *window, const struct report *earlier)
     const struct kernel_totals *before = &earlier->kernel;
 
     now->measured &= before->measured;
-    SUBTRACT(count);
-    SUBTRACT(time_ns);
-    SUBTRACT(released_bytes);
-    SUBTRACT(unattributed_count);
-    SUBTRACT(unattributed_ns);
-    SUBTRACT(minor_faults);
-    SUBTRACT(system_ns);
+    subtract_item(kernel_fields, now, before, window);
     keep_max(&now->start_resident_bytes, before->peak_resident_bytes);
     keep_max(&now->peak_resident_bytes, before->peak_resident_bytes);
 
     uint64_t longest_ns = now->count ? now->time_ns / now->count : 0;
-    for (guint i = 0; i < window->kernel_stacks->len; i++)
-        keep_max(&longest_ns, ((const struct stack *)window->kernel_stacks->pdata[i])->max_wait_ns);
+    for (guint i = 0; i < window->stacks[STACK_KERNEL]->len; i++)
+        keep_max(&longest_ns,
+                 ((const struct stack *)window->stacks[STACK_KERNEL]->pdata[i])->max_wait_ns);
     now->max_ns = maximum_since(now->max_ns, before->max_ns, longest_ns);
 }
 
@@ -299,19 +215,17 @@ static void subtract_process(struct report *window, const struct process *before
 
     saturated_add(&now->start_realtime_ns, before->duration_ns);
     saturated_add(&now->window_offset_ns, before->duration_ns);
-    SUBTRACT(duration_ns);
-    SUBTRACT(cpu_ns);
+    fields_subtract(process_fields, now, before);
     now->cpu_age_ns = MIN(now->cpu_age_ns, now->duration_ns);
     if (ages_ns <= MAX(now->duration_ns / 4, CPU_AGES_MAX_NS))
         return;
     /* The difference of two guesses could be anything, and too much would hide the waiting. */
     now->cpu_ns = 0;
     if (window->totals.count || window->kernel.count)
-        g_ptr_array_add(
+        strings_add(
             window->remarks,
-            (void *)intern_string(
-                "The CPU time in this window is unknown, and its page faults may include earlier "
-                "ones: the process had not noted them lately when a snapshot was made."));
+            "The CPU time in this window is unknown, and its page faults may include earlier "
+            "ones: the process had not noted them lately when a snapshot was made.");
 }
 
 /* The later snapshot's intervals are whole numbers of the earlier one's, and start where they do.
@@ -324,10 +238,8 @@ static GArray *timeline_growth(const struct report *earlier, const struct report
         unsigned __int128 index = (unsigned __int128)i * earlier->interval_ns / later->interval_ns;
         if (index >= growth->len)
             break;
-        struct waits *now = &g_array_index(growth, struct waits, (guint)index);
-        const struct waits *before = &g_array_index(earlier->timeline, struct waits, i);
-        SUBTRACT(count);
-        SUBTRACT(wait_ns);
+        fields_subtract(waits_fields, &g_array_index(growth, struct waits, (guint)index),
+                        &g_array_index(earlier->timeline, struct waits, i));
     }
     return growth;
 }
@@ -365,15 +277,10 @@ struct report *report_between(const struct report *earlier, const struct report 
     struct report *window = report_copy(later);
 
     subtract_totals(window, earlier);
-    for (enum role role = ROLE_WAITER; role <= ROLE_KERNEL; role++)
-        subtract_stacks(window, earlier, role);
+    subtract_stacks(window, earlier);
     subtract_kernel(window, earlier);
     subtract_process(window, report_only_process(earlier));
-    subtract_rows(window->size_classes, earlier->size_classes, &size_ranges, window);
-    subtract_rows(window->locks, earlier->locks, &locks, window);
-    subtract_rows(window->threads, earlier->threads, &thread_groups, window);
-    subtract_rows(window->kernel_calls, earlier->kernel_calls, &kernel_calls, window);
-    subtract_rows(window->allocators, earlier->allocators, &allocators, window);
+    subtract_item(report_fields, window, earlier, window);
     subtract_timeline(window, earlier, later);
     report_rank(window, later->sort);
     report_describe_process(window);
@@ -391,9 +298,8 @@ bool reports_separate(struct report **one, struct report **other)
         return false;
 
     struct report *window = report_between(earlier, *later);
-    g_ptr_array_add(window->remarks,
-                    (void *)intern_string("Both files are snapshots of one process, so these "
-                                          "figures are only for the time between the two."));
+    strings_add(window->remarks, "Both files are snapshots of one process, so these "
+                                 "figures are only for the time between the two.");
     report_free(*later);
     *later = window;
     return true;

@@ -99,8 +99,8 @@ double report_threads_lost(const struct report *report)
 double report_busy_cpus(const struct report *report)
 {
     uint64_t cpu_ns = 0;
-    for (guint i = 0; i < report->processes->len; i++)
-        saturated_add(&cpu_ns, report_process_at(report, i)->cpu_ns);
+    array_for_each(const struct process, process, report->processes)
+        saturated_add(&cpu_ns, process->cpu_ns);
     return report_per_wall_time(report, cpu_ns);
 }
 
@@ -108,7 +108,7 @@ uint64_t report_kernel_cost_ns(const struct report *report)
 {
     const struct kernel_totals *kernel = &report->kernel;
     struct kernel_work work = {.time_ns = kernel->time_ns,
-                               .released_bytes = kernel->released_bytes,
+                               .returned_bytes = kernel->returned_bytes,
                                .minor_faults = kernel->minor_faults,
                                .system_ns = kernel->system_ns,
                                .page_bytes = kernel->page_bytes,
@@ -116,22 +116,19 @@ uint64_t report_kernel_cost_ns(const struct report *report)
                                    kernel->peak_resident_bytes -
                                    MIN(kernel->start_resident_bytes, kernel->peak_resident_bytes)};
 
-    for (guint i = 0; i < report->kernel_calls->len; i++) {
-        const struct kernel_calls *calls =
-            &g_array_index(report->kernel_calls, struct kernel_calls, i);
-        saturated_add(&work.releases, calls->released_bytes ? calls->count : 0);
-    }
-    return kernel_cost_ns(&work);
+    array_for_each(const struct kernel_calls, calls, report->kernel.calls)
+        saturated_add(&work.releases, calls->returned_bytes ? calls->count : 0);
+    return MIN(kernel_cost_ns(&work), INT64_MAX);
 }
 
 uint64_t report_percentile_ns(const struct report *report, double fraction)
 {
     uint64_t count = 0, below = 0;
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
-        saturated_add(&count, report->histogram[i]);
+        saturated_add(&count, report->totals.histogram[i]);
 
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++) {
-        saturated_add(&below, report->histogram[i]);
+        saturated_add(&below, report->totals.histogram[i]);
         if (below && (double)below >= fraction * (double)count)
             return MIN((histogram_start_ns(i) + histogram_start_ns(i + 1)) / 2,
                        report->totals.max_wait_ns);
@@ -175,15 +172,26 @@ static enum severity severity_by_time(const struct report *report)
                : report_severity_of_loss(report, report_threads_lost(report));
 }
 
+/* The report's waits, as if it were of one process. */
+static struct process_totals waits_of_all(const struct report *report)
+{
+    struct process_totals all = {
+        .known = true,
+        .count = report->totals.count,
+        .wait_ns = report->totals.wait_ns,
+        .max_wait_ns = report->totals.max_wait_ns,
+        .unfinished_ns = report->totals.unfinished_ns,
+        .carried_ns = report->totals.carried_ns,
+    };
+    ptr_array_for_each(const struct stack, holder, report->stacks[STACK_HOLDER])
+        saturated_add(&all.long_ns, holder->long_ns);
+    return all;
+}
+
 bool report_has_too_few_waits(const struct report *report)
 {
-    const struct totals *totals = &report->totals;
-    uint64_t long_ns = totals->unfinished_ns;
-
-    for (guint i = 0; i < report->holders->len; i++)
-        saturated_add(&long_ns, ((const struct stack *)report->holders->pdata[i])->long_ns);
-    return severity_by_time(report) >= SEVERITY_MODERATE && totals->count < WAITS_TO_JUDGE &&
-           totals->max_wait_ns < SCHEDULER_DELAY_MAX_NS && long_ns < report_waiting_ns(report) / 2;
+    struct process_totals all = waits_of_all(report);
+    return severity_by_time(report) >= SEVERITY_MODERATE && waits_may_be_chance(&all);
 }
 
 /* In a window of a running process the time of such waits is known, and the next has their end. */
@@ -191,8 +199,8 @@ static bool has_waits_of_unknown_length(const struct report *report)
 {
     bool measured = report_is_window(report);
 
-    for (guint i = 0; i < report->processes->len; i++)
-        measured &= report_process_at(report, i)->ending == PROCESS_RUNNING;
+    array_for_each(const struct process, process, report->processes)
+        measured &= process->ending == PROCESS_RUNNING;
     return report->totals.unfinished_count && !measured;
 }
 
@@ -259,8 +267,7 @@ static const char *unseen_allocators(const struct report *report)
 {
     g_autoptr(GString) lines = g_string_new(NULL);
 
-    for (guint i = 0; i < report->allocators->len; i++) {
-        const struct allocator *each = &g_array_index(report->allocators, struct allocator, i);
+    array_for_each(const struct allocator, each, report->allocators) {
         if (each->coverage != COVERAGE_NONE)
             continue;
         g_autofree char *label = g_strdelimit(g_strdup(each->label), "=\n", '?');
@@ -278,17 +285,7 @@ void report_describe_process(struct report *report)
     process->executable = program && !program->library ? program->path : NULL;
     process->script = intern_string(
         command_line_script((const char *const *)process->command->pdata, process->command->len));
-    process->totals = (struct process_totals){
-        .known = true,
-        .count = report->totals.count,
-        .wait_ns = report->totals.wait_ns,
-        .max_wait_ns = report->totals.max_wait_ns,
-        .unfinished_ns = report->totals.unfinished_ns,
-        .carried_ns = report->totals.carried_ns,
-        .kernel_cost_ns = saturated_sum(report_kernel_cost_ns(report), 0),
-        .unseen_allocators = unseen_allocators(report),
-    };
-    for (guint i = 0; i < report->holders->len; i++)
-        saturated_add(&process->totals.long_ns,
-                      ((const struct stack *)report->holders->pdata[i])->long_ns);
+    process->totals = waits_of_all(report);
+    process->totals.kernel_cost_ns = report_kernel_cost_ns(report);
+    process->totals.unseen_allocators = unseen_allocators(report);
 }

@@ -127,8 +127,7 @@ static bool add_sleepers(struct collector *collector, const struct attachment *a
 
     while (collector->locks_used < COLLECTOR_LOCKS && table->locks[collector->locks_used].address)
         collector->locks_used++;
-    for (guint i = 0; i < attachment->sleepers.found->len; i++) {
-        const struct sleeper *sleeper = attachment->sleepers.found->pdata[i];
+    ptr_array_for_each(const struct sleeper, sleeper, attachment->sleepers.found) {
         int allocator = sleeper_allocator(sleeper, table, attachment->modules);
         uint64_t start_ns = saturated_difference(sleeper->start_ns, attachment->start_ns);
         uint64_t end_ns = saturated_difference(sleeper->end_ns, attachment->start_ns);
@@ -235,12 +234,10 @@ static void name_unsearched_modules(struct capture_table *table,
                          (void *)g_array_index(attachment->modules, struct host_module, i).path);
     for (guint i = 0; i < CAPTURE_ALLOCATORS; i++)
         g_hash_table_add(known, (void *)g_intern_string(table->allocators[i].module));
-    for (guint i = 0; i < modules->len; i++) {
-        const struct host_module *module = &g_array_index(modules, struct host_module, i);
+    array_for_each(const struct host_module, module, modules)
         if (!g_hash_table_contains(known, module->path) && maps_memory(module))
             g_string_append_printf(names, "%s%s", names->len ? ", " : "",
                                    path_basename(module->path));
-    }
     if (names->len)
         limit_coverage(table->allocators, COVERAGE_PARTIAL,
                        intern_printf("Libraries that were opened meanwhile may hold allocators, "
@@ -304,7 +301,7 @@ bool attached_capture_make(const struct attachment *attachment, int pidfd,
     else
         file = (struct file_bytes){
             mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), bytes,
-            bytes, g_array_new(FALSE, FALSE, sizeof(struct range))};
+            bytes, array_new(struct range)};
     if (file.size == bytes && file.bytes != MAP_FAILED) {
         complete((struct capture_table *)file.bytes, attachment, pidfd);
         /* That may have written to any hole. */
@@ -314,7 +311,7 @@ bool attached_capture_make(const struct attachment *attachment, int pidfd,
     }
     file_bytes_clear(&file);
     if (problem)
-        g_set_error(error, REPORT_ERROR, 0, "the capture %s", problem);
+        set_error(error, "the capture %s", problem);
     return !problem;
 }
 

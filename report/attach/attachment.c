@@ -257,12 +257,10 @@ static bool may_query(const struct attachment *attachment)
             ? (const void *)((char *)attachment->process - offsetof(struct capture_table, process))
             : NULL;
 
-    for (guint i = 0; i < attachment->sleepers.found->len; i++) {
-        const struct sleeper *sleeper = attachment->sleepers.found->pdata[i];
+    ptr_array_for_each(const struct sleeper, sleeper, attachment->sleepers.found)
         if (!sleeper->end_ns && !sleeper->arena &&
             (!table || sleeper_allocator(sleeper, table, attachment->modules) >= 0))
             return false;
-    }
     return true;
 }
 

@@ -48,8 +48,7 @@ GArray *host_module_segments(const struct host_module *module)
     while (first && first > (const struct mapping *)module->target->mappings->data &&
            (first->offset || first->path != module->path || first[-1].path == module->path))
         first--;
-    GArray *segments = first ? read_program_headers(module->target, first)
-                             : g_array_new(FALSE, FALSE, sizeof(Elf64_Phdr));
+    GArray *segments = first ? read_program_headers(module->target, first) : array_new(Elf64_Phdr);
     for (guint i = segments->len; i--;)
         if (g_array_index(segments, Elf64_Phdr, i).p_type != PT_LOAD)
             g_array_remove_index(segments, i);
@@ -168,7 +167,7 @@ static struct host_module find_loader(const struct target *target)
 
 GArray *host_modules_read(struct target *target)
 {
-    GArray *modules = g_array_new(FALSE, FALSE, sizeof(struct host_module));
+    GArray *modules = array_new(struct host_module);
     struct r_debug debug = {0};
     struct link_map map;
     guint permanent = 0;
@@ -195,7 +194,7 @@ GArray *host_modules_read(struct target *target)
 
 GArray *host_module_imports(const struct host_module *module)
 {
-    GArray *imports = g_array_new(FALSE, FALSE, sizeof(struct host_import));
+    GArray *imports = array_new(struct host_import);
 
     for (const struct range *table = module->relocations; table < module->relocations + 2;
          table++) {
@@ -203,8 +202,7 @@ GArray *host_module_imports(const struct host_module *module)
             module->target, table->start,
             table->end > table->start ? (table->end - table->start) / sizeof(Elf64_Rela) : 0,
             sizeof(Elf64_Rela));
-        for (guint i = 0; i < list->len; i++) {
-            const Elf64_Rela *each = &g_array_index(list, Elf64_Rela, i);
+        array_for_each(const Elf64_Rela, each, list) {
             enum relocation_kind kind = arch_relocation_kind(ELF64_R_TYPE(each->r_info));
             struct host_import import = {module->bias + each->r_offset,
                                          .is_in_plt = kind == RELOCATION_PLT};

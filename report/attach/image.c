@@ -84,7 +84,7 @@ bool image_open(struct image *image, const GArray *modules, GError **error)
     g_autofree char *path = library_find_named(ATTACH_LIBRARY, error);
     g_autofree char *libunwind = library_find_libunwind();
 
-    *image = (struct image){.imports = g_array_new(FALSE, FALSE, sizeof(uint64_t))};
+    *image = (struct image){.imports = array_new(uint64_t)};
     if (!path)
         return false;
     image->libunwind.elf = elf_file_open(NULL, libunwind, NULL);
@@ -94,10 +94,8 @@ bool image_open(struct image *image, const GArray *modules, GError **error)
     const Elf_Data *stub =
         loaded_bytes(elf) ? elf_getdata(section_named(elf, ATTACH_STUB_SECTION), NULL) : NULL;
     if (!stub || stub->d_size < sizeof(struct attach_mark) ||
-        ((const struct attach_mark *)stub->d_buf)->magic != ATTACH_STUB_MAGIC) {
-        g_set_error(error, REPORT_ERROR, 0, "%s is damaged. Install heapjam again", path);
-        return false;
-    }
+        ((const struct attach_mark *)stub->d_buf)->magic != ATTACH_STUB_MAGIC)
+        return set_error(error, "%s is damaged. Install heapjam again", path);
 
     image->stub = g_bytes_new(stub->d_buf, stub->d_size);
     image->entry = image->library.start + elf64_getehdr(elf)->e_entry;

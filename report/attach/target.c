@@ -42,7 +42,7 @@ GArray *target_threads(const struct target *target)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/task", target->pid);
     g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
-    GArray *threads = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    GArray *threads = array_new(pid_t);
 
     for (const char *name; folder && (name = g_dir_read_name(folder));) {
         pid_t thread = (pid_t)strtol(name, NULL, 10);
@@ -72,9 +72,8 @@ bool target_refuse(const struct target *target, GError **error, const char *form
     g_autofree char *reason = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     /* Any step may fail for that, and in any way. */
-    g_set_error(error, REPORT_ERROR, 0, "cannot attach to %s (pid %d): %s", target->program,
-                target->pid, first_living_thread(target) ? reason : "it has ended");
-    return false;
+    return set_error(error, "cannot attach to %s (pid %d): %s", target->program, target->pid,
+                     first_living_thread(target) ? reason : "it has ended");
 }
 
 static int open_own(const struct target *target, const char *name, int flags)
@@ -99,7 +98,7 @@ bool target_open(struct target *target, pid_t pid, GError **error)
                               .folder = -1,
                               .memory = -1,
                               .command = g_ptr_array_new_with_free_func(g_free),
-                              .mappings = g_array_new(FALSE, FALSE, sizeof(struct mapping))};
+                              .mappings = array_new(struct mapping)};
     g_autofree char *status = target_thread_file(target, pid, "status");
     g_autofree char *name = target_thread_file(target, pid, "comm");
 
@@ -110,10 +109,8 @@ bool target_open(struct target *target, pid_t pid, GError **error)
     g_autofree char *path = g_strdup_printf("/proc/%d", target->pid);
     target->folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     target->member = first_living_thread(target);
-    if (target->folder < 0 || !target->member) {
-        g_set_error(error, REPORT_ERROR, 0, "there is no running process with the pid %d", pid);
-        return false;
-    }
+    if (target->folder < 0 || !target->member)
+        return set_error(error, "there is no running process with the pid %d", pid);
     target->memory = open_own(target, "mem", O_RDWR);
     if (target->memory < 0 && errno != ESRCH)
         return refuse_for_permission(target, error);

@@ -140,7 +140,7 @@ bool triggers_place(struct triggers *triggers, struct target *target, const GArr
         .stub = find_place(modules, bytes, image->checksum, true, &has_stub),
         .data = find_place(modules, sizeof data, image->checksum, false, &has_data),
         .stride = stub->stride,
-        .slots = g_array_new(FALSE, FALSE, sizeof(struct slot)),
+        .slots = array_new(struct slot),
         .known_modules = g_hash_table_new(NULL, NULL),
     };
     if (!triggers->data)
@@ -175,8 +175,7 @@ static bool has_no_plt(const GArray *imports)
 {
     unsigned in_plt = 0, in_got = 0;
 
-    for (guint i = 0; i < imports->len; i++) {
-        const struct host_import *import = &g_array_index(imports, struct host_import, i);
+    array_for_each(const struct host_import, import, imports) {
         in_plt += import->is_in_plt;
         in_got += !import->is_in_plt && import->is_function && !import->is_defined;
     }
@@ -207,8 +206,7 @@ static void add_module(struct triggers *triggers, const struct host_module *modu
     g_autoptr(GArray) imports = host_module_imports(module);
     bool uses_got = module->is_libc || has_no_plt(imports);
 
-    for (guint i = 0; i < imports->len; i++) {
-        const struct host_import *import = &g_array_index(imports, struct host_import, i);
+    array_for_each(const struct host_import, import, imports) {
         unsigned trigger = 0;
         while (trigger < ATTACH_TRIGGERS && strcmp(import->name, names[trigger]) != 0)
             trigger++;
@@ -229,11 +227,9 @@ static void add_module(struct triggers *triggers, const struct host_module *modu
 
 void triggers_add_modules(struct triggers *triggers, const GArray *modules)
 {
-    for (guint i = 0; i < modules->len; i++) {
-        const struct host_module *module = &g_array_index(modules, struct host_module, i);
+    array_for_each(const struct host_module, module, modules)
         if (g_hash_table_add(triggers->known_modules, (void *)module->dynamic))
             add_module(triggers, module);
-    }
 }
 
 static bool is_unbound(const struct triggers *triggers, const struct slot *slot, uintptr_t value)

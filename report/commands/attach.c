@@ -109,7 +109,7 @@ static struct report *load(const struct compact_capture *compact, struct input_r
     if (fd >= 0 && compact_capture_write(compact, fd) >= 0)
         report = input_reader_load_fd(reader, fd, "the capture", error);
     else
-        g_set_error(error, REPORT_ERROR, 0, "the capture cannot be copied: %s", g_strerror(errno));
+        set_error(error, "the capture cannot be copied: %s", g_strerror(errno));
     if (fd >= 0)
         close(fd);
     return report;

@@ -90,7 +90,7 @@ const struct symbolizer_options *symbol_places(void);
  * cure. */
 
 /* Writes to an open stream and flushes it. A terminal gets no binary format. `name` is for
- * messages, and its ending may ask for gzip. `top` is as for format_write(). */
+ * messages, and its ending may ask for gzip. `top` is as in struct text_options. */
 bool output_to_stream(FILE *out, const char *name, const struct format *format,
                       const struct report *report, unsigned top, GError **error);
 

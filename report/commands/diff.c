@@ -37,32 +37,33 @@ static struct words change_words(double before, double after)
 }
 
 /* A run's zeros mean nothing if it could not see what they count. */
-struct table {
+struct columns {
     FILE *out;
     bool before_seen, after_seen;
     const char *unseen; /* stands in their place */
 };
 
-static void write_row(const struct table *table, const char *name, const char *before,
+static void write_row(const struct columns *columns, const char *name, const char *before,
                       const char *after, const char *change)
 {
     g_autofree char *row =
-        g_strdup_printf(ROW_FORMAT, name, table->before_seen ? before : table->unseen,
-                        table->after_seen ? after : table->unseen,
-                        !*change || (table->before_seen && table->after_seen) ? change : "?");
-    fprintf(table->out, "%s\n", g_strchomp(row));
+        g_strdup_printf(ROW_FORMAT, name, columns->before_seen ? before : columns->unseen,
+                        columns->after_seen ? after : columns->unseen,
+                        !*change || (columns->before_seen && columns->after_seen) ? change : "?");
+    fprintf(columns->out, "%s\n", g_strchomp(row));
 }
 
-static void write_amounts(const struct table *table, const char *name,
+static void write_amounts(const struct columns *columns, const char *name,
                           struct words (*show)(uint64_t), uint64_t before, uint64_t after)
 {
-    write_row(table, name, show(before).text, show(after).text,
+    write_row(columns, name, show(before).text, show(after).text,
               change_words((double)before, (double)after).text);
 }
 
-static void write_rates(const struct table *table, const char *name, double before, double after)
+static void write_rates(const struct columns *columns, const char *name, double before,
+                        double after)
 {
-    write_row(table, name, words_rate(before).text, words_rate(after).text,
+    write_row(columns, name, words_rate(before).text, words_rate(after).text,
               change_words(before, after).text);
 }
 
@@ -72,23 +73,24 @@ static void write_wait_totals(FILE *out, const struct diff *diff)
     uint64_t after_ns = diff->after.duration_ns;
     const struct totals *before = &diff->before.report->totals;
     const struct totals *after = &diff->after.report->totals;
-    struct table always = {out, true, true, NULL};
-    struct table table = {out, diff->before.report->allocator.coverage != COVERAGE_NONE,
-                          diff->after.report->allocator.coverage != COVERAGE_NONE, "unseen"};
+    struct columns always = {out, true, true, NULL};
+    struct columns columns = {out, diff->before.report->allocator.coverage != COVERAGE_NONE,
+                              diff->after.report->allocator.coverage != COVERAGE_NONE, "unseen"};
 
     write_row(&always, "", "before", "after", "change");
     write_amounts(&always, "Run length", words_duration, before_ns, after_ns);
-    write_amounts(&table, "Waits", words_count, before->count, after->count);
+    write_amounts(&columns, "Waits", words_count, before->count, after->count);
     if (before->unattributed_count || after->unattributed_count)
-        write_amounts(&table, "  with no stack", words_count, before->unattributed_count,
+        write_amounts(&columns, "  with no stack", words_count, before->unattributed_count,
                       after->unattributed_count);
-    write_amounts(&table, "Time waited", words_duration, before->wait_ns, after->wait_ns);
-    write_amounts(&table, "Longest wait", words_duration, before->max_wait_ns, after->max_wait_ns);
+    write_amounts(&columns, "Time waited", words_duration, before->wait_ns, after->wait_ns);
+    write_amounts(&columns, "Longest wait", words_duration, before->max_wait_ns,
+                  after->max_wait_ns);
     if (!before_ns || !after_ns)
         return;
-    write_rates(&table, "Waits a second", per_second(before->count, before_ns),
+    write_rates(&columns, "Waits a second", per_second(before->count, before_ns),
                 per_second(after->count, after_ns));
-    write_rates(&table, "Threads waiting", report_threads_lost(diff->before.report),
+    write_rates(&columns, "Threads waiting", report_threads_lost(diff->before.report),
                 report_threads_lost(diff->after.report));
     write_row(&always, "Verdict on waits", severity_word(report_lock_severity(diff->before.report)),
               severity_word(report_lock_severity(diff->after.report)), "");
@@ -104,26 +106,27 @@ static void write_kernel_totals(FILE *out, const struct diff *diff)
 {
     const struct kernel_totals *before = &diff->before.report->kernel;
     const struct kernel_totals *after = &diff->after.report->kernel;
-    struct table table = {out, before->measured, after->measured, "not measured"};
+    struct columns columns = {out, before->measured, after->measured, "not measured"};
 
     fputc('\n', out);
-    write_amounts(&table, "System calls", words_count, before->count, after->count);
+    write_amounts(&columns, "System calls", words_count, before->count, after->count);
     if (!before->measured && !after->measured)
         return;
-    write_amounts(&table, "Time in calls", words_duration, before->time_ns, after->time_ns);
-    write_amounts(&table, "Given back", words_bytes, before->released_bytes, after->released_bytes);
-    write_amounts(&table, "Page faults", words_count, before->minor_faults, after->minor_faults);
-    write_amounts(&table, "System time", words_duration, before->system_ns, after->system_ns);
-    write_amounts(&table, "Peak resident", words_bytes, before->peak_resident_bytes,
+    write_amounts(&columns, "Time in calls", words_duration, before->time_ns, after->time_ns);
+    write_amounts(&columns, "Given back", words_bytes, before->returned_bytes,
+                  after->returned_bytes);
+    write_amounts(&columns, "Page faults", words_count, before->minor_faults, after->minor_faults);
+    write_amounts(&columns, "System time", words_duration, before->system_ns, after->system_ns);
+    write_amounts(&columns, "Peak resident", words_bytes, before->peak_resident_bytes,
                   after->peak_resident_bytes);
-    write_amounts(&table, "Cost in kernel", words_duration,
+    write_amounts(&columns, "Cost in kernel", words_duration,
                   report_kernel_cost_ns(diff->before.report),
                   report_kernel_cost_ns(diff->after.report));
     if (!diff->before.duration_ns || !diff->after.duration_ns)
         return;
-    write_rates(&table, "  in threads", threads_in_kernel(&diff->before),
+    write_rates(&columns, "  in threads", threads_in_kernel(&diff->before),
                 threads_in_kernel(&diff->after));
-    write_row(&table, "Verdict on calls",
+    write_row(&columns, "Verdict on calls",
               severity_word(report_kernel_severity(diff->before.report)),
               severity_word(report_kernel_severity(diff->after.report)), "");
 }
@@ -150,7 +153,7 @@ static const char *text_of_kernel_warning(const struct diff *diff)
     const struct report *before = diff->before.report, *after = diff->after.report;
     uint64_t before_ns = report_kernel_cost_ns(before), after_ns = report_kernel_cost_ns(after);
 
-    if (!diff->kernel_stacks)
+    if (!diff->changes[STACK_KERNEL])
         return text_of_unmeasured_runs(before, after);
     if (!report_kernel_matters(after))
         return NULL;
@@ -196,8 +199,8 @@ static void write_side(FILE *out, const char *name, const struct diff_side *side
                 words_escaped(g_array_index(findings, struct finding, i).id),
                 i + 1 == findings->len ? "\n" : "");
     g_autoptr(GPtrArray) caveats = report_caveats(side->report);
-    for (unsigned i = 0; i < caveats->len; i++)
-        fprintf(out, "        %s\n", words_escaped(caveats->pdata[i]));
+    ptr_array_for_each(const char, caveat, caveats)
+        fprintf(out, "        %s\n", words_escaped(caveat));
 }
 
 static void write_advice(FILE *out, const struct diff *diff)
@@ -216,28 +219,27 @@ static void write_advice(FILE *out, const struct diff *diff)
 }
 
 static void write_change(FILE *out, const struct diff *diff, const struct change *change,
-                         const char *events, const struct text_options *options)
+                         const struct text_options *options)
 {
-    const struct stack_pair *pair = &change->pair;
-    fprintf(out, "\n  %s   ", words_escaped(words_operation(pair->stack)));
+    const struct stack_list *list = &stack_lists[change->stack->kind];
+    const struct change_side *before = &change->before, *after = &change->after;
+    double unit = diff->sort == SORT_WAIT ? 1e9 : 1;
+
+    fprintf(out, "\n  %s   ", words_escaped(words_operation(change->stack)));
     if (change->kind == CHANGE_GREW || change->kind == CHANGE_SHRANK)
-        fprintf(out, "%s   ", change_words(change->before, change->after).text);
-    if (diff->by_rate) {
-        double unit = diff->sort == SORT_WAIT ? 1e9 : 1;
-        fprintf(out, "%s -> %s %s; in all ", words_rate(change->before / unit).text,
-                words_rate(change->after / unit).text,
-                diff->sort != SORT_WAIT ? "a second"
-                : pair->stack->call     ? "threads"
-                                        : "threads waiting");
-    }
-    fprintf(out, "%s -> %s %s, %s -> %s", words_count(pair->before.count).text,
-            words_count(pair->after.count).text, events, words_duration(pair->before.wait_ns).text,
-            words_duration(pair->after.wait_ns).text);
-    if (pair->released_before || pair->released_after)
-        fprintf(out, ", %s -> %s given back", words_bytes(pair->released_before).text,
-                words_bytes(pair->released_after).text);
+        fprintf(out, "%s   ", change_words(before->figure, after->figure).text);
+    if (diff->by_rate)
+        fprintf(out, "%s -> %s %s; in all ", words_rate(before->figure / unit).text,
+                words_rate(after->figure / unit).text,
+                diff->sort == SORT_WAIT ? list->diff.threads : "a second");
+    fprintf(out, "%s -> %s %ss, %s -> %s", words_count(before->waits.count).text,
+            words_count(after->waits.count).text, list->event,
+            words_duration(before->waits.wait_ns).text, words_duration(after->waits.wait_ns).text);
+    if (before->returned_bytes || after->returned_bytes)
+        fprintf(out, ", %s -> %s given back", words_bytes(before->returned_bytes).text,
+                words_bytes(after->returned_bytes).text);
     fputc('\n', out);
-    text_write_frames(out, pair->stack, options->columns ? SCREEN_FRAMES : 0, options);
+    text_write_frames(out, change->stack, options->columns ? SCREEN_FRAMES : 0, options);
 }
 
 static unsigned count_kind(const GArray *changes, enum change_kind kind)
@@ -249,7 +251,7 @@ static unsigned count_kind(const GArray *changes, enum change_kind kind)
 }
 
 static void write_changes(FILE *out, const struct diff *diff, const GArray *changes,
-                          const char *noun, const char *events, const struct text_options *options)
+                          const char *noun, const struct text_options *options)
 {
     for (enum change_kind kind = 0; kind < CHANGE_NONE; kind++) {
         unsigned count = count_kind(changes, kind);
@@ -264,7 +266,7 @@ static void write_changes(FILE *out, const struct diff *diff, const GArray *chan
         for (unsigned i = 0, shown = 0; i < changes->len && shown < options->top; i++) {
             const struct change *change = &g_array_index(changes, struct change, i);
             if (change->kind == kind) {
-                write_change(out, diff, change, events, options);
+                write_change(out, diff, change, options);
                 shown++;
             }
         }
@@ -278,8 +280,8 @@ static void write_changes(FILE *out, const struct diff *diff, const GArray *chan
 /* `top` is the number of stacks to show of each kind of change. */
 static void diff_write_text(FILE *out, const struct diff *diff, unsigned top)
 {
-    struct text_options options = {
-        .top = top, .colour = stream_has_colour(out), .columns = stream_columns(out)};
+    struct text_options options = text_options_for(out, top);
+
     write_side(out, "Before:", &diff->before);
     write_side(out, "After:", &diff->after);
     fputc('\n', out);
@@ -287,10 +289,9 @@ static void diff_write_text(FILE *out, const struct diff *diff, unsigned top)
     write_wait_totals(out, diff);
     write_kernel_totals(out, diff);
     write_advice(out, diff);
-    write_changes(out, diff, diff->stacks, "stack", "waits", &options);
-    write_changes(out, diff, diff->holders, "holder", "holds", &options);
-    if (diff->kernel_stacks)
-        write_changes(out, diff, diff->kernel_stacks, "system call stack", "calls", &options);
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
+        if (diff->changes[kind])
+            write_changes(out, diff, diff->changes[kind], stack_lists[kind].diff.noun, &options);
 }
 
 /* The JSON of `heapjam diff`, which docs/command.md describes. */
@@ -307,10 +308,10 @@ static json_t *waits_json(const struct diff_side *side, struct waits waits)
                      per_second(waits.wait_ns, side->duration_ns) / 1e9);
 }
 
-static json_t *calls_json(const struct diff_side *side, struct waits calls, uint64_t released_bytes)
+static json_t *calls_json(const struct diff_side *side, struct waits calls, uint64_t returned_bytes)
 {
     return json_pack("{sI sI sI sf}", "count", (json_int_t)calls.count, "time_ns",
-                     (json_int_t)calls.wait_ns, "released_bytes", (json_int_t)released_bytes,
+                     (json_int_t)calls.wait_ns, "released_bytes", (json_int_t)returned_bytes,
                      "count_per_second", per_second(calls.count, side->duration_ns));
 }
 
@@ -324,7 +325,7 @@ static json_t *kernel_json(const struct diff_side *side)
     if (!kernel->measured)
         return json;
     json_object_update_new(
-        json, calls_json(side, report_events(report, ROLE_KERNEL), kernel->released_bytes));
+        json, calls_json(side, report_events(report, STACK_KERNEL), kernel->returned_bytes));
     json_object_update_new(json, json_pack("{sI sI sI sI}", "minor_faults",
                                            (json_int_t)kernel->minor_faults, "system_ns",
                                            (json_int_t)kernel->system_ns, "peak_resident_bytes",
@@ -341,21 +342,18 @@ static json_t *side_json(const struct diff_side *side)
     for (unsigned i = 0; i < report->findings->len; i++)
         json_array_append_new(findings,
                               json_string(g_array_index(report->findings, struct finding, i).id));
-    json_t *caveats = json_array();
-    g_autoptr(GPtrArray) texts = report_caveats(report);
-    for (unsigned i = 0; i < texts->len; i++)
-        json_array_append_new(caveats, json_string(texts->pdata[i]));
+    g_autoptr(GPtrArray) caveats = report_caveats(report);
 
     json_t *json = json_pack("{ss? sI ss ss}", "file", side->file, "duration_ns",
                              (json_int_t)side->duration_ns, "allocator", report->allocator.name,
                              "coverage", coverage_name(report->allocator.coverage));
     json_object_update_new(json, waits_json(side, (struct waits){totals->count, totals->wait_ns}));
     /* As in a report, a run's threads lost include its unfinished waits. */
-    json_object_update_new(json, json_pack("{sf sI sI so so}", "threads_lost",
-                                           report_threads_lost(report), "unattributed_count",
-                                           (json_int_t)totals->unattributed_count,
-                                           "unfinished_count", (json_int_t)totals->unfinished_count,
-                                           "findings", findings, "caveats", caveats));
+    json_object_update_new(
+        json, json_pack("{sf sI sI so so}", "threads_lost", report_threads_lost(report),
+                        "unattributed_count", (json_int_t)totals->unattributed_count,
+                        "unfinished_count", (json_int_t)totals->unfinished_count, "findings",
+                        findings, "caveats", json_of_strings(caveats)));
     json_object_update_new(
         json, json_pack("{ss ss so}", "lock_severity", severity_name(report_lock_severity(report)),
                         "kernel_severity", severity_name(report_kernel_severity(report)), "kernel",
@@ -363,64 +361,56 @@ static json_t *side_json(const struct diff_side *side)
     return json;
 }
 
-/* Stacks share most of their frames, so `known` caches the JSON of each. */
+static json_t *figures_json(const struct diff_side *side, const struct stack *stack,
+                            const struct change_side *sum)
+{
+    return stack->call ? calls_json(side, sum->waits, sum->returned_bytes)
+                       : waits_json(side, sum->waits);
+}
+
+/* Stacks share most of their frames, so `known` keeps the JSON of each. */
 static json_t *frames_json(GHashTable *known, const GPtrArray *frames)
 {
     json_t *list = json_array();
-    for (unsigned i = 0; i < frames->len; i++) {
-        void *frame = frames->pdata[i];
-        if (!g_hash_table_contains(known, frame)) {
-            g_autoptr(GPtrArray) one = g_ptr_array_new();
-            g_ptr_array_add(one, frame);
-            g_hash_table_insert(known, frame, json_of_frames(one));
-        }
-        json_array_extend(list, g_hash_table_lookup(known, frame));
+    ptr_array_for_each(struct frame, frame, frames) {
+        if (!g_hash_table_contains(known, frame))
+            g_hash_table_insert(known, frame, json_of_frame(frame));
+        json_array_append(list, g_hash_table_lookup(known, frame));
     }
     return list;
 }
 
-static json_t *figures_json(const struct diff *diff, const struct stack_pair *pair)
-{
-    if (pair->stack->call)
-        return json_pack("{so so ss}", "before",
-                         calls_json(&diff->before, pair->before, pair->released_before), "after",
-                         calls_json(&diff->after, pair->after, pair->released_after), "call",
-                         pair->stack->call);
-    return json_pack("{so so}", "before", waits_json(&diff->before, pair->before), "after",
-                     waits_json(&diff->after, pair->after));
-}
-
 static json_t *changes_json(const struct diff *diff, const GArray *changes)
 {
-    if (!changes)
-        return json_null();
     g_autoptr(GHashTable) known =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)json_decref);
     json_t *list = json_array();
-    for (unsigned i = 0; i < changes->len; i++) {
-        const struct change *change = &g_array_index(changes, struct change, i);
-        const struct stack *stack = change->pair.stack;
-        json_t *json = json_pack("{ss}", "change", change_names[change->kind]);
-        json_object_update_new(json, figures_json(diff, &change->pair));
-        json_object_update_new(json, json_pack("{ss sb so}", "operation", stack->operation,
-                                               "truncated", stack->truncated, "frames",
-                                               frames_json(known, stack->frames)));
-        json_array_append_new(list, json);
+
+    array_for_each(const struct change, change, changes) {
+        const struct stack *stack = change->stack;
+        json_array_append_new(
+            list, json_pack("{ss so so ss* ss sb so}", "change", change_names[change->kind],
+                            "before", figures_json(&diff->before, stack, &change->before), "after",
+                            figures_json(&diff->after, stack, &change->after), "call", stack->call,
+                            "operation", stack->operation, "truncated", stack->truncated, "frames",
+                            frames_json(known, stack->frames)));
     }
     return list;
 }
 
 static void diff_write_json(FILE *out, const struct diff *diff)
 {
-    const char *kernel_change = diff->kernel_stacks ? change_names[diff_kernel_change(diff)] : NULL;
-    json_t *json = json_pack(
-        "{ss si ss sb so so ss? so so so}", "format", "heapjam-diff", "version", JSON_DIFF_VERSION,
-        "sort", sort_names[diff->sort], "per_second", diff->by_rate, "before",
-        side_json(&diff->before), "after", side_json(&diff->after), "kernel_change", kernel_change,
-        "stacks", changes_json(diff, diff->stacks), "holders", changes_json(diff, diff->holders),
-        "kernel_stacks", changes_json(diff, diff->kernel_stacks));
+    json_auto_t *json =
+        json_pack("{ss si ss sb so so ss?}", "format", "heapjam-diff", "version", JSON_DIFF_VERSION,
+                  "sort", sort_names[diff->sort], "per_second", diff->by_rate, "before",
+                  side_json(&diff->before), "after", side_json(&diff->after), "kernel_change",
+                  diff->changes[STACK_KERNEL] ? change_names[diff_kernel_change(diff)] : NULL);
+
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
+        json_object_set_new(json, stack_lists[kind].member,
+                            diff->changes[kind] ? changes_json(diff, diff->changes[kind])
+                                                : json_null());
     json_write(out, json);
-    json_decref(json);
 }
 
 enum {
@@ -447,22 +437,17 @@ static bool load_side(struct diff_side *side, struct input_reader *reader, const
 static void compare_and_write(struct diff *diff)
 {
     reports_separate(&diff->before.report, &diff->after.report);
-    const struct report *before = diff->before.report;
-    const struct report *after = diff->after.report;
-    diff->before.duration_ns = report_duration_ns(before);
-    diff->after.duration_ns = report_duration_ns(after);
+    diff->before.duration_ns = report_duration_ns(diff->before.report);
+    diff->after.duration_ns = report_duration_ns(diff->after.report);
     diff->by_rate = !settings.totals && diff->before.duration_ns && diff->after.duration_ns;
-    diff->stacks = diff_find_changes(diff, before->stacks, after->stacks);
-    diff->holders = diff_find_changes(diff, before->holders, after->holders);
-    if (before->kernel.measured && after->kernel.measured)
-        diff->kernel_stacks = diff_find_changes(diff, before->kernel_stacks, after->kernel_stacks);
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
+        diff->changes[kind] = diff_find_changes(diff, kind);
     if (settings.format == AS_JSON)
         diff_write_json(stdout, diff);
     else
         diff_write_text(stdout, diff, settings.top);
-    g_array_unref(diff->stacks);
-    g_array_unref(diff->holders);
-    g_clear_pointer(&diff->kernel_stacks, g_array_unref);
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
+        g_clear_pointer(&diff->changes[kind], g_array_unref);
 }
 
 static int check_growth(const struct diff *diff)

@@ -54,13 +54,10 @@ static bool write_log(const struct format *format, const struct report *report)
 
 static void write_summary(const struct report *report, const struct format *log_format)
 {
-    struct text_options options = {
-        .top = settings.top,
-        .colour = stream_has_colour(stderr),
-        .columns = stream_columns(stderr),
-        .log_name = log_format ? intern_string(settings.log) : NULL,
-        .log_is_text = log_format && format_is_text(log_format),
-    };
+    struct text_options options = text_options_for(stderr, settings.top);
+
+    options.log_name = log_format ? intern_string(settings.log) : NULL;
+    options.log_is_text = log_format && format_is_text(log_format);
     text_write_summary(stderr, report, &options);
 }
 

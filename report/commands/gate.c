@@ -72,11 +72,9 @@ static void check_all_allocators(struct subject *subject)
 {
     const GArray *allocators = subject->report->allocators;
 
-    for (guint i = 0; i < allocators->len; i++) {
-        const struct allocator *each = &g_array_index(allocators, struct allocator, i);
+    array_for_each(const struct allocator, each, allocators)
         if (each->coverage == COVERAGE_NONE)
             check_allocator(subject, each->label, each->module, NULL);
-    }
 }
 
 static void check_missing(struct subject *subject, const struct missing_process *missing)
@@ -101,8 +99,7 @@ static struct subject subject_of(const struct report *report, const GPtrArray *i
                               .unseen = g_ptr_array_new()};
     struct totals rest = report->totals;
 
-    for (guint i = 0; i < report->processes->len; i++) {
-        struct process *process = &g_array_index(report->processes, struct process, i);
+    array_for_each(struct process, process, report->processes) {
         subject.is_older |= !process->totals.known;
         if (process->totals.known && process_is_ignored(ignored, process)) {
             add_once(subject.left_out, process_name(process));
@@ -173,11 +170,9 @@ static int status_by_coverage(const struct subject *subject)
     if (subject->unseen->len)
         return STATUS_OWN_FAILURE;
 
-    for (guint i = 0; i < report->allocators->len; i++) {
-        const struct allocator *each = &g_array_index(report->allocators, struct allocator, i);
+    array_for_each(const struct allocator, each, report->allocators)
         if (each->coverage != COVERAGE_FULL && each->label)
             g_string_append_printf(labels, "%s%s", labels->len ? ", " : " under ", each->label);
-    }
     if (saw_no_process(report))
         print_notice("--fail-above passes only because no threaded process was seen");
     else if (!subject->processes->len)

@@ -46,16 +46,15 @@ bool output_flush(FILE *out, const char *name, GError **error)
 bool output_to_stream(FILE *out, const char *name, const struct format *format,
                       const struct report *report, unsigned top, GError **error)
 {
-    if (format->writer->binary && isatty(fileno(out))) {
-        g_set_error(error, REPORT_ERROR, 0,
-                    "%s is a terminal, and %s is binary. Write it to a file with -o, or to a pipe",
-                    name, format->name);
-        return false;
-    }
+    if (format->writer->binary && isatty(fileno(out)))
+        return set_error(
+            error, "%s is a terminal, and %s is binary. Write it to a file with -o, or to a pipe",
+            name, format->name);
     /* Past a file size limit we want an error to report, not a signal. */
     sighandler_t old_handler = signal(SIGXFSZ, SIG_IGN);
     FILE *plain = format_needs_gzip(format, name) ? gzip_open(out) : out;
-    format_write(format, plain, report, top);
+    struct text_options options = text_options_for(plain, top);
+    format->writer->write(plain, report, &options);
     if (plain != out)
         fclose(plain);
     bool written = output_flush(out, name, error);
@@ -138,22 +137,19 @@ static bool output_to_path(const char *path, const struct format *format,
     if (is_same_file(path, "/dev/stderr"))
         return output_to_stream(stderr, path, format, report, top, error);
     if (stat(path, &old) == 0 && !S_ISREG(old.st_mode) && !g_str_has_prefix(path, "/dev/fd/") &&
-        !claim_trusts_special(&old, geteuid())) {
-        g_set_error(error, REPORT_ERROR, 0,
-                    "%s is another user's pipe or device, so they would get the report. Choose "
-                    "another name",
-                    path);
-        return false;
-    }
+        !claim_trusts_special(&old, geteuid()))
+        return set_error(
+            error,
+            "%s is another user's pipe or device, so they would get the report. Choose "
+            "another name",
+            path);
     if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
         return write_and_close(&output, open(path, O_WRONLY | O_CREAT | O_CLOEXEC, DEFFILEMODE),
                                error);
 
-    if (is_capture(path)) {
-        g_set_error(error, REPORT_ERROR, 0,
-                    "%s is a capture, which a report would destroy. Choose another name", path);
-        return false;
-    }
+    if (is_capture(path))
+        return set_error(
+            error, "%s is a capture, which a report would destroy. Choose another name", path);
     /* A folder may be within reach only by a relative path. */
     g_autofree char *target =
         g_file_test(path, G_FILE_TEST_IS_SYMLINK) ? realpath(path, NULL) : g_strdup(path);
@@ -183,10 +179,9 @@ static bool write_one(const struct outputs *outputs, const char *path, const str
             continue;
         if (outputs_format(outputs, earlier) == format)
             return true;
-        g_set_error(error, REPORT_ERROR, 0,
-                    "%s is the same file as %s, which has another format. Choose another name",
-                    path, earlier);
-        return false;
+        return set_error(error,
+                         "%s is the same file as %s, which has another format. Choose another name",
+                         path, earlier);
     }
     return output_to_path(path, format, report, outputs->top, error);
 }
@@ -197,8 +192,7 @@ bool outputs_write(const struct outputs *outputs, const struct report *report, G
 
     /* Standard output is last, because a reader that leaves early ends this process. */
     for (int pass = 0; pass < 2; pass++) {
-        for (guint i = 0; i < outputs->paths->len; i++) {
-            char *path = outputs->paths->pdata[i];
+        ptr_array_for_each(char, path, outputs->paths) {
             GError *error = NULL;
             if ((pass == 1) != (!path || is_same_file(path, "/dev/stdout")))
                 continue;

@@ -129,8 +129,7 @@ static bool write_outputs(struct series *series, const struct report *window)
     bool complete = true;
 
     series->number += window != NULL;
-    for (guint i = 0; i < outputs->paths->len; i++) {
-        const char *pattern = outputs->paths->pdata[i];
+    ptr_array_for_each(const char, pattern, outputs->paths) {
         const struct format *format = outputs_format(outputs, pattern);
         bool cumulative = format->writer->cumulative;
         if (!window && !cumulative)
@@ -215,8 +214,8 @@ static const char *input_same_as(const char *output, char **inputs)
 static void print_caveats(const struct report *report)
 {
     g_autoptr(GPtrArray) caveats = report_caveats(report);
-    for (unsigned i = 0; i < caveats->len; i++)
-        print_notice("%s", (const char *)caveats->pdata[i]);
+    ptr_array_for_each(const char, caveat, caveats)
+        print_notice("%s", caveat);
 }
 
 /* As struct outputs has them. */
@@ -298,13 +297,11 @@ static int run(const struct command *self, char **inputs)
     if (settings.format && !format_named(settings.format))
         return command_usage_error(self, "--format takes %s, not '%s'", format_names(),
                                    settings.format);
-    for (guint i = 0; i < paths->len; i++) {
-        const char *path = paths->pdata[i];
+    ptr_array_for_each(const char, path, paths)
         if (path && input_same_as(path, inputs))
             return command_usage_error(self,
                                        "-o %s would destroy the input %s. Choose another name",
                                        path, input_same_as(path, inputs));
-    }
 
     int status = check_window_options(self, inputs, paths);
     if (status)

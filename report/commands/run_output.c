@@ -65,7 +65,7 @@ bool run_output_log(const struct report *report, pid_t pid, const char *program,
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) written = g_ptr_array_new();
-    g_autoptr(GArray) files = g_array_new(FALSE, FALSE, sizeof(struct claimed_file));
+    g_autoptr(GArray) files = array_new(struct claimed_file);
     struct path_request request = {DEFAULT_LOG, pid, program, false};
     bool complete = true;
 
@@ -78,8 +78,7 @@ bool run_output_log(const struct report *report, pid_t pid, const char *program,
 
     struct outputs outputs = {paths, run_settings.format, run_settings.top};
     complete &= outputs_write(&outputs, report, written);
-    for (guint i = 0; i < files->len; i++) {
-        struct claimed_file *file = &g_array_index(files, struct claimed_file, i);
+    array_for_each(struct claimed_file, file, files) {
         if (file->notice)
             print_notice("%s", file->notice);
         claimed_file_release(file);

@@ -99,7 +99,7 @@ static void draw_frames(const struct stack *stack, int y, int end)
 
 static void draw_rows(struct screen *screen, int y, int end)
 {
-    g_autoptr(GArray) rows = watch_rows(screen->watch, screen->watch->role);
+    g_autoptr(GArray) rows = watch_rows(screen->watch, screen->watch->kind);
     if (!rows->len) {
         draw_line(y, A_NORMAL, watch_idle_text(screen->watch));
         return;
@@ -122,10 +122,10 @@ static void draw_rows(struct screen *screen, int y, int end)
 /* Draws upwards from `end`, and returns the first line that it took. */
 static int draw_kernel_rows(const struct watch *watch, int end)
 {
-    if (watch->role == ROLE_KERNEL || LINES < DETAIL_MIN_LINES)
+    if (watch->kind == STACK_KERNEL || LINES < DETAIL_MIN_LINES)
         return end;
-    g_autoptr(GArray) rows = watch_rows(watch, ROLE_KERNEL);
-    g_autofree char *column_names = watch_column_names(ROLE_KERNEL);
+    g_autoptr(GArray) rows = watch_rows(watch, STACK_KERNEL);
+    g_autofree char *column_names = watch_column_names(STACK_KERNEL);
     int count = (int)MIN(rows->len, KERNEL_ROWS);
     if (!count)
         return end;
@@ -144,15 +144,15 @@ static void draw(struct screen *screen)
     const struct watch *watch = screen->watch;
     erase();
     int y = draw_heading(screen) + 1;
-    g_autofree char *column_names = watch_column_names(watch->role);
+    g_autofree char *column_names = watch_column_names(watch->kind);
     draw_line(y, A_REVERSE, column_names);
     draw_rows(screen, y + 1, draw_kernel_rows(watch, LINES - 1));
 
     g_autofree char *keys =
         g_strdup_printf("q quit  s sort by %s  h %s  c %s  space %s  up/down select",
                         watch->sort == SORT_COUNT ? "time" : "count",
-                        watch->role == ROLE_HOLDER ? "waiters" : "holders",
-                        watch->role == ROLE_KERNEL ? "waiters" : "calls",
+                        watch->kind == STACK_HOLDER ? "waiters" : "holders",
+                        watch->kind == STACK_KERNEL ? "waiters" : "calls",
                         screen->paused ? "resume (PAUSED)" : "pause");
     draw_line(LINES - 1, A_REVERSE, keys);
     refresh();
@@ -165,9 +165,9 @@ static bool handle_key(struct screen *screen, int key)
     if (key == 's')
         watch->sort = watch->sort == SORT_COUNT ? SORT_WAIT : SORT_COUNT;
     else if (key == 'h')
-        watch->role = watch->role == ROLE_HOLDER ? ROLE_WAITER : ROLE_HOLDER;
+        watch->kind = watch->kind == STACK_HOLDER ? STACK_WAITER : STACK_HOLDER;
     else if (key == 'c')
-        watch->role = watch->role == ROLE_KERNEL ? ROLE_WAITER : ROLE_KERNEL;
+        watch->kind = watch->kind == STACK_KERNEL ? STACK_WAITER : STACK_KERNEL;
     else if (key == ' ')
         screen->paused = !screen->paused;
     else if (key == KEY_DOWN || key == 'j')

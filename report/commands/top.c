@@ -30,11 +30,11 @@ static struct {
     bool holders;
 } settings = {.interval = 1, .top = TOP_IN_LOG};
 
-/* Returns false if the role has no rows. */
-static bool print_rows(const struct watch *watch, enum role role)
+/* Returns false if the kind has no rows. */
+static bool print_rows(const struct watch *watch, enum stack_kind kind)
 {
-    g_autoptr(GArray) rows = watch_rows(watch, role);
-    g_autofree char *column_names = watch_column_names(role);
+    g_autoptr(GArray) rows = watch_rows(watch, kind);
+    g_autofree char *column_names = watch_column_names(kind);
     if (rows->len)
         puts(column_names);
     for (unsigned i = 0; i < MIN(rows->len, settings.top); i++) {
@@ -48,11 +48,11 @@ static bool print_rows(const struct watch *watch, enum role role)
 static void print_snapshot(const struct watch *watch)
 {
     g_autoptr(GPtrArray) heading = watch_heading(watch);
-    for (unsigned i = 0; i < heading->len; i++)
-        puts(heading->pdata[i]);
-    if (!print_rows(watch, watch->role))
+    ptr_array_for_each(const char, line, heading)
+        puts(line);
+    if (!print_rows(watch, watch->kind))
         puts(watch_idle_text(watch));
-    print_rows(watch, ROLE_KERNEL);
+    print_rows(watch, STACK_KERNEL);
     putchar('\n');
 }
 
@@ -89,8 +89,7 @@ static void print_updates(struct watch *watch, void (*print)(const struct watch 
 static void print_ending(const struct watch *watch)
 {
     struct report *report = watch->follower.latest;
-    struct text_options options = {.colour = stream_has_colour(stdout),
-                                   .columns = stream_columns(stdout)};
+    struct text_options options = text_options_for(stdout, 0);
     puts(watch->follower.end >= FOLLOW_FILE_REMOVED
              ? "The host's capture is gone. This was the last reading of it."
              : "The host has ended.");
@@ -144,7 +143,7 @@ static int run(const struct command *self, char **paths)
         .interval_us = (int64_t)(settings.interval * G_USEC_PER_SEC),
         .updates_left = settings.updates,
         .sort = (enum sort_key)settings.sort,
-        .role = settings.holders ? ROLE_HOLDER : ROLE_WAITER,
+        .kind = settings.holders ? STACK_HOLDER : STACK_WAITER,
     };
     if (follower_open(&watch.follower, reader, paths[0], &watch.error))
         show(&watch);

@@ -56,20 +56,18 @@ static int hottest_first(const void *one, const void *other, void *key)
 {
     uint64_t a = waits_by_key(((const struct watch_row *)one)->waits, *(enum sort_key *)key);
     uint64_t b = waits_by_key(((const struct watch_row *)other)->waits, *(enum sort_key *)key);
-    return (a < b) - (a > b);
+    return DESCENDING(a, b);
 }
 
-GArray *watch_rows(const struct watch *watch, enum role role)
+GArray *watch_rows(const struct watch *watch, enum stack_kind kind)
 {
-    const GPtrArray *stacks = report_stacks(watch->now, role);
-    GArray *rows = g_array_new(FALSE, FALSE, sizeof(struct watch_row));
-    for (unsigned i = 0; i < stacks->len; i++) {
-        const struct stack *stack = stacks->pdata[i];
-        add_row(rows,
-                (struct watch_row){stack, {stack->count, stack->wait_ns}, stack->released_bytes});
-    }
-    add_row(rows, (struct watch_row){.waits = report_unattributed(watch->now, role)});
-    enum sort_key key = role == ROLE_KERNEL ? SORT_WAIT : watch->sort;
+    const GPtrArray *stacks = watch->now->stacks[kind];
+    GArray *rows = array_new(struct watch_row);
+    ptr_array_for_each(const struct stack, stack, stacks)
+        add_row(rows, (struct watch_row){stack, stack_waits(stack)});
+    add_row(rows, (struct watch_row){.waits = report_unattributed(watch->now, kind)});
+    enum sort_key key =
+        stack_lists[kind].by_time && !stack_lists[kind].is_cause ? SORT_WAIT : watch->sort;
     g_array_sort_with_data(rows, hottest_first, &key);
     return rows;
 }
@@ -105,7 +103,7 @@ static char *describe_kernel_rates(const struct watch *watch)
                            kernel->measured ? "" : "at least ",
                            words_rate(per_second(kernel->count, span_ns(watch))).text,
                            words_duration(whole_rate(watch, kernel->time_ns)).text,
-                           words_bytes(whole_rate(watch, kernel->released_bytes)).text,
+                           words_bytes(whole_rate(watch, kernel->returned_bytes)).text,
                            words_rate(per_second(kernel->minor_faults, span_ns(watch))).text);
 }
 
@@ -123,18 +121,16 @@ GPtrArray *watch_heading(const struct watch *watch)
     if (now->allocator.coverage != COVERAGE_FULL)
         g_ptr_array_add(lines, g_strdup_printf("Not everything can be seen. %s",
                                                words_escaped(now->allocator.note)));
-    for (unsigned i = 0; i < now->remarks->len; i++)
-        g_ptr_array_add(lines, g_strdup(words_escaped(now->remarks->pdata[i])));
+    ptr_array_for_each(const char, remark, now->remarks)
+        g_ptr_array_add(lines, g_strdup(words_escaped(remark)));
     return lines;
 }
 
-char *watch_column_names(enum role role)
+char *watch_column_names(enum stack_kind kind)
 {
-    if (role == ROLE_KERNEL)
-        return g_strdup_printf(ROW_FORMAT, "CALLS/S", "THREADS", "SYSCALL", "GIVEN BACK/S",
-                               "CALLER");
-    return g_strdup_printf(ROW_FORMAT, role == ROLE_HOLDER ? "HOLDS/S" : "WAITS/S", "THREADS",
-                           "CALL", "SIZE", role == ROLE_HOLDER ? "HOLDER" : "WAITER");
+    const struct stack_list *list = &stack_lists[kind];
+    return g_strdup_printf(ROW_FORMAT, list->top.rate, "THREADS", list->top.call, list->top.bytes,
+                           list->top.stack);
 }
 
 /* Starts at the program's own frames, which the standard library's would push off the line. */
@@ -167,7 +163,7 @@ char *watch_row_text(const struct watch *watch, const struct watch_row *row, boo
 
     if (stack) {
         call = stack->call ? stack->call : stack->operation;
-        bytes = stack->call ? words_bytes(whole_rate(watch, row->released_bytes))
+        bytes = stack->call ? words_bytes(whole_rate(watch, stack->returned_bytes))
                             : words_stack_sizes(stack);
         if (stack->call)
             g_string_printf(last, "%s < %s", words_escaped(stack->operation), callers);
@@ -181,14 +177,12 @@ char *watch_row_text(const struct watch *watch, const struct watch_row *row, boo
 
 const char *watch_idle_text(const struct watch *watch)
 {
-    if (watch->role == ROLE_KERNEL)
-        return watch->now->kernel.measured
-                   ? "No system calls in this time."
-                   : "No system call was seen, but there may have been some.";
-    if (watch->role == ROLE_HOLDER)
-        return "No holder was recorded in this time.";
-    if (watch->now->allocator.coverage != COVERAGE_FULL)
-        return "No wait was seen in this time, but there may have been some.";
-    return watch->now->totals.unfinished_count ? "No wait ended in this time."
-                                               : "No waits in this time.";
+    const struct report *now = watch->now;
+    bool of_waits = watch->kind == STACK_WAITER;
+
+    if (!report_measures(now, watch->kind) ||
+        (of_waits && now->allocator.coverage != COVERAGE_FULL))
+        return stack_lists[watch->kind].top.idle_unseen;
+    return of_waits && now->totals.unfinished_count ? "No wait ended in this time."
+                                                    : stack_lists[watch->kind].top.idle;
 }

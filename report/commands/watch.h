@@ -10,7 +10,7 @@ struct watch {
     int64_t interval_us;
     unsigned updates_left; /* including the one on show; 0 for no limit */
     enum sort_key sort;
-    enum role role; /* of the main list */
+    enum stack_kind kind; /* of the main list */
 
     struct report *now; /* the time between the last two readings; at first, that since the start */
     GError *error;
@@ -20,7 +20,6 @@ struct watch {
 struct watch_row {
     const struct stack *stack; /* NULL for the events that have none */
     struct waits waits;
-    uint64_t released_bytes;
 };
 
 /* Make and free `now`. What is interned in between goes with it, so that memory doesn't grow. */
@@ -32,14 +31,14 @@ void watch_end_update(struct watch *watch);
 bool watch_update(struct watch *watch);
 
 /* A struct watch_row for each active stack, busiest first. Valid until the next update. */
-GArray *watch_rows(const struct watch *watch, enum role role);
+GArray *watch_rows(const struct watch *watch, enum stack_kind kind);
 
 /* The rest return lines that are safe on a terminal. The caller frees them. */
 
 /* The title, the rates, the totals, the rates of the system calls, and what can't be seen. */
 GPtrArray *watch_heading(const struct watch *watch);
 
-char *watch_column_names(enum role role);
+char *watch_column_names(enum stack_kind kind);
 char *watch_row_text(const struct watch *watch, const struct watch_row *row, bool shorten);
 
 /* The line to show when there are no rows. This one is not to be freed. */

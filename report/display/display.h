@@ -25,6 +25,12 @@ struct words words_percent(uint64_t part, uint64_t whole);     /* 74%; <1% */
 struct words words_threads(double threads);                    /* 0.33; 12.5; <0.001 */
 struct words words_rate(double rate);                          /* 0.25; 12.5; 23,645 */
 
+/* For words_duration() and the page's script. The last has no name. */
+extern const struct time_unit {
+    const char *name;
+    double ns, limit, decimals_below;
+} time_units[];
+
 /* The span of sizes of a stack's waits; empty if none is known. */
 struct words words_stack_sizes(const struct stack *stack);
 

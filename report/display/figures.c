@@ -45,20 +45,23 @@ struct words words_count_of(uint64_t count, const char *noun)
     return words_of("%s %s%s", words_count(count).text, noun, count == 1 ? "" : "s");
 }
 
+const struct time_unit time_units[] = {
+    {"ns", 1, 999.5, 0},
+    {"us", 1e3, 999.5, 9.95},
+    {"ms", 1e6, 999.5, 9.95},
+    {"s", 1e9, 599.5, 99.95},
+    {"min", 60e9, 119.5, 99.95},
+    {"h", 3600e9, G_MAXDOUBLE, 99.95},
+    {0},
+};
+
 struct words words_duration(uint64_t ns)
 {
-    static const struct {
-        const char *name;
-        double ns, limit, decimals_below;
-    } units[] = {
-        {"ns", 1, 999.5, 0},      {"us", 1e3, 999.5, 9.95},    {"ms", 1e6, 999.5, 9.95},
-        {"s", 1e9, 599.5, 99.95}, {"min", 60e9, 119.5, 99.95}, {"h", 3600e9, INFINITY, 99.95},
-    };
-    size_t i = 0;
-    while ((double)ns / units[i].ns >= units[i].limit)
-        i++;
-    double value = (double)ns / units[i].ns;
-    return words_of("%s %s", decimal(value, value < units[i].decimals_below).text, units[i].name);
+    const struct time_unit *unit = time_units;
+    while ((double)ns / unit->ns >= unit->limit)
+        unit++;
+    double value = (double)ns / unit->ns;
+    return words_of("%s %s", decimal(value, value < unit->decimals_below).text, unit->name);
 }
 
 /* Gives the number, and points `unit` at its unit. */
@@ -119,8 +122,7 @@ struct words words_stack_sizes(const struct stack *stack)
 {
     struct size_range span = {.min = UINT64_MAX};
 
-    for (guint i = 0; i < stack->size_classes->len; i++) {
-        const struct size_range *range = &g_array_index(stack->size_classes, struct size_range, i);
+    array_for_each(const struct size_range, range, stack->size_classes) {
         if (range->known) {
             span.known = true;
             span.min = MIN(span.min, range->min);

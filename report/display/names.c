@@ -151,7 +151,7 @@ static void add_to_last_note(GArray *lines, const char *text)
 
 GArray *outline_whole(const struct stack *stack)
 {
-    GArray *lines = g_array_new(FALSE, FALSE, sizeof(struct outline_line));
+    GArray *lines = array_new(struct outline_line);
 
     for (guint i = 0; i < stack->frames->len; i++)
         add_line(lines, stack->frames->pdata[i], mark_of(stack->frames->pdata[i]));
@@ -173,7 +173,7 @@ static const struct frame *frame_for_callees(const struct stack *stack, guint ow
 
 GArray *outline_folded(const struct stack *stack, unsigned lines_max)
 {
-    GArray *lines = g_array_new(FALSE, FALSE, sizeof(struct outline_line));
+    GArray *lines = array_new(struct outline_line);
     guint at, last, more = 0;
     const struct frame *frame = stack_first_program_frame(stack, &at);
     if (!frame)

@@ -4,7 +4,7 @@
 #include "collector/common/variables.h"
 #include "report/display/display.h"
 
-/* The row for NAME in collector/common/formats.h needs a NAME_writer in this folder. */
+/* The row for NAME in collector/common/variables.h needs a NAME_writer in this folder. */
 #define DECLARE_WRITER(name, ...) extern const struct format_writer name##_writer;
 #define FORMAT_ROW(name, ...) {#name, &name##_writer},
 
@@ -43,11 +43,4 @@ bool format_needs_gzip(const struct format *format, const char *path)
     g_autofree char *lower = g_ascii_strdown(path, -1);
     return !format->writer->binary && format == format_for_path(path) && !format_is_text(format) &&
            g_str_has_suffix(lower, ".gz");
-}
-
-void format_write(const struct format *format, FILE *out, const struct report *report, unsigned top)
-{
-    struct text_options options = {
-        .top = top, .colour = stream_has_colour(out), .columns = stream_columns(out)};
-    format->writer->write(out, report, &options);
 }

@@ -6,7 +6,105 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "report/display/display.h"
 #include "report/model/model.h"
+
+/* document.c: What a report shows to people: its sentences, figures and tables, which text.c and
+ * html/ only lay out. The strings are interned, and are not escaped unless that is said. */
+
+enum medium {
+    MEDIUM_TEXT,
+    MEDIUM_HTML,
+    MEDIA,
+};
+
+enum style {
+    STYLE_PLAIN,
+    STYLE_BOLD,
+    STYLE_DIM,
+    STYLE_GOOD,
+    STYLE_WARNING,
+    STYLE_BAD,
+};
+
+enum {
+    TABLE_COLUMNS = 3
+};
+
+/* A table has a name, a count and a time in each row, and these columns after them. */
+struct column {
+    const char *title[MEDIA]; /* NULL where it is left out */
+    int width;                /* in text, as printf() takes it */
+};
+
+struct row {
+    const char *name;
+    const struct frame *frame; /* in place of a name */
+    struct waits waits;
+    const char *cells[TABLE_COLUMNS];
+    enum style styles[TABLE_COLUMNS];
+    const char *allocator; /* its label, if that is to be shown */
+    const char *detail;    /* for after the name, in HTML */
+    const char *warning;   /* for the end of the line, in text */
+};
+
+enum table_id {
+    TABLE_ALLOCATORS,
+    TABLE_SIZES,
+    TABLE_LOCKS,
+    TABLE_THREADS,
+    TABLE_TIMELINE, /* HTML has a chart instead */
+    TABLE_CALLS,
+    TABLES,
+};
+
+struct table {
+    const char *id, *title[MEDIA], *name_column[MEDIA];
+    struct column columns[TABLE_COLUMNS];
+    enum stack_kind kind; /* of the events that it counts */
+    bool may_be_cut;      /* to its first rows, in text */
+    GArray *rows;         /* struct row. With none, it is not shown */
+};
+
+struct figure {
+    const char *name;
+    struct words value;
+};
+
+struct document {
+    const struct report *report;
+    const char *title, *headline, *verdict;
+    const char *kernel_headline; /* NULL unless the system calls matter */
+    const char *kernel_absent;   /* why the report has none of them, or not all; or NULL */
+    const char *release_stack;   /* NULL if that was off */
+    const char *handoff;         /* on the waiting that no holder caused; NULL without holders */
+    GPtrArray *caveats;
+    GArray *wait_figures, *kernel_figures; /* struct figure */
+    struct table tables[TABLES];
+    enum stack_kind leading; /* see report_leading_kind() */
+};
+
+struct document document_of(const struct report *report);
+void document_clear(struct document *document);
+
+/* The report_call_sites(), as a table. The caller unrefs its rows. */
+struct table document_call_sites(const struct report *report, enum stack_kind kind);
+
+/* The pattern, with the stack's figures for {count}, {count%}, {time}, {time%} and {max}. */
+const char *document_stack_figures(const struct report *report, const struct stack *stack,
+                                   const char *pattern);
+
+/* Escaped sentences on a holder, or NULL where there is nothing to say. */
+const char *document_holder_locks(const struct stack *holder);
+const char *document_holder_in_kernel(const struct stack *holder);
+
+/* The rank, from 1, of the stack with the most time, if that is not among the first `shown` by
+ * count. Otherwise 0. */
+guint document_hidden_worst(const struct report *report, enum stack_kind kind, guint shown);
+
+/* "8 threads, 12.4 s" and "pid 4242 on db1". */
+const char *document_process_size(const struct process *process);
+const char *document_process_place(const struct process *process);
 
 /* text_page.c: Builds text in memory, for both the full text report and the one-screen summary. */
 
@@ -20,21 +118,15 @@ struct text_options {
     bool log_is_text;
 };
 
+/* With the colour and the width that the stream has. */
+struct text_options text_options_for(FILE *stream, unsigned top);
+
 struct page {
     GString *text;
     bool colour;
     unsigned columns; /* that paragraphs are wrapped to */
     bool shorten;     /* whether names are shortened to fit those columns */
     bool short_names; /* whether functions go by their short_name() */
-};
-
-enum style {
-    STYLE_PLAIN,
-    STYLE_BOLD,
-    STYLE_DIM,
-    STYLE_GOOD,
-    STYLE_WARNING,
-    STYLE_BAD,
 };
 
 struct page page_new(const struct text_options *options);
@@ -50,31 +142,30 @@ void page_print(struct page *page, enum style style, const char *format, ...) G_
 /* Ends the line without its trailing spaces, or adds an empty one. */
 void page_end_line(struct page *page);
 
+/* An empty line, and the text in bold. */
+void page_heading(struct page *page, const char *text);
+
 /* Adds any text: escaped, wrapped, and cut after `lines_max` lines. */
 void page_paragraph(struct page *page, enum style style, const char *text, unsigned lines_max);
 
 /* The title, the headline, that of the system calls if they matter, and the verdict. */
-void page_verdict(struct page *page, const struct report *report);
+void page_verdict(struct page *page, const struct document *document);
 
 /* Its frames are folded into no more than `lines_max` lines, unless that is 0. */
-void page_stack(struct page *page, const struct report *report, enum role role, guint rank,
+void page_stack(struct page *page, const struct report *report, enum stack_kind kind, guint rank,
                 unsigned lines_max);
 
-/* The first `rows` of report_call_sites(), under a heading. */
-void page_call_sites(struct page *page, const struct report *report, enum role role,
-                     const GArray *sites, unsigned rows);
+/* The first `rows` of the call sites under a heading, if they say more than the stacks. */
+void page_call_sites(struct page *page, const struct report *report, enum stack_kind kind,
+                     unsigned rows);
 
 /* Only the frames of page_stack(). */
 void text_write_frames(FILE *out, const struct stack *stack, unsigned lines_max,
                        const struct text_options *options);
 
-/* Sentences, as interned strings. The first four are NULL where there is nothing to say. */
+/* Sentences, as interned strings. The first is NULL if that stack is shown. */
 const char *text_of_worst_if_not_shown(const struct report *report, unsigned shown);
-const char *text_of_release_stack(const struct report *report);
-const char *text_of_unmeasured_calls(const struct report *report);
-const char *text_of_holder_locks(const struct stack *holder);
-const char *text_of_holder_in_kernel(const struct stack *holder);
-const char *text_of_finding(const struct report *report, guint index);
+const char *text_of_finding(const struct report *report, const struct finding *finding);
 
 /* What each format's file defines, under the name NAME_writer. */
 
@@ -87,7 +178,7 @@ struct format_writer {
 };
 
 /* format.c: The output formats. A new one is a file here that defines NAME_writer, and a row in
- * collector/common/formats.h. */
+ * collector/common/variables.h. */
 
 struct format {
     const char *name;
@@ -108,19 +199,6 @@ bool format_is_text(const struct format *format);
 /* Whether what the format writes is to be gzipped in a file of this name. */
 bool format_needs_gzip(const struct format *format, const char *path);
 
-/* Leaves write errors in the stream. Only text uses `top` (see struct text_options) and adapts to a
- * terminal. */
-void format_write(const struct format *format, FILE *out, const struct report *report,
-                  unsigned top);
-
-/* text.c: The report as text. Write errors are left in the stream, for the caller to check. */
-
-/* Everything: the verdict, findings, stacks, holders, system calls and tables. */
-void text_write(FILE *out, const struct report *report, const struct text_options *options);
-
-/* Sentences on the waiting that no holder caused. NULL if the report has no holders. */
-const char *text_of_handoff(const struct report *report);
-
 /* text_summary.c: The one-screen summary that is printed when a traced program ends. */
 
 /* One screen, for stderr: the verdict and the top stacks. One line if there were no waits,
@@ -135,11 +213,17 @@ FILE *gzip_open(FILE *out);
 
 /* json_write.c: The report as JSON, which docs/json-report.md describes. */
 
-/* Write errors are left in the stream, for the caller to check. */
+#define JSON_REPORT_FORMAT "heapjam-report"
+
+enum {
+    JSON_REPORT_VERSION = 1
+};
+
 void json_report_write(FILE *out, const struct report *report);
 
-/* For other JSON output: frames in a report's form, and a writer that escapes as a report does. */
-json_t *json_of_frames(const GPtrArray *frames);
+/* For other JSON output: values in a report's form, and a writer that escapes as a report does. */
+json_t *json_of_frame(const struct frame *frame);
+json_t *json_of_strings(const GPtrArray *strings);
 void json_write(FILE *out, const json_t *value);
 
 /* json_read.c: Reads a JSON report back. */

@@ -1,7 +1,6 @@
 /* Reads a large JSON object one member or list item at a time. */
-#include "report/formats/json.h"
+#include "report/formats/json_input.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "report/display/display.h"
@@ -25,9 +24,8 @@ bool json_input_error(struct json_input *input, const char *format, ...)
     va_start(arguments, format);
     g_autofree char *problem = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    g_set_error(input->error, REPORT_ERROR, 0, "%s is not a valid JSON report: from line %zu, %s",
-                input->name, line, words_escaped(problem));
-    return false;
+    return set_error(input->error, "%s is not a valid JSON report: from line %zu, %s", input->name,
+                     line, words_escaped(problem));
 }
 
 static const char *skip_space(const char *at, const char *end)
@@ -191,25 +189,6 @@ bool json_input_member(struct json_input *input, const char *key, json_t **value
     return !start || parse_value(input, value, &end);
 }
 
-static bool error_wrong_type(struct json_input *input, const char *key, const char *wanted)
-{
-    return json_input_error(input, "\"%s\" must be %s", key, wanted);
-}
-
-bool json_input_member_fields(struct json_input *input, const struct field *fields, void *item)
-{
-    json_auto_t *object = json_object();
-
-    for (const struct field *field = fields; field->key; field++) {
-        json_t *value;
-        if (!json_input_member(input, field->key, &value))
-            return false;
-        json_object_set_new(object, field->key, value);
-    }
-    input->at = input->start;
-    return json_input_fields(input, object, fields, item);
-}
-
 bool json_input_texts(struct json_input *input, const char *key, json_text_reader *read,
                       void *context)
 {
@@ -219,7 +198,7 @@ bool json_input_texts(struct json_input *input, const char *key, json_text_reade
     input->at = start;
     if (!take(input, '['))
         return (input->end - start > 4 && memcmp(start, "null", 4) == 0) ||
-               error_wrong_type(input, key, "a list");
+               json_input_error(input, "\"%s\" must be a list", key);
     if (take(input, ']'))
         return true;
     do {
@@ -254,89 +233,4 @@ bool json_input_list(struct json_input *input, const char *key, json_item_reader
                      void *context)
 {
     return json_input_texts(input, key, parse_item, &(struct list){read, context});
-}
-
-bool json_input_items(struct json_input *input, json_t *object, const char *key,
-                      json_item_reader *read, void *context)
-{
-    json_t *list = json_object_get(object, key);
-    if (list && !json_is_null(list) && !json_is_array(list))
-        return error_wrong_type(input, key, "a list");
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (!read(input, json_array_get(list, i), context))
-            return false;
-    return true;
-}
-
-/* Tools that hold every number as a double write large ones back with an exponent. */
-static int64_t whole_number(const json_t *value)
-{
-    if (json_is_integer(value))
-        return json_integer_value(value);
-    double real = json_is_real(value) ? json_real_value(value) : -1;
-    return real >= 0 && real < (double)INT64_MAX && real == floor(real) ? (int64_t)real : -1;
-}
-
-static bool read_variables(struct json_input *input, json_t *object, const char *key,
-                           const char **into)
-{
-    g_autoptr(GString) lines = g_string_new(NULL);
-    bool valid = json_is_object(object);
-    const char *name;
-    json_t *value;
-
-    json_object_foreach(object, name, value)
-    {
-        valid = valid && json_is_string(value) && !strpbrk(name, "=\n") &&
-                !strchr(json_string_value(value), '\n');
-        if (valid)
-            g_string_append_printf(lines, "%s=%s\n", name, json_string_value(value));
-    }
-    *into = intern_string(lines->str);
-    return valid ||
-           error_wrong_type(input, key, "an object of variables, each with one line of text");
-}
-
-static bool read_field(struct json_input *input, json_t *value, const struct field *field,
-                       void *into)
-{
-    if (field->type == FIELD_VARIABLES)
-        return read_variables(input, value, field->key, into);
-    if (field->type == FIELD_STRING) {
-        const char *string = intern_string(json_string_value(value));
-        if (string)
-            *(const char **)into = string;
-        return string || (json_is_string(value) && !(field->flags & FIELD_REQUIRED)) ||
-               error_wrong_type(input, field->key, "a string with something in it");
-    }
-    if (field->type == FIELD_BOOL) {
-        *(bool *)into = json_is_true(value);
-        return json_is_boolean(value) || error_wrong_type(input, field->key, "true or false");
-    }
-    int64_t number = whole_number(value), most = field->type == FIELD_U32 ? UINT32_MAX : INT64_MAX;
-    if (number < 0 || number > most)
-        return json_input_error(input, "\"%s\" must be a whole number from 0 to %s", field->key,
-                                words_count((uint64_t)most).text);
-    if (field->type == FIELD_U32)
-        *(uint32_t *)into = (uint32_t)number;
-    else
-        *(uint64_t *)into = (uint64_t)number;
-    return true;
-}
-
-bool json_input_fields(struct json_input *input, json_t *object, const struct field *fields,
-                       void *item)
-{
-    if (!json_is_object(object))
-        return json_input_error(input, "an object with \"%s\" is expected", fields->key);
-    for (const struct field *field = fields; field->key; field++) {
-        json_t *value = json_object_get(object, field->key);
-        if (value && !json_is_null(value)) {
-            if (!read_field(input, value, field, (char *)item + field->offset))
-                return false;
-        } else if (field->flags & FIELD_REQUIRED) {
-            return json_input_error(input, "\"%s\" is missing", field->key);
-        }
-    }
-    return true;
 }

@@ -1,70 +1,206 @@
-/* Members that can be computed again, such as the verdict, are not read. */
+/* Reads a JSON report back. Members that can be computed again, such as the verdict, are not read.
+ */
 #include "report/formats/formats.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "report/analysis/analysis.h"
-#include "report/formats/json.h"
+#include "report/display/display.h"
+#include "report/formats/json_input.h"
+
+/* An array in the report that a JSON list goes to. */
+struct list {
+    const struct field *field;
+    void *array;
+};
 
 struct reader {
     struct report *report;
-    GHashTable *modules; /* by path */
-    GHashTable *frames;  /* by their text */
-    enum role role;      /* of the stacks that are being read */
+    GHashTable *modules;  /* by path */
+    GHashTable *frames;   /* by their text */
+    enum stack_kind kind; /* of the stacks that are being read */
     struct stack *stack;
 };
 
-struct table {
-    GArray *items;
-    const struct field *fields;
-};
+static bool read_object(struct json_input *input, json_t *object, const struct field *fields,
+                        unsigned kinds, void *item);
+
+static bool is_given(const json_t *value)
+{
+    return value && !json_is_null(value);
+}
+
+static bool must_be(struct json_input *input, const char *key, const char *wanted)
+{
+    return json_input_error(input, "\"%s\" must be %s", key, wanted);
+}
+
+/* Tools that hold every number as a double write large ones back with an exponent. */
+static int64_t whole_number(const json_t *value)
+{
+    if (json_is_integer(value))
+        return json_integer_value(value);
+    double real = json_is_real(value) ? json_real_value(value) : -1;
+    return real >= 0 && real < (double)INT64_MAX && real == floor(real) ? (int64_t)real : -1;
+}
+
+static bool read_variables(struct json_input *input, json_t *object, const char *key,
+                           const char **into)
+{
+    g_autoptr(GString) lines = g_string_new(NULL);
+    bool valid = json_is_object(object);
+    const char *name;
+    json_t *value;
+
+    json_object_foreach(object, name, value) {
+        valid = valid && json_is_string(value) && !strpbrk(name, "=\n") &&
+                !strchr(json_string_value(value), '\n');
+        if (valid)
+            g_string_append_printf(lines, "%s=%s\n", name, json_string_value(value));
+    }
+    *into = intern_string(lines->str);
+    return valid || must_be(input, key, "an object of variables, each with one line of text");
+}
+
+static bool read_item(struct json_input *input, json_t *value, void *context)
+{
+    const struct list *list = context;
+
+    if (list->field->type == FIELD_STRINGS) {
+        g_ptr_array_add(list->array, (void *)intern_or_empty(json_string_value(value)));
+        return json_is_string(value) || json_input_error(input, "a string is expected");
+    }
+    void *item = array_append_zeroed(list->array);
+    fields_init(list->field->fields, item);
+    return read_object(input, value, list->field->fields, ~0u, item);
+}
+
+static bool read_items(struct json_input *input, json_t *items, const char *key,
+                       json_item_reader *read, void *context)
+{
+    for (size_t i = 0; i < json_array_size(items); i++)
+        if (!read(input, json_array_get(items, i), context))
+            return false;
+    return json_is_array(items) || !is_given(items) || must_be(input, key, "a list");
+}
+
+/* A field whose member is absent or null stays as it is. */
+static bool read_field(struct json_input *input, json_t *value, const struct field *field,
+                       void *item)
+{
+    void *place = field_place(field, item);
+
+    if (!is_given(value) || field->type == FIELD_SPECIAL)
+        return !(field->flags & FIELD_REQUIRED) ||
+               json_input_error(input, "\"%s\" is missing", field->name);
+    if (field->type == FIELD_STRUCT)
+        return read_object(input, value, field->fields, 0, place);
+    if (field->type == FIELD_LIST || field->type == FIELD_STRINGS)
+        return read_items(input, value, field->name, read_item,
+                          &(struct list){field, *(void **)place});
+    if (field->type == FIELD_VARIABLES)
+        return read_variables(input, value, field->name, place);
+    if (field->type == FIELD_STRING) {
+        const char *string = intern_string(json_string_value(value));
+        if (string)
+            *(const char **)place = string;
+        return string || (json_is_string(value) && !(field->flags & FIELD_REQUIRED)) ||
+               must_be(input, field->name, "a string with something in it");
+    }
+    if (field->type == FIELD_BOOL) {
+        field_set(field, item, json_is_true(value));
+        return json_is_boolean(value) || must_be(input, field->name, "true or false");
+    }
+    int64_t number = whole_number(value), most = field->type == FIELD_U32 ? UINT32_MAX : INT64_MAX;
+    field_set(field, item, (uint64_t)number);
+    return (number >= 0 && number <= most) ||
+           json_input_error(input, "\"%s\" must be a whole number from 0 to %s", field->name,
+                            words_count((uint64_t)most).text);
+}
 
 static bool read_value(struct json_input *input, json_t *object, const char *key,
                        enum field_type type, void *value)
 {
-    return json_input_fields(input, object, (const struct field[]){{key, 0, type, 0}, {0}}, value);
+    return read_object(input, object, (const struct field[]){{key, .type = type}, {0}}, 0, value);
 }
 
-static void *array_grow(GArray *array)
+static bool read_bucket(struct json_input *input, json_t *item, void *context)
 {
-    g_array_set_size(array, array->len + 1);
-    return array->data + (size_t)(array->len - 1) * g_array_get_element_size(array);
-}
+    struct totals *totals = context;
+    uint64_t min_ns = 0, count = 0;
 
-static bool read_row(struct json_input *input, json_t *item, void *context)
-{
-    const struct table *table = context;
-    return json_input_fields(input, item, table->fields, array_grow(table->items));
-}
-
-static bool read_table(struct json_input *input, const char *key, const struct field *fields,
-                       GArray *items)
-{
-    return json_input_list(input, key, read_row, &(struct table){items, fields});
-}
-
-static bool read_string(struct json_input *input, json_t *item, void *strings)
-{
-    if (!json_is_string(item))
-        return json_input_error(input, "a string is expected");
-    g_ptr_array_add(strings, (void *)intern_or_empty(json_string_value(item)));
+    if (!read_value(input, item, "min_ns", FIELD_U64, &min_ns) ||
+        !read_value(input, item, "count", FIELD_U64, &count))
+        return false;
+    saturated_add(&totals->histogram[histogram_bucket(min_ns)], count);
     return true;
 }
 
-static bool read_process(struct json_input *input, json_t *item, void *processes)
+static bool read_coverage(struct json_input *input, const json_t *value, enum coverage *coverage)
 {
-    struct process *process = array_grow(processes);
-    process->command = g_ptr_array_new();
-    process_set_ending(process, PROCESS_EXITED);
-    if (!json_input_fields(input, item, process_fields, process))
-        return false;
-    process_set_ending_by_name(process, process->ending_name);
-    json_t *totals = json_object_get(item, "totals");
-    process->totals.known = totals && !json_is_null(totals);
-    if (process->totals.known &&
-        !json_input_fields(input, totals, process_totals_fields, &process->totals))
-        return false;
-    return json_input_items(input, item, "command", read_string, process->command);
+    for (*coverage = COVERAGE_NONE; *coverage <= COVERAGE_FULL; ++*coverage)
+        if (g_strcmp0(json_string_value(value), coverage_name(*coverage)) == 0)
+            return true;
+    return must_be(input, "coverage", "\"full\", \"partial\" or \"none\"");
+}
+
+/* Reads what the table of fields can't say. */
+static bool complete_object(struct json_input *input, json_t *object, const struct field *fields,
+                            void *item)
+{
+    if (fields == totals_fields)
+        return read_items(input, json_object_get(object, "histogram"), "histogram", read_bucket,
+                          item);
+    if (fields == allocator_fields)
+        return read_coverage(input, json_object_get(object, "coverage"),
+                             &((struct allocator *)item)->coverage);
+    if (fields == kernel_fields) {
+        ((struct kernel_totals *)item)->measured =
+            !json_is_false(json_object_get(object, "measured"));
+    } else if (fields == process_totals_fields) {
+        ((struct process_totals *)item)->known = true;
+    } else if (fields == process_fields) {
+        process_set_ending_by_name(item, ((struct process *)item)->ending_name);
+    } else if (fields == size_range_fields) {
+        struct size_range *range = item;
+        range->known = is_given(json_object_get(object, "min"));
+        if (!range->known || !is_given(json_object_get(object, "max")))
+            range->max = range->known ? SIZE_UNBOUNDED : 0;
+    }
+    return true;
+}
+
+static bool read_object(struct json_input *input, json_t *object, const struct field *fields,
+                        unsigned kinds, void *item)
+{
+    if (!json_is_object(object))
+        return json_input_error(input, "an object with \"%s\" is expected", fields->name);
+    for (const struct field *field = fields; field->name; field++)
+        if (field_applies(field, kinds) &&
+            !read_field(input, json_object_get(object, field->name), field, item))
+            return false;
+    return complete_object(input, object, fields, item);
+}
+
+/* The same for the input's own object, which is too large to parse in one piece. */
+static bool read_members(struct json_input *input, const struct field *fields, unsigned kinds,
+                         void *item)
+{
+    bool valid = true;
+
+    for (const struct field *field = fields; valid && field->name; field++) {
+        json_auto_t *value = NULL;
+        if (!field_applies(field, kinds) || field->type == FIELD_SPECIAL)
+            continue;
+        if (field->type == FIELD_LIST || field->type == FIELD_STRINGS)
+            valid = json_input_list(input, field->name, read_item,
+                                    &(struct list){field, *(void **)field_place(field, item)});
+        else
+            valid = json_input_member(input, field->name, &value) &&
+                    read_field(input, value, field, item);
+    }
+    return valid;
 }
 
 static const struct module *add_module(struct reader *reader, const char *path,
@@ -77,34 +213,11 @@ static const struct module *add_module(struct reader *reader, const char *path,
     return module;
 }
 
-static bool read_module(struct json_input *input, json_t *item, void *context)
+static bool read_module(struct json_input *input, json_t *item, void *reader)
 {
-    struct reader *reader = context;
-    struct module fields = {0};
-    if (!json_input_fields(input, item, module_fields, &fields))
-        return false;
-
-    add_module(reader, fields.path, fields.build_id);
-    return true;
-}
-
-static bool read_size_range(struct json_input *input, json_t *item, void *ranges)
-{
-    struct size_range *range = array_grow(ranges);
-
-    range->max = SIZE_UNBOUNDED;
-    if (!json_input_fields(input, item, size_range_fields, range) ||
-        !read_value(input, item, "min", FIELD_U64, &range->min) ||
-        !read_value(input, item, "max", FIELD_U64, &range->max))
-        return false;
-    range->known = json_is_number(json_object_get(item, "min"));
-    range->max = range->known ? range->max : 0;
-    return true;
-}
-
-static bool read_held_lock(struct json_input *input, json_t *item, void *locks)
-{
-    return json_input_fields(input, item, held_lock_fields, array_grow(locks));
+    struct module module = {0};
+    return read_object(input, item, module_fields, 0, &module) &&
+           add_module(reader, module.path, module.build_id);
 }
 
 static bool read_frame(struct json_input *input, json_t *item, void *context)
@@ -113,7 +226,7 @@ static bool read_frame(struct json_input *input, json_t *item, void *context)
     struct frame frame = {0};
     const char *path = NULL, *build_id = NULL;
 
-    if (!json_input_fields(input, item, frame_fields, &frame) ||
+    if (!read_object(input, item, frame_fields, 0, &frame) ||
         !read_value(input, item, "module", FIELD_STRING, &path) ||
         !read_value(input, item, "build_id", FIELD_STRING, &build_id))
         return false;
@@ -152,145 +265,29 @@ static bool read_stack(struct json_input *outer, const char *text, size_t size, 
 {
     struct reader *reader = context;
     struct json_input input = {.name = outer->name, .file = outer->file, .error = outer->error};
-    struct stack *stack = reader->stack = stack_new(operation_label(OP_INTERNAL));
-    const struct field *fields = reader->role == ROLE_WAITER   ? waiter_fields
-                                 : reader->role == ROLE_HOLDER ? holder_fields
-                                                               : kernel_stack_fields;
+    struct stack *stack = reader->stack = stack_new(reader->kind, operation_label(OP_INTERNAL));
 
     bool valid = json_input_open(&input, text, size) &&
-                 json_input_member_fields(&input, fields, stack) &&
-                 json_input_list(&input, "size_classes", read_size_range, stack->size_classes) &&
-                 json_input_list(&input, "locks", read_held_lock, stack->locks) &&
+                 read_members(&input, stack_fields, 1u << reader->kind, stack) &&
                  json_input_texts(&input, "frames", read_frame_text, reader);
     stack->allocator = label_or_only(reader->report, stack->allocator);
     if (valid)
-        report_add_stack(reader->report, reader->role, stack);
+        report_add_stack(reader->report, stack);
     json_input_close(&input);
     stack_free(stack);
     return valid;
 }
 
-static bool read_stacks(struct json_input *input, struct reader *reader, const char *key,
-                        enum role role)
+static bool read_stacks(struct json_input *input, struct report *report)
 {
-    reader->role = role;
-    return json_input_texts(input, key, read_stack, reader);
-}
+    g_autoptr(GHashTable) modules = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) frames = bytes_table_new();
+    struct reader reader = {.report = report, .modules = modules, .frames = frames};
+    bool valid = json_input_list(input, "modules", read_module, &reader);
 
-static bool read_bucket(struct json_input *input, json_t *item, void *context)
-{
-    struct report *report = context;
-    uint64_t min_ns = 0, count = 0;
-
-    if (!read_value(input, item, "min_ns", FIELD_U64, &min_ns) ||
-        !read_value(input, item, "count", FIELD_U64, &count))
-        return false;
-    saturated_add(&report->histogram[histogram_bucket(min_ns)], count);
-    return true;
-}
-
-static bool read_totals(struct json_input *input, json_t *value, struct report *report)
-{
-    return json_input_fields(input, value, totals_fields, &report->totals) &&
-           json_input_items(input, value, "histogram", read_bucket, report);
-}
-
-static bool read_allocator(struct json_input *input, json_t *value, struct allocator *allocator)
-{
-    const char *coverage = json_string_value(json_object_get(value, "coverage"));
-
-    if (!json_input_fields(input, value, allocator_fields, allocator))
-        return false;
-    for (unsigned level = COVERAGE_NONE; level <= COVERAGE_FULL; level++) {
-        allocator->coverage = level;
-        if (g_strcmp0(coverage, coverage_name(level)) == 0)
-            return true;
-    }
-    return json_input_error(input, "\"coverage\" must be \"full\", \"partial\" or \"none\"");
-}
-
-static bool read_main_allocator(struct json_input *input, json_t *value, struct report *report)
-{
-    return read_allocator(input, value, &report->allocator);
-}
-
-static bool read_listed_allocator(struct json_input *input, json_t *item, void *allocators)
-{
-    struct allocator *allocator = array_grow(allocators);
-
-    if (!read_allocator(input, item, allocator) ||
-        !json_input_fields(input, item, listed_allocator_fields, allocator))
-        return false;
-    allocator->label = allocator->label ? allocator->label : allocator->name;
-    return true;
-}
-
-static bool read_allocators(struct json_input *input, struct report *report)
-{
-    struct allocator only = report->allocator;
-
-    if (!json_input_list(input, "allocators", read_listed_allocator, report->allocators))
-        return false;
-    only.label = only.name;
-    only.count = report->totals.count;
-    only.wait_ns = report->totals.wait_ns;
-    if (!report->allocators->len)
-        g_array_append_val(report->allocators, only);
-    for (guint i = 0; i < report->locks->len; i++) {
-        struct lock *lock = &g_array_index(report->locks, struct lock, i);
-        lock->allocator = label_or_only(report, lock->allocator);
-    }
-    return true;
-}
-
-static bool read_kernel(struct json_input *input, json_t *value, struct report *report)
-{
-    report->kernel.measured = true; /* unless it says otherwise */
-    return json_input_fields(input, value, kernel_fields, &report->kernel) &&
-           json_input_items(input, value, "calls", read_row,
-                            &(struct table){report->kernel_calls, kernel_calls_fields});
-}
-
-static bool read_timeline(struct json_input *input, json_t *value, struct report *report)
-{
-    if (!read_value(input, value, "interval_ns", FIELD_U64, &report->interval_ns) ||
-        !json_input_items(input, value, "intervals", read_row,
-                          &(struct table){report->timeline, interval_fields}))
-        return false;
-    return !report->timeline->len || report->interval_ns ||
-           json_input_error(input, "\"interval_ns\" must be above 0");
-}
-
-static bool read_sort(struct json_input *input, json_t *value, struct report *report)
-{
-    report->sort =
-        g_strcmp0(json_string_value(value), sort_names[SORT_WAIT]) == 0 ? SORT_WAIT : SORT_COUNT;
-    return json_is_string(value) || json_input_error(input, "\"sort\" must be a string");
-}
-
-static const struct {
-    const char *key;
-    bool (*read)(struct json_input *input, json_t *value, struct report *report);
-    bool required;
-} members[] = {
-    {"totals", read_totals, true},  {"allocator", read_main_allocator, true},
-    {"kernel", read_kernel, false}, {"timeline", read_timeline, false},
-    {"sort", read_sort, false},
-};
-
-static bool read_members(struct json_input *input, struct report *report)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(members); i++) {
-        json_auto_t *value = NULL;
-        if (!json_input_member(input, members[i].key, &value))
-            return false;
-        bool present = value && !json_is_null(value);
-        if (!present && members[i].required)
-            return json_input_error(input, "\"%s\" is missing", members[i].key);
-        if (present && !members[i].read(input, value, report))
-            return false;
-    }
-    return json_input_member_fields(input, report_fields, report);
+    for (; valid && reader.kind < STACK_KINDS; reader.kind++)
+        valid = json_input_texts(input, stack_lists[reader.kind].member, read_stack, &reader);
+    return valid;
 }
 
 static bool check_format(struct json_input *input)
@@ -301,48 +298,51 @@ static bool check_format(struct json_input *input)
         !json_input_member(input, "version", &version))
         return false;
     if (g_strcmp0(json_string_value(format), JSON_REPORT_FORMAT) != 0)
-        g_set_error(input->error, REPORT_ERROR, 0,
-                    "%s is JSON but not a heapjam report: its \"format\" is not \"%s\"",
-                    input->name, JSON_REPORT_FORMAT);
+        set_error(input->error, "%s is JSON but not a heapjam report: its \"format\" is not \"%s\"",
+                  input->name, JSON_REPORT_FORMAT);
     else if (json_number_value(version) > JSON_REPORT_VERSION)
-        g_set_error(input->error, REPORT_ERROR, 0,
-                    "%s is a report from a newer heapjam (version %g): upgrade to read it",
-                    input->name, json_number_value(version));
+        set_error(input->error,
+                  "%s is a report from a newer heapjam (version %g): upgrade to read it",
+                  input->name, json_number_value(version));
     else
         return json_number_value(version) == JSON_REPORT_VERSION ||
                json_input_error(input, "\"version\" must be the number %d", JSON_REPORT_VERSION);
     return false;
 }
 
-static bool read_lists(struct json_input *input, struct report *report)
+static bool read_report(struct json_input *input, struct report *report)
 {
-    g_autoptr(GHashTable) modules = g_hash_table_new(NULL, NULL);
-    g_autoptr(GHashTable) frames = bytes_table_new();
-    struct reader reader = {.report = report, .modules = modules, .frames = frames};
+    json_auto_t *sort = NULL;
 
-    return json_input_list(input, "processes", read_process, report->processes) &&
-           (report->processes->len ||
-            json_input_error(input, "\"processes\" is missing or empty")) &&
-           json_input_list(input, "modules", read_module, &reader) &&
-           json_input_list(input, "remarks", read_string, report->remarks) &&
-           json_input_list(input, "size_classes", read_size_range, report->size_classes) &&
-           read_table(input, "missing_processes", missing_process_fields, report->missing) &&
-           read_table(input, "locks", lock_fields, report->locks) &&
-           read_table(input, "threads", thread_group_fields, report->threads) &&
-           read_table(input, "findings", finding_fields, report->findings) &&
-           read_allocators(input, report) && read_stacks(input, &reader, "stacks", ROLE_WAITER) &&
-           read_stacks(input, &reader, "holders", ROLE_HOLDER) &&
-           read_stacks(input, &reader, "kernel_stacks", ROLE_KERNEL);
+    if (!check_format(input) || !read_members(input, report_fields, 0, report) ||
+        !json_input_member(input, "sort", &sort))
+        return false;
+    if (is_given(sort) && !json_is_string(sort))
+        return must_be(input, "sort", "a string");
+    report->sort =
+        g_strcmp0(json_string_value(sort), sort_names[SORT_WAIT]) == 0 ? SORT_WAIT : SORT_COUNT;
+    if (!report->processes->len)
+        return json_input_error(input, "\"processes\" is missing or empty");
+    if (report->timeline->len && !report->interval_ns)
+        return must_be(input, "interval_ns", "above 0");
+    return read_stacks(input, report);
 }
 
-static void complete(struct report *report)
+/* Fills in what an older report lacks. */
+static void complete_report(struct report *report)
 {
-    /* An older report lacks each process's totals, but those of an only process are the report's.
-     */
-    if (report->processes->len == 1 &&
-        !g_array_index(report->processes, struct process, 0).totals.known)
+    if (!report->allocators->len) {
+        struct allocator *only = array_append_zeroed(report->allocators);
+        *only = report->allocator;
+        only->count = report->totals.count;
+        only->wait_ns = report->totals.wait_ns;
+    }
+    array_for_each(struct allocator, allocator, report->allocators)
+        allocator->label = allocator->label ? allocator->label : allocator->name;
+    array_for_each(struct lock, lock, report->locks)
+        lock->allocator = label_or_only(report, lock->allocator);
+    if (report_only_process(report) && !report_only_process(report)->totals.known)
         report_describe_process(report);
-    report_rank(report, report->sort);
 }
 
 struct report *json_report_read(const char *text, size_t size, const char *name, GError **error)
@@ -350,11 +350,12 @@ struct report *json_report_read(const char *text, size_t size, const char *name,
     struct json_input input = {.name = name, .file = text, .error = error};
     struct report *report = report_new();
 
-    if (json_input_open(&input, text, size) && check_format(&input) &&
-        read_members(&input, report) && read_lists(&input, report))
-        complete(report);
-    else
+    if (json_input_open(&input, text, size) && read_report(&input, report)) {
+        complete_report(report);
+        report_rank(report, report->sort);
+    } else {
         g_clear_pointer(&report, report_free);
+    }
     json_input_close(&input);
     return report;
 }

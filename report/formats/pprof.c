@@ -96,24 +96,8 @@ enum {
     FUNCTION_FILE = 4,
 };
 
-enum value {
-    VALUE_WAITS,
-    VALUE_WAIT_NS,
-    VALUE_CALLS,
-    VALUE_CALL_NS,
-    VALUE_RELEASED_BYTES,
-    VALUES,
-};
-
-static const struct {
-    const char *name, *unit;
-} value_types[VALUES] = {
-    [VALUE_WAITS] = {"contentions", "count"},
-    [VALUE_WAIT_NS] = {"delay", "nanoseconds"},
-    [VALUE_CALLS] = {"kernel_calls", "count"},
-    [VALUE_CALL_NS] = {"kernel_time", "nanoseconds"},
-    [VALUE_RELEASED_BYTES] = {"released", "bytes"},
-};
+/* Those of a list's pprof_types. */
+static const char *const units[] = {"count", "nanoseconds", "bytes"};
 
 /* Fields may stand in any order, so each item is written when it is first needed. The tables map
  * the items written to their ids. */
@@ -122,11 +106,6 @@ struct profile {
     GHashTable *strings, *mappings, *functions, *locations;
     const struct report *report;
 };
-
-static GHashTable *ids_new(void)
-{
-    return g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
-}
 
 /* Finds the id of an item, counting from 1. Returns whether it is new. */
 static bool id_is_new(GHashTable *ids, const void *key, size_t key_bytes, unsigned *id)
@@ -239,84 +218,72 @@ static GByteArray *string_pair(struct profile *profile, const char *first, const
 }
 
 /* What was not measured has no type, so that it can't be read as zero. */
-static unsigned count_values(const struct report *report)
+static const char *type_name(const struct report *report, enum stack_kind kind, size_t unit)
 {
-    return report->kernel.measured || report->kernel.count ? VALUES : VALUE_CALLS;
+    return report_measures(report, kind) || report_events(report, kind).count
+               ? stack_lists[kind].pprof_types[unit]
+               : NULL;
 }
 
-/* Each sample has one label besides those of its stack. */
+/* Adds a sample for a part of the stack's events. */
 static void add_sample(struct profile *profile, const struct stack *stack,
-                       const GByteArray *locations, const uint64_t values[VALUES], const char *key,
-                       const char *label)
+                       const GByteArray *locations, const struct size_range *part)
 {
+    uint64_t values[] = {part->count, part->wait_ns, stack->returned_bytes};
     GByteArray *packed = g_byte_array_new();
-    for (unsigned i = 0; i < count_values(profile->report); i++)
-        protobuf_varint(packed, values[i]);
+
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
+        for (size_t unit = 0; unit < G_N_ELEMENTS(units); unit++)
+            if (type_name(profile->report, kind, unit))
+                protobuf_varint(packed, kind == stack->kind ? values[unit] : 0);
 
     GByteArray *sample = g_byte_array_new();
     protobuf_bytes(sample, SAMPLE_LOCATIONS, locations->data, locations->len);
     protobuf_nest(sample, SAMPLE_VALUES, packed);
     protobuf_nest(sample, SAMPLE_LABEL, string_pair(profile, "operation", stack->operation));
-    protobuf_nest(sample, SAMPLE_LABEL, string_pair(profile, key, label));
+    protobuf_nest(sample, SAMPLE_LABEL,
+                  stack->call ? string_pair(profile, "system_call", stack->call)
+                              : string_pair(profile, "size_class", words_size_range(part).text));
     if (report_shown_label(profile->report, stack->allocator))
         protobuf_nest(sample, SAMPLE_LABEL, string_pair(profile, "allocator", stack->allocator));
     protobuf_nest(profile->message, PROFILE_SAMPLE, sample);
 }
 
-static void add_waits(struct profile *profile, const struct stack *stack,
-                      const GByteArray *locations, const struct size_range *waits)
-{
-    uint64_t values[VALUES] = {[VALUE_WAITS] = waits->count, [VALUE_WAIT_NS] = waits->wait_ns};
-    add_sample(profile, stack, locations, values, "size_class", words_size_range(waits).text);
-}
-
-/* Adds one sample for each size class. In a JSON report the classes may lack times or not cover
- * every wait, so the samples are adjusted to add up to the stack's totals. */
-static void add_waiter(struct profile *profile, const struct stack *stack)
+/* Adds one sample for each size class, or for a system call. In a JSON report the classes may lack
+ * times or not cover every wait, so the samples are adjusted to add up to the stack's totals. */
+static void add_stack(struct profile *profile, const struct stack *stack)
 {
     g_autoptr(GByteArray) locations = pack_locations(profile, stack);
     struct size_range rest = {.count = stack->count, .wait_ns = stack->wait_ns};
-    for (unsigned i = 0; i < stack->size_classes->len && rest.count; i++) {
+    for (unsigned i = 0; i < stack->size_classes->len && rest.count && !stack->call; i++) {
         struct size_range waits = g_array_index(stack->size_classes, struct size_range, i);
         waits.count = MIN(waits.count, rest.count);
         if (!waits.wait_ns || waits.count == rest.count)
             waits.wait_ns = (uint64_t)((unsigned __int128)rest.wait_ns * waits.count / rest.count);
         waits.wait_ns = MIN(waits.wait_ns, rest.wait_ns);
-        add_waits(profile, stack, locations, &waits);
+        add_sample(profile, stack, locations, &waits);
         rest.count -= waits.count;
         rest.wait_ns -= waits.wait_ns;
     }
     if (rest.count || rest.wait_ns)
-        add_waits(profile, stack, locations, &rest);
+        add_sample(profile, stack, locations, &rest);
 }
 
-static void add_calls(struct profile *profile, const struct stack *stack)
+static void add_stacks(struct profile *profile, enum stack_kind kind)
 {
-    g_autoptr(GByteArray) locations = pack_locations(profile, stack);
-    uint64_t values[VALUES] = {[VALUE_CALLS] = stack->count,
-                               [VALUE_CALL_NS] = stack->wait_ns,
-                               [VALUE_RELEASED_BYTES] = stack->released_bytes};
-    add_sample(profile, stack, locations, values, "system_call", stack->call);
-}
+    struct waits unattributed = report_unattributed(profile->report, kind);
+    struct stack *rest = stack_new(kind, intern_string("unknown"));
 
-static void add_stacks(struct profile *profile, enum role role,
-                       void (*add)(struct profile *, const struct stack *))
-{
-    const GPtrArray *stacks = report_stacks(profile->report, role);
-    struct waits unattributed = report_unattributed(profile->report, role);
-    struct stack *rest = stack_new(intern_string("unknown"));
-
-    rest->call = rest->operation;
+    rest->call = kind == STACK_KERNEL ? rest->operation : NULL;
     rest->count = unattributed.count;
     rest->wait_ns = unattributed.wait_ns;
-    rest->released_bytes = profile->report->kernel.released_bytes;
-    for (unsigned i = 0; i < stacks->len; i++) {
-        const struct stack *stack = stacks->pdata[i];
-        add(profile, stack);
-        rest->released_bytes -= MIN(rest->released_bytes, stack->released_bytes);
+    rest->returned_bytes = profile->report->kernel.returned_bytes;
+    ptr_array_for_each(const struct stack, stack, profile->report->stacks[kind]) {
+        add_stack(profile, stack);
+        saturated_subtract(&rest->returned_bytes, stack->returned_bytes);
     }
     if (rest->count)
-        add(profile, rest);
+        add_stack(profile, rest);
     stack_free(rest);
 }
 
@@ -328,9 +295,11 @@ static void add_comment(struct profile *profile, const char *text)
 static void add_description(struct profile *profile, const struct report *report)
 {
     GByteArray *message = profile->message;
-    for (unsigned i = 0; i < count_values(report); i++)
-        protobuf_nest(message, PROFILE_SAMPLE_TYPE,
-                      string_pair(profile, value_types[i].name, value_types[i].unit));
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
+        for (size_t unit = 0; unit < G_N_ELEMENTS(units); unit++)
+            if (type_name(report, kind, unit))
+                protobuf_nest(message, PROFILE_SAMPLE_TYPE,
+                              string_pair(profile, type_name(report, kind, unit), units[unit]));
     protobuf_number(message, PROFILE_DEFAULT_SAMPLE_TYPE,
                     string_index(profile, report->sort == SORT_WAIT ? "delay" : "contentions"));
     protobuf_nest(message, PROFILE_PERIOD_TYPE, string_pair(profile, "contentions", "count"));
@@ -343,26 +312,27 @@ static void add_description(struct profile *profile, const struct report *report
     if (report_kernel_matters(report))
         add_comment(profile, "The allocator's system calls matter: see -sample_index=kernel_time.");
     g_autoptr(GPtrArray) caveats = report_caveats(report);
-    for (unsigned i = 0; i < caveats->len; i++)
-        add_comment(profile, caveats->pdata[i]);
+    ptr_array_for_each(const char, caveat, caveats)
+        add_comment(profile, caveat);
 }
 
 static void pprof_write(FILE *out, const struct report *report,
                         G_GNUC_UNUSED const struct text_options *options)
 {
     g_autoptr(GByteArray) message = g_byte_array_new();
-    g_autoptr(GHashTable) strings = ids_new();
-    g_autoptr(GHashTable) mappings = ids_new();
-    g_autoptr(GHashTable) functions = ids_new();
-    g_autoptr(GHashTable) locations = ids_new();
+    g_autoptr(GHashTable) strings = bytes_table_new();
+    g_autoptr(GHashTable) mappings = bytes_table_new();
+    g_autoptr(GHashTable) functions = bytes_table_new();
+    g_autoptr(GHashTable) locations = bytes_table_new();
     struct profile profile = {message, strings, mappings, functions, locations, report};
 
     string_index(&profile, ""); /* The format reserves index 0 for it. */
     add_description(&profile, report);
     for (unsigned i = 0; i < report->modules->len; i++)
         mapping_id(&profile, report->modules->pdata[i]);
-    add_stacks(&profile, ROLE_WAITER, add_waiter);
-    add_stacks(&profile, ROLE_KERNEL, add_calls);
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
+        if (stack_lists[kind].pprof_types[0])
+            add_stacks(&profile, kind);
     FILE *gzip = gzip_open(out);
     fwrite(message->data, 1, message->len, gzip);
     fclose(gzip);

@@ -72,8 +72,7 @@ static void put_processes(struct exposition *to, const struct report *report)
     uint64_t running = 0, cpu_ns = 0;
     bool cpu_is_exact = true;
 
-    for (guint i = 0; i < report->processes->len; i++) {
-        const struct process *process = &g_array_index(report->processes, struct process, i);
+    array_for_each(const struct process, process, report->processes) {
         running |= process->ending == PROCESS_RUNNING;
         saturated_add(&cpu_ns, process->cpu_ns);
         cpu_is_exact &= process->cpu_ns && !process->cpu_age_ns;
@@ -104,10 +103,8 @@ static void put_operations(struct exposition *to, const struct report *report, e
                                                         ? report->totals.unattributed_ns
                                                         : report->totals.unattributed_count};
 
-    for (guint i = 0; i < report->stacks->len; i++) {
-        const struct stack *stack = report->stacks->pdata[i];
+    ptr_array_for_each(const struct stack, stack, report->stacks[STACK_WAITER])
         saturated_add(&sums[stack->operation_id], unit == SECONDS ? stack->wait_ns : stack->count);
-    }
     for (unsigned i = OP_NONE + 1; i < OP_REPORTED_COUNT; i++)
         if (operation_with_label(operation_label(i)) == i)
             put(to, label("operation", operation_label(i)), sums[i], unit);
@@ -123,11 +120,11 @@ static void put_histogram(struct exposition *to, const struct report *report)
     to->name = "lock_wait_duration_seconds_bucket";
     for (unsigned bits = FIRST_BUCKET_BITS; bits <= LAST_BUCKET_BITS; bits += 2) {
         while (histogram_start_ns(next) < UINT64_C(1) << bits)
-            saturated_add(&count, report->histogram[next++]);
+            saturated_add(&count, report->totals.histogram[next++]);
         put(to, label("le", seconds_text(UINT64_C(1) << bits)), count, PLAIN);
     }
     while (next < HISTOGRAM_BUCKETS)
-        saturated_add(&count, report->histogram[next++]);
+        saturated_add(&count, report->totals.histogram[next++]);
     put(to, label("le", "+Inf"), count, PLAIN);
     to->name = "lock_wait_duration_seconds_sum";
     put(to, NULL, report->totals.wait_ns, SECONDS);
@@ -154,12 +151,9 @@ static void put_calls(struct exposition *to, const struct report *report, size_t
 {
     for (unsigned call = 0; call < KERNEL_CALLS; call++) {
         uint64_t sum = 0;
-        for (guint i = 0; i < report->kernel_calls->len; i++) {
-            struct kernel_calls *calls =
-                &g_array_index(report->kernel_calls, struct kernel_calls, i);
+        array_for_each(struct kernel_calls, calls, report->kernel.calls)
             if (calls->call == intern_string(kernel_call_name(call)))
                 sum = G_STRUCT_MEMBER(uint64_t, calls, (glong)offset);
-        }
         put(to, label("call", kernel_call_name(call)), sum, unit);
     }
 }
@@ -175,7 +169,7 @@ static void put_kernel(struct exposition *to, const struct report *report)
     begin(to, "kernel_call_seconds_total", "counter", "Their time.");
     put_calls(to, report, offsetof(struct kernel_calls, time_ns), SECONDS);
     begin(to, "kernel_released_bytes_total", "counter", "The memory that they gave back.");
-    put_calls(to, report, offsetof(struct kernel_calls, released_bytes), PLAIN);
+    put_calls(to, report, offsetof(struct kernel_calls, returned_bytes), PLAIN);
     put_metric(to, "minor_faults_total", kernel->minor_faults, PLAIN,
                "The process's minor page faults.");
     put_metric(to, "system_seconds_total", kernel->system_ns, SECONDS,

@@ -13,8 +13,13 @@ enum {
     COLUMNS_MIN = 40,
     ALIGNED_NAME_MAX = 60, /* longer names don't widen the column for the other lines */
     GAP = 3,
-    LOCKS_NAMED = 3,
 };
+
+struct text_options text_options_for(FILE *stream, unsigned top)
+{
+    return (struct text_options){
+        .top = top, .colour = stream_has_colour(stream), .columns = stream_columns(stream)};
+}
 
 struct page page_new(const struct text_options *options)
 {
@@ -95,7 +100,13 @@ void page_paragraph(struct page *page, enum style style, const char *text, unsig
     }
 }
 
-void page_verdict(struct page *page, const struct report *report)
+void page_heading(struct page *page, const char *text)
+{
+    page_end_line(page);
+    page_paragraph(page, STYLE_BOLD, text, G_MAXUINT);
+}
+
+void page_verdict(struct page *page, const struct document *document)
 {
     static const enum style styles[] = {
         [SEVERITY_UNKNOWN] = STYLE_WARNING,
@@ -103,17 +114,17 @@ void page_verdict(struct page *page, const struct report *report)
         [SEVERITY_MODERATE] = STYLE_WARNING,
         [SEVERITY_SEVERE] = STYLE_BAD,
     };
+    const struct report *report = document->report;
     const struct totals *totals = &report->totals;
     bool complete = report->allocator.coverage == COVERAGE_FULL && totals->count &&
                     !totals->unfinished_count && !totals->unattributed_count;
 
-    page_paragraph(page, STYLE_BOLD, intern_printf("heapjam: %s", report_title(report)), 2);
-    page_paragraph(
-        page, STYLE_PLAIN,
-        intern_printf("%s%s", report_headline(report), complete ? " All were recorded." : ""), 3);
-    if (report_kernel_matters(report))
-        page_paragraph(page, STYLE_PLAIN, report_kernel_headline(report), 4);
-    page_paragraph(page, styles[report_severity(report)], report_verdict(report), 6);
+    page_paragraph(page, STYLE_BOLD, intern_printf("heapjam: %s", document->title), 2);
+    page_paragraph(page, STYLE_PLAIN,
+                   intern_printf("%s%s", document->headline, complete ? " All were recorded." : ""),
+                   3);
+    page_paragraph(page, STYLE_PLAIN, document->kernel_headline, 4);
+    page_paragraph(page, styles[report_severity(report)], document->verdict, 6);
 }
 
 /* A frame with no name has its address in the first column, and nothing in the second. */
@@ -165,36 +176,6 @@ static void page_frame_lines(struct page *page, const GArray *outline)
     }
 }
 
-static void print_figures(struct page *page, const struct report *report, enum role role,
-                          const struct stack *stack)
-{
-    if (role == ROLE_WAITER) {
-        page_print(page, STYLE_BOLD, "%s (%s)   %s total   %s max",
-                   words_count_of(stack->count, "wait").text,
-                   words_percent(stack->count, report->totals.count).text,
-                   words_duration(stack->wait_ns).text, words_duration(stack->max_wait_ns).text);
-    } else if (role == ROLE_KERNEL) {
-        page_print(page, STYLE_BOLD, "%s   %s total (%s)   %s max",
-                   words_count_of(stack->count, "call").text, words_duration(stack->wait_ns).text,
-                   words_percent(stack->wait_ns, report->kernel.time_ns).text,
-                   words_duration(stack->max_wait_ns).text);
-        if (stack->released_bytes)
-            page_print(page, STYLE_BOLD, "   %s given back",
-                       words_bytes(stack->released_bytes).text);
-    } else {
-        page_print(page, STYLE_BOLD, "caused %s of waiting (%s)   %s   %s max",
-                   words_duration(stack->wait_ns).text,
-                   words_percent(stack->wait_ns, report->totals.wait_ns).text,
-                   words_count_of(stack->count, "hold").text,
-                   words_duration(stack->max_wait_ns).text);
-    }
-    struct words sizes = words_stack_sizes(stack);
-    page_print(page, STYLE_BOLD, "   %s%s%s", words_escaped(words_operation(stack)),
-               *sizes.text ? "   " : "", sizes.text);
-    if (report_shown_label(report, stack->allocator))
-        page_print(page, STYLE_PLAIN, "   [%s]", words_escaped(stack->allocator));
-}
-
 static void page_frames(struct page *page, const struct stack *stack, unsigned lines_max)
 {
     g_autoptr(GArray) outline = lines_max ? outline_folded(stack, lines_max) : outline_whole(stack);
@@ -204,71 +185,51 @@ static void page_frames(struct page *page, const struct stack *stack, unsigned l
         page_print(page, STYLE_DIM, FRAME_INDENT "(no caller was found)\n");
 }
 
-const char *text_of_holder_locks(const struct stack *holder)
-{
-    const struct held_lock *locks = (const struct held_lock *)holder->locks->data;
-    guint count = holder->locks->len;
-    uint64_t known_holds = 0;
-
-    if (!count)
-        return NULL;
-    g_autoptr(GString) text = g_string_new(count == 1 ? "Lock held:" : "Locks held:");
-    for (guint i = 0; i < count; i++)
-        saturated_add(&known_holds, locks[i].count);
-    for (guint i = 0; i < MIN(count, LOCKS_NAMED); i++) {
-        g_string_append_printf(text, "%s %s", i ? "," : "", words_escaped(locks[i].name));
-        if (count > 1 || known_holds < holder->count)
-            g_string_append_printf(text, " (%s)",
-                                   words_percent(locks[i].wait_ns, holder->wait_ns).text);
-    }
-    if (known_holds < holder->count)
-        g_string_append(text, " and others");
-    else if (count > LOCKS_NAMED)
-        g_string_append_printf(text, " and %s more", words_count(count - LOCKS_NAMED).text);
-    return intern_printf("%s.", text->str);
-}
-
-static void print_holder_facts(struct page *page, const struct stack *holder)
-{
-    if (holder->locks->len)
-        page_print(page, STYLE_PLAIN, "    %s\n", text_of_holder_locks(holder));
-    if (holder->kernel_ns)
-        page_print(page, STYLE_PLAIN, "    %s\n", text_of_holder_in_kernel(holder));
-    if (holder->wake_ns)
-        page_print(page, STYLE_PLAIN, "    It spent %s waking the threads that waited.\n",
-                   words_duration(holder->wake_ns).text);
-}
-
-void page_stack(struct page *page, const struct report *report, enum role role, guint rank,
+void page_stack(struct page *page, const struct report *report, enum stack_kind kind, guint rank,
                 unsigned lines_max)
 {
-    static const char *const prefixes[] = {
-        [ROLE_WAITER] = "", [ROLE_HOLDER] = "holder ", [ROLE_KERNEL] = "system call "};
-    const struct stack *stack = report_stacks(report, role)->pdata[rank];
+    const struct stack *stack = report->stacks[kind]->pdata[rank];
+    const char *facts[] = {document_holder_locks(stack), document_holder_in_kernel(stack)};
+    struct words sizes = words_stack_sizes(stack);
 
-    page_print(page, STYLE_BOLD, "%s#%u  ", prefixes[role], rank + 1);
-    print_figures(page, report, role, stack);
+    page_print(page, STYLE_BOLD, "%s#%u  ", stack_lists[kind].prefix, rank + 1);
+    page_print(page, STYLE_BOLD, "%s",
+               document_stack_figures(report, stack, stack_lists[kind].figures));
+    if (stack->returned_bytes)
+        page_print(page, STYLE_BOLD, "   %s given back", words_bytes(stack->returned_bytes).text);
+    page_print(page, STYLE_BOLD, "   %s%s%s", words_escaped(words_operation(stack)),
+               *sizes.text ? "   " : "", sizes.text);
+    if (report_shown_label(report, stack->allocator))
+        page_print(page, STYLE_PLAIN, "   [%s]", words_escaped(stack->allocator));
     page_end_line(page);
-    if (role == ROLE_HOLDER)
-        print_holder_facts(page, stack);
+    for (size_t i = 0; i < G_N_ELEMENTS(facts); i++)
+        if (facts[i])
+            page_print(page, STYLE_PLAIN, "    %s\n", facts[i]);
+    if (stack->wake_ns)
+        page_print(page, STYLE_PLAIN, "    It spent %s waking the threads that waited.\n",
+                   words_duration(stack->wake_ns).text);
     page_frames(page, stack, lines_max);
 }
 
-void page_call_sites(struct page *page, const struct report *report, enum role role,
-                     const GArray *sites, unsigned rows)
+void page_call_sites(struct page *page, const struct report *report, enum stack_kind kind,
+                     unsigned rows)
 {
-    g_autoptr(GArray) lines = g_array_new(FALSE, FALSE, sizeof(struct outline_line));
-    struct waits all = report_events(report, role);
+    g_autoptr(GArray) sites = report_call_sites(report, kind);
+    g_autoptr(GArray) lines = array_new(struct outline_line);
+    struct waits all = report_events(report, kind);
 
+    if (!call_sites_say_more(report, kind, sites))
+        return;
     for (guint i = 0; i < MIN(rows, sites->len); i++) {
         const struct call_site *site = &g_array_index(sites, struct call_site, i);
         struct outline_line line = {
-            site->frame, intern_printf("%4s of %s, %4s of the time",
-                                       words_percent(site->waits.count, all.count).text,
-                                       role == ROLE_KERNEL ? "calls" : "waits",
-                                       words_percent(site->waits.wait_ns, all.wait_ns).text)};
+            site->frame,
+            intern_printf("%4s of %ss, %4s of the time",
+                          words_percent(site->waits.count, all.count).text, stack_lists[kind].event,
+                          words_percent(site->waits.wait_ns, all.wait_ns).text)};
         g_array_append_val(lines, line);
     }
+    page_end_line(page);
     page_paragraph(
         page, STYLE_BOLD,
         intern_printf("No stack stands out. Added up by the program's call site (%s of %s):",
@@ -288,51 +249,19 @@ void text_write_frames(FILE *out, const struct stack *stack, unsigned lines_max,
 
 const char *text_of_worst_if_not_shown(const struct report *report, unsigned shown)
 {
-    const struct stack *worst = NULL;
-    guint rank = 0;
-
-    for (guint i = 0; i < report->stacks->len; i++) {
-        const struct stack *stack = report->stacks->pdata[i];
-        if (!worst || stack->wait_ns > worst->wait_ns) {
-            worst = stack;
-            rank = i;
-        }
-    }
-    if (!worst || rank < shown)
+    guint rank = document_hidden_worst(report, STACK_WAITER, shown);
+    if (rank <= shown)
         return NULL;
+
+    const struct stack *worst = report->stacks[STACK_WAITER]->pdata[rank - 1];
     return intern_printf(
         "The stack that waited longest is not shown: #%u, %s, %s in total. HEAPJAM_SORT=wait or "
         "--sort wait puts it first.",
-        rank + 1, words_call_site(worst), words_duration(worst->wait_ns).text);
+        rank, words_call_site(worst), words_duration(worst->wait_ns).text);
 }
 
-const char *text_of_release_stack(const struct report *report)
+const char *text_of_finding(const struct report *report, const struct finding *finding)
 {
-    if (!report->release_stack)
-        return NULL;
-    return intern_printf("The release stack was on, and deferred %s.",
-                         words_count_of(report->deferred_frees, "free").text);
-}
-
-const char *text_of_unmeasured_calls(const struct report *report)
-{
-    if (report->kernel.measured)
-        return NULL;
-    return intern_string(report->kernel.count
-                             ? "Only some of the allocators' system calls were measured."
-                             : "The allocator's system calls were not measured.");
-}
-
-const char *text_of_holder_in_kernel(const struct stack *holder)
-{
-    return intern_printf("For %s of that waiting (%s), it was in system calls with the lock held.",
-                         words_duration(holder->kernel_ns).text,
-                         words_percent(holder->kernel_ns, holder->wait_ns).text);
-}
-
-const char *text_of_finding(const struct report *report, guint index)
-{
-    const struct finding *finding = &g_array_index(report->findings, struct finding, index);
     g_autoptr(GString) text = g_string_new(finding->id);
 
     if (report_shown_label(report, finding->allocator))

@@ -15,18 +15,16 @@ enum {
     SENTENCE_LINES = 2,
 };
 
-static void write_one_line(struct page *page, const struct report *report, const char *log_name)
+static void write_one_line(struct page *page, const struct document *document, const char *log_name)
 {
-    g_autoptr(GPtrArray) caveats = report_caveats(report);
-
-    page_print(page, STYLE_PLAIN, "heapjam: %s. %s", words_escaped(report_title(report)),
-               report_headline(report));
-    for (guint i = 0; i < caveats->len; i++)
-        page_print(page, STYLE_WARNING, " %s", words_escaped(caveats->pdata[i]));
-    if (report->release_stack)
-        page_print(page, STYLE_PLAIN, " %s", text_of_release_stack(report));
+    page_print(page, STYLE_PLAIN, "heapjam: %s. %s", words_escaped(document->title),
+               document->headline);
+    ptr_array_for_each(const char, caveat, document->caveats)
+        page_print(page, STYLE_WARNING, " %s", words_escaped(caveat));
+    if (document->release_stack)
+        page_print(page, STYLE_PLAIN, " %s", document->release_stack);
     /* The library can't judge this cost, and may have left a log that nobody asked for. */
-    if (log_name && report_kernel_cost_ns(report))
+    if (log_name && report_kernel_cost_ns(document->report))
         page_print(page, STYLE_PLAIN, " Its system calls are in %s", words_escaped(log_name));
     page_end_line(page);
 }
@@ -38,7 +36,7 @@ static void write_findings(struct page *page, const struct report *report)
     if (!report->findings->len)
         return;
 
-    g_autoptr(GString) text = g_string_new(text_of_finding(report, 0));
+    g_autoptr(GString) text = g_string_new(text_of_finding(report, findings));
     for (guint i = 1; i < report->findings->len; i++)
         g_string_append_printf(text, "%s%s%s", i == 1 ? " Also found: " : ", ", findings[i].id,
                                i + 1 == report->findings->len ? "." : "");
@@ -46,14 +44,14 @@ static void write_findings(struct page *page, const struct report *report)
 }
 
 /* Caveats come before advice, because they say whether the figures can be trusted. */
-static void write_notes(struct page *page, const struct report *report)
+static void write_notes(struct page *page, const struct document *document)
 {
-    g_autoptr(GPtrArray) notes = report_caveats(report);
+    g_autoptr(GPtrArray) notes = g_ptr_array_copy(document->caveats, NULL, NULL);
     guint caveats = notes->len, shown = 0;
     unsigned end = MAX(NOTES_END_LINE, page_lines(page) + 2 * SENTENCE_LINES);
 
-    if (report->release_stack)
-        g_ptr_array_add(notes, (void *)text_of_release_stack(report));
+    if (document->release_stack)
+        g_ptr_array_add(notes, (void *)document->release_stack);
     for (; shown < notes->len && page_lines(page) + SENTENCE_LINES <= end; shown++)
         page_paragraph(page, shown < caveats ? STYLE_WARNING : STYLE_PLAIN, notes->pdata[shown],
                        end - page_lines(page));
@@ -76,9 +74,9 @@ static const char *text_of_held_locks(const struct stack *holder)
 
 static void write_top_holder(struct page *page, const struct report *report)
 {
-    if (!report->holders->len || report_lock_severity(report) < SEVERITY_MODERATE)
+    if (!report->stacks[STACK_HOLDER]->len || report_lock_severity(report) < SEVERITY_MODERATE)
         return;
-    const struct stack *holder = report->holders->pdata[0];
+    const struct stack *holder = report->stacks[STACK_HOLDER]->pdata[0];
     const char *calls = intern_printf(", %s of that while in system calls",
                                       words_percent(holder->kernel_ns, holder->wait_ns).text);
     page_paragraph(
@@ -92,9 +90,9 @@ static void write_top_holder(struct page *page, const struct report *report)
 
 static void write_top_call(struct page *page, const struct report *report)
 {
-    if (!report->kernel_stacks->len || !report_kernel_matters(report))
+    if (!report->stacks[STACK_KERNEL]->len || !report_kernel_matters(report))
         return;
-    const struct stack *stack = report->kernel_stacks->pdata[0];
+    const struct stack *stack = report->stacks[STACK_KERNEL]->pdata[0];
     page_paragraph(page, STYLE_PLAIN,
                    intern_printf("Top system call: %s took %s of the time in system calls.",
                                  words_call_site(stack),
@@ -115,13 +113,13 @@ static void write_missing_program(struct page *page, const struct stack *stack)
                        SENTENCE_LINES);
 }
 
-/* `role` is that of the stacks above it. */
+/* `kind` is that of the stacks above it. */
 static void write_footer(struct page *page, const struct report *report,
-                         const struct text_options *options, enum role role, unsigned shown)
+                         const struct text_options *options, enum stack_kind kind, unsigned shown)
 {
     if (shown)
-        write_missing_program(page, report_stacks(report, role)->pdata[0]);
-    if (role == ROLE_WAITER) {
+        write_missing_program(page, report->stacks[kind]->pdata[0]);
+    if (kind == STACK_WAITER) {
         page_paragraph(page, STYLE_PLAIN, text_of_worst_if_not_shown(report, shown),
                        SENTENCE_LINES);
         write_top_holder(page, report);
@@ -147,11 +145,11 @@ static unsigned frame_lines_wanted(const struct stack *stack)
 }
 
 /* Each stack has one line of frames already. `room` is what is left beyond that. */
-static struct layout share_out(const struct report *report, enum role role, unsigned shown,
+static struct layout share_out(const struct report *report, enum stack_kind kind, unsigned shown,
                                int room)
 {
-    struct stack *const *stacks = (struct stack *const *)report_stacks(report, role)->pdata;
-    struct waits all = report_events(report, role);
+    struct stack *const *stacks = (struct stack *const *)report->stacks[kind]->pdata;
+    struct waits all = report_events(report, kind);
     struct layout layout = {0};
 
     for (unsigned i = 0; i < shown; i++)
@@ -174,35 +172,25 @@ static struct layout share_out(const struct report *report, enum role role, unsi
     return layout;
 }
 
-static void write_call_sites(struct page *page, const struct report *report, enum role role)
-{
-    g_autoptr(GArray) sites = report_call_sites(report, role);
-
-    if (!call_sites_say_more(report, role, sites))
-        return;
-    page_end_line(page);
-    page_call_sites(page, report, role, sites, CALL_SITE_ROWS);
-}
-
 /* Stacks after the first are left out if the screen has no room, unless their number was asked for.
  */
-static void write_screen(struct page *page, const struct report *report,
+static void write_screen(struct page *page, const struct document *document,
                          const struct text_options *options)
 {
-    enum role role =
-        report_kernel_leads(report) && report->kernel_stacks->len ? ROLE_KERNEL : ROLE_WAITER;
-    unsigned shown =
-        MIN(options->top ? options->top : TOP_IN_SUMMARY, report_stacks(report, role)->len);
+    const struct report *report = document->report;
+    enum stack_kind kind =
+        report->stacks[document->leading]->len ? document->leading : STACK_WAITER;
+    unsigned shown = MIN(options->top ? options->top : TOP_IN_SUMMARY, report->stacks[kind]->len);
     struct page footer = page_new(options);
     int room;
 
-    page_verdict(page, report);
-    write_notes(page, report);
+    page_verdict(page, document);
+    write_notes(page, document);
     write_findings(page, report);
-    write_call_sites(page, report, role);
+    page_call_sites(page, report, kind, CALL_SITE_ROWS);
     for (;; shown--) {
         g_string_truncate(footer.text, 0);
-        write_footer(&footer, report, options, role, shown);
+        write_footer(&footer, report, options, kind, shown);
         /* A stack takes a heading and a frame, and an empty line goes before and after them all. */
         room = SCREEN_LINES - (int)(page_lines(page) + page_lines(&footer) + 2 * shown + 2);
         if (options->top || shown <= 1 || room >= 0)
@@ -211,11 +199,11 @@ static void write_screen(struct page *page, const struct report *report,
 
     /* With more stacks than the default, the summary need not fit one screen. */
     bool fits = shown <= TOP_IN_SUMMARY;
-    struct layout layout = share_out(report, role, fits ? shown : 0, room);
+    struct layout layout = share_out(report, kind, fits ? shown : 0, room);
     for (unsigned i = 0; i < shown; i++) {
         if (!i || !fits || layout.spaced)
             page_end_line(page);
-        page_stack(page, report, role, i, fits ? layout.frame_lines[i] : FRAME_LINES_MAX);
+        page_stack(page, report, kind, i, fits ? layout.frame_lines[i] : FRAME_LINES_MAX);
     }
     if (shown && footer.text->len)
         page_end_line(page);
@@ -225,12 +213,14 @@ static void write_screen(struct page *page, const struct report *report,
 
 void text_write_summary(FILE *out, const struct report *report, const struct text_options *options)
 {
+    struct document document = document_of(report);
     struct page page = page_new(options);
 
     page.shorten = page.short_names = true;
     if (report_is_eventful(report))
-        write_screen(&page, report, options);
+        write_screen(&page, &document, options);
     else
-        write_one_line(&page, report, options->log_name);
+        write_one_line(&page, &document, options->log_name);
     page_finish(&page, out);
+    document_clear(&document);
 }

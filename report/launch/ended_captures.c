@@ -78,7 +78,7 @@ static bool write_draft(const struct ended_captures *ended)
     FILE *out = fopen(path, "wxe");
     if (!out)
         return false;
-    format_write(format_named("json"), out, sum, 0);
+    json_report_write(out, sum);
     bool written = !ferror(out);
     return fclose(out) == 0 && written;
 }

@@ -170,7 +170,7 @@ GPtrArray *escapes_remarks(struct escapes *escapes, const GPtrArray *ignored, co
         g_ptr_array_add(remarks, (void *)remark_on(names, cause));
     g_ptr_array_sort(remarks, by_text);
     if (escapes->table && escapes->table->dropped)
-        g_ptr_array_add(remarks, (void *)intern_string("The run started too many different "
-                                                       "programs to check that each was traced."));
+        strings_add(remarks, "The run started too many different "
+                             "programs to check that each was traced.");
     return remarks;
 }

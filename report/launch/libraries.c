@@ -33,8 +33,8 @@ char *library_find_named(const char *name, GError **error)
         if (access(path, R_OK) == 0)
             return g_steal_pointer(&path);
     }
-    g_set_error(error, REPORT_ERROR, 0, "%s is neither in %s nor in %s. Install heapjam again",
-                name, beside, installed);
+    set_error(error, "%s is neither in %s nor in %s. Install heapjam again", name, beside,
+              installed);
     return NULL;
 }
 
@@ -74,10 +74,10 @@ static char *find_known(const struct allocator_descriptor *allocator, GError **e
         if (can_be_preloaded(*soname))
             return g_strdup(*soname);
     }
-    g_set_error(error, REPORT_ERROR, 0,
-                "%s is not installed: the loader finds no %s. Install the package %s, or give "
-                "the library's path",
-                allocator->name, allocator->sonames[0], allocator->package);
+    set_error(error,
+              "%s is not installed: the loader finds no %s. Install the package %s, or give "
+              "the library's path",
+              allocator->name, allocator->sonames[0], allocator->package);
     return NULL;
 }
 
@@ -85,12 +85,12 @@ static char *find_file(const char *name, GError **error)
 {
     g_autofree char *path = realpath(name, NULL);
     if (!path)
-        g_set_error(error, REPORT_ERROR, 0, "cannot preload '%s': %s", name, g_strerror(errno));
+        set_error(error, "cannot preload '%s': %s", name, g_strerror(errno));
     else if (preload_accepts_path(strrchr(path, '/')) && !can_be_preloaded(path))
-        g_set_error(error, REPORT_ERROR, 0,
-                    "cannot preload '%s': it is not an %s shared library, or needs one that "
-                    "is missing. See what ldd says of it",
-                    name, arch_name);
+        set_error(error,
+                  "cannot preload '%s': it is not an %s shared library, or needs one that "
+                  "is missing. See what ldd says of it",
+                  name, arch_name);
     else
         return g_steal_pointer(&path);
     return NULL;
@@ -107,8 +107,8 @@ char *library_find_allocator(const char *name, GError **error)
         return find_file(name, error);
     if (strstr(name, ".so") && preload_accepts_path(name) && can_be_preloaded(name))
         return g_strdup(name);
-    g_set_error(error, REPORT_ERROR, 0, "no allocator is named '%s'. Give %s, or a library's path",
-                name, preloadable_allocator_names());
+    set_error(error, "no allocator is named '%s'. Give %s, or a library's path", name,
+              preloadable_allocator_names());
     return NULL;
 }
 

@@ -91,20 +91,17 @@ static void make_budget(struct scratch *scratch)
 bool scratch_create(struct scratch *scratch, GError **error)
 {
     const char *place = choose_parent_folder();
-    if (!place) {
-        g_set_error(error, REPORT_ERROR, 0,
-                    "there is nowhere to keep captures. Set TMPDIR to a writable folder with no "
-                    "space or colon in its path");
-        return false;
-    }
+    if (!place)
+        return set_error(
+            error, "there is nowhere to keep captures. Set TMPDIR to a writable folder with no "
+                   "space or colon in its path");
     *scratch = (struct scratch){.folder = g_build_filename(place, "heapjam-XXXXXX", NULL)};
     scratch->is_shared = geteuid() == 0;
     if (make_folders(scratch)) {
         make_budget(scratch);
         return true;
     }
-    g_set_error(error, REPORT_ERROR, 0, "cannot make a folder for captures in %s: %s", place,
-                g_strerror(errno));
+    set_error(error, "cannot make a folder for captures in %s: %s", place, g_strerror(errno));
     scratch_close(scratch, !scratch->captures);
     return false;
 }
@@ -117,7 +114,7 @@ char *scratch_preloadable_path(const struct scratch *scratch, const char *librar
     g_autofree char *alias = g_build_filename(scratch->folder, name, NULL);
     if (symlink(library, alias) == 0)
         return g_steal_pointer(&alias);
-    g_set_error(error, REPORT_ERROR, 0, "cannot make the link %s: %s", alias, g_strerror(errno));
+    set_error(error, "cannot make the link %s: %s", alias, g_strerror(errno));
     return NULL;
 }
 

@@ -211,8 +211,7 @@ static unsigned merge_files(struct report *report, const struct trace *trace, GP
 static int by_start(const void *left, const void *right)
 {
     const struct process *a = left, *b = right;
-    return (a->start_realtime_ns > b->start_realtime_ns) -
-           (a->start_realtime_ns < b->start_realtime_ns);
+    return ASCENDING(a->start_realtime_ns, b->start_realtime_ns);
 }
 
 /* Every report has a process. When there is no capture, the command itself is that process. */

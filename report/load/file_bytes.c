@@ -10,7 +10,7 @@
 
 #include "collector/common/basics.h"
 #include "collector/reader.h"
-#include "report/formats/json.h"
+#include "report/formats/json_input.h"
 #include "report/system/system.h"
 
 /* How to copy a capture that its process may still be writing: one section after another, in the
@@ -198,7 +198,7 @@ static int read_sparse(struct file_bytes *file, int fd, size_t size)
     if (zeros == MAP_FAILED)
         return -ENOMEM;
     madvise(zeros, size, MADV_NOHUGEPAGE);
-    *file = (struct file_bytes){zeros, size, size, g_array_new(FALSE, FALSE, sizeof(struct range))};
+    *file = (struct file_bytes){zeros, size, size, array_new(struct range)};
 
     int failure = read_sections(file, fd);
     /* What was cut off meanwhile must not pass for a hole. */

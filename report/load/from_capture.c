@@ -6,8 +6,6 @@
 #include "report/analysis/analysis.h"
 #include "report/system/system.h"
 
-/* From a capture's list of allocators to a report's. */
-
 static const char *name_of(const struct capture_allocator *allocator)
 {
     return *allocator->name ? intern_string(allocator->name) : allocator_unknown().name;
@@ -51,16 +49,16 @@ static bool add_up_use(struct allocator *allocator, const struct report *report)
 {
     bool is_used = false;
 
-    for (guint i = 0; i < report->locks->len; i++) {
-        const struct lock *lock = &g_array_index(report->locks, struct lock, i);
+    array_for_each(const struct lock, lock, report->locks) {
         if (lock->allocator != allocator->label)
             continue;
         saturated_add(&allocator->count, lock->count);
         saturated_add(&allocator->wait_ns, lock->wait_ns);
         is_used = true;
     }
-    for (guint i = 0; i < report->kernel_stacks->len && !is_used; i++)
-        is_used = ((struct stack *)report->kernel_stacks->pdata[i])->allocator == allocator->label;
+    for (guint i = 0; i < report->stacks[STACK_KERNEL]->len && !is_used; i++)
+        is_used =
+            ((struct stack *)report->stacks[STACK_KERNEL]->pdata[i])->allocator == allocator->label;
     return is_used;
 }
 
@@ -177,15 +175,20 @@ static unsigned allocator_index(const struct capture *capture, const struct capt
     return tally->stack ? stack_allocator(capture_stack_of(capture, tally)) : 0;
 }
 
+static enum stack_kind kind_of(const struct capture_tally *tally)
+{
+    return tally->role == ROLE_WAITER   ? STACK_WAITER
+           : tally->role == ROLE_HOLDER ? STACK_HOLDER
+                                        : STACK_KERNEL;
+}
+
 static struct size_range size_range_of(const struct capture *capture,
                                        const struct capture_tally *tally)
 {
     unsigned slack = capture->allocators[allocator_index(capture, tally)].class_slack;
-    struct size_range range = {
-        .known = tally->size_class != SIZE_CLASS_UNKNOWN,
-        .count = saturated_sum(tally->sums[SUM_EVENTS], 0),
-        .wait_ns = saturated_sum(tally->sums[SUM_WAIT_NS], 0),
-    };
+    struct size_range range = {.known = tally->size_class != SIZE_CLASS_UNKNOWN};
+
+    fields_add_tally(size_range_fields, &range, tally, kind_of(tally));
     if (range.known) {
         range.min = size_class_min(tally->size_class, slack);
         range.max = MIN(size_class_max(tally->size_class, slack), SIZE_UNBOUNDED);
@@ -193,62 +196,10 @@ static struct size_range size_range_of(const struct capture *capture,
     return range;
 }
 
-static void add_tally(struct stack *stack, const struct capture_tally *tally,
-                      struct size_range range)
-{
-    saturated_add(&stack->count, range.count);
-    saturated_add(&stack->wait_ns, range.wait_ns);
-    keep_max(&stack->max_wait_ns, tally->max_ns);
-    if (tally->role == ROLE_WAITER) {
-        saturated_add(&stack->foreign_ns, tally->sums[SUM_FOREIGN_NS]);
-    } else if (tally->role >= ROLE_KERNEL) {
-        saturated_add(&stack->released_bytes, tally->sums[SUM_RELEASED_BYTES]);
-    } else {
-        saturated_add(&stack->kernel_ns, tally->sums[SUM_KERNEL_NS]);
-        saturated_add(&stack->wake_ns, tally->sums[SUM_WAKE_NS]);
-        saturated_add(&stack->long_ns, tally->sums[SUM_LONG_NS]);
-        saturated_add(&stack->preempted_ns, tally->sums[SUM_PREEMPTED_NS]);
-    }
-    g_array_append_val(stack->size_classes, range);
-}
-
-static void count_waits(struct report *report, const struct capture_tally *tally,
-                        struct size_range range)
-{
-    struct totals *totals = &report->totals;
-
-    saturated_add(&totals->count, range.count);
-    saturated_add(&totals->wait_ns, range.wait_ns);
-    keep_max(&totals->max_wait_ns, tally->max_ns);
-    if (!tally->stack) {
-        saturated_add(&totals->unattributed_count, range.count);
-        saturated_add(&totals->unattributed_ns, range.wait_ns);
-    }
-    g_array_append_val(report->size_classes, range);
-}
-
 static const char *call_of(const struct capture_tally *tally)
 {
     return tally->role >= ROLE_KERNEL ? intern_string(kernel_call_name(tally->role - ROLE_KERNEL))
                                       : NULL;
-}
-
-static void count_kernel_calls(struct report *report, const struct capture_tally *tally,
-                               struct size_range range)
-{
-    struct kernel_totals *totals = &report->kernel;
-    struct kernel_calls calls = {call_of(tally), range.count, range.wait_ns,
-                                 saturated_sum(tally->sums[SUM_RELEASED_BYTES], 0)};
-
-    saturated_add(&totals->count, calls.count);
-    saturated_add(&totals->time_ns, calls.time_ns);
-    saturated_add(&totals->released_bytes, calls.released_bytes);
-    keep_max(&totals->max_ns, tally->max_ns);
-    if (!tally->stack) {
-        saturated_add(&totals->unattributed_count, calls.count);
-        saturated_add(&totals->unattributed_ns, calls.time_ns);
-    }
-    g_array_append_val(report->kernel_calls, calls);
 }
 
 static const char *lock_name(const struct capture_lock *lock, size_t index)
@@ -258,11 +209,21 @@ static const char *lock_name(const struct capture_lock *lock, size_t index)
     return index ? intern_printf("0x%" PRIx64, lock->address) : intern_string("(other locks)");
 }
 
-static void add_held_lock(struct stack *holder, const struct capture *capture, unsigned index,
+static void add_to_totals(struct report *report, const struct capture_tally *tally,
                           struct size_range range)
 {
-    struct held_lock lock = {lock_name(&capture->locks[index], index), range.count, range.wait_ns};
-    g_array_append_val(holder->locks, lock);
+    enum stack_kind kind = kind_of(tally);
+
+    if (stack_lists[kind].totals)
+        fields_add_tally(stack_lists[kind].totals_fields,
+                         G_STRUCT_MEMBER_P(report, stack_lists[kind].totals), tally, kind);
+    if (kind == STACK_WAITER)
+        g_array_append_val(report->size_classes, range);
+    if (kind == STACK_KERNEL) {
+        struct kernel_calls *calls = array_append_zeroed(report->kernel.calls);
+        calls->call = call_of(tally);
+        fields_add_tally(kernel_calls_fields, calls, tally, kind);
+    }
 }
 
 static void add_stacks(struct report *report, const struct capture *capture,
@@ -277,11 +238,8 @@ static void add_stacks(struct report *report, const struct capture *capture,
         if (!tally->sums[SUM_EVENTS])
             continue;
         struct size_range range = size_range_of(capture, tally);
-        if (tally->role == ROLE_WAITER)
-            count_waits(report, tally, range);
-        else if (tally->role >= ROLE_KERNEL)
-            count_kernel_calls(report, tally, range);
-        else
+        add_to_totals(report, tally, range);
+        if (tally->role == ROLE_HOLDER)
             saturated_add(&charged_ns, range.wait_ns);
         if (!tally->stack)
             continue;
@@ -292,14 +250,20 @@ static void add_stacks(struct report *report, const struct capture *capture,
         if (!stack) {
             stack =
                 stack_builder_build(builder, capture_stack_of(capture, tally), tally->operation);
+            stack->kind = kind_of(tally);
             stack->call = call_of(tally);
             stack->allocator = labels[allocator_index(capture, tally)];
-            stack = report_adopt_stack(report, tally->role, stack);
+            stack = report_adopt_stack(report, stack);
             g_hash_table_insert(named, key, stack);
         }
-        add_tally(stack, tally, range);
-        if (tally->role == ROLE_HOLDER && capture->held_locks[i])
-            add_held_lock(stack, capture, capture->held_locks[i], range);
+        fields_add_tally(stack_fields, stack, tally, stack->kind);
+        g_array_append_val(stack->size_classes, range);
+        unsigned held = tally->role == ROLE_HOLDER ? capture->held_locks[i] : 0;
+        if (held) {
+            struct held_lock lock = {lock_name(&capture->locks[held], held), range.count,
+                                     range.wait_ns};
+            g_array_append_val(stack->locks, lock);
+        }
     }
     report->totals.handoff_ns = report->totals.wait_ns - MIN(charged_ns, report->totals.wait_ns);
 }
@@ -363,7 +327,7 @@ static void add_histogram_and_timeline(struct report *report, const struct captu
         const struct capture_lane *lane = &capture->lanes[i];
         saturated_add(&report->totals.sampled_count, lane->sampled_count);
         for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++)
-            saturated_add(&report->histogram[bucket], lane->histogram[bucket]);
+            saturated_add(&report->totals.histogram[bucket], lane->histogram[bucket]);
         for (unsigned bucket = 0; bucket < TIMELINE_BUCKETS; bucket++) {
             struct waits waits = {lane->timeline[bucket].count, lane->timeline[bucket].wait_ns};
             if (waits.count || waits.wait_ns)

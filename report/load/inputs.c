@@ -34,7 +34,7 @@ static GArray *entries_with_pid(const struct inputs *inputs, const struct proces
 {
     void *key = GUINT_TO_POINTER(process->pid);
     if (!g_hash_table_contains(inputs->entries, key))
-        g_hash_table_insert(inputs->entries, key, g_array_new(FALSE, FALSE, sizeof(struct entry)));
+        g_hash_table_insert(inputs->entries, key, array_new(struct entry));
     return g_hash_table_lookup(inputs->entries, key);
 }
 
@@ -48,15 +48,15 @@ static bool read_all(struct inputs *inputs, char **paths, GError **error)
         input->report = input_reader_load(inputs->reader, input->path, error);
         if (!input->report)
             return false;
-        input->processes = g_array_new(FALSE, FALSE, sizeof(struct process));
+        input->processes = array_new(struct process);
         g_array_append_vals(input->processes, input->report->processes->data,
                             input->report->processes->len);
         for (guint k = 0; k < input->processes->len; k++) {
             struct entry entry = {input, &g_array_index(input->processes, struct process, k)};
             g_array_append_val(entries_with_pid(inputs, entry.process), entry);
         }
-        for (enum role role = ROLE_WAITER; role <= ROLE_KERNEL; role++)
-            stacks += report_stacks(input->report, role)->len;
+        for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
+            stacks += input->report->stacks[kind]->len;
         if (i && stacks > KEPT_STACKS_MAX && strcmp(input->path, "-") != 0 &&
             g_file_test(input->path, G_FILE_TEST_IS_REGULAR))
             g_clear_pointer(&input->report, report_free);
@@ -78,11 +78,9 @@ static bool is_covered_elsewhere(const struct inputs *inputs, const struct file 
 {
     const GArray *entries = entries_with_pid(inputs, process);
 
-    for (guint i = 0; i < entries->len; i++) {
-        const struct entry *other = &g_array_index(entries, struct entry, i);
+    array_for_each(const struct entry, other, entries)
         if (other->input != input && !other->input->done && covers(other->process, process))
             return true;
-    }
     return false;
 }
 
@@ -122,7 +120,7 @@ static int by_offset(const void *left, const void *right)
 {
     uint64_t a = ((const struct entry *)left)->process->window_offset_ns;
     uint64_t b = ((const struct entry *)right)->process->window_offset_ns;
-    return (a > b) - (a < b);
+    return ASCENDING(a, b);
 }
 
 /* The inputs that are of this input's one process alone, from the earliest. */
@@ -130,7 +128,7 @@ static GArray *parts_of_process(const struct inputs *inputs, struct file *input)
 {
     struct entry own = {input, &g_array_index(input->processes, struct process, 0)};
     const GArray *entries = entries_with_pid(inputs, own.process);
-    GArray *parts = g_array_new(FALSE, FALSE, sizeof(struct entry));
+    GArray *parts = array_new(struct entry);
 
     g_array_append_val(parts, own);
     for (guint i = 0; input->processes->len == 1 && i < entries->len; i++) {
@@ -152,8 +150,7 @@ static struct report *join_parts(const struct inputs *inputs, struct file *input
         struct file *next = g_array_index(parts, struct entry, i).input;
         struct report *part = take_report(inputs, next, error);
         if (part && !report_only_process(part)) {
-            g_set_error(error, REPORT_ERROR, 0, "%s changed while it was read. Try again",
-                        next->path);
+            set_error(error, "%s changed while it was read. Try again", next->path);
             g_clear_pointer(&part, report_free);
         }
         if (part)

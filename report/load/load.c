@@ -13,7 +13,7 @@
 #include "report/analysis/analysis.h"
 #include "report/display/display.h"
 #include "report/formats/formats.h"
-#include "report/formats/json.h"
+#include "report/formats/json_input.h"
 #include "report/system/system.h"
 
 /* A host notes its CPU time, page faults and peak size only when it records something, so those in
@@ -122,7 +122,7 @@ struct input {
 
 static struct report *fail(const struct input *input, const char *problem, GError **error)
 {
-    g_set_error(error, REPORT_ERROR, 0, "%s %s", input->name, problem);
+    set_error(error, "%s %s", input->name, problem);
     return NULL;
 }
 
@@ -178,16 +178,14 @@ static struct report *load(struct input *input, GError **error)
 
     input->live_at_ns = live ? (uint64_t)g_get_monotonic_time() * 1000 : 0;
     if (failure == -EFBIG)
-        g_set_error(error, REPORT_ERROR, 0,
-                    "%s is too large: the limit for a capture or JSON report is %d GiB",
-                    input->name, INPUT_GIB_MAX);
+        set_error(error, "%s is too large: the limit for a capture or JSON report is %d GiB",
+                  input->name, INPUT_GIB_MAX);
     else if (failure == -ENODATA)
         fail(input, "is a truncated gzip file: copy or write it again", error);
     else if (failure == -EBADMSG)
         fail(input, "is a damaged gzip file: copy or write it again", error);
     else if (failure)
-        g_set_error(error, REPORT_ERROR, 0, "%s cannot be read: %s", input->name,
-                    strerror(-failure));
+        set_error(error, "%s cannot be read: %s", input->name, strerror(-failure));
     else
         report = parse(input, error);
     file_bytes_clear(&input->file);
@@ -217,7 +215,7 @@ static struct report *report_load(const char *path, struct symbolizer *symbolize
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0) {
-        g_set_error(error, REPORT_ERROR, 0, "%s cannot be opened: %s", path, strerror(errno));
+        set_error(error, "%s cannot be opened: %s", path, strerror(errno));
         return NULL;
     }
     struct report *report = report_load_fd(fd, path, symbolizer, error);

@@ -59,13 +59,11 @@ bool follower_open(struct follower *follower, struct input_reader *reader, const
         .path = path,
         .reader = reader,
         .fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK),
-        .marks = g_array_new(FALSE, FALSE, sizeof(struct mark)),
-        .steps = g_array_new(FALSE, FALSE, sizeof(struct mark)),
+        .marks = array_new(struct mark),
+        .steps = array_new(struct mark),
     };
-    if (follower->fd < 0) {
-        g_set_error(error, REPORT_ERROR, 0, "%s cannot be opened: %s", path, strerror(errno));
-        return false;
-    }
+    if (follower->fd < 0)
+        return set_error(error, "%s cannot be opened: %s", path, strerror(errno));
     bool live = capture_is_live(follower->fd);
     follower->first_us = follower->latest_us = follower->alive_us = g_get_monotonic_time();
     follower->latest = read_host(follower, error);
@@ -189,8 +187,7 @@ static void extend_to(struct report *report, uint64_t duration_ns)
 
     process->duration_ns += more_ns;
     process->cpu_age_ns += more_ns;
-    for (guint i = 0; i < report->locks->len; i++) {
-        struct lock *lock = &g_array_index(report->locks, struct lock, i);
+    array_for_each(struct lock, lock, report->locks) {
         uint64_t waited_ns = saturated_from_real((double)lock->unfinished_count * (double)more_ns);
         saturated_add(&lock->unfinished_ns, waited_ns);
         saturated_add(&report->totals.unfinished_ns, waited_ns);
@@ -274,14 +271,12 @@ bool window_follow(struct follower *follower, struct input_reader *reader, const
 {
     if (!follower_open(follower, reader, path, error))
         return false;
-    if (follower->end) {
-        g_set_error(
-            error, REPORT_ERROR, 0,
+    if (follower->end)
+        return set_error(
+            error,
             "%s is not the capture of a running process, so nothing more will happen in it. "
             "For the time between two saved snapshots, use 'heapjam report --base'",
             path);
-        return false;
-    }
     follower_catch_signals(follower);
     return true;
 }
@@ -294,10 +289,10 @@ static struct report *wait_for_window(struct follower *follower, double seconds,
     if (!follower_read(follower, error))
         return NULL;
     if (!follower->earlier) {
-        g_set_error(error, REPORT_ERROR, 0,
-                    "another process has written over %s, so the window is lost. Put %%p in the "
-                    "capture's name to give each process its own",
-                    follower->path);
+        set_error(error,
+                  "another process has written over %s, so the window is lost. Put %%p in the "
+                  "capture's name to give each process its own",
+                  follower->path);
         return NULL;
     }
 
@@ -379,7 +374,7 @@ struct report *window_between_files(struct input_reader *reader, const char *ear
     struct report *window = NULL;
 
     if (obstacle)
-        g_set_error_literal(error, REPORT_ERROR, 0, obstacle);
+        set_error(error, "%s", obstacle);
     else if (later.report)
         window = report_between(earlier.report, later.report);
     report_free(earlier.report);

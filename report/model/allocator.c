@@ -67,27 +67,11 @@ void allocator_merge_coverage(struct allocator *into, const struct allocator *fr
     into->coverage = into->coverage == from->coverage ? from->coverage : COVERAGE_PARTIAL;
 }
 
-#define COMMON(member) .member = into->member == from->member ? from->member : 0
-
 void allocator_merge(struct allocator *into, const struct allocator *from)
 {
-    bool same = into->name == from->name;
-
     allocator_merge_coverage(into, from);
-    *into = (struct allocator){
-        .name = allocator_join_names(into->name, from->name),
-        .version = same && into->version == from->version ? from->version : NULL,
-        .note = into->note,
-        .coverage = into->coverage,
-        .count = saturated_sum(into->count, from->count),
-        .wait_ns = saturated_sum(into->wait_ns, from->wait_ns),
-        COMMON(label),
-        COMMON(module),
-        COMMON(prefix),
-        COMMON(settings),
-        COMMON(arena_limit),
-        COMMON(arena_default),
-        COMMON(limit_set_by_mallopt),
-        COMMON(thread_cache_max),
-    };
+    fields_add(allocator_fields, into, from);
+    if (into->name != from->name)
+        into->version = NULL;
+    into->name = allocator_join_names(into->name, from->name);
 }

@@ -57,6 +57,15 @@ const char *intern_printf(const char *format, ...)
     return intern_string(text);
 }
 
+void strings_add(GPtrArray *list, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_ptr_array_add(list, (void *)intern_or_empty(text));
+}
+
 const char *path_basename(const char *path)
 {
     const char *slash = strrchr(path, '/');

@@ -11,6 +11,21 @@
 #include "collector/common/variables.h"
 #include "collector/operations.h"
 
+/* Loops over a GArray and a GPtrArray, in which `item` is a `type *`. The body must not add or
+ * remove items. */
+#define array_for_each(type, item, array)                                                          \
+    for (type *item = (void *)(array)->data;                                                       \
+         item && item < (type *)(void *)(array)->data + (array)->len; item++)
+#define ptr_array_for_each(type, item, array)                                                      \
+    for (type **item##_at = (type **)(array)->pdata, *item;                                        \
+         item##_at && item##_at < (type **)(array)->pdata + (array)->len &&                        \
+         (item = *item##_at, true);                                                                \
+         item##_at++)
+
+/* For a comparison function. */
+#define ASCENDING(a, b) (((a) > (b)) - ((a) < (b)))
+#define DESCENDING(a, b) ASCENDING(b, a)
+
 /* intern.c: Interned strings, modules and frames: each value is stored once, so equal values are
  * the same pointer. They live as long as the program, except in a scratch period. Not safe from
  * several threads at once. */
@@ -42,6 +57,9 @@ struct frame {
 /* The interned copy of a string, with invalid UTF-8 replaced. NULL and "" give NULL. */
 const char *intern_string(const char *text);
 const char *intern_printf(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* Appends the interned string to an array. */
+void strings_add(GPtrArray *list, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* As intern_string(), but NULL and "" give "". */
 const char *intern_or_empty(const char *text);
@@ -90,11 +108,6 @@ static inline uint64_t saturated_from_real(double real)
 static inline void keep_max(uint64_t *maximum, uint64_t value)
 {
     *maximum = MAX(*maximum, saturated_sum(value, 0));
-}
-
-static inline void saturated_add_u32(uint32_t *sum, uint32_t threads)
-{
-    *sum = (uint32_t)MIN((uint64_t)*sum + threads, UINT32_MAX);
 }
 
 /* report.c: What a thread was doing in the allocator: the capture's enum operation, and a few more
@@ -155,10 +168,9 @@ void allocator_merge_coverage(struct allocator *into, const struct allocator *fr
  * unknown. */
 void allocator_merge(struct allocator *into, const struct allocator *from);
 
-/* report.c: A report: the symbolised and ranked content of one or more captures. Every format and
- * subcommand works on this.
+/* report.c: A report: the symbolised and ranked content of one or more captures.
  *
- * All strings are valid UTF-8 and interned, as modules and frames are (see intern.h). They may hold
+ * All strings are valid UTF-8 and interned, as modules and frames are. They may hold
  * control characters. Unknown ones are NULL. No count or time exceeds INT64_MAX, but those from a
  * damaged file may contradict one another. Nothing here is thread-safe. */
 
@@ -184,16 +196,24 @@ struct held_lock {
     uint64_t count, wait_ns;
 };
 
-/* The stack of a thread that waited, of one that held the lock, or of one whose allocator made a
- * system call. enum sum defines the times. */
+/* Each kind has a ranked list in the report, and a row in stack_lists[]. */
+enum stack_kind {
+    STACK_WAITER, /* of a thread that waited for a lock */
+    STACK_HOLDER, /* of one that held the lock meanwhile */
+    STACK_KERNEL, /* of one whose allocator made a system call */
+    STACK_KINDS,
+};
+
+/* enum sum defines the times. */
 struct stack {
+    enum stack_kind kind;
     const char *operation; /* never NULL */
-    unsigned operation_id; /* see operation.h; OP_NONE for a name that this version does not know */
+    unsigned operation_id; /* OP_NONE for a name that this version does not know */
     const char *call;      /* the system call, such as "madvise"; NULL in other stacks */
     const char *allocator; /* its label */
     bool truncated;
     uint64_t count, wait_ns, max_wait_ns;
-    uint64_t foreign_ns, wake_ns, long_ns, preempted_ns, kernel_ns, released_bytes;
+    uint64_t foreign_ns, wake_ns, long_ns, preempted_ns, kernel_ns, returned_bytes;
     GArray *size_classes; /* struct size_range, by size */
     GArray *locks; /* of a holder: struct held_lock, by time. They may not cover all its holds */
     GPtrArray *frames; /* const struct frame; the first one called the allocator */
@@ -226,7 +246,7 @@ struct process {
     bool exits_unseen;       /* it may have exited normally though it ENDED_ABRUPTLY, as Go does */
     bool keeps_frame_pointers; /* by Java's flag; known only while its capture is read */
     uint64_t start_realtime_ns, duration_ns, cpu_ns; /* of the time that the report covers */
-    uint64_t window_offset_ns; /* how long it had been traced before that time; see span.h */
+    uint64_t window_offset_ns; /* how long it had been traced before that time */
     uint64_t cpu_age_ns;       /* for this much of the end of that time, cpu_ns is extrapolated */
     const char *environment;   /* the variables that configure allocators, one NAME=VALUE a line */
     const char *executable;    /* its path */
@@ -251,22 +271,24 @@ struct totals {
     uint64_t ready_ns;   /* the part of that in which a thread had been woken, but got no CPU */
     uint64_t wake_count, wake_ns;
     uint64_t sampled_count; /* waits whose holders are estimated from a sample of them */
+    uint64_t histogram[HISTOGRAM_BUCKETS];
 };
 
 /* The allocators' system calls of one kind. */
 struct kernel_calls {
     const char *call;
-    uint64_t count, time_ns, released_bytes;
+    uint64_t count, time_ns, returned_bytes;
 };
 
 /* The allocators' system calls, and what the kernel did for the processes as a whole. */
 struct kernel_totals {
     bool measured; /* false if an allocator's calls could not be seen, as in an older file */
-    uint64_t count, time_ns, max_ns, released_bytes;
+    uint64_t count, time_ns, max_ns, returned_bytes;
     uint64_t unattributed_count, unattributed_ns; /* from before the first thread, or no room */
     uint64_t minor_faults, system_ns, peak_resident_bytes;
     uint64_t start_resident_bytes; /* the peak before the time that the report covers */
     uint64_t page_bytes;           /* the kernel's; in a merge, the mean over the faults */
+    GArray *calls;                 /* struct kernel_calls, by time */
 };
 
 struct lock {
@@ -316,6 +338,9 @@ struct finding {
     uint64_t gain_ns; /* the threads' time that the advice may win: an estimate, to rank by */
 };
 
+/* FINDING_KINDS for an id that this version does not know. */
+enum finding_kind finding_kind_of(const struct finding *finding);
+
 struct report {
     GArray *processes;  /* struct process */
     GPtrArray *modules; /* const struct module; the program is first */
@@ -325,16 +350,12 @@ struct report {
     GPtrArray *remarks; /* strings: other warnings about the figures */
     GArray *missing;    /* struct missing_process */
     struct totals totals;
-    uint64_t histogram[HISTOGRAM_BUCKETS];
-    GPtrArray *stacks;  /* struct stack, ranked */
-    GPtrArray *holders; /* struct stack, by the waiting that they caused */
     struct kernel_totals kernel;
-    GArray *kernel_calls;     /* struct kernel_calls, by time */
-    GPtrArray *kernel_stacks; /* struct stack, by time */
-    GArray *size_classes;     /* struct size_range, by size */
-    GArray *locks;            /* struct lock, by time */
-    GArray *threads;          /* struct thread_group, by time */
-    GArray *timeline;         /* struct waits, from the start of the run */
+    GPtrArray *stacks[STACK_KINDS]; /* struct stack, ranked */
+    GArray *size_classes;           /* struct size_range, by size */
+    GArray *locks;                  /* struct lock, by time */
+    GArray *threads;                /* struct thread_group, by time */
+    GArray *timeline;               /* struct waits, from the start of the run */
     uint64_t interval_ns;
     GArray *findings; /* struct finding */
     bool release_stack;
@@ -342,39 +363,56 @@ struct report {
     enum sort_key sort;
 
     /* For merge.c: the stacks by their stack_key(), and the detail of those keys. */
-    GHashTable *stack_index, *holder_index, *kernel_index;
+    GHashTable *stack_index;
     enum key_detail detail;
 };
 
 /* The domain of every GError from here. Its message names the file, the cause and the cure. */
 #define REPORT_ERROR g_quark_from_static_string("heapjam-report")
 
+/* Sets such an error, and returns false. */
+bool set_error(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
 /* An empty report, of no process. Its arrays own their stacks and commands. */
 struct report *report_new(void);
 void report_free(struct report *report);
 
-/* Each sets both `ending` and `ending_name`. */
+/* Each sets both `ending` and `ending_name`. No name stands for an exit. */
 void process_set_ending(struct process *process, enum process_ending ending);
 void process_set_ending_by_name(struct process *process, const char *name);
 
-/* Every role from ROLE_KERNEL on has the same stacks. */
-GPtrArray *report_stacks(const struct report *report, enum role role);
-
-/* All the system calls for ROLE_KERNEL, and otherwise all the waits. */
-struct waits report_events(const struct report *report, enum role role);
-
-/* The role's events that have no stack. Those of holders are not counted. */
-struct waits report_unattributed(const struct report *report, enum role role);
-
-struct stack *stack_new(const char *operation);
+struct stack *stack_new(enum stack_kind kind, const char *operation);
 void stack_free(struct stack *stack);
 
-/* A key that is equal for stacks with the same operation, call and frames, for a bytes_table_new().
- */
+static inline struct waits stack_waits(const struct stack *stack)
+{
+    return (struct waits){stack->count, stack->wait_ns};
+}
+
+static inline void waits_add(struct waits *sum, struct waits more)
+{
+    saturated_add(&sum->count, more.count);
+    saturated_add(&sum->wait_ns, more.wait_ns);
+}
+
+static inline uint64_t waits_by_key(struct waits waits, enum sort_key key)
+{
+    return key == SORT_WAIT ? waits.wait_ns : waits.count;
+}
+
+/* A key that is equal for stacks with the same kind, operation, call and frames. */
 GBytes *stack_key(const struct stack *stack, enum key_detail detail);
 
 /* A table whose keys are GBytes, which it owns. */
 GHashTable *bytes_table_new(void);
+
+/* The item of `array` that has this key, which it takes. If there is none yet, it appends one that
+ * is all zero. `index` is a bytes_table_new() for this array alone. */
+void *array_item_with_key(GArray *array, GHashTable *index, GBytes *key);
+
+/* An empty array, whose new items are all zero. */
+#define array_new(type) g_array_new(FALSE, TRUE, sizeof(type))
+void *array_append_zeroed(GArray *array);
 
 /* Which process a report is of, and which part of its life.
  *
@@ -416,6 +454,137 @@ static inline const struct process *report_process_at(const struct report *repor
     return &g_array_index(report->processes, struct process, index);
 }
 
+/* fields.c: The table of a report's fields. It drives loading a capture, merging, subtracting and
+ * JSON, so a new counter is a member of its struct and a row there. */
+
+enum field_type {
+    FIELD_STRING,
+    FIELD_VARIABLES, /* a string with one NAME=VALUE a line, which is an object in JSON */
+    FIELD_BOOL,
+    FIELD_U32,
+    FIELD_U64,
+    FIELD_STRINGS, /* a GPtrArray */
+    FIELD_STRUCT,
+    FIELD_LIST,    /* a GArray of structs */
+    FIELD_SPECIAL, /* holds the place of a JSON member that has code of its own */
+};
+
+/* What becomes of a field when two items are added up. */
+enum field_rule {
+    RULE_FIRST,   /* it stays as it is in the first */
+    RULE_KEY,     /* it tells the items of a list apart */
+    RULE_SUM,     /* a counter, which a window subtracts. Lists are joined, and structs added */
+    RULE_GAUGE,   /* added too, but a window has its latest value */
+    RULE_MAXIMUM, /* for a bool, whether either is true */
+    RULE_COMMON,  /* 0 or NULL unless both have the same */
+};
+
+enum {
+    FIELD_REQUIRED = 1,     /* in JSON */
+    FIELD_ZERO_IS_NULL = 2, /* in JSON */
+    FIELD_RANKS = 4,        /* its list is in descending order of it */
+    FIELD_LOADED = 8,       /* from a capture's tallies: their `sum`, or their longest event */
+    FIELD_STACKLESS = 16,   /* only from those that have no stack */
+};
+
+/* A table is in the order of the JSON members, and ends with a row that has no name. */
+struct field {
+    const char *name; /* in JSON */
+    size_t offset;
+    enum field_type type;
+    enum field_rule rule;
+    unsigned flags;
+    unsigned only; /* if set, only some items have it: a bit for each of their enum stack_kind */
+    enum sum sum;
+    const struct field *fields; /* of a struct, or of a list's items */
+    size_t item_bytes;
+};
+
+extern const struct field report_fields[], process_fields[], process_totals_fields[],
+    allocator_fields[], totals_fields[], kernel_fields[], kernel_calls_fields[], stack_fields[],
+    size_range_fields[], lock_fields[], thread_group_fields[], finding_fields[], waits_fields[],
+    module_fields[], frame_fields[];
+
+/* `kinds` has the item's bit. It is 0 for a report's main allocator, and ~0 in other lists. */
+static inline bool field_applies(const struct field *field, unsigned kinds)
+{
+    return !field->only || field->only & kinds;
+}
+
+static inline void *field_place(const struct field *field, const void *item)
+{
+    return (char *)item + field->offset;
+}
+
+/* For a number or a bool. */
+uint64_t field_get(const struct field *field, const void *item);
+void field_set(const struct field *field, void *item, uint64_t value);
+
+/* Create and free an item's arrays. */
+void fields_init(const struct field *fields, void *item);
+void fields_clear(const struct field *fields, void *item);
+
+void fields_add(const struct field *fields, void *into, const void *from);
+void fields_add_tally(const struct field *fields, void *into, const struct capture_tally *tally,
+                      enum stack_kind kind);
+
+/* Subtracts only the item's own counters, and none in its structs or lists. */
+void fields_subtract(const struct field *fields, void *now, const void *before);
+
+/* Equal for items with the same keys. */
+GBytes *fields_key(const struct field *fields, const void *item);
+
+/* Adds up the items with the same keys, of which the first gives the other fields. Then orders them
+ * by their FIELD_RANKS field, and else by their keys. */
+void list_rank(const struct field *fields, GArray *list);
+
+/* stack_lists.c: What sets the lists of stacks apart. Ranking, `diff`, `top` and every format go by
+ * this table. */
+
+struct stack_list {
+    const char *member; /* in JSON */
+    const char *name;   /* in the page's address */
+
+    /* Offsets in struct report, or 0 for none. */
+    size_t totals; /* the struct that its tallies are added to */
+    const struct field *totals_fields;
+    struct waits_offsets {
+        size_t count, ns;
+    } whole, stackless;
+    size_t measured; /* a bool that is false if events may have gone unseen */
+
+    bool by_time;  /* whatever the report is sorted by */
+    bool is_cause; /* its time is that of other threads' waits, and its count no part of theirs */
+
+    const char *event, *events_title; /* "wait", "Waits" */
+    const char *title;
+    const char *prefix, *figures; /* of a stack in text; see document_stack_figures() */
+    const char *folded_root;      /* NULL to leave the list out */
+    const char *pprof_types[3];   /* for its count, time and returned bytes, as far as it has any */
+    struct {
+        const char *id, *button, *hint, *root, *time;
+    } page;
+    struct {
+        const char *noun, *threads;
+    } diff;
+    struct {
+        const char *rate, *call, *bytes, *stack, *idle, *idle_unseen;
+    } top;
+};
+
+extern const struct stack_list stack_lists[STACK_KINDS];
+
+/* What the list's shares are of: all the system calls, or all the waits. */
+struct waits report_events(const struct report *report, enum stack_kind kind);
+
+/* The events that have no stack. Those of holders are not counted. */
+struct waits report_unattributed(const struct report *report, enum stack_kind kind);
+
+bool report_measures(const struct report *report, enum stack_kind kind);
+
+/* What the list is ranked by. */
+enum sort_key report_sort_key(const struct report *report, enum stack_kind kind);
+
 /* timeline.c: A report's waits over time, in a bounded number of equal intervals. */
 
 /* Adds waits at a time since the report's start. If the intervals don't reach that far, their
@@ -439,10 +608,10 @@ double timeline_threads_waiting(const struct report *report, guint first, guint 
 
 /* Takes ownership of `stack`, which has frames but no figures yet, and returns the report's stack
  * with that key. If the report had one already, `stack` is freed. */
-struct stack *report_adopt_stack(struct report *report, enum role role, struct stack *stack);
+struct stack *report_adopt_stack(struct report *report, struct stack *stack);
 
 /* Adds the stack's figures to the report's stack with the same key, which is created if need be. */
-void report_add_stack(struct report *report, enum role role, const struct stack *stack);
+void report_add_stack(struct report *report, const struct stack *stack);
 
 /* Adds up the stacks whose frames have been changed, and are now equal. */
 void report_regroup_stacks(struct report *report);
@@ -454,6 +623,6 @@ void report_merge(struct report *into, const struct report *from);
 struct report *report_copy(const struct report *report);
 
 /* Removes the stacks whose count is 0. Rank the result afterwards. */
-void report_drop_empty_stacks(struct report *report, enum role role);
+void report_drop_empty_stacks(struct report *report);
 
 #endif

@@ -55,6 +55,14 @@ const char *const finding_ids[FINDING_KINDS] = {
     [FINDING_SHARED_MANUAL_ARENA] = "shared-manual-arena",
 };
 
+enum finding_kind finding_kind_of(const struct finding *finding)
+{
+    enum finding_kind kind = 0;
+    while (kind < FINDING_KINDS && strcmp(finding->id, finding_ids[kind]) != 0)
+        kind++;
+    return kind;
+}
+
 static const char *const ending_names[PROCESS_ENDING_OTHER] = {
     [PROCESS_EXITED] = "exit",
     [PROCESS_SIGNALLED] = "signal",
@@ -63,20 +71,23 @@ static const char *const ending_names[PROCESS_ENDING_OTHER] = {
     [PROCESS_ENDED_ABRUPTLY] = "unknown",
 };
 
-static void process_clear(void *item)
+bool set_error(GError **error, const char *format, ...)
 {
-    struct process *process = item;
-    g_ptr_array_unref(process->command);
+    va_list arguments;
+    va_start(arguments, format);
+    g_propagate_error(error, g_error_new_valist(REPORT_ERROR, 0, format, arguments));
+    va_end(arguments);
+    return false;
+}
+
+static void process_clear(void *process)
+{
+    fields_clear(process_fields, process);
 }
 
 static void stack_destroy(void *stack)
 {
     stack_free(stack);
-}
-
-static GArray *array_of(size_t item_bytes)
-{
-    return g_array_new(FALSE, TRUE, (guint)item_bytes);
 }
 
 /* Faster than g_bytes_hash(), which takes a byte at a time. */
@@ -100,29 +111,36 @@ GHashTable *bytes_table_new(void)
     return g_hash_table_new_full(bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
 }
 
+void *array_append_zeroed(GArray *array)
+{
+    g_array_set_size(array, array->len + 1);
+    return array->data + (size_t)(array->len - 1) * g_array_get_element_size(array);
+}
+
+void *array_item_with_key(GArray *array, GHashTable *index, GBytes *key)
+{
+    size_t number = GPOINTER_TO_UINT(g_hash_table_lookup(index, key)); /* the index plus one */
+
+    if (number) {
+        g_bytes_unref(key);
+        return array->data + (number - 1) * g_array_get_element_size(array);
+    }
+    g_hash_table_insert(index, key, GUINT_TO_POINTER(array->len + 1));
+    return array_append_zeroed(array);
+}
+
 struct report *report_new(void)
 {
     struct report *report = g_new0(struct report, 1);
-    report->processes = array_of(sizeof(struct process));
+
+    report->allocator = allocator_unknown();
+    fields_init(report_fields, report);
     g_array_set_clear_func(report->processes, process_clear);
     report->modules = g_ptr_array_new();
-    report->allocators = array_of(sizeof(struct allocator));
-    report->allocator = allocator_unknown();
-    report->remarks = g_ptr_array_new();
-    report->missing = array_of(sizeof(struct missing_process));
-    report->stacks = g_ptr_array_new_with_free_func(stack_destroy);
-    report->holders = g_ptr_array_new_with_free_func(stack_destroy);
     report->kernel.page_bytes = SMALLEST_PAGE_BYTES; /* for a file that doesn't say */
-    report->kernel_calls = array_of(sizeof(struct kernel_calls));
-    report->kernel_stacks = g_ptr_array_new_with_free_func(stack_destroy);
-    report->size_classes = array_of(sizeof(struct size_range));
-    report->locks = array_of(sizeof(struct lock));
-    report->threads = array_of(sizeof(struct thread_group));
-    report->timeline = array_of(sizeof(struct waits));
-    report->findings = array_of(sizeof(struct finding));
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
+        report->stacks[kind] = g_ptr_array_new_with_free_func(stack_destroy);
     report->stack_index = bytes_table_new();
-    report->holder_index = bytes_table_new();
-    report->kernel_index = bytes_table_new();
     report->detail = KEY_SITES;
     return report;
 }
@@ -131,23 +149,11 @@ void report_free(struct report *report)
 {
     if (!report)
         return;
-    g_array_unref(report->processes);
+    fields_clear(report_fields, report);
     g_ptr_array_unref(report->modules);
-    g_array_unref(report->allocators);
-    g_ptr_array_unref(report->remarks);
-    g_array_unref(report->missing);
-    g_ptr_array_unref(report->stacks);
-    g_ptr_array_unref(report->holders);
-    g_array_unref(report->kernel_calls);
-    g_ptr_array_unref(report->kernel_stacks);
-    g_array_unref(report->size_classes);
-    g_array_unref(report->locks);
-    g_array_unref(report->threads);
-    g_array_unref(report->timeline);
-    g_array_unref(report->findings);
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
+        g_ptr_array_unref(report->stacks[kind]);
     g_hash_table_unref(report->stack_index);
-    g_hash_table_unref(report->holder_index);
-    g_hash_table_unref(report->kernel_index);
     g_free(report);
 }
 
@@ -159,51 +165,27 @@ void process_set_ending(struct process *process, enum process_ending ending)
 
 void process_set_ending_by_name(struct process *process, const char *name)
 {
-    process->ending_name = name;
+    process->ending_name = name = name ? name : intern_string(ending_names[PROCESS_EXITED]);
     process->ending = 0;
     while (process->ending < PROCESS_ENDING_OTHER &&
            strcmp(name, ending_names[process->ending]) != 0)
         process->ending++;
 }
 
-GPtrArray *report_stacks(const struct report *report, enum role role)
-{
-    if (role >= ROLE_KERNEL)
-        return report->kernel_stacks;
-    return role == ROLE_HOLDER ? report->holders : report->stacks;
-}
-
-struct waits report_events(const struct report *report, enum role role)
-{
-    if (role >= ROLE_KERNEL)
-        return (struct waits){report->kernel.count, report->kernel.time_ns};
-    return (struct waits){report->totals.count, report->totals.wait_ns};
-}
-
-struct waits report_unattributed(const struct report *report, enum role role)
-{
-    if (role >= ROLE_KERNEL)
-        return (struct waits){report->kernel.unattributed_count, report->kernel.unattributed_ns};
-    if (role == ROLE_WAITER)
-        return (struct waits){report->totals.unattributed_count, report->totals.unattributed_ns};
-    return (struct waits){0};
-}
-
-struct stack *stack_new(const char *operation)
+struct stack *stack_new(enum stack_kind kind, const char *operation)
 {
     struct stack *stack = g_new0(struct stack, 1);
+    stack->kind = kind;
     stack->operation = operation;
     stack->operation_id = operation_with_label(operation);
-    stack->size_classes = array_of(sizeof(struct size_range));
-    stack->locks = array_of(sizeof(struct held_lock));
+    fields_init(stack_fields, stack);
     stack->frames = g_ptr_array_new();
     return stack;
 }
 
 void stack_free(struct stack *stack)
 {
-    g_array_unref(stack->size_classes);
-    g_array_unref(stack->locks);
+    fields_clear(stack_fields, stack);
     g_ptr_array_unref(stack->frames);
     g_free(stack);
 }
@@ -250,10 +232,9 @@ GBytes *stack_key(const struct stack *stack, enum key_detail detail)
     size_t count = 1;
 
     key[0] = (struct frame_key){.identity = (uintptr_t)stack->operation,
-                                .position = stack->truncated,
+                                .position = stack->kind << 1 | stack->truncated,
                                 .library = (uintptr_t)stack->call};
-    for (guint i = 0; i < stack->frames->len; i++) {
-        const struct frame *frame = stack->frames->pdata[i];
+    ptr_array_for_each(const struct frame, frame, stack->frames) {
         /* A bare address means nothing in another process. */
         if (frame->module || frame->function || detail == KEY_SITES)
             key[count++] = key_of(frame, detail);
@@ -298,8 +279,8 @@ bool reports_are_of_one_process(const struct report *one, const struct report *o
 
 bool report_is_window(const struct report *report)
 {
-    for (guint i = 0; i < report->processes->len; i++)
-        if (!report_process_at(report, i)->window_offset_ns)
+    array_for_each(const struct process, process, report->processes)
+        if (!process->window_offset_ns)
             return false;
     return report->processes->len;
 }
@@ -307,8 +288,8 @@ bool report_is_window(const struct report *report)
 uint64_t report_start_ns(const struct report *report)
 {
     uint64_t earliest = 0;
-    for (guint i = 0; i < report->processes->len; i++) {
-        uint64_t start = report_process_at(report, i)->start_realtime_ns;
+    array_for_each(const struct process, process, report->processes) {
+        uint64_t start = process->start_realtime_ns;
         if (start && (!earliest || start < earliest))
             earliest = start;
     }
@@ -318,11 +299,9 @@ uint64_t report_start_ns(const struct report *report)
 uint64_t report_end_ns(const struct report *report)
 {
     uint64_t latest = 0;
-    for (guint i = 0; i < report->processes->len; i++) {
-        const struct process *process = report_process_at(report, i);
+    array_for_each(const struct process, process, report->processes)
         if (process->start_realtime_ns)
             keep_max(&latest, saturated_sum(process->start_realtime_ns, process->duration_ns));
-    }
     return latest;
 }
 
@@ -339,10 +318,8 @@ static int by_process_and_start(const void *left, const void *right)
 
     if (a->host != b->host)
         return g_strcmp0(a->host, b->host);
-    if (a->pid != b->pid)
-        return a->pid < b->pid ? -1 : 1;
-    return (a->start_realtime_ns > b->start_realtime_ns) -
-           (a->start_realtime_ns < b->start_realtime_ns);
+    return a->pid != b->pid ? ASCENDING(a->pid, b->pid)
+                            : ASCENDING(a->start_realtime_ns, b->start_realtime_ns);
 }
 
 struct process_census report_census(const struct report *report)

@@ -5,19 +5,13 @@ enum {
     TIMELINE_INTERVALS_MAX = 128
 };
 
-static void interval_add(struct waits *into, struct waits from)
-{
-    saturated_add(&into->count, from.count);
-    saturated_add(&into->wait_ns, from.wait_ns);
-}
-
 static void timeline_widen(struct report *report)
 {
     GArray *timeline = report->timeline;
     for (guint i = 1; i < timeline->len; i++) {
         struct waits moved = g_array_index(timeline, struct waits, i);
         g_array_index(timeline, struct waits, i) = (struct waits){0};
-        interval_add(&g_array_index(timeline, struct waits, i / 2), moved);
+        waits_add(&g_array_index(timeline, struct waits, i / 2), moved);
     }
     g_array_set_size(timeline, (timeline->len + 1) / 2);
     report->interval_ns *= 2;
@@ -30,7 +24,7 @@ void timeline_add(struct report *report, uint64_t moment_ns, struct waits waits)
     guint index = (guint)(moment_ns / report->interval_ns);
     if (index >= report->timeline->len)
         g_array_set_size(report->timeline, index + 1);
-    interval_add(&g_array_index(report->timeline, struct waits, index), waits);
+    waits_add(&g_array_index(report->timeline, struct waits, index), waits);
 }
 
 static uint64_t share_of(uint64_t amount, uint64_t part, uint64_t whole)

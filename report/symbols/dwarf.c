@@ -176,7 +176,7 @@ static void unit_read(struct unit *unit)
 
     unit->scopes = g_ptr_array_new_with_free_func(scope_free);
     unit->spans = spans_new();
-    unit->calls = g_array_new(FALSE, FALSE, sizeof(struct call));
+    unit->calls = array_new(struct call);
     unit->return_addresses = g_hash_table_new(NULL, NULL);
     read_children(unit, &unit->die, NULL, 0);
     spans_sort(unit->spans);

@@ -88,8 +88,7 @@ static const char *with_new_call_sites(const char *text, GHashTable *call_sites)
 
 static void renew_findings(const struct naming *naming)
 {
-    for (guint i = 0; i < naming->report->findings->len; i++) {
-        struct finding *finding = &g_array_index(naming->report->findings, struct finding, i);
+    array_for_each(struct finding, finding, naming->report->findings) {
         finding->text = with_new_call_sites(finding->text, naming->call_sites);
         finding->evidence = with_new_call_sites(finding->evidence, naming->call_sites);
         finding->advice = with_new_call_sites(finding->advice, naming->call_sites);
@@ -100,15 +99,13 @@ static void renew_findings(const struct naming *naming)
  * file. */
 static bool is_all_named(const struct report *report, const struct module *module)
 {
-    for (enum role role = ROLE_WAITER; role <= ROLE_KERNEL; role++) {
-        const GPtrArray *stacks = report_stacks(report, role);
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++) {
+        const GPtrArray *stacks = report->stacks[kind];
         for (guint i = 0; i < stacks->len; i++) {
             const GPtrArray *frames = ((const struct stack *)stacks->pdata[i])->frames;
-            for (guint j = 0; j < frames->len; j++) {
-                const struct frame *frame = frames->pdata[j];
+            ptr_array_for_each(const struct frame, frame, frames)
                 if (frame->module == module && !frame->function)
                     return false;
-            }
         }
     }
     return true;
@@ -131,11 +128,9 @@ static void renew_remarks(const struct naming *naming)
             g_ptr_array_add(report->remarks, (void *)remark);
     }
     if (naming->withheld_lines)
-        g_ptr_array_add(
-            report->remarks,
-            (void *)intern_string("Some functions have no lines, because their calls were "
-                                  "added up when processes were merged. Use each "
-                                  "process's own capture or JSON report to get them."));
+        strings_add(report->remarks, "Some functions have no lines, because their calls were "
+                                     "added up when processes were merged. Use each "
+                                     "process's own capture or JSON report to get them.");
 }
 
 bool report_add_late_names(struct report *report, struct symbolizer *symbolizer)
@@ -147,9 +142,9 @@ bool report_add_late_names(struct report *report, struct symbolizer *symbolizer)
     g_autoptr(GHashTable) images = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) call_sites = g_hash_table_new(NULL, NULL);
     struct naming naming = {report, symbolizer, images, call_sites, false};
-    for (enum role role = ROLE_WAITER; role <= ROLE_KERNEL; role++)
-        for (guint i = 0; i < report_stacks(report, role)->len; i++)
-            name_stack(&naming, report_stacks(report, role)->pdata[i]);
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
+        for (guint i = 0; i < report->stacks[kind]->len; i++)
+            name_stack(&naming, report->stacks[kind]->pdata[i]);
     if (report->processes->len > 1)
         report->detail = KEY_LINES;
     report_regroup_stacks(report);

@@ -283,13 +283,13 @@ struct generated_code {
 static int by_address(const void *left, const void *right)
 {
     uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
+    return ASCENDING(a, b);
 }
 
 static GArray *addresses_in(const struct capture *capture)
 {
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    GArray *addresses = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    GArray *addresses = array_new(uint64_t);
 
     for (size_t i = 0; i < capture->tally_count; i++) {
         const struct capture_tally *tally = &capture->tallies[i];

@@ -104,11 +104,9 @@ static bool has_frame(const GPtrArray *stacks, const char *function)
 {
     for (guint i = 0; i < stacks->len; i++) {
         const GPtrArray *frames = ((const struct stack *)stacks->pdata[i])->frames;
-        for (guint j = 0; j < frames->len; j++) {
-            const struct frame *frame = frames->pdata[j];
+        ptr_array_for_each(const struct frame, frame, frames)
             if (function ? frame->function == function : !frame->module)
                 return true;
-        }
     }
     return false;
 }
@@ -119,9 +117,10 @@ const char *runtime_advice(const struct report *report)
     for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
         const struct runtime *runtime = &runtimes[i];
         if (is_loaded(runtime, report) &&
-            (has_frame(report->stacks, NULL) || has_frame(report->kernel_stacks, NULL) ||
+            (has_frame(report->stacks[STACK_WAITER], NULL) ||
+             has_frame(report->stacks[STACK_KERNEL], NULL) ||
              (runtime->interpreter &&
-              has_frame(report->stacks, intern_string(runtime->interpreter)))))
+              has_frame(report->stacks[STACK_WAITER], intern_string(runtime->interpreter)))))
             return intern_string(runtime->advice);
     }
     return NULL;

@@ -57,7 +57,7 @@ struct stack *stack_builder_build(struct stack_builder *builder, const struct ca
     if (operation != OP_NONE)
         entry.operation = operation;
 
-    struct stack *stack = stack_new(operation_label(entry.operation));
+    struct stack *stack = stack_new(STACK_WAITER, operation_label(entry.operation));
     struct callee callee = {.operation = entry.operation,
                             .adjacent = !(from->flags & STACK_INSIDE)};
     for (unsigned i = entry.caller; i < from->depth; i++) {

@@ -7,7 +7,7 @@
 
 GArray *spans_new(void)
 {
-    return g_array_new(FALSE, FALSE, sizeof(struct span));
+    return array_new(struct span);
 }
 
 void spans_add(GArray *spans, struct span span)
@@ -21,7 +21,7 @@ static int by_start(const void *left, const void *right)
     const struct span *a = left, *b = right;
     if (a->start != b->start)
         return a->start < b->start ? -1 : 1;
-    return (a->rank > b->rank) - (a->rank < b->rank);
+    return ASCENDING(a->rank, b->rank);
 }
 
 void spans_sort(GArray *spans)

@@ -91,7 +91,7 @@ static bool jumps_can_be_found(const struct image *image)
  * the middle of one may be taken for a jump, if by chance it points at a symbol. */
 static GArray *jumps_out_of(const struct image *image, Dwarf_Die *function)
 {
-    GArray *jumps = g_array_new(FALSE, FALSE, sizeof(struct jump));
+    GArray *jumps = array_new(struct jump);
     Dwarf_Addr base, start, end;
 
     for (ptrdiff_t range = 0; (range = dwarf_ranges(function, range, &base, &start, &end)) > 0;) {
@@ -197,8 +197,7 @@ static uint64_t only_copy_address(struct unit *unit, Dwarf_Die *origin)
 {
     uint64_t address = 0;
 
-    for (guint i = 0; i < unit->scopes->len; i++) {
-        struct scope *scope = unit->scopes->pdata[i];
+    ptr_array_for_each(struct scope, scope, unit->scopes) {
         Dwarf_Die own;
         if (scope->outer ||
             !(die_reference(&scope->die, DW_AT_abstract_origin, &own) ||
@@ -276,8 +275,7 @@ static void add_undescribed(struct targets *targets, const struct target *functi
 {
     g_autoptr(GArray) found = jumps_out_of(function->image, &function->function->die);
 
-    for (guint i = 0; i < found->len; i++) {
-        const struct jump *jump = &g_array_index(found, struct jump, i);
+    array_for_each(const struct jump, jump, found) {
         struct target *target = target_for(jumps, jump);
         if (!target->symbol) {
             *target = target_named(targets, function->image, jump->symbol, jump->address);
@@ -304,7 +302,7 @@ static const GArray *targets_of_jumps(struct targets *targets, const struct targ
     if (jumps)
         return jumps;
 
-    jumps = g_array_new(FALSE, TRUE, sizeof(struct target));
+    jumps = array_new(struct target);
     for (guint i = 0; scope->tail_calls && i < scope->tail_calls->len; i++) {
         struct target target = target_of(targets, function->image, scope->unit,
                                          &g_array_index(scope->tail_calls, struct call, i));
@@ -468,8 +466,7 @@ static const struct target *follow_tail_call(struct targets *targets, const stru
     bool one_function = true;
     unsigned ways = 0;
 
-    for (guint i = 0; i < jumps->len; i++) {
-        const struct target *jump = &g_array_index(jumps, struct target, i);
+    array_for_each(const struct target, jump, jumps) {
         if (reach_of(targets, jump, missing->callee) == REACH_NEVER)
             continue;
         one_function &= !next || next->function == jump->function;

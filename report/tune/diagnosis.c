@@ -27,8 +27,7 @@ static void add_remedy(struct diagnosis *diagnosis, const struct report *report,
 
 static void read_findings(struct diagnosis *diagnosis, const struct report *report)
 {
-    for (guint i = 0; i < report->findings->len; i++) {
-        const struct finding *finding = &g_array_index(report->findings, struct finding, i);
+    array_for_each(const struct finding, finding, report->findings) {
         const char *word = intern_printf("%s ", finding->id);
         if (!strstr(diagnosis->findings, word))
             g_strlcat(diagnosis->findings, word, sizeof diagnosis->findings);
@@ -39,7 +38,7 @@ static void read_findings(struct diagnosis *diagnosis, const struct report *repo
 static void add_other_remedies(struct diagnosis *diagnosis, const struct report *report,
                                const struct allocator *allocator)
 {
-    g_autoptr(GArray) remedies = g_array_new(FALSE, FALSE, sizeof(struct remedy));
+    g_autoptr(GArray) remedies = array_new(struct remedy);
     struct evidence evidence;
 
     evidence_gather(&evidence, report, allocator);
@@ -47,8 +46,7 @@ static void add_other_remedies(struct diagnosis *diagnosis, const struct report 
     if (evidence.descriptor->add_remedies &&
         (report->allocators->len == 1 || evidence.count || evidence.symptoms.releases->len))
         evidence.descriptor->add_remedies(remedies, &evidence.symptoms);
-    for (guint i = 0; i < remedies->len; i++) {
-        struct remedy *remedy = &g_array_index(remedies, struct remedy, i);
+    array_for_each(struct remedy, remedy, remedies) {
         add_remedy(diagnosis, report, remedy->name, allocator->label, remedy_lines(remedy));
         remedy_clear(remedy);
     }

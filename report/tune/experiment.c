@@ -195,8 +195,7 @@ static void record_times(struct experiment *experiment, struct candidate *candid
 static bool time_round(struct experiment *experiment, GPtrArray *order)
 {
     shuffle(order);
-    for (guint i = 0; i < order->len; i++) {
-        struct candidate *candidate = order->pdata[i];
+    ptr_array_for_each(struct candidate, candidate, order) {
         struct trial trial;
         if (!is_usable(candidate))
             continue;

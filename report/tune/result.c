@@ -230,7 +230,7 @@ static json_t *kernel_json(const struct diagnosis *diagnosis)
         return NULL;
     return json_pack("{sI sI sI sI sI}", "count", (json_int_t)kernel->count, "time_ns",
                      (json_int_t)kernel->time_ns, "released_bytes",
-                     (json_int_t)kernel->released_bytes, "minor_faults",
+                     (json_int_t)kernel->returned_bytes, "minor_faults",
                      (json_int_t)kernel->minor_faults, "cost_ns",
                      (json_int_t)diagnosis->kernel_cost_ns);
 }

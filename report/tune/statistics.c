@@ -18,7 +18,7 @@ void series_add(struct series *series, double value)
 static int by_value(const void *left, const void *right)
 {
     double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
+    return ASCENDING(a, b);
 }
 
 struct summary series_summary(const struct series *series)

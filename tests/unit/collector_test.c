@@ -91,7 +91,7 @@ TEST(full_table_keeps_the_totals_of_each_system_call)
                                 .size_class = (uint8_t)(i % SIZE_CLASSES),
                                 .weight = CALLS,
                                 .wait_ns = 7,
-                                .released_bytes = kind};
+                                .returned_bytes = kind};
         collector_add(collector, 1, &sample);
     }
 
@@ -103,7 +103,7 @@ TEST(full_table_keeps_the_totals_of_each_system_call)
     for (unsigned kind = 0; kind < KERNEL_CALLS; kind++) {
         assert_int_equal(sums[kind][SUM_EVENTS], EACH * CALLS);
         assert_int_equal(sums[kind][SUM_WAIT_NS], EACH * 7);
-        assert_int_equal(sums[kind][SUM_RELEASED_BYTES], EACH * kind);
+        assert_int_equal(sums[kind][SUM_RETURNED_BYTES], EACH * kind);
     }
 }
 

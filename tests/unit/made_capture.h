@@ -93,7 +93,7 @@ static inline void made_trimming(struct made *made, uint64_t top, uint64_t each_
                              .operation = OP_FREE,
                              .wait_ns = each_ns,
                              .max_ns = each_ns,
-                             .released_bytes = 1 << 20});
+                             .returned_bytes = 1 << 20});
     process->peak_resident_bytes = 8 << 20;
     process->minor_faults += 256000;
     process->system_ns += 2000 * each_ns;

@@ -4,8 +4,8 @@
 
 static const struct stack *stack_at(const struct report *report, guint rank)
 {
-    assert_in_range(rank, 0, report->stacks->len - 1);
-    return report->stacks->pdata[rank];
+    assert_in_range(rank, 0, report->stacks[STACK_WAITER]->len - 1);
+    return report->stacks[STACK_WAITER]->pdata[rank];
 }
 
 TEST(shards_and_lanes_add_up_to_one_stack)
@@ -16,7 +16,7 @@ TEST(shards_and_lanes_add_up_to_one_stack)
     made_waits(made, 0, 7, 9000, 16);
     struct report *report = made_report(made);
 
-    assert_int_equal(report->stacks->len, 1);
+    assert_int_equal(report->stacks[STACK_WAITER]->len, 1);
     const struct stack *stack = stack_at(report, 0);
     assert_int_equal(stack->count, 700);
     assert_int_equal(stack->wait_ns, 1100000);
@@ -42,7 +42,7 @@ TEST(handoff_is_the_waiting_that_no_holder_caused)
 
     assert_int_equal(report->totals.count, 10);
     assert_int_equal(report->totals.handoff_ns, 30 * MS);
-    assert_int_equal(((struct stack *)report->holders->pdata[0])->wait_ns, 60 * MS);
+    assert_int_equal(((struct stack *)report->stacks[STACK_HOLDER]->pdata[0])->wait_ns, 60 * MS);
     report_free(report);
 }
 

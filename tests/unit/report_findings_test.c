@@ -240,7 +240,7 @@ static struct made *releasing(enum kernel_call call, uint64_t released_mib, uint
              (struct sample){.role = (uint8_t)(ROLE_KERNEL + call),
                              .operation = OP_FREE,
                              .wait_ns = MS,
-                             .released_bytes = (released_mib << 20) / 100});
+                             .returned_bytes = (released_mib << 20) / 100});
     made->table.process.peak_resident_bytes = 100 << 20;
     made->table.process.minor_faults = faulted_mib << 8;
     made->table.process.system_ns = 600 * MS;

@@ -65,7 +65,7 @@ TEST(the_programs_code_is_not_taken_for_a_library)
 
 static struct stack *stack_of(const char *inner, const char *outer, uint64_t count)
 {
-    struct stack *stack = stack_new(intern_string("malloc"));
+    struct stack *stack = stack_new(STACK_WAITER, intern_string("malloc"));
     stack->count = stack->wait_ns = count;
     g_ptr_array_add(stack->frames, (void *)frame_of(inner, NULL, NULL));
     g_ptr_array_add(stack->frames, (void *)frame_of(outer, NULL, NULL));
@@ -92,9 +92,10 @@ TEST(a_script_comes_before_its_interpreter)
 TEST(call_sites_add_up_the_stacks_of_one_line)
 {
     struct report *report = report_new();
-    g_ptr_array_add(report->stacks, stack_of("single", "main", 20));
+    g_ptr_array_add(report->stacks[STACK_WAITER], stack_of("single", "main", 20));
     for (unsigned i = 0; i < 8; i++)
-        g_ptr_array_add(report->stacks, stack_of(intern_printf("std::f%u", i), "spread", 10));
+        g_ptr_array_add(report->stacks[STACK_WAITER],
+                        stack_of(intern_printf("std::f%u", i), "spread", 10));
     report->totals.count = 100;
 
     g_autoptr(GArray) sites = report_call_sites(report, ROLE_WAITER);
@@ -104,7 +105,7 @@ TEST(call_sites_add_up_the_stacks_of_one_line)
     assert_int_equal(first->waits.count, 80);
     assert_int_equal(first->stacks, 8);
     assert_true(call_sites_say_more(report, ROLE_WAITER, sites));
-    ((struct stack *)report->stacks->pdata[0])->count = 30;
+    ((struct stack *)report->stacks[STACK_WAITER]->pdata[0])->count = 30;
     assert_false(call_sites_say_more(report, ROLE_WAITER, sites));
     report_free(report);
 }

@@ -127,9 +127,9 @@ TEST(the_limits_are_named)
 static guint stacks_after_merging(const char *first_frame, const char *second_frame)
 {
     struct report *report = merged(minimal(0, NULL, first_frame), minimal(0, NULL, second_frame));
-    guint stacks = report->stacks->len;
+    guint stacks = report->stacks[STACK_WAITER]->len;
 
-    assert_int_equal(((struct stack *)report->stacks->pdata[0])->count, 10 / stacks);
+    assert_int_equal(((struct stack *)report->stacks[STACK_WAITER]->pdata[0])->count, 10 / stacks);
     assert_string_equal(rewritten(json_of(report)), json_of(report));
     report_free(report);
     return stacks;
@@ -292,14 +292,14 @@ TEST(wrong_system_calls_allocators_and_variables_are_refused)
 TEST(a_merge_adds_up_system_calls_and_allocators)
 {
     struct report *report = merged(kernel_report(), kernel_report());
-    const struct stack *stack = report->kernel_stacks->pdata[0];
+    const struct stack *stack = report->stacks[STACK_KERNEL]->pdata[0];
 
     assert_true(report->kernel.measured);
     assert_int_equal(report->kernel.count, 2004);
-    assert_int_equal(report->kernel_calls->len, 2);
-    assert_int_equal(g_array_index(report->kernel_calls, struct kernel_calls, 0).count, 2000);
-    assert_int_equal(report->kernel_stacks->len, 1);
-    assert_int_equal(stack->released_bytes, UINT64_C(2000) << 20);
+    assert_int_equal(report->kernel.calls->len, 2);
+    assert_int_equal(g_array_index(report->kernel.calls, struct kernel_calls, 0).count, 2000);
+    assert_int_equal(report->stacks[STACK_KERNEL]->len, 1);
+    assert_int_equal(stack->returned_bytes, UINT64_C(2000) << 20);
     assert_int_equal(report->allocators->len, 2);
     assert_int_equal(g_array_index(report->allocators, struct allocator, 1).wait_ns, SECOND);
     assert_string_equal(rewritten(json_of(report)), json_of(report));

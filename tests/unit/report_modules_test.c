@@ -32,7 +32,7 @@ TEST(a_background_thread_keeps_only_libcs_frames)
     add_wait(made, (uint64_t[]){own, own, jemalloc, jemalloc, own, libc, libc}, 7, STACK_INSIDE);
     struct report *report = made_report(made);
 
-    const struct stack *stack = report->stacks->pdata[0];
+    const struct stack *stack = report->stacks[STACK_WAITER]->pdata[0];
     assert_string_equal(stack->operation, "background");
     assert_int_equal(stack->frames->len, 2);
     assert_contains(log_of(report), "libc.so.6+0x10");

@@ -177,7 +177,7 @@ TEST(hostile_names_stay_text)
     made->table.allocators[0].coverage = COVERAGE_PARTIAL;
     made_lock(made, hostile, MS, 1);
     struct report *report = made_report(made);
-    struct stack *stack = report->stacks->pdata[0];
+    struct stack *stack = report->stacks[STACK_WAITER]->pdata[0];
     const char *name = stack->operation = intern_string(hostile);
     stack->frames->pdata[0] = (void *)intern_frame(&(struct frame){.function = name, .file = name});
 
@@ -195,7 +195,7 @@ TEST(hostile_names_stay_text)
 TEST(a_summary_skips_the_standard_library_to_reach_the_program)
 {
     struct report *report = made_report(busy());
-    void **frames = ((struct stack *)report->stacks->pdata[0])->frames->pdata;
+    void **frames = ((struct stack *)report->stacks[STACK_WAITER]->pdata[0])->frames->pdata;
     frames[0] = (void *)intern_frame(
         &(struct frame){.module = intern_module(intern_string("/lib/libstdc++.so.6"), NULL)});
     for (unsigned i = 1; i < 20; i++)
@@ -215,7 +215,7 @@ TEST(names_are_short_on_screen_and_whole_in_a_file)
     g_autofree char *arguments = g_strnfill(300, 'T');
     const char *name = intern_printf("cache<%s>::insert(int)", arguments);
     struct report *report = made_report(busy());
-    ((struct stack *)report->stacks->pdata[0])->frames->pdata[0] =
+    ((struct stack *)report->stacks[STACK_WAITER]->pdata[0])->frames->pdata[0] =
         (void *)intern_frame(&(struct frame){.function = name});
 
     assert_contains(log_of(report), name);

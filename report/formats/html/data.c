@@ -1,11 +1,7 @@
-#include "report/formats/html/data.h"
-
-#include <jansson.h>
+/* The flame graph's data. */
+#include "report/formats/html/html.h"
 
 #include "report/analysis/analysis.h"
-#include "report/display/display.h"
-#include "report/formats/formats.h"
-#include "report/model/model.h"
 
 struct frame_list {
     json_t *items;
@@ -80,8 +76,9 @@ static void add_waiting_without_holder(struct frame_list *list, json_t *stacks,
 {
     uint64_t handoff_ns = report->totals.handoff_ns, charged_ns = handoff_ns;
 
-    for (guint i = 0; i < report->holders->len; i++)
-        saturated_add(&charged_ns, ((const struct stack *)report->holders->pdata[i])->wait_ns);
+    for (guint i = 0; i < report->stacks[STACK_HOLDER]->len; i++)
+        saturated_add(&charged_ns,
+                      ((const struct stack *)report->stacks[STACK_HOLDER]->pdata[i])->wait_ns);
     if (handoff_ns)
         add_remainder(list, stacks, (struct waits){0, handoff_ns}, "[hand-off]",
                       "No holder caused this. Mostly the lock was free, and its next owner was not "
@@ -92,14 +89,14 @@ static void add_waiting_without_holder(struct frame_list *list, json_t *stacks,
                       "The report has no holder for this part of the waiting.");
 }
 
-static json_t *list_stacks(struct frame_list *list, const struct report *report, enum role role)
+static json_t *list_stacks(struct frame_list *list, const struct report *report,
+                           enum stack_kind kind)
 {
-    const GPtrArray *stacks = report_stacks(report, role);
-    struct waits unattributed = report_unattributed(report, role);
+    const GPtrArray *stacks = report->stacks[kind];
+    struct waits unattributed = report_unattributed(report, kind);
     json_t *array = json_array();
 
-    for (unsigned i = 0; i < stacks->len; i++) {
-        const struct stack *stack = stacks->pdata[i];
+    ptr_array_for_each(const struct stack, stack, stacks) {
         json_t *frames = json_array();
         if (stack->truncated)
             json_array_append(frames, name_index(list, FRAME_TRUNCATED, "plain"));
@@ -108,20 +105,19 @@ static json_t *list_stacks(struct frame_list *list, const struct report *report,
         json_array_append(frames, name_index(list, stack->operation, "operation"));
         if (stack->call)
             json_array_append(frames, name_index(list, stack->call, "system-call"));
-        json_t *item = add_stack(array, (struct waits){stack->count, stack->wait_ns},
-                                 html_own_kind(stack), frames);
-        if (stack->released_bytes)
-            json_object_set_new(item, "released", json_integer((json_int_t)stack->released_bytes));
+        json_t *item = add_stack(array, stack_waits(stack), html_own_kind(stack), frames);
+        if (stack->returned_bytes)
+            json_object_set_new(item, "released", json_integer((json_int_t)stack->returned_bytes));
         if (stack->locks->len)
-            json_object_set_new(item, "locks", json_string(text_of_holder_locks(stack)));
+            json_object_set_new(item, "locks", json_string(document_holder_locks(stack)));
     }
     if (unattributed.count)
         add_remainder(list, array, unattributed, FRAME_NO_STACK,
                       "These were counted, but their stacks were not recorded.");
-    if (role == ROLE_HOLDER && stacks->len)
+    if (stack_lists[kind].is_cause && stacks->len)
         add_waiting_without_holder(list, array, report);
 
-    struct waits whole = report_events(report, role);
+    struct waits whole = report_events(report, kind);
     return json_pack("{sI sI so}", "count", (json_int_t)whole.count, "time",
                      (json_int_t)whole.wait_ns, "stacks", array);
 }
@@ -132,8 +128,7 @@ static json_t *list_programs(const struct report *report)
 
     if (report->modules->len)
         json_array_append_new(programs, json_string(module_name(report->modules->pdata[0])));
-    for (guint i = 0; i < report->processes->len; i++) {
-        const struct process *process = &g_array_index(report->processes, struct process, i);
+    array_for_each(const struct process, process, report->processes) {
         const char *name =
             process->executable ? path_basename(process->executable) : process_name(process);
         json_array_append_new(programs, json_string(words_escaped(name)));
@@ -145,11 +140,6 @@ enum frame_kind html_own_kind(const struct stack *stack)
 {
     const struct frame *own = stack_first_program_frame(stack, NULL);
     return own ? frame_kind(own) : FRAME_LIBRARY;
-}
-
-const char *html_role_name(enum role role)
-{
-    return role == ROLE_WAITER ? "waiters" : role == ROLE_HOLDER ? "holders" : "kernel";
 }
 
 /* Escapes '<', so that the JSON can't end its script element. It only occurs inside strings. */
@@ -164,21 +154,35 @@ static int write_script_safe(const char *text, size_t size, void *out)
     return 0;
 }
 
-void html_data(FILE *out, const struct report *report)
+static json_t *list_time_units(void)
 {
+    json_t *units = json_array();
+    for (const struct time_unit *unit = time_units; unit->name; unit++)
+        json_array_append_new(
+            units, json_pack("[sfff]", unit->name, unit->ns, unit->limit, unit->decimals_below));
+    return units;
+}
+
+void html_data(FILE *out, const struct document *document)
+{
+    const struct report *report = document->report;
     g_autoptr(GHashTable) indices =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)json_decref);
-    struct frame_list list = {.items = json_array(), .indices = indices};
+    struct frame_list frames = {.items = json_array(), .indices = indices};
+    json_t *roles = json_object();
+    json_auto_t *data =
+        json_pack("{so ss ss so}", "programs", list_programs(report), "role",
+                  stack_lists[document->leading].name, "measure",
+                  report->sort == SORT_WAIT ? "time" : "count", "frames", frames.items);
 
-    json_t *waiters = list_stacks(&list, report, ROLE_WAITER);
-    json_t *holders = list_stacks(&list, report, ROLE_HOLDER);
-    json_t *kernel = list_stacks(&list, report, ROLE_KERNEL);
-
-    json_t *data =
-        json_pack("{so ss ss so so so so}", "programs", list_programs(report), "role",
-                  html_role_name(report_kernel_leads(report) ? ROLE_KERNEL : ROLE_WAITER),
-                  "measure", report->sort == SORT_WAIT ? "time" : "count", "frames", list.items,
-                  "waiters", waiters, "holders", holders, "kernel", kernel);
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++) {
+        const struct stack_list *list = &stack_lists[kind];
+        json_object_set_new(data, list->name, list_stacks(&frames, report, kind));
+        json_object_set_new(roles, list->name,
+                            json_pack("{ss ss ss sb}", "root", list->page.root, "event",
+                                      list->event, "time", list->page.time, "isCause",
+                                      list->is_cause));
+    }
+    json_object_update_new(data, json_pack("{so so}", "units", list_time_units(), "roles", roles));
     json_dump_callback(data, write_script_safe, out, JSON_COMPACT);
-    json_decref(data);
 }

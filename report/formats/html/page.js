@@ -4,12 +4,10 @@ const page = document.documentElement;
 const shown = { root: null, chosen: null, found: null };
 let typing = false; // The keys of one search make one step in the history.
 
-// Sorts the rows of each table and list by the measure, and shows as many as its data-top says.
-function rankRows() {
-  const weight = (row) => Number(row.dataset[measure()]);
+// Puts each row at the rank that it has by the measure, and shows as many as data-top says.
+function placeRows() {
   for (const list of document.querySelectorAll(".ranked")) {
-    list.rowsAtFirst ??= [...list.children];
-    const rows = list.rowsAtFirst.toSorted((a, b) => weight(b) - weight(a));
+    const rows = [...list.children].sort((a, b) => a.dataset[measure()] - b.dataset[measure()]);
     let next = list.firstElementChild;
     rows.forEach((row, rank) => {
       row.hidden = rank >= Number(list.dataset.top ?? Infinity);
@@ -24,7 +22,7 @@ function showControls() {
     const value = control === "measure" ? measure() : view[control];
     byId(control).querySelector(`[value=${value}]`).checked = true;
   }
-  byId("measure").querySelector("[value=count]").disabled = view.role === "holders";
+  byId("measure").querySelector("[value=count]").disabled = ROLES[view.role].isCause;
   if (byId("search").value !== view.search) byId("search").value = view.search;
   page.classList.toggle("by-time", measure() === "time");
 }
@@ -46,7 +44,7 @@ function render() {
   const tree = ["role", "order", "code"];
 
   showControls();
-  if (changed("measure")) rankRows();
+  if (changed("measure")) placeRows();
   if (changed(...tree)) {
     shown.root = newRoot();
     drawLegend();

@@ -3,14 +3,9 @@
 // data.frames has {name, short, place, file, module, level, inlined, tail_call} for code, and
 // {name, kind, about} for the rest. data.waiters, .holders and .kernel each have the {count, time}
 // that shares are of, and `stacks` of {count, time, released, locks, own, frames}, whose frames
-// are indices, outermost first.
+// are indices, outermost first. data.roles has the words for each of them.
 const data = JSON.parse(byId("data").textContent);
-
-const ROLES = {
-  waiters: { root: "all waits", event: "wait", time: "of waiting" },
-  holders: { root: "all waiting, by holder", event: "hold", time: "of waiting" },
-  kernel: { root: "all system calls", event: "call", time: "in calls" },
-};
+const ROLES = data.roles;
 
 // `level` and `own` are an enum frame_kind.
 const isLibrary = (frame, stack) => frame.level < stack.own;
@@ -40,7 +35,7 @@ const FIRST_VIEW = {
 const view = { ...FIRST_VIEW };
 
 // The number of holds says little, so holders are always weighed by the waiting that they caused.
-const measure = () => (view.role === "holders" ? "time" : view.measure);
+const measure = () => (ROLES[view.role].isCause ? "time" : view.measure);
 
 const shareOf = (sum, of = measure()) => formatShare(sum[of], data[view.role][of]);
 
@@ -49,7 +44,7 @@ function describe(sum, role = view.role) {
   const share = (of) => `(${formatShare(sum[of], data[role][of])})`;
   const events = formatCountOf(sum.count, ROLES[role].event);
   const time = `${formatTime(sum.time)} ${ROLES[role].time} ${share("time")}`;
-  if (role === "holders") return sum.count ? `${time}, ${events}` : time;
+  if (ROLES[role].isCause) return sum.count ? `${time}, ${events}` : time;
   return `${events} ${share("count")}, ${time}` +
     (sum.released ? `, ${formatBytes(sum.released)} given back` : "");
 }

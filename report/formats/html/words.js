@@ -21,25 +21,28 @@ function signButton(sign, ariaLabel, onclick) {
 const formatCount = new Intl.NumberFormat("en-US").format;
 const formatCountOf = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 
-// This and formatBytes() round as display/figures.c does, so that a figure reads the same all over.
+// The graph adds stacks up as it is used, so its figures can't be formatted beforehand. These
+// round as display/figures.c does, where printf() takes an exact half to the even digit.
+function fixed(value, places) {
+  const isHalf = (value * 2 ** (places + 1)) % 2 === 1;
+  const even = (2 * Math.round((value * 10 ** places) / 2)) / 10 ** places;
+  return (isHalf ? even : value).toFixed(places);
+}
+
 function formatTime(ns) {
-  const [unit, size, , decimalsBelow] = [
-    ["ns", 1, 999.5, 0], ["us", 1e3, 999.5, 9.95], ["ms", 1e6, 999.5, 9.95],
-    ["s", 1e9, 599.5, 99.95], ["min", 60e9, 119.5, 99.95], ["h", 3600e9, Infinity, 99.95],
-  ].find(([, scale, limit]) => ns / scale < limit);
-  return `${(ns / size).toFixed(ns / size < decimalsBelow ? 1 : 0)} ${unit}`;
+  const [unit, size, , decimalsBelow] = data.units.find(([, scale, limit]) => ns / scale < limit);
+  return `${fixed(ns / size, ns / size < decimalsBelow ? 1 : 0)} ${unit}`;
 }
 
 function formatBytes(bytes) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
   const power = Math.max(0, units.findLastIndex((_, each) => bytes >= 1024 ** each));
   const value = bytes / 1024 ** power;
-  return `${Number(value.toFixed(value < 10 ? 1 : 0))} ${units[power]}`;
+  return `${fixed(value, value < 10 && Math.round(value * 10) % 10 ? 1 : 0)} ${units[power]}`;
 }
 
 function formatShare(part, whole) {
   const percent = whole ? (100 * Math.min(part, whole)) / whole : 0;
-  if (percent > 0 && percent < 0.1) return "<0.1%";
-  if (percent > 99.9 && part < whole) return ">99.9%";
-  return `${Number(percent.toFixed(1))}%`;
+  if (percent > 0 && percent < 1) return "<1%";
+  return percent > 99 && part < whole ? ">99%" : `${fixed(percent, 0)}%`;
 }

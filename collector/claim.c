@@ -204,11 +204,6 @@ static bool is_only_ours(const struct claim *claim, const struct stat *file)
     return S_ISREG(file->st_mode) && file->st_nlink == 1 && file->st_uid == own_user(claim);
 }
 
-static uint64_t modified_ns_of(const struct stat *file)
-{
-    return (uint64_t)file->st_mtim.tv_sec * 1000000000 + (uint64_t)file->st_mtim.tv_nsec;
-}
-
 static bool try_lock(const struct claim *claim, long fd)
 {
     return SYSCALL(flock, fd, LOCK_EX | LOCK_NB, 0, 0) != -EWOULDBLOCK;
@@ -250,9 +245,9 @@ static unsigned choose_earlier_number(struct claim *claim)
         if (look_at(claim, claim->kept_as, &file) == -ENOENT)
             return number;
         if (is_earlier_capture(claim, claim->kept_as, &file) &&
-            (!kept++ || modified_ns_of(&file) < oldest_ns)) {
+            (!kept++ || timespec_ns(file.st_mtim) < oldest_ns)) {
             oldest = number;
-            oldest_ns = modified_ns_of(&file);
+            oldest_ns = timespec_ns(file.st_mtim);
         }
     }
     return oldest;
@@ -287,7 +282,7 @@ static long make_way(struct claim *claim, long fd, const struct stat *file)
     }
     if (file->st_ino == claim->own_inode)
         return 0;
-    if (!is_only_ours(claim, file) || modified_ns_of(file) >= claim->run_start_ns ||
+    if (!is_only_ours(claim, file) || timespec_ns(file->st_mtim) >= claim->run_start_ns ||
         (content >= CONTENT_CAPTURE && !claim->is_capture))
         return -EEXIST;
     if (content != CONTENT_CAPTURE_WITHOUT_ENDING)

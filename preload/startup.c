@@ -90,12 +90,17 @@ static bool is_second_copy(void)
     return false;
 }
 
-void startup_find_functions(struct object *heapjam)
+void startup_bind_calls(struct object *heapjam)
 {
     link_map_start();
     object_open_own(heapjam);
     real_resolve(heapjam);
     libc_bind_own_calls(heapjam);
+}
+
+void startup_find_functions(struct object *heapjam)
+{
+    startup_bind_calls(heapjam);
     libc_start();
     memory_add_own(heapjam->extent);
     os_use_clock(objects_find(ARCH_VDSO_CLOCK, NULL, NULL));

@@ -35,6 +35,9 @@ void startup_before_thread(const void *routine);
 void startup_leave_to_attach(void);
 void startup_find_functions(struct object *heapjam);
 
+/* The first part of that, after which the library may call libc. It may be repeated. */
+void startup_bind_calls(struct object *heapjam);
+
 void startup_after_fork(void);
 
 /* For a constructor. There can be one observer. */

@@ -4,8 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-
-/* Short names for compiler attributes and hints. */
+#include <time.h>
 
 /* Only for names that libc exports or calls. A host that finds another name may change what it
  * does. */
@@ -21,7 +20,7 @@
 #endif
 
 #if HEAPJAM_ATTACHED
-/* See preload/attach/thread_data.h. The general model's call has prefixes, which a linker garbles
+/* See preload/attach/thread_data.c. The general model's call has prefixes, which a linker garbles
  * when the function is our own. */
 #define THREAD_LOCAL __thread __attribute__((tls_model("local-dynamic")))
 #else
@@ -32,6 +31,15 @@
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Times are in nanoseconds. */
+#define MILLISECOND UINT64_C(1000000)
+#define SECOND UINT64_C(1000000000)
+
+static inline uint64_t timespec_ns(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+}
 
 /* Addresses from `start` up to, but without, `end`. */
 struct range {

@@ -1,10 +1,19 @@
-/* How to recognise an arena of glibc's malloc. Each starts with its lock. */
+/* What the library and the command both know of glibc's malloc. */
 #ifndef COLLECTOR_COMMON_GLIBC_MALLOC_H
 #define COLLECTOR_COMMON_GLIBC_MALLOC_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
+enum {
+    GLIBC_ARENAS_PER_CPU = 8,
+    GLIBC_CACHE_DEFAULT_BYTES = 1032,
+    GLIBC_CACHE_LIMIT_BYTES = 4194280, /* from GLIBC_WITH_LARGE_CACHE; before it, the default */
+};
+
+#define GLIBC_WITH_LARGE_CACHE "2.42"
+
+/* How to recognise an arena. Each starts with its lock. */
 enum {
     /* A secondary arena's heap is aligned to 64 MiB, or to 8 MiB with hugetlb. This is below both.
      */

@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-/* The HEAPJAM_ variables, as the library and the command both know them. */
-
 const char *const sort_names[] = {[SORT_COUNT] = "count", [SORT_WAIT] = "wait", NULL};
 const char *const unwind_names[] = {[UNWIND_AUTO] = "auto", [UNWIND_FRAME_POINTERS] = "fp", NULL};
 
@@ -82,18 +80,18 @@ enum {
     ENDING_MAX_BYTES = 15
 };
 
-bool pattern_is_valid(const char *pattern)
+bool pattern_is_valid(const char *pattern, const char *letters)
 {
     for (const char *at = pattern; (at = strchr(at, '%')); at += 2)
-        if (!at[1] || !strchr("peh%", at[1]))
+        if (!at[1] || !strchr(letters, at[1]))
             return false;
     return true;
 }
 
-bool pattern_has_pid(const char *pattern)
+bool pattern_has(const char *pattern, char letter)
 {
     for (const char *at = pattern; (at = strchr(at, '%')); at += 2)
-        if (at[1] == 'p')
+        if (at[1] == letter)
             return true;
     return false;
 }
@@ -113,6 +111,15 @@ size_t pattern_ending_bytes(const char *path)
     return strlen(dot);
 }
 
+static const char *value_of(const struct pattern_values *values, char letter)
+{
+    const char *value = letter == 'e'   ? values->program
+                        : letter == 'h' ? values->host
+                        : letter == 't' ? values->time
+                                        : values->number;
+    return value ? value : "";
+}
+
 void pattern_expand(struct text *path, const char *pattern, const struct pattern_values *values,
                     unsigned attempt)
 {
@@ -122,7 +129,7 @@ void pattern_expand(struct text *path, const char *pattern, const struct pattern
         else if (*at == 'p')
             text_add(path, "%u", values->pid);
         else
-            text_add(path, "%s", *at == 'e' ? values->program : values->host);
+            text_add(path, "%s", value_of(values, *at));
     }
     if (!attempt)
         return;

@@ -9,9 +9,6 @@
 #include "collector/common/basics.h"
 #include "collector/common/text.h"
 
-/* The HEAPJAM_ variables, as the library and the command both know them. docs/settings.md describes
- * them. */
-
 #define VARIABLE_PREFIX "HEAPJAM_"
 #define VARIABLE_TOP VARIABLE_PREFIX "TOP"
 #define VARIABLE_LOG VARIABLE_PREFIX "LOG"
@@ -69,7 +66,7 @@ struct format_signature {
 #define GZIP_COMMENT "written by heapjam"
 
 /* Each row is a name, a signature, and up to two endings of file names that select the format. Text
- * is the default, and is not listed. Folded stacks are known by their shape: see own_files.c. */
+ * is the default, and is not listed. Folded stacks are known by their shape: see claim.c. */
 #define FORMATS_BESIDE_TEXT(ROW)                                                                   \
     ROW(json, ("{\n  \"format\": \"heapjam-report\"", "", {"}"}), ".json", ".json.gz")             \
     ROW(folded, (NULL, NULL, {NULL}), ".folded")                                                   \
@@ -104,18 +101,20 @@ int format_of_path(const char *path, size_t *ending_bytes);
 
 /* The patterns that name logs and captures. docs/settings.md describes them. */
 
-/* For errors. */
+/* The letters that may follow a "%", and the same for errors. */
+#define PATTERN_LETTERS "peh%"
 #define PATTERN_FORMS "%p, %e, %h and %%"
 
 struct pattern_values {
     unsigned pid;
-    const char *program, *host;
+    const char *program, *host; /* NULL counts as "" */
+    const char *time, *number;  /* %t and %n, for a series of windows */
 };
 
-/* Whether every "%" starts one of PATTERN_FORMS. The other functions need a valid pattern. */
-bool pattern_is_valid(const char *pattern);
+/* Whether one of the letters follows every "%". The other functions need a valid pattern. */
+bool pattern_is_valid(const char *pattern, const char *letters);
 
-bool pattern_has_pid(const char *pattern);
+bool pattern_has(const char *pattern, char letter);
 
 /* The length of a path's ending, such as ".json" or ".pb.gz"; 0 if it has none. */
 size_t pattern_ending_bytes(const char *path);

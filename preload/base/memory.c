@@ -256,7 +256,7 @@ long locking_lock_host(int flags)
 
     long error = check_and_set_future(flags, future_was_locked);
     while (!error && maps_next(&maps))
-        lock_around_ours(maps.mapping, flags);
+        lock_around_ours(maps.mapping.range, flags);
     maps_close(&maps);
     return error;
 }

@@ -46,7 +46,7 @@ uint64_t os_clock_ns(clockid_t clock)
     else
         read_clock(clock == CLOCK_MONOTONIC ? CLOCK_MONOTONIC_COARSE : CLOCK_REALTIME_COARSE,
                    &time);
-    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
+    return timespec_ns(time);
 }
 
 /* The kernel continues a wait that has a limit with restart_syscall, after the host was stopped. */
@@ -139,16 +139,23 @@ unsigned os_count_threads(void)
     return tasks.st_nlink > 2 ? (unsigned)tasks.st_nlink - 2 : 0;
 }
 
+const char *os_read_file(const char *path, char *buffer, size_t capacity)
+{
+    long fd = SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+
+    memset(buffer, 0, capacity);
+    if (fd >= 0) {
+        SYSCALL(read, fd, buffer, capacity - 1);
+        SYSCALL(close, fd);
+    }
+    return buffer;
+}
+
 uint64_t os_second_number_in(const char *path)
 {
-    char line[80] = {0};
-    long fd = SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return OS_NO_NUMBER;
-    SYSCALL(read, fd, line, sizeof line - 1);
-    SYSCALL(close, fd);
+    char line[80];
+    const char *field = strchr(os_read_file(path, line, sizeof line), ' ');
 
-    const char *field = strchr(line, ' ');
     return field++ && line[strspn(line, "0 \n")] ? text_read_number(&field, 10) : OS_NO_NUMBER;
 }
 

@@ -17,9 +17,6 @@
 #define SYSCALL_PADDED(name, a, b, c, d, e, f, ...)                                                \
     seccomp_call(SYS_##name, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 
-#define MILLISECOND UINT64_C(1000000)
-#define SECOND UINT64_C(1000000000)
-
 typedef uint64_t signal_mask;
 #define SIGNAL_BIT(signal) ((signal_mask)1 << ((signal)-1))
 #define SIGNALS_OF_FAULTS                                                                          \
@@ -53,6 +50,9 @@ bool os_memory_matches(uintptr_t address, const uint8_t *bytes, size_t size);
 
 /* The threads that the process has now, or 0 if /proc doesn't say. */
 unsigned os_count_threads(void);
+
+/* Returns the buffer, with the start of a small file as a string: "" if it can't be read. */
+const char *os_read_file(const char *path, char *buffer, size_t capacity);
 
 /* For a file of /proc that is one line of numbers. A kernel that keeps no such figures has no such
  * file, or only zeros in it. */

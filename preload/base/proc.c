@@ -10,8 +10,6 @@
 #include "collector/common/text.h"
 #include "preload/base/os.h"
 
-/* Reading the list of the process's mappings from /proc. */
-
 /* /proc/self is empty once the main thread has exited. */
 #define PROC "/proc/thread-self/"
 
@@ -61,10 +59,8 @@ bool maps_next(struct maps *maps)
         maps->skips_line = !ends_line;
         if (is_rest_of_line)
             continue;
-        maps->mapping.start = text_read_number(&line, 16);
-        line += *line == '-';
-        maps->mapping.end = text_read_number(&line, 16);
-        maps->file = ends_line ? strchr(line, '/') : NULL;
+        maps->mapping = mapping_parse(line);
+        maps->mapping.path = ends_line ? maps->mapping.path : "";
         return true;
     }
     return false;
@@ -72,27 +68,20 @@ bool maps_next(struct maps *maps)
 
 size_t maps_total_pages(void)
 {
-    char line[24] = {0};
-    const char *pages = line;
-    long fd = SYSCALL(openat, AT_FDCWD, PROC "statm", O_RDONLY | O_CLOEXEC);
+    char line[24];
+    const char *pages = os_read_file(PROC "statm", line, sizeof line);
 
-    if (fd < 0)
-        return 0;
-    SYSCALL(read, fd, line, sizeof line - 1);
-    SYSCALL(close, fd);
     return text_read_number(&pages, 10);
 }
 
-/* The process's threads, as the kernel shows them. */
-
-void threads_visit(void (*visit)(long thread, unsigned count), unsigned most)
+long threads_visit(const char *folder, bool (*visit)(long thread, unsigned count), unsigned most)
 {
     alignas(struct dirent64) char entries[512];
-    long directory = SYSCALL(openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_CLOEXEC);
+    long directory = SYSCALL(openat, AT_FDCWD, folder, O_RDONLY | O_CLOEXEC), accepted = 0;
     unsigned count = 0;
 
     if (directory < 0)
-        return;
+        return directory;
     for (long bytes;
          count < most && (bytes = SYSCALL(getdents64, directory, entries, sizeof entries)) > 0;) {
         for (long at = 0; at < bytes && count < most;) {
@@ -100,11 +89,12 @@ void threads_visit(void (*visit)(long thread, unsigned count), unsigned most)
             const char *name = entry->d_name;
             long thread = (long)text_read_number(&name, 10);
             if (thread)
-                visit(thread, count++);
+                accepted += visit(thread, count++);
             at += entry->d_reclen;
         }
     }
     SYSCALL(close, directory);
+    return accepted;
 }
 
 /* As pthread_getcpuclockid() makes it. The kernel refuses that of another process's thread. */

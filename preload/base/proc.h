@@ -6,19 +6,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "collector/common/basics.h"
-
-/* Reading the list of the process's mappings from /proc. Safe anywhere. */
+#include "collector/common/maps.h"
 
 struct maps {
     long fd;
     char *buffer;
     size_t capacity, start, end; /* the bytes from `start` to `end` are unread */
     bool skips_line;
-
-    /* Set by maps_next(). */
-    struct range mapping;
-    const char *file; /* NULL if it has none, or if its line is longer than the buffer */
+    struct mapping mapping; /* set by maps_next(); it has no path if its line exceeds the buffer */
 };
 
 /* Holds a descriptor until maps_close(). Returns false if it can't. */
@@ -29,10 +24,9 @@ void maps_close(const struct maps *maps);
 /* The address space in use, as the kernel counts it against limits, or 0 if /proc doesn't say. */
 size_t maps_total_pages(void);
 
-/* The process's threads, as the kernel shows them. Safe anywhere. */
-
-/* Calls `visit` with the id of each of the first `most`, and their number so far. */
-void threads_visit(void (*visit)(long thread, unsigned count), unsigned most);
+/* Calls `visit` with the id of each of the first `most` threads in a folder such as
+ * /proc/self/task, and their number so far. Returns how often that returned true, or -errno. */
+long threads_visit(const char *folder, bool (*visit)(long thread, unsigned count), unsigned most);
 
 uint64_t threads_cpu_ns(long thread);
 bool threads_has_ended(long thread);

@@ -8,22 +8,37 @@
 
 struct settings settings;
 
+/* At most one of the pointers is set. With none, the variable is read elsewhere. */
 struct setting {
-    const char *name;
-    bool (*set)(const char *value); /* gets a path as it is, and other values normalised */
-    const char *allowed;
-    bool is_path;
+    const char *name, *allowed;
+    uint64_t *number, max;
+    int *choice;
+    const char *const *choices; /* ended by NULL; NULL for the formats */
+    bool *flag;
+    char *pattern;
     bool is_internal; /* heapjam sets it, so messages don't offer it */
 };
 
-static bool set_number(uint64_t *setting, const char *value, uint64_t max)
-{
-    uint64_t number = text_read_number(&value, 10);
-    if (*value || number < 1 || number > max)
-        return false;
-    *setting = number;
-    return true;
-}
+static const struct setting known[] = {
+    {VARIABLE_TOP, "a whole number from 1 to 1000000", .number = &settings.top, .max = TOP_MAX},
+    {VARIABLE_LOG, "off, /dev/stderr, or a file's path whose only patterns are " PATTERN_FORMS,
+     .pattern = settings.log},
+    {VARIABLE_FORMAT, "one of " FORMAT_NAMES, .choice = &settings.format},
+    {VARIABLE_SORT, "count or wait", .choice = &settings.sort, .choices = sort_names},
+    {VARIABLE_DEPTH, "a whole number from 1 to 256", .number = &settings.depth, .max = DEPTH_MAX},
+    {VARIABLE_UNWIND, "auto or fp", .choice = &settings.unwind, .choices = unwind_names},
+    {VARIABLE_CAPTURE, "a file's path whose only patterns are " PATTERN_FORMS,
+     .pattern = settings.capture},
+    {VARIABLE_QUIET, "0 or 1", .flag = &settings.quiet},
+    {VARIABLE_SIGNALS, "0 or 1", .flag = &settings.signals},
+    {VARIABLE_EXACT, "0 or 1", .flag = &settings.exact},
+    {VARIABLE_ARGUMENTS, "0 or 1", .flag = &settings.arguments},
+    {VARIABLE_SECCOMP, .is_internal = true},
+    {VARIABLE_RUN_FOLDER, "the path that heapjam gave it", .pattern = settings.run_folder,
+     .is_internal = true},
+    {VARIABLE_RUN, "the number that heapjam gave it", .number = &settings.run, .max = INT64_MAX,
+     .is_internal = true},
+};
 
 /* Returns the value's index in a list that ends with NULL, or -1. */
 static int choice_of(const char *value, const char *const *choices)
@@ -32,21 +47,6 @@ static int choice_of(const char *value, const char *const *choices)
         if (strcmp(value, choices[i]) == 0)
             return i;
     return -1;
-}
-
-static bool set_choice(int *setting, int choice)
-{
-    if (choice >= 0)
-        *setting = choice;
-    return choice >= 0;
-}
-
-static bool set_switch(bool *setting, const char *value)
-{
-    int choice = choice_of(value, (const char *[]){"0", "1", NULL});
-    if (choice >= 0)
-        *setting = choice;
-    return choice >= 0;
 }
 
 /* heapjam never writes to a descriptor of the host's, other than stderr. */
@@ -60,108 +60,38 @@ static bool names_descriptor(const char *path)
     return false;
 }
 
-static bool set_pattern(char setting[PATH_MAX], const char *value)
+static bool store_pattern(char setting[PATH_MAX], const char *value)
 {
     if (path_is_off(value))
         value = "";
-    if (strlen(value) >= PATH_MAX || !pattern_is_valid(value) || names_descriptor(value))
+    if (strlen(value) >= PATH_MAX || !pattern_is_valid(value, PATTERN_LETTERS) ||
+        names_descriptor(value))
         return false;
     memcpy(setting, value, strlen(value) + 1);
+    settings.log_is_set |= setting == settings.log;
     return true;
 }
 
-static bool set_top(const char *value)
+/* Takes a value in lower case, without white space. Returns false for a bad one. */
+static bool store_word(const struct setting *setting, const char *word)
 {
-    return set_number(&settings.top, value, TOP_MAX);
-}
-
-static bool set_depth(const char *value)
-{
-    return set_number(&settings.depth, value, DEPTH_MAX);
-}
-
-static bool set_run(const char *value)
-{
-    return set_number(&settings.run, value, INT64_MAX);
-}
-
-static bool set_log(const char *value)
-{
-    settings.log_is_set = set_pattern(settings.log, value);
-    return settings.log_is_set;
-}
-
-static bool set_capture(const char *value)
-{
-    return set_pattern(settings.capture, value);
-}
-
-static bool set_format(const char *value)
-{
-    return set_choice(&settings.format, format_index(value));
-}
-
-static bool set_sort(const char *value)
-{
-    return set_choice(&settings.sort, choice_of(value, sort_names));
-}
-
-static bool set_unwind(const char *value)
-{
-    return set_choice(&settings.unwind, choice_of(value, unwind_names));
-}
-
-static bool set_quiet(const char *value)
-{
-    return set_switch(&settings.quiet, value);
-}
-
-static bool set_signals(const char *value)
-{
-    return set_switch(&settings.signals, value);
-}
-
-static bool set_exact(const char *value)
-{
-    return set_switch(&settings.exact, value);
-}
-
-static bool set_arguments(const char *value)
-{
-    return set_switch(&settings.arguments, value);
-}
-
-/* For one that is read earlier. */
-static bool set_nothing(const char *value)
-{
-    (void)value;
+    if (setting->number) {
+        uint64_t number = text_read_number(&word, 10);
+        if (*word || number < 1 || number > setting->max)
+            return false;
+        *setting->number = number;
+    } else if (setting->choice) {
+        int choice = setting->choices ? choice_of(word, setting->choices) : format_index(word);
+        if (choice < 0)
+            return false;
+        *setting->choice = choice;
+    } else if (setting->flag) {
+        if (strcmp(word, "0") != 0 && strcmp(word, "1") != 0)
+            return false;
+        *setting->flag = *word == '1';
+    }
     return true;
 }
-
-static bool set_run_folder(const char *value)
-{
-    return set_pattern(settings.run_folder, value);
-}
-
-static const struct setting known[] = {
-    {VARIABLE_TOP, set_top, .allowed = "a whole number from 1 to 1000000"},
-    {VARIABLE_LOG, set_log, .is_path = true,
-     .allowed = "off, /dev/stderr, or a file's path whose only patterns are " PATTERN_FORMS},
-    {VARIABLE_FORMAT, set_format, .allowed = "one of " FORMAT_NAMES},
-    {VARIABLE_SORT, set_sort, .allowed = "count or wait"},
-    {VARIABLE_DEPTH, set_depth, .allowed = "a whole number from 1 to 256"},
-    {VARIABLE_UNWIND, set_unwind, .allowed = "auto or fp"},
-    {VARIABLE_CAPTURE, set_capture, .is_path = true,
-     .allowed = "a file's path whose only patterns are " PATTERN_FORMS},
-    {VARIABLE_QUIET, set_quiet, .allowed = "0 or 1"},
-    {VARIABLE_SIGNALS, set_signals, .allowed = "0 or 1"},
-    {VARIABLE_EXACT, set_exact, .allowed = "0 or 1"},
-    {VARIABLE_ARGUMENTS, set_arguments, .allowed = "0 or 1"},
-    {VARIABLE_SECCOMP, set_nothing, .is_internal = true},
-    {VARIABLE_RUN_FOLDER, set_run_folder, .is_path = true, .is_internal = true,
-     .allowed = "the path that heapjam gave it"},
-    {VARIABLE_RUN, set_run, .is_internal = true, .allowed = "the number that heapjam gave it"},
-};
 
 static void apply(const struct setting *setting, const char *value)
 {
@@ -169,7 +99,8 @@ static void apply(const struct setting *setting, const char *value)
     struct text normalised = TEXT_IN(word);
 
     text_add_normalised(&normalised, value);
-    if (!*word || setting->set(setting->is_path ? value : word))
+    if (!*word ||
+        (setting->pattern ? store_pattern(setting->pattern, value) : store_word(setting, word)))
         return;
     struct text shown = TEXT_IN(word);
     text_add(&shown, "%s", value);
@@ -210,7 +141,7 @@ void settings_read(char **environment)
     settings.depth = DEPTH_DEFAULT;
     settings.format = -1;
     settings.signals = true;
-    set_pattern(settings.log, DEFAULT_LOG);
+    memcpy(settings.log, DEFAULT_LOG, sizeof DEFAULT_LOG);
     for (char **entry = environment; entry && *entry; entry++)
         if (strncmp(*entry, VARIABLE_PREFIX, strlen(VARIABLE_PREFIX)) == 0)
             read_entry(*entry);

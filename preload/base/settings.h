@@ -12,7 +12,7 @@ struct settings {
     uint64_t top; /* 0 when unset */
     uint64_t depth;
     uint64_t run; /* when the first process of this run started, in real time; 0 when unknown */
-    int format;   /* see formats.h */
+    int format;   /* see format_index() */
     int sort;     /* enum sort_key */
     int unwind;   /* enum unwind_mode */
     bool quiet;

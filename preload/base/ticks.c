@@ -1,6 +1,5 @@
 #include "preload/base/ticks.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 #define CLOCK_SOURCE_FILE "/sys/devices/system/clocksource/clocksource0/current_clocksource"
@@ -15,13 +14,9 @@ bool ticks_use_counter;
 
 void ticks_choose_clock(void)
 {
-    char name[sizeof ARCH_CLOCK_SOURCE + 1] = {0};
-    long fd = SYSCALL(openat, AT_FDCWD, CLOCK_SOURCE_FILE, O_RDONLY | O_CLOEXEC);
+    char name[sizeof ARCH_CLOCK_SOURCE + 1];
 
-    if (fd < 0)
-        return;
-    SYSCALL(read, fd, name, sizeof name - 1);
-    SYSCALL(close, fd);
+    os_read_file(CLOCK_SOURCE_FILE, name, sizeof name);
     os_vdso_reads_source = ticks_use_counter = strcmp(name, ARCH_CLOCK_SOURCE "\n") == 0;
 }
 

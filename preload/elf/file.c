@@ -29,9 +29,9 @@ static bool find_in_maps(uintptr_t address, struct text *path)
     if (!maps_open(&maps, buffer, sizeof buffer))
         return false;
     while (!found && maps_next(&maps))
-        found = range_has(maps.mapping, address) && maps.file;
+        found = range_has(maps.mapping.range, address) && *maps.mapping.path == '/';
     if (found)
-        add_without_mark(path, maps.file);
+        add_without_mark(path, maps.mapping.path);
     maps_close(&maps);
     return found;
 }

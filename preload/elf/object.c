@@ -47,54 +47,30 @@ static uintptr_t dynamic_bias(const struct object *object)
 
 static void read_dynamic(struct object *object)
 {
-    size_t bytes[2] = {0};
-    size_t relative = 0;
-    uintptr_t bias = dynamic_bias(object);
+    uintptr_t values[DT_JMPREL + 1] = {0}, bias = dynamic_bias(object), relative = 0;
 
     for (const ElfW(Dyn) *entry = object->dynamic; entry && entry->d_tag; entry++) {
-        uintptr_t at = entry->d_un.d_ptr + bias;
-        switch (entry->d_tag) {
-        case DT_SYMTAB:
-            object->symbols = (void *)at;
-            break;
-        case DT_STRTAB:
-            object->strings = (const void *)at;
-            break;
-        case DT_GNU_HASH:
-            object->gnu_hash = (const void *)at;
-            break;
-        case DT_HASH:
-            object->sysv_hash = (const void *)at;
-            break;
-        case DT_VERSYM:
-            object->versions = (const void *)at;
-            break;
-        case DT_VERDEF: /* the loader never changes this one */
-            object->version_definitions = (const void *)(entry->d_un.d_ptr + object->bias);
-            break;
-        case DT_RELA:
-            object->relocations[0].start = at;
-            break;
-        case DT_JMPREL:
-            object->relocations[1].start = at;
-            break;
-        case DT_RELASZ:
-            bytes[0] = entry->d_un.d_val;
-            break;
-        case DT_PLTRELSZ:
-            bytes[1] = entry->d_un.d_val;
-            break;
-        case DT_RELACOUNT:
-            relative = entry->d_un.d_val;
-            break;
-        default:
-            break;
-        }
+        uintptr_t value = entry->d_un.d_val;
+        if ((size_t)entry->d_tag < LENGTH(values))
+            values[entry->d_tag] = value;
+        else if (entry->d_tag == DT_GNU_HASH)
+            object->gnu_hash = (const void *)(value + bias);
+        else if (entry->d_tag == DT_VERSYM)
+            object->versions = (const void *)(value + bias);
+        else if (entry->d_tag == DT_VERDEF) /* the loader never changes this one */
+            object->version_definitions = (const void *)(value + object->bias);
+        else if (entry->d_tag == DT_RELACOUNT)
+            relative = value;
     }
-    for (size_t i = 0; i < LENGTH(bytes); i++)
-        object->relocations[i].end = object->relocations[i].start + bytes[i];
+    object->symbols = values[DT_SYMTAB] ? (void *)(values[DT_SYMTAB] + bias) : NULL;
+    object->strings = (const void *)(values[DT_STRTAB] + bias);
+    object->sysv_hash = values[DT_HASH] ? (const void *)(values[DT_HASH] + bias) : NULL;
+
+    uintptr_t ordinary = values[DT_RELA] + bias, plt = values[DT_JMPREL] + bias;
     /* The relative ones come first, are most of them, and name no symbol. */
-    object->relocations[0].start += relative * sizeof(ElfW(Rela));
+    object->relocations[0] =
+        (struct range){ordinary + relative * sizeof(ElfW(Rela)), ordinary + values[DT_RELASZ]};
+    object->relocations[1] = (struct range){plt, plt + values[DT_PLTRELSZ]};
 }
 
 void object_open(struct object *object, const struct link_map *map)

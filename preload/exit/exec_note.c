@@ -27,18 +27,24 @@ struct start {
     enum exec_trouble trouble;
 };
 
+long run_folder_map(const char *name, size_t bytes, char path[PATH_MAX])
+{
+    struct text text = text_in(path, PATH_MAX);
+
+    pattern_expand(&text, settings.run_folder, &(struct pattern_values){0}, 0);
+    text_add(&text, "/%s", name);
+    long fd = SYSCALL(openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    if (fd < 0)
+        return fd;
+    long start = SYSCALL(mmap, NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    SYSCALL(close, fd);
+    return start;
+}
+
 void exec_note_prepare(void)
 {
-    if (!*settings.run_folder)
-        return;
-    struct text text = TEXT_IN(table_path);
-    pattern_expand(&text, settings.run_folder, &(struct pattern_values){0, "", ""}, 0);
-    text_add(&text, "/" EXEC_NOTES_FILE);
-    long fd = SYSCALL(openat, AT_FDCWD, table_path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
-    if (fd < 0)
-        return;
-    long start = SYSCALL(mmap, NULL, sizeof *table, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    SYSCALL(close, fd);
+    long start =
+        *settings.run_folder ? run_folder_map(EXEC_NOTES_FILE, sizeof *table, table_path) : -ENOENT;
     if (start < 0)
         return;
     memory_add_own((struct range){(uintptr_t)start, (uintptr_t)start + sizeof *table});

@@ -99,7 +99,10 @@ size_t sandbox_room_for(char *const environment[]);
 char **sandbox_environment(char *const environment[], char *room[]);
 
 /* exec_note.c: Tells `heapjam run` which programs this process starts: see
- * collector/common/exec_notes.h. */
+ * collector/common/run_folder.h. */
+
+/* Maps a file of the run's folder, whose path goes to `path`. Returns its address, or -errno. */
+long run_folder_map(const char *name, size_t bytes, char path[PATH_MAX]);
 
 struct exec_note;
 

@@ -2,7 +2,6 @@
  * signal actions. */
 #include "preload/exit/exit.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -18,6 +17,7 @@
 #include "collector/common/text.h"
 #include "collector/common/variables.h"
 #include "preload/base/invocation.h"
+#include "preload/base/proc.h"
 #include "preload/base/settings.h"
 #include "preload/base/valgrind.h"
 #include "preload/state/state.h"
@@ -63,30 +63,13 @@ static bool proc_has_our_numbers(void)
 }
 
 /* Returns true if the thread was running until now. One that can't be traced is exiting. */
-static bool stop_thread(long thread)
+static bool stop_thread(long thread, unsigned count)
 {
+    (void)count;
     if (SYSCALL(ptrace, PTRACE_SEIZE, thread) != 0)
         return false;
     SYSCALL(ptrace, PTRACE_INTERRUPT, thread);
     return true;
-}
-
-/* Returns how many threads were still running. */
-static unsigned stop_listed_threads(long directory)
-{
-    alignas(struct dirent64) char entries[4096];
-    unsigned stopped = 0;
-
-    SYSCALL(lseek, directory, 0, SEEK_SET);
-    for (long bytes; (bytes = SYSCALL(getdents64, directory, entries, sizeof entries)) > 0;) {
-        for (long at = 0; at < bytes;) {
-            const struct dirent64 *entry = (const void *)&entries[at];
-            const char *name = entry->d_name;
-            stopped += stop_thread((long)text_read_number(&name, 10));
-            at += entry->d_reclen;
-        }
-    }
-    return stopped;
 }
 
 /* In the helper. Stops every thread of the host but `ending_thread`, which is waiting for the
@@ -100,14 +83,11 @@ static bool park_begin(long host, long ending_thread)
     if (!proc_has_our_numbers() || SYSCALL(ptrace, PTRACE_SEIZE, ending_thread) != 0)
         return false;
     text_add(&text, "/proc/%lu/task", host);
-    long directory = SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (directory < 0)
-        return false;
+    long stopped = threads_visit(path, stop_thread, UINT_MAX);
     /* Each of them may have started another meanwhile. */
-    while (stop_listed_threads(directory))
+    while (stopped > 0 && threads_visit(path, stop_thread, UINT_MAX) > 0)
         continue;
-    SYSCALL(close, directory);
-    return true;
+    return stopped >= 0;
 }
 
 /* In the helper, before it exits. It keeps those threads from running again afterwards. */

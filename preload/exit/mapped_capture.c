@@ -27,15 +27,8 @@ static atomic_bool is_paid_for[TABLE_BYTES / PAGE_BYTES + 1];
 static long map_budget(void)
 {
     static char path[PATH_MAX];
-    struct text text = TEXT_IN(path);
+    long start = run_folder_map(BUDGET_FILE, sizeof *budget, path);
 
-    pattern_expand(&text, settings.run_folder, &(struct pattern_values){0, "", ""}, 0);
-    text_add(&text, "/" BUDGET_FILE);
-    long fd = SYSCALL(openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
-    if (fd < 0)
-        return fd;
-    long start = SYSCALL(mmap, NULL, sizeof *budget, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    SYSCALL(close, fd);
     if (start < 0)
         return start;
     budget = (struct budget *)start;

@@ -17,7 +17,7 @@ static struct file_identity original_stdout;
 
 static bool is_shared_name(const char *pattern)
 {
-    return *pattern && !pattern_has_pid(pattern);
+    return *pattern && !pattern_has(pattern, 'p');
 }
 
 void output_file_export_run_start(char **original)
@@ -108,7 +108,7 @@ int output_file_open(struct output_file *output, const char *pattern, bool is_ca
 
     claim.call = seccomp_call;
     claim.pattern = pattern;
-    claim.values = (struct pattern_values){session.pid, invocation.program, session.host};
+    claim.values = (struct pattern_values){session.pid, invocation.program, .host = session.host};
     claim.directory = invocation.directory;
     claim.is_capture = is_capture;
     claim.run_start_ns = settings.run;

@@ -8,7 +8,9 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <threads.h>
 #include <unistd.h>
 
@@ -96,53 +98,26 @@ void link_map_start(void);
 
 /* real.c: The functions that come after ours in the search order, to which the wrappers forward. */
 
-typedef sighandler_t signal_function(int, sighandler_t);
+/* clang-format off */
+#define REAL_FUNCTIONS(ROW) \
+    ROW(malloc) ROW(free) ROW(calloc) ROW(realloc) ROW(posix_memalign) ROW(aligned_alloc) \
+    ROW(memalign) ROW(valloc) ROW(pvalloc) ROW(malloc_usable_size) ROW(malloc_trim) \
+    ROW(mallinfo) ROW(mallinfo2) ROW(malloc_stats) ROW(malloc_info) ROW(mallopt) ROW(dlmopen) \
+    ROW(mlockall) ROW(pthread_create) ROW(thrd_create) ROW(dlclose) ROW(_exit) ROW(execve) \
+    ROW(execv) ROW(execvp) ROW(execvpe) ROW(fexecve) ROW(execveat) ROW(posix_spawn) \
+    ROW(posix_spawnp) ROW(system) ROW(popen) ROW(sigaction) ROW(signal) ROW(sysv_signal) \
+    ROW(sigset) ROW(raise) ROW(kill) ROW(killpg) ROW(sigqueue) ROW(tgkill) ROW(pthread_kill) \
+    ROW(pthread_mutex_lock) ROW(pthread_mutex_trylock) ROW(pthread_mutex_unlock)
+/* clang-format on */
+#define REAL_MEMBER(name) __typeof__(name) *(name);
 
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 struct real {
-    void *(*malloc)(size_t);
-    void (*free)(void *);
-    void *(*calloc)(size_t, size_t);
-    void *(*realloc)(void *, size_t);
+    REAL_FUNCTIONS(REAL_MEMBER)
     void *(*reallocarray)(void *, size_t, size_t); /* NULL unless the allocator has its own */
-    int (*posix_memalign)(void **, size_t, size_t);
-    void *(*aligned_alloc)(size_t, size_t);
-    void *(*memalign)(size_t, size_t);
-    void *(*valloc)(size_t);
-    void *(*pvalloc)(size_t);
-    size_t (*malloc_usable_size)(void *);
-    int (*malloc_trim)(size_t);
-    struct mallinfo (*mallinfo)(void);
-    struct mallinfo2 (*mallinfo2)(void);
-    void (*malloc_stats)(void);
-    int (*malloc_info)(int, FILE *);
-    int (*mallopt)(int, int);
-
-    int (*pthread_create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
-    int (*pthread_mutex_lock)(pthread_mutex_t *), (*pthread_mutex_unlock)(pthread_mutex_t *);
-    int (*pthread_mutex_trylock)(pthread_mutex_t *);
-    int (*thrd_create)(thrd_t *, thrd_start_t, void *);
-    void *(*dlmopen)(Lmid_t, const char *, int);
-    int (*dlclose)(void *);
-    int (*mlockall)(int);
-    void (*_exit)(int);
-    int (*execve)(const char *, char *const[], char *const[]);
-    int (*execv)(const char *, char *const[]);
-    int (*execvp)(const char *, char *const[]);
-    int (*execvpe)(const char *, char *const[], char *const[]);
-    int (*fexecve)(int, char *const[], char *const[]);
-    int (*execveat)(int, const char *, char *const[], char *const[], int);
-    __typeof__(posix_spawn) *posix_spawn, *posix_spawnp;
-    int (*system)(const char *);
-    FILE *(*popen)(const char *, const char *);
-    int (*sigaction)(int, const struct sigaction *, struct sigaction *);
-    int (*raise)(int);
-    int (*kill)(pid_t, int);
-    int (*killpg)(pid_t, int);
-    int (*sigqueue)(pid_t, int, union sigval);
-    int (*tgkill)(pid_t, pid_t, int);
-    int (*pthread_kill)(pthread_t, int);
-    signal_function *signal, *sysv_signal, *sigset;
 };
+#pragma GCC diagnostic pop
 
 /* All NULL until real_resolve(). */
 extern HIDDEN struct real real;

@@ -6,61 +6,12 @@
 
 struct real real;
 
-#define REAL(name)                                                                                 \
-    {                                                                                              \
-#name, offsetof(struct real, name)                                                         \
-    }
+#define FUNCTION_ROW(name) {#name, offsetof(struct real, name)},
 
 static const struct {
     char name[22];
     uint16_t offset;
-} functions[] = {
-    REAL(malloc),
-    REAL(free),
-    REAL(calloc),
-    REAL(realloc),
-    REAL(posix_memalign),
-    REAL(aligned_alloc),
-    REAL(memalign),
-    REAL(valloc),
-    REAL(pvalloc),
-    REAL(malloc_usable_size),
-    REAL(malloc_trim),
-    REAL(mallinfo),
-    REAL(mallinfo2),
-    REAL(malloc_stats),
-    REAL(malloc_info),
-    REAL(mallopt),
-    REAL(dlmopen),
-    REAL(mlockall),
-    REAL(pthread_create),
-    REAL(thrd_create),
-    REAL(dlclose),
-    REAL(_exit),
-    REAL(execve),
-    REAL(execv),
-    REAL(execvp),
-    REAL(execvpe),
-    REAL(fexecve),
-    REAL(execveat),
-    REAL(posix_spawn),
-    REAL(posix_spawnp),
-    REAL(system),
-    REAL(popen),
-    REAL(sigaction),
-    REAL(signal),
-    REAL(sysv_signal),
-    REAL(sigset),
-    REAL(raise),
-    REAL(kill),
-    REAL(killpg),
-    REAL(sigqueue),
-    REAL(tgkill),
-    REAL(pthread_kill),
-    REAL(pthread_mutex_lock),
-    REAL(pthread_mutex_trylock),
-    REAL(pthread_mutex_unlock),
-};
+} functions[] = {REAL_FUNCTIONS(FUNCTION_ROW)};
 
 /* The version that the callers of our wrapper asked for, or NULL. */
 static const char *version_of(const struct object *heapjam, const char *name)

@@ -6,16 +6,13 @@
 #include <string.h>
 #include <sys/sysinfo.h>
 
-#include "collector/common/text.h"
+#include "collector/common/glibc_malloc.h"
 #include "preload/arch/arch.h"
 #include "preload/base/invocation.h"
 #include "preload/libc/libc.h"
 
 enum {
-    ARENAS_PER_CPU = 8,
     ARENAS_AT_LEAST = 8, /* from 2.44, where it is otherwise one for each CPU */
-    CACHE_DEFAULT_BYTES = 1032,
-    CACHE_LIMIT_BYTES = 4194280, /* from 2.42; before that the default is also the limit */
 };
 
 /* Those that the report's advice depends on, besides the limits. */
@@ -63,10 +60,11 @@ void glibc_configure(struct allocator *allocator, char **environment)
 
     if (!facts->arena_limit && read_setting(environment, "arena_max", "MALLOC_ARENA_MAX", &number))
         facts->arena_limit = (uint32_t)number;
-    facts->thread_cache_max = CACHE_DEFAULT_BYTES;
+    facts->thread_cache_max = GLIBC_CACHE_DEFAULT_BYTES;
     /* A value above the limit is silently ignored. */
     if (read_setting(environment, "tcache_max", NULL, &number) &&
-        number <= (libc_is_at_least("2.42") ? CACHE_LIMIT_BYTES : CACHE_DEFAULT_BYTES))
+        number <= (libc_is_at_least(GLIBC_WITH_LARGE_CACHE) ? GLIBC_CACHE_LIMIT_BYTES
+                                                            : GLIBC_CACHE_DEFAULT_BYTES))
         facts->thread_cache_max = number;
     for (const struct setting *each = known_settings;
          each < known_settings + LENGTH(known_settings); each++)
@@ -99,7 +97,7 @@ bool glibc_query(struct allocator *allocator, const void *routine)
     if (libc_is_at_least("2.44"))
         facts->arena_default = cpus > ARENAS_AT_LEAST ? cpus : ARENAS_AT_LEAST;
     else
-        facts->arena_default = ARENAS_PER_CPU * cpus;
+        facts->arena_default = GLIBC_ARENAS_PER_CPU * cpus;
     if (!facts->arena_limit)
         facts->arena_limit = facts->arena_default;
     return true;

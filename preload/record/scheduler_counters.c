@@ -56,9 +56,9 @@ static struct reading read_and_keep(long thread, bool with_ready_time)
     return reading;
 }
 
-static void read_one_of_all(long thread, unsigned count)
+static bool read_one_of_all(long thread, unsigned count)
 {
-    read_and_keep(thread, count < THREADS_WITH_READY_TIME);
+    return read_and_keep(thread, count < THREADS_WITH_READY_TIME).cpu_ns;
 }
 
 uint64_t census_take(uint64_t since, uint64_t due, uint64_t now)
@@ -77,7 +77,7 @@ uint64_t census_take(uint64_t since, uint64_t due, uint64_t now)
         return next_due;
 
     uint64_t start_cpu_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    threads_visit(read_one_of_all, READINGS - 1);
+    threads_visit("/proc/self/task", read_one_of_all, READINGS - 1);
     uint64_t cost_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns;
     census.allowed_ns =
         now + larger(CENSUS_DELAY_NS / 2, smaller(cost_ns * PAUSE_PER_COST, SECOND));
@@ -112,5 +112,6 @@ uint64_t census_overdue_ns(uint64_t from, uint64_t to)
     uint64_t due = larger(from + CENSUS_DELAY_NS, census.due_ns);
 
     /* After a stop, the holder may run before the waiters do, or after. */
-    return saturated_difference(to, due) + saturated_difference(smaller(to, census.late_to), larger(from, census.late_from));
+    return saturated_difference(to, due) +
+           saturated_difference(smaller(to, census.late_to), larger(from, census.late_from));
 }

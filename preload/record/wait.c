@@ -178,8 +178,7 @@ static uint64_t wait_sleep(struct wait *wait)
 static long sleep_in_steps(struct wait *wait, void *word, long operation, long value,
                            const struct timespec *limit)
 {
-    uint64_t left_ns =
-        limit ? (uint64_t)limit->tv_sec * SECOND + (uint64_t)limit->tv_nsec : UINT64_MAX;
+    uint64_t left_ns = limit ? timespec_ns(*limit) : UINT64_MAX;
     long result;
 
     /* A sleep with no limit would go on after a signal's handler, and one that has a limit ends. */

@@ -8,7 +8,17 @@
 #include "preload/base/settings.h"
 #include "preload/base/valgrind.h"
 
+/* How long a thread waits for the lock. Its holder may have to queue for a CPU behind every other
+ * thread, so each of those adds to the time. */
 #define LOCK_WAIT_NS (100 * MILLISECOND)
+#define LOCK_WAIT_PER_THREAD_NS MILLISECOND
+
+enum {
+    LOCK_FREE,
+    LOCK_HELD,
+    LOCK_AWAITED,
+    LOCK_STUCK, /* a thread has given up on this holder, so no other waits for it */
+};
 
 struct rule_cache *rule_cache;
 struct unloads unloads;
@@ -69,35 +79,46 @@ void rule_cache_after_fork(void)
     unloads.under_way = 0;
 }
 
-static bool lock_cache(void)
+static bool change_lock(int from, int to)
 {
-    int free = 0;
-    if (atomic_compare_exchange_strong(&rule_cache->lock, &free, 1))
-        return true;
+    return atomic_compare_exchange_strong(&rule_cache->lock, &from, to);
+}
 
-    uint64_t deadline = os_clock_ns(CLOCK_MONOTONIC) + LOCK_WAIT_NS;
-    struct timespec until = os_timespec(deadline);
-    while (atomic_exchange(&rule_cache->lock, 2)) {
-        if (os_clock_ns(CLOCK_MONOTONIC) >= deadline)
-            return false;
-        if (os_may_limit_waits())
-            SYSCALL(futex, &rule_cache->lock, FUTEX_WAIT_BITSET_PRIVATE, 2, &until, NULL,
-                    FUTEX_BITSET_MATCH_ANY);
-    }
+/* Sleeps until the lock may be free. `deadline` starts as 0. Returns false if it is time to give
+ * up. */
+static bool wait_for_lock(uint64_t *deadline)
+{
+    uint64_t now = os_clock_ns(CLOCK_MONOTONIC);
+
+    if (!*deadline)
+        *deadline = now + LOCK_WAIT_NS + os_count_threads() * LOCK_WAIT_PER_THREAD_NS;
+    change_lock(LOCK_HELD, LOCK_AWAITED);
+    if (now >= *deadline)
+        change_lock(LOCK_AWAITED, LOCK_STUCK);
+    if (now >= *deadline || rule_cache->lock == LOCK_STUCK)
+        return false;
+
+    struct timespec until = os_timespec(*deadline);
+    if (os_may_limit_waits())
+        SYSCALL(futex, &rule_cache->lock, FUTEX_WAIT_BITSET_PRIVATE, LOCK_AWAITED, &until, NULL,
+                FUTEX_BITSET_MATCH_ANY);
     return true;
 }
 
 /* All are woken, since most wait for the rule that was just added. */
 static void unlock_cache(void)
 {
-    if (atomic_exchange(&rule_cache->lock, 0) == 2)
+    if (atomic_exchange(&rule_cache->lock, LOCK_FREE) != LOCK_HELD)
         SYSCALL(futex, &rule_cache->lock, FUTEX_WAKE_PRIVATE, INT32_MAX);
 }
 
 void rule_cache_forget(void)
 {
-    bool is_locked = lock_cache();
+    uint64_t deadline = 0;
+    bool is_locked;
 
+    while (!(is_locked = change_lock(LOCK_FREE, LOCK_HELD)) && wait_for_lock(&deadline))
+        continue;
     unloads.count++;
     clear_entries();
     modules_forget();
@@ -198,21 +219,40 @@ static void compute_site(void *argument)
         store(ip | tag, ip, request->site);
 }
 
+/* A library can be loaded where generated code was, with no dlclose() to tell us. */
+static bool find_current(struct rule_tags tags, uintptr_t ip, struct site *site)
+{
+    return rule_cache_find(tags, ip, site) &&
+           !(site->rule.flags & RULE_NO_FILE && module_is_known_at(ip));
+}
+
 bool rule_cache_add(struct collector *collector, struct rule_tags tags, uintptr_t ip,
                     struct site *site)
 {
+    if (find_current(tags, ip, site))
+        return true;
+
     struct request request = {collector, tags, ip, site};
     int saved_errno = errno;
+    uint64_t deadline = 0;
+    bool is_found = false;
     /* A handler must not run on our stack, or stop us while we hold the lock. */
     signal_mask mask = os_block_signals();
-    bool locked = lock_cache();
 
-    if (locked) {
-        if (!rule_cache_find(tags, ip, site) || site->rule.flags & RULE_NO_FILE)
-            own_stack_call(compute_site, &request, own_stack, sizeof own_stack);
-        unlock_cache();
+    while (!is_found) {
+        if (change_lock(LOCK_FREE, LOCK_HELD)) {
+            if (!find_current(tags, ip, site))
+                own_stack_call(compute_site, &request, own_stack, sizeof own_stack);
+            unlock_cache();
+            is_found = true;
+        } else if (wait_for_lock(&deadline)) {
+            /* A crowd wants the same rule, and must not queue for the lock once that is there. */
+            is_found = find_current(tags, ip, site);
+        } else {
+            break;
+        }
     }
     os_restore_signals(mask);
     errno = saved_errno;
-    return locked;
+    return is_found;
 }

@@ -150,8 +150,9 @@ static inline struct rule_tags rule_cache_tags(const struct collector *collector
     return tags;
 }
 
-/* Finds the site and caches it. This is the only place on the recording path that waits for
- * another thread. Returns false if that thread takes longer than 100 ms. */
+/* Finds the site, and caches it if it is new. This is the only place on the recording path that
+ * waits for another thread. Returns false if that takes over 100 ms, plus 1 ms for each of the
+ * host's threads. */
 bool rule_cache_add(struct collector *collector, struct rule_tags tags, uintptr_t ip,
                     struct site *site);
 

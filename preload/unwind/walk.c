@@ -260,10 +260,6 @@ static NOINLINE struct site find_unusual_site(struct collector *collector, struc
 
     if (ip < PAGE_BYTES || ip >> ADDRESS_BITS)
         return (struct site){.rule.kind = RULE_NOT_CODE};
-    /* A library can be loaded where generated code was, with no dlclose() to tell us. */
-    if (rule_cache_find(tags, ip, &site) &&
-        !(site.rule.flags & RULE_NO_FILE && module_is_known_at(ip)))
-        return site;
     if (rule_cache_add(collector, tags, ip, &site))
         return site;
     return (struct site){.rule = {.kind = RULE_NOT_CODE, .flags = RULE_UNSTABLE}};

@@ -39,10 +39,7 @@ static void *before_first_constructor(void)
 {
     struct object heapjam;
 
-    link_map_start();
-    object_open_own(&heapjam);
-    real_resolve(&heapjam);
-    libc_bind_own_calls(&heapjam);
+    startup_bind_calls(&heapjam);
     /* A constructor may install a filter. */
     if (!getauxval(AT_SECURE))
         sandbox_watch();

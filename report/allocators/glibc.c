@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "collector/common/glibc_malloc.h"
 #include "report/allocators/allocators.h"
 
 #define TUNABLES_VARIABLE "GLIBC_TUNABLES"
@@ -10,10 +11,7 @@
 #define HEAP_BYTES (64 * MIB) /* a secondary arena is a chain of mappings of this size */
 
 enum {
-    DEFAULT_ARENAS_PER_CPU = 8,
-    CACHE_DEFAULT_BYTES = 1032,
-    CACHE_LIMIT_BYTES = 4194280, /* since 2.42; before that the default was also the limit */
-    CACHE_SLACK_BYTES = 16,      /* 2.42 compares its limit with more than the size asked for */
+    CACHE_SLACK_BYTES = 16, /* 2.42 compares its limit with more than the size asked for */
     CACHE_DEFAULT_COUNT = 7,
 };
 
@@ -72,7 +70,8 @@ static void advise_more_arenas(struct remedy *remedy, const struct symptoms *sym
 static void advise_larger_blocks_cached(struct remedy *remedy, const struct symptoms *symptoms)
 {
     const char *version = symptoms->allocator.version;
-    uint64_t limit = version_at_least(version, "2.42") ? CACHE_LIMIT_BYTES : CACHE_DEFAULT_BYTES;
+    uint64_t limit = version_at_least(version, GLIBC_WITH_LARGE_CACHE) ? GLIBC_CACHE_LIMIT_BYTES
+                                                                       : GLIBC_CACHE_DEFAULT_BYTES;
 
     if (!symptoms->uncached_bytes || symptoms->uncached_bytes > limit)
         return;
@@ -223,7 +222,7 @@ static void add_remedies(GArray *remedies, const struct symptoms *symptoms)
 static void restore_defaults(struct remedy *remedy)
 {
     if (*remedy_value(remedy, arena_max.variable) || has_tunable(remedy, arena_max.tunable))
-        set(remedy, &arena_max, DEFAULT_ARENAS_PER_CPU * (uint64_t)sysconf(_SC_NPROCESSORS_ONLN));
+        set(remedy, &arena_max, GLIBC_ARENAS_PER_CPU * (uint64_t)sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 static unsigned frame_operation(const char *function, G_GNUC_UNUSED const char *file,

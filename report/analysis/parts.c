@@ -12,10 +12,8 @@ enum {
 
 const char *process_name(const struct process *process)
 {
-    const char *program = process->command->len ? process->command->pdata[0] : "";
-    if (process->script)
-        return path_basename(process->script);
-    return *program ? path_basename(program) : "unnamed program";
+    const char *name = process->script ? path_basename(process->script) : process_program(process);
+    return *name ? name : "unnamed program";
 }
 
 GPtrArray *report_process_list(const struct report *report)

@@ -14,8 +14,7 @@
 
 static const char *program_of(const struct process *process)
 {
-    const char *program = process->command->len ? process->command->pdata[0] : "";
-    return *program ? path_basename(program) : "unnamed program";
+    return *process_program(process) ? process_program(process) : "unnamed program";
 }
 
 static void append_programs(GString *title, const struct report *report, guint count)
@@ -45,7 +44,7 @@ static void append_allocator(GString *title, const char *name, const struct allo
 
 static const char *time_of_day(uint64_t realtime_ns)
 {
-    time_t seconds = (time_t)(realtime_ns / 1000000000);
+    time_t seconds = (time_t)(realtime_ns / SECOND);
     struct tm local;
     char text[64] = "";
 

@@ -14,16 +14,10 @@
 #include "collector/common/basics.h"
 #include "collector/layout.h"
 #include "report/load/load.h"
+#include "report/system/system.h"
 
 /* target.c: A running process, as /proc shows it. Nothing here stops or
  * changes it, except target_write(). Errors name the cause and the cure. */
-
-struct mapping {
-    struct range range;
-    uint64_t offset;
-    bool is_executable;
-    const char *path; /* from g_intern_string(); "" if it has none */
-};
 
 struct target {
     pid_t pid;
@@ -31,7 +25,7 @@ struct target {
     const char *program; /* its file's name */
     int folder;          /* its own in /proc; a lock on this keeps a second heapjam away */
     int memory;          /* which fails once the process has ended, or executed another program */
-    GArray *mappings;    /* struct mapping, in order */
+    GArray *mappings;    /* struct mapping, in order, with paths from g_intern_string() */
     GPtrArray *command;  /* its words */
 };
 

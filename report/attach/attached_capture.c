@@ -17,7 +17,7 @@
 #include "report/system/system.h"
 
 #define NO_CALL "The process made no allocator call while heapjam was attached."
-#define SHORTEST_SLEEP_NS (50 * NS_PER_MS)
+#define SHORTEST_SLEEP_NS (50 * MILLISECOND)
 
 enum {
     END_POLLS = 10,
@@ -67,8 +67,7 @@ static void describe_process(struct capture_process *process, const struct attac
     cpu_set_t cpus;
 
     process->pid = (uint32_t)attachment->data.pid;
-    process->start_realtime_ns =
-        (uint64_t)g_get_real_time() * 1000 - (monotonic_ns() - attachment->start_ns);
+    process->start_realtime_ns = realtime_ns() - (monotonic_ns() - attachment->start_ns);
     process->cpus = sched_getaffinity(attachment->target->member, sizeof cpus, &cpus) == 0
                         ? (uint32_t)CPU_COUNT(&cpus)
                         : g_get_num_processors();

@@ -13,11 +13,11 @@
 #include "report/model/model.h"
 #include "report/system/system.h"
 
-#define FIRST_TRIGGERS_NS (20 * NS_PER_MS) /* before the second set is armed too */
-#define REARM_NS (200 * NS_PER_MS)         /* for new modules, and slots that were bound since */
-#define SAMPLE_NS (50 * NS_PER_MS)
-#define LIBRARY_END_NS (20 * NS_PER_MS) /* for a thread to take the hooks out, before we do */
-#define VISIT_NS (2000 * NS_PER_MS)
+#define FIRST_TRIGGERS_NS (20 * MILLISECOND) /* before the second set is armed too */
+#define REARM_NS (200 * MILLISECOND)         /* for new modules, and slots that were bound since */
+#define SAMPLE_NS (50 * MILLISECOND)
+#define LIBRARY_END_NS (20 * MILLISECOND) /* for a thread to take the hooks out, before we do */
+#define VISIT_NS (2000 * MILLISECOND)
 
 enum {
     STARTUP_TRIES = 200,
@@ -70,7 +70,7 @@ static void write_request(const struct attachment *attachment)
 
 static void renew_deadline(struct attachment *attachment)
 {
-    attachment->data.deadline_ns = (uint64_t)g_get_real_time() * 1000 + ATTACH_PATIENCE_NS;
+    attachment->data.deadline_ns = realtime_ns() + ATTACH_PATIENCE_NS;
     WRITE_DATA(attachment, deadline_ns);
 }
 

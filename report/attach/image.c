@@ -40,21 +40,9 @@ static size_t loaded_bytes(Elf *elf)
     return whole_pages(bytes);
 }
 
-static Elf_Scn *section_named(Elf *elf, const char *name)
-{
-    size_t names = 0;
-    Elf_Scn *section = NULL;
-
-    elf_getshdrstrndx(elf, &names);
-    while ((section = elf_nextscn(elf, section)) &&
-           g_strcmp0(elf_strptr(elf, names, elf64_getshdr(section)->sh_name), name) != 0)
-        continue;
-    return section;
-}
-
 static const Elf64_Sym *library_symbol(const struct image *image, size_t index, const char **name)
 {
-    Elf_Scn *section = section_named(image->library.elf, ".dynsym");
+    Elf_Scn *section = elf_file_section(image->library.elf, ".dynsym");
     const Elf_Data *data = elf_getdata(section, NULL);
 
     if (!data || index >= data->d_size / sizeof(Elf64_Sym))
@@ -92,7 +80,7 @@ bool image_open(struct image *image, const GArray *modules, GError **error)
         (struct image_file){elf_file_open(NULL, path, NULL), loaded_bytes(image->libunwind.elf)};
     Elf *elf = image->library.elf;
     const Elf_Data *stub =
-        loaded_bytes(elf) ? elf_getdata(section_named(elf, ATTACH_STUB_SECTION), NULL) : NULL;
+        loaded_bytes(elf) ? elf_getdata(elf_file_section(elf, ATTACH_STUB_SECTION), NULL) : NULL;
     if (!stub || stub->d_size < sizeof(struct attach_mark) ||
         ((const struct attach_mark *)stub->d_buf)->magic != ATTACH_STUB_MAGIC)
         return set_error(error, "%s is damaged. Install heapjam again", path);
@@ -134,7 +122,7 @@ static uint64_t tls_function(const struct image *image)
 /* `memory` is a copy of the library, as it is to lie at `bias`. */
 static void relocate(const struct image *image, const char *section, char *memory, uint64_t bias)
 {
-    const Elf_Data *data = elf_getdata(section_named(image->library.elf, section), NULL);
+    const Elf_Data *data = elf_getdata(elf_file_section(image->library.elf, section), NULL);
 
     for (size_t i = 0; data && i < data->d_size / sizeof(Elf64_Rela); i++) {
         const Elf64_Rela *each = (const Elf64_Rela *)data->d_buf + i;

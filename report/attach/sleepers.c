@@ -10,7 +10,7 @@
 #include "report/model/model.h"
 #include "report/system/system.h"
 
-#define ROUND_NS (100 * NS_PER_MS)
+#define ROUND_NS (100 * MILLISECOND)
 
 enum {
     THREADS_PER_STEP = 64,

@@ -84,10 +84,9 @@ static int open_own(const struct target *target, const char *name, int flags)
 
 static void read_command(struct target *target)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/cmdline", target->member), *text = NULL;
     size_t size = 0;
+    g_autofree char *text = proc_read_bytes(target->member, "cmdline", &size);
 
-    g_file_get_contents(path, &text, &size, NULL);
     for (size_t at = 0; at < size; at += strlen(text + at) + 1)
         g_ptr_array_add(target->command, g_strdup(text + at));
 }
@@ -136,11 +135,8 @@ void target_read_mappings(struct target *target)
 
     g_array_set_size(target->mappings, 0);
     for (char *line; (line = strsep(&rest, "\n")) && *line;) {
-        struct mapping mapping = {.range.start = strtoul(line, &line, 16)};
-        mapping.range.end = strtoul(line + 1, &line, 16);
-        mapping.is_executable = line[3] == 'x';
-        mapping.offset = strtoul(line + strlen(" rwxp"), &line, 16);
-        mapping.path = g_intern_string(line + strcspn(line, "/["));
+        struct mapping mapping = mapping_parse(line);
+        mapping.path = g_intern_string(mapping.path);
         g_array_append_val(target->mappings, mapping);
     }
 }

@@ -101,12 +101,11 @@ static uint64_t find_place(const GArray *modules, size_t bytes, uint32_t checksu
  * the arguments. */
 static struct range stack_gap(const struct target *target)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/auxv", target->member), *content = NULL;
+    size_t bytes = 0;
+    g_autofree char *content = proc_read_bytes(target->member, "auxv", &bytes);
     g_autofree char *stat = proc_read(target->member, "stat");
     uint64_t start = 0, end = proc_number(stat_fields(stat), STAT_ARGUMENTS_START);
-    size_t bytes = 0;
 
-    g_file_get_contents(path, &content, &bytes, NULL);
     for (size_t i = 0; i < bytes / sizeof(Elf64_auxv_t); i++)
         if (((const Elf64_auxv_t *)content)[i].a_type == AT_PLATFORM)
             start = ((const Elf64_auxv_t *)content)[i].a_un.a_val + PLATFORM_BYTES;

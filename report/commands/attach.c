@@ -14,8 +14,6 @@
 #include "report/load/load.h"
 #include "report/system/system.h"
 
-#define NS_PER_SECOND (1000 * NS_PER_MS)
-
 static void show_progress(const struct attachment *attachment, uint64_t elapsed_ns)
 {
     struct compact_capture compact;
@@ -30,7 +28,7 @@ static void show_progress(const struct attachment *attachment, uint64_t elapsed_
             saturated_add(tally->role == ROLE_WAITER ? &waits : &calls, tally->sums[SUM_EVENTS]);
     }
     compact_capture_clear(&compact);
-    fprintf(stderr, "\r%.0f s: %s, %s\033[K", (double)elapsed_ns / NS_PER_SECOND,
+    fprintf(stderr, "\r%.0f s: %s, %s\033[K", (double)elapsed_ns / SECOND,
             words_count_of(waits, "wait").text, words_count_of(calls, "system call").text);
 }
 
@@ -46,9 +44,8 @@ static void announce(const struct target *target, const char *start)
 static void watch(struct attachment *attachment, int signal_fd)
 {
     uint64_t start_ns = monotonic_ns(), elapsed_ns = 0, shown_ns = 0;
-    uint64_t limit_ns = run_settings.seconds < 0
-                            ? UINT64_MAX
-                            : saturated_from_real(run_settings.seconds * NS_PER_SECOND);
+    uint64_t limit_ns =
+        run_settings.seconds < 0 ? UINT64_MAX : saturated_from_real(run_settings.seconds * SECOND);
     bool shows_progress = !run_settings.quiet && stream_columns(stderr), is_watched = false;
     struct pollfd signals = {.fd = signal_fd, .events = POLLIN};
     struct signalfd_siginfo signal = {.ssi_signo = SIGCHLD};
@@ -61,10 +58,10 @@ static void watch(struct attachment *attachment, int signal_fd)
             perf_map_file_watch(attachment->table);
         if (shows_progress && elapsed_ns >= shown_ns) {
             show_progress(attachment, elapsed_ns);
-            shown_ns += NS_PER_SECOND;
+            shown_ns += SECOND;
         }
         if (poll(&signals, 1,
-                 (int)MIN((uint64_t)pause_ms, (limit_ns - elapsed_ns) / NS_PER_MS + 1)) > 0)
+                 (int)MIN((uint64_t)pause_ms, (limit_ns - elapsed_ns) / MILLISECOND + 1)) > 0)
             signals_read(signal_fd, &signal);
     }
     if (shows_progress)
@@ -107,7 +104,7 @@ static struct report *load(const struct compact_capture *compact, struct input_r
     struct report *report = NULL;
 
     if (fd >= 0 && compact_capture_write(compact, fd) >= 0)
-        report = input_reader_load_fd(reader, fd, "the capture", error);
+        report = input_reader_load_fd(reader, fd, "the capture", true, error);
     else
         set_error(error, "the capture cannot be copied: %s", g_strerror(errno));
     if (fd >= 0)

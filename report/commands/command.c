@@ -13,14 +13,14 @@
 #include "collector/common/variables.h"
 #include "report/display/display.h"
 
-/* What the subcommands share. */
-
 enum {
     HELP_COLUMN = 26,
     HELP_WIDTH = 80,
     FIRST_LONG_CODE = UCHAR_MAX + 1, /* getopt_long()'s codes below this are letters */
     OPTIONS_PARSED = -1,
 };
+
+const char *const text_or_json[] = {[AS_TEXT] = "text", [AS_JSON] = "json", NULL};
 
 static const struct command_option help_option = {
     .name = "help", .letter = 'h', .help = "show this help"};
@@ -51,15 +51,15 @@ static void print_option(const struct command_option *option)
     if (option->help_insert)
         g_string_replace(help, "{}", option->help_insert(), 1);
 
-    g_auto(GStrv) words = g_strsplit(help->str, " ", -1);
-    for (char **word = words; *word; word++) {
-        if (word == words ? column >= HELP_COLUMN - 1 : column + (int)strlen(*word) >= HELP_WIDTH) {
-            putchar('\n');
-            column = 0;
-        }
-        column += printf("%*s%s", MAX(HELP_COLUMN - column, 1), "", *word);
+    if (column >= HELP_COLUMN - 1) {
+        putchar('\n');
+        column = 0;
     }
-    putchar('\n');
+    for (const char *rest = help->str; *rest; rest += *rest == ' ', column = 0) {
+        int bytes = words_first_line(rest, HELP_WIDTH - HELP_COLUMN);
+        printf("%*s%.*s\n", HELP_COLUMN - column, "", bytes, rest);
+        rest += bytes;
+    }
 }
 
 static void print_help(const struct command *command)

@@ -52,6 +52,14 @@ struct command {
     int (*run)(const struct command *self, char **operands);
 };
 
+/* The choices of a subcommand that has only these formats. */
+enum {
+    AS_TEXT,
+    AS_JSON
+};
+
+extern const char *const text_or_json[];
+
 /* A `help_insert` for --top: the number of stacks that a text report shows by default. */
 const char *command_default_top(void);
 

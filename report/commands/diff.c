@@ -413,11 +413,6 @@ static void diff_write_json(FILE *out, const struct diff *diff)
     json_write(out, json);
 }
 
-enum {
-    AS_TEXT,
-    AS_JSON
-};
-
 static struct {
     int format, sort;
     unsigned top;
@@ -490,7 +485,7 @@ const struct command diff_command = {
     .options =
         (const struct command_option[]){
             {"format", 'f', "FORMAT", "text (default) or json", .choice = &settings.format,
-             .choices = (const char *const[]){[AS_TEXT] = "text", [AS_JSON] = "json", NULL}},
+             .choices = text_or_json},
             {"sort", 's', "KEY", "what to compare: count (default) or wait time (wait)",
              .choice = &settings.sort, .choices = sort_names},
             {"top", 'n', "N", "stacks to show in text, for each kind of change (default: 5)",

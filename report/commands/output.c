@@ -12,6 +12,7 @@
 #include "collector/claim.h"
 #include "collector/reader.h"
 #include "report/display/display.h"
+#include "report/system/system.h"
 
 static const char *hint_for(int code)
 {
@@ -106,19 +107,15 @@ static bool write_and_close(const struct output *output, int fd, GError **error)
 static bool replace_file(const struct output *output, const char *target, const struct stat *old,
                          GError **error)
 {
-    g_autofree char *directory = g_path_get_dirname(target);
-    g_autofree char *temporary = g_build_filename(directory, ".heapjam-XXXXXX", NULL);
-    int fd = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, DEFFILEMODE);
+    g_autofree char *draft = NULL;
+    int fd = draft_open(target, &draft);
     if (fd < 0)
         return output_failed(output->path, error);
     if (old)
         fchmod(fd, old->st_mode & ACCESSPERMS);
 
-    bool done = write_and_close(output, fd, error) &&
-                (rename(temporary, target) == 0 || output_failed(output->path, error));
-    if (!done)
-        unlink(temporary);
-    return done;
+    bool written = write_and_close(output, fd, error);
+    return draft_finish(draft, target, written) || (written && output_failed(output->path, error));
 }
 
 /* Replaces a regular file only with a complete one, and never replaces a capture. A symbolic link

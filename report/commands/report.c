@@ -4,12 +4,11 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 
 #include "collector/common/variables.h"
 #include "report/analysis/analysis.h"
 #include "report/display/display.h"
-#include "report/load/load.h"
+#include "report/launch/launch.h"
 
 /* heapjam report --every: a report for each interval of a live capture. */
 
@@ -32,68 +31,33 @@ struct series {
     unsigned number; /* of the latest window */
 };
 
-/* Whether every "%" starts one of EVERY_PATTERN_FORMS. */
-static bool every_pattern_is_valid(const char *pattern)
-{
-    for (const char *at = pattern; (at = strchr(at, '%')); at += 2)
-        if (!at[1] || !strchr("tnpeh%", at[1]))
-            return false;
-    return true;
-}
-
-static bool has_form(const char *pattern, char letter)
-{
-    for (const char *at = pattern; (at = strchr(at, '%')); at += 2)
-        if (at[1] == letter)
-            return true;
-    return false;
-}
-
 /* In UTC, so that names sort by time even when the clocks go back. */
-static void append_time(GString *path, uint64_t realtime_ns, bool with_fraction)
+static char *time_text(uint64_t start_ns, bool with_fraction)
 {
-    time_t seconds = (time_t)(realtime_ns / 1000000000);
-    struct tm utc;
-    char text[64] = "";
-
-    if (gmtime_r(&seconds, &utc))
-        strftime(text, sizeof text, "%Y%m%dT%H%M%S", &utc);
-    g_string_append(path, text);
-    if (with_fraction)
-        g_string_append_printf(path, ".%06u", (unsigned)(realtime_ns / 1000 % 1000000));
-    g_string_append_c(path, 'Z');
+    g_autoptr(GDateTime) epoch = g_date_time_new_from_unix_utc(0);
+    g_autoptr(GDateTime) start = g_date_time_add(epoch, (GTimeSpan)(start_ns / 1000));
+    return g_date_time_format(start, with_fraction ? "%Y%m%dT%H%M%S.%fZ" : "%Y%m%dT%H%M%SZ");
 }
 
 /* A name from the capture must not lead into another folder. */
-static void append_name(GString *path, const char *name)
+static char *safe_name(const char *name)
 {
-    g_autofree char *own = g_strdelimit(g_strdup(name && *name ? name : "unknown"), "/", '_');
-    if (*own == '.')
-        *own = '_';
-    g_string_append(path, own);
+    char *safe = g_strdelimit(g_strdup(name && *name ? name : "unknown"), "/", '_');
+    if (*safe == '.')
+        *safe = '_';
+    return safe;
 }
 
 static char *expand(const struct series *series, const char *pattern, const struct process *process)
 {
-    GString *path = g_string_new(NULL);
+    g_autofree char *program = safe_name(process_program(process)),
+                    *host = safe_name(process->host);
+    g_autofree char *time =
+        time_text(process->start_realtime_ns, series->every->seconds < WHOLE_SECONDS_FROM);
 
-    for (const char *at = pattern; *at; at++) {
-        if (*at != '%' || *++at == '%')
-            g_string_append_c(path, *at);
-        else if (*at == 't')
-            append_time(path, process->start_realtime_ns,
-                        series->every->seconds < WHOLE_SECONDS_FROM);
-        else if (*at == 'n')
-            g_string_append_printf(path, "%06u", series->number);
-        else if (*at == 'p')
-            g_string_append_printf(path, "%u", process->pid);
-        else if (*at == 'h')
-            append_name(path, process->host);
-        else
-            append_name(path,
-                        process->command->len ? path_basename(process->command->pdata[0]) : NULL);
-    }
-    return g_string_free(path, FALSE);
+    return path_of_pattern(pattern,
+                           &(struct pattern_values){process->pid, program, host, time,
+                                                    intern_printf("%06u", series->number)});
 }
 
 static bool is_stream(const char *path)
@@ -107,12 +71,12 @@ static bool is_stream(const char *path)
  * numbering goes on after the files of an earlier run. */
 static char *window_path(struct series *series, const char *pattern, const struct process *process)
 {
-    for (; has_form(pattern, 'n'); series->number++) {
+    for (; pattern_has(pattern, 'n'); series->number++) {
         g_autofree char *path = expand(series, pattern, process);
         if (!g_file_test(path, G_FILE_TEST_EXISTS))
             return g_steal_pointer(&path);
     }
-    if (!has_form(pattern, 't') && !is_stream(pattern)) {
+    if (!pattern_has(pattern, 't') && !is_stream(pattern)) {
         size_t stem = strlen(pattern) - pattern_ending_bytes(pattern);
         g_autofree char *timed = g_strdup_printf("%.*s.%%t%s", (int)stem, pattern, pattern + stem);
         return expand(series, timed, process);
@@ -261,7 +225,7 @@ static int check_window_options(const struct command *self, char **inputs, const
         return command_usage_error(self, "%s needs the name of a capture, not standard input",
                                    name);
     for (guint i = 0; settings.every >= 0 && i < paths->len; i++)
-        if (paths->pdata[i] && !every_pattern_is_valid(paths->pdata[i]))
+        if (paths->pdata[i] && !pattern_is_valid(paths->pdata[i], "tn" PATTERN_LETTERS))
             return command_usage_error(self, "with --every, -o knows only %s, but has '%s'",
                                        EVERY_PATTERN_FORMS, (const char *)paths->pdata[i]);
     return 0;

@@ -8,12 +8,6 @@
 #include "report/launch/launch.h"
 #include "report/load/load.h"
 
-static const char *program_name(char **command)
-{
-    const char *slash = strrchr(command[0], '/');
-    return slash ? slash + 1 : command[0];
-}
-
 static void write_summary(const struct trace *trace, const struct report *report, const char *log)
 {
     if (trace->seen && !run_settings.quiet)
@@ -40,7 +34,7 @@ static int report_and_close(struct trace *trace, const struct command_outcome *o
 
     /* Files come first, because stderr may be a pipe that nobody reads. */
     g_autofree char *log = NULL;
-    bool logged = run_output_log(report, trace->pid, program_name(trace->options.command), &log);
+    bool logged = run_output_log(report, trace->pid, text_file_name(*trace->options.command), &log);
     bool kept = kept_captures_check(&trace->kept);
     write_summary(trace, report, log);
     for (guint i = 0; !trace->seen && !run_settings.quiet && i < escaped->len; i++)
@@ -71,7 +65,7 @@ static bool prepare(struct trace *trace, char **command)
         .keeps_arguments = run_settings.arguments,
         .keep = run_settings.capture,
     };
-    if (!run_output_check(program_name(command)))
+    if (!run_output_check(text_file_name(*command)))
         return false;
     if (run_settings.allocator) {
         g_autofree char *library = library_find_allocator(run_settings.allocator, &error);

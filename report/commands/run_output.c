@@ -93,13 +93,10 @@ bool run_output_log(const struct report *report, pid_t pid, const char *program,
 
 void run_output_summary(const struct report *report, const char *log)
 {
-    struct text_options options = {
-        .top = run_settings.top,
-        .colour = stream_has_colour(stderr),
-        .columns = stream_columns(stderr),
-        .log_name = intern_string(log),
-        .log_is_text = log_is_text,
-    };
+    struct text_options options = text_options_for(stderr, run_settings.top);
+
+    options.log_name = intern_string(log);
+    options.log_is_text = log_is_text;
     text_write_summary(stderr, report, &options);
 }
 

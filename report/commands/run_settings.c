@@ -97,7 +97,7 @@ static bool is_given(const struct command_option *option)
 static const char *check_text(const struct command_option *option, const char *text)
 {
     if (is_path(option))
-        return pattern_is_valid(text) ? NULL : PATH_FORMS;
+        return pattern_is_valid(text, PATTERN_LETTERS) ? NULL : PATH_FORMS;
     return format_named(text) ? NULL : format_names();
 }
 

@@ -3,6 +3,7 @@
 
 #include <curses.h>
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "report/display/display.h"
@@ -53,18 +54,13 @@ static void draw_line(int y, attr_t attributes, const char *safe_text)
 /* Returns the next free line. */
 static int draw_wrapped(int y, attr_t attributes, const char *text)
 {
-    g_auto(GStrv) words = g_strsplit(text, " ", -1);
-    g_autoptr(GString) line = g_string_new("");
-    for (char **word = words; *word; word++) {
-        if (line->len &&
-            words_columns(line->str) + words_columns(*word) + MARGIN >= (unsigned)COLS) {
-            draw_line(y++, attributes, line->str);
-            g_string_truncate(line, 0);
-        }
-        g_string_append_printf(line, "%s%s", line->len ? " " : "", *word);
+    for (; *text; text += *text == ' ') {
+        g_autofree char *line =
+            g_strndup(text, (gsize)words_first_line(text, (unsigned)MAX(COLS - MARGIN, 1)));
+        draw_line(y++, attributes, line);
+        text += strlen(line);
     }
-    draw_line(y, attributes, line->str);
-    return y + 1;
+    return y;
 }
 
 static int draw_heading(const struct screen *screen)

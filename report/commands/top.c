@@ -18,11 +18,6 @@ enum {
     START_POLL_US = 50 * 1000,
 };
 
-enum {
-    AS_TEXT,
-    AS_JSON
-};
-
 static struct {
     double interval;
     unsigned updates, top;
@@ -168,8 +163,7 @@ const struct command top_command = {
     .options =
         (const struct command_option[]){
             {"format", 'f', "FORMAT", "text (default), or json: a line for each update",
-             .choice = &settings.format,
-             .choices = (const char *const[]){[AS_TEXT] = "text", [AS_JSON] = "json", NULL}},
+             .choice = &settings.format, .choices = text_or_json},
             {"interval", 'i', "SECONDS", "time between updates (default: 1)",
              .real = &settings.interval},
             {"updates", 0, "N", "stop after N updates", .number = &settings.updates, .min = 1,

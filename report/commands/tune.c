@@ -4,15 +4,11 @@
 #include "report/display/display.h"
 #include "report/launch/launch.h"
 
-#define NS_PER_SECOND 1e9
 #define TIMEOUT_MAX_SECONDS 1e9
 
 enum {
     DEFAULT_RUNS = 5,
-    AS_TEXT = 0,
 };
-
-static const char *const result_formats[] = {"text", "json", NULL};
 
 static struct {
     int format;
@@ -32,7 +28,7 @@ static int run(const struct command *self, char **command)
         return STATUS_FAILED;
     if (settings.timeout > 0)
         experiment.runner.timeout_ns =
-            (uint64_t)MAX(MIN(settings.timeout, TIMEOUT_MAX_SECONDS) * NS_PER_SECOND, 1);
+            (uint64_t)MAX(MIN(settings.timeout, TIMEOUT_MAX_SECONDS) * SECOND, 1);
 
     experiment_run(&experiment);
     int status = experiment.runner.failure_status;
@@ -68,7 +64,7 @@ const struct command tune_command = {
             {"arguments", 0, NULL, "keep the whole command line in JSON, which may hold secrets",
              .flag = &settings.arguments},
             {"format", 'f', "FORMAT", "text or json (text)", .choice = &settings.format,
-             .choices = result_formats},
+             .choices = text_or_json},
             {"runs", 0, "N", "timed runs of each candidate (5)", .number = &settings.runs, .min = 1,
              .max = RUNS_MAX},
             {"timeout", 0, "SECONDS",

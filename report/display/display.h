@@ -96,6 +96,9 @@ void append_shell_word(GString *words, const char *text);
 
 unsigned words_columns(const char *safe_text);
 
+/* How many bytes of a text go on its first line, if that is wrapped at a space. */
+int words_first_line(const char *safe_text, unsigned columns);
+
 /* The lines that stand for a stack's frames in text. */
 
 struct outline_line {

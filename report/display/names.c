@@ -200,3 +200,16 @@ GArray *outline_folded(const struct stack *stack, unsigned lines_max)
         add_to_last_note(lines, "... truncated");
     return lines;
 }
+
+int words_first_line(const char *text, unsigned columns)
+{
+    const char *at = text, *space = NULL;
+    for (unsigned used = 0; *at; at = g_utf8_next_char(at)) {
+        if (*at == ' ' && at > text)
+            space = at;
+        used += g_unichar_iswide(g_utf8_get_char(at)) ? 2 : 1;
+        if (used > columns && space)
+            return (int)(space - text);
+    }
+    return (int)(at - text);
+}

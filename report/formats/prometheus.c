@@ -11,7 +11,6 @@
 #include "report/formats/formats.h"
 
 enum {
-    SECOND_NS = 1000000000,
     LABEL_COLUMNS = 100,
     /* Powers of four from about 1 us to 17 s. Each is a bound in the report's histogram too. */
     FIRST_BUCKET_BITS = 10,
@@ -40,7 +39,7 @@ static const char *label(const char *name, const char *value)
 
 static const char *seconds_text(uint64_t ns)
 {
-    return intern_printf("%" PRIu64 ".%09" PRIu64, ns / SECOND_NS, ns % SECOND_NS);
+    return intern_printf("%" PRIu64 ".%09" PRIu64, ns / SECOND, ns % SECOND);
 }
 
 static void begin(struct exposition *to, const char *name, const char *type, const char *help)
@@ -182,11 +181,11 @@ static void put_kernel(struct exposition *to, const struct report *report)
 static const char *identity_of(const struct report *report)
 {
     const struct process *first = (const void *)report->processes->data;
-    const char *program = first && first->command->len ? first->command->pdata[0] : "";
     const char *pid =
         first && report_census(report).processes == 1 ? intern_printf("%u", first->pid) : "";
 
-    return intern_printf("%s,%s", label("program", path_basename(program)), label("pid", pid));
+    return intern_printf("%s,%s", label("program", first ? process_program(first) : ""),
+                         label("pid", pid));
 }
 
 static void write_metrics(FILE *out, const struct report *report,

@@ -71,20 +71,6 @@ void page_end_line(struct page *page)
     g_string_append_c(page->text, '\n');
 }
 
-/* How many bytes of the text go on its first line. */
-static int line_bytes(const char *text, unsigned columns)
-{
-    const char *at = text, *space = NULL;
-    for (unsigned used = 0; *at; at = g_utf8_next_char(at)) {
-        if (*at == ' ' && at > text)
-            space = at;
-        used += g_unichar_iswide(g_utf8_get_char(at)) ? 2 : 1;
-        if (used > columns && space)
-            return (int)(space - text);
-    }
-    return (int)(at - text);
-}
-
 void page_paragraph(struct page *page, enum style style, const char *text, unsigned lines_max)
 {
     const char *rest = words_escaped(text), *indent = "";
@@ -93,7 +79,7 @@ void page_paragraph(struct page *page, enum style style, const char *text, unsig
         unsigned columns = page->columns - (unsigned)strlen(indent);
         if (lines_max == 1)
             rest = words_shortened(rest, columns);
-        int bytes = line_bytes(rest, columns);
+        int bytes = words_first_line(rest, columns);
         page_print(page, style, "%s%.*s", indent, bytes, rest);
         page_end_line(page);
         rest += bytes + (rest[bytes] == ' ');

@@ -12,23 +12,29 @@ static uint64_t run_start_ns;
 
 void claimed_files_begin_run(void)
 {
-    run_start_ns = (uint64_t)g_get_real_time() * 1000;
+    run_start_ns = realtime_ns();
 }
 
 static struct pattern_values values_of(const struct path_request *request)
 {
-    return (struct pattern_values){(unsigned)request->pid, request->program, g_get_host_name()};
+    return (struct pattern_values){(unsigned)request->pid, request->program,
+                                   .host = g_get_host_name()};
+}
+
+char *path_of_pattern(const char *pattern, const struct pattern_values *values)
+{
+    /* A path that is cut here is too long for the kernel, which then says so. */
+    char path[PATH_MAX + 1];
+    struct text text = TEXT_IN(path);
+
+    pattern_expand(&text, pattern, values, 0);
+    return g_strdup(path);
 }
 
 char *path_requested(const struct path_request *request)
 {
     struct pattern_values values = values_of(request);
-    /* A path that is cut here is too long for the kernel, which then says so. */
-    char path[PATH_MAX + 1];
-    struct text text = TEXT_IN(path);
-
-    pattern_expand(&text, request->pattern, &values, 0);
-    return g_strdup(path);
+    return path_of_pattern(request->pattern, &values);
 }
 
 static long call(long number, long a, long b, long c, long d, long e, long f)

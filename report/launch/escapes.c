@@ -1,10 +1,8 @@
 /* The descendants that escaped tracing, as far as the library's notes of each exec show them. */
 #include "report/launch/launch.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "report/analysis/analysis.h"
@@ -29,24 +27,11 @@ static const char *const troubles[] = {
 
 void escapes_init(struct escapes *escapes, struct scratch *scratch)
 {
-    g_autofree char *path = g_build_filename(scratch->run_folder, EXEC_NOTES_FILE, NULL);
-    void *mapped = MAP_FAILED;
-
-    *escapes = (struct escapes){.found = g_new0(struct escape, EXEC_NOTES_MAX)};
-    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0);
-    if (fd < 0)
-        return;
-    /* With its room reserved, a write to it can't raise SIGBUS in a traced process. */
-    if (fchmod(fd, scratch->is_shared ? 0666 : 0600) == 0 &&
-        posix_fallocate(fd, 0, sizeof *escapes->table) == 0)
-        mapped = mmap(NULL, sizeof *escapes->table, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    close(fd);
-    if (mapped == MAP_FAILED) {
-        unlink(path);
-        return;
-    }
-    escapes->table = mapped;
-    scratch_take_room(scratch, sizeof *escapes->table);
+    *escapes = (struct escapes){
+        .table = scratch_map_shared(scratch, EXEC_NOTES_FILE, sizeof *escapes->table),
+        .found = g_new0(struct escape, EXEC_NOTES_MAX)};
+    if (escapes->table)
+        scratch_take_room(scratch, sizeof *escapes->table);
 }
 
 void escapes_clear(struct escapes *escapes)

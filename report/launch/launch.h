@@ -63,6 +63,7 @@ struct claimed_file {
 void claimed_files_begin_run(void);
 
 /* The name that the pattern has if nothing is in the way. The caller frees it. */
+char *path_of_pattern(const char *pattern, const struct pattern_values *values);
 char *path_requested(const struct path_request *request);
 
 /* The caller then puts its file in that place, and releases the claim in any case. */
@@ -125,6 +126,10 @@ struct scratch {
 
 bool scratch_create(struct scratch *scratch, GError **error);
 
+/* Creates a file of zeros in the run's folder for the traced processes to map too. NULL if it
+ * can't. */
+void *scratch_map_shared(const struct scratch *scratch, const char *name, size_t bytes);
+
 /* The library's path, or else that of a link to it which LD_PRELOAD can hold. */
 char *scratch_preloadable_path(const struct scratch *scratch, const char *library, GError **error);
 
@@ -178,9 +183,7 @@ bool process_has_exited(int pidfd);
 /* Whether anything has this pid, be it a process that has ended and has not been reaped. */
 bool process_exists(pid_t pid);
 
-/* Each fills in what it can. The CPU time is known until the process is reaped. The status is known
- * from then on, since Linux 6.15. */
-void process_end_read_cpu(struct process_end *end, pid_t pid);
+/* Fills in the status, which is known once the process is reaped, since Linux 6.15. */
 void process_end_read_status(struct process_end *end, int pidfd);
 
 /* The same as the library records where it has its signal handlers. */
@@ -253,8 +256,8 @@ GPtrArray *ended_captures_list(const struct ended_captures *ended);
  * ended, its capture is completed with its ending, handed to kept_captures and ended_captures, and
  * removed.
  *
- * A capture's lock says whether its process lives. Events from inotify and from pidfds only say
- * when to look, and the folder is also scanned at intervals, so it works without them. */
+ * The folder is scanned at intervals, and a capture's lock says whether its process lives. One that
+ * lived only between two scans has left its file all the same. */
 
 struct live_captures {
     struct scratch *scratch;
@@ -262,11 +265,9 @@ struct live_captures {
     struct ended_captures *ended;
     unsigned count; /* ever found */
 
-    int event_fd;        /* to poll; -1 if there is none */
-    int inotify_fd;      /* likewise */
     GHashTable *by_name; /* struct live_capture */
     GQueue to_check;
-    uint64_t next_scan_ns;
+    uint64_t scanned_ns;
     bool has_left_empty_file;
 };
 
@@ -274,7 +275,7 @@ void live_captures_init(struct live_captures *live, struct scratch *scratch,
                         struct kept_captures *kept, struct ended_captures *ended);
 void live_captures_clear(struct live_captures *live);
 
-/* How long the caller may wait for `event_fd` before it calls live_captures_work(). */
+/* How long the caller may wait before it calls live_captures_work(). */
 int live_captures_timeout_ms(const struct live_captures *live);
 
 /* Does some milliseconds of what there is to do. */
@@ -349,7 +350,7 @@ bool trace_open(struct trace *trace, const struct trace_options *options, char *
 
 /* Sleeps until `signal_fd`, which must deliver SIGCHLD, is readable or the timeout (-1 for none)
  * expires, and may return earlier. Unless `trace` is NULL, it then spends some milliseconds at most
- * on the captures of processes that have ended. It may start a child: see ended_captures.h. */
+ * on the captures of processes that have ended. It may start a child: see ended_captures.c. */
 void trace_sleep(struct trace *trace, int signal_fd, int timeout_ms);
 
 /* Reaps a child that has ended, and returns its wait status. `usage` may be NULL. */

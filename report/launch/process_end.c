@@ -7,7 +7,6 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "report/model/model.h"
@@ -44,14 +43,6 @@ bool process_has_exited(int pidfd)
 bool process_exists(pid_t pid)
 {
     return kill(pid, 0) == 0 || errno != ESRCH;
-}
-
-void process_end_read_cpu(struct process_end *end, pid_t pid)
-{
-    clockid_t clock;
-    struct timespec used;
-    if (clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &used) == 0)
-        end->cpu_ns = (uint64_t)used.tv_sec * 1000000000 + (uint64_t)used.tv_nsec;
 }
 
 void process_end_read_status(struct process_end *end, int pidfd)

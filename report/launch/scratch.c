@@ -67,25 +67,23 @@ static bool make_folders(struct scratch *scratch)
            make_folder(scratch->captures, scratch->is_shared ? 01733 : 0700);
 }
 
-static void make_budget(struct scratch *scratch)
+void *scratch_map_shared(const struct scratch *scratch, const char *name, size_t bytes)
 {
-    g_autofree char *path = g_build_filename(scratch->run_folder, BUDGET_FILE, NULL);
-    scratch->budget_bytes =
-        MIN(BUDGET_BYTES_MAX, free_bytes(scratch->folder) / BUDGET_SHARE_DIVISOR);
-    struct budget full = {scratch->budget_bytes};
-
+    g_autofree char *path = g_build_filename(scratch->run_folder, name, NULL);
     int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0);
-    if (fd < 0)
-        return;
     void *mapped = MAP_FAILED;
+
+    if (fd < 0)
+        return NULL;
+    /* With its room reserved, a write to it can't raise SIGBUS in a traced process. */
     if (fchmod(fd, scratch->is_shared ? 0666 : 0600) == 0 &&
-        write(fd, &full, sizeof full) == sizeof full)
-        mapped = mmap(NULL, sizeof full, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        posix_fallocate(fd, 0, (off_t)bytes) == 0)
+        mapped = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     close(fd);
-    if (mapped == MAP_FAILED)
-        unlink(path);
-    else
-        scratch->budget = mapped;
+    if (mapped != MAP_FAILED)
+        return mapped;
+    unlink(path);
+    return NULL;
 }
 
 bool scratch_create(struct scratch *scratch, GError **error)
@@ -98,7 +96,10 @@ bool scratch_create(struct scratch *scratch, GError **error)
     *scratch = (struct scratch){.folder = g_build_filename(place, "heapjam-XXXXXX", NULL)};
     scratch->is_shared = geteuid() == 0;
     if (make_folders(scratch)) {
-        make_budget(scratch);
+        scratch->budget_bytes =
+            MIN(BUDGET_BYTES_MAX, free_bytes(scratch->folder) / BUDGET_SHARE_DIVISOR);
+        scratch->budget = scratch_map_shared(scratch, BUDGET_FILE, sizeof *scratch->budget);
+        scratch_return_room(scratch, scratch->budget_bytes);
         return true;
     }
     set_error(error, "cannot make a folder for captures in %s: %s", place, g_strerror(errno));

@@ -127,7 +127,7 @@ int supervise(struct trace *trace, int signal_fd, bool wait_for_all,
         reap(trace, inherited_children, wait_for_all, outcome);
     }
     while (outcome->descendants_running) {
-        int64_t left_ms = GRACE_MS - (int64_t)((monotonic_ns() - trace->end_ns) / NS_PER_MS);
+        int64_t left_ms = GRACE_MS - (int64_t)((monotonic_ns() - trace->end_ns) / MILLISECOND);
         if (!wait_for_all && left_ms <= 0)
             break;
         trace_sleep(trace, signal_fd, wait_for_all ? -1 : (int)left_ms);
@@ -153,7 +153,7 @@ static void interrupt_report(int signal_number)
 
 void supervise_allow_interrupt(const struct trace *trace)
 {
-    on_interrupt.from_ns = monotonic_ns() + IGNORE_SIGNALS_MS * NS_PER_MS;
+    on_interrupt.from_ns = monotonic_ns() + IGNORE_SIGNALS_MS * MILLISECOND;
     on_interrupt.message = g_strdup_printf("\nheapjam: interrupted. The captures are left in %s\n",
                                            trace->scratch.captures);
     struct sigaction action = {.sa_handler = interrupt_report, .sa_flags = SA_RESTART};

@@ -92,15 +92,11 @@ bool trace_open(struct trace *trace, const struct trace_options *options, char *
 
 void trace_sleep(struct trace *trace, int signal_fd, int timeout_ms)
 {
-    struct pollfd sources[] = {
-        {.fd = signal_fd, .events = POLLIN},
-        {.fd = trace ? trace->live.event_fd : -1, .events = POLLIN},
-    };
     if (trace) {
         int due_ms = live_captures_timeout_ms(&trace->live);
         timeout_ms = timeout_ms < 0 ? due_ms : MIN(timeout_ms, due_ms);
     }
-    poll(sources, G_N_ELEMENTS(sources), timeout_ms);
+    poll(&(struct pollfd){.fd = signal_fd, .events = POLLIN}, 1, timeout_ms);
     if (trace) {
         live_captures_work(&trace->live);
         ended_captures_merge(&trace->ended);
@@ -176,7 +172,7 @@ static struct report *load_file(const struct trace *trace, const char *name,
     g_autoptr(GError) error = NULL;
     char byte;
     struct report *report =
-        pread(fd, &byte, 1, 0) == 1 ? input_reader_load_fd(reader, fd, shown, &error) : NULL;
+        pread(fd, &byte, 1, 0) == 1 ? input_reader_load_fd(reader, fd, shown, true, &error) : NULL;
     close(fd);
     if (!report && !*problem)
         *problem = error ? intern_string(error->message) : no_room_text(trace, shown);
@@ -223,8 +219,7 @@ static void describe_command(const struct trace *trace, struct report *report)
         .cpus = g_get_num_processors(),
         .host = intern_string(g_get_host_name()),
         .command = trace_command_words(trace->options.command, trace->options.keeps_arguments),
-        .start_realtime_ns =
-            (uint64_t)g_get_real_time() * 1000 - (monotonic_ns() - trace->start_ns),
+        .start_realtime_ns = realtime_ns() - (monotonic_ns() - trace->start_ns),
         .duration_ns = trace->end_ns - trace->start_ns,
         .totals.known = true,
     };

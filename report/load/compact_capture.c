@@ -2,10 +2,7 @@
 #include "report/load/load.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* How many items of zeros may be in use after a section's last data, such as the end of a path. */
@@ -75,17 +72,11 @@ int64_t compact_capture_write(const struct compact_capture *compact, int fd)
 
 int64_t compact_capture_save(const struct compact_capture *compact, const char *path)
 {
-    g_autofree char *folder = g_path_get_dirname(path);
-    g_autofree char *draft = g_build_filename(folder, ".heapjam-XXXXXX", NULL);
-    int fd = g_mkstemp_full(draft, O_WRONLY | O_CLOEXEC, DEFFILEMODE);
+    g_autofree char *draft = NULL;
+    int fd = draft_open(path, &draft);
     if (fd < 0)
         return -1;
 
     int64_t bytes = compact_capture_write(compact, fd);
-    if (close(fd) == 0 && bytes >= 0 && rename(draft, path) == 0)
-        return bytes;
-    int cause = errno;
-    unlink(draft);
-    errno = cause;
-    return -1;
+    return draft_finish(draft, path, close(fd) == 0 && bytes >= 0) ? bytes : -1;
 }

@@ -6,8 +6,6 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "report/analysis/analysis.h"
@@ -16,89 +14,28 @@
 #include "report/formats/json_input.h"
 #include "report/system/system.h"
 
-/* A host notes its CPU time, page faults and peak size only when it records something, so those in
- * a live capture may be days old. */
-
-enum {
-    SECOND_NS = 1000000000,
-    /* Fields of /proc/PID/stat, counted from the one after the name. */
-    STAT_MINOR_FAULTS = 7,
-    STAT_SYSTEM_TICKS = 12,
-    /* Fields of a line of /proc/PID/maps. */
-    MAPS_DEVICE = 3,
-    MAPS_INODE = 4,
-    MAPS_PATH = 5,
-};
-
-/* On btrfs and overlayfs the list has another device than stat() gives, but the same path. */
-static bool maps_file(pid_t pid, int fd, const struct stat *file)
-{
-    g_autofree char *maps = proc_read(pid, "maps");
-    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
-    g_autofree char *path = g_file_read_link(link, NULL);
-    g_autofree char *device =
-        g_strdup_printf("%02x:%02x ", major(file->st_dev), minor(file->st_dev));
-
-    for (char *rest = maps, *line; (line = strsep(&rest, "\n"));)
-        if (proc_number(line, MAPS_INODE) == file->st_ino &&
-            (g_str_has_prefix(proc_field(line, MAPS_DEVICE), device) ||
-             g_strcmp0(proc_field(line, MAPS_PATH), path) == 0))
-            return true;
-    return false;
-}
-
 static void raise_to(_Atomic uint64_t *figure, uint64_t in_all, uint64_t at_start)
 {
     *figure = MAX(*figure, saturated_difference(in_all, at_start));
 }
 
-bool process_usage_read(struct process_usage *usage, pid_t pid, pid_t thread)
+/* A host notes its CPU time, page faults and peak size only when it records something, so those in
+ * a live capture may be days old. `process` is a copy from the capture at `fd`, made at `now_ns`.
+ */
+static void refresh_usage(struct capture_process *process, int fd, uint64_t now_ns)
 {
-    clockid_t clock;
-    struct timespec cpu;
-    if (!pid || clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &cpu) != 0)
-        return false;
-
-    g_autofree char *stat = proc_read(pid, "stat"), *status = proc_read(thread, "status");
-    const char *fields = stat_fields(stat), *peak_kib = status_field(status, "VmHWM");
-    *usage = (struct process_usage){
-        .cpu_ns = (uint64_t)cpu.tv_sec * SECOND_NS + (uint64_t)cpu.tv_nsec,
-        .system_ns =
-            proc_number(fields, STAT_SYSTEM_TICKS) * (SECOND_NS / (uint64_t)sysconf(_SC_CLK_TCK)),
-        .minor_faults = proc_number(fields, STAT_MINOR_FAULTS),
-        .peak_resident_bytes = proc_number(peak_kib, 0) << 10,
-        .threads = (uint32_t)status_number(status, "Threads"),
-    };
-    return *fields && *peak_kib;
-}
-
-/* The mapping is checked last: if the process still has it, no figure is from a successor. */
-static bool refresh_from(pid_t pid, struct capture_process *process, int fd,
-                         const struct stat *file)
-{
+    pid_t pid = process->ending == ENDING_NONE ? host_process_find(process, 0).pid : 0;
     struct process_usage usage;
 
-    if (!process_usage_read(&usage, pid, pid) || !maps_file(pid, fd, file))
-        return false;
+    /* The mapping is checked last: if the process still has it, no figure is from a successor. */
+    if (!process_usage_read(&usage, pid, pid) || !process_maps_file(pid, fd))
+        return;
     raise_to(&process->cpu_ns, usage.cpu_ns, process->start_cpu_ns);
     raise_to(&process->system_ns, usage.system_ns, process->start_system_ns);
     raise_to(&process->minor_faults, usage.minor_faults, process->start_minor_faults);
     raise_to(&process->peak_resident_bytes, usage.peak_resident_bytes, 0);
-    return true;
+    raise_to(&process->sampled_ns, host_process_age_ns(process, now_ns), 0);
 }
-
-/* `process` is a copy from the capture at `fd`, made at the monotonic time `now_ns`. It stays as it
- * is, unless a process that we may inspect has that very file mapped and that pid. */
-static void live_usage_refresh(struct capture_process *process, int fd, uint64_t now_ns)
-{
-    struct stat file;
-
-    if (process->ending == ENDING_NONE && fstat(fd, &file) == 0 &&
-        refresh_from(host_process_find(process, 0).pid, process, fd, &file))
-        raise_to(&process->sampled_ns, host_process_age_ns(process, now_ns), 0);
-}
-
-/* Loads a capture or a JSON report, telling them apart by their content. */
 
 bool capture_is_live(int fd)
 {
@@ -136,7 +73,7 @@ static struct report *parse_capture(const struct input *input, GError **error)
         fail(input, problem, error);
     } else {
         if (input->live_at_ns)
-            live_usage_refresh(compact.process, input->fd, input->live_at_ns);
+            refresh_usage(compact.process, input->fd, input->live_at_ns);
         report = report_of_capture(&compact.capture, input->live_at_ns, input->symbolizer);
         if (input->with_findings)
             report_add_findings(report);
@@ -176,7 +113,7 @@ static struct report *load(struct input *input, GError **error)
     bool live = capture_is_live(input->fd);
     int failure = file_bytes_read(&input->file, input->fd);
 
-    input->live_at_ns = live ? (uint64_t)g_get_monotonic_time() * 1000 : 0;
+    input->live_at_ns = live ? monotonic_ns() : 0;
     if (failure == -EFBIG)
         set_error(error, "%s is too large: the limit for a capture or JSON report is %d GiB",
                   input->name, INPUT_GIB_MAX);
@@ -198,29 +135,6 @@ struct report *report_load_fd(int fd, const char *name, struct symbolizer *symbo
     return load(
         &(struct input){.fd = fd, .name = name, .symbolizer = symbolizer, .with_findings = true},
         error);
-}
-
-/* For a file that is read again and again: it starts at the front, and works out no findings, whose
- * sentences would be interned for good. */
-static struct report *report_reload_fd(int fd, const char *name, struct symbolizer *symbolizer,
-                                       GError **error)
-{
-    lseek(fd, 0, SEEK_SET);
-    return load(&(struct input){.fd = fd, .name = name, .symbolizer = symbolizer}, error);
-}
-
-/* Both return a ranked report, or NULL and an error that starts with the file's name. The capture
- * of a running process gives a snapshot, with the ending PROCESS_RUNNING. */
-static struct report *report_load(const char *path, struct symbolizer *symbolizer, GError **error)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (fd < 0) {
-        set_error(error, "%s cannot be opened: %s", path, strerror(errno));
-        return NULL;
-    }
-    struct report *report = report_load_fd(fd, path, symbolizer, error);
-    close(fd);
-    return report;
 }
 
 /* Reads a subcommand's input files. */
@@ -306,49 +220,42 @@ void input_reader_hide_progress(struct input_reader *reader)
     reader->columns = 0;
 }
 
-/* Returns the thread that shows progress, or NULL. */
-static GThread *start_progress(struct input_reader *reader)
+struct report *input_reader_load_fd(struct input_reader *reader, int fd, const char *name,
+                                    bool with_findings, GError **error)
 {
     reader->loading = true;
     reader->module = NULL;
-    return reader->columns ? g_thread_try_new("progress", show_progress, reader, NULL) : NULL;
-}
+    GThread *thread =
+        reader->columns ? g_thread_try_new("progress", show_progress, reader, NULL) : NULL;
+    struct report *report =
+        load(&(struct input){fd, name, reader->symbolizer, .with_findings = with_findings}, error);
 
-static void stop_progress(struct input_reader *reader, GThread *thread)
-{
     g_mutex_lock(&reader->mutex);
     reader->loading = false;
     g_cond_signal(&reader->finished);
     g_mutex_unlock(&reader->mutex);
     if (thread)
         g_thread_join(thread);
-}
-
-struct report *input_reader_load_fd(struct input_reader *reader, int fd, const char *name,
-                                    GError **error)
-{
-    GThread *progress = start_progress(reader);
-    struct report *report = report_load_fd(fd, name, reader->symbolizer, error);
-    stop_progress(reader, progress);
     return report;
 }
 
-struct report *input_reader_reload_fd(struct input_reader *reader, int fd, const char *name,
-                                      GError **error)
+int input_open(const char *path, int flags, GError **error)
 {
-    GThread *progress = start_progress(reader);
-    struct report *report = report_reload_fd(fd, name, reader->symbolizer, error);
-    stop_progress(reader, progress);
-    return report;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | flags);
+    if (fd < 0)
+        set_error(error, "%s cannot be opened: %s", path, strerror(errno));
+    return fd;
 }
 
 struct report *input_reader_load(struct input_reader *reader, const char *path, GError **error)
 {
     if (strcmp(path, "-") == 0)
-        return input_reader_load_fd(reader, STDIN_FILENO, "standard input", error);
+        return input_reader_load_fd(reader, STDIN_FILENO, "standard input", true, error);
 
-    GThread *progress = start_progress(reader);
-    struct report *report = report_load(path, reader->symbolizer, error);
-    stop_progress(reader, progress);
+    int fd = input_open(path, 0, error);
+    if (fd < 0)
+        return NULL;
+    struct report *report = input_reader_load_fd(reader, fd, path, true, error);
+    close(fd);
     return report;
 }

@@ -13,6 +13,7 @@
 #include "collector/reader.h"
 #include "report/model/model.h"
 #include "report/symbols/symbols.h"
+#include "report/system/system.h"
 
 static inline bool bytes_are_zero(const char *bytes, size_t size)
 {
@@ -73,18 +74,9 @@ bool capture_sees_no_waits(const struct capture *capture);
 struct report *report_of_capture(const struct capture *capture, uint64_t live_at_ns,
                                  struct symbolizer *symbolizer);
 
-/* load.c: A host notes its CPU time, page faults and peak size only when it records something, so
- * those in a live capture may be days old. This brings them up to date from the kernel. */
-
-struct process_usage {
-    uint64_t cpu_ns, system_ns, minor_faults, peak_resident_bytes;
-    uint32_t threads;
-};
-
-/* `thread` is one of the process's that has not ended. */
-bool process_usage_read(struct process_usage *usage, pid_t pid, pid_t thread);
-
-/* Loads a capture or a JSON report, telling them apart by their content. */
+/* load.c: Loads a capture or a JSON report, telling them apart by their content. The report is
+ * ranked, and an error starts with the file's name. The capture of a running process gives a
+ * snapshot. */
 
 /* Reads a file or a pipe to its end, and leaves it open. `name` is for messages. */
 struct report *report_load_fd(int fd, const char *name, struct symbolizer *symbolizer,
@@ -102,14 +94,15 @@ struct input_reader;
 struct input_reader *input_reader_new(const struct symbolizer_options *places);
 void input_reader_free(struct input_reader *reader);
 
-/* As report_load(), and "-" is standard input. The line of progress is gone when it returns. */
+/* "-" is standard input. The line of progress is gone when it returns. */
 struct report *input_reader_load(struct input_reader *reader, const char *path, GError **error);
 
-/* The same for report_load_fd() and report_reload_fd(). */
+/* A file that is read again and again should get no findings, whose sentences stay interned. */
 struct report *input_reader_load_fd(struct input_reader *reader, int fd, const char *name,
-                                    GError **error);
-struct report *input_reader_reload_fd(struct input_reader *reader, int fd, const char *name,
-                                      GError **error);
+                                    bool with_findings, GError **error);
+
+/* Opens a file for reading, or returns -1. */
+int input_open(const char *path, int flags, GError **error);
 
 /* Turns the line of progress off, for a caller that draws on the terminal itself. */
 void input_reader_hide_progress(struct input_reader *reader);

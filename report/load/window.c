@@ -1,7 +1,6 @@
 /* Reports of a window of time, from a live capture or from two files. */
 #include "report/load/load.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/stat.h>
@@ -37,7 +36,8 @@ static struct mark mark_of(const struct report *report)
 
 static struct report *read_host(struct follower *follower, GError **error)
 {
-    return input_reader_reload_fd(follower->reader, follower->fd, follower->path, error);
+    lseek(follower->fd, 0, SEEK_SET);
+    return input_reader_load_fd(follower->reader, follower->fd, follower->path, false, error);
 }
 
 /* An exec may yet fail, for as long as the file is locked. */
@@ -58,12 +58,12 @@ bool follower_open(struct follower *follower, struct input_reader *reader, const
     *follower = (struct follower){
         .path = path,
         .reader = reader,
-        .fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK),
+        .fd = input_open(path, O_NONBLOCK, error),
         .marks = array_new(struct mark),
         .steps = array_new(struct mark),
     };
     if (follower->fd < 0)
-        return set_error(error, "%s cannot be opened: %s", path, strerror(errno));
+        return false;
     bool live = capture_is_live(follower->fd);
     follower->first_us = follower->latest_us = follower->alive_us = g_get_monotonic_time();
     follower->latest = read_host(follower, error);
@@ -90,13 +90,6 @@ static bool sleep_for(const struct follower *follower, int64_t us)
     if (!follower->blocks_signals)
         sigemptyset(&signals);
     return sigtimedwait(&signals, NULL, &time) > 0;
-}
-
-/* From now until it is closed, SIGINT and SIGTERM only make follower_wait() end the following. */
-static void follower_catch_signals(struct follower *follower)
-{
-    sigset_t signals = ending_signals();
-    follower->blocks_signals = pthread_sigmask(SIG_BLOCK, &signals, &follower->old_mask) == 0;
 }
 
 void follower_close(struct follower *follower)
@@ -277,7 +270,8 @@ bool window_follow(struct follower *follower, struct input_reader *reader, const
             "%s is not the capture of a running process, so nothing more will happen in it. "
             "For the time between two saved snapshots, use 'heapjam report --base'",
             path);
-    follower_catch_signals(follower);
+    sigset_t signals = ending_signals();
+    follower->blocks_signals = pthread_sigmask(SIG_BLOCK, &signals, &follower->old_mask) == 0;
     return true;
 }
 

@@ -419,6 +419,9 @@ void *array_append_zeroed(GArray *array);
  * A process is known by its host, its pid and the time at which its tracing began. A snapshot
  * covers its life from then on. A window starts later, by its `window_offset_ns`. */
 
+/* The file name that it was started under, or "". It is not an interned string. */
+const char *process_program(const struct process *process);
+
 /* False if a start is unknown. */
 bool process_is_same(const struct process *one, const struct process *other);
 

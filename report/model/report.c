@@ -254,6 +254,11 @@ static uint64_t origin_ns(const struct process *process)
     return saturated_difference(process->start_realtime_ns, process->window_offset_ns);
 }
 
+const char *process_program(const struct process *process)
+{
+    return path_basename(process->command->len ? process->command->pdata[0] : "");
+}
+
 bool process_is_same(const struct process *one, const struct process *other)
 {
     uint64_t a = origin_ns(one), b = origin_ns(other);

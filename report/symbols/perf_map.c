@@ -87,7 +87,6 @@ static GHashTable *perf_map_read(int fd, const GArray *addresses)
 
 /* Finds a process's perf map. */
 
-#define SECOND UINT64_C(1000000000)
 #define FILE_CLOCK_LAG_NS (SECOND / 100) /* files get the time of the kernel's last tick */
 #define EXIT_NS SECOND /* other threads may still generate code after the ending is recorded */
 
@@ -169,8 +168,7 @@ void perf_map_file_watch(int capture_fd)
 static const char *refusal_of(const struct stat *status, const struct terms *terms)
 {
     uint64_t user = (uint64_t)status->st_uid + 1;
-    uint64_t written_ns =
-        (uint64_t)status->st_mtim.tv_sec * SECOND + (uint64_t)status->st_mtim.tv_nsec;
+    uint64_t written_ns = timespec_ns(status->st_mtim);
     /* Some file systems and archives keep whole seconds. */
     uint64_t lag_ns = FILE_CLOCK_LAG_NS + (status->st_mtim.tv_nsec ? 0 : SECOND);
 

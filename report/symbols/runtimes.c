@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "collector/common/command_line.h"
+#include "report/system/system.h"
 
 enum {
     RUNTIME_JAVA,
@@ -141,11 +142,10 @@ const char *runtime_warning(const struct report *report)
 
 static bool mentions_map_flag(pid_t pid, const char *file)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, file), *text = NULL;
     size_t size = 0;
+    g_autofree char *text = proc_read_bytes(pid, file, &size);
 
-    g_file_get_contents(path, &text, &size, NULL);
-    for (size_t i = 0; text && i < G_N_ELEMENTS(map_flags); i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(map_flags); i++)
         if (memmem(text, size, map_flags[i], strlen(map_flags[i])))
             return true;
     return false;

@@ -219,8 +219,7 @@ static const char *content_id_of(const struct module *module, const char *root,
     if (fd < 0)
         return NULL;
     close(fd);
-    uint64_t changed_ns =
-        (uint64_t)status.st_ctim.tv_sec * 1000000000 + (uint64_t)status.st_ctim.tv_nsec;
+    uint64_t changed_ns = timespec_ns(status.st_ctim);
     return changed_ns <= process->start_realtime_ns ? intern_printf("at %" PRIu64, changed_ns)
                                                     : NULL;
 }

@@ -3,18 +3,29 @@
 
 #include <stdbool.h>
 #include <string.h>
-#include <time.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "collector/common/basics.h"
 
-/* The text files of /proc. */
+enum {
+    /* Fields of /proc/PID/stat, counted from 0 after the name. */
+    STAT_MINOR_FAULTS = 7,
+    STAT_SYSTEM_TICKS = 12,
+    STAT_START_TICKS = 19,
+    EFFECTIVE_USER_FIELD = 1, /* of "Uid" in /proc/PID/status */
+};
 
-char *proc_read(pid_t pid, const char *name)
+char *proc_read_bytes(pid_t pid, const char *name, size_t *size)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, name);
     char *text = NULL;
-    return g_file_get_contents(path, &text, NULL, NULL) ? text : g_strdup("");
+    return g_file_get_contents(path, &text, size, NULL) ? text : g_strdup("");
+}
+
+char *proc_read(pid_t pid, const char *name)
+{
+    return proc_read_bytes(pid, name, NULL);
 }
 
 const char *proc_field(const char *line, unsigned index)
@@ -47,14 +58,51 @@ const char *stat_fields(const char *stat)
     return name_end ? proc_field(name_end, 1) : "";
 }
 
-/* Finds a capture's process in /proc while it lives. */
+static uint64_t clock_ticks_ns(uint64_t ticks)
+{
+    return ticks * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+}
 
-#define SECOND UINT64_C(1000000000)
+uint64_t process_cpu_ns(pid_t pid)
+{
+    clockid_t clock;
+    return pid && clock_getcpuclockid(pid, &clock) == 0 ? clock_ns(clock) : 0;
+}
 
-enum {
-    START_TIME_FIELD = 19, /* of /proc/PID/stat, counted from 0 after the name */
-    EFFECTIVE_USER_FIELD = 1,
-};
+bool process_usage_read(struct process_usage *usage, pid_t pid, pid_t thread)
+{
+    g_autofree char *stat = proc_read(pid, "stat"), *status = proc_read(thread, "status");
+    const char *fields = stat_fields(stat), *peak_kib = status_field(status, "VmHWM");
+
+    *usage = (struct process_usage){
+        .cpu_ns = process_cpu_ns(pid),
+        .system_ns = clock_ticks_ns(proc_number(fields, STAT_SYSTEM_TICKS)),
+        .minor_faults = proc_number(fields, STAT_MINOR_FAULTS),
+        .peak_resident_bytes = proc_number(peak_kib, 0) << 10,
+        .threads = (uint32_t)status_number(status, "Threads"),
+    };
+    return usage->cpu_ns && *fields && *peak_kib;
+}
+
+/* On btrfs and overlayfs the list has another device than stat() gives, but the same path. */
+bool process_maps_file(pid_t pid, int fd)
+{
+    g_autofree char *maps = proc_read(pid, "maps");
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+    g_autofree char *path = g_file_read_link(link, NULL);
+    struct stat file;
+
+    if (fstat(fd, &file) != 0)
+        return false;
+    for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
+        struct mapping mapping = mapping_parse(line);
+        if (mapping.inode == file.st_ino &&
+            ((mapping.major == major(file.st_dev) && mapping.minor == minor(file.st_dev)) ||
+             g_strcmp0(mapping.path, path) == 0))
+            return true;
+    }
+    return false;
+}
 
 static uint64_t namespace_of(const char *pid, const char *kind)
 {
@@ -73,25 +121,16 @@ uint64_t host_process_own_pid(pid_t pid, const char *status)
     return own_pid;
 }
 
-static uint64_t clock_ns(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
-}
-
 /* UINT64_MAX if it is unknown, or the process is a zombie. */
 static uint64_t start_of(pid_t pid)
 {
     g_autofree char *stat = proc_read(pid, "stat");
     const char *fields = stat_fields(stat);
 
-    if (!g_ascii_isdigit(*proc_field(fields, START_TIME_FIELD)) || *fields == 'Z')
+    if (!g_ascii_isdigit(*proc_field(fields, STAT_START_TICKS)) || *fields == 'Z')
         return UINT64_MAX;
-    uint64_t since_boot_ns =
-        proc_number(fields, START_TIME_FIELD) * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
-    uint64_t now = clock_ns(CLOCK_REALTIME);
-    return now - clock_ns(CLOCK_BOOTTIME) + since_boot_ns;
+    return realtime_ns() - clock_ns(CLOCK_BOOTTIME) +
+           clock_ticks_ns(proc_number(fields, STAT_START_TICKS));
 }
 
 /* Pids and the numbers of namespaces are used again, but only by processes that start later. */
@@ -129,10 +168,10 @@ struct host_process host_process_find(const struct capture_process *process, pid
 }
 
 /* Real time is the same in every time namespace, but may be set. */
-uint64_t host_process_age_ns(const struct capture_process *process, uint64_t monotonic_ns)
+uint64_t host_process_age_ns(const struct capture_process *process, uint64_t moment_ns)
 {
     if (process->time_namespace == (uint32_t)namespace_of("self", "time"))
-        return saturated_difference(monotonic_ns, process->start_monotonic_ns);
-    uint64_t real_ns = clock_ns(CLOCK_REALTIME) - (clock_ns(CLOCK_MONOTONIC) - monotonic_ns);
+        return saturated_difference(moment_ns, process->start_monotonic_ns);
+    uint64_t real_ns = realtime_ns() - (monotonic_ns() - moment_ns);
     return saturated_difference(real_ns, process->start_realtime_ns);
 }

@@ -8,19 +8,25 @@
 #include <sys/types.h>
 
 #include "collector/capture.h"
+#include "collector/common/maps.h"
 #include "collector/layout.h"
 
-#define NS_PER_MS UINT64_C(1000000)
-
-static inline uint64_t monotonic_ns(void)
+/* 0 if it can't be read. Safe in a signal handler. */
+static inline uint64_t clock_ns(clockid_t clock)
 {
-    return (uint64_t)g_get_monotonic_time() * 1000;
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return timespec_ns(now);
 }
+
+#define monotonic_ns() clock_ns(CLOCK_MONOTONIC)
+#define realtime_ns() clock_ns(CLOCK_REALTIME)
 
 /* proc.c: The text files of /proc. */
 
 /* The content of /proc/PID/NAME, or "" if it can't be read. The caller frees it. */
 char *proc_read(pid_t pid, const char *name);
+char *proc_read_bytes(pid_t pid, const char *name, size_t *size);
 
 /* What follows this many words of a line: its end, if it has fewer. */
 const char *proc_field(const char *line, unsigned index);
@@ -32,6 +38,19 @@ uint64_t status_number(const char *status, const char *label);
 
 /* What follows the program's name in a `stat` file, starting with the state; or "". */
 const char *stat_fields(const char *stat);
+
+/* 0 if it is unknown, as it is once the process has been reaped. */
+uint64_t process_cpu_ns(pid_t pid);
+
+struct process_usage {
+    uint64_t cpu_ns, system_ns, minor_faults, peak_resident_bytes;
+    uint32_t threads;
+};
+
+/* `thread` is one of the process's that has not ended. */
+bool process_usage_read(struct process_usage *usage, pid_t pid, pid_t thread);
+
+bool process_maps_file(pid_t pid, int fd);
 
 /* Finds a capture's process in /proc while it lives. In a container it knows itself by another pid,
  * and perhaps by another user id, than it has here. */
@@ -47,7 +66,7 @@ struct host_process {
 struct host_process host_process_find(const struct capture_process *process, pid_t likely_pid);
 
 /* How long its capture had been going at a recent time on our own monotonic clock. */
-uint64_t host_process_age_ns(const struct capture_process *process, uint64_t monotonic_ns);
+uint64_t host_process_age_ns(const struct capture_process *process, uint64_t moment_ns);
 
 /* A process has a pid in each namespace that it is in. This is the one that it knows, given the one
  * here and its `status` file. */
@@ -64,6 +83,16 @@ static inline bool live_bytes_read_process(int fd, struct capture_process *proce
 {
     return live_bytes_read(fd, process, sizeof *process, offsetof(struct capture_table, process));
 }
+
+/* draft.c: Replaces a file only with a complete one, and follows no link in its place. */
+
+/* Creates a file beside `path`, whose name the caller frees. Returns a descriptor, or -1 with errno
+ * set. */
+int draft_open(const char *path, char **draft);
+
+/* Renames it to `path`. If it is not complete, or that fails, removes it and returns false with
+ * errno as the failure left it. */
+bool draft_finish(const char *draft, const char *path, bool is_complete);
 
 /* root.c: Opens files as a process with another root folder sees them, such as one in a container.
  */

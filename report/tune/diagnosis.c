@@ -75,6 +75,7 @@ void diagnosis_make(struct diagnosis *diagnosis, struct trace *trace)
         .kernel = report->kernel,
         .kernel_cost_ns = report_kernel_cost_ns(report),
     };
+    diagnosis->kernel.calls = NULL;
     COPY(diagnosis->allocator, allocator->name);
     COPY(diagnosis->note, allocator->note);
     COPY(diagnosis->title, report_title(report));

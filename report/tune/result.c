@@ -1,10 +1,9 @@
 /* An experiment's result. */
 #include "report/tune/tune.h"
 
-#include <jansson.h>
 #include <string.h>
 
-#include "report/display/display.h"
+#include "report/formats/formats.h"
 
 /* An experiment's result as text. */
 
@@ -271,22 +270,18 @@ static json_t *recommendation_json(const struct experiment *experiment)
 
 void experiment_write_json(FILE *out, const struct experiment *experiment)
 {
-    json_t *command = json_array(), *candidates = json_array();
+    json_t *candidates = json_array();
     g_autoptr(GPtrArray) words =
         trace_command_words(experiment->runner.command, experiment->keeps_arguments);
 
-    for (guint i = 0; i < words->len; i++)
-        json_array_append_new(command, string_json(words->pdata[i]));
     for (guint i = 1; i < experiment->candidates->len; i++)
         json_array_append_new(candidates, candidate_json(experiment->candidates->pdata[i]));
 
-    json_t *result = json_pack(
+    json_auto_t *result = json_pack(
         "{ss si so so so so? ss ss so?}", "format", "heapjam-tune", "version", TUNE_JSON_VERSION,
-        "command", command, "baseline", candidate_json(experiment->baseline), "candidates",
-        candidates, "confirmation", confirmation_json(experiment), "conclusion",
+        "command", json_of_strings(words), "baseline", candidate_json(experiment->baseline),
+        "candidates", candidates, "confirmation", confirmation_json(experiment), "conclusion",
         conclusion_names[experiment->conclusion], "text", experiment_conclusion(experiment),
         "recommendation", recommendation_json(experiment));
-    json_dumpf(result, out, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
-    fputc('\n', out);
-    json_decref(result);
+    json_write(out, result);
 }

@@ -15,7 +15,7 @@
 
 enum {
     NS_PER_US = 1000,
-    GRACE_NS = 1000 * NS_PER_MS, /* between SIGTERM and SIGKILL */
+    GRACE_NS = 1000 * MILLISECOND, /* between SIGTERM and SIGKILL */
     LAST_LINE_MAX = 200,
     BYTES_PER_KIB = 1024,
 };
@@ -80,7 +80,7 @@ static bool wait_for_child(struct runner *runner, struct trace *trace, pid_t pid
         if (deadline_ns && now >= deadline_ns)
             return false;
         trace_sleep(trace, runner->signal_fd,
-                    deadline_ns ? (int)MIN((deadline_ns - now) / NS_PER_MS + 1, INT_MAX) : -1);
+                    deadline_ns ? (int)MIN((deadline_ns - now) / MILLISECOND + 1, INT_MAX) : -1);
     }
     return has_ended(pid);
 }

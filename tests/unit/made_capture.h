@@ -16,7 +16,6 @@
 #include "tests/unit/unit.h"
 
 #define MS UINT64_C(1000000)
-#define SECOND (1000 * MS)
 #define GLIBC_SLACK 8
 
 struct made {
@@ -214,7 +213,7 @@ static inline const char *summary_of(const struct report *report)
 
 static inline const char *log_of(const struct report *report)
 {
-    return written(text_write, report, (struct text_options){0});
+    return written(format_named("text")->writer->write, report, (struct text_options){0});
 }
 
 static inline const char *json_of(const struct report *report)

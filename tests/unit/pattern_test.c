@@ -6,18 +6,18 @@ static const char *expanded(const char *pattern, unsigned attempt)
     static char path[64];
     struct text text = TEXT_IN(path);
 
-    pattern_expand(&text, pattern, &(struct pattern_values){42, "server", "box"}, attempt);
+    pattern_expand(&text, pattern, &(struct pattern_values){42, "server", .host = "box"}, attempt);
     return path;
 }
 
 TEST(each_form_is_replaced_and_others_are_refused)
 {
     assert_string_equal(expanded("%h/%e.%p.100%%", 0), "box/server.42.100%");
-    assert_true(pattern_is_valid("%h/%e.%p.100%%"));
-    assert_false(pattern_is_valid("%x"));
-    assert_false(pattern_is_valid("100%"));
-    assert_true(pattern_has_pid("%%%p"));
-    assert_false(pattern_has_pid("%%p"));
+    assert_true(pattern_is_valid("%h/%e.%p.100%%", PATTERN_LETTERS));
+    assert_false(pattern_is_valid("%x", PATTERN_LETTERS));
+    assert_false(pattern_is_valid("100%", PATTERN_LETTERS));
+    assert_true(pattern_has("%%%p", 'p'));
+    assert_false(pattern_has("%%p", 'p'));
 }
 
 TEST(a_taken_name_is_numbered_before_its_ending)

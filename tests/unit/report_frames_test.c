@@ -98,15 +98,15 @@ TEST(call_sites_add_up_the_stacks_of_one_line)
                         stack_of(intern_printf("std::f%u", i), "spread", 10));
     report->totals.count = 100;
 
-    g_autoptr(GArray) sites = report_call_sites(report, ROLE_WAITER);
+    g_autoptr(GArray) sites = report_call_sites(report, STACK_WAITER);
     const struct call_site *first = &g_array_index(sites, struct call_site, 0);
     assert_int_equal(sites->len, 2);
     assert_string_equal(first->frame->label, "spread");
     assert_int_equal(first->waits.count, 80);
     assert_int_equal(first->stacks, 8);
-    assert_true(call_sites_say_more(report, ROLE_WAITER, sites));
+    assert_true(call_sites_say_more(report, STACK_WAITER, sites));
     ((struct stack *)report->stacks[STACK_WAITER]->pdata[0])->count = 30;
-    assert_false(call_sites_say_more(report, ROLE_WAITER, sites));
+    assert_false(call_sites_say_more(report, STACK_WAITER, sites));
     report_free(report);
 }
 

@@ -84,7 +84,9 @@ TEST(the_summary_has_three_stacks_and_the_log_ten)
     assert_contains(log_of(report), "\n#10 ");
     assert_lacks(log_of(report), "\n#11 ");
     assert_contains(log_of(report), "0x103b\n");
-    assert_lacks(written(text_write, report, (struct text_options){.top = 1}), "\n#2 ");
+    assert_lacks(
+        written(format_named("text")->writer->write, report, (struct text_options){.top = 1}),
+        "\n#2 ");
     report_free(report);
 }
 
@@ -95,7 +97,9 @@ TEST(the_worst_stack_by_time_is_mentioned_only_when_it_is_not_shown)
     assert_contains(summary_of(report),
                     "stack that waited longest is not shown: #12, malloc in 0xc000");
     assert_contains(log_of(report), "stack that waited longest is not shown");
-    assert_lacks(written(text_write, report, (struct text_options){.top = 12}), "waited longest");
+    assert_lacks(
+        written(format_named("text")->writer->write, report, (struct text_options){.top = 12}),
+        "waited longest");
     report_rank(report, SORT_WAIT);
     assert_contains(summary_of(report), "#1  8 waits");
     assert_lacks(summary_of(report), "waited longest");
@@ -220,10 +224,13 @@ TEST(names_are_short_on_screen_and_whole_in_a_file)
 
     assert_contains(log_of(report), name);
     assert_contains(summary_of(report), "cache::insert ");
-    const char *screen = written(text_write, report, (struct text_options){.columns = 80});
+    const char *screen =
+        written(format_named("text")->writer->write, report, (struct text_options){.columns = 80});
     assert_contains(screen, "cache::insert ");
     assert_lacks(screen, "\033");
-    assert_contains(written(text_write, report, (struct text_options){.colour = true}), "\033[1m");
+    assert_contains(
+        written(format_named("text")->writer->write, report, (struct text_options){.colour = true}),
+        "\033[1m");
     report_free(report);
 }
 

@@ -5,7 +5,7 @@
  * nanoseconds, and a moment is the time since the capture began, unless a name says otherwise.
  *
  * A new section, or a new field at the end of an item, needs no new version: the reader gives zeros
- * for what a file lacks. Any other change does, and a step in convert.c for the older files. */
+ * for what a file lacks. Any other change does, and a step in reader.c for the older files. */
 #ifndef COLLECTOR_CAPTURE_H
 #define COLLECTOR_CAPTURE_H
 
@@ -13,7 +13,6 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stddef.h>
-#include <stdint.h>
 
 #include "collector/operations.h"
 #include "collector/queue.h"
@@ -131,7 +130,7 @@ struct capture_process {
     char only_allocator[offsetof(struct capture_allocator, module)];
     char remarks[1024];              /* other things that the reader must know, one a line */
     char command[4096];              /* the words that are kept, each ended by a zero byte */
-    _Atomic uint64_t reserved_bytes; /* of its file, and so of a run's budget; see budget.h */
+    _Atomic uint64_t reserved_bytes; /* of its file, and so of a run's budget; see run_folder.h */
     _Atomic uint64_t system_ns;      /* these three are as of sampled_ns; this is part of cpu_ns */
     _Atomic uint64_t minor_faults;
     _Atomic uint64_t peak_resident_bytes;
@@ -158,7 +157,7 @@ enum role {
 };
 
 enum sum {
-    SUM_EVENTS,       /* waits, releases of a lock that had waiters, or system calls */
+    SUM_EVENTS,       /* waits, unlocks of a lock that had waiters, or system calls */
     SUM_WAIT_NS,      /* waited, caused others to wait, or spent in the calls */
     SUM_FOREIGN_NS,   /* waiters: the part spent freeing blocks that another thread allocated */
     SUM_WAKE_NS,      /* holders: spent waking the waiters */

@@ -1,3 +1,4 @@
+/* Charges a lock's waiting to its holders. */
 #include "collector/charge.h"
 
 static struct queue *queue_for(struct charge_state *state, uint32_t weight)
@@ -152,7 +153,7 @@ void charge_take_samples(struct charge_state *state, uint64_t now, struct charge
     if (!wait_ns)
         return;
     charge->wait_ns += wait_ns;
-    /* A release that exact waiters saw was not picked by chance, and stands only for itself. */
+    /* An unlock that exact waiters saw was not picked by chance, and stands only for itself. */
     if (!charge->weight) {
         uint32_t weight = atomic_load_explicit(&state->sampled_weight, memory_order_relaxed);
         charge->weight = weight ? weight : 1;

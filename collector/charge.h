@@ -1,7 +1,7 @@
 /* How much waiting to charge to a lock's holder.
  *
- * A holder is charged from the moment when the lock is first seen held until its release. From a
- * release until the lock is seen held again, the waiters are being woken: that is the hand-off, and
+ * A holder is charged from the moment when the lock is first seen held until its unlock. From an
+ * unlock until the lock is seen held again, the waiters are being woken: that is the hand-off, and
  * nobody is charged for it.
  *
  * Every write here moves a cache line between cores, so a thread that waits very often reports only
@@ -31,7 +31,7 @@ struct charge_state {
 struct charge {
     uint64_t wait_ns; /* summed over the waiters */
     uint64_t hold_ns; /* the hold was at least this long */
-    uint32_t weight;  /* how many releases this one stands for */
+    uint32_t weight;  /* how many unlocks this one stands for */
 };
 
 /* These write nothing. */
@@ -46,8 +46,8 @@ static inline bool charge_has_samples(const struct charge_state *state)
            __atomic_load_n(&state->sampled.moments, __ATOMIC_RELAXED);
 }
 
-/* What the waiters of a copy of the exact queue are owed, for a hold that took at most `limit_ns`.
- */
+/* What the waiters of a copy of the exact queue are owed, for a hold that took at
+ * most `limit_ns`. */
 struct charge charge_of(struct queue exact, uint64_t now, uint64_t limit_ns);
 
 static inline bool charge_is_in_handoff(const struct charge_state *state)
@@ -57,7 +57,7 @@ static inline bool charge_is_in_handoff(const struct charge_state *state)
            CHARGE_HANDOFF;
 }
 
-/* What spinners have added, and no release has taken yet. It writes nothing. */
+/* What spinners have added, and no unlock has taken yet. It writes nothing. */
 static inline uint64_t charge_spin_ns(const struct charge_state *state)
 {
     struct queue sampled = queue_load(&state->sampled);
@@ -78,17 +78,17 @@ void charge_leave(struct charge_state *state, uint32_t weight, uint64_t now);
  * moment. Its weighted time since then is taken back. */
 void charge_withdraw(struct charge_state *state, uint32_t weight, uint64_t since, uint64_t now);
 
-/* A thread has been spinning for this long, which the next release will be charged for. */
+/* A thread has been spinning for this long, which the next unlock will be charged for. */
 void charge_add_spin(struct charge_state *state, uint32_t weight, uint64_t spin_ns);
 
-/* A release is about to wake a sleeper. This notes the moment, and how many threads are queued. */
+/* An unlock is about to wake a sleeper. This notes the moment, and how many threads are queued. */
 void charge_note_wake(struct charge_state *state, uint64_t now);
 
 /* The thread that was woken last had not run by `until`. Returns what that cost the threads that
  * were queued, if it was for want of a CPU. A wake counts once, and not if it was before `from`. */
 uint64_t charge_take_wake(struct charge_state *state, uint64_t from, uint64_t until);
 
-/* The lock has been released. Each adds to `charge` what its holder owes to one of the queues. */
+/* The lock has been unlocked. Each adds to `charge` what its holder owes to one of the queues. */
 void charge_take_exact(struct charge_state *state, uint64_t now, struct charge *charge);
 void charge_take_samples(struct charge_state *state, uint64_t now, struct charge *charge);
 

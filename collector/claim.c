@@ -7,7 +7,6 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "collector/common/basics.h"
 #include "collector/reader.h"
 
 /* Tells the files that heapjam wrote from any other, by their content. */

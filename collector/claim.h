@@ -60,8 +60,8 @@ struct claim {
  * with its content still there; or CLAIM_IS_SPECIAL, or another -errno. */
 long claim_file(struct claim *claim);
 
-/* Whether a file that is not a regular one may be written to. Another user could be reading a pipe.
- */
+/* Whether a file that is not a regular one may be written to. Another user could be reading
+ * a pipe. */
 bool claim_trusts_special(const struct stat *file, uid_t user);
 
 static inline struct file_identity file_identity_of(const struct stat *file)

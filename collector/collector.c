@@ -1,9 +1,8 @@
-/* The names that a capture keeps. */
+/* Fills a capture's table with stacks, tallies, modules and the names of threads. */
 #include "collector/collector.h"
 
 #include <string.h>
 
-#include "collector/common/basics.h"
 #include "collector/internal.h"
 
 /* Giving out the items of a table's sections, and reserving their memory first. */

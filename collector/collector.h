@@ -2,7 +2,6 @@
 #ifndef COLLECTOR_COLLECTOR_H
 #define COLLECTOR_COLLECTOR_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 #include "collector/charge.h"
@@ -70,7 +69,7 @@ struct collector {
     _Atomic uint64_t lock_threads[1 << LOCK_THREAD_SLOT_BITS]; /* see lock_note_thread() */
 };
 
-/* One wait, one release of a lock that others waited for, or some system calls of one kind. */
+/* One wait, one unlock of a lock that others waited for, or some system calls of one kind. */
 struct sample {
     uint32_t stack; /* from collector_stack() */
     uint8_t role;
@@ -197,8 +196,8 @@ void lock_count_ready(struct collector *collector, struct charge_state *charges,
                       uint64_t until);
 
 /* Counts a thread among those that waited for the lock or held it, once. `thread` is any number
- * that only this thread ever has. The count stops rising near 200,000 pairs of a lock and a thread.
- */
+ * that only this thread ever has. The count stops rising near 200,000 pairs of a lock and
+ * a thread. */
 void lock_note_thread(struct collector *collector, struct capture_lock *lock, uint32_t thread,
                       bool allocating);
 

@@ -2,8 +2,6 @@
 #ifndef COLLECTOR_INTERNAL_H
 #define COLLECTOR_INTERNAL_H
 
-#include <stdbool.h>
-
 #include "collector/capture.h"
 #include "collector/hash.h"
 

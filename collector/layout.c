@@ -1,3 +1,4 @@
+/* Where the sections of a capture lie. */
 #include "collector/layout.h"
 
 #include <stddef.h>

@@ -3,7 +3,6 @@
 #define COLLECTOR_LAYOUT_H
 
 #include "collector/capture.h"
-#include "collector/common/basics.h"
 
 enum {
     COLLECTOR_LANES = 256, /* a tally has a byte for its lane */

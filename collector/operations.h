@@ -2,9 +2,6 @@
 #ifndef COLLECTOR_OPERATIONS_H
 #define COLLECTOR_OPERATIONS_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
 #include "collector/common/basics.h"
 
 /* The allocator's entry points. Captures store these numbers, so a new one goes at the end. */

@@ -12,8 +12,8 @@
 static const char truncated[] = "is a truncated capture: it is shorter than its header says";
 static const char bad_sections[] = "is a corrupt capture: its list of sections is damaged";
 
-/* The size that each section's items had at first. Items only grow, so a smaller one means damage.
- */
+/* The size that each section's items had at first. Items only grow, so a smaller one
+ * means damage. */
 static const uint32_t first_item_bytes[SECTION_COUNT] = {
     [SECTION_PROCESS] = 6336, [SECTION_LANES] = 49216, [SECTION_TALLIES] = 64,
     [SECTION_STACKS] = 8,     [SECTION_MODULES] = 40,  [SECTION_PATHS] = 1,
@@ -230,8 +230,6 @@ static void capture_convert(const struct stored_capture *stored, void *copy)
     add_lanes_to_locks(copy);
     clear_unwritten_tallies(copy);
 }
-
-/* The reader of a capture. */
 
 #define IS_TERMINATED(text) (memchr(text, 0, sizeof(text)) != NULL)
 

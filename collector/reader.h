@@ -2,7 +2,6 @@
 #ifndef COLLECTOR_READER_H
 #define COLLECTOR_READER_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 #include "collector/capture.h"

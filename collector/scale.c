@@ -1,3 +1,4 @@
+/* Size classes. */
 #include "collector/scale.h"
 
 enum {

@@ -1,20 +1,18 @@
+/* Starts the library, in three steps. */
 #include "preload/startup.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "collector/common/text.h"
 #include "preload/base/invocation.h"
 #include "preload/base/settings.h"
 #include "preload/base/valgrind.h"
-#include "preload/elf/elf.h"
 #include "preload/exit/exit.h"
 #include "preload/libc/libc.h"
 #include "preload/probes/probes.h"
 #include "preload/record/record.h"
 #include "preload/state/call.h"
-#include "preload/state/state.h"
 #include "preload/unwind/unwind.h"
 
 bool has_started;
@@ -49,7 +47,7 @@ static void begin_session(void *unused)
     (void)unused;
     if (!session_claim())
         return;
-    census_begin_session();
+    scheduler_begin_session();
     memory_check_limits();
     if (!(*settings.capture && mapped_capture_begin()) &&
         !(walk_prepare() && session_begin(NULL, NULL)))

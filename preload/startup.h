@@ -8,9 +8,6 @@
 #ifndef PRELOAD_STARTUP_H
 #define PRELOAD_STARTUP_H
 
-#include <stdbool.h>
-
-#include "preload/elf/elf.h"
 #include "preload/state/state.h"
 
 extern HIDDEN bool has_started;

@@ -18,9 +18,7 @@
 #ifndef __ASSEMBLER__
 #include <assert.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
 #include "collector/common/basics.h"
 

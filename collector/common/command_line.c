@@ -1,3 +1,4 @@
+/* What is kept of a command line. */
 #include "collector/common/command_line.h"
 
 #include <string.h>

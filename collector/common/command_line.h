@@ -8,8 +8,8 @@
 /* The flag without which Java's stacks skip methods. */
 #define JAVA_FRAME_POINTERS "-XX:+PreserveFramePointer"
 
-/* The argument that names an interpreter's script, module or class, or NULL if none certainly does.
- */
+/* The argument that names an interpreter's script, module or class, or NULL if none
+ * certainly does. */
 const char *command_line_script(const char *const *words, size_t count);
 
 /* Adds the words to keep, each ended by a zero byte. `file` is the program's. */

@@ -15,8 +15,8 @@ enum {
 
 /* How to recognise an arena. Each starts with its lock. */
 enum {
-    /* A secondary arena's heap is aligned to 64 MiB, or to 8 MiB with hugetlb. This is below both.
-     */
+    /* A secondary arena's heap is aligned to 64 MiB, or to 8 MiB with hugetlb. This is
+     * below both. */
     ARENA_HEAP_ALIGNMENT = 1 << 20,
     ARENA_HEAP_HEADER_MAX = 0x100,
     /* The offset of an arena's link to the next. It is 0x870 in versions that have fastbins. */

@@ -8,7 +8,7 @@ enum {
      * this much of it. */
     FAULT_MAX_NS = 2500,
     CLEARED_BYTES_PER_NS = 8,
-    RELEASES_MIN = 4, /* fewer are a program's phases, or its end */
+    RETURNS_MIN = 4, /* fewer are a program's phases, or its end */
     /* A heap that is freed at the end may have its pages purged, and then be unmapped with a part
      * that was never used. So giving back this many times the peak proves nothing. */
     PEAKS_AT_END = 3,
@@ -61,22 +61,22 @@ static double huge_faults_ns(const struct kernel_work *work)
     /* It stands in for one page of a page table. */
     double huge_page_bytes = page_bytes(work) / PAGE_TABLE_ENTRY_BYTES * page_bytes(work);
 
-    if (bytes / (double)work->releases < huge_page_bytes)
+    if (bytes / (double)work->returning_calls < huge_page_bytes)
         return 0;
     return least(bytes, (double)work->minor_faults * huge_page_bytes) / CLEARED_BYTES_PER_NS;
 }
 
 uint64_t kernel_cost_ns(const struct kernel_work *work)
 {
-    if (work->releases < RELEASES_MIN || !work->returned_bytes)
+    if (work->returning_calls < RETURNS_MIN || !work->returned_bytes)
         return 0;
 
     double faults = repeated_faults(work), system_ns = (double)work->system_ns;
     double wasted_share = faults * page_bytes(work) / (double)work->returned_bytes;
-    /* A block that is hardly touched takes a single fault, and its calls are wasted all the same.
-     */
+    /* A block that is hardly touched takes a single fault, and its calls are wasted all
+     * the same. */
     if (bytes_beyond(work, PEAKS_AT_END) > 0)
-        wasted_share = most(wasted_share, least(faults / (double)work->releases, 1));
+        wasted_share = most(wasted_share, least(faults / (double)work->returning_calls, 1));
     /* On a busy machine a call's time includes some without a CPU, which the system time lacks. */
     double other_ns = most(system_ns - (double)work->time_ns, system_ns / 2);
     double each_ns = least(other_ns / most((double)work->minor_faults, 1), fault_max_ns(work));

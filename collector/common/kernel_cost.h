@@ -12,7 +12,7 @@ enum {
 
 struct kernel_work {
     uint64_t time_ns, returned_bytes; /* of the allocators' system calls */
-    uint64_t releases;                /* the calls of the kinds that gave something back */
+    uint64_t returning_calls;         /* the calls of the kinds that gave something back */
     uint64_t minor_faults, system_ns; /* of the whole process */
     uint64_t grown_bytes;             /* what its peak resident size rose by */
     uint64_t page_bytes;              /* of the kernel that it ran on */

@@ -1,3 +1,4 @@
+/* Strings in fixed buffers. */
 #include "collector/common/text.h"
 
 #include <string.h>

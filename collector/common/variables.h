@@ -3,7 +3,6 @@
 #ifndef COLLECTOR_COMMON_VARIABLES_H
 #define COLLECTOR_COMMON_VARIABLES_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 #include "collector/common/basics.h"

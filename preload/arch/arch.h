@@ -4,8 +4,6 @@
 #define PRELOAD_ARCH_ARCH_H
 
 #include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 #include "collector/common/basics.h"
 #include "cpu.h"
@@ -20,7 +18,7 @@ struct registers {
                         .sp = ARCH_CALLER_SP(),                                                    \
                         .fp = *(const uintptr_t *)__builtin_frame_address(0)})
 
-/* Return addresses in our own code, and the offsets of their rules: see unwind/rule.h. */
+/* Return addresses in our own code, and the offsets of their rules: see unwind.h. */
 extern const struct known_frame {
     uintptr_t return_address;
     int32_t sp_offset, fp_offset;

@@ -3,12 +3,10 @@
 #define PRELOAD_ATTACH_ATTACH_H
 
 #include <linux/futex.h>
-#include <stdbool.h>
 #include <stddef.h>
 
 #include "collector/collector.h"
 #include "collector/common/attach.h"
-#include "collector/common/basics.h"
 #include "preload/base/memory.h"
 
 /* hooks.c: Puts the hooks into a running host. Both need the loader's lock. patches_undo() takes

@@ -58,7 +58,7 @@ bool tables_begin(uint64_t elapsed_ns)
 
     clear(pair->collector);
     rule_cache_forget();
-    census_begin_session();
+    scheduler_begin_session();
     tables.next = !tables.next;
     return session_begin_anew(pair->collector, pair->table, !tables.next, elapsed_ns);
 }

@@ -4,7 +4,6 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "collector/hash.h"
 #include "preload/base/proc.h"
 #include "preload/elf/elf.h"
 

@@ -235,14 +235,14 @@ static bool may_call_allocator(const struct visit *visit)
 
 static void ask_allocators(void *visit)
 {
-    bool may_call = asking_needs_query() && control->request.may_query && !seccomp_filter_count &&
+    bool may_call = query_is_needed() && control->request.may_query && !seccomp_filter_count &&
                     may_call_allocator(visit);
     struct collector *collector = session.collector;
 
     search_before_thread(NULL, !may_call);
     for (uint32_t i = 0; may_call && i < collector->locks_used; i++)
         record_describe_lock(&collector->table->locks[i]);
-    control->reply.needs_query = asking_needs_query();
+    control->reply.needs_query = query_is_needed();
 }
 
 static void serve(void *argument)

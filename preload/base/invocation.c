@@ -12,8 +12,6 @@
 #include "collector/common/text.h"
 #include "preload/base/os.h"
 
-/* How the host was started, copied before it can change its title, directory or descriptors. */
-
 struct invocation invocation;
 
 const char *environment_value(char *const environment[], const char *name)

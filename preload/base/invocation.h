@@ -3,8 +3,6 @@
 #define PRELOAD_BASE_INVOCATION_H
 
 #include <limits.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 #include "collector/common/basics.h"

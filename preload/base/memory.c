@@ -1,4 +1,4 @@
-/* mlockall() for the host's memory alone. */
+/* The library's large tables, and mlockall() for the host's memory alone. */
 #include "preload/base/memory.h"
 
 #include <errno.h>
@@ -8,8 +8,6 @@
 
 #include "preload/base/proc.h"
 #include "preload/base/valgrind.h"
-
-/* The library's large tables. */
 
 /* About four times what the tables take. */
 #define ROOM_MIN_BYTES (UINT64_C(256) << 20)
@@ -167,8 +165,8 @@ struct range memory_first_own_in(struct range range)
 }
 
 /* The kernel makes the first write to each page, and so a full disk is an error and not a signal.
- * This operation ORs a word with 0 atomically, and needs no descriptor. Nobody waits on `unused`.
- */
+ * This operation ORs a word with 0 atomically, and needs no descriptor. Nobody waits
+ * on `unused`. */
 bool memory_reserve(void *start, size_t bytes)
 {
     static int unused;
@@ -238,7 +236,7 @@ static long check_and_set_future(int flags, bool future_was_locked)
     return error && future_was_locked ? SYSCALL(munlockall) : 0;
 }
 
-long locking_lock_host(int flags)
+long memory_lock_host(int flags)
 {
     bool future_was_locked = memory_may_be_locked;
     char buffer[512];

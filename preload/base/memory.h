@@ -60,6 +60,11 @@ void memory_add_own(struct range range);
 /* The lowest of our mappings that overlaps the range, or an empty range at its end. */
 struct range memory_first_own_in(struct range range);
 
+static inline bool memory_is_own(uintptr_t address)
+{
+    return range_has(memory_first_own_in((struct range){address, address + 1}), address);
+}
+
 /* Makes sure that writing to these bytes of a mapped file can't raise SIGBUS for lack of room. */
 bool memory_reserve(void *start, size_t bytes);
 
@@ -69,6 +74,6 @@ bool memory_reserve(void *start, size_t bytes);
 /* Takes mlockall()'s flags, and returns 0 or -errno as the kernel would without heapjam. It may
  * hold a descriptor while it runs. Without one, or without /proc, the tables count against the
  * limit during the call, and are unlocked after it. */
-long locking_lock_host(int flags);
+long memory_lock_host(int flags);
 
 #endif

@@ -1,3 +1,4 @@
+/* System calls, without libc. */
 #include "preload/base/os.h"
 
 #include <errno.h>

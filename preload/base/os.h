@@ -8,7 +8,6 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "collector/common/basics.h"
 #include "preload/arch/arch.h"
 #include "preload/base/seccomp.h"
 

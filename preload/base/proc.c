@@ -4,10 +4,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdalign.h>
 #include <string.h>
 
-#include "collector/common/text.h"
 #include "preload/base/os.h"
 
 /* /proc/self is empty once the main thread has exited. */

@@ -2,9 +2,7 @@
 #ifndef PRELOAD_BASE_PROC_H
 #define PRELOAD_BASE_PROC_H
 
-#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
 #include "collector/common/maps.h"
 

@@ -1,3 +1,4 @@
+/* Runs our system calls through the host's seccomp filters. */
 #include "preload/base/seccomp.h"
 
 #include <errno.h>

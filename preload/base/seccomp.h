@@ -6,7 +6,6 @@
 
 #include <linux/filter.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <sys/syscall.h>
 

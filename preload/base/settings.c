@@ -1,9 +1,8 @@
+/* Reads the HEAPJAM_ variables. */
 #include "preload/base/settings.h"
 
 #include <string.h>
 
-#include "collector/common/text.h"
-#include "collector/common/variables.h"
 #include "preload/base/invocation.h"
 
 struct settings settings;

@@ -3,8 +3,6 @@
 #define PRELOAD_BASE_SETTINGS_H
 
 #include <limits.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 #include "collector/common/variables.h"
 

@@ -2,7 +2,6 @@
  * the compiler calls by itself. A sanitizer replaces libc's with ones that crash before it has
  * started. These are hidden, so they serve this library, the collector in it, and nobody else. */
 #include <stddef.h>
-#include <stdint.h>
 
 #include "collector/common/basics.h"
 

@@ -1,3 +1,4 @@
+/* The CPU's counter as a clock. */
 #include "preload/base/ticks.h"
 
 #include <string.h>

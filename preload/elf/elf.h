@@ -7,7 +7,6 @@
 #include <sys/mman.h>
 
 #include "collector/common/attach.h"
-#include "collector/common/basics.h"
 #include "collector/common/text.h"
 
 /* object.c: The ELF objects in memory, read without the loader's help: dlsym() allocates, takes a
@@ -100,7 +99,7 @@ size_t unwind_index_find(struct unwind_index index, uintptr_t address);
 struct range unwind_index_function(struct unwind_index index, size_t position);
 struct range object_function_at(const struct object *object, uintptr_t address);
 
-/* Looking up the dynamic symbols of loaded objects, as safely as object.h says. */
+/* Looking up the dynamic symbols of loaded objects, as safely as object.c does. */
 
 /* The indices of the hashed symbols that could have this name. */
 struct range object_symbol_candidates(const struct object *object, const char *name);
@@ -122,8 +121,8 @@ void *objects_find(const char *name, const struct object *after, struct object *
 /* file.c */
 
 /* Adds the absolute path of the file that an object was loaded from, with links resolved, whatever
- * the host's directory is by now. It may hold a descriptor for a moment, and needs 5 KiB of stack.
- */
+ * the host's directory is by now. It may hold a descriptor for a moment, and needs 5 KiB
+ * of stack. */
 void object_real_path(const struct object *object, struct text *path);
 
 /* The same, but the loader's path where that is absolute, which costs no system call. */
@@ -158,8 +157,8 @@ bool object_file_next_constants(const struct object_file *file, struct data_piec
 struct range object_file_function(const struct object_file *file, const char *stem,
                                   struct range within);
 
-/* imports.c: The slots through which a loaded object calls functions by name. As safe as object.h
- * says. */
+/* imports.c: The slots through which a loaded object calls functions by name. As safe as object.c
+ * does. */
 
 /* All zero to go through every slot. */
 struct import_cursor {
@@ -210,8 +209,8 @@ struct call_graph {
     uint8_t reached[CALL_GRAPH_FUNCTIONS / 8], followed[CALL_GRAPH_FUNCTIONS / 8];
 };
 
-/* Each takes a function that is certainly the library's. Only those near the first are looked at.
- */
+/* Each takes a function that is certainly the library's. Only those near the first are
+ * looked at. */
 void call_graph_start(struct call_graph *graph, const struct object *object, uintptr_t function);
 void call_graph_add(struct call_graph *graph, uintptr_t function);
 

@@ -55,10 +55,7 @@ void object_path(const struct object *object, struct text *path)
 }
 
 enum {
-    PIECE_OVERLAP_BYTES = 128
-};
-
-enum {
+    PIECE_OVERLAP_BYTES = 128,
     NAME_MAX_BYTES = 128,
     PREFIX_MAX_BYTES = 64,
     MATCHES_MAX = 16,
@@ -175,8 +172,8 @@ bool object_file_next_constants(const struct object_file *file, struct data_piec
     }
 }
 
-/* Returns the first offset in the section, from `from` on, at which the word stands; or its size.
- */
+/* Returns the first offset in the section, from `from` on, at which the word stands; or
+ * its size. */
 static uint64_t search(const struct object_file *file, const ElfW(Shdr) * section, uint64_t from,
                        const char *word)
 {

@@ -23,8 +23,8 @@ struct import_cursor imports_named(const struct object *object, const char *name
 {
     struct import_cursor cursor = {.wanted = name};
 
-    /* The GNU hash table says where the symbols that it leaves out end. If it is empty, it may not.
-     */
+    /* The GNU hash table says where the symbols that it leaves out end. If it is empty, it
+     * may not. */
     if (object->gnu_hash)
         widen_to_name(object, (struct range){1, object->gnu_hash[1]}, name, &cursor.symbols);
     widen_to_name(object, object_symbol_candidates(object, name), name, &cursor.symbols);

@@ -6,8 +6,6 @@
 #include "preload/arch/arch.h"
 #include "preload/base/memory.h"
 
-/* The ELF objects in memory, read without the loader's help. */
-
 segment_finder *object_segment_finder;
 
 static void take_segments(struct object *object, const ElfW(Phdr) * segments, size_t count)
@@ -247,8 +245,6 @@ struct range object_function_at(const struct object *object, uintptr_t address)
     struct unwind_index index = object_unwind_index(object);
     return unwind_index_function(index, unwind_index_find(index, address));
 }
-
-/* Looking up the dynamic symbols of loaded objects, as safely as object.h says. */
 
 enum {
     VERSION_HIDDEN = 0x8000

@@ -7,8 +7,6 @@
 #include "preload/base/memory.h"
 #include "preload/base/os.h"
 
-/* Changing a word or a call in a loaded object. */
-
 typedef volatile uint32_t call_word __attribute__((aligned(1)));
 
 static const struct link_map *last_permanent_object;

@@ -60,8 +60,8 @@ static void report(enum ending ending, bool is_last_act)
 
     if (!become_ending_thread(job.start_ns))
         return;
-    /* There was a report already if an exit handler made it, or a signal came just before an exec.
-     */
+    /* There was a report already if an exit handler made it, or a signal came just before
+     * an exec. */
     enum ending earlier = session_process()->ending;
     if (earlier != ENDING_NONE && (earlier != ENDING_EXEC || ending == ENDING_SIGNAL))
         return;
@@ -102,8 +102,8 @@ static void report_unless_killed(enum ending ending, bool is_last_act)
         note_ending(ending);
         return;
     }
-    /* Unblocking makes this thread take a signal that is waiting for another one to be scheduled.
-     */
+    /* Unblocking makes this thread take a signal that is waiting for another one to
+     * be scheduled. */
     os_restore_signals(os_block_signals());
     signal_mask mask = os_block_signals();
     if (!session.fatal_signal)

@@ -4,13 +4,10 @@
 
 #include <limits.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 #include "collector/capture.h"
-#include "collector/common/basics.h"
 #include "preload/base/os.h"
 #include "preload/elf/elf.h"
 
@@ -147,8 +144,8 @@ void output_file_set_time(int fd);
  * are in use.
  *
  * No descriptor stays open. The mapping holds a lock on the file for as long as the host lives,
- * which tells readers that it does, and other hosts not to replace it. Children don't inherit it.
- */
+ * which tells readers that it does, and other hosts not to replace it. Children don't
+ * inherit it. */
 
 /* Creates HEAPJAM_CAPTURE, and begins the session in it. Warns and returns false if it can't. */
 bool mapped_capture_begin(void);

@@ -14,7 +14,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "collector/common/text.h"
 #include "collector/common/variables.h"
 #include "preload/base/invocation.h"
 #include "preload/base/proc.h"
@@ -337,8 +336,8 @@ static void write_report_in_host(void *unused)
     os_discard_write_signal(-EFBIG);
 }
 
-/* After unshare(CLONE_NEWPID), the first child is process 1 there, and its exit ends the namespace.
- */
+/* After unshare(CLONE_NEWPID), the first child is process 1 there, and its exit ends
+ * the namespace. */
 static NOINLINE bool children_get_another_pid_namespace(void)
 {
     struct stat file = {0};

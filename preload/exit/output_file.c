@@ -87,7 +87,7 @@ static long open_special(const char *path)
     return fd;
 }
 
-static void tell_of(const struct claim *claim, const char *what)
+static void warn_of_other_name(const struct claim *claim, const char *what)
 {
     if (*claim->link)
         warn("%s is a symbolic link, which heapjam never follows; it uses another name",
@@ -130,7 +130,7 @@ int output_file_open(struct output_file *output, const char *pattern, bool is_ca
              fd == -EPERM && seccomp_filter_count ? "the program's seccomp filter forbids that"
                                                   : os_error(fd));
     else
-        tell_of(&claim, what);
+        warn_of_other_name(&claim, what);
     return (int)fd;
 }
 

@@ -6,13 +6,10 @@
 #include <unistd.h>
 
 #include "collector/common/kernel_cost.h"
-#include "collector/common/text.h"
 #include "collector/common/variables.h"
 #include "preload/base/invocation.h"
 #include "preload/base/settings.h"
 #include "preload/state/state.h"
-
-/* What the library can tell from its own table as the host ends, without the heapjam program. */
 
 /* Whether the tally is in use, and has this role. ROLE_KERNEL stands for every system call. */
 static bool tally_has_role(const struct capture_tally *tally, enum role role)
@@ -56,7 +53,7 @@ bool table_kernel_matters(void)
 
     for (unsigned role = ROLE_KERNEL; role < ROLE_END; role++) {
         calls = totals_of(role, role + 1);
-        work.releases += calls.returned_bytes ? calls.count : 0;
+        work.returning_calls += calls.returned_bytes ? calls.count : 0;
     }
     return kernel_cost_matters(kernel_cost_ns(&work), larger(process->cpu_ns, process->sampled_ns));
 }

@@ -10,7 +10,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "collector/common/text.h"
 #include "collector/common/variables.h"
 #include "preload/base/invocation.h"
 #include "preload/libc/libc.h"

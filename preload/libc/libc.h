@@ -14,11 +14,10 @@
 #include <threads.h>
 #include <unistd.h>
 
-#include "collector/common/basics.h"
 #include "preload/elf/elf.h"
 
-/* glibc.c: What heapjam relies on inside glibc, apart from its malloc, which probes/glibc.c knows.
- */
+/* glibc.c: What heapjam relies on inside glibc, apart from its malloc, which
+ * probes/glibc.c knows. */
 
 /* A name that only glibc exports. */
 #define LIBC_MARK "gnu_get_libc_version"

@@ -47,8 +47,8 @@ static long fail(void)
 }
 
 /* A host may ask, by a weak symbol or dlsym(), whether a function exists. So a wrapper with nothing
- * behind it leaves our symbol table, and those who were bound to it get what they would have got.
- */
+ * behind it leaves our symbol table, and those who were bound to it get what they would
+ * have got. */
 static void withdraw(const struct object *heapjam, const char *name)
 {
     ElfW(Sym) *symbol = object_symbol(heapjam, name);

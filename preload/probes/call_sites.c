@@ -6,8 +6,6 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "preload/base/memory.h"
-
 /* A little less than a direct call spans. */
 #define REACH_BYTES (ARCH_CALL_REACH_BYTES - ARCH_CALL_REACH_BYTES / 16)
 

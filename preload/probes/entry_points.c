@@ -87,7 +87,7 @@ static ALWAYS_INLINE void begin_sized_free(enum operation operation, uintptr_t b
 
 EXTENSIONS(DEFINE_WRAPPER)
 
-/* Points the owner's symbols at wrappers, for the reasons in entry_points.h. If that fails, the
+/* Points the owner's symbols at wrappers, for the reasons in probes.h. If that fails, the
  * probe still sees those calls' waits. */
 static void extensions_wrap(const struct object *owner)
 {
@@ -95,7 +95,7 @@ static void extensions_wrap(const struct object *owner)
     struct redirection list[LENGTH(redirections)];
     size_t count = 0;
 
-    /* No exception can pass through an attached library: see entry_points.c. */
+    /* No exception can pass through an attached library: see call_new_attached(). */
     for (const struct redirection *each = redirections; each < redirections + LENGTH(list); each++)
         if (!HEAPJAM_ATTACHED || !strstr(each->name, "tc_new") || strstr(each->name, "nothrow"))
             list[count++] = *each;
@@ -119,8 +119,8 @@ static ALWAYS_INLINE void *call_new(unsigned form, size_t size, uintptr_t second
 }
 
 /* No unwinder knows the frames of an attached library, so an exception must meet none. The form
- * that throws is left to a tail call, after the other has failed. A new-handler would notice that.
- */
+ * that throws is left to a tail call, after the other has failed. A new-handler would
+ * notice that. */
 static ALWAYS_INLINE void *call_new_attached(unsigned form, size_t size, uintptr_t second,
                                              uintptr_t third)
 {

@@ -9,8 +9,6 @@
 #include <string.h>
 
 #include "collector/common/glibc_malloc.h"
-#include "collector/common/text.h"
-#include "preload/arch/arch.h"
 #include "preload/libc/libc.h"
 
 /* Finding the functions in which glibc waits for one of its private locks, and wakes a waiter.
@@ -210,13 +208,13 @@ static void hooked_wait(atomic_int *lock)
 
 static void hooked_wake(atomic_int *lock)
 {
-    struct release release;
+    struct unlock unlock;
 
-    release_before_wake(&release, lock);
+    unlock_before_wake(&unlock, lock);
     call_futex(lock, FUTEX_WAKE_PRIVATE, 1, NULL);
-    release_after_wake(&release);
-    /* A thread that waited has marked the lock as contended, so its own unlock always comes here.
-     */
+    unlock_after_wake(&unlock);
+    /* A thread that waited has marked the lock as contended, so its own unlock always
+     * comes here. */
     if (record_is_left_to_probe())
         record_here();
 }

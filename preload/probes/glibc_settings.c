@@ -7,7 +7,6 @@
 #include <sys/sysinfo.h>
 
 #include "collector/common/glibc_malloc.h"
-#include "preload/arch/arch.h"
 #include "preload/base/invocation.h"
 #include "preload/libc/libc.h"
 

@@ -6,9 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "preload/base/memory.h"
 #include "preload/libc/libc.h"
-#include "preload/state/call.h"
 
 #define GLIBC_HEAP_BYTES ((size_t)64 << 20)
 
@@ -41,8 +39,7 @@ static struct caller caller_at(const void *return_address, enum kernel_call kind
     const struct allocator *allocator = allocator_at(site);
 
     /* A function that one of our wrappers called has ended in a jump. */
-    if (!allocator && call.state && allocators[0].code.end &&
-        range_has(memory_first_own_in((struct range){site, site + 1}), site))
+    if (!allocator && call.state && allocators[0].code.end && memory_is_own(site))
         allocator = &allocators[0];
     void *function = allocator ? own[allocator->index][kind] : NULL;
     return (struct caller){allocator, function ? function : imported[kind]};
@@ -80,8 +77,8 @@ static void *watch_mmap(struct caller caller, void *at, size_t bytes, int protec
     return mapped;
 }
 
-/* To align a new mapping, an allocator cuts pieces off it, or drops it and asks for a larger one.
- */
+/* To align a new mapping, an allocator cuts pieces off it, or drops it and asks for a
+ * larger one. */
 static bool only_aligns(uintptr_t at, size_t bytes)
 {
     size_t fresh_bytes = (size_t)fresh.pages * page_bytes();
@@ -172,71 +169,34 @@ static void *watch_sbrk(struct caller caller, intptr_t change)
     return before;
 }
 
-static void *hooked_mmap(void *at, size_t bytes, int protection, int flags, int fd, off_t offset)
-{
-    return watch_mmap(CALLER(KERNEL_MMAP), at, bytes, protection, flags, fd, offset);
-}
+/* Defines hooked_NAME() for an import or a direct call, and glibc_NAME() for glibc's own calls. */
+#define DEFINE_HOOKS(type, name, kind, parameters, ...)                                            \
+    static type hooked_##name parameters                                                           \
+    {                                                                                              \
+        return watch_##name(CALLER(kind), __VA_ARGS__);                                            \
+    }                                                                                              \
+    static type glibc_##name parameters                                                            \
+    {                                                                                              \
+        return watch_##name(glibc_caller(kind), __VA_ARGS__);                                      \
+    }
+
+DEFINE_HOOKS(void *, mmap, KERNEL_MMAP,
+             (void *at, size_t bytes, int protection, int flags, int fd, off_t offset), at, bytes,
+             protection, flags, fd, offset)
+DEFINE_HOOKS(int, munmap, KERNEL_MUNMAP, (void *at, size_t bytes), at, bytes)
+DEFINE_HOOKS(void *, mremap, KERNEL_MREMAP,
+             (void *at, size_t old_bytes, size_t bytes, int flags, void *target), at, old_bytes,
+             bytes, flags, target)
+DEFINE_HOOKS(int, madvise, KERNEL_MADVISE, (void *at, size_t bytes, int advice), at, bytes, advice)
+DEFINE_HOOKS(int, mprotect, KERNEL_MPROTECT, (void *at, size_t bytes, int protection), at, bytes,
+             protection)
+DEFINE_HOOKS(void *, sbrk, KERNEL_BRK, (intptr_t change), change)
 
 /* A library may interpose one of the two names and not the other. */
 static void *hooked_mmap64(void *at, size_t bytes, int protection, int flags, int fd, off_t offset)
 {
     struct caller caller = {CALLER(KERNEL_MMAP).allocator, imported_mmap64};
     return watch_mmap(caller, at, bytes, protection, flags, fd, offset);
-}
-
-static int hooked_munmap(void *at, size_t bytes)
-{
-    return watch_munmap(CALLER(KERNEL_MUNMAP), at, bytes);
-}
-
-static void *hooked_mremap(void *at, size_t old_bytes, size_t bytes, int flags, void *target)
-{
-    return watch_mremap(CALLER(KERNEL_MREMAP), at, old_bytes, bytes, flags, target);
-}
-
-static int hooked_madvise(void *at, size_t bytes, int advice)
-{
-    return watch_madvise(CALLER(KERNEL_MADVISE), at, bytes, advice);
-}
-
-static int hooked_mprotect(void *at, size_t bytes, int protection)
-{
-    return watch_mprotect(CALLER(KERNEL_MPROTECT), at, bytes, protection);
-}
-
-static void *hooked_sbrk(intptr_t change)
-{
-    return watch_sbrk(CALLER(KERNEL_BRK), change);
-}
-
-static void *glibc_mmap(void *at, size_t bytes, int protection, int flags, int fd, off_t offset)
-{
-    return watch_mmap(glibc_caller(KERNEL_MMAP), at, bytes, protection, flags, fd, offset);
-}
-
-static int glibc_munmap(void *at, size_t bytes)
-{
-    return watch_munmap(glibc_caller(KERNEL_MUNMAP), at, bytes);
-}
-
-static void *glibc_mremap(void *at, size_t old_bytes, size_t bytes, int flags, void *target)
-{
-    return watch_mremap(glibc_caller(KERNEL_MREMAP), at, old_bytes, bytes, flags, target);
-}
-
-static int glibc_madvise(void *at, size_t bytes, int advice)
-{
-    return watch_madvise(glibc_caller(KERNEL_MADVISE), at, bytes, advice);
-}
-
-static int glibc_mprotect(void *at, size_t bytes, int protection)
-{
-    return watch_mprotect(glibc_caller(KERNEL_MPROTECT), at, bytes, protection);
-}
-
-static void *glibc_sbrk(intptr_t change)
-{
-    return watch_sbrk(glibc_caller(KERNEL_BRK), change);
 }
 
 static const struct {

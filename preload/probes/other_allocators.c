@@ -87,8 +87,8 @@ static void look_behind_proxy(struct allocator *allocator)
 static void attach_tbbmalloc(struct allocator *allocator)
 {
     look_behind_proxy(allocator);
-    /* The mutexes that it imports are those of a profiler's interface, and don't make it covered.
-     */
+    /* The mutexes that it imports are those of a profiler's interface, and don't make
+     * it covered. */
     sleeps_watch(allocator);
     allocator_limit_coverage(
         allocator, COVERAGE_NONE,

@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "collector/common/text.h"
 #include "preload/libc/libc.h"
 
 static const char *wrapped_version; /* of our malloc() */
@@ -32,8 +31,8 @@ static void note_unknown(const struct object *provider, bool hides_wrappers)
 {
     struct allocator *allocator = add(NULL, provider);
 
-    /* That it imports mutexes says little, as a sanitizer shows, so only a sleep makes it covered.
-     */
+    /* That it imports mutexes says little, as a sanitizer shows, so only a sleep makes
+     * it covered. */
     if (!hides_wrappers)
         sleeps_watch(allocator);
     if (object_is_program(provider))
@@ -133,7 +132,7 @@ static void attach_versioned(void)
             continue;
         const struct probe *probe = probe_for(&object);
         bool is_beside_libc = probe && allocators[0].probe && allocators[0].probe->watch_always;
-        struct allocator *allocator = is_beside_libc ? beside_attach(probe, &object) : NULL;
+        struct allocator *allocator = is_beside_libc ? secondary_attach(probe, &object) : NULL;
         if (allocator)
             allocator->facts.flags |= ALLOCATOR_IS_MAIN;
         allocator_limit_coverage(allocator ? allocator : &allocators[0], COVERAGE_PARTIAL,

@@ -4,13 +4,8 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
 
-#include "collector/common/basics.h"
-#include "preload/elf/elf.h"
 #include "preload/record/record.h"
-#include "preload/state/state.h"
 
 /* A probe is the code that sees one allocator's waits. A new one is a file or folder here, and a
  * row in the table in table.c. Only `name` and `attach` are required. */
@@ -19,7 +14,7 @@ struct probe {
     const char *name;
     const char *marks[2]; /* a malloc() beside one of these exports is this allocator's */
 
-    /* Whether it has entry points that bypass malloc() and free(). See entry_points.h. */
+    /* Whether it has entry points that bypass malloc() and free(). See entry_points.c. */
     bool has_entry_points;
 
     /* Hooks the locks of the allocator's object, which may hold other code too. It is called again
@@ -81,8 +76,8 @@ void search_before_constructors(uintptr_t address);
 
 /* These three find an object that was built to come without that notice. Waits may have been missed
  * by then, so its coverage is lowered. They also read the settings of allocators that have started,
- * and the first may call those, unless it is called from one.
- */
+ * and the first may call those, unless it is called
+ * from one. */
 void search_before_thread(const void *routine, bool in_allocator);
 void search_before_unload(const void *handle);
 void search_at_ending(void);
@@ -107,8 +102,8 @@ struct recognised {
 
 void recognise_configure(char **environment);
 
-/* Most objects are ruled out by their imports. Of the others it reads the file, as elf/file.h says.
- */
+/* Most objects are ruled out by their imports. Of the others it reads the file, as
+ * elf.h says. */
 void recognise(const struct object *object, struct recognised *found);
 
 /* The name of a function that most of that allocator's code can be reached from, or NULL. */
@@ -126,25 +121,25 @@ enum arrival {
 };
 
 /* Lists one and attaches its probe. Returns NULL if the list is full. */
-struct allocator *beside_attach(const struct probe *probe, const struct object *object);
+struct allocator *secondary_attach(const struct probe *probe, const struct object *object);
 
 /* The same for each that the object is found to hold, and that isn't listed yet. */
-void beside_attach_all(const struct object *object, enum arrival arrival);
+void secondary_attach_all(const struct object *object, enum arrival arrival);
 
 /* Lists the libc of a namespace, which `library` is being opened in. */
-void beside_note_namespace(const char *library);
+void secondary_note_namespace(const char *library);
 
 /* query_settings.c: Asks the allocators about themselves, each once it has started. The predicates
  * are safe from any thread. The others are for one thread at a time, while no object can be
  * unloaded. */
 
-/* See read_settings() in probe.h. */
-bool asking_has_unread_settings(void);
-void asking_read_settings(void);
+/* See read_settings() in struct probe. */
+bool query_has_unread_settings(void);
+void query_read_settings(void);
 
 /* See query() there. */
-bool asking_needs_query(void);
-void asking_query(const void *routine);
+bool query_is_needed(void);
+void query_allocators(const void *routine);
 
 /* In a running host, it is one of the host's own threads that asks an allocator about itself, and
  * it must not hang on a lock that is stuck. So the hooks abandon a question whose lock stays taken.
@@ -161,7 +156,7 @@ bool query_was_abandoned(void);
 bool query_ask(void (*question)(void *), void *argument);
 
 /* The rest is for hooks. */
-static inline bool query_is_asking(void)
+static inline bool query_is_running(void)
 {
     return HEAPJAM_ATTACHED && unlikely(query_thread) && query_thread == pthread_self();
 }

@@ -3,12 +3,8 @@
 
 #include <setjmp.h>
 
-#include "preload/base/os.h"
 #include "preload/libc/libc.h"
 #include "preload/unwind/unwind.h"
-
-/* In a running host, it is one of the host's own threads that asks an allocator about itself, and
- * it must not hang on a lock that is stuck. */
 
 #define PATIENCE_NS (5 * MILLISECOND)
 #define PAUSE_NS (MILLISECOND / 50)
@@ -98,8 +94,6 @@ void query_abandon(void)
     _longjmp(query.start, 1);
 }
 
-/* Asks the allocators about themselves, each once it has started. */
-
 static bool is_there(const struct allocator *allocator)
 {
     return module_is_permanent(allocator->object.map) || allocator_is_loaded(allocator);
@@ -129,17 +123,17 @@ static bool is_true_of_any(bool (*predicate)(const struct allocator *))
     return false;
 }
 
-bool asking_has_unread_settings(void)
+bool query_has_unread_settings(void)
 {
     return is_true_of_any(has_unread_settings);
 }
 
-bool asking_needs_query(void)
+bool query_is_needed(void)
 {
     return is_true_of_any(needs_query);
 }
 
-void asking_read_settings(void)
+void query_read_settings(void)
 {
     for (unsigned i = 0; session.collector && i < allocator_count; i++) {
         struct allocator *each = &allocators[i];
@@ -149,7 +143,7 @@ void asking_read_settings(void)
     }
 }
 
-void asking_query(const void *routine)
+void query_allocators(const void *routine)
 {
     for (unsigned i = 0; session.collector && i < allocator_count; i++) {
         struct allocator *each = &allocators[i];

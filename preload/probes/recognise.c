@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "collector/common/text.h"
 #include "preload/base/invocation.h"
 
 /* Every message below has this word, so that one pass finds them all. */

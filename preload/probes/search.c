@@ -4,9 +4,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "collector/common/text.h"
-#include "collector/hash.h"
-#include "preload/base/os.h"
 #include "preload/base/valgrind.h"
 #include "preload/libc/libc.h"
 #include "preload/unwind/unwind.h"
@@ -79,7 +76,7 @@ static void search_object(const struct object *object, enum arrival arrival)
 {
     /* libc, and libraries opened with RTLD_DEEPBIND, unload without our dlclose(). */
     find_unloaded(arrival == ARRIVAL_NEW ? (void *)object->map : NULL);
-    beside_attach_all(object, arrival);
+    secondary_attach_all(object, arrival);
     note_searched(object->map);
 }
 
@@ -180,10 +177,10 @@ static void prepare_thread(void *argument)
     /* If it is not in the list, it is in another namespace. */
     if (thread->unsearched)
         note_searched(thread->unsearched);
-    asking_read_settings();
+    query_read_settings();
     if (thread->may_query) {
-        asking_query(thread->routine);
-        asking_read_settings(); /* A query can start an allocator. */
+        query_allocators(thread->routine);
+        query_read_settings(); /* A query can start an allocator. */
     }
 }
 
@@ -193,9 +190,9 @@ void search_before_thread(const void *routine, bool in_allocator)
         has_started && libc_object_at_is_fast() ? libc_object_at((uintptr_t)routine) : NULL;
     struct new_thread thread = {.routine = routine,
                                 .unsearched = map && !was_searched(map) ? map : NULL,
-                                .may_query = !in_allocator && asking_needs_query()};
+                                .may_query = !in_allocator && query_is_needed()};
 
-    if (thread.unsearched || thread.may_query || asking_has_unread_settings())
+    if (thread.unsearched || thread.may_query || query_has_unread_settings())
         run_alone(prepare_thread, &thread, thread.unsearched ? PATIENCE_NS : 0);
 }
 
@@ -226,7 +223,7 @@ static void begin_unload(void *handle)
 
     if (closes_under_way++ > 0)
         return;
-    asking_read_settings();
+    query_read_settings();
     if (!libc_map_is_readable(user) || module_is_permanent(user))
         return;
     for (const struct link_map *map = user;
@@ -263,7 +260,7 @@ static void search_last(void *unused)
         os_sleep(MILLISECOND);
     if (closes_under_way > 0)
         return;
-    asking_read_settings();
+    query_read_settings();
     for (struct object object = {0}; next_unsearched(&object);)
         search_object(&object, ARRIVAL_MISSED);
 }
@@ -271,7 +268,7 @@ static void search_last(void *unused)
 /* An attachment ends in any hook, and perhaps within a search. */
 void search_at_ending(void)
 {
-    if (!has_started || modules_first_opened() || asking_has_unread_settings())
+    if (!has_started || modules_first_opened() || query_has_unread_settings())
         run_alone(search_last, NULL, HEAPJAM_ATTACHED ? 0 : PATIENCE_NS);
     /* Of two threads that published the list at once, the later may have had the older one. */
     session_describe();
@@ -279,7 +276,7 @@ void search_at_ending(void)
 
 static void note_namespace(void *library)
 {
-    beside_note_namespace(library);
+    secondary_note_namespace(library);
 }
 
 void search_before_namespace(const char *library)

@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "collector/common/text.h"
 #include "preload/libc/libc.h"
 
 /* The allocator behind malloc() is listed at startup, when only its exports are looked at. */
@@ -76,7 +75,7 @@ static void attach(struct allocator *allocator)
         kernel_calls_watch(allocator);
 }
 
-struct allocator *beside_attach(const struct probe *probe, const struct object *object)
+struct allocator *secondary_attach(const struct probe *probe, const struct object *object)
 {
     struct allocator *allocator = add(probe, object);
 
@@ -135,7 +134,7 @@ static void add_found(const struct probe *probe, const struct object *object, co
     session_describe();
 }
 
-void beside_attach_all(const struct object *object, enum arrival arrival)
+void secondary_attach_all(const struct object *object, enum arrival arrival)
 {
     struct recognised found;
 
@@ -152,7 +151,7 @@ void beside_attach_all(const struct object *object, enum arrival arrival)
 }
 
 /* One entry stands for all the namespaces. */
-void beside_note_namespace(const char *library)
+void secondary_note_namespace(const char *library)
 {
     static bool is_noted;
 

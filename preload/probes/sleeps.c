@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <linux/futex.h>
 
-#include "preload/base/memory.h"
 #include "preload/libc/libc.h"
 
 static struct {
@@ -88,12 +87,12 @@ static void after_futex_wait(const struct allocator *allocator)
         record_here();
 }
 
-static void after_futex_wake(const void *word, const struct release *release)
+static void after_futex_wake(const void *word, const struct unlock *unlock)
 {
     drop_parents_wait();
     if (sleeper.wait.lock == (uintptr_t)word)
         wait_end(&sleeper.wait, sleeper.woke_ticks);
-    release_after_wake(release);
+    unlock_after_wake(unlock);
     if (record_is_left_to_probe())
         record_here();
 }
@@ -107,10 +106,10 @@ static long hooked_syscall(long number, void *word, long operation, long c, long
     long result;
 
     if (command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET) {
-        struct release release;
-        release_before_wake(&release, word);
+        struct unlock unlock;
+        unlock_before_wake(&unlock, word);
         result = plain.syscall(number, word, operation, c, d, e, f);
-        after_futex_wake(word, &release);
+        after_futex_wake(word, &unlock);
     } else if (waits && sleeper.enclosing) {
         result = wait_on_futex(sleeper.enclosing, word, operation, c, (void *)d, f);
     } else if (allocator) {
@@ -143,21 +142,16 @@ static int hooked_lock(pthread_mutex_t *mutex)
  * that an allocator has waited for has charges. */
 static int hooked_unlock(pthread_mutex_t *mutex)
 {
-    struct held_release release = {0};
+    struct mutex_unlock unlock = {0};
 
     if (unlikely(libc_mutex_has_sleepers(mutex)))
-        release_before_unlock(&release, mutex, 0);
+        unlock_before_mutex(&unlock, mutex, 0);
     int error = plain.unlock(mutex);
-    if (unlikely(release.lock))
-        release_after_unlock(&release);
+    if (unlikely(unlock.lock))
+        unlock_after_mutex(&unlock);
     if (record_is_left_to_probe())
         record_here();
     return error;
-}
-
-static bool is_a_hook(uintptr_t function)
-{
-    return range_has(memory_first_own_in((struct range){function, function + 1}), function);
 }
 
 static bool hook_mutexes(const struct object *object)
@@ -168,7 +162,7 @@ static bool hook_mutexes(const struct object *object)
     if (!plain.trylock)
         return false;
     /* The probe of a jemalloc in the same object needs to see its own callers. */
-    if (!slot || (*slot != hooked_lock && is_a_hook((uintptr_t)*slot)))
+    if (!slot || (*slot != hooked_lock && memory_is_own((uintptr_t)*slot)))
         return false;
     return redirect_import(object, "pthread_mutex_unlock", hooked_unlock) == 0 &&
            redirect_import(object, "pthread_mutex_lock", hooked_lock) == 0;

@@ -1,8 +1,7 @@
 /* gperftools' tcmalloc. SpinLock::SlowLock() is called once for each wait. It spins, and then
- * sleeps on a futex, which is also where the holder's release shows. */
+ * sleeps on a futex, which is also where the holder's unlock shows. */
 #include <errno.h>
 
-#include "collector/common/text.h"
 #include "preload/base/invocation.h"
 #include "preload/libc/libc.h"
 #include "preload/probes/probes.h"
@@ -90,7 +89,7 @@ static void hooked_slow_lock(void *lock)
 {
     struct wait wait;
 
-    if (query_is_asking())
+    if (query_is_running())
         query_abandon();
     wait_begin(&wait, lock, tcmalloc.allocator, ticks_now());
     wait_measure_block();

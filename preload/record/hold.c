@@ -1,9 +1,7 @@
 /* The thread's counters were never read just as its hold began. A reading from before covers more
- * than the hold, and one from after covers less. Each proves that some of the hold was the thread's
- * own doing, and the best proof counts. */
+ * than the hold, and one from after covers less. Each gives a lower bound on how much of the hold
+ * was the thread's own doing, and the highest counts. */
 #include "preload/record/record.h"
-
-#include "collector/common/basics.h"
 
 #define LONG_HOLD_NS MILLISECOND
 #define SEVERAL_MILLISECONDS (3 * MILLISECOND)
@@ -27,14 +25,15 @@ static uint64_t cpu_in_hold(const struct hold *hold, uint64_t at_ns, uint64_t cp
 {
     if (!at_ns || at_ns > hold->end)
         return 0;
-    return saturated_difference(saturated_difference(hold->readings.now.cpu_ns, cpu_ns), saturated_difference(hold->start, at_ns));
+    return saturated_difference(saturated_difference(hold->readings.now.cpu_ns, cpu_ns),
+                                saturated_difference(hold->start, at_ns));
 }
 
 static uint64_t own_by_work(const struct hold *hold, const struct thread *thread)
 {
-    const struct reading *census = &hold->readings.after;
+    const struct reading *after = &hold->readings.after;
     uint64_t cpu_ns =
-        larger(cpu_in_hold(hold, census->at_ns, census->cpu_ns),
+        larger(cpu_in_hold(hold, after->at_ns, after->cpu_ns),
                larger(cpu_in_hold(hold, thread->usage.at_ns, thread->usage.cpu_ns),
                       cpu_in_hold(hold, thread->kernel.read_ns, thread->kernel.cpu_ns)));
 
@@ -49,7 +48,8 @@ static uint64_t not_lost(const struct hold *hold, uint64_t at_ns, uint64_t lost_
     uint64_t from = larger(hold->start, at_ns);
 
     /* The waiter that it woke may have taken its CPU, but the hold was over then. */
-    lost_ns = saturated_difference(lost_ns, hold->after_ns) + census_overdue_ns(hold->start, hold->end);
+    lost_ns = saturated_difference(lost_ns, hold->after_ns) +
+              scheduler_overdue_ns(hold->start, hold->end);
     return saturated_difference(saturated_difference(hold->end, from), lost_ns);
 }
 
@@ -70,8 +70,9 @@ static uint64_t own_by_scheduler(const struct hold *hold, struct usage before)
     /* It never slept, so for all its time off the CPU it was preempted, perhaps by a hypervisor. */
     if (before.at_ns && hold->usage.sleeps == before.sleeps) {
         uint64_t off_cpu_ns = saturated_difference(hold->end - smaller(before.at_ns, hold->end),
-                                     hold->usage.cpu_ns - before.cpu_ns);
-        return saturated_difference(saturated_difference(hold->end, larger(hold->start, before.at_ns)), off_cpu_ns);
+                                                   hold->usage.cpu_ns - before.cpu_ns);
+        return saturated_difference(
+            saturated_difference(hold->end, larger(hold->start, before.at_ns)), off_cpu_ns);
     }
 
     uint64_t own_ns = not_ready(hold, readings->before);
@@ -83,16 +84,16 @@ static uint64_t own_by_scheduler(const struct hold *hold, struct usage before)
 }
 
 /* gVisor counts no preemptions and no time spent ready, and deals out CPU time in ticks of 10 ms
- * among the threads that want it. So only a thread that got nearly all of it, or none, is judged.
- */
+ * among the threads that want it. So only a thread that got nearly all of it, or none,
+ * is judged. */
 static unsigned judge_by_cpu_alone(const struct hold *hold)
 {
-    const struct reading *census = &hold->readings.after;
-    uint64_t cpu_ns = cpu_in_hold(hold, census->at_ns, census->cpu_ns);
-    uint64_t watched_ns = census->at_ns ? saturated_difference(hold->end, census->at_ns) : 0;
+    const struct reading *after = &hold->readings.after;
+    uint64_t cpu_ns = cpu_in_hold(hold, after->at_ns, after->cpu_ns);
+    uint64_t watched_ns = after->at_ns ? saturated_difference(hold->end, after->at_ns) : 0;
 
-    if (watched_ns < CENSUS_DELAY_NS / 2 ||
-        census_overdue_ns(hold->start, hold->end) > hold->ns / 2)
+    if (watched_ns < SCHEDULER_READ_DELAY_NS / 2 ||
+        scheduler_overdue_ns(hold->start, hold->end) > hold->ns / 2)
         return HOLD_UNJUDGED;
     bool ran = cpu_ns >= smaller(watched_ns - watched_ns / 4, PLENTY_OF_CPU_NS);
     bool slept =
@@ -104,7 +105,7 @@ static NOINLINE unsigned judge(const struct thread *thread, uint64_t end, uint64
 {
     struct hold hold = {.start = saturated_difference(end, hold_ns), .end = end, .ns = hold_ns};
 
-    hold.readings = census_read_self(hold.start);
+    hold.readings = scheduler_read_self(hold.start);
     hold.after_ns = saturated_difference(hold.readings.now.at_ns, end);
     hold.usage = thread_usage_now();
     if (hold.usage.is_forbidden)
@@ -113,7 +114,7 @@ static NOINLINE unsigned judge(const struct thread *thread, uint64_t end, uint64
         return judge_by_cpu_alone(&hold);
 
     uint64_t own_ns = larger(own_by_work(&hold, thread), own_by_scheduler(&hold, thread->usage));
-    /* Each proof falls short of the truth. */
+    /* These are lower bounds, so half counts as all. */
     if (own_ns >= hold_ns / 2)
         return HOLD_PARTS;
     return own_ns < LONG_HOLD_NS ? 0 : (unsigned)(own_ns * HOLD_PARTS / hold_ns);

@@ -100,8 +100,8 @@ static ALWAYS_INLINE void record_wait(struct batch *batch, const struct event *e
         .end_ns = thread_moment(thread, event->end_ticks),
         .wait_ns = ticks_elapsed_ns(&thread->scale, event->start_ticks, event->end_ticks),
     };
-    /* A hook that was taken out and put in again may have kept a wait from before this recording.
-     */
+    /* A hook that was taken out and put in again may have kept a wait from before
+     * this recording. */
     if (unlikely(sample.wait_ns > sample.end_ns)) {
         if (!sample.end_ns)
             return;
@@ -138,8 +138,8 @@ static NOINLINE void record_holder(struct batch *batch, const struct event *even
     add_lock_sample(batch, event, lock, &sample);
 }
 
-static ALWAYS_INLINE void record_release(struct batch *batch, const struct event *event,
-                                         struct capture_lock *lock)
+static ALWAYS_INLINE void record_unlock(struct batch *batch, const struct event *event,
+                                        struct capture_lock *lock)
 {
     uint64_t wake_ns = 0;
 
@@ -173,7 +173,7 @@ static ALWAYS_INLINE struct capture_lock *lock_of(struct collector *collector,
     return likely(known) ? known : lock_add(collector, event->lock, event->allocator);
 }
 
-/* A process with one thread has pending events only when it is time to begin: see kernel.c. */
+/* A process with one thread has pending events only when it is time to begin: see system_call.c. */
 static NOINLINE struct collector *begin_recording(unsigned flags)
 {
     if (!(flags & STACK_INSIDE) && !session.has_begun && session.early_check_bytes)
@@ -201,7 +201,7 @@ static ALWAYS_INLINE void record(struct registers from, unsigned flags)
         if (event->role == ROLE_WAITER)
             record_wait(&batch, event, lock_of(collector, event));
         else if (event->role == ROLE_HOLDER)
-            record_release(&batch, event, lock_of(collector, event));
+            record_unlock(&batch, event, lock_of(collector, event));
         else if (event->role >= ROLE_KERNEL)
             record_kernel_calls(&batch, event);
     }

@@ -4,31 +4,24 @@
 #define PRELOAD_RECORD_RECORD_H
 
 #include <pthread.h>
-#include <stdbool.h>
-#include <stdint.h>
 
-#include "collector/capture.h"
-#include "collector/collector.h"
-#include "preload/arch/arch.h"
-#include "preload/base/os.h"
-#include "preload/base/ticks.h"
 #include "preload/state/call.h"
 #include "preload/state/state.h"
 
-/* record.c: Events wait in thread-local memory until the wrapper returns, and then get their stack.
- */
+/* record.c: Events wait in thread-local memory until the wrapper returns, and then get
+ * their stack. */
 
-/* A wait, a release or some system calls that have not been counted yet. It holds no pointer into
+/* A wait, an unlock or some system calls that have not been counted yet. It holds no pointer into
  * the table, which a forked child lacks. */
 struct event {
     /* Of the wait, or of waking the waiters. For system calls, they are as far apart as the calls
      * took in all. */
     uint64_t start_ticks, end_ticks;
     union {
-        struct { /* of a wait or a release; see struct charge for the rest */
+        struct { /* of a wait or an unlock; see struct charge for the rest */
             uintptr_t lock;
             uint64_t caused_ns : 56;
-            uint64_t own_parts : 7; /* these two are as in hold.h */
+            uint64_t own_parts : 7; /* see hold_own_parts() */
             uint64_t was_in_kernel : 1;
         };
         struct { /* of system calls */
@@ -41,10 +34,10 @@ struct event {
     };
     unsigned operation : 8;
     unsigned role : 4;
-    unsigned allocator : 4;  /* its index; that of a release is its lock's */
+    unsigned allocator : 4;  /* its index; that of an unlock is its lock's */
     unsigned size_class : 5; /* of the call, if that is known */
     unsigned weight : 9;
-    bool is_wake : 1;    /* of a release: it went through the code that wakes sleepers */
+    bool is_wake : 1;    /* of an unlock: it went through the code that wakes sleepers */
     bool is_sampled : 1; /* of a wait: see struct sample */
 };
 
@@ -140,13 +133,13 @@ struct wait {
     uintptr_t lock; /* 0 if there is no wait */
     const struct allocator *allocator;
     uint64_t start_ticks;
-    uint64_t told_ticks;    /* the holders know of the wait up to here */
+    uint64_t charged_ticks; /* holders are charged for the wait up to here */
     uint64_t start_ns;      /* as it stands in the lock's unfinished waits */
-    uint64_t due_ns;        /* when it is next to take a census */
+    uint64_t due_ns;        /* when it is next to read the scheduler's counters */
     uint32_t session;       /* the id of the table that the next two refer to */
     bool is_unfinished;     /* it is among those */
     uint16_t queued_weight; /* with which it has joined the lock's charges, or 0 */
-    uint16_t weight;        /* with which it tells holders of its first part; 0 if it doesn't */
+    uint16_t weight;        /* with which holders are charged for its first part, or 0 */
     bool has_weight;        /* that has been drawn */
     bool is_on_mutex;
     uint32_t spins;
@@ -159,7 +152,7 @@ static inline void wait_begin(struct wait *wait, const void *lock,
     *wait = (struct wait){.lock = (uintptr_t)lock,
                           .allocator = allocator,
                           .start_ticks = start_ticks,
-                          .told_ticks = start_ticks,
+                          .charged_ticks = start_ticks,
                           .weight = 1};
 }
 
@@ -172,8 +165,8 @@ uint64_t wait_sleep_soon(struct wait *wait);
 void wait_time_out(struct wait *wait);
 
 /* These stand in for an allocator's sleep, and call wait_sleep(). The first is syscall() for a
- * futex's wait, and sets errno as that does. The second is `lock`, which is pthread_mutex_lock().
- */
+ * futex's wait, and sets errno as that does. The second is `lock`, which
+ * is pthread_mutex_lock(). */
 long wait_on_futex(struct wait *wait, void *word, long operation, long value,
                    const struct timespec *limit, long bits);
 int wait_on_mutex(struct wait *wait, pthread_mutex_t *mutex, int (*lock)(pthread_mutex_t *));
@@ -187,7 +180,7 @@ void wait_end(struct wait *wait, uint64_t end_ticks);
 /* Turns the block that the call is freeing into its size. The block must still be allocated. */
 void wait_measure_block(void);
 
-/* unlock.c: What a probe calls when it sees a lock being released. As safe as wait.h says. */
+/* unlock.c: What a probe calls when it sees an unlock. As safe as the functions of wait.c. */
 
 /* The charges of a lock that has had a wait, or NULL. It writes nothing. Don't keep the pointer
  * past the present hook: a forked child lacks the table. */
@@ -198,47 +191,48 @@ static inline struct charge_state *contended_lock(const void *lock)
     return index ? &collector->charges[index] : NULL;
 }
 
-struct release {
+struct unlock {
     uintptr_t lock; /* 0 if it has had no wait */
     uint64_t ticks;
     struct charge charge;
 };
 
 /* The lock is free, and the thread is about to wake its sleepers. */
-void release_before_wake(struct release *release, const void *lock);
-void release_after_wake(const struct release *release);
+void unlock_before_wake(struct unlock *unlock, const void *lock);
+void unlock_after_wake(const struct unlock *unlock);
 
 /* The same around a call that both frees the lock and wakes. The first runs with the lock held, so
  * it only reads, unless a thread sleeps on the lock. `held_ticks` is when the hold began, or 0 if
  * nobody slept on the lock then. */
-struct held_release {
+struct mutex_unlock {
     uintptr_t lock;
     uint64_t ticks, held_ticks;
     struct queue sleepers;
     uint64_t spin_ns;
 };
 
-void release_before_unlock(struct held_release *release, const void *lock, uint64_t held_ticks);
-void release_after_unlock(const struct held_release *release);
+void unlock_before_mutex(struct mutex_unlock *unlock, const void *lock, uint64_t held_ticks);
+void unlock_after_mutex(const struct mutex_unlock *unlock);
 
-/* The thread has just got the lock, after telling its holder of its spinning. What that holder has
+/* The thread has just got the lock, after charging its spinning to the holder. What that holder has
  * not taken must not be charged to this thread. It only reads. */
-void release_note_inherited(uintptr_t lock);
+void unlock_note_inherited(uintptr_t lock);
 
-void release_take_spinning(const void *lock, struct charge_state *charges);
+void unlock_charge_spinning(const void *lock, struct charge_state *charges);
 
 /* The lock is free, and nobody had to be woken. */
-static inline void release_to_spinners(const void *lock)
+static inline void unlock_without_wake(const void *lock)
 {
     struct charge_state *charges = contended_lock(lock);
 
     if (charges && unlikely(charge_has_samples(charges)))
-        release_take_spinning(lock, charges);
+        unlock_charge_spinning(lock, charges);
     if (this_thread.inherited.lock == (uintptr_t)lock)
         this_thread.inherited.lock = 0;
 }
 
-/* system_call.c: What a probe calls around an allocator's system call. As safe as wait.h says. */
+/* system_call.c: What a probe calls around an allocator's system call. As safe as the functions of
+ * wait.c. */
 
 struct kernel_timer {
     const struct allocator *allocator; /* NULL if the call is not to be counted */
@@ -254,10 +248,11 @@ void kernel_call_end(const struct kernel_timer *timer, uint64_t returned_bytes);
  *
  * No hook sees an uncontended lock being taken, so a holder can't read its counters as its hold
  * begins, and nobody knows which thread it is. A waiter that has slept for long therefore reads
- * those of every thread. All of this is as safe as wait.h says, and moments are the capture's. */
+ * those of every thread. All of this is as safe as the functions of wait.c, and moments are the
+ * capture's. */
 
 /* Longer than a tick of the kernel, whose timer then needs no reprogramming. */
-#define CENSUS_DELAY_NS (10 * MILLISECOND)
+#define SCHEDULER_READ_DELAY_NS (10 * MILLISECOND)
 
 #define READY_UNKNOWN OS_NO_NUMBER
 
@@ -268,11 +263,11 @@ struct reading {
 };
 
 /* A forked child must forget what its parent read. */
-void census_begin_session(void);
+void scheduler_begin_session(void);
 
 /* For a waiter that has slept since `since`, and was to wake at `due`. Reads every thread, unless
  * that was done recently. Returns when the waiter is due again. */
-uint64_t census_take(uint64_t since, uint64_t due, uint64_t now);
+uint64_t scheduler_read_all(uint64_t since, uint64_t due, uint64_t now);
 
 struct own_readings {
     struct reading before, after; /* the nearest ones to a moment */
@@ -280,13 +275,13 @@ struct own_readings {
 };
 
 /* The calling thread's. The present one is kept for later. */
-struct own_readings census_read_self(uint64_t moment);
+struct own_readings scheduler_read_self(uint64_t moment);
 
 /* For how long, between two moments at which a lock had sleepers, they were overdue. That is the
  * only sign of a process that was stopped or frozen: the counters take it for sleep. */
-uint64_t census_overdue_ns(uint64_t from, uint64_t to);
+uint64_t scheduler_overdue_ns(uint64_t from, uint64_t to);
 
-/* hold.c: Why a hold took as long as it did. As safe as wait.h says. */
+/* hold.c: Why a hold took as long as it did. As safe as the functions of wait.c. */
 
 enum {
     HOLD_PARTS = 64,

@@ -1,8 +1,6 @@
 /* What a probe calls around an allocator's system call. */
 #include "preload/record/record.h"
 
-#include "collector/common/basics.h"
-
 /* A process with one thread is not recorded, unless it has given back and faulted in this much, and
  * several times what it has ever had resident. Memory that was never touched costs nothing. */
 #define EARLY_BYTES_MIN (UINT64_C(256) << 20)

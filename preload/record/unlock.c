@@ -1,7 +1,5 @@
-/* What a probe calls when it sees a lock being released. */
+/* What a probe calls when it sees an unlock. */
 #include "preload/record/record.h"
-
-#include "collector/common/basics.h"
 
 #define CAUSED_MAX_NS ((UINT64_C(1) << 56) - 1)
 
@@ -13,49 +11,49 @@ static uint64_t moment_of(uint64_t ticks)
     return thread_moment(thread, ticks);
 }
 
-static void add_event(const struct release *release, bool is_wake)
+static void add_event(const struct unlock *unlock, bool is_wake)
 {
     struct event event =
-        event_in_call(ROLE_HOLDER, 0, release->ticks, is_wake ? ticks_now() : release->ticks);
+        event_in_call(ROLE_HOLDER, 0, unlock->ticks, is_wake ? ticks_now() : unlock->ticks);
 
-    event.lock = release->lock;
+    event.lock = unlock->lock;
     event.is_wake = is_wake;
-    event.caused_ns = release->charge.wait_ns & CAUSED_MAX_NS;
+    event.caused_ns = unlock->charge.wait_ns & CAUSED_MAX_NS;
     if (event.caused_ns) {
-        event.own_parts = hold_own_parts(release->ticks, release->charge.hold_ns) & HOLD_UNJUDGED;
-        event.was_in_kernel = hold_was_in_kernel(release->ticks, release->charge.hold_ns);
+        event.own_parts = hold_own_parts(unlock->ticks, unlock->charge.hold_ns) & HOLD_UNJUDGED;
+        event.was_in_kernel = hold_was_in_kernel(unlock->ticks, unlock->charge.hold_ns);
     }
-    event.hold_ns = (float)release->charge.hold_ns;
-    event.weight = release->charge.weight % (2 * WEIGHT_MAX);
+    event.hold_ns = (float)unlock->charge.hold_ns;
+    event.weight = unlock->charge.weight % (2 * WEIGHT_MAX);
     record_event(event);
 }
 
-void release_before_wake(struct release *release, const void *lock)
+void unlock_before_wake(struct unlock *unlock, const void *lock)
 {
     struct charge_state *charges = contended_lock(lock);
 
-    *release = (struct release){0};
+    *unlock = (struct unlock){0};
     if (!charges)
         return;
-    release->lock = (uintptr_t)lock;
-    release->ticks = ticks_now();
+    unlock->lock = (uintptr_t)lock;
+    unlock->ticks = ticks_now();
     if (!charge_has_sleepers(charges) && !charge_has_samples(charges))
         return;
-    uint64_t now = moment_of(release->ticks);
+    uint64_t now = moment_of(unlock->ticks);
     /* If the last hand-off has not ended, the thread that was woken then has still not run. */
     if (!charge_is_in_handoff(charges))
         charge_note_wake(charges, now);
-    charge_take_exact(charges, now, &release->charge);
-    charge_take_samples(charges, now, &release->charge);
+    charge_take_exact(charges, now, &unlock->charge);
+    charge_take_samples(charges, now, &unlock->charge);
 }
 
-void release_after_wake(const struct release *release)
+void unlock_after_wake(const struct unlock *unlock)
 {
-    if (release->lock)
-        add_event(release, true);
+    if (unlock->lock)
+        add_event(unlock, true);
 }
 
-void release_note_inherited(uintptr_t lock)
+void unlock_note_inherited(uintptr_t lock)
 {
     const struct charge_state *charges = contended_lock((void *)lock);
 
@@ -71,54 +69,54 @@ static uint64_t less_inherited(uintptr_t lock, uint64_t spin_ns)
     return saturated_difference(spin_ns, this_thread.inherited.ns);
 }
 
-void release_before_unlock(struct held_release *release, const void *lock, uint64_t held_ticks)
+void unlock_before_mutex(struct mutex_unlock *unlock, const void *lock, uint64_t held_ticks)
 {
     struct charge_state *charges = contended_lock(lock);
 
-    *release = (struct held_release){0};
+    *unlock = (struct mutex_unlock){0};
     if (!charges)
         return;
-    *release = (struct held_release){(uintptr_t)lock, ticks_now(), held_ticks,
-                                     queue_load(&charges->exact), charge_spin_ns(charges)};
-    if (!release->sleepers.count)
+    *unlock = (struct mutex_unlock){(uintptr_t)lock, ticks_now(), held_ticks,
+                                    queue_load(&charges->exact), charge_spin_ns(charges)};
+    if (!unlock->sleepers.count)
         return;
     /* Afterwards would be too late: the sleeper may run before this thread does again. */
-    uint64_t now = moment_of(release->ticks);
+    uint64_t now = moment_of(unlock->ticks);
     /* Had a sleeper run before this hold, it would have taken the lock or caused another wake. */
     if (held_ticks)
         lock_count_ready(session.collector, charges, 0, thread_moment(&this_thread, held_ticks));
     charge_note_wake(charges, now);
 }
 
-void release_after_unlock(const struct held_release *held)
+void unlock_after_mutex(const struct mutex_unlock *held)
 {
     struct charge_state *charges = held->lock ? contended_lock((void *)held->lock) : NULL;
     if (!charges)
         return;
 
-    struct release release = {.lock = held->lock, .ticks = held->ticks};
+    struct unlock unlock = {.lock = held->lock, .ticks = held->ticks};
     uint64_t now = moment_of(held->ticks);
-    /* Sleepers that an earlier release failed to wake are charged only for this hold. */
+    /* Sleepers that an earlier unlock failed to wake are charged only for this hold. */
     uint64_t limit_ns = held->held_ticks
                             ? ticks_elapsed_ns(&this_thread.scale, held->held_ticks, held->ticks)
                             : UINT64_MAX;
-    release.charge = charge_of(held->sleepers, now, limit_ns);
+    unlock.charge = charge_of(held->sleepers, now, limit_ns);
     /* The thread that was woken may have had the lock by now, so the earlier reading counts. */
     if (held->spin_ns) {
         charge_take_samples(charges, now, &(struct charge){0});
-        release.charge.wait_ns += less_inherited(held->lock, held->spin_ns);
-        release.charge.weight = 1;
+        unlock.charge.wait_ns += less_inherited(held->lock, held->spin_ns);
+        unlock.charge.weight = 1;
     }
     this_thread.inherited.lock = 0;
-    add_event(&release, true);
+    add_event(&unlock, true);
 }
 
-void release_take_spinning(const void *lock, struct charge_state *charges)
+void unlock_charge_spinning(const void *lock, struct charge_state *charges)
 {
-    struct release release = {.lock = (uintptr_t)lock, .ticks = ticks_now()};
+    struct unlock unlock = {.lock = (uintptr_t)lock, .ticks = ticks_now()};
 
-    charge_take_samples(charges, moment_of(release.ticks), &release.charge);
-    release.charge.wait_ns = less_inherited(release.lock, release.charge.wait_ns);
-    if (release.charge.wait_ns)
-        add_event(&release, false);
+    charge_take_samples(charges, moment_of(unlock.ticks), &unlock.charge);
+    unlock.charge.wait_ns = less_inherited(unlock.lock, unlock.charge.wait_ns);
+    if (unlock.charge.wait_ns)
+        add_event(&unlock, false);
 }

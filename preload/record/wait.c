@@ -5,9 +5,6 @@
 #include <linux/futex.h>
 #include <string.h>
 
-#include "collector/common/basics.h"
-#include "collector/common/text.h"
-
 /* A spinner that takes longer than this between two reports has lost its CPU, and can't say who
  * held the lock meanwhile. */
 #define SPIN_REPORT_MAX_NS UINT64_C(100000)
@@ -15,7 +12,7 @@
 #define NO_LIMIT_NS (3600 * SECOND)
 
 enum {
-    /* A spinner tells the holder at every doubling of its attempts, and then at this interval. */
+    /* A spinner charges the holder at every doubling of its attempts, and then at this interval. */
     SPINS_BETWEEN_REPORTS = 256,
     /* More than any allocator makes by default before it sleeps. */
     SPINS_UNTIL_UNFINISHED = 4096,
@@ -94,18 +91,19 @@ static void draw_weight(struct wait *wait)
     wait->has_weight = true;
 }
 
-/* The time that the present holder has not been told of yet. */
-static uint64_t take_untold_ns(struct wait *wait, const struct step *step)
+/* The time that no holder has been charged for yet. */
+static uint64_t take_uncharged_ns(struct wait *wait, const struct step *step)
 {
-    uint64_t untold_ns = ticks_elapsed_ns(&step->thread->scale, wait->told_ticks, step->ticks);
+    uint64_t uncharged_ns =
+        ticks_elapsed_ns(&step->thread->scale, wait->charged_ticks, step->ticks);
 
-    wait->told_ticks = step->ticks;
-    return untold_ns <= SPIN_REPORT_MAX_NS && untold_ns <= step->now ? untold_ns : 0;
+    wait->charged_ticks = step->ticks;
+    return uncharged_ns <= SPIN_REPORT_MAX_NS && uncharged_ns <= step->now ? uncharged_ns : 0;
 }
 
-static void tell_of_spinning(struct wait *wait, const struct step *step)
+static void charge_spin_to_holder(struct wait *wait, const struct step *step)
 {
-    uint64_t spin_ns = take_untold_ns(wait, step);
+    uint64_t spin_ns = take_uncharged_ns(wait, step);
     if (wait->weight && spin_ns)
         charge_add_spin(step->charges, wait->weight, spin_ns);
 }
@@ -141,7 +139,7 @@ void wait_spin(struct wait *wait)
         return;
 
     struct step step = step_of(wait);
-    tell_of_spinning(wait, &step);
+    charge_spin_to_holder(wait, &step);
     if (spins >= SPINS_UNTIL_UNFINISHED)
         list_as_unfinished(wait, &step);
 }
@@ -150,11 +148,11 @@ static void join_exactly(struct wait *wait, const struct step *step, uint64_t si
 {
     charge_join(step->charges, 1, since, step->now);
     wait->queued_weight = 1;
-    wait->due_ns = step->now + CENSUS_DELAY_NS;
+    wait->due_ns = step->now + SCHEDULER_READ_DELAY_NS;
 }
 
 /* The thread has found the lock held, and will sleep. Returns a limit for that, after which it must
- * call this again: see census.h. */
+ * call this again: see scheduler_counters.c. */
 static uint64_t wait_sleep(struct wait *wait)
 {
     if (!wait->lock || !has_session())
@@ -164,14 +162,14 @@ static uint64_t wait_sleep(struct wait *wait)
     list_as_unfinished(wait, &step);
     if (!wait->queued_weight) {
         if (wait->weight != 1)
-            tell_of_spinning(wait, &step);
-        join_exactly(wait, &step, step.now - take_untold_ns(wait, &step));
-        return CENSUS_DELAY_NS;
+            charge_spin_to_holder(wait, &step);
+        join_exactly(wait, &step, step.now - take_uncharged_ns(wait, &step));
+        return SCHEDULER_READ_DELAY_NS;
     }
     charge_seen_held(step.charges, step.now);
     if (step.now >= wait->due_ns)
-        wait->due_ns =
-            census_take(thread_moment(step.thread, wait->told_ticks), wait->due_ns, step.now);
+        wait->due_ns = scheduler_read_all(thread_moment(step.thread, wait->charged_ticks),
+                                          wait->due_ns, step.now);
     return wait->due_ns - step.now;
 }
 
@@ -233,7 +231,7 @@ void wait_time_out(struct wait *wait)
     struct step step = step_of(wait);
 
     if (wait->queued_weight) {
-        uint64_t slept_ns = ticks_elapsed_ns(&step.thread->scale, wait->told_ticks, step.ticks);
+        uint64_t slept_ns = ticks_elapsed_ns(&step.thread->scale, wait->charged_ticks, step.ticks);
         charge_withdraw(step.charges, wait->queued_weight, step.now - slept_ns, step.now);
     }
     list_as_unfinished(wait, &step);
@@ -269,7 +267,8 @@ uint64_t wait_sleep_soon(struct wait *wait)
     if (wait->queued_weight)
         charge_seen_held(step.charges, step.now);
     else
-        charge_join(step.charges, wait->weight, step.now - take_untold_ns(wait, &step), step.now);
+        charge_join(step.charges, wait->weight, step.now - take_uncharged_ns(wait, &step),
+                    step.now);
     wait->queued_weight = wait->weight;
     return SAMPLED_WAIT_MAX_NS;
 }
@@ -282,7 +281,7 @@ static void leave_queues(struct wait *wait)
 
     if (wait->queued_weight) {
         /* Unless wakes are noted under the lock, one may be left from before this wait. */
-        uint64_t from = wait->is_on_mutex ? 0 : thread_moment(step.thread, wait->told_ticks);
+        uint64_t from = wait->is_on_mutex ? 0 : thread_moment(step.thread, wait->charged_ticks);
         lock_count_ready(session.collector, step.charges, from, step.now);
         charge_leave(step.charges, wait->queued_weight, step.now);
         /* Its unlock may wake nobody, if an earlier one has woken a thread that is yet to run. */
@@ -293,7 +292,7 @@ static void leave_queues(struct wait *wait)
         queue_add(&step.lock->unfinished, -1, wait->start_ns);
     wait->queued_weight = 0;
     wait->is_unfinished = false;
-    wait->told_ticks = step.ticks;
+    wait->charged_ticks = step.ticks;
 }
 
 void wait_wake(struct wait *wait)
@@ -310,7 +309,7 @@ void wait_end(struct wait *wait, uint64_t end_ticks)
         return;
     leave_queues(wait);
     if (wait->spins && wait->weight)
-        release_note_inherited(wait->lock);
+        unlock_note_inherited(wait->lock);
     if (has_session()) {
         struct event event =
             event_in_call(ROLE_WAITER, wait->allocator->index, wait->start_ticks, end_ticks);

@@ -2,9 +2,7 @@
 #ifndef PRELOAD_RELEASE_STACK_RELEASE_STACK_H
 #define PRELOAD_RELEASE_STACK_RELEASE_STACK_H
 
-#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
 #include "collector/capture.h"
 

@@ -4,8 +4,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "collector/common/text.h"
-#include "preload/base/os.h"
 #include "preload/libc/libc.h"
 
 struct allocator allocators[CAPTURE_ALLOCATORS];

@@ -8,7 +8,6 @@
 
 #include <stddef.h>
 
-#include "collector/common/basics.h"
 #include "collector/operations.h"
 
 /* Beside an operation, these say what the call's argument is. */

@@ -8,13 +8,10 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
-#include "collector/common/text.h"
 #include "preload/base/invocation.h"
 #include "preload/base/settings.h"
 #include "preload/libc/libc.h"
 #include "preload/state/call.h"
-
-/* A library that adds to the tracer learns of its work through an observer. */
 
 const struct observer *_Atomic observer;
 

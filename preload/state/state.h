@@ -2,9 +2,7 @@
 #ifndef PRELOAD_STATE_STATE_H
 #define PRELOAD_STATE_STATE_H
 
-#include "collector/capture.h"
 #include "collector/collector.h"
-#include "collector/common/basics.h"
 #include "preload/base/memory.h"
 #include "preload/base/ticks.h"
 #include "preload/elf/elf.h"
@@ -29,8 +27,8 @@ struct allocator {
     bool is_unloaded;
 };
 
-/* The first is the one behind malloc(). The list only grows, and one thread at a time adds to it.
- */
+/* The first is the one behind malloc(). The list only grows, and one thread at a time adds
+ * to it. */
 extern HIDDEN struct allocator allocators[CAPTURE_ALLOCATORS];
 extern HIDDEN _Atomic unsigned allocator_count;
 
@@ -120,7 +118,7 @@ struct session {
 
     /* The allocators' system calls from before recording began. They have no stacks. */
     struct sample early_calls[KERNEL_CALLS];
-    uint64_t early_check_bytes; /* see record/kernel.c */
+    uint64_t early_check_bytes; /* see record/system_call.c */
 
     alignas(CAPTURE_ALIGNMENT) atomic_bool has_begun;
     atomic_bool has_restarted;
@@ -161,8 +159,8 @@ bool session_begin(struct capture_table *mapped, table_reserver *reserve);
 bool session_begin_anew(struct collector *collector, struct capture_table *table, bool is_second,
                         uint64_t elapsed_ns);
 
-/* Continues in a fresh table in memory, when the file's content is gone. Safe in a signal handler.
- */
+/* Continues in a fresh table in memory, when the file's content is gone. Safe in a
+ * signal handler. */
 void session_restart(void);
 
 /* Whether there is a recording and it is this process's: a vfork child shares our memory. */
@@ -206,7 +204,7 @@ static inline struct capture_process *session_process(void)
 #define SHORT_WAIT_NS UINT64_C(50000)
 
 enum {
-    /* Above this many short waits a second, a thread tells the holder of only so many of them. */
+    /* Above this many short waits a second, a thread charges the holder for only a sample. */
     EXACT_WAITS_PER_SECOND = 10000,
     SAMPLES_PER_SECOND = 2000,
     WEIGHT_MAX = 256,
@@ -229,8 +227,8 @@ struct thread {
     /* The last lock that lock_note_thread() was told of, by its argument `allocating`. */
     uintptr_t noted_lock[2];
     uintptr_t described; /* the last lock that a sleep tried to name */
-    /* Spinning that was not yet charged when the thread got this lock: an earlier holder's doing.
-     */
+    /* Spinning that was not yet charged when the thread got this lock: an earlier
+     * holder's doing. */
     struct {
         uintptr_t lock;
         uint64_t ns;
@@ -241,7 +239,7 @@ struct thread {
     uint64_t renewal_ticks; /* when the scale and the weight are next renewed */
     uint32_t recent_waits;  /* the short ones, since they last were */
     uint32_t peak_rate;     /* of those, a second; it fades with time */
-    uint32_t weight;        /* one in this many short waits tells the holder: a power of two */
+    uint32_t weight; /* one in this many short waits is charged to the holder: a power of two */
     uint32_t random;
     /* Its latest run of an allocator's system calls, with little between them. */
     struct {
@@ -280,7 +278,7 @@ static inline uint64_t thread_moment(const struct thread *thread, uint64_t ticks
     return ns > session.start_ns ? ns - session.start_ns : 0;
 }
 
-/* The weight with which a wait that begins now tells the holder, or 0 if it doesn't. */
+/* The weight with which a wait that begins now is charged to the holder, or 0. */
 static inline uint32_t thread_draw_weight(struct thread *thread)
 {
     thread->random = thread->random * 1664525 + 1013904223;

@@ -35,7 +35,7 @@ void thread_renew_now(struct thread *thread)
     /* The weight depends only on waits that are over, so it can't bias which ones are picked. */
     uint64_t period_ns = thread->scale.ns - before_ns;
     uint64_t rate = thread->recent_waits * SECOND / (period_ns | 1);
-    /* Waits come in bursts, and telling the holder of each would itself start the next burst. */
+    /* Waits come in bursts, and charging the holder for each would itself start the next burst. */
     if (period_ns < RATE_MEMORY_NS) {
         uint64_t faded = thread->peak_rate * (RATE_MEMORY_NS - period_ns) / RATE_MEMORY_NS;
         rate = rate > faded ? rate : faded;

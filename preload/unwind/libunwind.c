@@ -15,13 +15,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "collector/common/basics.h"
-#include "collector/common/text.h"
 #include "preload/base/invocation.h"
-#include "preload/base/os.h"
 #include "preload/libc/libc.h"
-
-/* Finding libunwind's file. */
 
 /* Tries each of a list of folders that colons separate. Returns a descriptor or -errno. */
 static long open_in(const char *folders, char path[PATH_MAX])

@@ -3,8 +3,6 @@
 #define PRELOAD_UNWIND_MEMO_H
 
 #include "collector/collector.h"
-#include "collector/common/basics.h"
-#include "collector/hash.h"
 #include "preload/base/os.h"
 
 /* Which addresses the walker may read. A frame pointer or a rule may point anywhere. */

@@ -3,7 +3,6 @@
 
 #include <limits.h>
 
-#include "preload/base/memory.h"
 #include "preload/libc/libc.h"
 
 static const struct link_map *last_permanent;

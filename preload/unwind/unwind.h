@@ -2,13 +2,8 @@
 #ifndef PRELOAD_UNWIND_UNWIND_H
 #define PRELOAD_UNWIND_UNWIND_H
 
-#include <stdint.h>
 #include <string.h>
 
-#include "collector/collector.h"
-#include "collector/hash.h"
-#include "preload/arch/arch.h"
-#include "preload/elf/elf.h"
 #include "preload/state/state.h"
 
 /* How to get from one frame to its caller's. Every return address has one such rule. */

@@ -1,12 +1,9 @@
 /* The stack walker. */
 #include "preload/unwind/unwind.h"
 
-#include "preload/base/os.h"
 #include "preload/base/settings.h"
 #include "preload/libc/libc.h"
 #include "preload/unwind/memo.h"
-
-/* Which addresses the walker may read. */
 
 enum {
     STEP_MAX_BYTES = 16 << 20
@@ -32,8 +29,6 @@ void bounds_extend(uintptr_t sp)
     }
     verified->start = sp - sp % PAGE_BYTES;
 }
-
-/* A walk is a chain of loads, each of which needs the one before. */
 
 /* Each set is used only by the thread that has entered its lane. */
 struct memos {

@@ -1,3 +1,4 @@
+/* mlockall(), which must not lock the library's tables. */
 #include "preload/base/memory.h"
 
 #include <errno.h>
@@ -13,7 +14,7 @@ EXPORT int mlockall(int flags)
     if (!libc_contains((uintptr_t)real.mlockall))
         return real.mlockall(flags);
 
-    long error = locking_lock_host(flags);
+    long error = memory_lock_host(flags);
     if (error)
         errno = (int)-error;
     return error ? -1 : 0;

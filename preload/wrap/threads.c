@@ -1,6 +1,6 @@
 /* The calls that start threads, and that load and unload code. dlopen() is left alone: the loader
- * takes RUNPATH and $ORIGIN from its caller, and it returns only after the constructors have run.
- */
+ * takes RUNPATH and $ORIGIN from its caller, and it returns only after the constructors
+ * have run. */
 #include <dlfcn.h>
 #include <sys/auxv.h>
 

@@ -17,14 +17,14 @@ struct symptoms {
     uint64_t peak_resident_bytes;
     bool cached_sizes_wait;  /* much of the waiting is for sizes that a thread cache takes */
     uint64_t uncached_bytes; /* the top of the size class above the cache that waited most, or 0 */
-    GPtrArray *releases;     /* struct stack: those that gave back much memory, the most first */
+    GPtrArray *returns;      /* struct stack: those that gave back much memory, the most first */
 };
 
 /* An arena for each thread, and no fewer than the default. 0 if no threads have to share one. */
 unsigned symptoms_arenas_wanted(const struct symptoms *symptoms);
 
 /* The mean of the bytes that a stack's system calls gave back. */
-uint64_t release_bytes_each(const struct stack *release);
+uint64_t returned_bytes_per_call(const struct stack *calls);
 
 /* A few environment variables that may make a program faster, or a change to the program. */
 struct remedy {
@@ -84,17 +84,17 @@ struct allocator_descriptor {
     void (*infer_limits)(struct symptoms *symptoms);
     /* What kind of arena has this number. Without the hook, all are automatic. */
     enum arena_kind (*arena_kind)(const struct symptoms *symptoms, uint32_t arena);
-    /* The finding that a stack's releases are evidence for. Without the hook, it goes by the call.
-     */
-    enum finding_kind (*release_kind)(const struct stack *release);
-    /* What a long holder that made no system call was doing, as a phrase; or NULL. It may advise.
-     */
+    /* The finding that memory returned by a stack is evidence for. Without the hook, it goes by
+     * the call. */
+    enum finding_kind (*return_kind)(const struct stack *calls);
+    /* What a long holder that made no system call was doing, as a phrase; or NULL. It
+     * may advise. */
     const char *(*explain_hold)(struct remedy *remedy, const struct symptoms *symptoms,
                                 const struct stack *holder);
 
     /* For the findings. Each leaves the remedy without advice if no setting can help. They are for
      * `arenas` in all; for caching blocks of `uncached_bytes`; for caching more of the smaller
-     * ones; and for keeping the memory of `releases`. */
+     * ones; and for keeping the memory of `returns`. */
     void (*advise_more_arenas)(struct remedy *remedy, const struct symptoms *symptoms,
                                unsigned arenas);
     advisor *advise_larger_blocks_cached, *advise_more_blocks_cached, *advise_keeping_memory;

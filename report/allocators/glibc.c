@@ -1,6 +1,5 @@
 /* glibc's malloc. */
 #include <inttypes.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "collector/common/glibc_malloc.h"
@@ -93,34 +92,32 @@ static void advise_more_blocks_cached(struct remedy *remedy, const struct sympto
                "Each thread keeps up to 250 KiB of free blocks.");
 }
 
-static bool deletes_heaps(const struct stack *release)
+static bool deletes_heaps(const struct stack *calls)
 {
-    return release->call == intern_string("munmap") &&
-           release->returned_bytes == release->count * HEAP_BYTES;
+    return calls->call == intern_string("munmap") &&
+           calls->returned_bytes == calls->count * HEAP_BYTES;
 }
 
-static enum finding_kind release_kind(const struct stack *release)
+static enum finding_kind return_kind(const struct stack *calls)
 {
-    bool unmaps =
-        release->call == intern_string("munmap") || release->call == intern_string("mremap");
-    return unmaps && !deletes_heaps(release) ? FINDING_MMAP_PER_BLOCK : FINDING_HEAP_TRIMMING;
+    bool unmaps = calls->call == intern_string("munmap") || calls->call == intern_string("mremap");
+    return unmaps && !deletes_heaps(calls) ? FINDING_MMAP_PER_BLOCK : FINDING_HEAP_TRIMMING;
 }
 
 static bool uses_main_arena(const struct symptoms *symptoms, const struct stack *stack)
 {
-    for (guint i = 0; i < stack->frames->len; i++)
-        if (g_str_has_prefix(((const struct frame *)stack->frames->pdata[i])->label,
-                             "__libc_start_main"))
+    ptr_array_for_each(const struct frame, frame, stack->frames)
+        if (g_str_has_prefix(frame->label, "__libc_start_main"))
             return true;
     return symptoms->allocator.arena_limit == 1;
 }
 
 /* The largest that has an effect. Before 2.35 a larger one is ignored. */
-static uint64_t mmap_threshold_limit(const struct symptoms *symptoms, const struct stack *release)
+static uint64_t mmap_threshold_limit(const struct symptoms *symptoms, const struct stack *calls)
 {
     if (!version_at_least(symptoms->allocator.version, "2.35"))
         return HEAP_BYTES / 2;
-    return uses_main_arena(symptoms, release) ? UINT64_MAX : HEAP_BYTES;
+    return uses_main_arena(symptoms, calls) ? UINT64_MAX : HEAP_BYTES;
 }
 
 /* Returns false if the program has set it lower. */
@@ -145,24 +142,24 @@ static bool raise_to(struct remedy *remedy, const struct symptoms *symptoms,
     return false;
 }
 
-/* Setting any one of these stops glibc from raising the two thresholds by itself, so both are set.
- */
+/* Setting any one of these stops glibc from raising the two thresholds by itself, so both
+ * are set. */
 static void advise_keeping_memory(struct remedy *remedy, const struct symptoms *symptoms)
 {
     uint64_t mapped = HEAP_BYTES / 2, kept = MAX(HEAP_BYTES, symptoms->peak_resident_bytes);
     bool needs_heaps = symptoms->threads > 1 && symptoms->peak_resident_bytes > HEAP_BYTES;
 
-    for (guint i = 0; i < symptoms->releases->len; i++) {
-        const struct stack *release = symptoms->releases->pdata[i];
-        uint64_t bytes = release_bytes_each(release);
-        if (!i && operation_flags(release->operation_id) & OPERATION_MAINTAINS)
+    for (guint i = 0; i < symptoms->returns->len; i++) {
+        const struct stack *calls = symptoms->returns->pdata[i];
+        uint64_t bytes = returned_bytes_per_call(calls);
+        if (!i && operation_flags(calls->operation_id) & OPERATION_MAINTAINS)
             return;
-        needs_heaps |= deletes_heaps(release);
-        kept = MAX(kept, deletes_heaps(release) ? 0 : 2 * bytes);
-        if (release_kind(release) != FINDING_MMAP_PER_BLOCK)
+        needs_heaps |= deletes_heaps(calls);
+        kept = MAX(kept, deletes_heaps(calls) ? 0 : 2 * bytes);
+        if (return_kind(calls) != FINDING_MMAP_PER_BLOCK)
             continue;
         /* The mean is below the largest. */
-        uint64_t limit = mmap_threshold_limit(symptoms, release);
+        uint64_t limit = mmap_threshold_limit(symptoms, calls);
         if (bytes < limit)
             mapped = MAX(mapped, MIN(power_of_two_from(2 * bytes), limit));
         else if (!i)
@@ -250,7 +247,7 @@ const struct allocator_descriptor glibc_descriptor = {
     .advise_larger_blocks_cached = advise_larger_blocks_cached,
     .advise_more_blocks_cached = advise_more_blocks_cached,
     .advise_keeping_memory = advise_keeping_memory,
-    .release_kind = release_kind,
+    .return_kind = return_kind,
     .explain_hold = explain_hold,
     .add_remedies = add_remedies,
     .restore_defaults = restore_defaults,

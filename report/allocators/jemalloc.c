@@ -1,6 +1,5 @@
 /* jemalloc, as a library or linked into the program. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "report/allocators/allocators.h"
 
@@ -113,11 +112,11 @@ static void advise_more_blocks_cached(struct remedy *remedy, const struct sympto
 }
 
 /* The size of a freed block is known only if its free also waited for a lock. */
-static uint64_t least_block_bytes(const struct stack *release)
+static uint64_t least_block_bytes(const struct stack *calls)
 {
-    uint64_t bytes = release_bytes_each(release);
+    uint64_t bytes = returned_bytes_per_call(calls);
 
-    array_for_each(const struct size_range, sizes, release->size_classes)
+    array_for_each(const struct size_range, sizes, calls->size_classes)
         bytes = MAX(bytes, sizes->known ? sizes->min : 0);
     return bytes;
 }
@@ -132,16 +131,16 @@ static bool may_be_oversize(const struct symptoms *symptoms, uint64_t least_byte
 
 static void advise_keeping_memory(struct remedy *remedy, const struct symptoms *symptoms)
 {
-    const struct stack *first = symptoms->releases->pdata[0];
+    const struct stack *first = symptoms->returns->pdata[0];
     int64_t decay_ms = option(symptoms, "dirty_decay_ms", DECAY_DEFAULT_MS);
     uint64_t block_bytes = 0;
     bool at_exit = false;
 
     if (operation_flags(first->operation_id) & OPERATION_MAINTAINS || decay_ms < 0)
         return;
-    ptr_array_for_each(const struct stack, release, symptoms->releases) {
-        block_bytes = MAX(block_bytes, least_block_bytes(release));
-        at_exit |= release->operation_id == OP_THREAD_EXIT;
+    ptr_array_for_each(const struct stack, calls, symptoms->returns) {
+        block_bytes = MAX(block_bytes, least_block_bytes(calls));
+        at_exit |= calls->operation_id == OP_THREAD_EXIT;
     }
     if (may_be_oversize(symptoms, block_bytes))
         set_option(remedy, symptoms, NO_OVERSIZE_OPTION);
@@ -187,7 +186,7 @@ static void add_remedies(GArray *remedies, const struct symptoms *symptoms)
     if (symptoms->uncached_bytes >= oversize_bytes(symptoms))
         set_option(remedy_add(remedies, symptoms, "no oversize arena"), symptoms,
                    NO_OVERSIZE_OPTION);
-    if (symptoms->releases->len && !option(symptoms, "background_thread", false))
+    if (symptoms->returns->len && !option(symptoms, "background_thread", false))
         set_option(remedy_add(remedies, symptoms, "background purging"), symptoms,
                    BACKGROUND_OPTION);
 }

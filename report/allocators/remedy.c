@@ -15,9 +15,9 @@ unsigned symptoms_arenas_wanted(const struct symptoms *symptoms)
     return shared && arenas > allocator->arena_limit ? arenas : 0;
 }
 
-uint64_t release_bytes_each(const struct stack *release)
+uint64_t returned_bytes_per_call(const struct stack *calls)
 {
-    return release->returned_bytes / MAX(release->count, 1);
+    return calls->returned_bytes / MAX(calls->count, 1);
 }
 
 struct remedy remedy_new(const char *name, const char *environment)

@@ -1,38 +1,20 @@
 /* The allocators that heapjam knows. */
 #include "report/allocators/allocators.h"
 
-/* mimalloc, which `run` and `tune` can preload. heapjam knows none of its settings. */
-
-const struct allocator_descriptor mimalloc_descriptor = {
-    .name = "mimalloc",
-    .sonames = {"libmimalloc.so.3", "libmimalloc.so.2"},
-    .package = "libmimalloc-dev",
-};
-
-/* Scudo has no usual soname. It is listed so that `tune` can take it out of LD_PRELOAD. */
-
-const struct allocator_descriptor scudo_descriptor = {
-    .name = "scudo",
-};
-
-/* oneTBB's allocator, which `run` and `tune` can preload. heapjam knows none of its settings. */
-
-const struct allocator_descriptor tbbmalloc_descriptor = {
-    .name = "tbbmalloc",
-    .sonames = {"libtbbmalloc_proxy.so.2"},
-    .package = "libtbbmalloc2",
-};
-
-extern const struct allocator_descriptor glibc_descriptor, jemalloc_descriptor, tcmalloc_descriptor,
-    mimalloc_descriptor, tbbmalloc_descriptor, scudo_descriptor;
+extern const struct allocator_descriptor glibc_descriptor, jemalloc_descriptor, tcmalloc_descriptor;
 
 const struct allocator_descriptor *const known_allocators[] = {
     &glibc_descriptor,
     &jemalloc_descriptor,
     &tcmalloc_descriptor,
-    &mimalloc_descriptor,
-    &tbbmalloc_descriptor,
-    &scudo_descriptor,
+    /* `run` and `tune` can preload these two, and know none of their settings. */
+    &(const struct allocator_descriptor){"mimalloc",
+                                         .sonames = {"libmimalloc.so.3", "libmimalloc.so.2"},
+                                         .package = "libmimalloc-dev"},
+    &(const struct allocator_descriptor){"tbbmalloc", .sonames = {"libtbbmalloc_proxy.so.2"},
+                                         .package = "libtbbmalloc2"},
+    /* Scudo has no usual soname. It is listed so that `tune` can take it out of LD_PRELOAD. */
+    &(const struct allocator_descriptor){.name = "scudo"},
     NULL,
 };
 

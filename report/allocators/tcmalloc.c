@@ -50,7 +50,7 @@ static void advise_more_blocks_cached(struct remedy *remedy, const struct sympto
 
 static void advise_keeping_memory(struct remedy *remedy, const struct symptoms *symptoms)
 {
-    const struct stack *first = symptoms->releases->pdata[0];
+    const struct stack *first = symptoms->returns->pdata[0];
     unsigned flags = operation_flags(first->operation_id);
 
     if (allocator_setting(&symptoms->allocator, "aggressive_decommit", false) &&
@@ -58,7 +58,7 @@ static void advise_keeping_memory(struct remedy *remedy, const struct symptoms *
         remedy_set(remedy, DECOMMIT_VARIABLE, "false");
         remedy_try(remedy, ", so that freed pages are not given back at once.", MEMORY_OF_KEEPING);
     } else {
-        /* A lower release rate would stop neither the releases that come before the heap grows, nor
+        /* A lower release rate would stop neither the returns that come before the heap grows, nor
          * those that the program asks for. */
         remedy_set(remedy, NO_RELEASE_VARIABLE, "1");
         remedy_try(remedy,
@@ -73,7 +73,7 @@ static void add_remedies(GArray *remedies, const struct symptoms *symptoms)
 {
     remedy_set(remedy_add(remedies, symptoms, "larger thread cache"), CACHE_VARIABLE,
                intern_printf("%d", CACHE_LARGER_BYTES));
-    if (symptoms->releases->len)
+    if (symptoms->returns->len)
         remedy_set(remedy_add(remedies, symptoms, "no gradual release"), RATE_VARIABLE, "0");
 }
 

@@ -3,7 +3,6 @@
 #define REPORT_ANALYSIS_ANALYSIS_H
 
 #include "report/allocators/allocators.h"
-#include "report/model/model.h"
 
 /* parts.c: The parts of a run that are judged by themselves, so that idle processes don't dilute
  * them: each process, and the processes of each program together. */
@@ -97,7 +96,7 @@ enum severity {
 };
 
 /* Of the waiting for locks, of the kernel's cost, and the worse of those. One severe part
- * (see parts.h) makes the whole severe. */
+ * makes the whole severe. */
 enum severity report_lock_severity(const struct report *report);
 enum severity report_kernel_severity(const struct report *report);
 enum severity report_severity(const struct report *report);
@@ -150,8 +149,8 @@ static inline const char *report_shown_label(const struct report *report, const 
     return report->allocators->len > 1 ? label : NULL;
 }
 
-/* verdict.c: What a report keeps of each process, so that it can be judged and named after a merge.
- */
+/* verdict.c: What a report keeps of each process, so that it can be judged and named after
+ * a merge. */
 
 /* For a report of one process: fills in that one's totals, executable and script. */
 void report_describe_process(struct report *report);
@@ -238,8 +237,8 @@ bool evidence_explains(const struct evidence *evidence, uint64_t wait_ns, double
     stack_with_most(stacks, offsetof(struct stack, field), sum)
 const struct stack *stack_with_most(const GPtrArray *stacks, size_t field_offset, uint64_t *sum);
 
-/* findings.c: Finds the causes of what a report shows, each with its evidence and one thing to try.
- */
+/* findings.c: Finds the causes of what a report shows, each with its evidence and one thing
+ * to try. */
 
 /* Adds findings to the ranked report of one process, for each cost that is moderate or worse. */
 void report_add_findings(struct report *report);

@@ -2,7 +2,7 @@
 #include "report/analysis/analysis.h"
 
 #define CACHED_SHARE_MIN 0.1
-#define RELEASE_SHARE_MIN 0.05
+#define RETURN_SHARE_MIN 0.05
 
 enum {
     /* A wait that is longer than this has slept, and used no more CPU time. */
@@ -16,12 +16,12 @@ const struct stack *stack_with_most(const GPtrArray *stacks, size_t field_offset
     uint64_t most = 0;
 
     *sum = 0;
-    for (guint i = 0; i < stacks->len; i++) {
-        uint64_t value = G_STRUCT_MEMBER(uint64_t, stacks->pdata[i], (glong)field_offset);
+    ptr_array_for_each(struct stack, stack, stacks) {
+        uint64_t value = G_STRUCT_MEMBER(uint64_t, stack, (glong)field_offset);
         saturated_add(sum, value);
         if (value > most) {
             most = value;
-            worst = stacks->pdata[i];
+            worst = stack;
         }
     }
     return worst;
@@ -36,9 +36,9 @@ static GPtrArray *stacks_of(const GPtrArray *stacks, const struct allocator *all
 {
     GPtrArray *own = g_ptr_array_new();
 
-    for (guint i = 0; i < stacks->len; i++)
-        if (((const struct stack *)stacks->pdata[i])->allocator == allocator->label)
-            g_ptr_array_add(own, stacks->pdata[i]);
+    ptr_array_for_each(struct stack, stack, stacks)
+        if (stack->allocator == allocator->label)
+            g_ptr_array_add(own, stack);
     return own;
 }
 
@@ -130,18 +130,18 @@ static int by_returned_bytes(const void *left, const void *right)
 }
 
 /* Those that gave back all but the last few percent. */
-static GPtrArray *main_releases(GPtrArray *kernel_stacks)
+static GPtrArray *main_returns(GPtrArray *kernel_stacks)
 {
-    GPtrArray *releases = g_ptr_array_copy(kernel_stacks, NULL, NULL);
+    GPtrArray *returns = g_ptr_array_copy(kernel_stacks, NULL, NULL);
     uint64_t all_bytes, bytes = 0;
     gint kept = 0;
 
-    STACK_WITH_MOST(releases, returned_bytes, &all_bytes);
-    g_ptr_array_sort(releases, by_returned_bytes);
-    while ((double)bytes < (1 - RELEASE_SHARE_MIN) * (double)all_bytes)
-        saturated_add(&bytes, ((const struct stack *)releases->pdata[kept++])->returned_bytes);
-    g_ptr_array_set_size(releases, kept);
-    return releases;
+    STACK_WITH_MOST(returns, returned_bytes, &all_bytes);
+    g_ptr_array_sort(returns, by_returned_bytes);
+    while ((double)bytes < (1 - RETURN_SHARE_MIN) * (double)all_bytes)
+        saturated_add(&bytes, ((const struct stack *)returns->pdata[kept++])->returned_bytes);
+    g_ptr_array_set_size(returns, kept);
+    return returns;
 }
 
 void evidence_gather(struct evidence *evidence, const struct report *report,
@@ -154,7 +154,7 @@ void evidence_gather(struct evidence *evidence, const struct report *report,
     };
     for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
         evidence->stacks[kind] = stacks_of(report->stacks[kind], allocator);
-    evidence->symptoms.releases = main_releases(evidence->stacks[STACK_KERNEL]);
+    evidence->symptoms.returns = main_returns(evidence->stacks[STACK_KERNEL]);
     add_processes(evidence);
     if (evidence->descriptor->infer_limits)
         evidence->descriptor->infer_limits(&evidence->symptoms);
@@ -166,5 +166,5 @@ void evidence_clear(struct evidence *evidence)
 {
     for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
         g_ptr_array_unref(evidence->stacks[kind]);
-    g_ptr_array_unref(evidence->symptoms.releases);
+    g_ptr_array_unref(evidence->symptoms.returns);
 }

@@ -7,34 +7,34 @@
 
 /* The findings on memory that an allocator gives back and then takes again. */
 
-#define RELEASED_SHARE 0.2 /* of all that was given back */
+#define RETURNED_SHARE 0.2 /* of all that was given back */
 
-static enum finding_kind kind_of(const struct evidence *evidence, const struct stack *release)
+static enum finding_kind kind_of(const struct evidence *evidence, const struct stack *stack)
 {
-    if (evidence->descriptor->release_kind)
-        return evidence->descriptor->release_kind(release);
-    return release->call == intern_string("munmap") ? FINDING_MMAP_PER_BLOCK : FINDING_EAGER_PURGE;
+    if (evidence->descriptor->return_kind)
+        return evidence->descriptor->return_kind(stack);
+    return stack->call == intern_string("munmap") ? FINDING_MMAP_PER_BLOCK : FINDING_EAGER_PURGE;
 }
 
 /* "trimming the heap" and so on. */
-static const char *release_activity(const struct evidence *evidence, const struct stack *release)
+static const char *return_activity(const struct evidence *evidence, const struct stack *stack)
 {
     static const char *const activities[FINDING_KINDS] = {
         [FINDING_HEAP_TRIMMING] = "trimming the heap",
         [FINDING_MMAP_PER_BLOCK] = "unmapping blocks that each had a mapping of their own",
         [FINDING_EAGER_PURGE] = "purging free pages",
     };
-    return activities[kind_of(evidence, release)];
+    return activities[kind_of(evidence, stack)];
 }
 
 /* Advises on the memory that these stacks give back. The one with the most comes first. */
-static void advise_on_releases(const struct evidence *evidence, GPtrArray *releases,
-                               struct remedy *remedy)
+static void advise_on_returns(const struct evidence *evidence, GPtrArray *returns,
+                              struct remedy *remedy)
 {
-    const struct stack *first = releases->pdata[0];
+    const struct stack *first = returns->pdata[0];
     struct symptoms symptoms = evidence->symptoms;
 
-    symptoms.releases = releases;
+    symptoms.returns = returns;
     if (evidence->descriptor->advise_keeping_memory)
         evidence->descriptor->advise_keeping_memory(remedy, &symptoms);
     if (remedy->advice)
@@ -52,22 +52,21 @@ static bool find_returned_memory(const struct evidence *evidence, struct finding
 {
     enum finding_kind kind = finding_kind_of(finding);
     const struct report *report = evidence->report;
-    const GPtrArray *all = evidence->symptoms.releases;
-    g_autoptr(GPtrArray) releases = g_ptr_array_new();
+    const GPtrArray *all = evidence->symptoms.returns;
+    g_autoptr(GPtrArray) returns = g_ptr_array_new();
     uint64_t bytes = 0, calls = 0, attributed_bytes;
 
     /* The advice is for all of them, with this finding's worst first. */
-    ptr_array_for_each(struct stack, release, all) {
-        g_ptr_array_insert(releases, !bytes && kind_of(evidence, release) == kind ? 0 : -1,
-                           release);
-        if (kind_of(evidence, release) == kind) {
-            saturated_add(&bytes, release->returned_bytes);
-            saturated_add(&calls, release->count);
+    ptr_array_for_each(struct stack, stack, all) {
+        g_ptr_array_insert(returns, !bytes && kind_of(evidence, stack) == kind ? 0 : -1, stack);
+        if (kind_of(evidence, stack) == kind) {
+            saturated_add(&bytes, stack->returned_bytes);
+            saturated_add(&calls, stack->count);
         }
     }
     STACK_WITH_MOST(report->stacks[STACK_KERNEL], returned_bytes, &attributed_bytes);
     double share = (double)bytes / (double)MAX(attributed_bytes, 1);
-    if (report_kernel_severity(report) < SEVERITY_MODERATE || share < RELEASED_SHARE)
+    if (report_kernel_severity(report) < SEVERITY_MODERATE || share < RETURNED_SHARE)
         return false;
 
     uint64_t cost_ns = saturated_from_real(share * (double)report_kernel_cost_ns(report));
@@ -76,11 +75,11 @@ static bool find_returned_memory(const struct evidence *evidence, struct finding
     finding->evidence = intern_printf(
         "By %s, %s gave %s back to the kernel in %s, while at most %s was resident. Giving it back "
         "and taking it again cost about %s. The largest source was %s.",
-        release_activity(evidence, releases->pdata[0]), evidence->symptoms.allocator.name,
+        return_activity(evidence, returns->pdata[0]), evidence->symptoms.allocator.name,
         words_bytes(bytes).text, words_count_of(calls, "system call").text,
         words_bytes(report->kernel.peak_resident_bytes).text, words_duration(cost_ns).text,
-        words_call_site(releases->pdata[0]));
-    advise_on_releases(evidence, releases, remedy);
+        words_call_site(returns->pdata[0]));
+    advise_on_returns(evidence, returns, remedy);
     return true;
 }
 
@@ -100,9 +99,9 @@ static bool is_same_call(const struct stack *a, const struct stack *b)
 /* The system calls that took longest in the holder's own call, or NULL. */
 static struct stack *slowest_calls_of(const struct evidence *evidence, const struct stack *holder)
 {
-    for (guint i = 0; i < evidence->stacks[STACK_KERNEL]->len; i++)
-        if (is_same_call(evidence->stacks[STACK_KERNEL]->pdata[i], holder))
-            return evidence->stacks[STACK_KERNEL]->pdata[i];
+    ptr_array_for_each(struct stack, calls, evidence->stacks[STACK_KERNEL])
+        if (is_same_call(calls, holder))
+            return calls;
     return NULL;
 }
 
@@ -120,10 +119,10 @@ static const char *explain_hold(const struct evidence *evidence, const struct st
         return "in system calls";
     if (!calls->returned_bytes)
         return intern_printf("getting memory from the kernel with %s", calls->call);
-    g_autoptr(GPtrArray) releases = g_ptr_array_new();
-    g_ptr_array_add(releases, calls);
-    advise_on_releases(evidence, releases, remedy);
-    return intern_printf("%s with %s", release_activity(evidence, calls), calls->call);
+    g_autoptr(GPtrArray) returns = g_ptr_array_new();
+    g_ptr_array_add(returns, calls);
+    advise_on_returns(evidence, returns, remedy);
+    return intern_printf("%s with %s", return_activity(evidence, calls), calls->call);
 }
 
 static bool find_long_holder(const struct evidence *evidence, struct finding *finding,
@@ -289,7 +288,7 @@ static bool find_few_arenas(const struct evidence *evidence, struct finding *fin
     if (!is_lowered && evidence_explains(evidence, evidence->foreign_ns, FOREIGN_SHARE))
         return false;
     /* Each further arena would give back and take again pages of its own. */
-    if (report_kernel_severity(evidence->report) == SEVERITY_SEVERE && symptoms->releases->len)
+    if (report_kernel_severity(evidence->report) == SEVERITY_SEVERE && symptoms->returns->len)
         return false;
 
     finding->gain_ns = gain_of_more_arenas(evidence, finding->wait_ns, is_lowered);
@@ -456,7 +455,7 @@ void report_add_findings(struct report *report)
 {
     if (report_severity(report) < SEVERITY_MODERATE)
         return;
-    for (guint i = 0; i < report->allocators->len; i++)
-        add_findings_on(report, &g_array_index(report->allocators, struct allocator, i));
+    array_for_each(const struct allocator, allocator, report->allocators)
+        add_findings_on(report, allocator);
     report_rank(report, report->sort);
 }

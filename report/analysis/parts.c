@@ -105,9 +105,10 @@ static int by_name_and_duration(const void *left, const void *right)
     return order ? order : ASCENDING(a->duration_ns, b->duration_ns);
 }
 
-/* Workers may have the name of the idle parent that forked them. So a program's processes are added
- * up from the shortest-lived on, and judged each time the lifetime passes a power of two. Picking
- * them by their waiting instead would make a pattern out of a few unlucky ones among thousands. */
+/* Workers are judged apart from their idle parent, whose name they may have. So a program's
+ * processes are added up from the shortest-lived on, and judged each time the lifetime passes a
+ * power of two. Picking them by their waiting instead would make a pattern out of a few unlucky
+ * ones among thousands. */
 struct part part_worst(const GPtrArray *processes, enum part_measure measure)
 {
     g_autoptr(GPtrArray) sorted = g_ptr_array_copy((GPtrArray *)processes, NULL, NULL);

@@ -123,8 +123,6 @@ void report_rank(struct report *report, enum sort_key sort)
     rank_findings(report);
 }
 
-/* Stacks added up by the line of the program's own code that they come from. */
-
 enum {
     LARGE_SHARE_DIVISOR = 4
 };
@@ -172,14 +170,12 @@ bool call_sites_say_more(const struct report *report, enum stack_kind kind, cons
            waits_by_key(report_events(report, kind), key) / LARGE_SHARE_DIVISOR;
 }
 
-/* Threads whose names differ only in their numbers, added up. */
-
 enum {
     CUT_NAME_BYTES = CAPTURE_NAME_BYTES - 1 /* the kernel keeps no more */
 };
 
-/* The name with a * for its last number. An earlier one tells pools apart, as in pool-1-thread-3.
- */
+/* The name with a * for its last number. An earlier one tells pools apart, as
+ * in pool-1-thread-3. */
 static const char *pattern_of(const char *name)
 {
     size_t end = strlen(name);

@@ -7,8 +7,6 @@
 
 #include "report/display/display.h"
 
-/* The sentences at the head of a report. */
-
 #define CPUS_FULL 0.9
 #define PHASE_BY_CLOCK_NS UINT64_C(600000000000)
 
@@ -56,18 +54,18 @@ static const char *time_of_day(uint64_t realtime_ns)
 const char *report_title(const struct report *report)
 {
     g_autoptr(GString) title = g_string_new(NULL);
-    struct process_census census = report_census(report);
+    struct process_count count = report_count_processes(report);
 
-    if (census.processes)
-        append_programs(title, report, census.processes);
+    if (count.processes)
+        append_programs(title, report, count.processes);
     append_allocator(title, report->allocator.name, &report->allocator);
-    for (guint i = 0; census.processes == 1 && i < report->allocators->len; i++) {
+    for (guint i = 0; count.processes == 1 && i < report->allocators->len; i++) {
         const struct allocator *other = &g_array_index(report->allocators, struct allocator, i);
         if (other->name != report->allocator.name ||
             (report->allocator.module && other->module != report->allocator.module))
             append_allocator(g_string_append(title, " and "), other->label, other);
     }
-    g_string_append_printf(title, ", %s, ", words_count_of(census.threads, "thread").text);
+    g_string_append_printf(title, ", %s, ", words_count_of(count.threads, "thread").text);
     if (!report_is_window(report))
         return intern_printf("%s%s", title->str, words_duration(report_duration_ns(report)).text);
     return intern_printf(
@@ -248,8 +246,6 @@ const char *report_verdict(const struct report *report)
     return intern_string(text->str);
 }
 
-/* What a reader must know before trusting a report. */
-
 static bool is_running(const struct process *process)
 {
     return process->ending == PROCESS_RUNNING && !process->window_offset_ns;
@@ -298,7 +294,7 @@ GPtrArray *report_caveats(const struct report *report)
                     "that earlier part (%s), but the verdict does not.",
                     words_count_of(totals->carried_count, "wait").text,
                     words_duration(totals->carried_ns).text);
-    if (report_census(report).overlaps)
+    if (report_count_processes(report).overlaps)
         strings_add(caveats, "Some waits are counted twice: this merges reports "
                              "of one process that overlap in time. "
                              "Merge again from the single reports, with only its "

@@ -15,8 +15,8 @@ bool reports_are_snapshots(const struct report *one, const struct report *other)
                report_only_process(other)->window_offset_ns;
 }
 
-/* The capture of a killed process ends at its last event, which may be before an earlier snapshot.
- */
+/* The capture of a killed process ends at its last event, which may be before an
+ * earlier snapshot. */
 bool snapshot_is_earlier(const struct report *one, const struct report *other)
 {
     uint64_t a = saturated_sum(one->totals.count, one->kernel.count);
@@ -27,8 +27,8 @@ bool snapshot_is_earlier(const struct report *one, const struct report *other)
     return report_only_process(one)->duration_ns < report_only_process(other)->duration_ns;
 }
 
-/* A maximum that rose is the window's own. Any other may be from before, and gives way to `bound`.
- */
+/* A maximum that rose is the window's own. Any other may be from before, and gives way
+ * to `bound`. */
 static uint64_t maximum_since(uint64_t now, uint64_t before, uint64_t bound)
 {
     return now > before ? now : MIN(now, bound);
@@ -129,8 +129,8 @@ static GBytes *key_by_addresses(const struct stack *stack)
     return g_byte_array_free_to_bytes(key);
 }
 
-/* Subtracts each of `earlier` from the stack with its key, and leaves in it those that have none.
- */
+/* Subtracts each of `earlier` from the stack with its key, and leaves in it those that
+ * have none. */
 static void subtract_matching(GPtrArray *stacks, GPtrArray *earlier,
                               GBytes *(*key_of)(const struct stack *), const struct report *window)
 {
@@ -202,9 +202,8 @@ static void subtract_kernel(struct report *window, const struct report *earlier)
     keep_max(&now->peak_resident_bytes, before->peak_resident_bytes);
 
     uint64_t longest_ns = now->count ? now->time_ns / now->count : 0;
-    for (guint i = 0; i < window->stacks[STACK_KERNEL]->len; i++)
-        keep_max(&longest_ns,
-                 ((const struct stack *)window->stacks[STACK_KERNEL]->pdata[i])->max_wait_ns);
+    ptr_array_for_each(const struct stack, stack, window->stacks[STACK_KERNEL])
+        keep_max(&longest_ns, stack->max_wait_ns);
     now->max_ns = maximum_since(now->max_ns, before->max_ns, longest_ns);
 }
 
@@ -228,8 +227,8 @@ static void subtract_process(struct report *window, const struct process *before
             "ones: the process had not noted them lately when a snapshot was made.");
 }
 
-/* The later snapshot's intervals are whole numbers of the earlier one's, and start where they do.
- */
+/* The later snapshot's intervals are whole numbers of the earlier one's, and start where
+ * they do. */
 static GArray *timeline_growth(const struct report *earlier, const struct report *later)
 {
     GArray *growth = g_array_copy(later->timeline);

@@ -6,8 +6,6 @@
 #include "collector/common/command_line.h"
 #include "collector/common/kernel_cost.h"
 
-/* Finds the worst stretch of a report's timeline. */
-
 /* Times the average: for an interval to lengthen a phase, and for a phase to be worth naming. */
 #define MEMBER_FACTOR 2
 #define PHASE_FACTOR 3
@@ -47,7 +45,7 @@ static struct phase phase_find(const struct report *report, double average, doub
 {
     struct search search = {.threshold = fmax(MEMBER_FACTOR * average, least),
                             .interval_ns = (double)report->interval_ns,
-                            .threads = fmax((double)report_census(report).threads, 1)};
+                            .threads = fmax((double)report_count_processes(report).threads, 1)};
     struct stretch current = {0}, worst = {0};
     double end_ns = timeline_length_ns(report);
 
@@ -72,8 +70,6 @@ static struct phase phase_find(const struct report *report, double average, doub
                           .duration_ns = saturated_from_real(worst.duration_ns),
                           .threads_lost = worst.wait_ns / worst.duration_ns};
 }
-
-/* Figures derived from a report, and how severe its contention is. */
 
 enum {
     NEGLIGIBLE_NS = 2000000, /* less total waiting is negligible, however short the run */
@@ -117,7 +113,7 @@ uint64_t report_kernel_cost_ns(const struct report *report)
                                    MIN(kernel->start_resident_bytes, kernel->peak_resident_bytes)};
 
     array_for_each(const struct kernel_calls, calls, report->kernel.calls)
-        saturated_add(&work.releases, calls->returned_bytes ? calls->count : 0);
+        saturated_add(&work.returning_calls, calls->returned_bytes ? calls->count : 0);
     return MIN(kernel_cost_ns(&work), INT64_MAX);
 }
 
@@ -260,8 +256,6 @@ const char *coverage_name(enum coverage coverage)
     };
     return names[coverage];
 }
-
-/* What a report keeps of each process, so that it can be judged and named after a merge. */
 
 static const char *unseen_allocators(const struct report *report)
 {

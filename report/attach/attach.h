@@ -5,16 +5,10 @@
 #include <elf.h>
 #include <glib.h>
 #include <libelf.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
 
-#include "collector/capture.h"
 #include "collector/common/attach.h"
-#include "collector/common/basics.h"
-#include "collector/layout.h"
 #include "report/load/load.h"
-#include "report/system/system.h"
 
 /* target.c: A running process, as /proc shows it. Nothing here stops or
  * changes it, except target_write(). Errors name the cause and the cure. */

@@ -13,8 +13,6 @@
 #include "report/arch/arch.h"
 #include "report/display/display.h"
 #include "report/launch/launch.h"
-#include "report/model/model.h"
-#include "report/system/system.h"
 
 #define NO_CALL "The process made no allocator call while heapjam was attached."
 #define SHORTEST_SLEEP_NS (50 * MILLISECOND)
@@ -213,14 +211,14 @@ static bool maps_memory(const struct host_module *module)
 {
     g_autoptr(GArray) imports = host_module_imports(module);
 
-    for (guint i = 0; i < imports->len; i++)
-        if (g_str_has_prefix(g_array_index(imports, struct host_import, i).name, "mmap"))
+    array_for_each(const struct host_import, import, imports)
+        if (g_str_has_prefix(import->name, "mmap"))
             return true;
     return false;
 }
 
-/* The library names their allocators as it ends, but a process that has gone idle doesn't run it.
- */
+/* The library names their allocators as it ends, but a process that has gone idle doesn't
+ * run it. */
 static void name_unsearched_modules(struct capture_table *table,
                                     const struct attachment *attachment)
 {
@@ -228,9 +226,8 @@ static void name_unsearched_modules(struct capture_table *table,
     g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
     g_autoptr(GString) names = g_string_new(NULL);
 
-    for (guint i = 0; i < attachment->modules->len; i++)
-        g_hash_table_add(known,
-                         (void *)g_array_index(attachment->modules, struct host_module, i).path);
+    array_for_each(const struct host_module, module, attachment->modules)
+        g_hash_table_add(known, (void *)module->path);
     for (guint i = 0; i < CAPTURE_ALLOCATORS; i++)
         g_hash_table_add(known, (void *)g_intern_string(table->allocators[i].module));
     array_for_each(const struct host_module, module, modules)

@@ -10,8 +10,6 @@
 #include <unistd.h>
 
 #include "report/arch/arch.h"
-#include "report/model/model.h"
-#include "report/system/system.h"
 
 #define FIRST_TRIGGERS_NS (20 * MILLISECOND) /* before the second set is armed too */
 #define REARM_NS (200 * MILLISECOND)         /* for new modules, and slots that were bound since */

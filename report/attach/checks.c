@@ -6,9 +6,6 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "report/model/model.h"
-#include "report/system/system.h"
-
 enum {
     LIBC_TRIES = 50, /* for a program that has only just been executed */
     LIBC_PAUSE_US = 10000,
@@ -99,8 +96,8 @@ bool target_check(struct target *target, bool despite_seccomp, GError **error)
     if (threads->len > ATTACH_THREADS_MAX)
         return target_refuse(target, error, "it has more threads than the limit of %d. " USE_RUN,
                              ATTACH_THREADS_MAX);
-    for (guint i = 0; i < threads->len; i++)
-        if (!check_thread(target, g_array_index(threads, pid_t, i), despite_seccomp, error))
+    array_for_each(const pid_t, thread, threads)
+        if (!check_thread(target, *thread, despite_seccomp, error))
             return false;
     return check_libraries(target, error);
 }

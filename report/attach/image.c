@@ -9,8 +9,6 @@
 
 #include "report/arch/arch.h"
 #include "report/launch/launch.h"
-#include "report/model/model.h"
-#include "report/symbols/symbols.h"
 
 static size_t whole_pages(size_t bytes)
 {
@@ -52,8 +50,8 @@ static const Elf64_Sym *library_symbol(const struct image *image, size_t index, 
     return *name ? symbol : NULL;
 }
 
-/* A function that is chosen at run time stays 0, until the library binds its calls to libc itself.
- */
+/* A function that is chosen at run time stays 0, until the library binds its calls to
+ * libc itself. */
 static void find_imports(struct image *image, const GArray *modules)
 {
     const char *name;

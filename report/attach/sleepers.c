@@ -7,8 +7,6 @@
 
 #include "collector/common/glibc_malloc.h"
 #include "report/arch/arch.h"
-#include "report/model/model.h"
-#include "report/system/system.h"
 
 #define ROUND_NS (100 * MILLISECOND)
 

@@ -10,9 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "report/model/model.h"
-#include "report/system/system.h"
-
 #define OWN_FILE_START "/memfd:" ATTACH_FILE_NAME
 
 static bool refuse_for_permission(const struct target *target, GError **error)
@@ -55,11 +52,10 @@ static pid_t first_living_thread(const struct target *target)
 {
     g_autoptr(GArray) threads = target_threads(target);
 
-    for (guint i = 0; i < threads->len; i++) {
-        g_autofree char *status =
-            target_thread_file(target, g_array_index(threads, pid_t, i), "status");
+    array_for_each(const pid_t, thread, threads) {
+        g_autofree char *status = target_thread_file(target, *thread, "status");
         if (!strchr("ZX", *status_field(status, "State")))
-            return g_array_index(threads, pid_t, i);
+            return *thread;
     }
     return 0;
 }
@@ -149,10 +145,9 @@ bool mapping_is_libc(const struct mapping *mapping)
 
 const struct mapping *target_mapping_named(const struct target *target, const char *start)
 {
-    for (guint i = 0; i < target->mappings->len; i++)
-        if (g_str_has_prefix(path_basename(g_array_index(target->mappings, struct mapping, i).path),
-                             start))
-            return &g_array_index(target->mappings, struct mapping, i);
+    array_for_each(const struct mapping, mapping, target->mappings)
+        if (g_str_has_prefix(path_basename(mapping->path), start))
+            return mapping;
     return NULL;
 }
 

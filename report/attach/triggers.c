@@ -6,8 +6,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "report/system/system.h"
-
 #define ROOM_ALIGNMENT UINT64_C(16)
 
 enum {
@@ -56,8 +54,8 @@ static struct range unused_end(const struct host_module *module, const Elf64_Phd
     return (struct range){module->bias + roundup(start, ROOM_ALIGNMENT), module->bias + end};
 }
 
-/* Returns the address of this build's stub or data, if `is_there` is set, or of room for it; or 0.
- */
+/* Returns the address of this build's stub or data, if `is_there` is set, or of room for it;
+ * or 0. */
 static uint64_t find_place_in(const struct target *target, struct range room, size_t bytes,
                               uint32_t checksum, bool is_for_code, bool *is_there)
 {

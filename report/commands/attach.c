@@ -9,7 +9,6 @@
 #include "report/analysis/analysis.h"
 #include "report/attach/attach.h"
 #include "report/commands/commands.h"
-#include "report/display/display.h"
 #include "report/launch/launch.h"
 #include "report/load/load.h"
 #include "report/system/system.h"

@@ -10,9 +10,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "collector/common/variables.h"
-#include "report/display/display.h"
-
 enum {
     HELP_COLUMN = 26,
     HELP_WIDTH = 80,
@@ -231,8 +228,6 @@ int command_main(const struct command *command, int argc, char **argv)
     refuse_when_out_of_memory(command->usage_status ? command->usage_status : STATUS_FAILED);
     return command->run(command, argv + optind);
 }
-
-/* --debug-dir and --sysroot, for every subcommand that names stacks. */
 
 struct symbol_settings symbol_settings;
 

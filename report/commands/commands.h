@@ -3,11 +3,9 @@
 #define REPORT_COMMANDS_COMMANDS_H
 
 #include <glib.h>
-#include <stdbool.h>
 #include <sys/types.h>
 
 #include "report/formats/formats.h"
-#include "report/model/model.h"
 #include "report/symbols/symbols.h"
 
 /* command.c: What the subcommands share: options, help and errors. A new subcommand is a file that
@@ -165,11 +163,11 @@ int run_settings_complete(const struct command *command);
 /* This process's environment, with the settings that the library has to know. */
 char **run_settings_environment(void);
 
-/* run_output.c: The log and the summary that `run` and `attach` end with, as run_settings has them.
- */
+/* run_output.c: The log and the summary that `run` and `attach` end with, as run_settings
+ * has them. */
 
-/* Checks the paths before tracing, which may be hard to repeat. Returns false after printing why.
- */
+/* Checks the paths before tracing, which may be hard to repeat. Returns false after
+ * printing why. */
 bool run_output_check(const char *program);
 
 /* Sets `path` to the logs that were written, if any, as a list to show. Returns false, after

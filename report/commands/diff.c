@@ -6,11 +6,8 @@
 #include <stdio.h>
 
 #include "report/analysis/analysis.h"
-#include "report/display/display.h"
 #include "report/launch/launch.h"
 #include "report/load/load.h"
-
-/* The text of `heapjam diff`. */
 
 #define ROW_FORMAT "%-16s %14s %14s %10s"
 
@@ -146,8 +143,8 @@ static const char *text_of_unmeasured_runs(const struct report *before, const st
                          when, report_kernel_matters(after) ? seen : "");
 }
 
-/* Fewer waits are no gain if the time went into the kernel instead. NULL if nothing needs saying.
- */
+/* Fewer waits are no gain if the time went into the kernel instead. NULL if nothing
+ * needs saying. */
 static const char *text_of_kernel_warning(const struct diff *diff)
 {
     const struct report *before = diff->before.report, *after = diff->after.report;
@@ -245,8 +242,8 @@ static void write_change(FILE *out, const struct diff *diff, const struct change
 static unsigned count_kind(const GArray *changes, enum change_kind kind)
 {
     unsigned count = 0;
-    for (unsigned i = 0; i < changes->len; i++)
-        count += g_array_index(changes, struct change, i).kind == kind;
+    array_for_each(const struct change, change, changes)
+        count += change->kind == kind;
     return count;
 }
 
@@ -339,9 +336,8 @@ static json_t *side_json(const struct diff_side *side)
     const struct report *report = side->report;
     const struct totals *totals = &report->totals;
     json_t *findings = json_array();
-    for (unsigned i = 0; i < report->findings->len; i++)
-        json_array_append_new(findings,
-                              json_string(g_array_index(report->findings, struct finding, i).id));
+    array_for_each(const struct finding, finding, report->findings)
+        json_array_append_new(findings, json_string(finding->id));
     g_autoptr(GPtrArray) caveats = report_caveats(report);
 
     json_t *json = json_pack("{ss? sI ss ss}", "file", side->file, "duration_ns",

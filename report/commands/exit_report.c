@@ -9,7 +9,6 @@
 
 #include "report/analysis/analysis.h"
 #include "report/commands/commands.h"
-#include "report/display/display.h"
 #include "report/load/load.h"
 
 enum {

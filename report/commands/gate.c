@@ -4,14 +4,10 @@
 #include <string.h>
 
 #include "report/analysis/analysis.h"
-#include "report/display/display.h"
 #include "report/launch/launch.h"
 
 enum {
-    STATUS_ABOVE_LIMIT = 124
-};
-
-enum {
+    STATUS_ABOVE_LIMIT = 124,
     NAMES_SHOWN = 10
 };
 
@@ -114,8 +110,8 @@ static struct subject subject_of(const struct report *report, const GPtrArray *i
     }
     if (subject.is_older)
         check_all_allocators(&subject);
-    for (guint i = 0; i < report->missing->len; i++)
-        check_missing(&subject, &g_array_index(report->missing, struct missing_process, i));
+    array_for_each(const struct missing_process, missing, report->missing)
+        check_missing(&subject, missing);
 
     subject.whole =
         part_of((struct process *const *)subject.processes->pdata, subject.processes->len);
@@ -139,15 +135,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(subject_t, subject_clear)
 
 static void say_what_is_left_out(const struct subject *subject)
 {
-    const GPtrArray *names = subject->left_out;
-    g_autoptr(GString) list = g_string_new(NULL);
-
-    for (guint i = 0; i < MIN(names->len, NAMES_SHOWN); i++)
-        g_string_append_printf(list, "%s%s", i ? ", " : "", (const char *)names->pdata[i]);
-    if (names->len > NAMES_SHOWN)
-        g_string_append_printf(list, " and %u more", names->len - NAMES_SHOWN);
-    if (names->len)
-        print_notice("--fail-above leaves out %s", list->str);
+    if (subject->left_out->len)
+        print_notice("--fail-above leaves out %s", words_list(subject->left_out, NAMES_SHOWN));
 }
 
 /* Whether the report has only the stand-in for a command that had no threaded process. */
@@ -214,11 +203,11 @@ static GHashTable *programs_of(const struct subject *subject)
     GHashTable *programs =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_ptr_array_unref);
 
-    for (guint i = 0; i < subject->processes->len; i++) {
-        const char *name = process_name(subject->processes->pdata[i]);
+    ptr_array_for_each(struct process, process, subject->processes) {
+        const char *name = process_name(process);
         if (!g_hash_table_contains(programs, name))
             g_hash_table_insert(programs, (void *)name, g_ptr_array_new());
-        g_ptr_array_add(g_hash_table_lookup(programs, name), subject->processes->pdata[i]);
+        g_ptr_array_add(g_hash_table_lookup(programs, name), process);
     }
     return programs;
 }
@@ -254,9 +243,9 @@ static struct growth largest_growth(const struct subject *before, const struct s
     GHashTableIter programs;
     void *name, *processes;
 
-    for (guint i = 0; i < before->processes->len; i++)
-        if (!g_hash_table_contains(later, process_name(before->processes->pdata[i])))
-            g_ptr_array_add(gone, before->processes->pdata[i]);
+    ptr_array_for_each(struct process, process, before->processes)
+        if (!g_hash_table_contains(later, process_name(process)))
+            g_ptr_array_add(gone, process);
     g_hash_table_iter_init(&programs, later);
     while (g_hash_table_iter_next(&programs, &name, &processes)) {
         const GPtrArray *same = g_hash_table_lookup(earlier, name);

@@ -10,8 +10,6 @@
 #include <unistd.h>
 
 #include "collector/claim.h"
-#include "collector/reader.h"
-#include "report/display/display.h"
 #include "report/system/system.h"
 
 static const char *hint_for(int code)

@@ -5,9 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "collector/common/variables.h"
 #include "report/analysis/analysis.h"
-#include "report/display/display.h"
 #include "report/launch/launch.h"
 
 /* heapjam report --every: a report for each interval of a live capture. */

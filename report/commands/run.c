@@ -4,7 +4,6 @@
 
 #include "report/analysis/analysis.h"
 #include "report/commands/commands.h"
-#include "report/display/display.h"
 #include "report/launch/launch.h"
 #include "report/load/load.h"
 

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "report/analysis/analysis.h"
-#include "report/display/display.h"
 #include "report/launch/launch.h"
 
 static bool can_write_to(const char *pattern, const char *what, const char *program)

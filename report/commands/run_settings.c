@@ -4,9 +4,7 @@
 
 #include <string.h>
 
-#include "collector/common/variables.h"
 #include "report/allocators/allocators.h"
-#include "report/display/display.h"
 
 #define PATH_FORMS "off, or a path whose only patterns are " PATTERN_FORMS
 

@@ -8,7 +8,6 @@
 #include "report/analysis/analysis.h"
 #include "report/commands/commands.h"
 #include "report/commands/watch.h"
-#include "report/display/display.h"
 
 #define INTERVAL_MIN_SECONDS 0.1
 #define INTERVAL_MAX_SECONDS 86400.0

@@ -1,7 +1,6 @@
 /* heapjam tune: tries remedies on a command, and says which one really helps. */
 #include "report/tune/tune.h"
 #include "report/commands/commands.h"
-#include "report/display/display.h"
 #include "report/launch/launch.h"
 
 #define TIMEOUT_MAX_SECONDS 1e9

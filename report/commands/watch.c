@@ -3,7 +3,6 @@
 
 #include "report/analysis/analysis.h"
 #include "report/display/display.h"
-#include "report/model/model.h"
 
 #define ROW_FORMAT "%11s %8s  %-8s %-14s %s"
 

@@ -3,7 +3,6 @@
 #define REPORT_DISPLAY_DISPLAY_H
 
 #include <glib.h>
-#include <stdbool.h>
 #include <stdio.h>
 
 #include "report/model/model.h"
@@ -42,8 +41,8 @@ struct words words_stack_sizes(const struct stack *stack);
  * escaped. */
 const char *short_name(const char *function);
 
-/* frames.c: Which of a stack's frames are the program's own. Every view and finding goes by this.
- */
+/* frames.c: Which of a stack's frames are the program's own. Every view and finding goes
+ * by this. */
 
 /* In the order of how much they tell the program's author. */
 enum frame_kind {
@@ -90,6 +89,9 @@ const char *words_version(const struct allocator *allocator);
 
 /* One NAME=VALUE a line, as escaped words that a shell takes before a command. */
 const char *words_variables(const char *lines);
+
+/* "a, b and 3 more". It does not escape them. */
+const char *words_list(const GPtrArray *names, guint most);
 
 /* Quotes the text if a shell needs that. It does not escape it. */
 void append_shell_word(GString *words, const char *text);

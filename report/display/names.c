@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-/* Names and other untrusted text, made safe and short enough for a terminal. */
-
 #define ELLIPSIS "..."
 
 enum {
@@ -153,8 +151,8 @@ GArray *outline_whole(const struct stack *stack)
 {
     GArray *lines = array_new(struct outline_line);
 
-    for (guint i = 0; i < stack->frames->len; i++)
-        add_line(lines, stack->frames->pdata[i], mark_of(stack->frames->pdata[i]));
+    ptr_array_for_each(const struct frame, frame, stack->frames)
+        add_line(lines, frame, mark_of(frame));
     if (stack->truncated)
         add_to_last_note(lines, "... truncated");
     return lines;
@@ -212,4 +210,15 @@ int words_first_line(const char *text, unsigned columns)
             return (int)(space - text);
     }
     return (int)(at - text);
+}
+
+const char *words_list(const GPtrArray *names, guint most)
+{
+    g_autoptr(GString) list = g_string_new(NULL);
+
+    for (guint i = 0; i < MIN(names->len, most); i++)
+        g_string_append_printf(list, "%s%s", i ? ", " : "", (const char *)names->pdata[i]);
+    if (names->len > most)
+        g_string_append_printf(list, " and %u more", names->len - most);
+    return intern_or_empty(list->str);
 }

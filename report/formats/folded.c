@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "report/analysis/analysis.h"
-#include "report/display/display.h"
 #include "report/formats/formats.h"
 
 struct line {

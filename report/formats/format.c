@@ -1,9 +1,6 @@
 /* The output formats. */
 #include "report/formats/formats.h"
 
-#include "collector/common/variables.h"
-#include "report/display/display.h"
-
 /* The row for NAME in collector/common/variables.h needs a NAME_writer in this folder. */
 #define DECLARE_WRITER(name, ...) extern const struct format_writer name##_writer;
 #define FORMAT_ROW(name, ...) {#name, &name##_writer},

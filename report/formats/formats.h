@@ -7,7 +7,6 @@
 #include <stdio.h>
 
 #include "report/display/display.h"
-#include "report/model/model.h"
 
 /* document.c: What a report shows to people: its sentences, figures and tables, which text.c and
  * html/ only lay out. The strings are interned, and are not escaped unless that is said. */

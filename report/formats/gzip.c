@@ -5,8 +5,6 @@
 #include <glib.h>
 #include <zlib.h>
 
-#include "collector/common/variables.h"
-
 enum {
     WINDOW_BITS = MAX_WBITS + 16, /* the 16 asks zlib for a gzip header */
     SYSTEM_UNIX = 3,

@@ -1,12 +1,11 @@
-/* Reads a JSON report back. Members that can be computed again, such as the verdict, are not read.
- */
+/* Reads a JSON report back. Members that can be computed again, such as the verdict, are
+ * not read. */
 #include "report/formats/formats.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "report/analysis/analysis.h"
-#include "report/display/display.h"
 #include "report/formats/json_input.h"
 
 /* An array in the report that a JSON list goes to. */

@@ -208,9 +208,9 @@ static void put_member(FILE *out, const char *key, json_t *value)
 /* A reader takes a frame's path to mean this module, unless the frame has a build id of its own. */
 static const struct module *first_module(const struct report *report, const char *path)
 {
-    for (guint i = 0; i < report->modules->len; i++)
-        if (((const struct module *)report->modules->pdata[i])->path == path)
-            return report->modules->pdata[i];
+    ptr_array_for_each(const struct module, module, report->modules)
+        if (module->path == path)
+            return module;
     return NULL;
 }
 

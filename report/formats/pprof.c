@@ -2,11 +2,9 @@
 #include "report/formats/formats.h"
 
 #include <glib.h>
-#include <stdint.h>
 #include <string.h>
 
 #include "report/analysis/analysis.h"
-#include "report/display/display.h"
 
 /* As much of the protocol buffers wire format as it takes to write a profile. */
 
@@ -328,8 +326,8 @@ static void pprof_write(FILE *out, const struct report *report,
 
     string_index(&profile, ""); /* The format reserves index 0 for it. */
     add_description(&profile, report);
-    for (unsigned i = 0; i < report->modules->len; i++)
-        mapping_id(&profile, report->modules->pdata[i]);
+    ptr_array_for_each(const struct module, module, report->modules)
+        mapping_id(&profile, module);
     for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
         if (stack_lists[kind].pprof_types[0])
             add_stacks(&profile, kind);

@@ -2,12 +2,11 @@
  *
  * Every report gives the same series: the labels that break a figure down come from fixed tables,
  * never from stacks, locks or threads. A counter never falls from one snapshot to the next, which
- * Prometheus would take for a restart. So what is estimated or unfinished is a gauge, or left out.
- */
+ * Prometheus would take for a restart. So what is estimated or unfinished is a gauge, or
+ * left out. */
 #include <inttypes.h>
 
 #include "report/analysis/analysis.h"
-#include "report/display/display.h"
 #include "report/formats/formats.h"
 
 enum {
@@ -181,8 +180,9 @@ static void put_kernel(struct exposition *to, const struct report *report)
 static const char *identity_of(const struct report *report)
 {
     const struct process *first = (const void *)report->processes->data;
-    const char *pid =
-        first && report_census(report).processes == 1 ? intern_printf("%u", first->pid) : "";
+    const char *pid = first && report_count_processes(report).processes == 1
+                          ? intern_printf("%u", first->pid)
+                          : "";
 
     return intern_printf("%s,%s", label("program", first ? process_program(first) : ""),
                          label("pid", pid));

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "report/analysis/analysis.h"
-#include "report/display/display.h"
 
 #define FRAME_INDENT "      "
 
@@ -138,26 +137,25 @@ static void print_padded(struct page *page, enum style style, const char *text, 
 
 static void page_frame_lines(struct page *page, const GArray *outline)
 {
-    const struct outline_line *first = (const struct outline_line *)outline->data;
     unsigned name_columns = 0, place_columns = 0, note_columns = 0;
 
-    for (guint i = 0; i < outline->len; i++) {
-        place_columns = MAX(place_columns, words_columns(frame_place(page, first[i].frame)));
-        note_columns = MAX(note_columns, (unsigned)strlen(first[i].note));
+    array_for_each(const struct outline_line, line, outline) {
+        place_columns = MAX(place_columns, words_columns(frame_place(page, line->frame)));
+        note_columns = MAX(note_columns, (unsigned)strlen(line->note));
     }
     unsigned others = (unsigned)strlen(FRAME_INDENT) + 2 * GAP + place_columns + note_columns;
     unsigned room = MAX(page->columns - MIN(page->columns, others), COLUMNS_MIN / 2);
-    for (guint i = 0; i < outline->len; i++) {
-        unsigned columns = words_columns(frame_name(page, first[i].frame, room));
+    array_for_each(const struct outline_line, line, outline) {
+        unsigned columns = words_columns(frame_name(page, line->frame, room));
         if (page->shorten || columns <= ALIGNED_NAME_MAX)
             name_columns = MAX(name_columns, columns);
     }
 
-    for (guint i = 0; i < outline->len; i++) {
+    array_for_each(const struct outline_line, line, outline) {
         page_print(page, STYLE_PLAIN, FRAME_INDENT);
-        print_padded(page, STYLE_PLAIN, frame_name(page, first[i].frame, room), name_columns);
-        print_padded(page, STYLE_DIM, frame_place(page, first[i].frame), place_columns);
-        page_print(page, STYLE_DIM, "%s", first[i].note);
+        print_padded(page, STYLE_PLAIN, frame_name(page, line->frame, room), name_columns);
+        print_padded(page, STYLE_DIM, frame_place(page, line->frame), place_columns);
+        page_print(page, STYLE_DIM, "%s", line->note);
         page_end_line(page);
     }
 }

@@ -2,7 +2,6 @@
 #include "report/formats/formats.h"
 
 #include "report/analysis/analysis.h"
-#include "report/display/display.h"
 
 enum {
     SCREEN_LINES = 24,
@@ -172,8 +171,8 @@ static struct layout share_out(const struct report *report, enum stack_kind kind
     return layout;
 }
 
-/* Stacks after the first are left out if the screen has no room, unless their number was asked for.
- */
+/* Stacks after the first are left out if the screen has no room, unless their number was
+ * asked for. */
 static void write_screen(struct page *page, const struct document *document,
                          const struct text_options *options)
 {

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "report/display/display.h"
-#include "report/model/model.h"
 
 enum {
     STATUS_SIGNAL_BASE = 128

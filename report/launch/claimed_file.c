@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "collector/claim.h"
-#include "report/model/model.h"
 
 static uint64_t run_start_ns;
 

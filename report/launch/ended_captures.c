@@ -10,7 +10,6 @@
 
 #include "report/analysis/analysis.h"
 #include "report/formats/formats.h"
-#include "report/model/model.h"
 
 #define MERGED_NAME "ended.json"
 
@@ -63,9 +62,9 @@ static bool write_draft(const struct ended_captures *ended)
     struct report *sum = report_new();
     GPtrArray *names = ended_captures_list(ended);
 
-    for (guint i = 0; i < names->len; i++) {
-        int fd = scratch_capture_open(ended->scratch->captures, names->pdata[i]);
-        struct report *part = fd < 0 ? NULL : report_load_fd(fd, names->pdata[i], symbolizer, NULL);
+    ptr_array_for_each(const char, name, names) {
+        int fd = scratch_capture_open(ended->scratch->captures, name);
+        struct report *part = fd < 0 ? NULL : report_load_fd(fd, name, symbolizer, NULL);
         if (!part)
             return false;
         report_merge(sum, part);

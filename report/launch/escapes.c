@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "report/analysis/analysis.h"
+#include "report/display/display.h"
 
 enum {
     NAMES_SHOWN = 8
@@ -117,15 +118,9 @@ static int by_text(const void *left, const void *right)
 
 static const char *remark_on(GPtrArray *names, const char *cause)
 {
-    g_autoptr(GString) list = g_string_new(NULL);
-
     g_ptr_array_sort(names, by_text);
-    for (guint i = 0; i < MIN(names->len, NAMES_SHOWN); i++)
-        g_string_append_printf(list, "%s%s", i ? ", " : "", (const char *)names->pdata[i]);
-    if (names->len > NAMES_SHOWN)
-        g_string_append_printf(list, " and %u more", names->len - NAMES_SHOWN);
     return intern_printf("Not traced, because %s %s: %s.", names->len == 1 ? "it" : "each", cause,
-                         list->str);
+                         words_list(names, NAMES_SHOWN));
 }
 
 GPtrArray *escapes_remarks(struct escapes *escapes, const GPtrArray *ignored, const char *known)

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "report/display/display.h"
-#include "report/model/model.h"
 
 void kept_captures_init(struct kept_captures *kept, const char *pattern, const char *folder)
 {

@@ -4,15 +4,11 @@
 
 #include <glib.h>
 #include <limits.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/signalfd.h>
 #include <sys/types.h>
 
-#include "collector/capture.h"
 #include "collector/common/run_folder.h"
 #include "report/load/load.h"
-#include "report/system/system.h"
 
 /* child.c: Starts the user's command, and waits for it and for signals. */
 
@@ -42,8 +38,8 @@ pid_t child_start(char *const *command, char *const *environment, const int stre
 /* "exited with status 3" or "was killed by SIGSEGV", as an interned string. */
 const char *child_describe_ending(int wait_status);
 
-/* claimed_file.c: The path of a log or a kept capture of `run` and `attach`: see collector/claim.h.
- */
+/* claimed_file.c: The path of a log or a kept capture of `run` and `attach`:
+ * see collector/claim.h. */
 
 struct path_request {
     const char *pattern; /* a valid one */

@@ -5,8 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "report/symbols/symbols.h"
-
 enum {
     WORK_MS = 2, /* before signals get their turn again */
     /* A scan looks at every capture, so each that is live adds a millisecond to the pause. */

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "report/arch/arch.h"
-#include "report/model/model.h"
 
 enum {
     FIRST_LINE_MAX = 256, /* as much of a script as the kernel reads */

@@ -9,8 +9,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "report/model/model.h"
-
 enum {
     SPARE_DESCRIPTORS = 32, /* for reading and writing captures */
     PIDFD_HAS_EXIT = 1 << 3,

@@ -13,12 +13,6 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "collector/common/run_folder.h"
-#include "collector/layout.h"
-#include "report/model/model.h"
-
-/* The private temporary folder of one traced run. */
-
 enum {
     BUDGET_BYTES_MAX = 256 << 20,
     BUDGET_SHARE_DIVISOR = 4, /* of the free space; the rest is for the traced program */

@@ -8,12 +8,7 @@
 #include <unistd.h>
 
 #include "collector/common/command_line.h"
-#include "collector/common/variables.h"
-#include "collector/layout.h"
 #include "report/display/display.h"
-#include "report/model/model.h"
-
-/* One traced run of a command. */
 
 static void set_variable(struct trace *trace, const char *name, const char *value)
 {
@@ -40,8 +35,8 @@ static bool set_preload(struct trace *trace, GError **error)
 }
 
 /* gcc's AddressSanitizer refuses to start unless it is the first library. It only has to come
- * before libc, since we pass every call on. The last mention of an option is the one that counts.
- */
+ * before libc, since we pass every call on. The last mention of an option is the one
+ * that counts. */
 static void let_address_sanitizer_start(struct trace *trace)
 {
     const char *present = g_environ_getenv(trace->environment, "ASAN_OPTIONS");
@@ -190,10 +185,10 @@ static unsigned merge_files(struct report *report, const struct trace *trace, GP
                             struct input_reader *reader, const char **problem)
 {
     unsigned unseen = 0;
-    for (guint i = 0; i < names->len; i++) {
-        struct report *part = load_file(trace, names->pdata[i], reader, problem);
+    ptr_array_for_each(const char, name, names) {
+        struct report *part = load_file(trace, name, reader, problem);
         if (!part) {
-            struct capture_owner owner = scratch_capture_owner(names->pdata[i]);
+            struct capture_owner owner = scratch_capture_owner(name);
             add_missing(report, owner.program, NULL);
             continue;
         }
@@ -267,8 +262,8 @@ struct report *trace_report(struct trace *trace, struct input_reader *reader)
                                   problem ? problem : "another program removed files"));
     }
     g_autoptr(GPtrArray) out_of_reach = escapes_lost(&trace->escapes);
-    for (guint i = 0; i < out_of_reach->len; i++)
-        add_missing(report, out_of_reach->pdata[i], NULL);
+    ptr_array_for_each(const char, program, out_of_reach)
+        add_missing(report, program, NULL);
     trace->unseen += out_of_reach->len;
     if (out_of_reach->len)
         add_coverage_note(report, intern_printf("%s could leave no capture in %s.",

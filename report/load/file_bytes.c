@@ -8,10 +8,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "collector/common/basics.h"
-#include "collector/reader.h"
 #include "report/formats/json_input.h"
-#include "report/system/system.h"
 
 /* How to copy a capture that its process may still be writing: one section after another, in the
  * file's order. docs/capture-format.md has the rules. */

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "report/analysis/analysis.h"
-#include "report/system/system.h"
 
 static const char *name_of(const struct capture_allocator *allocator)
 {

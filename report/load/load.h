@@ -4,14 +4,10 @@
 
 #include <glib.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/types.h>
 
-#include "collector/capture.h"
-#include "collector/reader.h"
-#include "report/model/model.h"
 #include "report/symbols/symbols.h"
 #include "report/system/system.h"
 
@@ -43,8 +39,8 @@ void file_bytes_clear(struct file_bytes *file);
 /* The offset that follows the last nonzero byte from `start` up to `end`; `start` if none is. */
 size_t file_bytes_used_end(const struct file_bytes *file, size_t start, size_t end);
 
-/* compact_capture.c: A checked copy of a capture, in today's version and without its unused items.
- */
+/* compact_capture.c: A checked copy of a capture, in today's version and without its
+ * unused items. */
 
 struct compact_capture {
     char *bytes; /* as a file would have them */
@@ -161,14 +157,14 @@ struct report *follower_window(const struct follower *follower);
 /* Why the following has ended, as a phrase such as "the process ended". */
 const char *follower_end_text(const struct follower *follower);
 
-/* Reports of a window of time: the next seconds of a live capture, or the time between two files.
- */
+/* Reports of a window of time: the next seconds of a live capture, or the time between
+ * two files. */
 
 #define WINDOW_MIN_SECONDS 0.001
 #define WINDOW_MAX_SECONDS (366 * 86400.0)
 
-/* As follower_open(), but a file that is not live is an error, and SIGINT and SIGTERM are caught.
- */
+/* As follower_open(), but a file that is not live is an error, and SIGINT and SIGTERM
+ * are caught. */
 bool window_follow(struct follower *follower, struct input_reader *reader, const char *path,
                    GError **error);
 

@@ -9,8 +9,6 @@
 #include "report/analysis/analysis.h"
 #include "report/display/display.h"
 
-/* Follows a live capture. */
-
 enum {
     POLL_US = 50000, /* for the host's end */
     RETRY_US = 2000,
@@ -256,8 +254,6 @@ const char *follower_end_text(const struct follower *follower)
     };
     return texts[follower->end];
 }
-
-/* Reports of a window of time. */
 
 bool window_follow(struct follower *follower, struct input_reader *reader, const char *path,
                    GError **error)

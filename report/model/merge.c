@@ -71,8 +71,8 @@ void report_merge(struct report *into, const struct report *from)
 {
     if (into->processes->len) {
         allocator_merge(&into->allocator, &from->allocator);
-        /* Frames are no longer told apart by offset, since another process may run another build.
-         */
+        /* Frames are no longer told apart by offset, since another process may run
+         * another build. */
         if (into->detail != KEY_LINES) {
             into->detail = KEY_LINES;
             report_regroup_stacks(into);

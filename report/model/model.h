@@ -3,13 +3,9 @@
 #define REPORT_MODEL_MODEL_H
 
 #include <glib.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 #include "collector/capture.h"
-#include "collector/common/basics.h"
 #include "collector/common/variables.h"
-#include "collector/operations.h"
 
 /* Loops over a GArray and a GPtrArray, in which `item` is a `type *`. The body must not add or
  * remove items. */
@@ -190,7 +186,7 @@ struct size_range {
     uint64_t count, wait_ns;
 };
 
-/* A holder's releases of one lock, and the waiting that they caused. */
+/* A holder's holds of one lock, and the waiting that they caused. */
 struct held_lock {
     const char *name; /* as in struct lock */
     uint64_t count, wait_ns;
@@ -444,13 +440,13 @@ uint64_t report_end_ns(const struct report *report);
 uint64_t report_waiting_ns(const struct report *report);
 
 /* A merged report lists a process once for each separate part of its life. */
-struct process_census {
+struct process_count {
     guint processes; /* different ones */
     uint64_t threads;
     bool overlaps; /* some time of one process is covered twice */
 };
 
-struct process_census report_census(const struct report *report);
+struct process_count report_count_processes(const struct report *report);
 
 static inline const struct process *report_process_at(const struct report *report, guint index)
 {

@@ -7,8 +7,6 @@
 #include "collector/common/kernel_cost.h"
 #include "collector/hash.h"
 
-/* What a thread was doing in the allocator. */
-
 /* Continues the collector's table of operations. */
 static const struct operation_facts extra_operations[OP_REPORTED_COUNT] = {
     [OP_FORK] = {"fork", OPERATION_MAINTAINS},
@@ -39,8 +37,6 @@ unsigned operation_flags(unsigned operation)
 {
     return facts_of(operation)->flags;
 }
-
-/* Creates and frees reports and stacks, and makes the keys by which stacks are matched. */
 
 const char *const finding_ids[FINDING_KINDS] = {
     [FINDING_FEW_ARENAS] = "few-arenas",
@@ -242,8 +238,6 @@ GBytes *stack_key(const struct stack *stack, enum key_detail detail)
     return g_bytes_new_take(key, count * sizeof *key);
 }
 
-/* Which process a report is of, and which part of its life. */
-
 enum {
     /* A tool that holds JSON's numbers as doubles, such as jq, rounds a start by less than this. */
     START_TOLERANCE_NS = 2000
@@ -327,11 +321,11 @@ static int by_process_and_start(const void *left, const void *right)
                             : ASCENDING(a->start_realtime_ns, b->start_realtime_ns);
 }
 
-struct process_census report_census(const struct report *report)
+struct process_count report_count_processes(const struct report *report)
 {
     guint count = report->processes->len;
     g_autoptr(GArray) sorted = g_array_sized_new(FALSE, FALSE, sizeof(struct process), count);
-    struct process_census census = {0};
+    struct process_count sum = {0};
     uint64_t covered_ns = 0;
     uint32_t threads = 0;
 
@@ -340,13 +334,13 @@ struct process_census report_census(const struct report *report)
     for (guint i = 0; i < count; i++) {
         const struct process *process = &g_array_index(sorted, struct process, i);
         if (!i || !process_is_same(process - 1, process)) {
-            census.processes++;
+            sum.processes++;
             covered_ns = threads = 0;
         }
-        census.overlaps |= process->window_offset_ns < covered_ns;
-        census.threads += saturated_difference(process->threads, threads);
+        sum.overlaps |= process->window_offset_ns < covered_ns;
+        sum.threads += saturated_difference(process->threads, threads);
         threads = MAX(threads, process->threads);
         keep_max(&covered_ns, process_end_offset_ns(process));
     }
-    return census;
+    return sum;
 }

@@ -50,8 +50,8 @@ void timeline_spread(struct report *report, uint64_t start_ns, uint64_t end_ns, 
 static uint64_t earliest_start_ns(const struct report *report)
 {
     uint64_t start = INT64_MAX;
-    for (guint i = 0; i < report->processes->len; i++)
-        start = MIN(start, g_array_index(report->processes, struct process, i).start_realtime_ns);
+    array_for_each(const struct process, process, report->processes)
+        start = MIN(start, process->start_realtime_ns);
     return start;
 }
 

@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* An index of a module's DWARF. */
-
 enum {
     NESTING_MAX = 512
 };

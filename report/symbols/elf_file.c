@@ -5,10 +5,7 @@
 #include <lzma.h>
 #include <unistd.h>
 
-#include "collector/capture.h"
 #include "report/system/system.h"
-
-/* Opens an ELF file, and tells what it holds. */
 
 Elf *elf_file_open(const char *root, const char *path, char **real_path)
 {

@@ -91,8 +91,6 @@ const char *debug_dirs_named_like(struct debug_dirs *dirs, const struct module *
     return g_hash_table_lookup(dirs->by_name, path_basename(module->file));
 }
 
-/* Finds a module's ELF files. */
-
 #define DEBUG_ROOT "/usr/lib/debug"
 
 /* How well a file serves. */

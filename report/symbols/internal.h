@@ -6,12 +6,8 @@
 #include <gelf.h>
 #include <glib.h>
 #include <libelf.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
 
-#include "collector/reader.h"
-#include "report/model/model.h"
 #include "report/symbols/symbols.h"
 
 /* elf_file.c: .gnu_debugdata: a compressed symbol table that Fedora and its relatives leave in

@@ -1,5 +1,4 @@
 /* Adds names and lines to a report that was read from JSON, from files that its writer lacked. */
-#include "report/symbols/symbols.h"
 
 #include <string.h>
 
@@ -37,8 +36,8 @@ static const GPtrArray *better_frames(struct naming *naming, const struct frame 
     const struct frame *outermost = frames->pdata[frames->len - 1];
     if (!outermost->function || (frame->function && !outermost->file))
         return NULL;
-    /* A merge has added up all the calls in a function without lines, under the first one's offset.
-     */
+    /* A merge has added up all the calls in a function without lines, under the first
+     * one's offset. */
     if (frame->function && naming->report->processes->len > 1) {
         naming->withheld_lines = true;
         return NULL;
@@ -101,12 +100,10 @@ static bool is_all_named(const struct report *report, const struct module *modul
 {
     for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++) {
         const GPtrArray *stacks = report->stacks[kind];
-        for (guint i = 0; i < stacks->len; i++) {
-            const GPtrArray *frames = ((const struct stack *)stacks->pdata[i])->frames;
-            ptr_array_for_each(const struct frame, frame, frames)
+        ptr_array_for_each(const struct stack, stack, stacks)
+            ptr_array_for_each(const struct frame, frame, stack->frames)
                 if (frame->module == module && !frame->function)
                     return false;
-        }
     }
     return true;
 }
@@ -115,14 +112,14 @@ static void renew_remarks(const struct naming *naming)
 {
     struct report *report = naming->report;
 
-    for (guint i = 0; i < report->modules->len; i++) {
-        const struct image *image = g_hash_table_lookup(naming->images, report->modules->pdata[i]);
+    ptr_array_for_each(const struct module, module, report->modules) {
+        const struct image *image = g_hash_table_lookup(naming->images, module);
         for (guint j = report->remarks->len; image && j--;)
             if (missing_names_remark_is_on(report->remarks->pdata[j], image->module))
                 g_ptr_array_remove_index(report->remarks, j);
     }
-    for (guint i = 0; i < report->modules->len; i++) {
-        const struct image *image = g_hash_table_lookup(naming->images, report->modules->pdata[i]);
+    ptr_array_for_each(const struct module, module, report->modules) {
+        const struct image *image = g_hash_table_lookup(naming->images, module);
         const char *remark = missing_names_remark(image);
         if (remark && (image->code || !is_all_named(report, image->module)))
             g_ptr_array_add(report->remarks, (void *)remark);

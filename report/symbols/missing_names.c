@@ -5,7 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "collector/capture.h"
 #include "report/system/system.h"
 
 /* Stored reports have these words too. */

@@ -244,8 +244,8 @@ static struct perf_map_file open_original(const struct capture_process *process,
 }
 
 /* `duration_ns` is how long the process is known to have run since its capture began. A copy in one
- * of the debug folders comes first. That may also be the reader's own file, and of any later time.
- */
+ * of the debug folders comes first. That may also be the reader's own file, and of any
+ * later time. */
 static struct perf_map_file perf_map_file_open(const struct capture_process *process,
                                                uint64_t duration_ns,
                                                const struct symbolizer_options *options)

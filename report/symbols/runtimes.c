@@ -91,8 +91,8 @@ void runtime_describe_frame(struct frame *frame)
 
 static bool is_loaded(const struct runtime *runtime, const struct report *report)
 {
-    for (guint i = 0; i < report->modules->len; i++) {
-        const char *name = path_basename(((const struct module *)report->modules->pdata[i])->path);
+    ptr_array_for_each(const struct module, module, report->modules) {
+        const char *name = path_basename(module->path);
         for (size_t j = 0; j < G_N_ELEMENTS(runtime->files) && runtime->files[j]; j++)
             if (g_pattern_match_simple(runtime->files[j], name))
                 return true;
@@ -103,12 +103,10 @@ static bool is_loaded(const struct runtime *runtime, const struct report *report
 /* With a NULL function: whether any frame is of generated code. */
 static bool has_frame(const GPtrArray *stacks, const char *function)
 {
-    for (guint i = 0; i < stacks->len; i++) {
-        const GPtrArray *frames = ((const struct stack *)stacks->pdata[i])->frames;
-        ptr_array_for_each(const struct frame, frame, frames)
+    ptr_array_for_each(const struct stack, stack, stacks)
+        ptr_array_for_each(const struct frame, frame, stack->frames)
             if (function ? frame->function == function : !frame->module)
                 return true;
-    }
     return false;
 }
 

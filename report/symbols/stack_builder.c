@@ -1,5 +1,4 @@
 /* Turns the stacks of one capture into those of a report. */
-#include "report/symbols/symbols.h"
 
 #include "report/symbols/internal.h"
 

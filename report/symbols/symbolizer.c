@@ -6,10 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "collector/capture.h"
 #include "report/system/system.h"
-
-/* One module's code and debug information, each read when it is first needed. */
 
 static void site_free(void *item)
 {
@@ -173,8 +170,6 @@ const struct site *image_site(struct image *image, uint64_t offset)
     return site;
 }
 
-/* Turns addresses into names. */
-
 struct symbolizer {
     struct symbolizer_options options;
     struct debug_dirs *debug_dirs;
@@ -250,8 +245,6 @@ struct image *symbolizer_image(struct symbolizer *symbolizer, const struct modul
     }
     return image;
 }
-
-/* The modules of one capture, by their index in it. */
 
 const struct module *modules_get(const struct modules *modules, size_t index)
 {

@@ -3,10 +3,7 @@
 #define REPORT_SYMBOLS_SYMBOLS_H
 
 #include <libelf.h>
-#include <stdbool.h>
-#include <stdint.h>
 
-#include "collector/capture.h"
 #include "collector/reader.h"
 #include "report/model/model.h"
 

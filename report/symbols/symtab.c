@@ -48,8 +48,6 @@ const struct span *spans_find(const GArray *spans, uint64_t address)
     return span && address < span->end ? span : NULL;
 }
 
-/* A module's ELF symbols. */
-
 struct symtab {
     Elf *files[2];
     GArray *functions;

@@ -1,12 +1,9 @@
 /* Reads /proc, and finds a capture's process there. */
 #include "report/system/system.h"
 
-#include <stdbool.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
-
-#include "collector/common/basics.h"
 
 enum {
     /* Fields of /proc/PID/stat, counted from 0 after the name. */

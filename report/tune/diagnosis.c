@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "report/load/load.h"
-
 #define COPY(array, text) g_strlcpy(array, (text) ? (text) : "", sizeof(array))
 
 /* A later name for the same settings replaces the earlier one. */
@@ -44,7 +42,7 @@ static void add_other_remedies(struct diagnosis *diagnosis, const struct report 
     evidence_gather(&evidence, report, allocator);
     /* Of several, one that nothing happened in is not worth the runs. */
     if (evidence.descriptor->add_remedies &&
-        (report->allocators->len == 1 || evidence.count || evidence.symptoms.releases->len))
+        (report->allocators->len == 1 || evidence.count || evidence.symptoms.returns->len))
         evidence.descriptor->add_remedies(remedies, &evidence.symptoms);
     array_for_each(struct remedy, remedy, remedies) {
         add_remedy(diagnosis, report, remedy->name, allocator->label, remedy_lines(remedy));
@@ -82,9 +80,8 @@ void diagnosis_make(struct diagnosis *diagnosis, struct trace *trace)
     COPY(diagnosis->headline,
          intern_printf("%s\n%s", report_headline(report), report_verdict(report)));
     read_findings(diagnosis, report);
-    for (guint i = 0; i < report->allocators->len; i++)
-        add_other_remedies(diagnosis, report,
-                           &g_array_index(report->allocators, struct allocator, i));
+    array_for_each(const struct allocator, each, report->allocators)
+        add_other_remedies(diagnosis, report, each);
     report_free(report);
     diagnosis->valid = true;
 }

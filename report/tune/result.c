@@ -5,8 +5,6 @@
 
 #include "report/formats/formats.h"
 
-/* An experiment's result as text. */
-
 #define ROW "%-*s %8s  %-19s %6s %9s %8s %7s  %s\n"
 
 enum {
@@ -77,9 +75,8 @@ static void write_table(FILE *out, const struct experiment *experiment)
     const GPtrArray *candidates = experiment->candidates;
     int width = NAME_COLUMNS_MIN;
 
-    for (guint i = 0; i < candidates->len; i++)
-        width =
-            MAX(width, (int)strlen(((struct candidate *)candidates->pdata[i])->remedy.name) + 1);
+    ptr_array_for_each(const struct candidate, each, candidates)
+        width = MAX(width, (int)strlen(each->remedy.name) + 1);
     fputs("\nTried:\n", out);
     for (guint i = 1; i < candidates->len; i++) {
         const struct candidate *candidate = candidates->pdata[i];
@@ -90,8 +87,8 @@ static void write_table(FILE *out, const struct experiment *experiment)
     }
     fprintf(out, "\n" ROW, width, "", "wall", "", "", "peak", "CPU", "kernel", "threads");
     fprintf(out, ROW, width, "", "time", "range", "change", "memory", "time", "cost", "waiting");
-    for (guint i = 0; i < candidates->len; i++)
-        write_row(out, width, candidates->pdata[i], experiment->baseline);
+    ptr_array_for_each(const struct candidate, each, candidates)
+        write_row(out, width, each, experiment->baseline);
 }
 
 static void write_diagnosis(FILE *out, const struct diagnosis *diagnosis)

@@ -2,12 +2,9 @@
 #ifndef REPORT_TUNE_TUNE_H
 #define REPORT_TUNE_TUNE_H
 
-#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 #include <stdio.h>
 
-#include "report/allocators/allocators.h"
 #include "report/analysis/analysis.h"
 #include "report/launch/launch.h"
 
@@ -65,8 +62,8 @@ struct diagnosis {
     char title[256], headline[512], note[1024];
     char findings[256]; /* their ids, the best first, each followed by a space */
 
-    /* The settings that are worth timing: those of the findings, and then the allocators' others.
-     */
+    /* The settings that are worth timing: those of the findings, and then the
+     * allocators' others. */
     struct {
         char name[64], settings[1024]; /* one NAME=VALUE a line */
     } remedies[REMEDIES_MAX];
@@ -79,8 +76,8 @@ void diagnosis_make(struct diagnosis *diagnosis, struct trace *trace);
 bool diagnosis_uses(const struct diagnosis *diagnosis,
                     const struct allocator_descriptor *allocator);
 
-/* candidates.c: The remedies that `tune` times: settings, other allocators and the release stack.
- */
+/* candidates.c: The remedies that `tune` times: settings, other allocators and the
+ * release stack. */
 
 enum candidate_status {
     CANDIDATE_OK,

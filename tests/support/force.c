@@ -15,7 +15,7 @@ enum {
     ABOVE_THREAD_CACHE = 5000,
     ABOVE_SIZE_CLASSES = 1 << 20,
     SCUDO_LINK_OFFSET = 56,
-    WAITER_TIMER_MS = 10, /* CENSUS_DELAY_NS */
+    WAITER_TIMER_MS = 10, /* SCHEDULER_READ_DELAY_NS */
 };
 
 /* One forced wait goes through these in order. */

@@ -35,7 +35,7 @@ static struct reading reading_at(unsigned ms, unsigned cpu, unsigned ready)
                             history.is_gvisor ? READY_UNKNOWN : 5 * SECOND + ready * MILLISECOND};
 }
 
-struct own_readings census_read_self(uint64_t moment)
+struct own_readings scheduler_read_self(uint64_t moment)
 {
     assert_int_equal(moment, START_NS);
     return (struct own_readings){.after =
@@ -43,7 +43,7 @@ struct own_readings census_read_self(uint64_t moment)
                                  .now = reading_at(history.hold, history.cpu, history.ready)};
 }
 
-uint64_t census_overdue_ns(uint64_t from, uint64_t to)
+uint64_t scheduler_overdue_ns(uint64_t from, uint64_t to)
 {
     assert_true(from < to);
     return history.overdue * MILLISECOND;

@@ -5,9 +5,7 @@
 #include <elf.h>
 #include <linux/audit.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 #include <sys/auxv.h>
 
 #include "collector/common/basics.h"

@@ -40,7 +40,7 @@ enter:  stp     x29, x30, [sp, -96]!
         ldr     x16, [x17, ATTACH_TARGETS_OFFSET]
         br      x16
 
-/* How compiled code finds a thread-local variable: see preload/attach/thread_data.h. This is the
+/* How compiled code finds a thread-local variable: see preload/attach/thread_data.c. This is the
  * function of each TLS descriptor. It returns a distance from the thread pointer, and may change
  * no other register. */
         .macro  pairs operation

@@ -45,7 +45,7 @@ enter:  push    %rax
         mov     data(%rip), %r10
         jmp     *ATTACH_TARGETS_OFFSET(%r10, %r11, 8)
 
-/* How compiled code finds a thread-local variable: see preload/attach/thread_data.h. */
+/* How compiled code finds a thread-local variable: see preload/attach/thread_data.c. */
 #include <cet.h>
 
         .text

@@ -4,9 +4,7 @@
 
 #include <elf.h>
 #include <linux/audit.h>
-#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
 #include "collector/common/basics.h"
 
@@ -89,7 +87,7 @@ static inline bool arch_relocation_is_thread_local(uint64_t type)
 }
 
 /* Code with no unwind entry that the frame pointer doesn't lead through, and its rule: see
- * unwind/rule.h. Python 3.12 and 3.13 copy this for each function under -X perf:
+ * unwind.h. Python 3.12 and 3.13 copy this for each function under -X perf:
  * sub $8, %rsp; call *%rcx; add $8, %rsp; ret. */
 #define ARCH_TRAMPOLINE "\x48\x83\xec\x08\xff\xd1\x48\x83\xc4\x08\xc3"
 #define ARCH_TRAMPOLINE_RETURN_OFFSET 6

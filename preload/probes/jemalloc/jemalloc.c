@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "collector/common/text.h"
 #include "preload/probes/jemalloc/jemalloc.h"
 #include "preload/probes/probes.h"
 
@@ -127,7 +126,7 @@ static void learn_names(struct allocator *allocator)
     jemalloc_control_start(copies[allocator->index].mallctl);
     jemalloc_learn_names(allocator);
     if (allocator == &allocators[0]) {
-        jemalloc_allow_asking_sizes();
+        jemalloc_allow_size_queries();
         jemalloc_control_end();
     }
     errno = saved_errno;

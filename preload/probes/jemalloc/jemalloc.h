@@ -3,13 +3,9 @@
 #define PRELOAD_PROBES_JEMALLOC_JEMALLOC_H
 
 #include <limits.h>
-#include <stdbool.h>
 #include <stddef.h>
 
-#include "collector/common/basics.h"
-#include "preload/elf/elf.h"
 #include "preload/record/record.h"
-#include "preload/state/state.h"
 
 /* mallctl.c: Calling jemalloc's mallctl(), without the host noticing. */
 
@@ -24,8 +20,8 @@ bool jemalloc_read(const char *name, void *value, size_t size);
 void jemalloc_gather_statistics(void);
 
 /* jemalloc gathers its statistics at the first mallctl(), and a host may rely on that. After
- * jemalloc_control_end(), jemalloc_before_host_control() gathers them again for the host's first.
- */
+ * jemalloc_control_end(), jemalloc_before_host_control() gathers them again for the
+ * host's first. */
 void jemalloc_control_end(void);
 void jemalloc_before_host_control(void);
 
@@ -109,7 +105,7 @@ void jemalloc_learn_sizes(struct range arena, uintptr_t base);
 size_t jemalloc_block_size(void *block);
 
 /* Where the tree is not known, lets that ask jemalloc, unless this build checks its callers. */
-void jemalloc_allow_asking_sizes(void);
+void jemalloc_allow_size_queries(void);
 
 /* mutexes.c: The hooks on jemalloc's mutex calls. */
 

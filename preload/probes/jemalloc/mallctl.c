@@ -2,7 +2,6 @@
 #include "preload/probes/jemalloc/jemalloc.h"
 
 #include <stdatomic.h>
-#include <stdint.h>
 
 #include "preload/probes/probes.h"
 

@@ -5,9 +5,6 @@
 
 #include <string.h>
 
-#include "collector/common/text.h"
-#include "preload/base/memory.h"
-#include "preload/base/os.h"
 #include "preload/libc/libc.h"
 #include "preload/probes/probes.h"
 

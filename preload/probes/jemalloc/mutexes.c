@@ -12,8 +12,8 @@
 #include "preload/libc/libc.h"
 #include "preload/probes/probes.h"
 
-/* The state of `call` during jemalloc_trace(). CALL_BLOCK sends every trylock to after_attempt().
- */
+/* The state of `call` during jemalloc_trace(). CALL_BLOCK sends every trylock
+ * to after_attempt(). */
 #define CALL_TRACED (OP_MALLCTL | CALL_BLOCK)
 
 static THREAD_LOCAL struct {
@@ -106,7 +106,7 @@ static int hooked_trylock(pthread_mutex_t *mutex)
     unsigned index = collector ? lock_index(collector, (uintptr_t)mutex) : 0;
     bool has_sleepers = index && charge_has_sleepers(&collector->charges[index]);
 
-    if (query_is_asking()) {
+    if (query_is_running()) {
         query_lock(mutex);
         return after_attempt(mutex, 0, 0);
     }
@@ -156,16 +156,16 @@ static int hooked_lock(pthread_mutex_t *mutex)
 
 static NOINLINE int unlock_and_wake(pthread_mutex_t *mutex)
 {
-    struct held_release release;
+    struct mutex_unlock unlock;
 
     /* A mutex that was taken while the noted one was held can't have been held for longer. */
-    release_before_unlock(&release, mutex, held.with_sleepers ? held.since_ticks : 0);
+    unlock_before_mutex(&unlock, mutex, held.with_sleepers ? held.since_ticks : 0);
     int error = plain.unlock(mutex);
-    release_after_unlock(&release);
+    unlock_after_mutex(&unlock);
     return error;
 }
 
-static void after_release(pthread_mutex_t *mutex)
+static void after_unlock(pthread_mutex_t *mutex)
 {
     if (unlikely(held.with_sleepers == mutex))
         held.with_sleepers = NULL;
@@ -177,7 +177,7 @@ static void after_release(pthread_mutex_t *mutex)
 
 static int hooked_unlock(pthread_mutex_t *mutex)
 {
-    if (query_is_asking())
+    if (query_is_running())
         query_note_unlock(mutex);
     if (!call.pending)
         held.awaited = NULL;
@@ -186,25 +186,25 @@ static int hooked_unlock(pthread_mutex_t *mutex)
         error = unlock_and_wake(mutex);
     } else {
         error = plain.unlock(mutex);
-        release_to_spinners(mutex);
+        unlock_without_wake(mutex);
     }
-    after_release(mutex);
+    after_unlock(mutex);
     return error;
 }
 
-/* A background thread releases its mutex only in these, and may then sleep until the process ends.
- */
+/* A background thread releases its mutex only in these, and may then sleep until the
+ * process ends. */
 
 static int hooked_wait(pthread_cond_t *condition, pthread_mutex_t *mutex)
 {
-    after_release(mutex);
+    after_unlock(mutex);
     return plain.wait(condition, mutex);
 }
 
 static int hooked_timedwait(pthread_cond_t *condition, pthread_mutex_t *mutex,
                             const struct timespec *until)
 {
-    after_release(mutex);
+    after_unlock(mutex);
     return plain.timedwait(condition, mutex, until);
 }
 

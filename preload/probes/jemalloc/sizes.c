@@ -6,10 +6,7 @@
  * jemalloc would. */
 #include "preload/probes/jemalloc/jemalloc.h"
 
-#include "collector/common/text.h"
-#include "preload/base/os.h"
 #include "preload/libc/libc.h"
-#include "preload/state/call.h"
 
 /* Reads jemalloc 5.3's radix tree, which maps each page of the heap to its block's size class. */
 
@@ -112,7 +109,7 @@ size_t jemalloc_block_size(void *block)
     return size_class < CLASSES_MAX ? class_bytes[size_class] : 0;
 }
 
-void jemalloc_allow_asking_sizes(void)
+void jemalloc_allow_size_queries(void)
 {
     bool is_debug_build = true;
     may_ask = JEMALLOC_READ("config.debug", is_debug_build) && !is_debug_build;

@@ -76,9 +76,8 @@ static void add_waiting_without_holder(struct frame_list *list, json_t *stacks,
 {
     uint64_t handoff_ns = report->totals.handoff_ns, charged_ns = handoff_ns;
 
-    for (guint i = 0; i < report->stacks[STACK_HOLDER]->len; i++)
-        saturated_add(&charged_ns,
-                      ((const struct stack *)report->stacks[STACK_HOLDER]->pdata[i])->wait_ns);
+    ptr_array_for_each(const struct stack, holder, report->stacks[STACK_HOLDER])
+        saturated_add(&charged_ns, holder->wait_ns);
     if (handoff_ns)
         add_remainder(list, stacks, (struct waits){0, handoff_ns}, "[hand-off]",
                       "No holder caused this. Mostly the lock was free, and its next owner was not "

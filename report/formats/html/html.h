@@ -7,8 +7,8 @@
 /* lists.c: Tables and lists whose rows have a count and a time. The page's switch picks which of
  * them gives the order and the bars. */
 
-/* Like fprintf(), but every argument is escaped as text. Pass names through words_escaped() first.
- */
+/* Like fprintf(), but every argument is escaped as text. Pass names through
+ * words_escaped() first. */
 void html_printf(FILE *out, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* An allocator's label, or nothing for NULL. */

@@ -56,8 +56,8 @@ static int heaviest_first(const void *left, const void *right, void *key)
     return order ? order : ASCENDING(a->index, b->index);
 }
 
-/* Keeps the first `top` by `sort`, and after them those that are among the first by the other key.
- */
+/* Keeps the first `top` by `sort`, and after them those that are among the first by the
+ * other key. */
 static void rank_places(GArray *places, enum sort_key sort, guint top)
 {
     enum sort_key keys[] = {sort == SORT_WAIT ? SORT_COUNT : SORT_WAIT, sort};

@@ -67,7 +67,7 @@ def test_fedoras_place_for_the_demangler_will_do():
     folder.mkdir()
     (folder / "demangle.h").write_text("#error the header that CMake found\n")
     assert configure("-GUnix Makefiles", f"-DIBERTY_INCLUDE_DIR={folder}").status == 0
-    result = run([program("make"), "-C", "build/report", "symbols/names.o"])
+    result = run([program("make"), "-C", "build/report", "symbols/dwarf.o"])
     assert "#error the header that CMake found" in result.stderr
 
 

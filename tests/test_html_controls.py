@@ -2,6 +2,7 @@
 import pytest
 from pytest import approx
 
+from harness import HEAPJAM, run
 from pages import ORDERS, PUT, SHOP, STALL, share, shares, words
 from reports import frame, stack, write_report
 
@@ -49,8 +50,21 @@ def test_tooltip_has_the_whole_name_and_the_figures(show):
     name = "shop::Cart<std::vector<int> >::add(std::string const&)"
     page = show(write_report("in.json", [stack([frame(name, line=77, inlined=True)], 3), SHOP[2]]))
     page.point_at(".box", "shop::Cart::add")
-    for part in name, "shop.c:77", "inlined", "3 waits (23.1%)":
+    for part in name, "shop.c:77", "inlined", "3 waits (23%)":
         assert part in page.text("#tooltip")
+
+
+@pytest.mark.parametrize("count, wait_ns, figures", [
+    (125, 1250, ("(12%)", "1.2 us")), (375, 1750, ("(38%)", "1.8 us")), (9, 10500, ("(<1%)", "10 us")),
+    (991, 999_500, ("(>99%)", "1.0 ms")), (123, 599_500_000_000, ("(12%)", "10.0 min"))])
+def test_graph_rounds_as_the_text_report_does(show, count, wait_ns, figures):
+    report = write_report("in.json", [stack("parse main", count, wait_ns),
+                                      stack("evict main", 1000 - count, 10**6)])
+    page = show(report, "--sort", "count")
+    page.press("/", *"parse")
+    text = run([HEAPJAM, "report", report]).stdout
+    for figure in figures:
+        assert figure in text and figure in page.text("#status")
 
 
 def test_theme_follows_the_system_and_the_button(show):
@@ -92,7 +106,7 @@ def test_frame_shows_each_of_its_lines_with_its_share(show):
     assert words(page.texts("#lines .row")) == [
         "shop.c:120 88%", *(f"shop.c:{line} 1%" for line in range(11, 23))]
     page.click("#measure label", "Count")
-    assert words(page.texts("#lines .row"))[0] == "shop.c:11 8.3%"
+    assert words(page.texts("#lines .row"))[0] == "shop.c:11 8%"
 
 
 @pytest.mark.parametrize("query, waits", [
@@ -129,7 +143,7 @@ def test_any_stack_can_be_copied_as_clean_text(show, has_clipboard_api):
     page.click("#lines .row", "orders.cpp:22")
     page.click("#stack button", "›")
     assert page.text("#stack h3") == "Stack 2 of 2"
-    assert copy("#stack") == ("20 waits (1.5%), 20 us of waiting (10.5%)\n"
+    assert copy("#stack") == ("20 waits (2%), 20 us of waiting (10%)\n"
                               "    malloc\n"
                               "    std::vector<char>::push_back(char&&)  stl_vector.h:10\n"
                               f"    {PUT}  orders.cpp:22 (inlined)\n"
@@ -201,12 +215,12 @@ def test_keyboard_reaches_every_frame_and_keeps_its_focus(show):
     page.press("/", "Tab")
     assert page.focused() == "all waits, 100%"
     page.press("ArrowDown", "ArrowDown", "ArrowRight")
-    assert page.focused() == "2 small frames, <0.1%" and "3 waits" in page.text("#tooltip")
+    assert page.focused() == "2 small frames, <1%" and "3 waits" in page.text("#tooltip")
     page.press("Enter", "ArrowDown", "ArrowRight", "Enter")
-    assert page.focused() == "tinier, <0.1%" and page.text("#panel > .name") == "tinier"
+    assert page.focused() == "tinier, <1%" and page.text("#panel > .name") == "tinier"
     page.resize(1100, 900)
     page.wait_until("document.querySelector('.box').offsetWidth < 700")
-    assert page.focused() == "tinier, <0.1%"
+    assert page.focused() == "tinier, <1%"
     page.press("Tab")
     assert page.focused() == "Close, and zoom out"
     page.go(-1)

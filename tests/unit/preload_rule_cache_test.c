@@ -152,6 +152,40 @@ TEST(a_thread_stuck_in_libunwind_cuts_other_walks_short_only_meanwhile)
     assert_whole_walk();
 }
 
+static pthread_barrier_t crowd_is_there;
+
+static void *join_crowd(void *unused)
+{
+    pthread_barrier_wait(&crowd_is_there);
+    return unused;
+}
+
+static void lose_the_cpu(void)
+{
+    sem_post(&is_learning);
+    nanosleep(&(struct timespec){.tv_nsec = 200 * MILLISECOND}, NULL);
+}
+
+TEST(in_a_crowd_a_walk_outwaits_a_learner_that_queues_for_a_cpu)
+{
+    pthread_t crowd[1000], learner;
+
+    sem_init(&is_learning, 0, 0);
+    pthread_barrier_init(&crowd_is_there, NULL, LENGTH(crowd) + 1);
+    for (size_t i = 0; i < LENGTH(crowd); i++)
+        assert_int_equal(pthread_create(&crowd[i], NULL, join_crowd, NULL), 0);
+    while_learning = lose_the_cpu;
+    assert_int_equal(pthread_create(&learner, NULL, learn_one, (void *)registers.ip), 0);
+    sem_wait(&is_learning);
+    const struct capture_stack *meanwhile = walk_in(LANE, 0);
+    pthread_join(learner, NULL);
+    join_crowd(NULL);
+    for (size_t i = 0; i < LENGTH(crowd); i++)
+        pthread_join(crowd[i], NULL);
+
+    assert_frames(meanwhile, expected_depth, 0);
+}
+
 /* More addresses than one slot has ways. Each has a rule of its own. */
 static uintptr_t colliding[3 * RULE_WAYS];
 static _Atomic unsigned wrong_answers;
@@ -225,6 +259,7 @@ int main(void)
         STACK_TEST(a_module_that_found_no_room_gives_absolute_addresses),
         STACK_TEST(learning_blocks_signals_and_leaves_the_mask_and_errno_as_they_were),
         STACK_TEST(a_thread_stuck_in_libunwind_cuts_other_walks_short_only_meanwhile),
+        STACK_TEST(in_a_crowd_a_walk_outwaits_a_learner_that_queues_for_a_cpu),
         STACK_TEST(a_slot_keeps_as_many_rules_as_it_has_ways),
         STACK_TEST(a_reader_never_sees_half_of_an_entry_that_is_being_replaced),
     };

@@ -46,10 +46,8 @@ def test_2000_threads_wait_at_once_and_none_is_lost(allocator):
     waits = waits_of_crowd(result.report)
     # jemalloc unlocks a bin to fetch a slab, so one call can wait several times.
     assert waits == 2001 if allocator == "glibc" else waits >= 2001, waits
-    # With so many, one may take glibc's lock before the holder is charged, which is then not seen.
-    holder_is_seen = allocator != "glibc" or bool(
-        stacks_through(result.report, "hold_lock", "holders"))
-    assert result.report["locks"][0]["threads"] == 2001 + holder_is_seen
+    assert stacks_through(result.report, "hold_lock", "holders")
+    assert result.report["locks"][0]["threads"] == 2002  # with the main thread and the holder
     assert result.report["totals"]["unattributed_count"] == 0
     assert added_memory(command, result, allocator) < 32 * MIB
 

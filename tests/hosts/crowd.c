@@ -1,6 +1,7 @@
 /* crowd THREADS: that many threads and the main one all wait for one lock at once. Every third is
  * named "third", and the others "other". Prints its resident bytes. */
 #include <semaphore.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -13,7 +14,7 @@ static struct member {
 } members[2000];
 
 static unsigned member_count;
-static sem_t ready, gate, farewell;
+static sem_t ready, gate, parked, unparked, farewell;
 
 static FRAME void *wait_in_crowd(void *argument)
 {
@@ -29,12 +30,30 @@ static FRAME void *wait_in_crowd(void *argument)
     return NULL;
 }
 
+static void park(__attribute__((unused)) int signal_number)
+{
+    sem_post(&parked);
+    sem_wait(&unparked);
+}
+
+/* A traced waiter also wakes by a timer, and could take the lock before the holder's hook has run.
+ * So all of them sit out the release in a signal's handler. */
 static void let_crowd_in(void)
 {
     for (unsigned i = 0; i < member_count; i++)
         sem_post(&gate);
     for (unsigned i = 0; i < member_count; i++)
         AWAIT(members[i].id && thread_is_in_futex(members[i].id));
+    for (unsigned i = 0; i <= member_count; i++)
+        CHECK(tgkill(getpid(), i < member_count ? members[i].id : getpid(), SIGUSR1) == 0);
+    for (unsigned i = 0; i <= member_count; i++)
+        sem_wait(&parked);
+}
+
+static void let_crowd_go_on(void)
+{
+    for (unsigned i = 0; i <= member_count; i++)
+        sem_post(&unparked);
 }
 
 int main(int argc, char **argv)
@@ -43,8 +62,12 @@ int main(int argc, char **argv)
     CHECK(member_count <= COUNT_OF(members));
     force_init();
     force.while_blocked = let_crowd_in;
+    force.once_released = let_crowd_go_on;
+    CHECK(signal(SIGUSR1, park) != SIG_ERR);
     sem_init(&ready, 0, 0);
     sem_init(&gate, 0, 0);
+    sem_init(&parked, 0, 0);
+    sem_init(&unparked, 0, 0);
     sem_init(&farewell, 0, 0);
     for (unsigned i = 0; i < member_count; i++) {
         thread_start(wait_in_crowd, &members[i]);

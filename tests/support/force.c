@@ -108,27 +108,25 @@ static size_t *set_trap(void)
 
 static FRAME void hold_lock(void)
 {
+    void *blocks[2] = {0};
+
     if (force.hold) {
         force.hold();
     } else if (mallctl) {
         if (force.arena)
             CHECK(mallctl("thread.arena", NULL, NULL, &force.arena, sizeof force.arena) == 0);
-        void *block = malloc(force.bytes);
+        blocks[0] = malloc(force.bytes);
         size_t answer_bytes = 6 * sizeof(size_t);
-        CHECK(mallctl("experimental.utilization.query", set_trap(), &answer_bytes, &block,
-                      sizeof block) == 0);
-        await(RETURNED);
-        free(block);
+        CHECK(mallctl("experimental.utilization.query", set_trap(), &answer_bytes, blocks,
+                      sizeof blocks[0]) == 0);
     } else if (MallocExtension_GetNumericProperty) {
         CHECK(MallocExtension_GetNumericProperty("tcmalloc.pageheap_free_bytes", set_trap()));
     } else if (malloc_disable && force.one_lock) {
         /* With a lock held, Scudo links each large block to the header of the one before. */
-        char *earlier = malloc(force.bytes), *link = earlier - SCUDO_LINK_OFFSET;
+        blocks[1] = malloc(force.bytes);
+        char *link = (char *)blocks[1] - SCUDO_LINK_OFFSET;
         force_stall_at(link - (uintptr_t)link % PAGE);
-        char *later = malloc(force.bytes);
-        await(RETURNED);
-        free(later);
-        free(earlier);
+        blocks[0] = malloc(force.bytes);
     } else if (malloc_disable) {
         malloc_disable();
         force_stall();
@@ -139,6 +137,11 @@ static FRAME void hold_lock(void)
         malloc_stats();
         stderr = real_stderr;
     }
+    if (force.once_released)
+        force.once_released();
+    await(RETURNED);
+    for (size_t i = 0; i < COUNT_OF(blocks) && blocks[i]; i++)
+        free(blocks[i]);
 }
 
 static void *holder_main(void *unused)
@@ -157,7 +160,6 @@ static void *holder_main(void *unused)
         if (is_finished)
             break;
         hold_lock();
-        await(RETURNED);
     }
     return unused;
 }

@@ -33,6 +33,7 @@ struct force {
     bool one_lock;      /* Scudo: hold only the lock of large blocks, and not every lock */
     void (*hold)(void); /* run by the holder to take another lock; see force_stall() */
     void (*while_blocked)(void); /* run by the holder, which must not allocate */
+    void (*once_released)(void); /* likewise, when its call has returned */
 
     /* What happened so far. The true waiting time lies between the two sums. */
     unsigned count;

@@ -1,5 +1,4 @@
 """Waiting that is the scheduler's doing is told apart from waiting that is the holder's."""
-import statistics
 from pathlib import Path
 
 import pytest
@@ -43,6 +42,5 @@ def test_a_holder_that_could_not_run_is_not_blamed(allocator, scenario, rivals):
 @ALLOCATORS
 def test_a_woken_waiter_that_gets_no_cpu_is_ready(allocator):
     need_scheduler_figures()
-    # The waiter may also lose its CPU before it sleeps, and one such wait can outweigh a run.
-    runs = [shares("waiter-starves", 1, allocator) for _ in range(5)]
-    assert statistics.median(found["ready_ns"] / found["handoff_ns"] for found in runs) > 0.6
+    found = shares("waiter-starves", 0, allocator)
+    assert found["ready_ns"] > 0.6 * found["handoff_ns"]

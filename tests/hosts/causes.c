@@ -117,14 +117,6 @@ static void *run_until_often_asleep(void *bytes)
     return NULL;
 }
 
-static void use_one_cpu(void)
-{
-    cpu_set_t cpus;
-    CPU_ZERO(&cpus);
-    CPU_SET((size_t)sched_getcpu(), &cpus);
-    CHECK(sched_setaffinity(0, sizeof cpus, &cpus) == 0);
-}
-
 /* On one CPU, waiting starts only when a thread is preempted with the lock held. */
 static void crowd_one_cpu(size_t bytes)
 {

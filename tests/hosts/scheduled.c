@@ -103,12 +103,25 @@ static void process_is_stopped(void)
     hold_once(stop);
 }
 
-/* A thread of this class never takes the CPU from another when it wakes. */
+static pid_t waiter;
+
+/* In this class it never takes the CPU from the holder when it wakes. */
+static void demote_waiter(void)
+{
+    CHECK(sched_setscheduler(waiter, SCHED_BATCH, &(struct sched_param){0}) == 0);
+}
+
+static void keep_the_cpu(void)
+{
+    burn(20 * MILLISECOND);
+}
+
 static void waiter_starves(void)
 {
-    CHECK(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) == 0);
+    force.once_released = keep_the_cpu;
+    waiter = getpid();
     for (unsigned i = 0; i < ROUNDS; i++)
-        FORCE_MALLOC();
+        hold_once(demote_waiter);
 }
 
 int main(int argc, char **argv)
@@ -118,10 +131,8 @@ int main(int argc, char **argv)
         {"holder-starves", holder_starves}, {"process-is-stopped", process_is_stopped},
         {"waiter-starves", waiter_starves},
     };
-    cpu_set_t one = {0};
 
-    CPU_SET((size_t)sched_getcpu(), &one);
-    CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+    use_one_cpu();
     force_init();
     for (unsigned i = number_argument(argc, argv, 2, 0); i; i--)
         thread_start(rival, NULL);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -103,6 +104,14 @@ void *do_nothing(void *unused)
 void become_threaded(void)
 {
     thread_join(thread_start(do_nothing, NULL));
+}
+
+void use_one_cpu(void)
+{
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    CPU_SET((size_t)sched_getcpu(), &cpus);
+    CHECK(sched_setaffinity(0, sizeof cpus, &cpus) == 0);
 }
 
 unsigned number_argument(int argc, char **argv, int index, unsigned fallback)

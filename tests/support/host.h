@@ -51,6 +51,9 @@ void *do_nothing(void *unused);
 /* Starts a thread that does nothing, and joins it. */
 void become_threaded(void);
 
+/* Keeps this thread, and those that it starts from now on, on its present CPU. */
+void use_one_cpu(void);
+
 /* The number in argv[index], or `fallback` if there are fewer arguments. */
 unsigned number_argument(int argc, char **argv, int index, unsigned fallback);
 

@@ -231,27 +231,22 @@ def test_those_of_a_large_program_are_not_inherited_through_exec():
     assert kernel["minor_faults"] < 80 * MIB / mmap.PAGESIZE
 
 
-def holds_in(scenario, function):
-    """On one CPU, the other thread may not run during a hold, so this tries until it has."""
-    for _ in range(10):
-        report = trace(mapping(scenario, 3), env={"MALLOC_ARENA_MAX": 1}).report
-        holders = stacks_through(report, function, "holders")
-        if sum(holder["long_ns"] for holder in holders):
-            assert stacks_through(report, function, "kernel_stacks")
-            return {field: sum(holder[field] for holder in holders)
-                    for field in ("long_ns", "kernel_ns")}
-    pytest.fail("there was no long hold")
+def hold_with_brk(scenario, function):
+    report = trace([host("kernel_holds"), scenario]).report
+    [holder] = stacks_through(report, function, "holders")
+    assert "brk" in [stack["call"] for stack in stacks_through(report, function, "kernel_stacks")]
+    assert holder["count"] == 1
+    return holder
 
 
 def test_a_hold_that_trims_is_spent_in_the_kernel():
-    found = holds_in("trimming-holds", "give_back")
-    assert found["kernel_ns"] > 0.9 * found["long_ns"]
+    holder = hold_with_brk("trims", "give_back")
+    assert holder["kernel_ns"] == holder["long_ns"] > 0
 
 
 def test_one_that_merges_blocks_and_then_grows_the_heap_is_not():
-    found = holds_in("merging-holds", "merge_and_grow")
-    # A hold counts whole or not at all, and one of the three may lose its CPU inside brk().
-    assert found["kernel_ns"] < 0.5 * found["long_ns"]
+    holder = hold_with_brk("merges", "merge_and_grow")
+    assert holder["kernel_ns"] == 0 < holder["long_ns"]
 
 
 @pytest.mark.parametrize("allocator", ["glibc", "jemalloc", "tcmalloc"])

@@ -25,7 +25,6 @@
 
 enum {
     BLOCKS = 16,
-    SMALL_BLOCKS = 2000000,
     UNUSED_ERRNO = 12345,
 };
 
@@ -273,63 +272,6 @@ static void peak(void)
     put(get(bytes));
 }
 
-static volatile bool is_over;
-
-static void *keep_allocating(void *unused)
-{
-    for (; !is_over; sleep_us(200))
-        free(realloc(malloc(16), 40));
-    return unused;
-}
-
-static FRAME void merge_and_grow(void)
-{
-    CHECK(kept = malloc(100 * KIB));
-}
-
-static FRAME void give_back(void)
-{
-    malloc_trim(0);
-}
-
-/* These two need one arena. The other thread takes its lock in realloc(), which in a newer glibc
- * does so only if the block has to grow. */
-static void merging_holds(void)
-{
-    static void *blocks[SMALL_BLOCKS];
-
-    mallopt(M_MMAP_MAX, 0);
-    mallopt(M_TRIM_THRESHOLD, -1);
-    mallopt(M_TOP_PAD, 0);
-    for (unsigned round = 0; round < rounds; round++) {
-        for (size_t i = 0; i < SMALL_BLOCKS; i++)
-            blocks[i] = malloc(24);
-        /* With every other one kept, merging leaves no room for a larger block. */
-        for (size_t i = 0; i < SMALL_BLOCKS; i += 2)
-            free(blocks[i * 7919 % SMALL_BLOCKS]);
-        is_over = false;
-        pthread_t other = thread_start(keep_allocating, NULL);
-        merge_and_grow();
-        is_over = true;
-        thread_join(other);
-    }
-}
-
-static void trimming_holds(void)
-{
-    size_t bytes = 256 * MIB;
-
-    mallopt(M_MMAP_MAX, 0);
-    mallopt(M_TRIM_THRESHOLD, -1);
-    pthread_t other = thread_start(keep_allocating, NULL);
-    for (unsigned round = 0; round < rounds; round++) {
-        free(touched(malloc(bytes), bytes));
-        give_back();
-    }
-    is_over = true;
-    thread_join(other);
-}
-
 static void *run(void *unused)
 {
     static const struct scenario scenarios[] = {
@@ -347,8 +289,6 @@ static void *run(void *unused)
         {"refused", refused},
         {"forks", forks},
         {"peak", peak},
-        {"merging-holds", merging_holds},
-        {"trimming-holds", trimming_holds},
     };
     scenario_run(scenario, scenarios, COUNT_OF(scenarios));
     return unused;

@@ -1,4 +1,5 @@
 """A series of windows, one after another: report --every, and top's JSON lines."""
+import itertools
 import json
 import os
 import re
@@ -8,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import HEAPJAM, finish, read_json, report_of, started, wait_until, waits_in
+from harness import (HEAPJAM, NO_GLIBC_CACHES, finish, host, read_json, report_of, started,
+                     wait_until, waits_in)
 from phases import CAPTURE, ENDINGS, end_somehow, following, tell
 from reports import MS
 
@@ -61,29 +63,25 @@ def test_series_keeps_to_its_grid_after_a_delay(live):
         wait_until(ends_on_grid)
 
 
-def anonymous_kib(pid):
-    return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
-
-
 @pytest.mark.parametrize("name", ["json", "text", "prometheus"])
-def test_thousands_of_windows_take_no_more_memory(live, name):
+def test_more_windows_take_no_more_memory(live, name):
     start = {"json": "{\n", "text": "heapjam: ", "prometheus": "# HELP heapjam_info"}[name]
-
-    def read_reports(count):
-        while count:
-            line = reporter.stdout.readline()
-            assert line, reporter.stderr.read()
-            count -= line.startswith(start)
-        return anonymous_kib(reporter.pid)
-
+    # The caches of glibc and GLib fill for thousands of windows, which looks like growth.
+    options = {"preload": [host("libheap_use.so")],
+               "env": {"G_SLICE": "always-malloc", **NO_GLIBC_CACHES}}
     tell(live, "a 30 1")
     tell(live, "a 1000000000 1", answers=False)
-    with started([HEAPJAM, "report", "--every", 0.001, "-f", name, CAPTURE]) as reporter:
-        # The least of several readings, since a report may be in memory at any one.
-        early = min(read_reports(10) for _ in range(30))
-        read_reports(2000)
-        # The heap's own drift is up to 200 KiB, and one report takes tens.
-        assert min(read_reports(10) for _ in range(30)) - early < 1024
+    with started([HEAPJAM, "report", "--every", 0.001, "-f", name, CAPTURE], **options) as reporter:
+        reports = (line for line in reporter.stdout if line.startswith(start))
+        assert len(list(itertools.islice(reports, 501))) == 501, reporter.stderr.read()
+    rows = [line.split() for line in Path("heap-use").read_text().splitlines()]
+
+    def growth(column):
+        """Between the least of 100 readings each, since some have an unfinished wait to hold."""
+        early, late = (min(int(row[column]) for row in rows[at:at + 100]) for at in (100, 400))
+        return late - early
+    assert growth(0) < 1024  # where the smallest block in each window would be 9,600 bytes
+    assert growth(1) < 128 * 1024
 
 
 def test_top_prints_a_report_a_line_and_the_last_at_the_end(live):

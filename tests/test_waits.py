@@ -157,18 +157,14 @@ def test_waits_outside_every_wrapper_count(allocator, scenario):
 def test_free_running_counts_match_jemallocs_own(allocator, kind, operations):
     result = trace([host("jemalloc_counters"), kind], allocator, env=ONE_ARENA)
     truth = json.loads(result.stdout)
-    total = sum(truth.values())
     counts = {lock["name"]: lock["count"] for lock in result.report["locks"]}
+    assert result.report["totals"]["count"] == sum(counts.values())
     # jemalloc has no counters for extent_grow, which xallocx takes once the pages after its block
     # are in use, nor for 5.2's pool of nameless mutexes.
-    uncounted = sum(count for name, count in counts.items() if name == "arena 0 extent_grow"
-                    or allocator == "jemalloc-5.2" and name.startswith("0x"))
-    # Nor for a few that each thread takes as it starts and ends.
-    assert result.report["totals"]["count"] - uncounted == pytest.approx(total, rel=0.005, abs=20)
+    counted = {name: count for name, count in counts.items() if name != "arena 0 extent_grow"
+               and not (allocator == "jemalloc-5.2" and name.startswith("0x"))}
+    assert counted == {name: count for name, count in truth.items() if count}
     assert result.report["stacks"][0]["operation"] in operations
-
-    for name, count in truth.items():
-        assert counts.get(name, 0) == pytest.approx(count, abs=0.005 * total), name
 
 
 @every_version

@@ -14,8 +14,10 @@ extern "C" __attribute__((weak)) size_t xallocx(void *block, size_t bytes, size_
 
 using Counts = std::map<std::string, uint64_t>;
 
-static constexpr uint64_t enough_waits = 20000;
+static constexpr uint64_t enough_waits = 5000;
 static constexpr uint64_t patience_ns = 4000000000;
+static constexpr unsigned thread_count = 4;
+static std::atomic<unsigned> started, stopped, joined;
 static std::atomic<bool> stopping;
 
 template <typename Value> static Value read_control(const std::string &name)
@@ -58,10 +60,14 @@ static uint64_t total(const Counts &counts)
     return sum;
 }
 
-static FRAME void work(const std::string &kind)
+/* A thread's start and end take locks that jemalloc has no counters for. So each has those alone.
+ */
+static FRAME void work(const std::string &kind, unsigned number)
 {
     size_t large_bytes = 16 * read_control<size_t>("arenas.page");
     void *large = malloc(4 * large_bytes);
+    started++;
+    AWAIT(started == thread_count);
     for (size_t round = 0; !stopping; round++) {
         size_t bytes = 64 << round % 2;
         if (kind == "malloc")
@@ -71,6 +77,8 @@ static FRAME void work(const std::string &kind)
         else
             xallocx(large, large_bytes << round % 2, 0, 0);
     }
+    stopped++;
+    AWAIT(stopped == thread_count && joined == number);
     free(large);
 }
 
@@ -78,16 +86,18 @@ int main(int argc, char **argv)
 {
     CHECK(mallctl && argc == 2);
     std::vector<char> keeps_a_slab(64); /* so that bins are contended, as well as extents */
-    std::vector<std::thread> threads(4);
-    for (auto &thread : threads)
-        thread = std::thread(work, argv[1]);
+    std::vector<std::thread> threads(thread_count);
+    for (unsigned i = 0; i < thread_count; i++) {
+        threads[i] = std::thread(work, argv[1], i);
+        AWAIT(started > i);
+    }
     uint64_t start_ns = now_ns();
     do
-        sleep_us(100000);
+        sleep_us(20000);
     while (total(read_counts()) < (now_ns() - start_ns < patience_ns ? enough_waits : 1000));
     stopping = true;
-    for (auto &thread : threads)
-        thread.join();
+    for (; joined < thread_count; joined++)
+        threads[joined].join();
 
     char separator = '{';
     for (const auto &[name, count] : read_counts()) {

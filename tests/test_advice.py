@@ -88,30 +88,24 @@ def test_a_healthy_heap_is_no_finding(scenario, allocator):
     assert "gave back" not in report["verdict"]["text"]
 
 
-def finding_named(report, expected):
-    """On one CPU, or a busy machine, the shortage of CPUs rightly comes first."""
-    findings = [each for each in report["findings"] if each["id"] != "preempted-holder"]
-    assert [each["id"] for each in findings][:1] == [expected], report["findings"]
-    return findings[0]
-
-
 @pytest.mark.parametrize("scenario, allocator, env, expected", [
-    ("crowd 40000", "glibc", {"MALLOC_ARENA_MAX": 2}, "few-arenas"),
-    ("crowd 40000", "glibc", {"GLIBC_TUNABLES": "glibc.malloc.arena_max=2"}, "few-arenas"),
-    ("crowd 20000", "jemalloc", {"MALLOC_CONF": "narenas:1,tcache:false"}, "few-arenas"),
-    ("crowd-with-large-requests 2000", "tcmalloc", {}, "small-thread-caches"),
+    ("crowd 4000", "glibc", {"MALLOC_ARENA_MAX": 2}, "few-arenas"),
+    ("crowd 4000", "glibc", {"GLIBC_TUNABLES": "glibc.malloc.arena_max=2"}, "few-arenas"),
+    ("crowd 1000", "jemalloc", {"MALLOC_CONF": "narenas:1,tcache:false"}, "few-arenas"),
+    ("crowd-with-large-requests 100", "tcmalloc", {}, "small-thread-caches"),
 ])
 def test_waits_fall_with_the_findings_own_environment(scenario, allocator, env, expected):
-    before = traced(scenario, allocator, env)
-    after = cured(finding_named(before, expected), scenario, allocator, env)
+    before = traced(f"{scenario} preempted", allocator, env)
+    after = cured(first_finding(before, expected), f"{scenario} preempted", allocator, env)
     assert after["totals"]["count"] < before["totals"]["count"] / 2
 
 
 def test_an_arena_of_the_programs_own_is_not_cured_by_narenas():
-    before = traced("manual-arena 20000", "jemalloc")
-    assert finding_named(before, "shared-manual-arena")["environment"] is None
+    scenario = "manual-arena 1000 preempted"
+    before = traced(scenario, "jemalloc")
+    assert first_finding(before, "shared-manual-arena")["environment"] is None
     assert "narenas" not in str(before["findings"])
-    after = traced("manual-arena 20000", "jemalloc", {"ARENA_EACH": 1})
+    after = traced(scenario, "jemalloc", {"ARENA_EACH": 1})
     assert after["totals"]["count"] < before["totals"]["count"] / 2
 
 

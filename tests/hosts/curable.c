@@ -1,12 +1,19 @@
-/* curable SCENARIO [NUMBER]: programs that are slow for one reason, which a finding's advice should
- * remove, and healthy ones that look a little like them. Nothing is forced: each does a fixed
- * amount of work, so that runs with different settings can be compared. The benchmark runs them
- * too. */
+/* curable SCENARIO [NUMBER [preempted]]: programs that are slow for one reason, which a finding's
+ * advice should remove, and healthy ones that look a little like them. Each does a fixed amount of
+ * work, so that runs with different settings can be compared. The benchmark runs them too.
+ *
+ * With "preempted", the threads that serve requests share one CPU, and each has to give it up every
+ * SLICE_NS, wherever it is. So those that share a lock meet there, whatever else the machine does.
+ */
+#include <errno.h>
 #include <malloc.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 
 #include "tests/support/host.h"
 
@@ -17,6 +24,7 @@ enum {
     WORKERS = 2,
     CROWD = 64,
     WORK_MIB = 400, /* that each worker goes through */
+    SLICE_NS = 50000,
     MALLOCX_NO_CACHE = 1 << 8,
     MALLOCX_ARENA_SHIFT = 20,
 };
@@ -26,6 +34,7 @@ __attribute__((weak)) void dallocx(void *block, int flags);
 __attribute__((weak)) void MallocExtension_ReleaseFreeMemory(void);
 
 static unsigned number;
+static bool is_preempted;
 static pthread_barrier_t all_started;
 
 static void run_threads(unsigned count, void *(*function)(void *))
@@ -179,14 +188,45 @@ static void maps_for_itself(void)
     run_threads(WORKERS, map_for_itself);
 }
 
+static _Thread_local timer_t slice_timer;
+static _Thread_local volatile sig_atomic_t is_in_slice;
+
+static void end_slice(__attribute__((unused)) int signal_number)
+{
+    int saved_errno = errno;
+
+    sched_yield();
+    is_in_slice = false;
+    errno = saved_errno;
+}
+
+static void make_slice_timer(void)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGUSR1};
+
+    event._sigev_un._tid = gettid();
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &slice_timer) == 0);
+}
+
+static void begin_slice_if_due(void)
+{
+    if (!is_preempted || is_in_slice)
+        return;
+    is_in_slice = true;
+    CHECK(timer_settime(slice_timer, 0, &(struct itimerspec){.it_value = {0, SLICE_NS}}, 0) == 0);
+}
+
 static FRAME void serve_requests(size_t count, size_t least_bytes, unsigned doublings, int flags)
 {
     void *blocks[256];
     unsigned random = (unsigned)(uintptr_t)blocks >> 12;
 
     free(malloc(1));
+    if (is_preempted)
+        make_slice_timer();
     pthread_barrier_wait(&all_started);
     for (unsigned request = 0; request < number; request++) {
+        begin_slice_if_due();
         for (size_t i = 0; i < count; i++) {
             random = random * 1664525 + 1013904223;
             size_t bytes = least_bytes << (random >> 16) % doublings;
@@ -301,6 +341,11 @@ int main(int argc, char **argv)
         {"expires-entries", expires_entries},
     };
     number = number_argument(argc, argv, 2, 0);
+    is_preempted = argc > 3;
+    if (is_preempted) {
+        use_one_cpu();
+        CHECK(signal(SIGUSR1, end_slice) != SIG_ERR);
+    }
     scenario_run(argv[1], scenarios, COUNT_OF(scenarios));
     return 0;
 }

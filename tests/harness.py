@@ -104,7 +104,8 @@ def allocator_file(name):
 
 def environment(allocator="glibc", preload=(), env=None):
     """This process's environment without the user's settings. The allocator is preloaded last."""
-    ignored = ("HEAPJAM_", "MALLOC_", "LD_PRELOAD", "GLIBC_TUNABLES", "DEBUGINFOD_", "NO_COLOR")
+    ignored = ("HEAPJAM_", "MALLOC_", "LD_PRELOAD", "GLIBC_TUNABLES", "DEBUGINFOD_", "NO_COLOR",
+               "RUST_BACKTRACE")
     result = {name: value for name, value in os.environ.items() if not name.startswith(ignored)}
     libraries = [*preload, *([] if allocator == "glibc" else [allocator_file(allocator)])]
     if libraries:
@@ -200,6 +201,15 @@ def trace_unchanged(command, allocator="glibc", preload=(LIBRARY,), status=0, **
     traced = trace(command, allocator, preload, status=status, **options)
     assert traced.stdout == plain.stdout
     return traced
+
+
+def held_up(block_bytes=5000, preload=(), env=None):
+    """Options for started() and the like, with which any program waits: see hosts/libholding.c.
+
+    Under jemalloc it waits only for blocks of that size.
+    """
+    return {"preload": [*preload, host("libholding.so")],
+            "env": {**ONE_ARENA, **NO_GLIBC_CACHES, "HELD_BYTES": block_bytes, **(env or {})}}
 
 
 def in_namespaces(*options):

@@ -4,17 +4,16 @@ import pty
 import re
 import shutil
 import signal
-import socket
 import struct
 from pathlib import Path
 
 import pytest
 
 from attaching import (assert_sees_three_waits, attach, attached, detach, force_waits, hooks_in,
-                       running, status_field, threads_of)
+                       is_in_the_stub, running, status_field, threads_of)
 from building import build
 from harness import (BUILD, HEAPJAM, LIBRARIES, LIBRARY, ONE_ARENA, SOURCE, finish, functions,
-                     host, program, read_json, report_of, run, started, stacks_through,
+                     held_up, host, program, read_json, report_of, run, started, stacks_through,
                      system_call_of, wait_until, waits_in)
 from launching import NOBODY, compiled, copy_heapjam, needs_root
 
@@ -279,21 +278,30 @@ def test_a_host_that_is_preloaded_gets_a_window_or_the_way_to_one():
         assert "HEAPJAM_CAPTURE=FILE" in attach(process.pid, status=125).stderr
 
 
-def test_redis_under_load():
-    script = ('EVAL "for i = 1, 50000 do redis.call(\'sadd\', \'s\', \'member\' .. i) end '
-              'return redis.call(\'unlink\', \'s\')" 0\r\n').encode()
-    command = [program("redis-server"), "--port", 0, "--unixsocket", "socket", "--save", ""]
-    with started(command, env=ONE_ARENA) as process, socket.socket(socket.AF_UNIX) as client:
-        wait_until(lambda: client.connect_ex("socket") == 0)
+def report_of_holds(pid):
+    """Attaches to a busy host that has libholding.so, until that has held its lock 50 times."""
+    holds = Path("holds")
+    with attached(pid) as heapjam:
+        wait_until(lambda: hooks_in(pid, with_stub=False))
+        wait_until(lambda: not any(map(is_in_the_stub, threads_of(pid))))
+        before = holds.stat().st_size
+        wait_until(lambda: holds.stat().st_size >= before + 50)
+        return detach(heapjam)
 
-        def report_with_waits():
-            with attached(process.pid) as heapjam:
-                for _ in range(5):
-                    client.sendall(script)
-                    assert client.recv(100) == b":1\r\n"
-                report = detach(heapjam)
-            return report if report["totals"]["count"] else None
-        assert wait_until(report_with_waits, 300)["allocator"]["name"] == "jemalloc"
+
+def test_redis_under_load():
+    script = "for i = 1, 50000 do redis.call('sadd', 's', 'member' .. i) end " \
+             "return redis.call('unlink', 's')"
+    server = [program("redis-server"), "--port", 0, "--unixsocket", "socket", "--save", ""]
+    client = [program("redis-cli"), "-s", "socket"]
+    with started(server, **held_up(16)) as process:
+        wait_until(lambda: run([*client, "PING"]).stdout == "PONG\n")
+        with started([*client, "-r", -1, "EVAL", script, 0]) as load:
+            assert load.stdout.readline() == "1\n"
+            report = report_of_holds(process.pid)
+            load.terminate()
+            assert set(finish(load).stdout.split()) <= {"1"}
+        assert report["allocator"]["name"] == "jemalloc" and waits_in(report, "saddCommand")
         process.terminate()
         assert finish(process).status == 0
 
@@ -313,11 +321,10 @@ def test_a_jvm_under_load():
                 System.in.read();
             }
         }""")
-    with started([program("java"), "Load.java"], env=ONE_ARENA) as process:
+    with started([program("java"), "Load.java"], **held_up()) as process:
         assert process.stdout.readline() == "ready\n"
         for _ in range(3):
-            wait_until(lambda: waits_in(attach(process.pid, seconds=0.3).report,
-                                        "Java_java_util_zip_Inflater_init"), 300)
+            assert waits_in(report_of_holds(process.pid), "Java_java_util_zip_Inflater_init")
         assert finish(process).status == 0
 
 
@@ -327,10 +334,10 @@ def test_node():
         for (let i = 0; i < 8; i++) work();
         process.stdin.on('end', () => process.exit()).resume();
         console.log('ready');"""
-    with started([program("node"), "-e", script], env=ONE_ARENA) as process:
+    with started([program("node"), "-e", script], **held_up()) as process:
         assert process.stdout.readline() == "ready\n"
         for _ in range(3):
-            wait_until(lambda: attach(process.pid, seconds=0.3).report["totals"]["count"], 300)
+            assert report_of_holds(process.pid)["totals"]["count"]
         assert finish(process).status == 0
 
 

@@ -28,6 +28,7 @@ if(CMAKE_CXX_COMPILER)
     set(CMAKE_CXX_STANDARD 17)
 endif()
 
+option(HEAPJAM_ALL_TESTS "Add the fuzzer, and the tests on other versions of libraries" OFF)
 set(other_glibcs 2.28 2.31 2.34 2.39 newest)
 
 add_subdirectory(hosts)
@@ -74,14 +75,21 @@ if(CMAKE_CROSSCOMPILING)
 endif()
 
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
+if(NOT HEAPJAM_ALL_TESTS)
+    list(FILTER scripts EXCLUDE REGEX "/test_glibcs\\.py$")
+    set(selection -m "not versions")
+endif()
 foreach(script ${scripts})
     get_filename_component(name ${script} NAME_WE)
     set(labels end-to-end)
     if(NOT name IN_LIST not_of_the_library)
         list(APPEND labels library)
     endif()
-    add_pytest_suite(${name} "${labels}" "" ${script})
+    add_pytest_suite(${name} "${labels}" "" ${script} ${selection})
 endforeach()
+if(NOT HEAPJAM_ALL_TESTS)
+    return()
+endif()
 
 # The suites on waits and hazards run again on other glibcs: see hosts/glibcs/.
 # These hosts crash under that jemalloc without heapjam too: it reads the clock before 2.28 is

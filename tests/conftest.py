@@ -8,6 +8,16 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A case with another version of an allocator among its parameters is one of `versions`."""
+    from harness import VERSION_FILES
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else []
+        if any(isinstance(value, str) and value in VERSION_FILES for value in parameters):
+            item.add_marker("versions")
+
+
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     """Every test starts in a folder of its own, where logs and captures land."""

@@ -41,6 +41,7 @@ def test_every_exported_extension_has_its_operation_and_size(allocator):
     assert found == Counter(map(operation_of, names))
 
 
+@pytest.mark.versions
 def test_a_thread_that_waits_in_a_sized_free_is_not_taken_to_allocate():
     reports = [trace([host("extensions"), name], "jemalloc-5.3.1").report
                for name in ("free", "free_sized", "free_aligned_sized")]

@@ -32,12 +32,14 @@ def test_an_untraced_allocators_sleeps_are_counted(mark, lock):
     assert result.report["stacks"][0]["operation"] == "malloc"
 
 
+@pytest.mark.versions
 def test_mimalloc_3s_sleeps_are_counted():
     result = trace([host("sleeping"), "mimalloc"], "mimalloc-3.4")
     assert_sleeps_are_counted(result, "in_new_heap")
     assert functions(result.report["stacks"][0])[0] == "in_new_heap"
 
 
+@pytest.mark.versions
 def test_two_such_allocators_have_each_their_own_sleeps():
     preload = [LIBRARY, locked_allocator("-DMARK=__TBB_malloc_proxy")]
     report = trace([host("sleeping"), "liblocked", "mimalloc", "mimalloc"], "mimalloc-3.4",

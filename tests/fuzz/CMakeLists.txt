@@ -1,10 +1,13 @@
 # A short seeded round of libFuzzer. The fuzzer needs clang, whichever compiler builds the rest, and
-# takes a while to build, so a test builds it. For a long round, run it by hand afterwards:
+# takes a while to build, so a test builds it. For a long round, run it after scripts/test --all:
 #   build/tests/fuzz/load_fuzz -max_total_time=600 FOLDER tests/data tests/fuzz/seeds
 
 # So that the warnings and clang-tidy see the target too.
 add_library(load_fuzz_check OBJECT load_fuzz.c)
 target_link_libraries(load_fuzz_check PRIVATE report)
+if(NOT HEAPJAM_ALL_TESTS)
+    return()
+endif()
 
 find_program(HEAPJAM_CLANG clang)
 set(fuzz_flags -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)

@@ -1,5 +1,6 @@
 # Every test is found by its file's name:
-#   unit/NAME_test.c          cmocka, against the collector: plain, ASan with UBSan, and TSan
+#   unit/NAME_test.c          cmocka, against the collector: plain, ASan with UBSan, and TSan if
+#                             it starts threads
 #   unit/preload_NAME_test.c  the same, with some files of preload/
 #   unit/report_NAME_test.c   cmocka, against the report library: plain, and ASan with UBSan
 #   test_NAME.py              pytest, end to end, on the programs in hosts/
@@ -28,7 +29,7 @@ if(CMAKE_CXX_COMPILER)
     set(CMAKE_CXX_STANDARD 17)
 endif()
 
-option(HEAPJAM_ALL_TESTS "Add the fuzzer, and the tests on other versions of libraries" OFF)
+option(HEAPJAM_ALL_TESTS "Add the fuzzer, other versions of libraries, and long repeats" OFF)
 set(other_glibcs 2.28 2.31 2.34 2.39 newest)
 
 add_subdirectory(hosts)
@@ -55,8 +56,8 @@ function(add_pytest_suite name labels settings)
     add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
              COMMAND ${HEAPJAM_PYTHON} -B -m pytest ${ARGN}
                      --junitxml=${PROJECT_BINARY_DIR}/test-results/${name}.xml)
-    set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 900
-        ENVIRONMENT "BUILD_DIR=${PROJECT_BINARY_DIR};${settings}")
+    set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 900 ENVIRONMENT
+        "BUILD_DIR=${PROJECT_BINARY_DIR};TEST_ALL=$<BOOL:${HEAPJAM_ALL_TESTS}>;${settings}")
 endfunction()
 
 # Other CPUs and glibcs have one version of each allocator.

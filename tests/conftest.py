@@ -1,11 +1,22 @@
 """Fixtures for the end-to-end tests. The helpers are in harness.py."""
+import resource
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
+
+
+def pytest_configure():
+    """Children leave no core files, and ignore no signal just because the tests run in the
+    background. They inherit that, as a preexec_fn would make each start a fork() of pytest."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)  # An exec resets a handler.
 
 
 @pytest.hookimpl(tryfirst=True)

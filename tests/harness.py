@@ -3,6 +3,7 @@
 BUILD_DIR names the build folder; the default is build/. QEMU_LD_PREFIX, if set, is the root of the
 system that it was built for, whose programs run under emulation. TEST_GLIBC, if set, names one of
 the other glibcs that scripts/install-versions installs, such as 2.28, on which the hosts then run.
+TEST_ALL=1 has the tests that repeat one thing many times do so in full, as scripts/test --all does.
 """
 import contextlib
 import dataclasses
@@ -10,7 +11,6 @@ import json
 import os
 import platform
 import re
-import resource
 import shutil
 import signal
 import subprocess
@@ -61,6 +61,10 @@ TCMALLOCS = ["tcmalloc", "tcmalloc-2.9", "tcmalloc-2.18"]
 ONE_ARENA = {"MALLOC_ARENA_MAX": "1", "MALLOC_CONF": "narenas:1,tcache:false"}
 # Makes glibc lock the arena for small blocks too.
 NO_GLIBC_CACHES = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"}
+
+
+def repeats(usually, in_full):
+    return in_full if os.environ.get("TEST_ALL") == "1" else usually
 
 
 def host(name, glibc=GLIBC):
@@ -119,13 +123,6 @@ def preload_setting(allocator):
     return "LD_PRELOAD=" + environment(allocator, [LIBRARY])["LD_PRELOAD"]
 
 
-def prepare_child():
-    """No core files, and no signal that is ignored just because the tests run in the background."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
-
-
 def print_stacks(group):
     """Shows where each thread of a process group is, as a rare hang may not come again."""
     for pid in filter(str.isdigit, os.listdir("/proc")):
@@ -143,7 +140,6 @@ def started(command, allocator="glibc", preload=(), env=None, **options):
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE,
                "encoding": "utf-8", "errors": "backslashreplace", **options}
     with subprocess.Popen([str(word) for word in command], start_new_session=True,
-                          preexec_fn=prepare_child,
                           env=environment(allocator, preload, env), **options) as process:
         try:
             yield process

@@ -13,11 +13,12 @@ import pytest
 
 from attaching import (assert_sees_three_waits, attach, attached, detach, force_waits, hooks_in,
                        running, status_field, threads_of)
-from harness import (CPU, HEAPJAM, ONE_ARENA, finish, host, program, read_json, run, started,
-                     wait_until, waits_in)
+from harness import (CPU, HEAPJAM, ONE_ARENA, finish, host, program, read_json, repeats, run,
+                     started, wait_until, waits_in)
 from launching import compiled, needs_root
 
 UNSUPPORTED = 77
+ATTACHMENTS = repeats(30, 200)
 
 
 def attach_briefly(pid):
@@ -50,12 +51,12 @@ def state_of(pid):
             {path.name: os.readlink(path) for path in Path(f"/proc/{pid}/fd").iterdir()})
 
 
-def test_200_attachments_in_a_row(allocator):
+def test_many_attachments_in_a_row(allocator):
     """The host contends, forks, opens and closes a library, and takes signals."""
     with running("busy", allocator) as process:
-        for count in range(200):
+        for count in range(ATTACHMENTS):
             attach_briefly(process.pid)
-            if count == 20:
+            if count == ATTACHMENTS // 10:
                 mappings = len(Path(f"/proc/{process.pid}/maps").read_text().splitlines())
                 resident_kib = int(status_field(process.pid, "RssAnon"))
         assert len(Path(f"/proc/{process.pid}/maps").read_text().splitlines()) < mappings + 20
@@ -66,7 +67,7 @@ def test_200_attachments_in_a_row(allocator):
         assert report["totals"]["max_wait_ns"] <= report["processes"][0]["duration_ns"]
 
 
-def test_200_attachments_to_a_loaded_redis():
+def test_many_attachments_to_a_loaded_redis():
     command = [program("redis-server"), "--port", 0, "--unixsocket", "socket", "--save", ""]
     is_over, replies = threading.Event(), []
 
@@ -82,7 +83,7 @@ def test_200_attachments_to_a_loaded_redis():
         loader.start()
         wait_until(lambda: replies)
         before = state_of(process.pid)[:2]
-        for _ in range(200):
+        for _ in range(ATTACHMENTS):
             attach_briefly(process.pid)
         assert_gets_hooks(process.pid)
         is_over.set()
@@ -92,7 +93,7 @@ def test_200_attachments_to_a_loaded_redis():
         assert finish(process).status == 0
 
 
-def test_200_attachments_to_a_pipeline_leave_its_output_whole():
+def test_many_attachments_to_a_pipeline_leave_its_output_whole():
     block = b"".join(b"line %d\n" % i for i in range(20000))
     sent = hashlib.sha256()
     with started(["dd", "bs=4M", "iflag=fullblock", "status=none"], encoding=None,
@@ -108,7 +109,7 @@ def test_200_attachments_to_a_pipeline_leave_its_output_whole():
             first.stdin.close()
         feeder = threading.Thread(target=feed, daemon=True)
         feeder.start()
-        for process in itertools.islice(itertools.cycle([first, second, third]), 200):
+        for process in itertools.islice(itertools.cycle([first, second, third]), ATTACHMENTS):
             attach_briefly(process.pid)
         assert_gets_hooks(second.pid)
         is_over.set()

@@ -1,4 +1,5 @@
 """The report at a host's end changes neither how it dies nor what it leaves behind."""
+import contextlib
 import os
 import re
 import signal
@@ -100,15 +101,21 @@ def test_the_first_child_in_a_new_pid_namespace_is_the_hosts_own():
     assert "1 waits" in result.stderr
 
 
-@pytest.mark.parametrize("scenario", ["full-stderr", "no-processes"])
-@pytest.mark.parametrize("capture", [{}, {"HEAPJAM_CAPTURE": "capture"}], ids=["log", "capture"])
-def test_a_full_stderr_does_not_hold_the_host_for_ever(scenario, capture):
-    Path("log").touch()
-    env = {"HEAPJAM_LOG": "log", **capture}
-    with started(dying(scenario), preload=[LIBRARY], env=env) as process:
-        assert process.wait(timeout=40) == 7
-    if capture:
-        assert waits_in(report_of("capture"), "wait_here") == 1
+def test_a_full_stderr_does_not_hold_the_host_for_ever():
+    """Each host sits out heapjam's time limit, so they run at once."""
+    scenarios = "full-stderr", "no-processes"
+    with contextlib.ExitStack() as stack:
+        hosts = {}
+        for scenario in scenarios:
+            for capture in {}, {"HEAPJAM_CAPTURE": f"{scenario}.capture"}:
+                log = Path(f"{scenario}-{'with' if capture else 'without'}-capture.log")
+                log.touch()
+                hosts[log] = stack.enter_context(started(
+                    dying(scenario), preload=[LIBRARY], env={"HEAPJAM_LOG": log, **capture}))
+        for log, process in hosts.items():
+            assert process.wait(timeout=40) == 7, log
+    for scenario in scenarios:
+        assert waits_in(report_of(f"{scenario}.capture"), "wait_here") == 1
 
 
 def test_a_log_on_stderr_never_truncates_the_file_behind_it(lone_library):

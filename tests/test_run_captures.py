@@ -108,8 +108,8 @@ def test_many_ended_captures_are_merged_and_survive_the_killing_of_heapjam():
 
 
 def test_signals_are_forwarded_while_names_are_being_read():
-    script = '"$0" one-by-one 2000 exit 1 </dev/null >/dev/null & trap "echo got" USR1; ' \
-             'echo $$; wait; wait'
+    script = ('until [ -e stop ]; do "$0" one-by-one 50 exit 1 </dev/null; done >rounds & '
+              'trap "echo got" USR1; echo $$; wait; wait')
     with started([HEAPJAM, "run", "-o", "run.json", "sh", "-c", script, host("jobs")]) as process:
         shell = process.stdout.readline().strip()
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
@@ -124,9 +124,11 @@ def test_signals_are_forwarded_while_names_are_being_read():
         wait_until(stop_merger)
         process.send_signal(signal.SIGUSR1)
         assert process.stdout.readline() == "got\n"
+        Path("stop").touch()
         result = finish(process)
     assert result.status == 0 and "left processes" not in result.stderr
-    assert waits_in(read_json("run.json"), "wait_in_job") == 2000
+    rounds = Path("rounds").read_text().count("ready")
+    assert waits_in(read_json("run.json"), "wait_in_job") == 50 * rounds > 0
 
 
 def test_processes_that_live_and_end_between_two_scans_are_all_seen():

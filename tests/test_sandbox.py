@@ -52,10 +52,14 @@ def test_every_call_that_the_host_can_spare_is_forbidden(when, how, allocator):
 
 @pytest.mark.parametrize("when", ["first", "later", "before-a-signal"])
 def test_each_call_is_forbidden_alone(when):
+    names = {}
     for name in unneeded_calls(when):
         result = run(sandboxed(when, [name]), preload=[LIBRARY], env={"HEAPJAM_CAPTURE": name})
         assert result.status == (-signal.SIGTERM if when == "before-a-signal" else 0), name
-        assert waits_of(report_of(name)) >= 3, name
+        names[result.pid] = name
+    processes = report_of(*unneeded_calls(when))["processes"]
+    recorded = {names[each["pid"]] for each in processes if waits_of(each) >= 3}
+    assert recorded == set(unneeded_calls(when))
 
 
 def test_the_summary_needs_only_one_of_the_calls_behind_fstat():

@@ -33,7 +33,8 @@ function(add_sanitized_copy library sanitizer)
     target_include_directories(${copy} PRIVATE $<TARGET_PROPERTY:${library},INCLUDE_DIRECTORIES>)
     target_compile_definitions(${copy} PRIVATE $<TARGET_PROPERTY:${library},COMPILE_DEFINITIONS>)
     target_link_libraries(${copy} PRIVATE ${library})
-    target_compile_options(${copy} PRIVATE ${${sanitizer}_flags})
+    # A sanitizer needs no more than lines, and this takes far less time to build.
+    target_compile_options(${copy} PRIVATE ${${sanitizer}_flags} -O1 -g1)
     # The original is what the warnings and clang-tidy check.
     target_compile_options(${copy} PRIVATE -w)
     set_target_properties(${copy} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

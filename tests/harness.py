@@ -257,11 +257,10 @@ def waits_in(report, function):
 
 
 def waits_of_crowd(report):
-    """Those of the host `crowd`, with its main thread's. The first thread to walk its stack may
-    lose its CPU for so long that some others cut theirs short."""
-    assert any(not stack["truncated"] for stack in stacks_through(report, "wait_in_crowd"))
+    """Those of the host `crowd`, with its main thread's. No stack may be cut short."""
+    assert not [stack for stack in report["stacks"] if stack["truncated"]]
     return sum(stack["count"] for stack in report["stacks"]
-               if stack["truncated"] or {"wait_in_crowd", "main"} & set(functions(stack)))
+               if {"wait_in_crowd", "main"} & set(functions(stack)))
 
 
 def assert_true_time(reported_ns, forced):

@@ -5,7 +5,6 @@
 #define DECLARE_WRITER(name, ...) extern const struct format_writer name##_writer;
 #define FORMAT_ROW(name, ...) {#name, &name##_writer},
 
-extern const struct format_writer text_writer;
 FORMATS_BESIDE_TEXT(DECLARE_WRITER)
 
 static const struct format formats[] = {{"text", &text_writer}, FORMATS_BESIDE_TEXT(FORMAT_ROW)};

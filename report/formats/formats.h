@@ -176,6 +176,8 @@ struct format_writer {
     bool hides_caveats; /* its viewers may not show report_caveats() */
 };
 
+extern const struct format_writer text_writer;
+
 /* format.c: The output formats. A new one is a file here that defines NAME_writer, and a row in
  * collector/common/variables.h. */
 

@@ -68,7 +68,7 @@ static void check_text(const struct report *report)
     FILE *out = open_memstream(&text, &size);
 
     text_write_summary(out, report, &(struct text_options){.columns = 60});
-    format_named("text")->writer->write(out, report, &(struct text_options){.top = 2});
+    text_writer.write(out, report, &(struct text_options){.top = 2});
     fclose(out);
     g_assert(g_utf8_validate(text, (gssize)size, NULL));
     g_assert(!strpbrk(text, "\033\r\b"));

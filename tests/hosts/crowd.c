@@ -14,7 +14,8 @@ static struct member {
 } members[2000];
 
 static unsigned member_count;
-static sem_t ready, gate, parked, unparked, farewell;
+static sem_t ready, gate, parked, farewell;
+static int parking[2]; /* a pipe */
 
 static FRAME void *wait_in_crowd(void *argument)
 {
@@ -33,7 +34,8 @@ static FRAME void *wait_in_crowd(void *argument)
 static void park(__attribute__((unused)) int signal_number)
 {
     sem_post(&parked);
-    sem_wait(&unparked);
+    if (read(parking[0], &(char){0}, 1) != 0)
+        _exit(1);
 }
 
 /* A traced waiter also wakes by a timer, and could take the lock before the holder's hook has run.
@@ -52,8 +54,7 @@ static void let_crowd_in(void)
 
 static void let_crowd_go_on(void)
 {
-    for (unsigned i = 0; i <= member_count; i++)
-        sem_post(&unparked);
+    CHECK(close(parking[1]) == 0);
 }
 
 int main(int argc, char **argv)
@@ -63,11 +64,10 @@ int main(int argc, char **argv)
     force_init();
     force.while_blocked = let_crowd_in;
     force.once_released = let_crowd_go_on;
-    CHECK(signal(SIGUSR1, park) != SIG_ERR);
+    CHECK(pipe(parking) == 0 && signal(SIGUSR1, park) != SIG_ERR);
     sem_init(&ready, 0, 0);
     sem_init(&gate, 0, 0);
     sem_init(&parked, 0, 0);
-    sem_init(&unparked, 0, 0);
     sem_init(&farewell, 0, 0);
     for (unsigned i = 0; i < member_count; i++) {
         thread_start(wait_in_crowd, &members[i]);

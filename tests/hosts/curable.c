@@ -5,7 +5,6 @@
  * With "preempted", the threads that serve requests share one CPU, and each has to give it up every
  * SLICE_NS, wherever it is. So those that share a lock meet there, whatever else the machine does.
  */
-#include <errno.h>
 #include <malloc.h>
 #include <sched.h>
 #include <signal.h>
@@ -193,11 +192,9 @@ static _Thread_local volatile sig_atomic_t is_in_slice;
 
 static void end_slice(__attribute__((unused)) int signal_number)
 {
-    int saved_errno = errno;
-
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c): a bare system call that can't fail */
     sched_yield();
     is_in_slice = false;
-    errno = saved_errno;
 }
 
 static void make_slice_timer(void)

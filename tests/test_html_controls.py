@@ -55,8 +55,9 @@ def test_tooltip_has_the_whole_name_and_the_figures(show):
 
 
 @pytest.mark.parametrize("count, wait_ns, figures", [
-    (125, 1250, ("(12%)", "1.2 us")), (375, 1750, ("(38%)", "1.8 us")), (9, 10500, ("(<1%)", "10 us")),
-    (991, 999_500, ("(>99%)", "1.0 ms")), (123, 599_500_000_000, ("(12%)", "10.0 min"))])
+    (125, 1250, ("(12%)", "1.2 us")), (375, 1750, ("(38%)", "1.8 us")),
+    (9, 10500, ("(<1%)", "10 us")), (991, 999_500, ("(>99%)", "1.0 ms")),
+    (123, 599_500_000_000, ("(12%)", "10.0 min"))])
 def test_graph_rounds_as_the_text_report_does(show, count, wait_ns, figures):
     report = write_report("in.json", [stack("parse main", count, wait_ns),
                                       stack("evict main", 1000 - count, 10**6)])

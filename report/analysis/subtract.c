@@ -69,7 +69,7 @@ static void subtract_rows(const struct field *list, GArray *rows, const GArray *
 {
     size_t bytes = list->item_bytes;
     g_autoptr(GHashTable) index = bytes_table_new();
-    g_autofree void *zeros = g_malloc0(bytes);
+    void *zeros = g_malloc0(bytes);
     guint kept = 0;
 
     for (guint i = 0; i < earlier->len; i++)
@@ -85,6 +85,7 @@ static void subtract_rows(const struct field *list, GArray *rows, const GArray *
             memmove(rows->data + kept++ * bytes, row, bytes);
     }
     g_array_set_size(rows, kept);
+    g_free(zeros);
 }
 
 /* Subtracts the counters of an item, and those in its lists. */

@@ -84,6 +84,7 @@ static bool read_items(struct json_input *input, json_t *items, const char *key,
     return json_is_array(items) || !is_given(items) || must_be(input, key, "a list");
 }
 
+/* NOLINTBEGIN(misc-no-recursion): no deeper than the tables of fields nest */
 /* A field whose member is absent or null stays as it is. */
 static bool read_field(struct json_input *input, json_t *value, const struct field *field,
                        void *item)
@@ -181,6 +182,7 @@ static bool read_object(struct json_input *input, json_t *object, const struct f
             return false;
     return complete_object(input, object, fields, item);
 }
+/* NOLINTEND(misc-no-recursion) */
 
 /* The same for the input's own object, which is too large to parse in one piece. */
 static bool read_members(struct json_input *input, const struct field *fields, unsigned kinds,

@@ -36,6 +36,7 @@ json_t *json_of_strings(const GPtrArray *strings)
     return list;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): no deeper than the tables of fields nest */
 static json_t *json_of_list(const struct field *field, const GArray *items)
 {
     json_t *list = json_array();
@@ -87,6 +88,7 @@ static json_t *json_of_item(const struct field *fields, unsigned kinds, const vo
         json_object_update_new(object, json_pack("{sn sn}", "min", "max"));
     return object;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 json_t *json_of_frame(const struct frame *frame)
 {
@@ -176,6 +178,7 @@ static void put(FILE *out, const json_t *value, size_t flags)
 
 /* Writes a member of the report or of one of its objects, and gives the items of a long list a line
  * each. jansson has no such layout. */
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than the tables of fields nest */
 static void put_member(FILE *out, const char *key, json_t *value)
 {
     const char *separator = "", *name;

@@ -270,6 +270,7 @@ void field_set(const struct field *field, void *item, uint64_t value)
         VALUE(uint64_t, field, item) = MIN(value, INT64_MAX);
 }
 
+/* NOLINTBEGIN(misc-no-recursion): no deeper than the tables of fields nest */
 void fields_init(const struct field *fields, void *item)
 {
     for (const struct field *field = fields; field->name; field++) {
@@ -322,6 +323,7 @@ void fields_add(const struct field *fields, void *into, const void *from)
             add_value(field, into, field_get(field, from));
     }
 }
+/* NOLINTEND(misc-no-recursion) */
 
 void fields_add_tally(const struct field *fields, void *into, const struct capture_tally *tally,
                       enum stack_kind kind)

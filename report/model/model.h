@@ -9,6 +9,7 @@
 
 /* Loops over a GArray and a GPtrArray, in which `item` is a `type *`. The body must not add or
  * remove items. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): they declare `item` */
 #define array_for_each(type, item, array)                                                          \
     for (type *item = (void *)(array)->data;                                                       \
          item && item < (type *)(void *)(array)->data + (array)->len; item++)
@@ -17,6 +18,7 @@
          item##_at && item##_at < (type **)(array)->pdata + (array)->len &&                        \
          (item = *item##_at, true);                                                                \
          item##_at++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* For a comparison function. */
 #define ASCENDING(a, b) (((a) > (b)) - ((a) < (b)))

@@ -131,20 +131,32 @@ def test_signals_are_forwarded_while_names_are_being_read():
     assert waits_in(read_json("run.json"), "wait_in_job") == 50 * rounds > 0
 
 
-def test_processes_that_live_and_end_between_two_scans_are_all_seen():
-    script = 'echo $$; read -r line; exec "$0" one-by-one 20 9 1'
-    with started([HEAPJAM, "run", "-o", "run.json", "--capture", "kept", "sh", "-c", script,
-                  host("jobs")]) as process:
+def test_captures_are_taken_without_inotify():
+    wrapper = [*in_namespaces(), "sh", "-c",
+               'echo 0 >/proc/sys/user/max_inotify_instances && exec "$@"', "sh"]
+    with jobs("one-by-one", 20, signal.SIGKILL, 1, options=["--capture", "kept"],
+              wrapper=wrapper) as (process, pid):
+        wait_until(lambda: not live_captures(captures_folder(pid)))
+        assert finish(process).status == 0
+    assert waits_in(read_json("run.json"), "wait_in_job") == 20
+    assert waits_in(report_of(*Path().glob("kept*")), "wait_in_job") == 20
+
+
+def test_captures_are_taken_after_inotify_has_overflowed():
+    script = 'echo $$; read -r line; exec "$0" one-by-one 5 exec 1'
+    with started([HEAPJAM, "run", "-o", "run.json", "sh", "-c", script, host("jobs")]) as process:
         folder = captures_folder(int(process.stdout.readline()))
         process.send_signal(signal.SIGSTOP)
         os.waitpid(process.pid, os.WUNTRACED)
+        for _ in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) // 2 + 1):
+            (folder / "noise").write_text("")
+            (folder / "noise").unlink()
         print(file=process.stdin, flush=True)
         assert process.stdout.readline().startswith("ready")
         process.send_signal(signal.SIGCONT)
         wait_until(lambda: not live_captures(folder))
         assert finish(process).status == 0
-    assert waits_in(read_json("run.json"), "wait_in_job") == 20
-    assert waits_in(report_of(*Path().glob("kept*")), "wait_in_job") == 20
+    assert waits_in(read_json("run.json"), "wait_in_job") == 5
 
 
 def test_more_live_processes_than_descriptors():

@@ -252,8 +252,9 @@ GPtrArray *ended_captures_list(const struct ended_captures *ended);
  * ended, its capture is completed with its ending, handed to kept_captures and ended_captures, and
  * removed.
  *
- * The folder is scanned at intervals, and a capture's lock says whether its process lives. One that
- * lived only between two scans has left its file all the same. */
+ * A capture's lock says whether its process lives. Events from inotify and from pidfds say when to
+ * look. A scan at intervals finds every capture without them, but late: a process that is killed
+ * would seem to have lived until then, and its status would be lost. */
 
 struct live_captures {
     struct scratch *scratch;
@@ -261,9 +262,11 @@ struct live_captures {
     struct ended_captures *ended;
     unsigned count; /* ever found */
 
+    int event_fd;        /* to poll; -1 if there is none */
+    int inotify_fd;      /* likewise */
     GHashTable *by_name; /* struct live_capture */
     GQueue to_check;
-    uint64_t scanned_ns;
+    uint64_t next_scan_ns;
     bool has_left_empty_file;
 };
 
@@ -271,7 +274,7 @@ void live_captures_init(struct live_captures *live, struct scratch *scratch,
                         struct kept_captures *kept, struct ended_captures *ended);
 void live_captures_clear(struct live_captures *live);
 
-/* How long the caller may wait before it calls live_captures_work(). */
+/* How long the caller may wait for `event_fd` before it calls live_captures_work(). */
 int live_captures_timeout_ms(const struct live_captures *live);
 
 /* Does some milliseconds of what there is to do. */

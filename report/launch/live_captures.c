@@ -2,15 +2,19 @@
 #include "report/launch/launch.h"
 
 #include <errno.h>
+#include <stdalign.h>
+#include <sys/epoll.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum {
+    EVENT_BUFFER_BYTES = 4096,
+    EVENTS_AT_ONCE = 64,
     WORK_MS = 2, /* before signals get their turn again */
-    /* A scan looks at every capture, so each that is live adds a millisecond to the pause. */
-    SCAN_MS_MIN = 10,
-    SCAN_MS_MAX = 1000,
-    EXIT_MS = 1000,   /* from when a process closes its capture until it has exited */
+    SCAN_MS = 1000,
+    QUICK_SCAN_MS = 50, /* without inotify, or when something is due that no event may announce */
+    EXIT_MS = 1000,     /* from when a process closes its capture until it has exited */
     REAP_MS = 10000,  /* from then until its parent reaps it; after that we do without its status */
     EMPTY_MS = 10000, /* from when a capture is created until it has its size */
 };
@@ -20,8 +24,7 @@ struct live_capture {
     pid_t pid;
     int pidfd; /* or -1 */
     uint64_t found_ns;
-    uint64_t closed_ns; /* when the file was first found unlocked, or 0 */
-    uint64_t watch_ns;  /* when perf_map_file_watch() is next due */
+    uint64_t closed_ns; /* 0 until inotify reports that, or the file is found unlocked */
     struct process_end end;
     bool is_command, is_queued;
     bool stays; /* in the folder, for the report to say what is wrong with it */
@@ -36,6 +39,12 @@ static void capture_free(void *item)
     g_free(capture);
 }
 
+static bool add_event_source(const struct live_captures *live, int fd, struct live_capture *capture)
+{
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.ptr = capture};
+    return epoll_ctl(live->event_fd, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
 void live_captures_init(struct live_captures *live, struct scratch *scratch,
                         struct kept_captures *kept, struct ended_captures *ended)
 {
@@ -43,14 +52,26 @@ void live_captures_init(struct live_captures *live, struct scratch *scratch,
         .scratch = scratch,
         .kept = kept,
         .ended = ended,
+        .event_fd = epoll_create1(EPOLL_CLOEXEC),
+        .inotify_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK),
         .by_name = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, capture_free),
     };
+    if (live->inotify_fd >= 0 &&
+        (inotify_add_watch(live->inotify_fd, scratch->captures, IN_CREATE | IN_CLOSE_WRITE) < 0 ||
+         !add_event_source(live, live->inotify_fd, NULL))) {
+        close(live->inotify_fd);
+        live->inotify_fd = -1;
+    }
 }
 
 void live_captures_clear(struct live_captures *live)
 {
     g_queue_clear(&live->to_check);
     g_clear_pointer(&live->by_name, g_hash_table_unref);
+    if (live->inotify_fd >= 0)
+        close(live->inotify_fd);
+    if (live->event_fd >= 0)
+        close(live->event_fd);
 }
 
 static void queue_check(struct live_captures *live, struct live_capture *capture)
@@ -60,53 +81,104 @@ static void queue_check(struct live_captures *live, struct live_capture *capture
     capture->is_queued = true;
 }
 
+static void scan_within(struct live_captures *live, uint64_t ms)
+{
+    live->next_scan_ns = MIN(live->next_scan_ns, monotonic_ns() + ms * MILLISECOND);
+}
+
 static bool is_within(uint64_t since_ns, uint64_t ms)
 {
     return monotonic_ns() - since_ns < ms * MILLISECOND;
 }
 
+/* Returns NULL if the file is gone. An event may come after a scan has found and taken it. */
 static struct live_capture *find_or_add(struct live_captures *live, const char *name)
 {
     struct live_capture *capture = g_hash_table_lookup(live->by_name, name);
-    if (capture)
-        return capture;
-
     pid_t pid = scratch_capture_owner(name).pid;
+    if (capture || !pid)
+        return capture;
+    g_autofree char *path = g_build_filename(live->scratch->captures, name, NULL);
+    if (access(path, F_OK) != 0)
+        return NULL;
+
     capture = g_new(struct live_capture, 1);
     *capture = (struct live_capture){
         .name = g_strdup(name), .pid = pid, .pidfd = process_open(pid), .found_ns = monotonic_ns()};
     g_hash_table_insert(live->by_name, capture->name, capture);
+    add_event_source(live, capture->pidfd, capture);
     kept_captures_link(live->kept, name);
     live->count++;
+    scan_within(live, QUICK_SCAN_MS); /* for perf_map_file_watch(), once it is filled in */
     return capture;
 }
 
 static void scan(struct live_captures *live)
 {
+    live->next_scan_ns =
+        monotonic_ns() + (live->inotify_fd >= 0 ? SCAN_MS : QUICK_SCAN_MS) * MILLISECOND;
     g_autoptr(GPtrArray) names = scratch_capture_list(live->scratch->captures);
-
-    ptr_array_for_each(const char, name, names)
-        queue_check(live, find_or_add(live, name));
-    live->scanned_ns = monotonic_ns();
+    for (guint i = 0; i < names->len; i++) {
+        struct live_capture *capture = find_or_add(live, names->pdata[i]);
+        if (capture)
+            queue_check(live, capture);
+    }
 }
 
-static void forget_process(struct live_capture *capture)
+static void read_folder_events(struct live_captures *live)
+{
+    alignas(struct inotify_event) char buffer[EVENT_BUFFER_BYTES];
+
+    for (ssize_t size; (size = read(live->inotify_fd, buffer, sizeof buffer)) > 0;) {
+        for (const char *at = buffer; at < buffer + size;) {
+            const struct inotify_event *event = (const void *)at;
+            at += sizeof *event + event->len;
+            if (event->mask & IN_Q_OVERFLOW)
+                scan(live);
+            struct live_capture *capture = event->len ? find_or_add(live, event->name) : NULL;
+            /* The mapping keeps the file open, so it is closed when the process ends. */
+            if (capture && event->mask & IN_CLOSE_WRITE) {
+                capture->closed_ns = monotonic_ns();
+                queue_check(live, capture);
+            }
+        }
+    }
+}
+
+static void read_events(struct live_captures *live)
+{
+    struct epoll_event events[EVENTS_AT_ONCE];
+    int count = epoll_wait(live->event_fd, events, EVENTS_AT_ONCE, 0);
+
+    for (int i = 0; i < count; i++) {
+        if (events[i].data.ptr)
+            queue_check(live, events[i].data.ptr);
+        else
+            read_folder_events(live);
+    }
+}
+
+static void forget_process(const struct live_captures *live, struct live_capture *capture)
 {
     capture->end = (struct process_end){0};
-    if (capture->pidfd >= 0)
-        close(capture->pidfd);
+    if (capture->pidfd < 0)
+        return;
+    /* Closing is not enough while the merger has a copy of the descriptor. */
+    epoll_ctl(live->event_fd, EPOLL_CTL_DEL, capture->pidfd, NULL);
+    close(capture->pidfd);
     capture->pidfd = -1;
 }
 
 static void leave_in_folder(const struct live_captures *live, struct live_capture *capture)
 {
-    forget_process(capture);
+    forget_process(live, capture);
     kept_captures_unlink(live->kept, capture->name);
     capture->stays = true;
 }
 
 static void remove_capture(struct live_captures *live, struct live_capture *capture)
 {
+    forget_process(live, capture);
     kept_captures_unlink(live->kept, capture->name);
     scratch_capture_remove(live->scratch->captures, capture->name);
     g_hash_table_remove(live->by_name, capture->name);
@@ -130,7 +202,7 @@ static void take(struct live_captures *live, struct live_capture *capture,
 }
 
 /* Reads the status of a process that has closed its capture. Returns whether to wait for it. */
-static bool is_status_to_come(struct live_capture *capture)
+static bool is_status_to_come(struct live_captures *live, struct live_capture *capture)
 {
     bool exists = process_exists(capture->pid);
 
@@ -139,7 +211,11 @@ static bool is_status_to_come(struct live_capture *capture)
     process_end_read_status(&capture->end, capture->pidfd);
     if (!exists || capture->end.has_status)
         return false;
-    return is_within(capture->closed_ns, process_has_exited(capture->pidfd) ? REAP_MS : EXIT_MS);
+    if (is_within(capture->closed_ns, EXIT_MS)) {
+        scan_within(live, QUICK_SCAN_MS);
+        return true;
+    }
+    return process_has_exited(capture->pidfd) && is_within(capture->closed_ns, REAP_MS);
 }
 
 static void check_unlocked(struct live_captures *live, struct live_capture *capture, int fd,
@@ -147,7 +223,7 @@ static void check_unlocked(struct live_captures *live, struct live_capture *capt
 {
     if (!capture->closed_ns)
         capture->closed_ns = monotonic_ns();
-    if (!scratch_capture_has_ending(fd) && is_status_to_come(capture) && may_wait)
+    if (!scratch_capture_has_ending(fd) && is_status_to_come(live, capture) && may_wait)
         return;
 
     struct file_bytes file;
@@ -160,19 +236,19 @@ static void check_unlocked(struct live_captures *live, struct live_capture *capt
     file_bytes_clear(&file);
 }
 
-static void check_locked(struct live_capture *capture, int fd, bool has_exited)
+static void check_locked(struct live_captures *live, struct live_capture *capture, int fd,
+                         bool has_exited)
 {
-    uint64_t now = monotonic_ns();
-
-    /* It reads /proc, so it is repeated less and less often. */
-    if (now >= capture->watch_ns) {
-        perf_map_file_watch(fd);
-        capture->watch_ns = now + MIN(now - capture->found_ns, SECOND);
-    }
+    perf_map_file_watch(fd);
     /* The pid in its name is from another pid namespace, and belonged to another process here. */
     if (has_exited)
-        forget_process(capture);
-    capture->closed_ns = 0;
+        forget_process(live, capture);
+    /* The kernel reports the closing just before it drops the lock. But it may also have been that
+     * of another process, which found the name taken. */
+    if (capture->closed_ns && is_within(capture->closed_ns, EXIT_MS))
+        scan_within(live, QUICK_SCAN_MS);
+    else
+        capture->closed_ns = 0;
 }
 
 /* Its process has only just created it, or found no room. One such file stays as the evidence, and
@@ -205,7 +281,7 @@ static void check_next(struct live_captures *live, bool may_wait)
         check_empty(live, capture);
     /* A child of vfork() shares its parent's memory, and so the lock, and may outlive it. */
     else if (!capture->is_command && capture_is_live(fd))
-        check_locked(capture, fd, has_exited);
+        check_locked(live, capture, fd, has_exited);
     else
         check_unlocked(live, capture, fd, may_wait);
     close(fd);
@@ -213,15 +289,16 @@ static void check_next(struct live_captures *live, bool may_wait)
 
 int live_captures_timeout_ms(const struct live_captures *live)
 {
-    uint64_t pause_ms = MIN(SCAN_MS_MIN + g_hash_table_size(live->by_name), SCAN_MS_MAX);
-    uint64_t paused_ms = (monotonic_ns() - live->scanned_ns) / MILLISECOND;
-
-    return live->to_check.length ? 0 : (int)saturated_difference(pause_ms, paused_ms);
+    uint64_t now = monotonic_ns();
+    if (live->to_check.length || live->next_scan_ns <= now)
+        return 0;
+    return (int)((live->next_scan_ns - now) / MILLISECOND) + 1;
 }
 
 void live_captures_work(struct live_captures *live)
 {
-    if (!live->to_check.length && !live_captures_timeout_ms(live))
+    read_events(live);
+    if (monotonic_ns() >= live->next_scan_ns)
         scan(live);
     for (uint64_t start_ns = monotonic_ns(); live->to_check.length && is_within(start_ns, WORK_MS);)
         check_next(live, true);
@@ -230,9 +307,12 @@ void live_captures_work(struct live_captures *live)
 void live_captures_note_status(struct live_captures *live, pid_t pid, int wait_status,
                                bool is_command)
 {
-    GHashTableIter all;
+    if (live->inotify_fd >= 0)
+        read_folder_events(live);
+    else
+        scan(live);
 
-    scan(live);
+    GHashTableIter all;
     g_hash_table_iter_init(&all, live->by_name);
     for (void *item; g_hash_table_iter_next(&all, NULL, &item);) {
         struct live_capture *capture = item;
@@ -242,11 +322,13 @@ void live_captures_note_status(struct live_captures *live, pid_t pid, int wait_s
         capture->end.has_status = true;
         capture->end.wait_status = wait_status;
         keep_max(&capture->end.cpu_ns, process_cpu_ns(pid));
+        queue_check(live, capture);
     }
 }
 
 void live_captures_finish(struct live_captures *live)
 {
+    read_folder_events(live);
     scan(live);
     while (live->to_check.length)
         check_next(live, false);

@@ -87,11 +87,15 @@ bool trace_open(struct trace *trace, const struct trace_options *options, char *
 
 void trace_sleep(struct trace *trace, int signal_fd, int timeout_ms)
 {
+    struct pollfd sources[] = {
+        {.fd = signal_fd, .events = POLLIN},
+        {.fd = trace ? trace->live.event_fd : -1, .events = POLLIN},
+    };
     if (trace) {
         int due_ms = live_captures_timeout_ms(&trace->live);
         timeout_ms = timeout_ms < 0 ? due_ms : MIN(timeout_ms, due_ms);
     }
-    poll(&(struct pollfd){.fd = signal_fd, .events = POLLIN}, 1, timeout_ms);
+    poll(sources, G_N_ELEMENTS(sources), timeout_ms);
     if (trace) {
         live_captures_work(&trace->live);
         ended_captures_merge(&trace->ended);

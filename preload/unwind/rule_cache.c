@@ -17,7 +17,6 @@ enum {
     LOCK_FREE,
     LOCK_HELD,
     LOCK_AWAITED,
-    LOCK_STUCK, /* a thread has given up on this holder, so no other waits for it */
 };
 
 struct rule_cache *rule_cache;
@@ -84,21 +83,29 @@ static bool change_lock(int from, int to)
     return atomic_compare_exchange_strong(&rule_cache->lock, &from, to);
 }
 
-/* Sleeps until the lock may be free. `deadline` starts as 0. Returns false if it is time to give
- * up. */
-static bool wait_for_lock(uint64_t *deadline)
+static bool try_lock(void)
 {
-    uint64_t now = os_clock_ns(CLOCK_MONOTONIC);
+    if (!change_lock(LOCK_FREE, LOCK_HELD))
+        return false;
+    rule_cache->locked_ns = os_clock_ns(CLOCK_MONOTONIC);
+    return true;
+}
 
-    if (!*deadline)
-        *deadline = now + LOCK_WAIT_NS + os_count_threads() * LOCK_WAIT_PER_THREAD_NS;
-    change_lock(LOCK_HELD, LOCK_AWAITED);
-    if (now >= *deadline)
-        change_lock(LOCK_AWAITED, LOCK_STUCK);
-    if (now >= *deadline || rule_cache->lock == LOCK_STUCK)
+/* Sleeps until the lock may be free. `since` starts as 0. Returns false once this thread has waited
+ * too long, or the holder has held too long: nobody waits for one that is stuck. */
+static bool wait_for_lock(uint64_t *since)
+{
+    uint64_t now = os_clock_ns(CLOCK_MONOTONIC), locked = rule_cache->locked_ns;
+
+    if (!*since)
+        *since = now;
+    uint64_t deadline = (locked && locked < *since ? locked : *since) + LOCK_WAIT_NS +
+                        os_count_threads() * LOCK_WAIT_PER_THREAD_NS;
+    if (now >= deadline)
         return false;
 
-    struct timespec until = os_timespec(*deadline);
+    struct timespec until = os_timespec(deadline);
+    change_lock(LOCK_HELD, LOCK_AWAITED);
     if (os_may_limit_waits())
         SYSCALL(futex, &rule_cache->lock, FUTEX_WAIT_BITSET_PRIVATE, LOCK_AWAITED, &until, NULL,
                 FUTEX_BITSET_MATCH_ANY);
@@ -108,16 +115,17 @@ static bool wait_for_lock(uint64_t *deadline)
 /* All are woken, since most wait for the rule that was just added. */
 static void unlock_cache(void)
 {
+    rule_cache->locked_ns = 0;
     if (atomic_exchange(&rule_cache->lock, LOCK_FREE) != LOCK_HELD)
         SYSCALL(futex, &rule_cache->lock, FUTEX_WAKE_PRIVATE, INT32_MAX);
 }
 
 void rule_cache_forget(void)
 {
-    uint64_t deadline = 0;
+    uint64_t since = 0;
     bool is_locked;
 
-    while (!(is_locked = change_lock(LOCK_FREE, LOCK_HELD)) && wait_for_lock(&deadline))
+    while (!(is_locked = try_lock()) && wait_for_lock(&since))
         continue;
     unloads.count++;
     clear_entries();
@@ -234,18 +242,18 @@ bool rule_cache_add(struct collector *collector, struct rule_tags tags, uintptr_
 
     struct request request = {collector, tags, ip, site};
     int saved_errno = errno;
-    uint64_t deadline = 0;
+    uint64_t since = 0;
     bool is_found = false;
     /* A handler must not run on our stack, or stop us while we hold the lock. */
     signal_mask mask = os_block_signals();
 
     while (!is_found) {
-        if (change_lock(LOCK_FREE, LOCK_HELD)) {
+        if (try_lock()) {
             if (!find_current(tags, ip, site))
                 own_stack_call(compute_site, &request, own_stack, sizeof own_stack);
             unlock_cache();
             is_found = true;
-        } else if (wait_for_lock(&deadline)) {
+        } else if (wait_for_lock(&since)) {
             /* A crowd wants the same rule, and must not queue for the lock once that is there. */
             is_found = find_current(tags, ip, site);
         } else {

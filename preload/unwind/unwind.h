@@ -112,6 +112,7 @@ struct rule_cache {
     } entries[(1 << RULE_SLOT_BITS) + RULE_WAYS];
     _Atomic uint64_t removals; /* raised before any entry loses its key */
     _Atomic int lock;
+    _Atomic uint64_t locked_ns; /* when its holder took the lock, or 0 */
 };
 
 struct unloads {

@@ -88,6 +88,8 @@ foreach(script ${scripts})
     endif()
     add_pytest_suite(${name} "${labels}" "" ${script} ${selection})
 endforeach()
+# These sleep the most. They start first, so that the CPUs have other suites to run meanwhile.
+set_tests_properties(test_tune test_dying test_endings test_windows PROPERTIES COST 1000)
 if(NOT HEAPJAM_ALL_TESTS)
     return()
 endif()

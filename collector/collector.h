@@ -143,7 +143,7 @@ struct capture_pieces {
 
 void collector_pieces(const struct collector *collector, struct capture_pieces *pieces);
 
-/* The names that a capture keeps: of modules, and of threads. As safe as collector.h says. */
+/* The names that a capture keeps: of modules, and of threads. As safe as the above. */
 
 /* Returns the module's index, or 0 if it found no room. Only one thread at a time may call it. */
 unsigned collector_module(struct collector *collector, const char *path, const uint8_t *build_id,
@@ -152,7 +152,7 @@ unsigned collector_module(struct collector *collector, const char *path, const u
 /* Returns the index for a name padded with zero bytes, and counts one more thread under it. */
 unsigned collector_thread_name(struct collector *collector, const char name[CAPTURE_NAME_BYTES]);
 
-/* locks.c: The record of each lock that has had a wait. All of this is safe as collector.h says. */
+/* locks.c: The record of each lock that has had a wait. As safe as the above. */
 
 enum {
     LOCK_INDEX_BITS = 16 /* a slot holds a lock's address above its index */

@@ -35,7 +35,7 @@ struct jemalloc_nodes {
     unsigned trees; /* that the object has; the rest is about the last */
 };
 
-/* It may read the object's file, as elf/file.h says. */
+/* It may read the object's file, as elf.h says. */
 struct jemalloc_nodes jemalloc_find_nodes(const struct object *object);
 
 /* The functions below are only for a tree of which this is true. */
@@ -50,7 +50,7 @@ bool jemalloc_peek(const struct jemalloc_nodes *nodes, const char *group, const 
                    void *value, size_t size);
 
 /* Finds jemalloc's functions in an object, with or without symbols. One thread at a time. Each may
- * read the object's file, as elf/file.h says. */
+ * read the object's file, as elf.h says. */
 
 /* malloc_mutex_lock_slow(), or empty. */
 struct range jemalloc_find_slow_path(const struct object *object,

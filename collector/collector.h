@@ -1,4 +1,8 @@
-/* Giving out the items of a table's sections, and reserving their memory first. */
+/* The writer of a capture: a fixed hash table of stacks, sharded by size class.
+ *
+ * Unless its comment says otherwise, every function here is safe from any thread and from a signal
+ * handler: it never allocates, blocks or fails, and only a table_reserver makes system calls. What
+ * finds no room loses its detail and still counts in the totals. */
 #ifndef COLLECTOR_COLLECTOR_H
 #define COLLECTOR_COLLECTOR_H
 
@@ -22,12 +26,6 @@ struct pools {
  * or 0 if there is no room: no section gives out its item 0. */
 uint32_t pool_take(struct pools *pools, enum capture_tag tag, _Atomic uint32_t *used,
                    uint32_t amount);
-
-/* The writer of a capture: a fixed hash table of stacks, sharded by size class.
- *
- * Unless its comment says otherwise, every function here is safe from any thread and from a signal
- * handler: it never allocates, blocks or fails, and only a table_reserver makes system calls. What
- * finds no room loses its detail and still counts in the totals. */
 
 enum {
     /* A lane is a set of counters that one thread at a time may write without locked instructions.

@@ -1,4 +1,6 @@
-/* Faults happen in the program's code, where no hook sees them. But each page that was resident at
+/* Estimates what it cost to give memory back and take it again.
+ *
+ * Faults happen in the program's code, where no hook sees them. But each page that was resident at
  * the peak took one, so any beyond those were for pages that had been given up in between. */
 #include "collector/common/kernel_cost.h"
 

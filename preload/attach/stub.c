@@ -1,4 +1,6 @@
-/* This runs as a copy, so it may use no data, constant or function outside its section. It has to
+/* The code that heapjam copies into the host.
+ *
+ * This runs as a copy, so it may use no data, constant or function outside its section. It has to
  * fit into what is left of a page. */
 #include "preload/attach/stub.h"
 

@@ -1,4 +1,6 @@
-/* Every way to exit ends in libc's _exit(), after the handlers, the destructors and the last flush,
+/* Sees the host end.
+ *
+ * Every way to exit ends in libc's _exit(), after the handlers, the destructors and the last flush,
  * so that is where we report. */
 #include "preload/exit/exit.h"
 

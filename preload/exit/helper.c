@@ -1,4 +1,6 @@
-/* The helper is a short-lived process that shares the host's memory but not its descriptors or
+/* Writes the report from a helper process.
+ *
+ * The helper is a short-lived process that shares the host's memory but not its descriptors or
  * signal actions. */
 #include "preload/exit/exit.h"
 

@@ -1,4 +1,6 @@
-/* libc's functions are left as they are, so the host's own calls pass no hook, and other tools can
+/* Hooks the allocators' system calls.
+ *
+ * libc's functions are left as they are, so the host's own calls pass no hook, and other tools can
  * hook them too. */
 #include "preload/probes/probes.h"
 

@@ -1,4 +1,6 @@
-/* The thread's counters were never read just as its hold began. A reading from before covers more
+/* Why a hold took as long as it did.
+ *
+ * The thread's counters were never read just as its hold began. A reading from before covers more
  * than the hold, and one from after covers less. Each gives a lower bound on how much of the hold
  * was the thread's own doing, and the highest counts. */
 #include "preload/record/record.h"

@@ -1,4 +1,6 @@
-/* Every mallctl() ends at a handler in jemalloc's tree of names, so the handlers are replaced.
+/* Sees the program create and destroy jemalloc's arenas.
+ *
+ * Every mallctl() ends at a handler in jemalloc's tree of names, so the handlers are replaced.
  * The wrappers of mallctl() would miss a host that took the function's address before heapjam
  * started, and would have to know every way to spell a name as numbers. */
 #include "preload/release_stack/release_stack.h"

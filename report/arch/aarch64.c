@@ -1,3 +1,4 @@
+/* aarch64's part of arch.h. */
 #include <elf.h>
 #include <string.h>
 

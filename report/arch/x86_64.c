@@ -1,3 +1,4 @@
+/* x86-64's part of arch.h. */
 #include <elf.h>
 #include <string.h>
 

@@ -1,4 +1,6 @@
-/* The loader may be changing all this, so nothing that is read is trusted to be whole. */
+/* The loaded objects of a running process.
+ *
+ * The loader may be changing all this, so nothing that is read is trusted to be whole. */
 #include "report/attach/attach.h"
 
 #include <link.h>

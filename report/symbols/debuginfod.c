@@ -1,4 +1,6 @@
-/* libdebuginfod needs libcurl and a TLS library, which take longer to load than most reports take
+/* Fetches debug files from debuginfod servers.
+ *
+ * libdebuginfod needs libcurl and a TLS library, which take longer to load than most reports take
  * to write. So it is opened only when it is needed. */
 #include "report/symbols/internal.h"
 

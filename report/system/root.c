@@ -1,4 +1,6 @@
-/* The kernel can do this since Linux 5.6, but not every container allows openat2(). */
+/* Opens files under the root of another process.
+ *
+ * The kernel can do this since Linux 5.6, but not every container allows openat2(). */
 #include "report/system/system.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* How glibc calls its lock functions on aarch64. */
 #include "preload/arch/arch.h"
 
 #include <sys/syscall.h>

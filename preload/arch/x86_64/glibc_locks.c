@@ -1,3 +1,4 @@
+/* How glibc calls its lock functions on x86-64. */
 #include "preload/arch/arch.h"
 
 #include <cpuid.h>

@@ -1,4 +1,6 @@
-/* Every arena has the same layout, so a mutex of any arena is known by how far it is from one of
+/* Names jemalloc's mutexes.
+ *
+ * Every arena has the same layout, so a mutex of any arena is known by how far it is from one of
  * arena 0. Such a shift is right if two pointers in the arena are where they should be. One leads
  * to the arena's base (its metadata allocator), which starts with the arena's number. */
 #include "preload/probes/jemalloc/jemalloc.h"

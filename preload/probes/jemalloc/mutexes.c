@@ -1,4 +1,6 @@
-/* In jemalloc, every acquisition starts with pthread_mutex_trylock(). After a failure,
+/* Hooks jemalloc's mutexes.
+ *
+ * In jemalloc, every acquisition starts with pthread_mutex_trylock(). After a failure,
  * malloc_mutex_lock_slow() spins on further ones and at last calls pthread_mutex_lock(). Only the
  * imports of the objects that hold a jemalloc are redirected, so other mutexes cost nothing.
  *

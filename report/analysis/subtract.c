@@ -88,27 +88,29 @@ static void subtract_rows(const struct field *list, GArray *rows, const GArray *
     g_free(zeros);
 }
 
-/* Subtracts the counters of an item, and those in its lists. */
-static void subtract_item(const struct field *fields, void *now, const void *before,
-                          const struct report *window)
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than the tables of fields nest */
+static void subtract_lists(const struct field *fields, void *now, const void *before,
+                           const struct report *window)
 {
-    fields_subtract(fields, now, before);
-    for (const struct field *field = fields; field->name; field++)
-        if (field->type == FIELD_LIST && field->rule == RULE_SUM)
-            subtract_rows(field, *(GArray **)field_place(field, now),
-                          *(GArray **)field_place(field, before), window);
+    for (const struct field *field = fields; field->name; field++) {
+        void *own = field_place(field, now), *earlier = field_place(field, before);
+        if (field->rule == RULE_SUM && field->type == FIELD_LIST)
+            subtract_rows(field, *(GArray **)own, *(GArray **)earlier, window);
+        else if (field->rule == RULE_SUM && field->type == FIELD_STRUCT)
+            subtract_lists(field->fields, own, earlier, window);
+    }
 }
 
-/* System calls have no histogram to bound their longest, which is at least their mean. */
+/* Only waits have a histogram to bound their longest. Any other is at least the mean. */
 static void subtract_stack(struct stack *now, const struct stack *before,
                            const struct report *window)
 {
-    subtract_item(stack_fields, now, before, window);
-    if (!now->count)
-        return;
-    now->max_wait_ns = maximum_since(now->max_wait_ns, before->max_wait_ns,
-                                     now->call ? now->wait_ns / now->count
-                                               : MIN(now->wait_ns, window->totals.max_wait_ns));
+    fields_subtract(stack_fields, now, before);
+    subtract_lists(stack_fields, now, before, window);
+    uint64_t bound_ns = stack_lists[now->kind].is_of_waits
+                            ? MIN(now->wait_ns, window->totals.max_wait_ns)
+                            : now->wait_ns / MAX(now->count, 1);
+    now->max_wait_ns = maximum_since(now->max_wait_ns, before->max_wait_ns, bound_ns);
 }
 
 static GBytes *key_by_names(const struct stack *stack)
@@ -175,14 +177,13 @@ static uint64_t longest_in_histogram(const struct report *window)
     return INT64_MAX;
 }
 
-static void subtract_totals(struct report *window, const struct report *earlier)
+static void finish_totals(struct report *window, const struct report *earlier)
 {
     struct totals *now = &window->totals;
     const struct totals *before = &earlier->totals;
 
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
         saturated_subtract(&window->totals.histogram[i], earlier->totals.histogram[i]);
-    fields_subtract(totals_fields, now, before);
     now->handoff_ns = MIN(now->handoff_ns, now->wait_ns);
     now->ready_ns = MIN(now->ready_ns, now->handoff_ns);
     now->max_wait_ns = maximum_since(now->max_wait_ns, before->max_wait_ns,
@@ -192,13 +193,12 @@ static void subtract_totals(struct report *window, const struct report *earlier)
 }
 
 /* Call it after the stacks. */
-static void subtract_kernel(struct report *window, const struct report *earlier)
+static void finish_kernel(struct report *window, const struct report *earlier)
 {
     struct kernel_totals *now = &window->kernel;
     const struct kernel_totals *before = &earlier->kernel;
 
     now->measured &= before->measured;
-    subtract_item(kernel_fields, now, before, window);
     keep_max(&now->start_resident_bytes, before->peak_resident_bytes);
     keep_max(&now->peak_resident_bytes, before->peak_resident_bytes);
 
@@ -276,11 +276,12 @@ struct report *report_between(const struct report *earlier, const struct report 
 {
     struct report *window = report_copy(later);
 
-    subtract_totals(window, earlier);
+    fields_subtract(report_fields, window, earlier);
+    finish_totals(window, earlier);
     subtract_stacks(window, earlier);
-    subtract_kernel(window, earlier);
+    finish_kernel(window, earlier);
     subtract_process(window, report_only_process(earlier));
-    subtract_item(report_fields, window, earlier, window);
+    subtract_lists(report_fields, window, earlier, window);
     subtract_timeline(window, earlier, later);
     report_rank(window, later->sort);
     report_describe_process(window);

@@ -11,7 +11,7 @@
 enum {
     KEY_POLL_MS = 100, /* also the longest that a signal waits to be noticed */
     DETAIL_MIN_LINES = 18,
-    KERNEL_ROWS = 3, /* below the waiters or holders */
+    ROWS_BELOW = 3, /* of each list below the waiters or holders */
     PLACE_COLUMNS = 44,
     NAME_COLUMNS_MAX = 64,
     MARGIN = 2, /* room for a wide character */
@@ -104,7 +104,7 @@ static void draw_rows(struct screen *screen, int y, int end)
     screen->selected = CLAMP(screen->selected, 0, (int)rows->len - 1);
     int first = MAX(screen->selected - room + 1, 0);
     for (int i = first; i < MIN(first + room, (int)rows->len); i++) {
-        g_autofree char *text =
+        const char *text =
             watch_row_text(screen->watch, &g_array_index(rows, struct watch_row, i), true);
         draw_line(y + i - first, i == screen->selected ? screen->accent : A_NORMAL, text);
         if (i == screen->selected)
@@ -116,41 +116,44 @@ static void draw_rows(struct screen *screen, int y, int end)
 }
 
 /* Draws upwards from `end`, and returns the first line that it took. */
-static int draw_kernel_rows(const struct watch *watch, int end)
+static int draw_rows_below(const struct watch *watch, enum stack_kind kind, int end)
 {
-    if (watch->kind == STACK_KERNEL || LINES < DETAIL_MIN_LINES)
-        return end;
-    g_autoptr(GArray) rows = watch_rows(watch, STACK_KERNEL);
-    g_autofree char *column_names = watch_column_names(STACK_KERNEL);
-    int count = (int)MIN(rows->len, KERNEL_ROWS);
+    g_autoptr(GArray) rows = watch_rows(watch, kind);
+    int count = (int)MIN(rows->len, ROWS_BELOW);
     if (!count)
         return end;
-
-    draw_line(end - count - 1, A_REVERSE, column_names);
-    for (int i = 0; i < count; i++) {
-        g_autofree char *text =
-            watch_row_text(watch, &g_array_index(rows, struct watch_row, i), true);
-        draw_line(end - count + i, A_NORMAL, text);
-    }
+    draw_line(end - count - 1, A_REVERSE, watch_column_names(kind));
+    for (int i = 0; i < count; i++)
+        draw_line(end - count + i, A_NORMAL,
+                  watch_row_text(watch, &g_array_index(rows, struct watch_row, i), true));
     return end - count - 1;
+}
+
+/* The list that the key of this one leads to. */
+static enum stack_kind toggled(const struct watch *watch, enum stack_kind kind)
+{
+    return watch->kind == kind ? STACK_WAITER : kind;
 }
 
 static void draw(struct screen *screen)
 {
     const struct watch *watch = screen->watch;
     erase();
-    int y = draw_heading(screen) + 1;
-    g_autofree char *column_names = watch_column_names(watch->kind);
-    draw_line(y, A_REVERSE, column_names);
-    draw_rows(screen, y + 1, draw_kernel_rows(watch, LINES - 1));
+    int y = draw_heading(screen) + 1, end = LINES - 1;
+    draw_line(y, A_REVERSE, watch_column_names(watch->kind));
+    for (enum stack_kind kind = STACK_KINDS; LINES >= DETAIL_MIN_LINES && kind--;)
+        if (stack_lists[watch->kind].is_of_waits && !stack_lists[kind].is_of_waits)
+            end = draw_rows_below(watch, kind, end);
+    draw_rows(screen, y + 1, end);
 
-    g_autofree char *keys =
-        g_strdup_printf("q quit  s sort by %s  h %s  c %s  space %s  up/down select",
-                        watch->sort == SORT_COUNT ? "time" : "count",
-                        watch->kind == STACK_HOLDER ? "waiters" : "holders",
-                        watch->kind == STACK_KERNEL ? "waiters" : "calls",
-                        screen->paused ? "resume (PAUSED)" : "pause");
-    draw_line(LINES - 1, A_REVERSE, keys);
+    g_autoptr(GString) keys = g_string_new("q quit  s sort by ");
+    g_string_append(keys, watch->sort == SORT_COUNT ? "time" : "count");
+    for (enum stack_kind kind = STACK_WAITER + 1; kind < STACK_KINDS; kind++)
+        g_string_append_printf(keys, "  %c %s", stack_lists[kind].top.key,
+                               stack_lists[toggled(watch, kind)].top.name);
+    g_string_append_printf(keys, "  space %s  up/down select",
+                           screen->paused ? "resume (PAUSED)" : "pause");
+    draw_line(LINES - 1, A_REVERSE, keys->str);
     refresh();
 }
 
@@ -158,12 +161,11 @@ static void draw(struct screen *screen)
 static bool handle_key(struct screen *screen, int key)
 {
     struct watch *watch = screen->watch;
+    for (enum stack_kind kind = STACK_WAITER + 1; kind < STACK_KINDS; kind++)
+        if (key == stack_lists[kind].top.key)
+            watch->kind = toggled(watch, kind);
     if (key == 's')
         watch->sort = watch->sort == SORT_COUNT ? SORT_WAIT : SORT_COUNT;
-    else if (key == 'h')
-        watch->kind = watch->kind == STACK_HOLDER ? STACK_WAITER : STACK_HOLDER;
-    else if (key == 'c')
-        watch->kind = watch->kind == STACK_KERNEL ? STACK_WAITER : STACK_KERNEL;
     else if (key == ' ')
         screen->paused = !screen->paused;
     else if (key == KEY_DOWN || key == 'j')

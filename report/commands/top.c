@@ -28,14 +28,11 @@ static struct {
 static bool print_rows(const struct watch *watch, enum stack_kind kind)
 {
     g_autoptr(GArray) rows = watch_rows(watch, kind);
-    g_autofree char *column_names = watch_column_names(kind);
     if (rows->len)
-        puts(column_names);
-    for (unsigned i = 0; i < MIN(rows->len, settings.top); i++) {
-        g_autofree char *text =
-            watch_row_text(watch, &g_array_index(rows, struct watch_row, i), isatty(STDOUT_FILENO));
-        puts(text);
-    }
+        puts(watch_column_names(kind));
+    for (unsigned i = 0; i < MIN(rows->len, settings.top); i++)
+        puts(watch_row_text(watch, &g_array_index(rows, struct watch_row, i),
+                            isatty(STDOUT_FILENO)));
     return rows->len;
 }
 
@@ -46,7 +43,9 @@ static void print_snapshot(const struct watch *watch)
         puts(line);
     if (!print_rows(watch, watch->kind))
         puts(watch_idle_text(watch));
-    print_rows(watch, STACK_KERNEL);
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
+        if (!stack_lists[kind].is_of_waits)
+            print_rows(watch, kind);
     putchar('\n');
 }
 

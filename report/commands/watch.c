@@ -65,8 +65,7 @@ GArray *watch_rows(const struct watch *watch, enum stack_kind kind)
     ptr_array_for_each(const struct stack, stack, stacks)
         add_row(rows, (struct watch_row){stack, stack_waits(stack)});
     add_row(rows, (struct watch_row){.waits = report_unattributed(watch->now, kind)});
-    enum sort_key key =
-        stack_lists[kind].by_time && !stack_lists[kind].is_cause ? SORT_WAIT : watch->sort;
+    enum sort_key key = stack_lists[kind].is_of_waits ? watch->sort : SORT_WAIT;
     g_array_sort_with_data(rows, hottest_first, &key);
     return rows;
 }
@@ -76,14 +75,14 @@ static struct words threads_lost(const struct watch *watch, uint64_t wait_ns)
     return words_threads(per_second(wait_ns, span_ns(watch)) / 1e9);
 }
 
-static char *describe_rates(const struct watch *watch)
+static const char *describe_rates(const struct watch *watch)
 {
     const struct totals *totals = &watch->now->totals;
-    return g_strdup_printf("Last %s: %s waits/s, %s threads waiting on average, %s right now",
-                           words_duration(span_ns(watch)).text,
-                           words_rate(per_second(totals->count, span_ns(watch))).text,
-                           threads_lost(watch, report_waiting_ns(watch->now)).text,
-                           words_count(totals->unfinished_count).text);
+    return intern_printf("Last %s: %s waits/s, %s threads waiting on average, %s right now",
+                         words_duration(span_ns(watch)).text,
+                         words_rate(per_second(totals->count, span_ns(watch))).text,
+                         threads_lost(watch, report_waiting_ns(watch->now)).text,
+                         words_count(totals->unfinished_count).text);
 }
 
 /* For words_bytes() and words_duration(). */
@@ -92,54 +91,53 @@ static uint64_t whole_rate(const struct watch *watch, uint64_t amount)
     return (uint64_t)MIN(per_second(amount, span_ns(watch)), (double)(INT64_MAX / 2));
 }
 
-static char *describe_kernel_rates(const struct watch *watch)
+static const char *describe_kernel_rates(const struct watch *watch)
 {
     const struct kernel_totals *kernel = &watch->now->kernel;
 
     if (!kernel->count)
-        return g_strdup(kernel->measured ? "System calls: none" : "System calls: not measured");
-    return g_strdup_printf("System calls: %s%s/s taking %s/s, %s/s given back, %s faults/s",
-                           kernel->measured ? "" : "at least ",
-                           words_rate(per_second(kernel->count, span_ns(watch))).text,
-                           words_duration(whole_rate(watch, kernel->time_ns)).text,
-                           words_bytes(whole_rate(watch, kernel->returned_bytes)).text,
-                           words_rate(per_second(kernel->minor_faults, span_ns(watch))).text);
+        return kernel->measured ? "System calls: none" : "System calls: not measured";
+    return intern_printf("System calls: %s%s/s taking %s/s, %s/s given back, %s faults/s",
+                         kernel->measured ? "" : "at least ",
+                         words_rate(per_second(kernel->count, span_ns(watch))).text,
+                         words_duration(whole_rate(watch, kernel->time_ns)).text,
+                         words_bytes(whole_rate(watch, kernel->returned_bytes)).text,
+                         words_rate(per_second(kernel->minor_faults, span_ns(watch))).text);
 }
 
 GPtrArray *watch_heading(const struct watch *watch)
 {
     const struct report *now = watch->follower.latest;
-    GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
-    g_ptr_array_add(lines, g_strdup_printf("heapjam: %s", words_escaped(report_title(now))));
-    g_ptr_array_add(lines, describe_rates(watch));
-    g_ptr_array_add(lines, g_strdup_printf("In all: %s, %s, %s threads waiting on average",
-                                           words_count_of(now->totals.count, "wait").text,
-                                           words_duration(now->totals.wait_ns).text,
-                                           words_threads(report_threads_lost(now)).text));
-    g_ptr_array_add(lines, describe_kernel_rates(watch));
+    GPtrArray *lines = g_ptr_array_new();
+    strings_add(lines, "heapjam: %s", words_escaped(report_title(now)));
+    g_ptr_array_add(lines, (void *)describe_rates(watch));
+    strings_add(lines, "In all: %s, %s, %s threads waiting on average",
+                words_count_of(now->totals.count, "wait").text,
+                words_duration(now->totals.wait_ns).text,
+                words_threads(report_threads_lost(now)).text);
+    g_ptr_array_add(lines, (void *)describe_kernel_rates(watch));
     if (now->allocator.coverage != COVERAGE_FULL)
-        g_ptr_array_add(lines, g_strdup_printf("Not everything can be seen. %s",
-                                               words_escaped(now->allocator.note)));
+        strings_add(lines, "Not everything can be seen. %s", words_escaped(now->allocator.note));
     ptr_array_for_each(const char, remark, now->remarks)
-        g_ptr_array_add(lines, g_strdup(words_escaped(remark)));
+        strings_add(lines, "%s", words_escaped(remark));
     return lines;
 }
 
-char *watch_column_names(enum stack_kind kind)
+const char *watch_column_names(enum stack_kind kind)
 {
     const struct stack_list *list = &stack_lists[kind];
-    return g_strdup_printf(ROW_FORMAT, list->top.rate, "THREADS", list->top.call, list->top.bytes,
-                           list->top.stack);
+    return intern_printf(ROW_FORMAT, list->top.rate, "THREADS", list->top.call, list->top.bytes,
+                         list->top.stack);
 }
 
 /* Starts at the program's own frames, which the standard library's would push off the line. */
-static char *describe_callers(const struct stack *stack, bool shorten)
+static const char *describe_callers(const struct stack *stack, bool shorten)
 {
     unsigned at = 0;
     const struct frame *frame = stack ? stack_first_program_frame(stack, &at) : NULL;
     if (!frame)
-        return g_strdup(FRAME_NO_STACK);
-    GString *callers = g_string_new(at ? "... < " : "");
+        return FRAME_NO_STACK;
+    g_autoptr(GString) callers = g_string_new(at ? "... < " : "");
     for (unsigned i = 0; frame && i < ROW_FRAMES;
          i++, frame = stack_next_program_frame(stack, &at)) {
         g_string_append_printf(callers, "%s%s", i ? " < " : "",
@@ -149,29 +147,24 @@ static char *describe_callers(const struct stack *stack, bool shorten)
     }
     if (frame)
         g_string_append(callers, " < ...");
-    return g_string_free(callers, FALSE);
+    return intern_or_empty(callers->str);
 }
 
-char *watch_row_text(const struct watch *watch, const struct watch_row *row, bool shorten)
+const char *watch_row_text(const struct watch *watch, const struct watch_row *row, bool shorten)
 {
     const struct stack *stack = row->stack;
-    g_autofree char *callers = describe_callers(stack, shorten);
-    g_autoptr(GString) last = g_string_new(callers);
-    const char *call = "";
-    struct words bytes = {""};
-
-    if (stack) {
-        call = stack->call ? stack->call : stack->operation;
-        bytes = stack->call ? words_bytes(whole_rate(watch, stack->returned_bytes))
-                            : words_stack_sizes(stack);
-        if (stack->call)
-            g_string_printf(last, "%s < %s", words_escaped(stack->operation), callers);
-        if (report_shown_label(watch->now, stack->allocator))
-            g_string_prepend(last, intern_printf("[%s] ", words_escaped(stack->allocator)));
+    const char *callers = describe_callers(stack, shorten), *call = stack ? stack->operation : "";
+    struct words bytes = stack ? words_stack_sizes(stack) : (struct words){""};
+    if (stack && stack->call) {
+        call = stack->call;
+        bytes = words_bytes(whole_rate(watch, stack->returned_bytes));
+        callers = intern_printf("%s < %s", words_escaped(stack->operation), callers);
     }
-    return g_strdup_printf(
-        ROW_FORMAT, words_rate(per_second(row->waits.count, span_ns(watch))).text,
-        threads_lost(watch, row->waits.wait_ns).text, words_escaped(call), bytes.text, last->str);
+    if (stack && report_shown_label(watch->now, stack->allocator))
+        callers = intern_printf("[%s] %s", words_escaped(stack->allocator), callers);
+    return intern_printf(ROW_FORMAT, words_rate(per_second(row->waits.count, span_ns(watch))).text,
+                         threads_lost(watch, row->waits.wait_ns).text, words_escaped(call),
+                         bytes.text, callers);
 }
 
 const char *watch_idle_text(const struct watch *watch)

@@ -33,15 +33,15 @@ bool watch_update(struct watch *watch);
 /* A struct watch_row for each active stack, busiest first. Valid until the next update. */
 GArray *watch_rows(const struct watch *watch, enum stack_kind kind);
 
-/* The rest return lines that are safe on a terminal. The caller frees them. */
+/* The rest return lines that are safe on a terminal, and last until the next update. */
 
 /* The title, the rates, the totals, the rates of the system calls, and what can't be seen. */
 GPtrArray *watch_heading(const struct watch *watch);
 
-char *watch_column_names(enum stack_kind kind);
-char *watch_row_text(const struct watch *watch, const struct watch_row *row, bool shorten);
+const char *watch_column_names(enum stack_kind kind);
+const char *watch_row_text(const struct watch *watch, const struct watch_row *row, bool shorten);
 
-/* The line to show when there are no rows. This one is not to be freed. */
+/* The line to show when there are no rows. */
 const char *watch_idle_text(const struct watch *watch);
 
 /* screen.c: The full-screen display of `heapjam top`. */

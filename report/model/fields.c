@@ -323,6 +323,16 @@ void fields_add(const struct field *fields, void *into, const void *from)
             add_value(field, into, field_get(field, from));
     }
 }
+
+void fields_subtract(const struct field *fields, void *now, const void *before)
+{
+    for (const struct field *field = fields; field->name; field++) {
+        if (field->rule == RULE_SUM && field->type == FIELD_U64)
+            saturated_subtract(field_place(field, now), field_get(field, before));
+        else if (field->rule == RULE_SUM && field->type == FIELD_STRUCT)
+            fields_subtract(field->fields, field_place(field, now), field_place(field, before));
+    }
+}
 /* NOLINTEND(misc-no-recursion) */
 
 void fields_add_tally(const struct field *fields, void *into, const struct capture_tally *tally,
@@ -333,13 +343,6 @@ void fields_add_tally(const struct field *fields, void *into, const struct captu
             !(field->flags & FIELD_STACKLESS && tally->stack))
             add_value(field, into,
                       field->rule == RULE_MAXIMUM ? tally->max_ns : tally->sums[field->sum]);
-}
-
-void fields_subtract(const struct field *fields, void *now, const void *before)
-{
-    for (const struct field *field = fields; field->name; field++)
-        if (field->rule == RULE_SUM && field->type == FIELD_U64)
-            saturated_subtract(field_place(field, now), field_get(field, before));
 }
 
 GBytes *fields_key(const struct field *fields, const void *item)

@@ -529,7 +529,7 @@ void fields_add(const struct field *fields, void *into, const void *from);
 void fields_add_tally(const struct field *fields, void *into, const struct capture_tally *tally,
                       enum stack_kind kind);
 
-/* Subtracts only the item's own counters, and none in its structs or lists. */
+/* Subtracts the counters of the item and its structs, and none in its lists. */
 void fields_subtract(const struct field *fields, void *now, const void *before);
 
 /* Equal for items with the same keys. */
@@ -554,7 +554,8 @@ struct stack_list {
     } whole, stackless;
     size_t measured; /* a bool that is false if events may have gone unseen */
 
-    bool by_time;  /* whatever the report is sorted by */
+    bool by_time;     /* whatever the report is sorted by */
+    bool is_of_waits; /* its time is waiting for locks; `top` shows the others below such a list */
     bool is_cause; /* its time is that of other threads' waits, and its count no part of theirs */
 
     const char *event, *events_title; /* "wait", "Waits" */
@@ -569,7 +570,8 @@ struct stack_list {
         const char *noun, *threads;
     } diff;
     struct {
-        const char *rate, *call, *bytes, *stack, *idle, *idle_unseen;
+        char key; /* that goes to the list, and back */
+        const char *name, *rate, *call, *bytes, *stack, *idle, *idle_unseen;
     } top;
 };
 

@@ -46,8 +46,8 @@ static inline bool charge_has_samples(const struct charge_state *state)
            __atomic_load_n(&state->sampled.moments, __ATOMIC_RELAXED);
 }
 
-/* What the waiters of a copy of the exact queue are owed, for a hold that took at
- * most `limit_ns`. */
+/* What the waiters of a copy of the exact queue are owed, for a hold that took at most
+ * `limit_ns`. */
 struct charge charge_of(struct queue exact, uint64_t now, uint64_t limit_ns);
 
 static inline bool charge_is_in_handoff(const struct charge_state *state)

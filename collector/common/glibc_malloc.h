@@ -12,6 +12,7 @@ enum {
 };
 
 #define GLIBC_WITH_LARGE_CACHE "2.42"
+#define GLIBC_HEAP_BYTES (UINT64_C(64) << 20) /* a secondary arena is a chain of such mappings */
 
 /* How to recognise an arena. Each starts with its lock. */
 enum {

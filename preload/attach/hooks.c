@@ -72,8 +72,8 @@ static void wrap_calls(void)
             count++;
         }
     }
-    /* An allocator's calls of its own functions would nest the wrappers, but libc's
-     * are anyone's. */
+    /* An allocator's calls of its own functions would nest the wrappers, but libc's are
+     * anyone's. */
     const struct object *owner = &allocators[0].object;
     redirect_callers(object_is_libc(owner) || object_is_program(owner) ? &heapjam : owner, list,
                      count);

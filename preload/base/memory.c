@@ -165,8 +165,8 @@ struct range memory_first_own_in(struct range range)
 }
 
 /* The kernel makes the first write to each page, and so a full disk is an error and not a signal.
- * This operation ORs a word with 0 atomically, and needs no descriptor. Nobody waits
- * on `unused`. */
+ * This operation ORs a word with 0 atomically, and needs no descriptor. Nobody waits on
+ * `unused`. */
 bool memory_reserve(void *start, size_t bytes)
 {
     static int unused;

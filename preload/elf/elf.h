@@ -118,7 +118,7 @@ void *object_find_version(const struct object *object, const char *name, const c
  * may be called. Returns the address, and fills `owner` unless that is NULL. */
 void *objects_find(const char *name, const struct object *after, struct object *owner);
 
-/* file.c */
+/* file.c: The file that an object was loaded from. */
 
 /* Adds the absolute path of the file that an object was loaded from, with links resolved, whatever
  * the host's directory is by now. It may hold a descriptor for a moment, and needs 5 KiB
@@ -157,8 +157,8 @@ bool object_file_next_constants(const struct object_file *file, struct data_piec
 struct range object_file_function(const struct object_file *file, const char *stem,
                                   struct range within);
 
-/* imports.c: The slots through which a loaded object calls functions by name. As safe as object.c
- * does. */
+/* imports.c: The slots through which a loaded object calls functions by name. As safe as object.c.
+ */
 
 /* All zero to go through every slot. */
 struct import_cursor {

@@ -104,8 +104,8 @@ static void report_unless_killed(enum ending ending, bool is_last_act)
         note_ending(ending);
         return;
     }
-    /* Unblocking makes this thread take a signal that is waiting for another one to
-     * be scheduled. */
+    /* Unblocking makes this thread take a signal that is waiting for another one to be
+     * scheduled. */
     os_restore_signals(os_block_signals());
     signal_mask mask = os_block_signals();
     if (!session.fatal_signal)

@@ -112,8 +112,8 @@ enum exec_path {
     EXEC_PATH_NAME_ONLY, /* it does not lead to the file */
 };
 
-/* These two never wait, and write nothing of the process's own, so they are
- * safe in a child of vfork() and in a signal handler. The note may be NULL. */
+/* These two never wait, and write nothing of the process's own, so they are safe in a child of
+ * vfork() and in a signal handler. The note may be NULL. */
 struct exec_note *exec_note_add(const char *path, enum exec_path kind, char *const environment[]);
 void exec_note_take_back(struct exec_note *note);
 
@@ -161,13 +161,6 @@ int capture_write(int fd, uint64_t deadline_ns);
 
 /* plain_report.c: What the library can tell from its own table as the host ends, without the
  * heapjam program. */
-
-struct table_totals {
-    uint64_t count, time_ns, stackless_count;
-    uint64_t returned_bytes; /* of system calls */
-};
-
-struct table_totals table_totals(enum role role);
 
 /* Whether the report will find that the system calls matter. */
 bool table_kernel_matters(void);

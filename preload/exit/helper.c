@@ -1,7 +1,4 @@
-/* Writes the report from a helper process.
- *
- * The helper is a short-lived process that shares the host's memory but not its descriptors or
- * signal actions. */
+/* Writes the report from a helper process. */
 #include "preload/exit/exit.h"
 
 #include <errno.h>

@@ -18,6 +18,11 @@ static bool tally_has_role(const struct capture_tally *tally, enum role role)
            (role == ROLE_KERNEL ? tally->role >= ROLE_KERNEL : tally->role == role);
 }
 
+struct table_totals {
+    uint64_t count, time_ns, stackless_count;
+    uint64_t returned_bytes; /* of system calls */
+};
+
 static struct table_totals totals_of(unsigned first_role, unsigned end_role)
 {
     const struct collector *collector = session.collector;
@@ -35,15 +40,10 @@ static struct table_totals totals_of(unsigned first_role, unsigned end_role)
     return totals;
 }
 
-struct table_totals table_totals(enum role role)
-{
-    return totals_of(role, role == ROLE_KERNEL ? ROLE_END : role + 1);
-}
-
 bool table_kernel_matters(void)
 {
     const struct capture_process *process = session_process();
-    struct table_totals calls = table_totals(ROLE_KERNEL);
+    struct table_totals calls = totals_of(ROLE_KERNEL, ROLE_END);
     struct kernel_work work = {.time_ns = calls.time_ns,
                                .returned_bytes = calls.returned_bytes,
                                .minor_faults = process->minor_faults,
@@ -161,7 +161,7 @@ static void print_totals(int fd)
 {
     const struct collector *collector = session.collector;
     const struct capture_process *process = session_process();
-    struct table_totals waits = table_totals(ROLE_WAITER);
+    struct table_totals waits = totals_of(ROLE_WAITER, ROLE_WAITER + 1);
     uint64_t unfinished = 0;
 
     for (uint32_t i = 0; i < collector->locks_used; i++)
@@ -195,7 +195,7 @@ static void print_remarks(int fd)
 static void print_kernel_totals(int fd)
 {
     const struct capture_process *process = session_process();
-    struct table_totals calls = table_totals(ROLE_KERNEL);
+    struct table_totals calls = totals_of(ROLE_KERNEL, ROLE_END);
 
     print_line(fd,
                "The allocator's %lu system calls took %lu us and gave back %lu KiB. With at most "

@@ -26,8 +26,7 @@ int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock, const struc
     if (!timedlock)
         return pthread_mutex_lock(mutex);
 
-    uint64_t until_ns = (uint64_t)until->tv_sec * SECOND + (uint64_t)until->tv_nsec;
-    uint64_t left_ns = saturated_difference(until_ns, os_clock_ns(clock));
+    uint64_t left_ns = saturated_difference(timespec_ns(*until), os_clock_ns(clock));
     struct timespec date = os_timespec(os_clock_ns(CLOCK_REALTIME) + left_ns);
     return timedlock(mutex, &date);
 }

@@ -11,88 +11,6 @@
 #include "collector/common/glibc_malloc.h"
 #include "preload/libc/libc.h"
 
-/* Finding the functions in which glibc waits for one of its private locks, and wakes a waiter.
- *
- * From glibc 2.34 both are exported. Before that they are hidden, and are looked for among the
- * functions that malloc_trim() calls, which does little but lock and unlock each arena. */
-
-enum lock_function {
-    LOCK_WAIT,
-    LOCK_WAKE,
-    LOCK_FUNCTIONS,
-};
-
-struct lock_hooks {
-    void (*wait)(atomic_int *lock);
-    void (*wait_from)(atomic_int *lock, uintptr_t caller); /* the same, behind an adapter */
-    void (*wake)(atomic_int *lock);
-};
-
-enum {
-    FUNCTION_MAX_BYTES = 192
-};
-
-static const char *const names[LOCK_FUNCTIONS] = {
-    [LOCK_WAIT] = "__lll_lock_wait_private",
-    [LOCK_WAKE] = "__lll_lock_wake_private",
-};
-
-/* NULL unless the code is that function. */
-static void *stand_in_for(enum lock_function kind, const void *code, const struct lock_hooks *hooks)
-{
-    if (!libc_is_at_least(ARCH_GLIBC_LOCKS_IN_C))
-        return kind == LOCK_WAIT ? arch_adapt_futex_wait(code, hooks->wait_from)
-                                 : arch_adapt_futex_wake(code, hooks->wake);
-    if (kind == LOCK_WAIT)
-        return arch_is_futex_wait(code) ? hooks->wait : NULL;
-    return arch_is_futex_wake(code) ? hooks->wake : NULL;
-}
-
-static bool starts_small_function(const struct object *libc, uintptr_t address)
-{
-    if (!range_has(object_text(libc), address))
-        return false;
-    struct range function = object_function_at(libc, address);
-    size_t bytes = function.end - function.start;
-    return function.start == address && bytes > JUMP_MAX_BYTES && bytes <= FUNCTION_MAX_BYTES;
-}
-
-/* NULL unless exactly one fits. */
-static const void *find_hidden(const struct object *libc, enum lock_function kind,
-                               const struct lock_hooks *hooks)
-{
-    struct range code = object_function_at(libc, (uintptr_t)object_find(libc, "malloc_trim"));
-    uintptr_t found = 0;
-
-    for (uintptr_t callee; (code.start = arch_next_call(code.start, code.end, &callee));
-         code.start++) {
-        if (callee == found || !starts_small_function(libc, callee) ||
-            !stand_in_for(kind, (const void *)callee, hooks))
-            continue;
-        if (found)
-            return NULL;
-        found = callee;
-    }
-    return (const void *)found;
-}
-
-/* Fills in each function, and what is to take its place. Returns how many there are: none if the
- * wait is not recognised, and one if only the wake isn't. */
-static size_t glibc_find_lock_functions(const struct object *libc, const struct lock_hooks *hooks,
-                                        struct call_redirection found[LOCK_FUNCTIONS])
-{
-    for (enum lock_function kind = 0; kind < LOCK_FUNCTIONS; kind++) {
-        const void *function = object_find(libc, names[kind]);
-        if (!function)
-            function = find_hidden(libc, kind, hooks);
-        void *stand_in = function ? stand_in_for(kind, function, hooks) : NULL;
-        if (!stand_in)
-            return kind;
-        found[kind] = (struct call_redirection){function, stand_in};
-    }
-    return LOCK_FUNCTIONS;
-}
-
 enum {
     LOCK_FREE = 0,
     LOCK_CONTENDED = 2,
@@ -262,11 +180,85 @@ static void find_main_arena(const struct object *libc)
     }
 }
 
+/* Finding the functions in which glibc waits for one of its private locks, and wakes a waiter.
+ *
+ * From glibc 2.34 both are exported. Before that they are hidden, and are looked for among the
+ * functions that malloc_trim() calls, which does little but lock and unlock each arena. */
+
+enum lock_function {
+    LOCK_WAIT,
+    LOCK_WAKE,
+    LOCK_FUNCTIONS,
+};
+
+enum {
+    FUNCTION_MAX_BYTES = 192
+};
+
+static const char *const names[LOCK_FUNCTIONS] = {
+    [LOCK_WAIT] = "__lll_lock_wait_private",
+    [LOCK_WAKE] = "__lll_lock_wake_private",
+};
+
+/* NULL unless the code is that function. */
+static void *stand_in_for(enum lock_function kind, const void *code)
+{
+    if (!libc_is_at_least(ARCH_GLIBC_LOCKS_IN_C))
+        return kind == LOCK_WAIT ? arch_adapt_futex_wait(code, wait_from)
+                                 : arch_adapt_futex_wake(code, hooked_wake);
+    if (kind == LOCK_WAIT)
+        return arch_is_futex_wait(code) ? hooked_wait : NULL;
+    return arch_is_futex_wake(code) ? hooked_wake : NULL;
+}
+
+static bool starts_small_function(const struct object *libc, uintptr_t address)
+{
+    if (!range_has(object_text(libc), address))
+        return false;
+    struct range function = object_function_at(libc, address);
+    size_t bytes = function.end - function.start;
+    return function.start == address && bytes > JUMP_MAX_BYTES && bytes <= FUNCTION_MAX_BYTES;
+}
+
+/* NULL unless exactly one fits. */
+static const void *find_hidden(const struct object *libc, enum lock_function kind)
+{
+    struct range code = object_function_at(libc, (uintptr_t)object_find(libc, "malloc_trim"));
+    uintptr_t found = 0;
+
+    for (uintptr_t callee; (code.start = arch_next_call(code.start, code.end, &callee));
+         code.start++) {
+        if (callee == found || !starts_small_function(libc, callee) ||
+            !stand_in_for(kind, (const void *)callee))
+            continue;
+        if (found)
+            return NULL;
+        found = callee;
+    }
+    return (const void *)found;
+}
+
+/* Fills in each function, and what is to take its place. Returns how many there are: none if the
+ * wait is not recognised, and one if only the wake isn't. */
+static size_t find_lock_functions(const struct object *libc,
+                                  struct call_redirection found[LOCK_FUNCTIONS])
+{
+    for (enum lock_function kind = 0; kind < LOCK_FUNCTIONS; kind++) {
+        const void *function = object_find(libc, names[kind]);
+        if (!function)
+            function = find_hidden(libc, kind);
+        void *stand_in = function ? stand_in_for(kind, function) : NULL;
+        if (!stand_in)
+            return kind;
+        found[kind] = (struct call_redirection){function, stand_in};
+    }
+    return LOCK_FUNCTIONS;
+}
+
 static int hook_locks(const struct object *libc)
 {
-    static const struct lock_hooks hooks = {hooked_wait, wait_from, hooked_wake};
     struct call_redirection calls[LOCK_FUNCTIONS];
-    size_t count = glibc_find_lock_functions(libc, &hooks, calls);
+    size_t count = find_lock_functions(libc, calls);
     int error = 0;
 
     if (!count)

@@ -8,9 +8,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "collector/common/glibc_malloc.h"
 #include "preload/libc/libc.h"
-
-#define GLIBC_HEAP_BYTES ((size_t)64 << 20)
 
 /* What the hooks stand in for: the function that an import gets, or an allocator's own. */
 static void *imported[KERNEL_CALLS];

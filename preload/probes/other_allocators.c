@@ -6,13 +6,12 @@ static void attach_mimalloc(struct allocator *allocator)
 {
     enum coverage coverage = sleeps_watch(allocator);
 
-    allocator_limit_coverage(allocator, coverage,
-                             "mimalloc mostly retries atomic operations instead of waiting for "
-                             "locks, and heapjam sees %s. "
-                             "A CPU profile shows their cost, in the mi_ functions.",
-                             coverage == COVERAGE_NONE
-                                 ? "neither those nor any mutex of this copy"
-                                 : "only the sleeps on its few mutexes, not those retries");
+    allocator_limit_coverage(
+        allocator, coverage,
+        "mimalloc mostly retries atomic operations instead of waiting for locks, and heapjam sees "
+        "%s. A CPU profile shows their cost, in the mi_ functions.",
+        coverage == COVERAGE_NONE ? "neither those nor any mutex of this copy"
+                                  : "only the sleeps on its few mutexes, not those retries");
 }
 
 const struct probe mimalloc_probe = {
@@ -37,11 +36,10 @@ static void attach_scudo(struct allocator *allocator)
     if (error)
         allocator_note_hook_failure(allocator, error);
     else
-        allocator_limit_coverage(
-            allocator, COVERAGE_PARTIAL,
-            "Under Scudo only the waits that slept are seen, and not those that "
-            "ended while spinning; the size of a freed block is unknown. A CPU "
-            "profile shows the spinning, in HybridMutex.");
+        allocator_limit_coverage(allocator, COVERAGE_PARTIAL,
+                                 "Under Scudo only the waits that slept are seen, and not those "
+                                 "that ended while spinning; the size of a freed block is unknown. "
+                                 "A CPU profile shows the spinning, in HybridMutex.");
 }
 
 /* There is no block_size(): when a free waits, its block is marked free, and asking would abort. */

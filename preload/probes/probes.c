@@ -36,11 +36,10 @@ static void note_unknown(const struct object *provider, bool hides_wrappers)
     if (!hides_wrappers)
         sleeps_watch(allocator);
     if (object_is_program(provider))
-        allocator_limit_coverage(
-            allocator, COVERAGE_NONE,
-            "The program defines its own malloc, whose locks heapjam cannot see; "
-            "only glibc's are watched. Link the program with a shared allocator, "
-            "such as glibc's or jemalloc, to trace it.");
+        allocator_limit_coverage(allocator, COVERAGE_NONE,
+                                 "The program defines its own malloc, whose locks heapjam cannot "
+                                 "see; only glibc's are watched. Link the program with a shared "
+                                 "allocator, such as glibc's or jemalloc, to trace it.");
     else
         allocator_limit_coverage(
             allocator, COVERAGE_NONE,

@@ -76,8 +76,7 @@ void search_before_constructors(uintptr_t address);
 
 /* These three find an object that was built to come without that notice. Waits may have been missed
  * by then, so its coverage is lowered. They also read the settings of allocators that have started,
- * and the first may call those, unless it is called
- * from one. */
+ * and the first may call those, unless it is called from one. */
 void search_before_thread(const void *routine, bool in_allocator);
 void search_before_unload(const void *handle);
 void search_at_ending(void);
@@ -228,6 +227,17 @@ int sleeps_watch_futex_locks(struct allocator *allocator);
 /* For a probe that sees the start and end of a wait itself: the calling thread's sleeps on futexes
  * are part of this wait. Returns what to pass at its end, since a signal handler may wait too. */
 struct wait *sleeps_within(struct wait *wait);
+
+/* The functions behind these hooks and jemalloc's, found by name. In a program built without -fPIE,
+ * our own imports of them may point to its PLT stubs, and so to the hooks. */
+extern HIDDEN struct unhooked {
+    int (*trylock)(pthread_mutex_t *), (*lock)(pthread_mutex_t *), (*unlock)(pthread_mutex_t *);
+    int (*wait)(pthread_cond_t *, pthread_mutex_t *);
+    int (*timedwait)(pthread_cond_t *, pthread_mutex_t *, const struct timespec *);
+    long (*syscall)(long, ...);
+} unhooked;
+
+void unhooked_find(void);
 
 /* kernel_calls.c: Sees the system calls with which an allocator gets and returns memory. */
 

@@ -53,14 +53,13 @@ bool query_try_lock(pthread_mutex_t *mutex)
         return real.pthread_mutex_lock(mutex) == 0;
 
     uint64_t deadline_ns = os_clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
-    struct timespec pause = os_timespec(PAUSE_NS);
     for (unsigned tries = 1; real.pthread_mutex_trylock(mutex) != 0; tries++) {
         if (tries % TRIES_PER_PAUSE)
             continue;
         query.was_abandoned |= os_clock_ns(CLOCK_MONOTONIC) >= deadline_ns;
         if (query.was_abandoned)
             return false;
-        SYSCALL(clock_nanosleep, CLOCK_MONOTONIC, 0, &pause, NULL);
+        os_sleep(PAUSE_NS);
     }
     return true;
 }

@@ -11,18 +11,25 @@ static struct {
     atomic_bool has_slept;
 } watched[CAPTURE_ALLOCATORS];
 
-/* Found by name. In a program built without -fPIE, our own imports of these may point to its PLT
- * stubs, and so to the hooks. */
-static struct {
-    int (*trylock)(pthread_mutex_t *), (*lock)(pthread_mutex_t *), (*unlock)(pthread_mutex_t *);
-    long (*syscall)(long, ...);
-} plain;
-
 static THREAD_LOCAL struct {
     struct wait *enclosing; /* see sleeps_within() */
     struct wait wait;       /* on a futex lock, which may go on with another sleep */
     uint64_t woke_ticks;
 } sleeper;
+
+struct unhooked unhooked;
+
+void unhooked_find(void)
+{
+    if (unhooked.trylock)
+        return;
+    unhooked.lock = objects_find("pthread_mutex_lock", NULL, NULL);
+    unhooked.unlock = objects_find("pthread_mutex_unlock", NULL, NULL);
+    unhooked.wait = objects_find("pthread_cond_wait", NULL, NULL);
+    unhooked.timedwait = objects_find("pthread_cond_timedwait", NULL, NULL);
+    unhooked.syscall = objects_find("syscall", NULL, NULL);
+    unhooked.trylock = objects_find("pthread_mutex_trylock", NULL, NULL);
+}
 
 /* The allocator whose sleep a call from here would be, or NULL. */
 static const struct allocator *caller_at(const void *return_address)
@@ -38,12 +45,11 @@ static const struct allocator *caller_at(const void *return_address)
 static void note_first_sleep(struct allocator *allocator)
 {
     if (allocator->facts.coverage == COVERAGE_FULL)
-        allocator_limit_coverage(
-            allocator, COVERAGE_PARTIAL,
-            "This build of %s slept outside the lock code that heapjam hooks. Those "
-            "sleeps are counted, but waits that ended there while spinning are unseen. "
-            "A CPU profile shows them.",
-            allocator->facts.name);
+        allocator_limit_coverage(allocator, COVERAGE_PARTIAL,
+                                 "This build of %s slept outside the lock code that heapjam hooks. "
+                                 "Those sleeps are counted, but waits that ended there while "
+                                 "spinning are unseen. A CPU profile shows them.",
+                                 allocator->facts.name);
     allocator->facts.coverage = COVERAGE_PARTIAL;
     session_describe();
 }
@@ -108,7 +114,7 @@ static long hooked_syscall(long number, void *word, long operation, long c, long
     if (command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET) {
         struct unlock unlock;
         unlock_before_wake(&unlock, word);
-        result = plain.syscall(number, word, operation, c, d, e, f);
+        result = unhooked.syscall(number, word, operation, c, d, e, f);
         after_futex_wake(word, &unlock);
     } else if (waits && sleeper.enclosing) {
         result = wait_on_futex(sleeper.enclosing, word, operation, c, (void *)d, f);
@@ -117,7 +123,7 @@ static long hooked_syscall(long number, void *word, long operation, long c, long
         result = wait_on_futex(&sleeper.wait, word, operation, c, (void *)d, f);
         after_futex_wait(allocator);
     } else {
-        result = plain.syscall(number, word, operation, c, d, e, f);
+        result = unhooked.syscall(number, word, operation, c, d, e, f);
     }
     return result;
 }
@@ -126,14 +132,14 @@ static int hooked_lock(pthread_mutex_t *mutex)
 {
     const struct allocator *allocator = caller_at(__builtin_return_address(0));
     if (!allocator)
-        return plain.lock(mutex);
-    int error = plain.trylock(mutex);
+        return unhooked.lock(mutex);
+    int error = unhooked.trylock(mutex);
     if (error != EBUSY)
         return error;
 
     struct wait wait;
     begin(&wait, mutex, allocator);
-    error = wait_on_mutex(&wait, mutex, plain.lock);
+    error = wait_on_mutex(&wait, mutex, unhooked.lock);
     wait_end(&wait, ticks_now());
     return error;
 }
@@ -146,7 +152,7 @@ static int hooked_unlock(pthread_mutex_t *mutex)
 
     if (unlikely(libc_mutex_has_sleepers(mutex)))
         unlock_before_mutex(&unlock, mutex, 0);
-    int error = plain.unlock(mutex);
+    int error = unhooked.unlock(mutex);
     if (unlikely(unlock.lock))
         unlock_after_mutex(&unlock);
     if (record_is_left_to_probe())
@@ -159,7 +165,7 @@ static bool hook_mutexes(const struct object *object)
     void **slot = import_slot(object, "pthread_mutex_lock");
 
     /* Before glibc 2.34 that is in libpthread, and a host without it has no threads. */
-    if (!plain.trylock)
+    if (!unhooked.trylock)
         return false;
     /* The probe of a jemalloc in the same object needs to see its own callers. */
     if (!slot || (*slot != hooked_lock && memory_is_own((uintptr_t)*slot)))
@@ -170,12 +176,7 @@ static bool hook_mutexes(const struct object *object)
 
 static int hook_futexes(struct allocator *allocator)
 {
-    if (!plain.trylock) {
-        plain.trylock = objects_find("pthread_mutex_trylock", NULL, NULL);
-        plain.lock = objects_find("pthread_mutex_lock", NULL, NULL);
-        plain.unlock = objects_find("pthread_mutex_unlock", NULL, NULL);
-        plain.syscall = objects_find("syscall", NULL, NULL);
-    }
+    unhooked_find();
     watched[allocator->index].is_watched = true;
     return redirect_import(&allocator->object, "syscall", hooked_syscall);
 }

@@ -100,8 +100,8 @@ static ALWAYS_INLINE void record_wait(struct batch *batch, const struct event *e
         .end_ns = thread_moment(thread, event->end_ticks),
         .wait_ns = ticks_elapsed_ns(&thread->scale, event->start_ticks, event->end_ticks),
     };
-    /* A hook that was taken out and put in again may have kept a wait from before
-     * this recording. */
+    /* A hook that was taken out and put in again may have kept a wait from before this
+     * recording. */
     if (unlikely(sample.wait_ns > sample.end_ns)) {
         if (!sample.end_ns)
             return;

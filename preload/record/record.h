@@ -165,8 +165,8 @@ uint64_t wait_sleep_soon(struct wait *wait);
 void wait_time_out(struct wait *wait);
 
 /* These stand in for an allocator's sleep, and call wait_sleep(). The first is syscall() for a
- * futex's wait, and sets errno as that does. The second is `lock`, which
- * is pthread_mutex_lock(). */
+ * futex's wait, and sets errno as that does. The second is `lock`, which is
+ * pthread_mutex_lock(). */
 long wait_on_futex(struct wait *wait, void *word, long operation, long value,
                    const struct timespec *limit, long bits);
 int wait_on_mutex(struct wait *wait, pthread_mutex_t *mutex, int (*lock)(pthread_mutex_t *));

@@ -74,9 +74,11 @@ __attribute__((format(printf, 3, 4))) void allocator_limit_coverage(struct alloc
 /* The same for a hook that could not be installed. */
 void allocator_note_hook_failure(struct allocator *allocator, int negative_errno);
 
-/* session.c: A library that adds to the tracer learns of its work through an observer.
- * libheapjam.so has none. See startup_add_observer(). */
+/* session.c: One process's recording: its table, and the facts about it that go there.
+ * A forked child finds all of it zero, and begins its own when it starts a thread. */
 
+/* A library that adds to the tracer learns of its work through an observer. libheapjam.so has none.
+ * See startup_add_observer(). */
 struct observer {
     /* Once, when recording begins. Unless a constructor has started one, there is no second thread
      * yet. */
@@ -91,9 +93,6 @@ struct observer {
 
 /* NULL if there is none. */
 extern HIDDEN const struct observer *_Atomic observer;
-
-/* One process's recording: its table, and the facts about it that go there.
- * A forked child finds all of it zero, and begins its own when it starts a thread. */
 
 enum {
     REMARKS_MAX = 8

@@ -33,16 +33,14 @@ enum {
     RULE_UNSTABLE = 4, /* asking again may give a better answer */
 };
 
-/* libunwind.c: What our private copy of libunwind calls in place of the libraries that it was
- * linked with. */
+/* libunwind.c: Our private copy of libunwind. */
 
+/* What it calls in place of the libraries that it was linked with. */
 import_finder libunwind_find_import;
 
-/* Asking libunwind for the rule of a frame. */
-
 /* Loads a private copy and checks it. `image` is 0, or where `heapjam attach` has put its segments.
- * If that fails, it adds a remark that says why, and returns
- * false. Needs 24 KiB of stack. Safe under the allocator's locks. */
+ * If that fails, it adds a remark that says why, and returns false. Needs 24 KiB of stack. Safe
+ * under the allocator's locks. */
 bool libunwind_load(uintptr_t image);
 
 /* One thread at a time, with 16 KiB of stack, after libunwind_load(). */

@@ -7,7 +7,6 @@
 
 #define TUNABLES_VARIABLE "GLIBC_TUNABLES"
 #define TUNABLE_PREFIX "glibc.malloc."
-#define HEAP_BYTES (64 * MIB) /* a secondary arena is a chain of mappings of this size */
 
 enum {
     CACHE_SLACK_BYTES = 16, /* 2.42 compares its limit with more than the size asked for */
@@ -95,7 +94,7 @@ static void advise_more_blocks_cached(struct remedy *remedy, const struct sympto
 static bool deletes_heaps(const struct stack *calls)
 {
     return calls->call == intern_string("munmap") &&
-           calls->returned_bytes == calls->count * HEAP_BYTES;
+           calls->returned_bytes == calls->count * GLIBC_HEAP_BYTES;
 }
 
 static enum finding_kind return_kind(const struct stack *calls)
@@ -116,8 +115,8 @@ static bool uses_main_arena(const struct symptoms *symptoms, const struct stack 
 static uint64_t mmap_threshold_limit(const struct symptoms *symptoms, const struct stack *calls)
 {
     if (!version_at_least(symptoms->allocator.version, "2.35"))
-        return HEAP_BYTES / 2;
-    return uses_main_arena(symptoms, calls) ? UINT64_MAX : HEAP_BYTES;
+        return GLIBC_HEAP_BYTES / 2;
+    return uses_main_arena(symptoms, calls) ? UINT64_MAX : GLIBC_HEAP_BYTES;
 }
 
 /* Returns false if the program has set it lower. */
@@ -146,8 +145,9 @@ static bool raise_to(struct remedy *remedy, const struct symptoms *symptoms,
  * are set. */
 static void advise_keeping_memory(struct remedy *remedy, const struct symptoms *symptoms)
 {
-    uint64_t mapped = HEAP_BYTES / 2, kept = MAX(HEAP_BYTES, symptoms->peak_resident_bytes);
-    bool needs_heaps = symptoms->threads > 1 && symptoms->peak_resident_bytes > HEAP_BYTES;
+    uint64_t mapped = GLIBC_HEAP_BYTES / 2,
+             kept = MAX(GLIBC_HEAP_BYTES, symptoms->peak_resident_bytes);
+    bool needs_heaps = symptoms->threads > 1 && symptoms->peak_resident_bytes > GLIBC_HEAP_BYTES;
 
     for (guint i = 0; i < symptoms->returns->len; i++) {
         const struct stack *calls = symptoms->returns->pdata[i];
@@ -169,7 +169,8 @@ static void advise_keeping_memory(struct remedy *remedy, const struct symptoms *
     /* Whatever the threshold, a heap that has become empty is unmapped, unless top_pad needs it. */
     if (raise_to(remedy, symptoms, &mmap_threshold, mapped) &&
         raise_to(remedy, symptoms, &trim_threshold, power_of_two_from(kept)) &&
-        raise_to(remedy, symptoms, &top_pad, needs_heaps ? HEAP_BYTES : 0) && *remedy->settings)
+        raise_to(remedy, symptoms, &top_pad, needs_heaps ? GLIBC_HEAP_BYTES : 0) &&
+        *remedy->settings)
         remedy_try(remedy, ", so that freed memory is kept for the next blocks.",
                    MEMORY_OF_KEEPING);
 }
@@ -213,7 +214,7 @@ static void add_remedies(GArray *remedies, const struct symptoms *symptoms)
     struct remedy *heap = remedy_add(remedies, symptoms, "less trimming");
     set_tunable(heap, trim_threshold.tunable, 256 * MIB);
     set_tunable(heap, top_pad.tunable, 16 * MIB);
-    set_tunable(heap, mmap_threshold.tunable, HEAP_BYTES / 2);
+    set_tunable(heap, mmap_threshold.tunable, GLIBC_HEAP_BYTES / 2);
 }
 
 static void restore_defaults(struct remedy *remedy)

@@ -56,15 +56,13 @@ struct part report_severe_part(const struct report *report, enum part_measure lo
 /* "server (pid 4242)" or "40 processes of worker", as an interned string. */
 const char *part_name(const struct part *part);
 
-/* verdict.c: Finds the worst stretch of a report's timeline. */
+/* verdict.c: Figures derived from a report, and how severe its costs are. */
 
 struct phase {
     uint64_t start_ns;    /* since the report's start */
     uint64_t duration_ns; /* 0 if there is none */
     double threads_lost;
 };
-
-/* Figures derived from a report, and how severe its contention is. */
 
 enum {
     NOTICEABLE_WAIT_NS = 10000000
@@ -149,10 +147,8 @@ static inline const char *report_shown_label(const struct report *report, const 
     return report->allocators->len > 1 ? label : NULL;
 }
 
-/* verdict.c: What a report keeps of each process, so that it can be judged and named after
- * a merge. */
-
-/* For a report of one process: fills in that one's totals, executable and script. */
+/* For a report of one process: fills in that one's totals, executable and script, so that it can be
+ * judged and named after a merge. */
 void report_describe_process(struct report *report);
 
 /* sentences.c: The sentences at the head of a report. They are interned, and may hold control

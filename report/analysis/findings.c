@@ -176,14 +176,13 @@ static bool find_preempted_holder(const struct evidence *evidence, struct findin
     /* A CPU that a waiter leaves goes to another thread, so there is little to win. With this gain
      * the finding leads unless another cause costs enough to matter by itself. */
     finding->gain_ns = saturated_from_real(MODERATE_LOSS * (double)evidence->cpu_ns);
-    finding->evidence =
-        intern_printf("There were too few CPUs (%s, %s): %s of the waiting was behind threads that "
-                      "lost their CPU with a "
-                      "lock held, and %s was for a thread that had been woken but got no CPU.",
-                      words_count_of(evidence->symptoms.threads, "thread").text,
-                      words_count_of(evidence->symptoms.cpus, "CPU").text,
-                      words_percent(evidence->preempted_ns, evidence->wait_ns).text,
-                      words_percent(evidence->ready_ns, evidence->wait_ns).text);
+    finding->evidence = intern_printf(
+        "There were too few CPUs (%s, %s): %s of the waiting was behind threads that lost their "
+        "CPU with a lock held, and %s was for a thread that had been woken but got no CPU.",
+        words_count_of(evidence->symptoms.threads, "thread").text,
+        words_count_of(evidence->symptoms.cpus, "CPU").text,
+        words_percent(evidence->preempted_ns, evidence->wait_ns).text,
+        words_percent(evidence->ready_ns, evidence->wait_ns).text);
     remedy->advice = intern_string("Try fewer busy threads, or more CPUs free of other work.");
     remedy->memory = intern_string("It costs no memory.");
     return true;
@@ -310,11 +309,10 @@ static bool find_shared_manual_arena(const struct evidence *evidence, struct fin
         return false;
 
     finding->gain_ns = gain_of(evidence, finding->wait_ns, BY_ARENAS);
-    finding->evidence = intern_printf("%s of the waiting was in arenas that the program made "
-                                      "itself (%u threads at \"%s\"), and no "
-                                      "setting adds more of those.",
-                                      percent_of(evidence, finding->wait_ns).text,
-                                      busiest->allocating_threads, busiest->name);
+    finding->evidence = intern_printf(
+        "%s of the waiting was in arenas that the program made itself (%u threads at \"%s\"), and "
+        "no setting adds more of those.",
+        percent_of(evidence, finding->wait_ns).text, busiest->allocating_threads, busiest->name);
     remedy->advice = intern_string("Make such an arena for each thread, or let these calls use a "
                                    "thread cache.");
     remedy->memory = intern_string(MEMORY_OF_MORE_ARENAS);

@@ -174,8 +174,8 @@ enum {
     CUT_NAME_BYTES = CAPTURE_NAME_BYTES - 1 /* the kernel keeps no more */
 };
 
-/* The name with a * for its last number. An earlier one tells pools apart, as
- * in pool-1-thread-3. */
+/* The name with a * for its last number. An earlier one tells pools apart, as in
+ * pool-1-thread-3. */
 static const char *pattern_of(const char *name)
 {
     size_t end = strlen(name);

@@ -134,11 +134,10 @@ static const char *cost_of_locks(const struct report *report)
     double busy = report_busy_cpus(report);
 
     if (part.count)
-        return intern_printf("in %s, on average %s threads were waiting for the allocator (%s over "
-                             "the whole run)",
-                             part_name(&part),
-                             words_threads(part_measure(&part, PART_THREADS_LOST)).text,
-                             words_threads(report_threads_lost(report)).text);
+        return intern_printf(
+            "in %s, on average %s threads were waiting for the allocator (%s over the whole run)",
+            part_name(&part), words_threads(part_measure(&part, PART_THREADS_LOST)).text,
+            words_threads(report_threads_lost(report)).text);
     return intern_printf(
         "on average %s threads were waiting for the allocator%s",
         words_threads(report_threads_lost(report)).text,
@@ -295,18 +294,16 @@ GPtrArray *report_caveats(const struct report *report)
                     words_count_of(totals->carried_count, "wait").text,
                     words_duration(totals->carried_ns).text);
     if (report_count_processes(report).overlaps)
-        strings_add(caveats, "Some waits are counted twice: this merges reports "
-                             "of one process that overlap in time. "
-                             "Merge again from the single reports, with only its "
-                             "latest snapshot or only its windows.");
+        strings_add(caveats, "Some waits are counted twice: this merges reports of one process "
+                             "that overlap in time. Merge again from the single reports, with only "
+                             "its latest snapshot or only its windows.");
     if (totals->unattributed_count)
-        strings_add(
-            caveats,
-            "Counted with no stack, because heapjam's table was full: %s (%s), %s. A smaller "
-            "HEAPJAM_DEPTH makes room.",
-            words_count_of(totals->unattributed_count, "wait").text,
-            words_percent(totals->unattributed_count, totals->count).text,
-            words_duration(totals->unattributed_ns).text);
+        strings_add(caveats,
+                    "Counted with no stack, because heapjam's table was full: %s (%s), %s. A "
+                    "smaller HEAPJAM_DEPTH makes room.",
+                    words_count_of(totals->unattributed_count, "wait").text,
+                    words_percent(totals->unattributed_count, totals->count).text,
+                    words_duration(totals->unattributed_ns).text);
     if (totals->sampled_count)
         strings_add(caveats,
                     "Lock holders are estimated for %s of the waits, which came "

@@ -10,8 +10,8 @@
 #include "collector/common/attach.h"
 #include "report/load/load.h"
 
-/* target.c: A running process, as /proc shows it. Nothing here stops or
- * changes it, except target_write(). Errors name the cause and the cure. */
+/* target.c: A running process, as /proc shows it. Nothing here stops or changes it, except
+ * target_write(). Errors name the cause and the cure. */
 
 struct target {
     pid_t pid;

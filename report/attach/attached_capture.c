@@ -141,9 +141,8 @@ static bool add_sleepers(struct collector *collector, const struct attachment *a
         } else {
             queue_add(&lock->unfinished, 1, start_ns);
         }
-        add_remark(&table->process,
-                   "A wait that began before heapjam's hooks were in has no stack, "
-                   "and its time is known only to a tenth of a second.");
+        add_remark(&table->process, "A wait that began before heapjam's hooks were in has no "
+                                    "stack, and its time is known only to a tenth of a second.");
     }
     return has_others;
 }
@@ -201,10 +200,9 @@ static void explain_no_visit(struct capture_table *table, const struct attachmen
                        "built into a module is recognised only once it makes a call.");
     if (!attachment_was_idle(attachment) &&
         (process->threads > 1 || g_str_equal(table->allocators->name, "unknown")))
-        limit_coverage(
-            table->allocators, COVERAGE_NONE,
-            "It was busy, though. Calls through a saved pointer, or of an allocator that "
-            "is built in, may pass unseen. 'heapjam run' sees the waits of those.");
+        limit_coverage(table->allocators, COVERAGE_NONE,
+                       "It was busy, though. Calls through a saved pointer, or of an allocator "
+                       "that is built in, may pass unseen. 'heapjam run' sees the waits of those.");
 }
 
 static bool maps_memory(const struct host_module *module)

@@ -32,12 +32,11 @@ static bool check_thread(const struct target *target, pid_t thread, bool despite
             target, error,
             "it is in seccomp's strict mode, which would kill it for any system call of heapjam's");
     if (status_number(status, "Seccomp") && !despite_seccomp)
-        return target_refuse(target, error,
-                             "it has a seccomp filter, which may kill it for a system call of "
-                             "heapjam's. If the filter "
-                             "allows those that docs/safety.md lists, as the default ones of "
-                             "container engines do, add "
-                             "--despite-seccomp. Otherwise run it without the filter");
+        return target_refuse(
+            target, error,
+            "it has a seccomp filter, which may kill it for a system call of heapjam's. If the "
+            "filter allows those that docs/safety.md lists, as the default ones of container "
+            "engines do, add --despite-seccomp. Otherwise run it without the filter");
     return true;
 }
 

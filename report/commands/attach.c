@@ -153,9 +153,8 @@ static struct report *window_of_preloaded(const struct target *target, const cha
     if (!capture) {
         target_refuse(
             target, error,
-            "heapjam is already preloaded into it, and has no live capture: it reports when "
-            "the process ends. For a window, start a threaded process with " VARIABLE_CAPTURE
-            "=FILE");
+            "heapjam is already preloaded into it, and has no live capture: it reports when the "
+            "process ends. For a window, start a threaded process with " VARIABLE_CAPTURE "=FILE");
         return NULL;
     }
     if (run_settings.capture) {

@@ -9,7 +9,7 @@
 
 #include "report/analysis/analysis.h"
 #include "report/commands/commands.h"
-#include "report/load/load.h"
+#include "report/launch/launch.h"
 
 enum {
     LOG_FD = 3
@@ -21,16 +21,6 @@ static struct {
     int sort;
     bool quiet;
 } settings = {.format = "text"};
-
-/* The traced process may have closed any of these, and a file that we open must not get its
- * number. */
-static void fill_closed_descriptors(void)
-{
-    for (int fd = STDIN_FILENO; fd <= LOG_FD; fd++) {
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) != fd)
-            return;
-    }
-}
 
 static bool write_log(const struct format *format, const struct report *report)
 {
@@ -65,7 +55,7 @@ static int run(const struct command *self, char **operands G_GNUC_UNUSED)
     const struct format *format = format_named(settings.format);
     if (!format)
         return command_usage_error(self, "--format takes %s", format_names());
-    fill_closed_descriptors();
+    fill_closed_descriptors(LOG_FD, O_RDONLY); /* The traced process may have closed any. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
 

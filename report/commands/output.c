@@ -133,11 +133,10 @@ static bool output_to_path(const char *path, const struct format *format,
         return output_to_stream(stderr, path, format, report, top, error);
     if (stat(path, &old) == 0 && !S_ISREG(old.st_mode) && !g_str_has_prefix(path, "/dev/fd/") &&
         !claim_trusts_special(&old, geteuid()))
-        return set_error(
-            error,
-            "%s is another user's pipe or device, so they would get the report. Choose "
-            "another name",
-            path);
+        return set_error(error,
+                         "%s is another user's pipe or device, so they would get the report. "
+                         "Choose another name",
+                         path);
     if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
         return write_and_close(&output, open(path, O_WRONLY | O_CREAT | O_CLOEXEC, DEFFILEMODE),
                                error);

@@ -197,9 +197,8 @@ static const char *text_of_handoff(const struct report *report)
     const char *ready = intern_printf(" For %s of that, a thread had been woken but got no CPU.",
                                       words_duration(totals->ready_ns).text);
     return intern_printf(
-        "No holder caused the other %s of the waiting (%s). That is mostly hand-off: "
-        "the lock was already free, but the thread that would take it next was not running "
-        "yet.%s%s",
+        "No holder caused the other %s of the waiting (%s). That is mostly hand-off: the lock was "
+        "already free, but the thread that would take it next was not running yet.%s%s",
         words_duration(totals->handoff_ns).text,
         words_percent(totals->handoff_ns, totals->wait_ns).text, totals->ready_ns ? ready : "",
         totals->wake_count ? wakes : "");

@@ -238,10 +238,9 @@ const char *text_of_worst_if_not_shown(const struct report *report, unsigned sho
         return NULL;
 
     const struct stack *worst = report->stacks[STACK_WAITER]->pdata[rank - 1];
-    return intern_printf(
-        "The stack that waited longest is not shown: #%u, %s, %s in total. HEAPJAM_SORT=wait or "
-        "--sort wait puts it first.",
-        rank, words_call_site(worst), words_duration(worst->wait_ns).text);
+    return intern_printf("The stack that waited longest is not shown: #%u, %s, %s in total. "
+                         "HEAPJAM_SORT=wait or --sort wait puts it first.",
+                         rank, words_call_site(worst), words_duration(worst->wait_ns).text);
 }
 
 const char *text_of_finding(const struct report *report, const struct finding *finding)

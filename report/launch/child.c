@@ -20,13 +20,11 @@ static struct {
     sighandler_t on_child, on_pipe, on_file_size;
 } inherited;
 
-/* Keeps our own files from getting descriptors 0 to 2. The command still finds those closed. */
-static void fill_closed_streams(void)
+void fill_closed_descriptors(int last, int access)
 {
-    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+    for (int fd = 0; fd <= last; fd++)
         if (fcntl(fd, F_GETFD) < 0)
-            open("/dev/null", O_RDWR | O_CLOEXEC);
-    }
+            open("/dev/null", access | O_CLOEXEC);
 }
 
 int signals_block(const int *signals)
@@ -42,7 +40,7 @@ int signals_block(const int *signals)
     inherited.on_pipe = signal(SIGPIPE, SIG_IGN);
     inherited.on_file_size = signal(SIGXFSZ, SIG_IGN);
 
-    fill_closed_streams();
+    fill_closed_descriptors(STDERR_FILENO, O_RDWR);
     int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     if (fd < 0)
         print_notice("cannot wait for signals: %s", g_strerror(errno));

@@ -19,6 +19,9 @@ enum {
     STATUS_NOT_FOUND = 127,
 };
 
+/* Keeps our own files from getting descriptors 0 to `last`. A child still finds those closed. */
+void fill_closed_descriptors(int last, int access);
+
 /* Blocks SIGCHLD and these signals (a list ended by 0), which signals_read() then delivers, and
  * ignores SIGPIPE and SIGXFSZ. Children get the original mask and handlers back. Returns a
  * descriptor to poll, or -1 after printing why. */
@@ -364,8 +367,6 @@ GPtrArray *trace_command_words(char **command, bool keeps_arguments);
 
 /* Frees the trace, and removes its scratch folder unless `leave` is set. */
 void trace_close(struct trace *trace, bool leave);
-
-/* Merges a trace's captures into one report. */
 
 /* After trace_finish(): the merged report of all processes, not yet ranked. Its note says which are
  * missing, and why. */

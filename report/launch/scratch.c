@@ -84,9 +84,8 @@ bool scratch_create(struct scratch *scratch, GError **error)
 {
     const char *place = choose_parent_folder();
     if (!place)
-        return set_error(
-            error, "there is nowhere to keep captures. Set TMPDIR to a writable folder with no "
-                   "space or colon in its path");
+        return set_error(error, "there is nowhere to keep captures. Set TMPDIR to a writable "
+                                "folder with no space or colon in its path");
     *scratch = (struct scratch){.folder = g_build_filename(place, "heapjam-XXXXXX", NULL)};
     scratch->is_shared = geteuid() == 0;
     if (make_folders(scratch)) {

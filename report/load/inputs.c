@@ -102,11 +102,10 @@ static const char *leave_out_repeats(const struct inputs *inputs)
     }
     if (count > 1)
         first = intern_printf("%s and %s", first, words_count_of(count - 1, "more file").text);
-    return count
-               ? intern_printf("Left out, so that each wait counts once: %s. Another input covers "
-                               "the same time of the same process.",
-                               first)
-               : NULL;
+    return count ? intern_printf("Left out, so that each wait counts once: %s. Another input "
+                                 "covers the same time of the same process.",
+                                 first)
+                 : NULL;
 }
 
 static struct report *take_report(const struct inputs *inputs, struct file *input, GError **error)

@@ -19,8 +19,8 @@ static void raise_to(_Atomic uint64_t *figure, uint64_t in_all, uint64_t at_star
 }
 
 /* A host notes its CPU time, page faults and peak size only when it records something, so those in
- * a live capture may be days old. `process` is a copy from the capture at `fd`, made
- * at `now_ns`. */
+ * a live capture may be days old. `process` is a copy from the capture at `fd`, made at
+ * `now_ns`. */
 static void refresh_usage(struct capture_process *process, int fd, uint64_t now_ns)
 {
     pid_t pid = process->ending == ENDING_NONE ? host_process_find(process, 0).pid : 0;

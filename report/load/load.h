@@ -58,12 +58,10 @@ void compact_capture_clear(struct compact_capture *compact);
 int64_t compact_capture_write(const struct compact_capture *compact, int fd);
 int64_t compact_capture_save(const struct compact_capture *compact, const char *path);
 
-/* from_capture.c: From a capture's list of allocators to a report's. */
+/* from_capture.c: Turns an opened capture into a report. */
 
 /* Whether none of the waits of the allocators that the process uses can be seen. */
 bool capture_sees_no_waits(const struct capture *capture);
-
-/* Turns an opened capture into a report. */
 
 /* Returns a ranked report without findings, which does not point into the capture. `live_at_ns` is
  * the monotonic time of the copy if its process was still running then, and otherwise 0. */

@@ -10,23 +10,11 @@
 
 #include "report/symbols/symbols.h"
 
-/* elf_file.c: .gnu_debugdata: a compressed symbol table that Fedora and its relatives leave in
- * stripped files. */
+/* elf_file.c: Opens ELF files. The rest of it is in symbols.h. */
 
-/* Returns the ELF file in that section, or NULL. The caller frees *bytes, after elf_end(). */
+/* Returns the ELF file in .gnu_debugdata, a compressed symbol table that Fedora and its relatives
+ * leave in stripped files; or NULL. The caller frees *bytes, after elf_end(). */
 Elf *mini_debug_open(Elf *code, void **bytes);
-
-/* files.c: An index of the ELF files in the folders of --debug-dir, at any depth and under any
- * name. */
-
-struct debug_dirs;
-
-/* `folders` is ended by NULL, or is NULL. They are not read before the first question. */
-struct debug_dirs *debug_dirs_new(const char *const *folders);
-void debug_dirs_free(struct debug_dirs *dirs);
-
-/* The path of a file that is named as the module's own or its debug file would be, or NULL. */
-const char *debug_dirs_named_like(struct debug_dirs *dirs, const struct module *module);
 
 /* debuginfod.c: Downloads debug files from the servers in DEBUGINFOD_URLS. */
 
@@ -36,6 +24,16 @@ char *debuginfod_fetch(const char *build_id, const struct module *module,
 
 /* files.c: Finds a module's ELF files. Its path is untrusted, as is every path inside a file, so
  * only regular files are opened and their CPU, and build id or checksum, must match. */
+
+/* An index of the ELF files in the folders of --debug-dir, at any depth and under any name. */
+struct debug_dirs;
+
+/* `folders` is ended by NULL, or is NULL. They are not read before the first question. */
+struct debug_dirs *debug_dirs_new(const char *const *folders);
+void debug_dirs_free(struct debug_dirs *dirs);
+
+/* The path of a file that is named as the module's own or its debug file would be, or NULL. */
+const char *debug_dirs_named_like(struct debug_dirs *dirs, const struct module *module);
 
 struct file_search {
     const struct module *module;
@@ -64,7 +62,7 @@ struct found_file file_find_debug(const struct file_search *search, Elf *code);
 struct found_file file_find_alt_debug(const struct file_search *search, Dwarf *dwarf,
                                       struct found_file from);
 
-/* symtab.c: Address ranges, sorted once and then searched. */
+/* symtab.c: A module's ELF symbols, and the sorted address ranges that find those and DWARF's. */
 
 struct span {
     uint64_t start, end;
@@ -85,8 +83,7 @@ const struct span *spans_before(const GArray *spans, uint64_t address);
 /* The same, but only if it covers the address. */
 const struct span *spans_find(const GArray *spans, uint64_t address);
 
-/* A module's ELF symbols. Names point into the ELF files, which must outlive the table. */
-
+/* Its names point into the ELF files, which must outlive it. */
 struct symtab;
 
 /* Either file may be NULL. */

@@ -72,15 +72,15 @@ static void name_stack(struct naming *naming, struct stack *stack)
 static const char *with_new_call_sites(const char *text, GHashTable *call_sites)
 {
     GHashTableIter all;
-    void *old, *new;
+    void *old, *renewed;
 
     for (g_hash_table_iter_init(&all, call_sites);
-         text && g_hash_table_iter_next(&all, &old, &new);) {
-        const char *at = new &&new != old ? strstr(text, old) : NULL;
+         text && g_hash_table_iter_next(&all, &old, &renewed);) {
+        const char *at = renewed && renewed != old ? strstr(text, old) : NULL;
         const char *rest = at ? at + strlen(old) : NULL;
         /* The old text may be the start of a longer offset or name. */
         if (at && !g_ascii_isalnum(*rest) && *rest != '_')
-            text = intern_printf("%.*s%s%s", (int)(at - text), text, (char *)new, rest);
+            text = intern_printf("%.*s%s%s", (int)(at - text), text, (char *)renewed, rest);
     }
     return text;
 }

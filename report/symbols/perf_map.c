@@ -94,6 +94,12 @@ enum {
     HELD_MAX = 256 /* descriptors */
 };
 
+struct perf_map_file {
+    int fd;              /* for the caller to close; or negative */
+    const char *path;    /* as the user would name it; NULL if there is no such file */
+    const char *refusal; /* why it is not used, as in "is not a regular file" */
+};
+
 /* A process with a /tmp of its own, as it was last seen. These are kept until the program ends. */
 struct container {
     struct host_process host;

@@ -30,8 +30,7 @@ static const struct runtime {
     [RUNTIME_PYTHON] = {{"python3*", "libpython3*"},
                         "_PyEval_EvalFrameDefault",
                         "Python functions are missing from these stacks. Start Python 3.12 or "
-                        "later with -X perf, or "
-                        "with PYTHONPERFSUPPORT=1."},
+                        "later with -X perf, or with PYTHONPERFSUPPORT=1."},
 };
 
 /* Python's map needs no such sign: it is there before the program starts. */

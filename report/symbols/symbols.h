@@ -70,12 +70,6 @@ bool report_add_late_names(struct report *report, struct symbolizer *symbolizer)
  * it has generated. Anyone may write to /tmp, and the files outlast their processes, so one is used
  * only if it is a regular file of the process's user, and was written while the process ran. */
 
-struct perf_map_file {
-    int fd;              /* for the caller to close; or negative */
-    const char *path;    /* as the user would name it; NULL if there is no such file */
-    const char *refusal; /* why it is not used, as in "is not a regular file" */
-};
-
 /* Call this now and then on the capture of a running process. If that has a /tmp of its own, and
  * has or will have a map there, the folder is kept open, so that the map outlasts the container. */
 void perf_map_file_watch(int capture_fd);

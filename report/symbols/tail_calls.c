@@ -115,37 +115,20 @@ struct target {
     struct scope *function; /* NULL for an entry point */
 };
 
-struct targets {
+struct tail_calls {
     struct modules *modules;
     const char *prefix;
     GHashTable *jumps; /* struct scope to GArray */
+    GHashTable *cache; /* struct missing_frames */
 };
 
-/* `prefix` is from embedded_allocator_prefix(). */
-static struct targets *targets_new(struct modules *modules, const char *prefix)
-{
-    struct targets *targets = g_new(struct targets, 1);
-    *targets = (struct targets){
-        .modules = modules,
-        .prefix = prefix,
-        .jumps = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
-    };
-    return targets;
-}
-
-static void targets_free(struct targets *targets)
-{
-    g_hash_table_unref(targets->jumps);
-    g_free(targets);
-}
-
 /* The one module that exports a symbol. If several do, the capture doesn't say which was used. */
-static struct image *only_exporter(struct targets *targets, const char *symbol)
+static struct image *only_exporter(struct tail_calls *state, const char *symbol)
 {
     struct image *exporter = NULL;
 
-    for (size_t i = 1; i < targets->modules->capture->module_count; i++) {
-        struct image *image = modules_image(targets->modules, i);
+    for (size_t i = 1; i < state->modules->capture->module_count; i++) {
+        struct image *image = modules_image(state->modules, i);
         if (image == exporter || !image_exports(image, symbol))
             continue;
         if (exporter)
@@ -164,13 +147,13 @@ static bool is_replaced_operator(struct image *image, const char *symbol)
 }
 
 /* `address` is where the symbol is in `image`, or 0 to look it up as the linker did. */
-static struct target target_named(struct targets *targets, struct image *image, const char *symbol,
+static struct target target_named(struct tail_calls *state, struct image *image, const char *symbol,
                                   uint64_t address)
 {
     struct target target = {.symbol = intern_string(symbol)};
     if (!target.symbol)
         return target;
-    target.entry = entry_point_operation(symbol, targets->prefix);
+    target.entry = entry_point_operation(symbol, state->prefix);
     if (target.entry && !is_replaced_operator(image, symbol))
         return target;
 
@@ -179,7 +162,7 @@ static struct target target_named(struct targets *targets, struct image *image, 
         address = symtab_lookup(image->symtab, symbol);
     /* Another module can replace even a library's own function, if that is exported. */
     if (!address || (!(image->flags & MODULE_PROGRAM) && image_exports(image, symbol))) {
-        image = only_exporter(targets, symbol);
+        image = only_exporter(state, symbol);
         if (!image)
             return target;
         image_read(image);
@@ -217,7 +200,7 @@ static bool origin_of(struct call *call, Dwarf_Die *origin)
            die_reference(&call->die, DW_AT_abstract_origin, origin);
 }
 
-static struct target target_of(struct targets *targets, struct image *image, struct unit *unit,
+static struct target target_of(struct tail_calls *state, struct image *image, struct unit *unit,
                                struct call *call)
 {
     struct target target = {.from = call->address};
@@ -230,7 +213,7 @@ static struct target target_of(struct targets *targets, struct image *image, str
         !(address = only_copy_address(unit, &origin)))
         return target;
 
-    target = target_named(targets, image, die_linkage_name(&origin), address);
+    target = target_named(state, image, die_linkage_name(&origin), address);
     target.from = call->address;
     /* The linker merges identical functions, so the one at this address may have another name. */
     if (target.function &&
@@ -242,7 +225,7 @@ static struct target target_of(struct targets *targets, struct image *image, str
 /* The target of the call that a frame made. The site must have a function. If the call is to the
  * symbol `known` (which may be NULL), only that name is returned. Nearly every call is, which saves
  * indexing the module's symbols by name. */
-static struct target targets_of_call(struct targets *targets, const struct site *site,
+static struct target targets_of_call(struct tail_calls *state, const struct site *site,
                                      const char *known)
 {
     struct unit *unit = site->function->unit;
@@ -253,7 +236,7 @@ static struct target targets_of_call(struct targets *targets, const struct site 
         return (struct target){0};
     if (known && g_strcmp0(die_linkage_name(&origin), known) == 0)
         return (struct target){.from = call->address, .symbol = known};
-    return target_of(targets, site->image, unit, call);
+    return target_of(state, site->image, unit, call);
 }
 
 /* The entry of `jumps` that describes this instruction, or else a new, empty one. */
@@ -271,14 +254,14 @@ static struct target *target_for(GArray *jumps, const struct jump *jump)
 
 /* Adds the jumps that DWARF omits. Clang claims to describe every call, but leaves out those to
  * built-in functions such as free. */
-static void add_undescribed(struct targets *targets, const struct target *function, GArray *jumps)
+static void add_undescribed(struct tail_calls *state, const struct target *function, GArray *jumps)
 {
     g_autoptr(GArray) found = jumps_out_of(function->image, &function->function->die);
 
     array_for_each(const struct jump, jump, found) {
         struct target *target = target_for(jumps, jump);
         if (!target->symbol) {
-            *target = target_named(targets, function->image, jump->symbol, jump->address);
+            *target = target_named(state, function->image, jump->symbol, jump->address);
             target->from = jump->end - 1;
         }
     }
@@ -295,16 +278,16 @@ static bool lists_all_tail_calls(struct scope *function)
 }
 
 /* A struct target for each way in which a function may end in a jump. `targets` owns the array. */
-static const GArray *targets_of_jumps(struct targets *targets, const struct target *function)
+static const GArray *targets_of_jumps(struct tail_calls *state, const struct target *function)
 {
     struct scope *scope = function->function;
-    GArray *jumps = g_hash_table_lookup(targets->jumps, scope);
+    GArray *jumps = g_hash_table_lookup(state->jumps, scope);
     if (jumps)
         return jumps;
 
     jumps = array_new(struct target);
     for (guint i = 0; scope->tail_calls && i < scope->tail_calls->len; i++) {
-        struct target target = target_of(targets, function->image, scope->unit,
+        struct target target = target_of(state, function->image, scope->unit,
                                          &g_array_index(scope->tail_calls, struct call, i));
         g_array_append_val(jumps, target);
     }
@@ -313,8 +296,8 @@ static const GArray *targets_of_jumps(struct targets *targets, const struct targ
     if (!lists_all_tail_calls(scope) || (!by_gcc && !jumps_can_be_found(function->image)))
         g_array_set_size(jumps, jumps->len + 1); /* stands for a jump to an unknown target */
     else if (!by_gcc)
-        add_undescribed(targets, function, jumps);
-    g_hash_table_insert(targets->jumps, scope, jumps);
+        add_undescribed(state, function, jumps);
+    g_hash_table_insert(state->jumps, scope, jumps);
     return jumps;
 }
 
@@ -324,11 +307,6 @@ static const GArray *targets_of_jumps(struct targets *targets, const struct targ
 enum {
     CHAIN_MAX = 32,
     SEARCH_MAX = 256, /* functions */
-};
-
-struct tail_calls {
-    struct targets *targets;
-    GHashTable *cache; /* struct missing_frames */
 };
 
 struct missing_frames {
@@ -367,14 +345,18 @@ static void missing_free(void *item)
 struct tail_calls *tail_calls_new(struct modules *modules, const char *prefix)
 {
     struct tail_calls *tail_calls = g_new(struct tail_calls, 1);
-    tail_calls->targets = targets_new(modules, prefix);
-    tail_calls->cache = g_hash_table_new_full(missing_hash, missing_equal, missing_free, NULL);
+    *tail_calls = (struct tail_calls){
+        .modules = modules,
+        .prefix = prefix,
+        .jumps = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
+        .cache = g_hash_table_new_full(missing_hash, missing_equal, missing_free, NULL),
+    };
     return tail_calls;
 }
 
 void tail_calls_free(struct tail_calls *tail_calls)
 {
-    targets_free(tail_calls->targets);
+    g_hash_table_unref(tail_calls->jumps);
     g_hash_table_unref(tail_calls->cache);
     g_free(tail_calls);
 }
@@ -403,7 +385,7 @@ static bool is_callee(const struct target *target, struct callee callee)
     return target->symbol && target->symbol == callee.site->symbol;
 }
 
-static enum reach reach_of(struct targets *targets, const struct target *start,
+static enum reach reach_of(struct tail_calls *state, const struct target *start,
                            struct callee callee)
 {
     g_autoptr(GPtrArray) queue = g_ptr_array_new();
@@ -420,7 +402,7 @@ static enum reach reach_of(struct targets *targets, const struct target *start,
         if (!target->function || g_hash_table_size(seen) >= SEARCH_MAX) {
             reach = REACH_MAYBE;
         } else if (g_hash_table_add(seen, target->function)) {
-            const GArray *jumps = targets_of_jumps(targets, target);
+            const GArray *jumps = targets_of_jumps(state, target);
             for (guint j = 0; j < jumps->len; j++)
                 g_ptr_array_add(queue, &g_array_index(jumps, struct target, j));
         }
@@ -458,16 +440,16 @@ static bool is_part_of(const struct target *target, struct callee callee)
 
 /* Adds the frames of `from`. Returns the function that it jumped to, or NULL if that is not
  * certain. */
-static const struct target *follow_tail_call(struct targets *targets, const struct target *from,
+static const struct target *follow_tail_call(struct tail_calls *state, const struct target *from,
                                              struct missing_frames *missing)
 {
-    const GArray *jumps = targets_of_jumps(targets, from);
+    const GArray *jumps = targets_of_jumps(state, from);
     const struct target *next = NULL;
     bool one_function = true;
     unsigned ways = 0;
 
     array_for_each(const struct target, jump, jumps) {
-        if (reach_of(targets, jump, missing->callee) == REACH_NEVER)
+        if (reach_of(state, jump, missing->callee) == REACH_NEVER)
             continue;
         one_function &= !next || next->function == jump->function;
         next = jump;
@@ -478,18 +460,18 @@ static const struct target *follow_tail_call(struct targets *targets, const stru
     return one_function ? next : NULL;
 }
 
-static void missing_fill(struct targets *targets, struct missing_frames *missing)
+static void missing_fill(struct tail_calls *state, struct missing_frames *missing)
 {
     struct target called = targets_of_call(
-        targets, missing->caller, missing->callee.site ? missing->callee.site->symbol : NULL);
+        state, missing->caller, missing->callee.site ? missing->callee.site->symbol : NULL);
     const struct target *at = &called;
     /* If the walk may have skipped a frame, only a known path to the callee proves a tail call. */
     enum reach needed = missing->callee.adjacent ? REACH_MAYBE : REACH_KNOWN;
 
     for (unsigned i = 0; i < CHAIN_MAX && at && at->function; i++) {
-        if (is_callee(at, missing->callee) || reach_of(targets, at, missing->callee) < needed)
+        if (is_callee(at, missing->callee) || reach_of(state, at, missing->callee) < needed)
             return;
-        at = follow_tail_call(targets, at, missing);
+        at = follow_tail_call(state, at, missing);
     }
 }
 
@@ -504,7 +486,7 @@ void tail_calls_restore(struct tail_calls *tail_calls, const struct site *caller
     if (!missing) {
         missing = g_memdup2(&wanted, sizeof wanted);
         missing->frames = g_ptr_array_new();
-        missing_fill(tail_calls->targets, missing);
+        missing_fill(tail_calls, missing);
         g_hash_table_add(tail_calls->cache, missing);
     }
     g_ptr_array_extend(frames, missing->frames, NULL, NULL);

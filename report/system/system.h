@@ -92,8 +92,8 @@ int draft_open(const char *path, char **draft);
  * errno as the failure left it. */
 bool draft_finish(const char *draft, const char *path, bool is_complete);
 
-/* root.c: Opens files as a process with another root folder sees them, such as one in
- * a container. */
+/* root.c: Opens files as a process with another root folder sees them, such as one in a
+ * container. */
 
 /* Opens a regular file for reading, and nothing else, since opening a device has side effects.
  * Neither ".." nor a symbolic link leads out of `root`, which is NULL for this process's own.

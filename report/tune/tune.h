@@ -138,20 +138,19 @@ bool trial_time(struct runner *runner, char **environment, struct trial *trial);
 bool trial_trace(struct runner *runner, char **environment, bool release_stack, struct trial *trial,
                  struct diagnosis *diagnosis);
 
-/* experiment.c: Shows on stderr how far the runs are: a bar on a terminal, and elsewhere a line for
- * each stage. */
+/* experiment.c: The steps of `heapjam tune`: trace the command, time every candidate, and time the
+ * fastest again.
+ *
+ * The fastest of many candidates may just have been lucky, so the significance test uses only the
+ * new runs. The risk of a false gain then does not grow with the number of candidates. */
 
+/* How far the runs are, for stderr: a bar on a terminal, and elsewhere a line for each stage. */
 struct progress {
     unsigned started, total;
     uint64_t start_ns;
     const char *stage;
     unsigned width; /* of the line on the screen */
 };
-
-/* The steps of `heapjam tune`: trace the command, time every candidate, and time the fastest again.
- *
- * The fastest of many candidates may just have been lucky, so the significance test uses only the
- * new runs. The risk of a false gain then does not grow with the number of candidates. */
 
 enum conclusion {
     CONCLUSION_UNFINISHED,
@@ -186,12 +185,9 @@ unsigned experiment_runs_to_settle(const struct experiment *experiment);
 /* The share of the wall time that the finalist saved in the confirming runs. */
 double experiment_gain(const struct experiment *experiment);
 
-/* result.c: An experiment's result as text. */
+/* result.c: An experiment's result, as text and as the JSON of docs/run-and-tune.md. */
 
 void experiment_write_text(FILE *out, const struct experiment *experiment);
-
-/* An experiment's result as JSON, which docs/run-and-tune.md describes. */
-
 void experiment_write_json(FILE *out, const struct experiment *experiment);
 
 #endif

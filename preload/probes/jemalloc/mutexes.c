@@ -14,8 +14,8 @@
 #include "preload/libc/libc.h"
 #include "preload/probes/probes.h"
 
-/* The state of `call` during jemalloc_trace(). CALL_BLOCK sends every trylock
- * to after_attempt(). */
+/* The state of `call` during jemalloc_trace(). CALL_BLOCK sends every trylock to
+ * after_attempt(). */
 #define CALL_TRACED (OP_MALLCTL | CALL_BLOCK)
 
 static THREAD_LOCAL struct {
@@ -29,14 +29,6 @@ static THREAD_LOCAL struct {
     pthread_mutex_t *with_sleepers; /* that had some when the thread took it */
     uint64_t since_ticks;           /* when that was */
 } held;
-
-/* Found by name. In a program built without -fPIE, our own imports of these may point to its PLT
- * stubs, and so to the hooks. */
-static struct {
-    int (*trylock)(pthread_mutex_t *), (*lock)(pthread_mutex_t *), (*unlock)(pthread_mutex_t *);
-    int (*wait)(pthread_cond_t *, pthread_mutex_t *);
-    int (*timedwait)(pthread_cond_t *, pthread_mutex_t *, const struct timespec *);
-} plain;
 
 /* By the allocator's index. With a length in place of an end, a thread that sees half of a change
  * still sees only a few bytes. */
@@ -114,7 +106,7 @@ static int hooked_trylock(pthread_mutex_t *mutex)
     }
     if (call.state & CALL_BLOCK && call.state != CALL_TRACED)
         measure_block_early(index ? &collector->table->locks[index] : NULL);
-    int busy = plain.trylock(mutex);
+    int busy = unhooked.trylock(mutex);
     if (unlikely(has_sleepers) && !busy && !held.with_sleepers) {
         held.with_sleepers = mutex;
         held.since_ticks = ticks_now();
@@ -148,10 +140,10 @@ static int hooked_lock(pthread_mutex_t *mutex)
     if (!is_retry(mutex, site)) {
         if (unlikely(attempt.mutex == mutex))
             note_unknown_sleep(site);
-        return plain.lock(mutex);
+        return unhooked.lock(mutex);
     }
 
-    int error = wait_on_mutex(&attempt.wait, mutex, plain.lock);
+    int error = wait_on_mutex(&attempt.wait, mutex, unhooked.lock);
     end_wait(mutex);
     return error;
 }
@@ -162,7 +154,7 @@ static NOINLINE int unlock_and_wake(pthread_mutex_t *mutex)
 
     /* A mutex that was taken while the noted one was held can't have been held for longer. */
     unlock_before_mutex(&unlock, mutex, held.with_sleepers ? held.since_ticks : 0);
-    int error = plain.unlock(mutex);
+    int error = unhooked.unlock(mutex);
     unlock_after_mutex(&unlock);
     return error;
 }
@@ -187,7 +179,7 @@ static int hooked_unlock(pthread_mutex_t *mutex)
     if (unlikely(libc_mutex_has_sleepers(mutex))) {
         error = unlock_and_wake(mutex);
     } else {
-        error = plain.unlock(mutex);
+        error = unhooked.unlock(mutex);
         unlock_without_wake(mutex);
     }
     after_unlock(mutex);
@@ -200,14 +192,14 @@ static int hooked_unlock(pthread_mutex_t *mutex)
 static int hooked_wait(pthread_cond_t *condition, pthread_mutex_t *mutex)
 {
     after_unlock(mutex);
-    return plain.wait(condition, mutex);
+    return unhooked.wait(condition, mutex);
 }
 
 static int hooked_timedwait(pthread_cond_t *condition, pthread_mutex_t *mutex,
                             const struct timespec *until)
 {
     after_unlock(mutex);
-    return plain.timedwait(condition, mutex, until);
+    return unhooked.timedwait(condition, mutex, until);
 }
 
 void jemalloc_trace(struct mutex_trace *trace)
@@ -217,15 +209,6 @@ void jemalloc_trace(struct mutex_trace *trace)
         current_trace = trace;
     }
     call.state = trace ? CALL_TRACED : 0;
-}
-
-static void find_plain_functions(void)
-{
-    plain.lock = objects_find("pthread_mutex_lock", NULL, NULL);
-    plain.unlock = objects_find("pthread_mutex_unlock", NULL, NULL);
-    plain.wait = objects_find("pthread_cond_wait", NULL, NULL);
-    plain.timedwait = objects_find("pthread_cond_timedwait", NULL, NULL);
-    plain.trylock = objects_find("pthread_mutex_trylock", NULL, NULL);
 }
 
 /* libc has older ones too, for another kind of condition variable. */
@@ -244,8 +227,7 @@ int jemalloc_hook_mutexes(const struct allocator *allocator, struct range slow_p
 {
     const struct object *object = &allocator->object;
 
-    if (!plain.trylock)
-        find_plain_functions();
+    unhooked_find();
     for (unsigned i = 0; i < allocator_count; i++)
         if (allocators[i].is_unloaded || i == allocator->index)
             slow_paths[i].bytes = 0;

@@ -157,8 +157,8 @@ bool object_file_next_constants(const struct object_file *file, struct data_piec
 struct range object_file_function(const struct object_file *file, const char *stem,
                                   struct range within);
 
-/* imports.c: The slots through which a loaded object calls functions by name. As safe as object.c.
- */
+/* imports.c: The slots through which a loaded object calls functions by name. All of it is as safe
+ * as object.c. */
 
 /* All zero to go through every slot. */
 struct import_cursor {

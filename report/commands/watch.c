@@ -153,15 +153,18 @@ static const char *describe_callers(const struct stack *stack, bool shorten)
 const char *watch_row_text(const struct watch *watch, const struct watch_row *row, bool shorten)
 {
     const struct stack *stack = row->stack;
-    const char *callers = describe_callers(stack, shorten), *call = stack ? stack->operation : "";
-    struct words bytes = stack ? words_stack_sizes(stack) : (struct words){""};
-    if (stack && stack->call) {
-        call = stack->call;
-        bytes = words_bytes(whole_rate(watch, stack->returned_bytes));
-        callers = intern_printf("%s < %s", words_escaped(stack->operation), callers);
+    const char *callers = describe_callers(stack, shorten), *call = "";
+    struct words bytes = {""};
+
+    if (stack) {
+        call = stack->call ? stack->call : stack->operation;
+        bytes = stack->call ? words_bytes(whole_rate(watch, stack->returned_bytes))
+                            : words_stack_sizes(stack);
+        if (stack->call)
+            callers = intern_printf("%s < %s", words_escaped(stack->operation), callers);
+        if (report_shown_label(watch->now, stack->allocator))
+            callers = intern_printf("[%s] %s", words_escaped(stack->allocator), callers);
     }
-    if (stack && report_shown_label(watch->now, stack->allocator))
-        callers = intern_printf("[%s] %s", words_escaped(stack->allocator), callers);
     return intern_printf(ROW_FORMAT, words_rate(per_second(row->waits.count, span_ns(watch))).text,
                          threads_lost(watch, row->waits.wait_ns).text, words_escaped(call),
                          bytes.text, callers);

@@ -45,7 +45,8 @@ const struct stack_list stack_lists[STACK_KINDS] = {
         .page = {"kernel-stacks", "System calls", "Stacks in which the allocator called the kernel",
                  "all system calls", "in calls"},
         .diff = {"system call stack", "threads"},
-        .top = {'c', "calls", "CALLS/S", "SYSCALL", "GIVEN BACK/S", "CALLER", "No system calls in this time.",
+        .top = {'c', "calls", "CALLS/S", "SYSCALL", "GIVEN BACK/S", "CALLER",
+                "No system calls in this time.",
                 "No system call was seen, but there may have been some."},
     },
 };

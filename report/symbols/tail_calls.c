@@ -277,7 +277,7 @@ static bool lists_all_tail_calls(struct scope *function)
     return false;
 }
 
-/* A struct target for each way in which a function may end in a jump. `targets` owns the array. */
+/* A struct target for each way in which a function may end in a jump. `state` owns the array. */
 static const GArray *targets_of_jumps(struct tail_calls *state, const struct target *function)
 {
     struct scope *scope = function->function;

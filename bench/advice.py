@@ -72,7 +72,7 @@ def advice(rounds: int) -> None:
         workload = workloads.command(program("curable"), *scenario.split())
         follow(name, workload, allocator, added, change, rounds)
 
-    real = workloads.installed()
+    real = workloads.installed(workloads.THREADED)
     if "python3" in real:
         real["python3, zlib on 2 threads"] = workloads.command("/usr/bin/python3", "-c", ZLIB)
     for name, workload in real.items():

@@ -19,6 +19,7 @@ from measure import (BUILD, JEMALLOC, LIBRARY, PERF, RELEASE_STACK, SILENT, TO_J
                      Trial, cpu_seconds, instructions, interleave, preload, printed, program, ratio,
                      row, run, spread, table, waits_a_second, wall_seconds, works)
 from short_wait import short_wait
+from verdict import verdict
 
 ALLOCATORS = {"glibc": "", "jemalloc": JEMALLOC}
 ONE_ARENA = {"MALLOC_ARENA_MAX": "1", "MALLOC_CONF": "narenas:1"}
@@ -68,7 +69,7 @@ def contended(rounds: int) -> None:
                                printed(command, preload(LIBRARY, allocator) | ONE_ARENA | TO_JSON),
                                5 * rounds)
         row(name, f"{waits_a_second('report.json'):,.0f}", *ratios)
-    if ruby := workloads.installed().get("ruby"):
+    if ruby := workloads.installed(["ruby"]).get("ruby"):
         ratios = against_plain(partial(ruby, [], ONE_ARENA),
                                partial(ruby, [], preload(LIBRARY) | ONE_ARENA | SILENT), rounds)
         ruby([], preload(LIBRARY) | ONE_ARENA | TO_JSON)
@@ -134,7 +135,7 @@ def output_size(pattern: str) -> str:
 
 def real_programs(rounds: int) -> None:
     others = {prefix[0]: prefix for prefix in (PERF, HEAPTRACK) if works(prefix)}
-    programs = workloads.installed()
+    programs = workloads.installed(workloads.THREADED)
     table("Real programs, with default settings, from start to exit", "Program", "Plain",
           "Plain against plain", "heapjam", "without its report", *others)
     for name, workload in programs.items():
@@ -158,6 +159,17 @@ def real_programs(rounds: int) -> None:
         os.sync()
 
 
+def overhead(rounds: int) -> None:
+    table("Every real program, recorded and sampled, without its report", "Program", "Plain",
+          "heapjam", "Plain against plain")
+    for name, workload in workloads.installed().items():
+        plain = partial(workload, [], {})
+        times = interleave({"plain": plain, "again": plain,
+                            "traced": partial(workload, [], preload(LIBRARY) | SILENT)}, 2 * rounds)
+        row(name, f"{statistics.median(times['plain']):.2f} s",
+            ratio(times["traced"], times["plain"]), ratio(times["again"], times["plain"]))
+
+
 def release_stack(rounds: int) -> None:
     table("The release stack, against no heapjam at all", "Program", "Time", "Plain against plain",
           "Frees deferred")
@@ -165,7 +177,7 @@ def release_stack(rounds: int) -> None:
     cases: dict[str, tuple[workloads.Workload, str, Environment]] = {
         f"Producer and consumer, {name}": (handed, allocator, {})
         for name, allocator in ALLOCATORS.items()}
-    for name, workload in workloads.installed().items():
+    for name, workload in workloads.installed(workloads.THREADED).items():
         cases[name] = (workload, "", {})
         if name in ("ruby", "fdfind"):
             cases[f"{name}, one arena"] = (workload, "", ONE_ARENA)
@@ -187,6 +199,8 @@ CASES: dict[str, Callable[[int], None]] = {
     "libraries": many_libraries,
     "attach": attach,
     "real": real_programs,
+    "verdict": verdict,
+    "overhead": overhead,
     "advice": advice,
     "release-stack": release_stack,
 }

@@ -1,5 +1,6 @@
 """The real programs. Each runs under a tool's command prefix, and returns its wall time."""
 
+import os
 import shutil
 import socket
 import subprocess
@@ -25,6 +26,46 @@ with concurrent.futures.ThreadPoolExecutor(4) as pool:
 # UNLINK hands the set to a background thread, which frees it while the next one is filled.
 REDIS = ('EVAL "for r = 1, 4 do for i = 1, 200000 do redis.call(\'sadd\', \'s\', \'member\' .. i) '
          'end redis.call(\'unlink\', \'s\') end" 0\r\nSHUTDOWN NOSAVE\r\n')
+DUCKDB = """
+import duckdb
+db = duckdb.connect()
+db.sql("create table orders as select range id, range % 11 shop, 'item' || range what "
+       "from range(200)")
+for i in range(1200):
+    db.execute("select a.shop, count(*), min(b.what) from orders a join orders b using (id) "
+               f"where a.id > {i % 150} and a.shop in (2, 3, 5) group by 1 order by 2").fetchall()
+"""
+PANDAS = """
+import numpy, pandas
+keys = numpy.random.default_rng(1).integers(0, 5000, 500_000)
+frame = pandas.DataFrame({"key": keys, "price": keys / 7, "name": keys.astype(str)})
+for _ in range(20):
+    sums = frame.groupby("key").price.sum().reset_index()
+    frame.merge(sums, on="key").sort_values("price_y").name.nunique()
+"""
+# The server refuses to run as root, and listens only on a socket in its own folder.
+POSTGRES = """
+set -e
+PATH=$1:$PATH PGHOST=$2 PGDATA=$2/data
+export PGHOST PGDATA
+cd "$2"
+[ -d data ] || { initdb --no-sync; printf '%s\\n' "listen_addresses = ''" "fsync = off" \\
+    "unix_socket_directories = '$2'" >>data/postgresql.conf; }
+pg_ctl --log=log start
+trap 'pg_ctl --mode=fast stop' EXIT
+pgbench --initialize --scale=2 postgres
+pgbench --client=4 --jobs=2 --transactions=2500 postgres
+"""
+JQ = '[range(400000) | {id: ., tags: [., . + 1] | map(tostring)}] | group_by(.id % 97) | length'
+PERL = 'for (1 .. 12) { my %seen; push @{$seen{$_ % 50021}}, "line $_" for 1 .. 600000 }'
+SQLITE = ("create table t as with recursive n(i) as (select 1 union all select i + 1 from n "
+          "where i < 1500000) select i, hex(i * 7919 % 1000003) h from n; create index by_h on "
+          "t(h); select count(distinct substr(h, 1, 8)) from t")
+SOURCE = Path(__file__).resolve().parents[1]
+# scripts/bench puts DuckDB there.
+DUCKDB_PYTHON = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache",
+                     "heapjam/duckdb/bin/python")
+THREADED = ["ruby", "fdfind", "python3", "redis-server"]
 
 
 def command(*words: str) -> Workload:
@@ -53,14 +94,48 @@ def redis(prefix: Sequence[str], added: Environment) -> float:
     return time.monotonic() - start
 
 
-def installed() -> dict[str, Workload]:
-    known = {
-        "ruby": command("ruby", "-W0", "-e", RUBY),
-        "fdfind": command("fdfind", "-j4", "-u", ".", *["/usr"] * 3),
-        "python3": command("/usr/bin/python3", "-c", PYTHON),
-        "redis-server": redis,
+def postgres(programs: Path) -> Workload:
+    def workload(prefix: Sequence[str], added: Environment) -> float:
+        folder = Path("postgres").resolve()
+        folder.mkdir(exist_ok=True)
+        user = []
+        if os.geteuid() == 0:
+            Path().chmod(0o711)
+            shutil.chown(folder, "nobody")
+            user = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+        script = ["sh", "-c", POSTGRES, "sh", str(programs), str(folder)]
+        return wall_seconds([*prefix, *user, *script], added)
+    return workload
+
+
+def installed(names: Sequence[str] = ()) -> dict[str, Workload]:
+    """Those with these names, or all."""
+    server = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path())
+    sources = [str(path) for path in sorted(SOURCE.glob("report/*/*.c"))]
+    rocksdb = ["--benchmarks=fillrandom,readrandom", "--num=250000", "--threads=2", "--db=rocksdb"]
+    # Each has the file that shows whether it is installed.
+    known: dict[str, tuple[str | Path, Workload]] = {
+        "ruby": ("ruby", command("ruby", "-W0", "-e", RUBY)),
+        "fdfind": ("fdfind", command("fdfind", "-j4", "-u", ".", *["/usr"] * 3)),
+        "python3": ("python3", command("/usr/bin/python3", "-c", PYTHON)),
+        "redis-server": ("redis-server", redis),
+        "DuckDB": (DUCKDB_PYTHON, command(str(DUCKDB_PYTHON), "-c", DUCKDB)),
+        "cppcheck": ("cppcheck", command("cppcheck", "-q", "-j2", "--enable=warning", *sources)),
+        "pandas": ("/usr/lib/python3/dist-packages/pandas",
+                   command("/usr/bin/python3", "-c", PANDAS)),
+        "PostgreSQL": (server / "pgbench", postgres(server)),
+        "RocksDB": ("db_bench", command("db_bench", *rocksdb)),
+        "git": (SOURCE / ".git", command("git", "-C", str(SOURCE), "log", "-p", "--stat", "-n600")),
+        "zstd": ("zstd", command("zstd", "-q", "-T2", "-17", "-c", "/usr/bin/python3")),
+        "jq": ("jq", command("jq", "-n", JQ)),
+        "perl": ("perl", command("perl", "-e", PERL)),
+        "sqlite3": ("sqlite3", command("sqlite3", ":memory:", SQLITE)),
     }
-    for name in known:
-        if not shutil.which(name):
+    found = {}
+    for name in names or known:
+        proof, workload = known[name]
+        if shutil.which(proof) or Path(proof).is_absolute() and Path(proof).exists():
+            found[name] = workload
+        else:
             print(f"\n{name} is not installed, and is left out.")
-    return {name: workload for name, workload in known.items() if shutil.which(name)}
+    return found

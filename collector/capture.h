@@ -21,7 +21,7 @@
 #define CAPTURE_MAGIC "HEAPJAM\032"
 
 enum {
-    CAPTURE_VERSION = 2,
+    CAPTURE_VERSION = 3,
     CAPTURE_ALIGNMENT = 64, /* of every section; also a cache line, on most CPUs */
     CAPTURE_DEPTH_MAX = 288,
     CAPTURE_BUILD_ID_MAX = 32,
@@ -74,8 +74,9 @@ enum coverage {
 enum {
     ALLOCATOR_LIMIT_SET_BY_MALLOPT = 1, /* arena_limit is the program's, not its environment's */
     ALLOCATOR_KERNEL_CALLS_SEEN = 2,
-    ALLOCATOR_IS_SPARE = 4, /* it is in every process, and counts only if the host has used it */
-    ALLOCATOR_IS_MAIN = 8,  /* the program's own, in place of the first */
+    ALLOCATOR_IS_SPARE = 4,    /* it is in every process, and counts only if the host has used it */
+    ALLOCATOR_IS_MAIN = 8,     /* the program's own, in place of the first */
+    ALLOCATOR_IS_WRAPPED = 16, /* its calls pass the wrappers, and so can be sampled */
 };
 
 /* The first is the one behind malloc(). */
@@ -109,6 +110,8 @@ enum {
     /* Its runtime, such as Go's, exits without libc, and leaves no ending. */
     PROCESS_EXITS_UNSEEN = 1,
     PROCESS_KEEPS_FRAME_POINTERS = 2, /* its command line has Java's flag for that */
+    PROCESS_IS_SAMPLED = 4,           /* the time in wrapped calls was sampled throughout */
+    PROCESS_PREDATES_SAMPLING = 8,    /* the reader sets it, in a capture from before version 3 */
 };
 
 struct capture_process {
@@ -153,12 +156,18 @@ enum role {
     ROLE_WAITER = 1,
     ROLE_HOLDER,
     ROLE_KERNEL, /* plus an enum kernel_call */
-    ROLE_END = ROLE_KERNEL + KERNEL_CALLS,
+    ROLE_CPU = ROLE_KERNEL + KERNEL_CALLS,
+    ROLE_END,
 };
 
+static inline bool role_is_kernel(unsigned role)
+{
+    return role >= ROLE_KERNEL && role < ROLE_CPU;
+}
+
 enum sum {
-    SUM_EVENTS,       /* waits, unlocks of a lock that had waiters, or system calls */
-    SUM_WAIT_NS,      /* waited, caused others to wait, or spent in the calls */
+    SUM_EVENTS,       /* waits, unlocks of a lock that had waiters, system calls, or CPU samples */
+    SUM_WAIT_NS,      /* waited, caused others to wait, or spent in calls */
     SUM_FOREIGN_NS,   /* waiters: the part spent freeing blocks that another thread allocated */
     SUM_WAKE_NS,      /* holders: spent waking the waiters */
     SUM_LONG_NS,      /* holders: the part caused by long holds of their own making */
@@ -166,6 +175,8 @@ enum sum {
     SUM_COUNT,
     SUM_KERNEL_NS = SUM_FOREIGN_NS, /* holders: the part caused by holds spent in system calls */
     SUM_RETURNED_BYTES = SUM_FOREIGN_NS, /* system calls: the memory that they gave back */
+    SUM_LOCKING_NS = SUM_WAKE_NS,   /* CPU samples: the part spent spinning, sleeping and waking */
+    SUM_SYSTEM_NS = SUM_FOREIGN_NS, /* CPU samples: the part of the rest spent in the kernel */
 };
 
 /* What one stack did in one size class. Several tallies may share a key: add them up. */

@@ -67,7 +67,8 @@ struct collector {
     _Atomic uint64_t lock_threads[1 << LOCK_THREAD_SLOT_BITS]; /* see lock_note_thread() */
 };
 
-/* One wait, one unlock of a lock that others waited for, or some system calls of one kind. */
+/* One wait, one unlock of a lock that others waited for, some system calls of one kind, or the CPU
+ * samples of one call. */
 struct sample {
     uint32_t stack; /* from collector_stack() */
     uint8_t role;
@@ -80,10 +81,12 @@ struct sample {
     uint64_t end_ns;
     uint64_t wait_ns;
     union { /* these and the rest are as in enum sum */
-        uint64_t foreign_ns, kernel_ns, returned_bytes;
+        uint64_t foreign_ns, kernel_ns, returned_bytes, system_ns;
     };
     uint64_t max_ns; /* the hold, or the longest of the calls */
-    uint64_t wake_ns;
+    union {
+        uint64_t wake_ns, locking_ns;
+    };
     uint64_t long_ns;
     uint64_t preempted_ns;
 };

@@ -36,8 +36,8 @@ static inline uint64_t stack_hash(const uint64_t *frames, unsigned depth, unsign
 enum {
     STACK_HEADER_WORDS = sizeof(struct capture_stack) / sizeof(uint64_t),
     /* Stackless tallies start the table, for what finds no room: one for each size class of waiters
-     * and of holders, and one for each system call. */
-    OVERFLOW_TALLIES = 2 * SIZE_CLASSES + KERNEL_CALLS,
+     * and of holders, and one for each other role. */
+    OVERFLOW_TALLIES = 2 * SIZE_CLASSES + ROLE_END - ROLE_KERNEL,
 };
 
 #endif

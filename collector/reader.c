@@ -226,6 +226,9 @@ static void capture_convert(const struct stored_capture *stored, void *copy)
     }
     if (stored->version == 1)
         upgrade_version_1(copy);
+    if (stored->version < 3)
+        ((struct capture_process *)section_in(copy, SECTION_PROCESS))->flags |=
+            PROCESS_PREDATES_SAMPLING;
     assume_first_machine(section_in(copy, SECTION_PROCESS));
     add_lanes_to_locks(copy);
     clear_unwritten_tallies(copy);

@@ -65,13 +65,8 @@ static void begin_session_late(void)
         run_on_own_stack(begin_session, NULL);
 }
 
-static void begin_session_unthreaded(void)
-{
-    startup_before_thread(NULL);
-}
-
 /* A child of vfork() must leave its parent's memory alone. */
-static void prepare_for_filter(void)
+static void begin_session_unthreaded(void)
 {
     if (session.pid && session.pid != SYSCALL(getpid))
         return;
@@ -121,7 +116,7 @@ void startup_now(void)
     is_disabled = getauxval(AT_SECURE) || is_second_copy();
     if (!is_disabled) {
         sandbox_watch();
-        sandbox_before_filter = prepare_for_filter;
+        sandbox_before_filter = begin_session_unthreaded;
         libc_watch_for_threads();
         session_note_start();
         session_begin_late = begin_session_late;
@@ -129,6 +124,8 @@ void startup_now(void)
         for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next)
             modules_start(map);
         probes_attach(&heapjam);
+        if (libc_is_single_threaded())
+            sample_later();
         ending_attach(&heapjam);
     }
     errno = saved_errno;
@@ -141,6 +138,8 @@ static void configure(char **arguments, char **environment)
     is_configured = true;
     invocation_note(arguments, environment);
     settings_read(environment);
+    if (!settings.samples)
+        coarse_clock_give_up();
     probes_configure(environment);
 }
 
@@ -206,6 +205,7 @@ void startup_after_fork(void)
     rule_cache_after_fork();
     seccomp_after_fork();
     session_note_fork();
+    sample_after_fork();
 }
 
 __attribute__((constructor)) static void construct(int count, char **arguments, char **environment)
@@ -219,6 +219,8 @@ __attribute__((constructor)) static void construct(int count, char **arguments, 
     invocation_note_command(arguments, settings.arguments);
     session_describe();
     exec_note_prepare();
+    if (*settings.run_folder && !coarse_clock.was_sought)
+        coarse_clock_find();
     output_file_export_run_start(arguments + count + 1);
     pthread_atfork(NULL, NULL, startup_after_fork);
     errno = saved_errno;

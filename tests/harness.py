@@ -59,6 +59,10 @@ TCMALLOCS = ["tcmalloc", "tcmalloc-2.9", "tcmalloc-2.18"]
 
 # Settings under which free-running threads wait for the same locks, under glibc and jemalloc.
 ONE_ARENA = {"MALLOC_ARENA_MAX": "1", "MALLOC_CONF": "narenas:1,tcache:false"}
+# A summary shows no stacks if the verdict is negligible, unless their number is asked for.
+WITH_STACKS = {"HEAPJAM_TOP": "3"}
+# For a test that a CPU sample, which comes by chance, would disturb.
+NO_SAMPLES = {"HEAPJAM_SAMPLES": "0"}
 # Makes glibc lock the arena for small blocks too.
 NO_GLIBC_CACHES = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"}
 

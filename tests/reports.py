@@ -68,6 +68,18 @@ def cheap_kernel():
     return kernel(call("grow main", 5, 5000, name="mmap"))
 
 
+def sampled(frames, samples, operation="malloc", longest_ns=0):
+    """A stack of CPU samples, each of 4 ms."""
+    return stack(frames, samples, samples * 4 * MS, operation, max_wait_ns=longest_ns)
+
+
+def cpu(*stacks, **fields):
+    """The members for write_report()."""
+    return {"cpu_stacks": stacks,
+            "cpu": {"measured": True, "supported": True, "samples": sum(s["count"] for s in stacks),
+                    "time_ns": sum(s["wait_ns"] for s in stacks), **fields}}
+
+
 def write_report(path, stacks, seconds=1, unattributed=0, unfinished=0, command="server", **fields):
     """A wait without a stack takes 500 ns."""
     totals = {"count": sum(s["count"] for s in stacks) + unattributed,

@@ -169,7 +169,8 @@ def debuginfod():
 
 def test_debuginfod_serves_report_but_never_an_exit(debuginfod):
     debuginfod.ready.set()
-    at_exit = run(["sh", "-c", '"$0" exit-report <in.capture', HEAPJAM], env=debuginfod.env)
+    at_exit = run(["sh", "-c", '"$0" exit-report --top 1 <in.capture', HEAPJAM],
+                  env=debuginfod.env)
     assert "stripped+0x" in at_exit.stderr and debuginfod.requests == []
     result = run([HEAPJAM, "report", "in.capture"], env=debuginfod.env)
     assert "wait_in_malloc" in result.stdout and result.stderr == ""

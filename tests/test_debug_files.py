@@ -134,8 +134,9 @@ def test_a_folder_that_does_not_exist_is_an_error(command, option):
 def test_diff_top_and_run_take_a_debug_folder():
     put(host("symbols"), "debug/whole")
     capture(stripped("symbols"))
-    for command, *operands in (["diff", "-f", "json", "capture", "capture"], ["top", "capture"],
-                               ["run", "-o", "off", "./app"]):
+    for command, *operands in (["diff", "-f", "json", "capture", "capture"],
+                               ["top", "-n", 3, "capture"],
+                               ["run", "-n", 3, "-o", "off", "./app"]):
         result = run([HEAPJAM, command, "--debug-dir", "debug", *operands])
         assert "inlined_helper" in result.stdout + result.stderr, command
 

@@ -147,7 +147,7 @@ def test_system_calls_that_were_not_measured_are_not_zero(old, files):
     write_report("old.json", [])
     text = heapjam("diff", *files)
     assert f"were not measured {old}" in text and "system call stack" not in text
-    rows = text[text.index("System calls"):].splitlines()
+    rows = text[text.index("System calls"):].split("\n\n")[0].splitlines()
     assert len(rows) > 5 and all("not measured" in row and "%" not in row for row in rows)
     found = diff(*files)
     assert found[old]["kernel"] == {"measured": False}

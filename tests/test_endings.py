@@ -202,7 +202,7 @@ def test_a_log_on_a_full_disk_is_an_error_beside_the_summary():
     command = on_small_disk("4k", full=True) + [host("forced")]
     result = run(command, preload=[LIBRARY], env={"HEAPJAM_LOG": "disk/log"})
     assert result.status == 0
-    assert "wait_in_malloc" in result.stderr
+    assert "7 waits" in result.stderr
     assert "No space left" in result.stderr
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import HEAPJAM, LIBRARY, host, program, run, trace
+from harness import HEAPJAM, LIBRARY, WITH_STACKS, host, program, run, trace
 from reports import (BLIND, MIB, MODULE, TWO_ALLOCATORS, UNSAFE, cheap_kernel, costly_kernel,
                      frame, heapjam, stack, write_hostile_report, write_report)
 
@@ -169,7 +169,7 @@ def test_hostile_bytes_in_a_real_program_stay_text(name):
     assert run([program("objcopy"), "--strip-debug", "--redefine-sym", f"wait_in_malloc={hostile}f",
                 host("forced"), hostile]).status == 0
     result = run([f"./{hostile}"], preload=[LIBRARY],
-                 env={"HEAPJAM_LOG": "log", "HEAPJAM_FORMAT": name})
+                 env={"HEAPJAM_LOG": "log", "HEAPJAM_FORMAT": name, **WITH_STACKS})
     assert "\\x1b[2J\\x0a\ufffd\ufffdf" in result.stderr and not UNSAFE.search(result.stderr)
     log = pprof("-raw", "log") if name == "pprof" else Path("log").read_bytes().decode()
     assert re.search(r"\[2J\\(\\?x0a|n)(\ufffd|\\uFFFD){2}f", log) and not UNSAFE.search(log)

@@ -80,7 +80,7 @@ def test_a_severe_cost_in_the_kernel_is_not_diluted_either():
     merged = report_of(write_report("idle.json", [], seconds=1000, command="idle"),
                        write_report("busy.json", [], command="busy", **costly_kernel()))
     assert merged["verdict"]["severity"] == "severe"
-    assert "in busy (pid 42), about" in merged["verdict"]["text"]
+    assert "in busy (pid 42), the allocator used about 40%" in merged["verdict"]["text"]
 
 
 def test_the_whole_run_is_judged_however_little_it_waited():

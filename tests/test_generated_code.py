@@ -211,7 +211,7 @@ def test_a_containers_libraries_are_found_and_top_keeps_its_map_after_its_end():
                  env=CAPTURING) as process:
         assert process.stdout.readline() == "ready\n"
         assert forced(report_of("capture"))[0]["frames"][0]["module"] == "/tmp/only-here.so"
-        with started([HEAPJAM, "top", "-i", "0.1", "capture"]) as top:
+        with started([HEAPJAM, "top", "-n", 3, "-i", "0.1", "capture"]) as top:
             first = "".join(iter(top.stdout.readline, "\n"))
             assert finish(process).status == 0
             last = top.stdout.read().split("The host has ended.")[1]

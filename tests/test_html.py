@@ -6,8 +6,8 @@ import pytest
 
 from harness import host, trace
 from pages import ORDERS, SHOP, STALL, share, shares, words
-from reports import (BLIND, SECOND, TWO_ALLOCATORS, UNSAFE, costly_kernel, frame, heapjam, stack,
-                     write_hostile_report, write_report)
+from reports import (BLIND, SECOND, TWO_ALLOCATORS, UNSAFE, cheap_kernel, costly_kernel, cpu, frame,
+                     heapjam, sampled, stack, write_hostile_report, write_report)
 
 
 def test_real_run_shows_verdict_stacks_timeline_and_tables(show):
@@ -44,17 +44,24 @@ def test_unseen_allocator_does_not_read_as_no_contention(show):
 def test_real_run_with_no_waits_opens_on_its_system_calls(show):
     trace([host("trimming_loop"), 100])
     page = show("report.json")
-    assert "system calls took" in page.text("#verdict h2")
+    assert "of the CPU time" in page.text("#verdict h2") and "taken again" in page.text("#costs")
     assert "madvise\t100" in page.text("#kernel") and "empty_heap" in page.text("#kernel-stacks")
     assert {"all system calls", "empty_heap", "free", "madvise"} <= set(shares(page))
-    assert page.texts("#role label") == []
+    assert "Waiters" not in page.texts("#role label")
+
+
+def test_own_work_opens_on_its_flame_graph(show):
+    page = show(write_report("in.json", [], **cheap_kernel(),
+                             **cpu(sampled("parse main", 75), sampled("load main", 25))))
+    assert "40% of the CPU time" in page.text("#verdict h2")
+    assert shares(page)["parse"] == share(0.75) and "parse" in page.text("#cpu-stacks")
 
 
 def test_waits_that_matter_lead_and_system_calls_are_a_choice(show):
     holder = stack("trim main", 2, 1000, kernel_ns=750)
     page = show(write_report("in.json", [stack("parse main", 60, SECOND)], holders=[holder],
                              **costly_kernel()))
-    assert "60 waits" in page.text("#verdict h2") and "system calls took" in page.text("#verdict")
+    assert "were waiting" in page.text("#verdict h2") and "60 waits" in page.text("#costs")
     assert shares(page)["parse"] == share(1) and "trim" not in shares(page)
     assert "(75%), it was in system calls" in page.each("#holders", "e.textContent")[0]
     page.click("#role label", "System calls")

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import (CPU, HEAPJAM, JEMALLOCS, LIBRARY, TCMALLOCS, family, functions, host,
-                     preload_setting, program, read_json, report_of, run, stacks_through, trace,
-                     trace_unchanged)
+from harness import (CPU, HEAPJAM, JEMALLOCS, LIBRARY, NO_SAMPLES, TCMALLOCS, family, functions,
+                     host, preload_setting, program, read_json, report_of, run, stacks_through,
+                     trace, trace_unchanged)
 from launching import heapjam_run
 
 MIB = 1 << 20
@@ -263,7 +263,6 @@ def test_one_thread_is_recorded_once_its_allocator_wastes_enough(allocator):
 @pytest.mark.parametrize("scenario, rounds", [("churn", 100), ("peak", 2), ("huge", 10)])
 def test_one_that_does_not_stays_silent_and_leaves_no_file(scenario, rounds):
     command = mapping(scenario, rounds, "alone")
-    result = run(command, preload=[LIBRARY], env={"HEAPJAM_LOG": "log", "HEAPJAM_CAPTURE": "file"})
+    result = run(command, preload=[LIBRARY],
+                 env={"HEAPJAM_LOG": "log", "HEAPJAM_CAPTURE": "file", **NO_SAMPLES})
     assert (result.status, len(result.stderr.splitlines()), os.listdir()) == (0, 1, [])
-    result = run([HEAPJAM, "run", *command])
-    assert result.status == 0 and "second thread" in result.stderr

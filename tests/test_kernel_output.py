@@ -3,7 +3,7 @@ import re
 import shutil
 from pathlib import Path
 
-from harness import HEAPJAM, LIBRARY, host, run
+from harness import HEAPJAM, LIBRARY, NO_SAMPLES, host, run
 
 TRIMMING = r"\nsystem call #\d  100 calls .* madvise from free\n"
 
@@ -25,9 +25,9 @@ def test_run_prints_a_summary():
     assert re.search(TRIMMING + " +empty_heap ", summary) and len(logs()) == 1
 
 
-def test_heap_that_only_grows_gets_one_line_and_no_log():
-    summary = run([host("trimming_loop"), 20, "keep"], preload=[LIBRARY]).stderr
-    assert summary.count("\n") == 1 and logs() == []
+def test_heap_that_only_grows_has_no_cost_in_the_kernel_and_no_log_for_one():
+    summary = run([host("trimming_loop"), 20, "keep"], preload=[LIBRARY], env=NO_SAMPLES).stderr
+    assert summary.count("\n") == 2 and logs() == []
 
 
 def test_library_without_the_program_lists_the_system_calls():

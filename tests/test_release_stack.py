@@ -4,8 +4,8 @@ The hosts check by the allocator's own statistics that no block is left over or 
 """
 import pytest
 
-from harness import (LIBRARY, NO_GLIBC_CACHES, ONE_ARENA, RELEASE_STACK_LIBRARY, host, trace,
-                     trace_unchanged, waits_in)
+from harness import (LIBRARY, NO_GLIBC_CACHES, NO_SAMPLES, ONE_ARENA, RELEASE_STACK_LIBRARY, host,
+                     trace, trace_unchanged, waits_in)
 
 BLOCKS_MAX = 4096
 BYTES_MAX = 16 << 20
@@ -113,7 +113,7 @@ def test_an_arena_is_not_mistaken_for_the_one_for_oversized_blocks():
 
 def test_without_contention_it_adds_no_instruction_to_the_tracers(allocator):
     def instructions(library):
-        result = trace([host("stepping")], allocator, [library])
+        result = trace([host("stepping")], allocator, [library], NO_SAMPLES)
         return [int(word) for word in result.stdout.split()]
 
     before_waits, after_wait, after_quiet = (

@@ -26,15 +26,15 @@ def public_folder(monkeypatch):
         yield copy_heapjam(folder).parent
 
 
-def test_summary_and_default_log_name_the_waiting_line():
+def test_default_log_names_the_waiting_line():
     result = run([HEAPJAM, "run", host("forced"), 7])
     assert result.status == 0
     assert '"count": 7' in result.stdout
     (log,) = Path().iterdir()
     assert re.fullmatch(r"heapjam\.forced\.\d+\.log", log.name)
     assert log.name in result.stderr
-    for text in result.stderr, log.read_text():
-        assert re.search(r"7 waits.*wait_in_malloc +forced\.c:\d+", text, re.DOTALL)
+    assert "7 waits" in result.stderr
+    assert re.search(r"7 waits.*wait_in_malloc +forced\.c:\d+", log.read_text(), re.DOTALL)
 
 
 def test_tree_gets_one_summary_and_one_log():
@@ -45,10 +45,10 @@ def test_tree_gets_one_summary_and_one_log():
     assert os.listdir() == ["run.json"]
 
 
-def test_command_without_threads_gets_one_line_and_no_default_log():
+def test_short_command_gets_two_lines_and_no_default_log():
     result = run([HEAPJAM, "run", "true"])
     assert result.status == 0
-    assert "second thread" in result.stderr and result.stderr.count("\n") == 1
+    assert ", glibc 2." in result.stderr and result.stderr.count("\n") == 2
     assert os.listdir() == []
     assert run([HEAPJAM, "run", "--quiet", "true"]).stderr == ""
 

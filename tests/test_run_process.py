@@ -160,7 +160,7 @@ def test_wait_waits_for_descendants():
 def test_child_left_by_the_shell_is_not_taken_for_a_descendant():
     result = run(["bash", "-c", 'exec "$0" run --wait true 2> >(cat)', HEAPJAM])
     assert result.status == 0
-    assert "second thread" in result.stdout and "left processes" not in result.stdout
+    assert "No waits" in result.stdout and "left processes" not in result.stdout
 
 
 @pytest.mark.parametrize("offset", [-60, 3600])

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import (HEAPJAM, NO_GLIBC_CACHES, finish, host, read_json, report_of, started,
-                     wait_until, waits_in)
-from phases import CAPTURE, ENDINGS, end_somehow, following, tell
+from harness import (HEAPJAM, NO_GLIBC_CACHES, NO_SAMPLES, finish, host, read_json, report_of,
+                     started, wait_until, waits_in)
+from phases import CAPTURE, ENDINGS, end_somehow, following, live_host, tell
 from reports import MS
 
 
@@ -63,14 +63,21 @@ def test_series_keeps_to_its_grid_after_a_delay(live):
         wait_until(ends_on_grid)
 
 
+@pytest.fixture
+def unsampled():
+    """Its capture stops growing once it has waited, as no sample adds a stack later."""
+    with live_host(env=NO_SAMPLES) as process:
+        yield process
+
+
 @pytest.mark.parametrize("name", ["json", "text", "prometheus"])
-def test_more_windows_take_no_more_memory(live, name):
+def test_more_windows_take_no_more_memory(unsampled, name):
     start = {"json": "{\n", "text": "heapjam: ", "prometheus": "# HELP heapjam_info"}[name]
     # The caches of glibc and GLib fill for thousands of windows, which looks like growth.
     options = {"preload": [host("libheap_use.so")],
                "env": {"G_SLICE": "always-malloc", **NO_GLIBC_CACHES}}
-    tell(live, "a 30 1")
-    tell(live, "a 1000000000 1", answers=False)
+    tell(unsampled, "a 30 1")
+    tell(unsampled, "a 1000000000 1", answers=False)
     with started([HEAPJAM, "report", "--every", 0.001, "-f", name, CAPTURE], **options) as reporter:
         reports = (line for line in reporter.stdout if line.startswith(start))
         assert len(list(itertools.islice(reports, 501))) == 501, reporter.stderr.read()

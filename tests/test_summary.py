@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from building import HOSTS, build, line_in, tool
-from harness import HEAPJAM, host, report_of, run, stacks_through, trace
+from harness import HEAPJAM, WITH_STACKS, host, report_of, run, stacks_through, trace
 from reports import SECOND, frame, heapjam, stack, write_report
 
 
@@ -18,7 +18,8 @@ def shown_stacks(summary):
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 @pytest.mark.parametrize("options", ["-O0 -g", "-O0 -g0", "-O2 -g", "-O2 -g0"])
 def test_cpp_templates_are_folded(compiler, options):
-    summary = trace([build("containers.cpp", *options.split(), compiler=compiler)]).stderr
+    summary = trace([build("containers.cpp", *options.split(), compiler=compiler)],
+                    env=WITH_STACKS).stderr
     [functions] = [names for names in shown_stacks(summary) if "shop::Cache::put" in names]
     own = functions.index("shop::Cache::put")
     assert own <= 1 and all(name.startswith("std::vector::") for name in functions[:own])
@@ -32,7 +33,7 @@ def test_cpp_templates_are_folded(compiler, options):
 def test_rusts_standard_crates_are_folded(options):
     tool("rustc", *options.split(), "-o", "host", "-L", host("libhost-support.a").parent,
          "-lstatic=host-support", HOSTS / "containers.rs")
-    summary = trace(["./host"]).stderr
+    summary = trace(["./host"], env=WITH_STACKS).stderr
     stacks = [names for names in shown_stacks(summary) if "containers::Shelf::fill" in names]
     assert len(stacks) == 2, summary
     for functions in stacks:
@@ -43,7 +44,7 @@ def test_rusts_standard_crates_are_folded(options):
 def test_scattered_stacks_are_added_up_by_the_caller_of_the_wrapper(wrapper):
     glib = ["-DGLIB", *tool("pkg-config", "--cflags", "--libs", "glib-2.0").split()]
     summary = trace([build("wrapped.c", "-fno-optimize-sibling-calls",
-                           *(glib if wrapper != "xmalloc" else []))]).stderr
+                           *(glib if wrapper != "xmalloc" else []))], env=WITH_STACKS).stderr
     place = f"wrapped.c:{line_in('wrapped.c', 'load_item')}"
     assert re.search(rf"call site.*\n +load_item +{place} +\d+% of waits", summary)
     assert [wrapper, "load_item"] in [names[:2] for names in shown_stacks(summary)]

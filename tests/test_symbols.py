@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from building import HOSTS, SUPPORT, build, line_in, tool
-from harness import HEAPJAM, LIBRARY, functions, host, report_of, run, trace
+from harness import HEAPJAM, LIBRARY, WITH_STACKS, functions, host, report_of, run, trace
 
 EXPECTED = [(name, "symbols.c", line_in("symbols.c", name), name == "inlined_helper")
             for name in ("inlined_helper", "static_caller", "main")]
@@ -62,7 +62,7 @@ def test_stripped_code_never_borrows_the_nearest_exported_name():
     path = build("symbols.c", "-fno-toplevel-reorder", "-fno-reorder-functions", "-s",
                  "-Wl,--export-dynamic-symbol=exported_neighbour")
     assert "exported_neighbour" in tool("nm", "-D", path)
-    result = trace([path])
+    result = trace([path], env=WITH_STACKS)
     assert_unnamed(result.report, path)
     assert f"host+{top_frames(result.report)[0]['offset']:#x}" in result.stderr
 
@@ -105,7 +105,7 @@ def test_entries_that_dwz_moved_are_found_and_a_wrong_file_is_not_used():
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_cpp_names_are_demangled_and_qualified(compiler):
-    result = trace([build("symbols_cpp.cpp", compiler=compiler)])
+    result = trace([build("symbols_cpp.cpp", compiler=compiler)], env=WITH_STACKS)
     frames = {frame["function"]: frame for frame in top_frames(result.report)}
     method = frames["shop::Basket<char>::make_room(unsigned long)"]
     assert method["symbol"] == "_ZN4shop6BasketIcE9make_roomEm"

@@ -60,7 +60,7 @@ def test_nothing_is_restored_without_call_site_entries():
 
 
 def test_the_text_marks_them():
-    run([host("tail_calls")], preload=[LIBRARY], env={"HEAPJAM_LOG": "log"})
+    run([host("tail_calls")], preload=[LIBRARY], env={"HEAPJAM_LOG": "log", "HEAPJAM_TOP": 10})
     with open("log") as log:
         lines = [line.split() for line in log]
     assert ["forward", f"tail_calls.c:{at('forward')[1]}", "(tail", "call)"] in lines

@@ -122,7 +122,7 @@ def test_snapshots_end_with_a_summary_when_the_host_does(live, ending):
          "capture removed": Path("live.capture").unlink}[ending]()
         result = finish(top)
     assert result.status == 0
-    assert re.search(r"The host.*\n.*\n.* waits? for allocator locks took", result.stdout)
+    assert re.search(r"The host.* waits? for allocator locks took", result.stdout, re.S)
 
 
 def test_snapshots_have_the_system_calls_of_the_interval(trimming):

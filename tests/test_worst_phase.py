@@ -5,7 +5,7 @@ import pytest
 
 from harness import report_of, wait_until
 from phases import CAPTURE, snapshot, tell
-from reports import MS, SECOND, heapjam, stack, write_report
+from reports import MS, SECOND, cheap_kernel, cpu, heapjam, stack, write_report
 
 
 def made_run(interval_ns, lost, threads=4):
@@ -15,7 +15,7 @@ def made_run(interval_ns, lost, threads=4):
     return report_of(write_report(
         "run.json", [stack("work main", 100 * len(lost), wait_ns)],
         processes=[{"pid": 1, "threads": threads, "duration_ns": interval_ns * len(lost)}],
-        timeline={"interval_ns": interval_ns, "intervals": intervals}))
+        timeline={"interval_ns": interval_ns, "intervals": intervals}, **cheap_kernel(), **cpu()))
 
 
 @pytest.mark.parametrize("interval_ns, lost, severity, phase", [

@@ -30,6 +30,7 @@ static const struct setting known[] = {
      .pattern = settings.capture},
     {VARIABLE_QUIET, "0 or 1", .flag = &settings.quiet},
     {VARIABLE_SIGNALS, "0 or 1", .flag = &settings.signals},
+    {VARIABLE_SAMPLES, "0 or 1", .flag = &settings.samples},
     {VARIABLE_EXACT, "0 or 1", .flag = &settings.exact},
     {VARIABLE_ARGUMENTS, "0 or 1", .flag = &settings.arguments},
     {VARIABLE_SECCOMP, .is_internal = true},
@@ -139,7 +140,7 @@ void settings_read(char **environment)
 {
     settings.depth = DEPTH_DEFAULT;
     settings.format = -1;
-    settings.signals = true;
+    settings.signals = settings.samples = true;
     memcpy(settings.log, DEFAULT_LOG, sizeof DEFAULT_LOG);
     for (char **entry = environment; entry && *entry; entry++)
         if (strncmp(*entry, VARIABLE_PREFIX, strlen(VARIABLE_PREFIX)) == 0)

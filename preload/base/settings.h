@@ -15,6 +15,7 @@ struct settings {
     int unwind;   /* enum unwind_mode */
     bool quiet;
     bool signals;
+    bool samples;
     bool exact;
     bool arguments;
     bool log_is_set;

@@ -12,6 +12,8 @@
 #include "preload/probes/probes.h"
 #include "preload/state/state.h"
 
+#define UNTHREADED_COST_NS (100 * MILLISECOND)
+
 static struct object heapjam;
 static bool exit_is_redirected;
 
@@ -68,8 +70,9 @@ static void report(enum ending ending, bool is_last_act)
     if (earlier != ENDING_NONE && (earlier != ENDING_EXEC || ending == ENDING_SIGNAL))
         return;
     note_ending(ending);
-    /* Without its filter, this process would have been silent. */
-    if (session.has_begun_early && session_process()->threads == 1 && !table_kernel_matters())
+    /* A process with one thread is silent unless its allocator is costly. */
+    if (session.has_begun_early && session_process()->threads == 1 &&
+        !table_cpu_matters(UNTHREADED_COST_NS))
         return;
     if (wants_report() || job.compacts)
         helper_run(job);
@@ -98,6 +101,8 @@ void ending_signal(int number)
 /* Without our handlers, a signal that was sent before this point would have killed the process. */
 static void report_unless_killed(enum ending ending, bool is_last_act)
 {
+    if (ending == ENDING_EXIT && is_last_act)
+        exec_note_unrecorded_exit();
     if (!session_is_ours())
         return;
     if (!ending_has_output()) {

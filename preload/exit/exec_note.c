@@ -1,4 +1,4 @@
-/* Tells `heapjam run` which programs this process starts. */
+/* Tells `heapjam run` which programs this process starts, and what it did if it has no capture. */
 #include "preload/exit/exit.h"
 
 #include <errno.h>
@@ -7,12 +7,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "collector/common/run_folder.h"
 #include "collector/common/variables.h"
 #include "collector/hash.h"
+#include "collector/run_folder.h"
+#include "preload/base/coarse_clock.h"
 #include "preload/base/invocation.h"
 #include "preload/base/memory.h"
 #include "preload/base/settings.h"
+#include "preload/state/state.h"
 
 enum {
     PROBES_MAX = 64
@@ -49,6 +51,35 @@ void exec_note_prepare(void)
         return;
     memory_add_own((struct range){(uintptr_t)start, (uintptr_t)start + sizeof *table});
     table = (struct exec_notes *)start;
+    if (SYSCALL(getppid) == table->short_processes.parent)
+        table->short_processes.allocator = allocators[0].facts;
+}
+
+void exec_note_unrecorded_exit(void)
+{
+    /* A child of vfork() has its parent's figures. */
+    if (!table || session.has_begun || (session.pid && session.pid != SYSCALL(getpid)))
+        return;
+    struct short_processes *sum = &table->short_processes;
+    struct process_usage usage = session_usage();
+    /* It made few calls of malloc(), and may have an allocator that only a search finds. */
+    if (usage.cpu_ns >= RECORDED_CPU_NS) {
+        session_begin_unthreaded();
+        return;
+    }
+    for (size_t i = 0; i < LENGTH(session.early); i++) {
+        sum->tallies[i].sums[SUM_EVENTS] += session.early[i].weight;
+        sum->tallies[i].sums[SUM_WAIT_NS] += session.early[i].wait_ns;
+        sum->tallies[i].sums[SUM_FOREIGN_NS] += session.early[i].foreign_ns;
+        sum->tallies[i].max_ns = larger(sum->tallies[i].max_ns, session.early[i].max_ns);
+    }
+    sum->count++;
+    sum->unsampled |=
+        !coarse_clock_is_running() || !(allocators[0].facts.flags & ALLOCATOR_IS_WRAPPED);
+    sum->cpu_ns += usage.cpu_ns;
+    sum->system_ns += usage.system_ns;
+    sum->minor_faults += usage.minor_faults;
+    sum->peak_resident_bytes += usage.peak_resident_bytes;
 }
 
 static const char *value_in(char *const environment[], const char *name)

@@ -96,7 +96,7 @@ size_t sandbox_room_for(char *const environment[]);
 char **sandbox_environment(char *const environment[], char *room[]);
 
 /* exec_note.c: Tells `heapjam run` which programs this process starts: see
- * collector/common/run_folder.h. */
+ * collector/run_folder.h. */
 
 /* Maps a file of the run's folder, whose path goes to `path`. Returns its address, or -errno. */
 long run_folder_map(const char *name, size_t bytes, char path[PATH_MAX]);
@@ -116,6 +116,9 @@ enum exec_path {
  * vfork() and in a signal handler. The note may be NULL. */
 struct exec_note *exec_note_add(const char *path, enum exec_path kind, char *const environment[]);
 void exec_note_take_back(struct exec_note *note);
+
+/* As a process exits: unless it is recording, it begins to, or adds to the short processes. */
+void exec_note_unrecorded_exit(void);
 
 /* For a process that could not create its capture. */
 void exec_note_lost_capture(void);
@@ -162,8 +165,9 @@ int capture_write(int fd, uint64_t deadline_ns);
 /* plain_report.c: What the library can tell from its own table as the host ends, without the
  * heapjam program. */
 
-/* Whether the report will find that the system calls matter. */
-bool table_kernel_matters(void);
+/* Whether the allocator's CPU time is above `least_ns`, and the report will find that it matters.
+ */
+bool table_cpu_matters(uint64_t least_ns);
 
 /* The report of last resort: the totals, and the top stacks as modules and offsets. Where a log
  * file was to have another format, the capture is saved beside it instead. */

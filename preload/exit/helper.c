@@ -242,7 +242,7 @@ static void open_log(struct destination *to)
     static uint32_t log_session;
 
     /* With nothing to show, only a log that was asked for is worth a file. */
-    if (!*settings.log || !(settings.log_is_set || session.has_waited || table_kernel_matters()))
+    if (!*settings.log || !(settings.log_is_set || session.has_waited || table_cpu_matters(0)))
         return;
     /* This name is a symbolic link, which output_file_open() would not follow. */
     if (strcmp(settings.log, "/dev/stderr") == 0) {

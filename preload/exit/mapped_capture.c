@@ -7,8 +7,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "collector/common/run_folder.h"
 #include "collector/common/variables.h"
+#include "collector/run_folder.h"
 #include "preload/base/invocation.h"
 #include "preload/base/settings.h"
 #include "preload/state/state.h"

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "collector/common/kernel_cost.h"
+#include "collector/common/cpu_cost.h"
 #include "collector/common/variables.h"
 #include "preload/base/invocation.h"
 #include "preload/base/settings.h"
@@ -15,12 +15,14 @@
 static bool tally_has_role(const struct capture_tally *tally, enum role role)
 {
     return tally->sums[SUM_EVENTS] &&
-           (role == ROLE_KERNEL ? tally->role >= ROLE_KERNEL : tally->role == role);
+           (role == ROLE_KERNEL ? role_is_kernel(tally->role) : tally->role == role);
 }
 
 struct table_totals {
     uint64_t count, time_ns, stackless_count;
-    uint64_t returned_bytes; /* of system calls */
+    union {
+        uint64_t returned_bytes, system_ns; /* of system calls; of CPU samples */
+    };
 };
 
 static struct table_totals totals_of(unsigned first_role, unsigned end_role)
@@ -35,15 +37,15 @@ static struct table_totals totals_of(unsigned first_role, unsigned end_role)
         totals.count += tally->sums[SUM_EVENTS];
         totals.time_ns += tally->sums[SUM_WAIT_NS];
         totals.stackless_count += tally->stack ? 0 : tally->sums[SUM_EVENTS];
-        totals.returned_bytes += first_role >= ROLE_KERNEL ? tally->sums[SUM_RETURNED_BYTES] : 0;
+        totals.returned_bytes += tally->sums[SUM_RETURNED_BYTES];
     }
     return totals;
 }
 
-bool table_kernel_matters(void)
+static uint64_t table_kernel_cost_ns(void)
 {
     const struct capture_process *process = session_process();
-    struct table_totals calls = totals_of(ROLE_KERNEL, ROLE_END);
+    struct table_totals calls = totals_of(ROLE_KERNEL, ROLE_CPU);
     struct kernel_work work = {.time_ns = calls.time_ns,
                                .returned_bytes = calls.returned_bytes,
                                .minor_faults = process->minor_faults,
@@ -51,11 +53,20 @@ bool table_kernel_matters(void)
                                .grown_bytes = process->peak_resident_bytes,
                                .page_bytes = process->page_bytes};
 
-    for (unsigned role = ROLE_KERNEL; role < ROLE_END; role++) {
+    for (unsigned role = ROLE_KERNEL; role < ROLE_CPU; role++) {
         calls = totals_of(role, role + 1);
         work.returning_calls += calls.returned_bytes ? calls.count : 0;
     }
-    return kernel_cost_matters(kernel_cost_ns(&work), larger(process->cpu_ns, process->sampled_ns));
+    return kernel_cost_ns(&work);
+}
+
+bool table_cpu_matters(uint64_t least_ns)
+{
+    struct table_totals samples = totals_of(ROLE_CPU, ROLE_END);
+    uint64_t cost_ns = cpu_cost_ns(table_kernel_cost_ns(), samples.time_ns, samples.system_ns);
+
+    return cost_ns >= least_ns &&
+           cpu_cost_reaches(cost_ns, session_process()->cpu_ns, MODERATE_CPU_PERCENT);
 }
 
 enum {
@@ -121,6 +132,9 @@ static void print_stack(int fd, const struct rank *rank, size_t place, unsigned 
     operation = operation ? operation : "inside the allocator";
     if (rank->first->role == ROLE_WAITER)
         print_line(fd, "#%lu  %lu waits   %lu us total   %s", place, rank->count,
+                   rank->wait_ns / 1000, operation);
+    else if (rank->first->role == ROLE_CPU)
+        print_line(fd, "CPU #%lu  %lu samples   %lu us total   %s", place, rank->count,
                    rank->wait_ns / 1000, operation);
     else
         print_line(fd, "system call #%lu  %lu calls   %lu us total   %s from %s", place,
@@ -195,7 +209,7 @@ static void print_remarks(int fd)
 static void print_kernel_totals(int fd)
 {
     const struct capture_process *process = session_process();
-    struct table_totals calls = totals_of(ROLE_KERNEL, ROLE_END);
+    struct table_totals calls = totals_of(ROLE_KERNEL, ROLE_CPU);
 
     print_line(fd,
                "The allocator's %lu system calls took %lu us and gave back %lu KiB. With at most "
@@ -207,19 +221,26 @@ static void print_kernel_totals(int fd)
 
 static void print_report(int fd, uint64_t top, unsigned frames, const char *reason)
 {
-    bool shows_calls = table_kernel_matters();
+    bool shows_cpu = table_cpu_matters(0);
+    bool shows_calls = shows_cpu && table_kernel_cost_ns() > NEGLIGIBLE_CPU_NS;
 
     top = settings.top ? settings.top : top;
     print_totals(fd);
     if (shows_calls)
         print_kernel_totals(fd);
-    if (!session.has_waited && !shows_calls)
+    if (shows_cpu)
+        print_line(fd, "The allocator's calls took about %lu ms of %lu ms of CPU time.",
+                   totals_of(ROLE_CPU, ROLE_END).time_ns / MILLISECOND,
+                   session_process()->cpu_ns / MILLISECOND);
+    if (!session.has_waited && !shows_cpu)
         return;
     print_remarks(fd);
     print_line(fd, "There are no names, because %s. addr2line takes these offsets.", reason);
     print_stacks(fd, ROLE_WAITER, top, frames);
     if (shows_calls)
         print_stacks(fd, ROLE_KERNEL, top, frames);
+    if (shows_cpu)
+        print_stacks(fd, ROLE_CPU, top, frames);
 }
 
 static void save_capture(const char *reason)

@@ -6,14 +6,11 @@
 /* The entry points that only some allocators have, and that heapjam only has to pass on: C23's
  * sized frees, other names for the standard functions, and tcmalloc's MallocExtension. */
 
-/* All their arguments and results are integers or pointers, and are passed on in registers. */
-typedef void *extension_function(uintptr_t a, uintptr_t b, uintptr_t c);
-
 /* A row has the symbol, and how its call begins. */
 #define EXTENSIONS(ROW)                                                                            \
     ROW(free_sized, begin_sized_free(OP_FREE_SIZED, a, b))                                         \
     ROW(free_aligned_sized, begin_sized_free(OP_FREE_ALIGNED_SIZED, a, c))                         \
-    ROW(cfree, begin_free(OP_FREE, a))                                                             \
+    ROW(cfree, call_begin_free(OP_FREE, (void *)a))                                                \
     ROW(__libc_malloc, call_begin_allocation(OP_MALLOC, a))                                        \
     ROW(__libc_calloc, call_begin_allocation(OP_CALLOC, (a * b)))                                  \
     ROW(__libc_realloc, call_begin_allocation(OP_REALLOC, b))                                      \
@@ -22,8 +19,8 @@ typedef void *extension_function(uintptr_t a, uintptr_t b, uintptr_t c);
     ROW(__libc_pvalloc, call_begin_allocation(OP_PVALLOC, a))                                      \
     ROW(__posix_memalign, call_begin_allocation(OP_POSIX_MEMALIGN, c))                             \
     ROW(__aligned_alloc, call_begin_allocation(OP_ALIGNED_ALLOC, b))                               \
-    ROW(__libc_free, begin_free(OP_FREE, a))                                                       \
-    ROW(__libc_cfree, begin_free(OP_FREE, a))                                                      \
+    ROW(__libc_free, call_begin_free(OP_FREE, (void *)a))                                          \
+    ROW(__libc_cfree, call_begin_free(OP_FREE, (void *)a))                                         \
     ROW(tc_malloc, call_begin_allocation(OP_MALLOC, a))                                            \
     ROW(tc_malloc_skip_new_handler, call_begin_allocation(OP_MALLOC, a))                           \
     ROW(tc_calloc, call_begin_allocation(OP_CALLOC, (a * b)))                                      \
@@ -32,8 +29,8 @@ typedef void *extension_function(uintptr_t a, uintptr_t b, uintptr_t c);
     ROW(tc_posix_memalign, call_begin_allocation(OP_POSIX_MEMALIGN, c))                            \
     ROW(tc_valloc, call_begin_allocation(OP_VALLOC, a))                                            \
     ROW(tc_pvalloc, call_begin_allocation(OP_PVALLOC, a))                                          \
-    ROW(tc_free, begin_free(OP_FREE, a))                                                           \
-    ROW(tc_cfree, begin_free(OP_FREE, a))                                                          \
+    ROW(tc_free, call_begin_free(OP_FREE, (void *)a))                                              \
+    ROW(tc_cfree, call_begin_free(OP_FREE, (void *)a))                                             \
     ROW(tc_free_sized, begin_sized_free(OP_FREE_SIZED, a, b))                                      \
     ROW(tc_free_aligned_sized, begin_sized_free(OP_FREE_ALIGNED_SIZED, a, c))                      \
     ROW(tc_new, call_begin_allocation(OP_NEW, a))                                                  \
@@ -44,32 +41,25 @@ typedef void *extension_function(uintptr_t a, uintptr_t b, uintptr_t c);
     ROW(tc_newarray_nothrow, call_begin_allocation(OP_NEW, a))                                     \
     ROW(tc_newarray_aligned, call_begin_allocation(OP_NEW, a))                                     \
     ROW(tc_newarray_aligned_nothrow, call_begin_allocation(OP_NEW, a))                             \
-    ROW(tc_delete, begin_free(OP_DELETE, a))                                                       \
-    ROW(tc_delete_nothrow, begin_free(OP_DELETE, a))                                               \
-    ROW(tc_delete_aligned, begin_free(OP_DELETE, a))                                               \
-    ROW(tc_delete_aligned_nothrow, begin_free(OP_DELETE, a))                                       \
+    ROW(tc_delete, call_begin_free(OP_DELETE, (void *)a))                                          \
+    ROW(tc_delete_nothrow, call_begin_free(OP_DELETE, (void *)a))                                  \
+    ROW(tc_delete_aligned, call_begin_free(OP_DELETE, (void *)a))                                  \
+    ROW(tc_delete_aligned_nothrow, call_begin_free(OP_DELETE, (void *)a))                          \
     ROW(tc_delete_sized, begin_sized_free(OP_DELETE, a, b))                                        \
     ROW(tc_delete_sized_aligned, begin_sized_free(OP_DELETE, a, b))                                \
-    ROW(tc_deletearray, begin_free(OP_DELETE, a))                                                  \
-    ROW(tc_deletearray_nothrow, begin_free(OP_DELETE, a))                                          \
-    ROW(tc_deletearray_aligned, begin_free(OP_DELETE, a))                                          \
-    ROW(tc_deletearray_aligned_nothrow, begin_free(OP_DELETE, a))                                  \
+    ROW(tc_deletearray, call_begin_free(OP_DELETE, (void *)a))                                     \
+    ROW(tc_deletearray_nothrow, call_begin_free(OP_DELETE, (void *)a))                             \
+    ROW(tc_deletearray_aligned, call_begin_free(OP_DELETE, (void *)a))                             \
+    ROW(tc_deletearray_aligned_nothrow, call_begin_free(OP_DELETE, (void *)a))                     \
     ROW(tc_deletearray_sized, begin_sized_free(OP_DELETE, a, b))                                   \
     ROW(tc_deletearray_sized_aligned, begin_sized_free(OP_DELETE, a, b))                           \
-    ROW(tc_malloc_stats, call_begin(OP_MALLOC_STATS, 0))                                           \
-    ROW(MallocExtension_GetStats, call_begin(OP_MALLOC_STATS, 0))                                  \
-    ROW(MallocExtension_GetNumericProperty, call_begin(OP_GET_NUMERIC_PROPERTY, 0))                \
-    ROW(MallocExtension_ReleaseFreeMemory, call_begin(OP_RELEASE_TO_SYSTEM, 0))                    \
-    ROW(MallocExtension_ReleaseToSystem, call_begin(OP_RELEASE_TO_SYSTEM, 0))
+    ROW(tc_malloc_stats, call_begin_maintenance(OP_MALLOC_STATS))                                  \
+    ROW(MallocExtension_GetStats, call_begin_maintenance(OP_MALLOC_STATS))                         \
+    ROW(MallocExtension_GetNumericProperty, call_begin_maintenance(OP_GET_NUMERIC_PROPERTY))       \
+    ROW(MallocExtension_ReleaseFreeMemory, call_begin_maintenance(OP_RELEASE_TO_SYSTEM))           \
+    ROW(MallocExtension_ReleaseToSystem, call_begin_maintenance(OP_RELEASE_TO_SYSTEM))
 
 /* A null pointer frees nothing, and must not count as a free. */
-
-static ALWAYS_INLINE void begin_free(enum operation operation, uintptr_t block)
-{
-    if (likely(block))
-        call_begin_free(operation, (void *)block);
-}
-
 static ALWAYS_INLINE void begin_sized_free(enum operation operation, uintptr_t block, size_t size)
 {
     if (likely(block))
@@ -112,10 +102,24 @@ enum {
 
 static void *(*get_new_handler)(void);
 
+static NOINLINE void *call_after_tick(uintptr_t a, uintptr_t b, uintptr_t c,
+                                      extension_function *own)
+{
+    return record_and_return(own(sample_before_call(a), b, c));
+}
+
+/* Its slow path is a tail call, so that the fast one saves none of the three arguments. */
+static ALWAYS_INLINE void *call_operator(extension_function *const *own, uintptr_t a, uintptr_t b,
+                                         uintptr_t c)
+{
+    return call_is_eventful() ? call_after_tick(a, b, c, *own) : record_and_return((*own)(a, b, c));
+}
+
 static ALWAYS_INLINE void *call_new(unsigned form, size_t size, uintptr_t second, uintptr_t third)
 {
-    call_begin_allocation(OP_NEW, size);
-    return record_and_return(entry_points.new[form](size, second, third));
+    call.allocations++;
+    call_set(OP_NEW | CALL_SIZE, size);
+    return call_operator(&entry_points.new[form], size, second, third);
 }
 
 /* No unwinder knows the frames of an attached library, so an exception must meet none. The form
@@ -140,21 +144,19 @@ static ALWAYS_INLINE void *call_new_attached(unsigned form, size_t size, uintptr
     }
 
 #define DEFINE_DELETE(form)                                                                        \
-    static void delete_##form(void *block, uintptr_t second, uintptr_t third)                      \
+    static void *delete_##form(uintptr_t block, uintptr_t second, uintptr_t third)                 \
     {                                                                                              \
-        if (unlikely(!block))                                                                      \
-            return;                                                                                \
-        call_begin_free(OP_DELETE, block);                                                         \
-        entry_points.delete[form](block, second, third);                                           \
-        record_and_return(NULL);                                                                   \
+        call.frees += block != 0;                                                                  \
+        call_set(OP_DELETE | CALL_BLOCK, block);                                                   \
+        return call_operator(&entry_points.delete[form], block, second, third);                    \
     }
 
 #define DEFINE_SIZED_DELETE(form)                                                                  \
-    static void sized_delete_##form(void *block, uintptr_t size, uintptr_t third)                  \
+    static void *sized_delete_##form(uintptr_t block, uintptr_t size, uintptr_t third)             \
     {                                                                                              \
-        call_begin_sized_free(OP_DELETE, size);                                                    \
-        entry_points.sized_delete[form](block, size, third);                                       \
-        record_and_return(NULL);                                                                   \
+        call.frees++;                                                                              \
+        call_set(OP_DELETE | CALL_SIZE, size);                                                     \
+        return call_operator(&entry_points.sized_delete[form], block, size, third);                \
     }
 
 /* clang-format off */
@@ -201,7 +203,7 @@ static void wrap_sdallocx(void *block, size_t size, int flags)
 
 static void begin_control(enum operation operation)
 {
-    call_begin(operation, 0);
+    call_begin_maintenance(operation);
     if (before_control)
         before_control();
 }

@@ -35,6 +35,8 @@ static void note_unknown(const struct object *provider, bool hides_wrappers)
      * it covered. */
     if (!hides_wrappers)
         sleeps_watch(allocator);
+    if (!hides_wrappers && !object_is_program(provider) && !object_symbol(provider, "_Znwm"))
+        allocator->facts.flags |= ALLOCATOR_IS_WRAPPED;
     if (object_is_program(provider))
         allocator_limit_coverage(allocator, COVERAGE_NONE,
                                  "The program defines its own malloc, whose locks heapjam cannot "
@@ -83,8 +85,10 @@ static void attach_behind(const struct object *provider, bool hides_wrappers)
                                  "unseen. Put libheapjam.so first in LD_PRELOAD.",
                                  name_of(provider));
     /* If this fails, the probe still sees the waits of those calls, and walks the stack itself. */
-    if (probe->has_entry_points && !hides_wrappers && allocator->facts.coverage != COVERAGE_NONE)
+    if (probe->has_entry_points && !hides_wrappers)
         entry_points_wrap(&object, is_provider, probe->on_control);
+    if (!hides_wrappers && (!probe->has_entry_points || entry_points.are_wrapped))
+        allocator->facts.flags |= ALLOCATOR_IS_WRAPPED;
 }
 
 /* The valgrind tools that replace malloc, and with it our wrapper, each preload a library. */

@@ -176,9 +176,9 @@ _Noreturn void query_abandon(void);
  * and our operator new would have nothing to forward to when a C host loads a C++ plugin. So the
  * allocator's own symbols are pointed at the wrappers. Under glibc the operators reach malloc. */
 
-/* The operators' forms differ in up to two further arguments. All are passed on in registers. */
-typedef void *new_function(size_t size, uintptr_t, uintptr_t);
-typedef void delete_function(void *block, uintptr_t, uintptr_t);
+/* Any operator, or other function with up to three integers or pointers, which are passed on in
+ * registers. */
+typedef void *extension_function(uintptr_t a, uintptr_t b, uintptr_t c);
 
 enum {
     NEW_FORMS = 8,
@@ -189,9 +189,9 @@ enum {
 /* The allocator's own functions; NULL where it has none. */
 struct entry_points {
     bool are_wrapped;
-    new_function *new[NEW_FORMS];
-    delete_function *delete[DELETE_FORMS];
-    delete_function *sized_delete[SIZED_DELETE_FORMS];
+    extension_function *new[NEW_FORMS];
+    extension_function *delete[DELETE_FORMS];
+    extension_function *sized_delete[SIZED_DELETE_FORMS];
     void *(*mallocx)(size_t, int);
     void *(*rallocx)(void *, size_t, int);
     size_t (*xallocx)(void *, size_t, size_t, int);

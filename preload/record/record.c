@@ -166,19 +166,19 @@ static NOINLINE void record_kernel_calls(struct batch *batch, const struct event
     add_sample(batch, event, event->allocator, &sample);
 }
 
+static NOINLINE void record_cpu_samples(struct batch *batch, const struct event *event)
+{
+    struct sample sample = sample_of_cpu_event(event);
+
+    sample.end_ns = thread_moment(batch->thread, event->end_ticks);
+    add_sample(batch, event, 0, &sample);
+}
+
 static ALWAYS_INLINE struct capture_lock *lock_of(struct collector *collector,
                                                   const struct event *event)
 {
     struct capture_lock *known = lock_find(collector, event->lock);
     return likely(known) ? known : lock_add(collector, event->lock, event->allocator);
-}
-
-/* A process with one thread has pending events only when it is time to begin: see system_call.c. */
-static NOINLINE struct collector *begin_recording(unsigned flags)
-{
-    if (!(flags & STACK_INSIDE) && !session.has_begun && session.early_check_bytes)
-        session_begin_unthreaded();
-    return session.collector;
 }
 
 static ALWAYS_INLINE void record(struct registers from, unsigned flags)
@@ -187,8 +187,7 @@ static ALWAYS_INLINE void record(struct registers from, unsigned flags)
     struct collector *collector = session.collector;
 
     call.pending = 0;
-    if (unlikely(end == pending_events) ||
-        (unlikely(!collector) && !(collector = begin_recording(flags))))
+    if (unlikely(end == pending_events || !collector))
         return;
     struct thread *thread = thread_get();
     struct batch batch = {.collector = collector, .thread = thread, .from = from, .flags = flags};
@@ -202,7 +201,9 @@ static ALWAYS_INLINE void record(struct registers from, unsigned flags)
             record_wait(&batch, event, lock_of(collector, event));
         else if (event->role == ROLE_HOLDER)
             record_unlock(&batch, event, lock_of(collector, event));
-        else if (event->role >= ROLE_KERNEL)
+        else if (event->role == ROLE_CPU)
+            record_cpu_samples(&batch, event);
+        else
             record_kernel_calls(&batch, event);
     }
     collector_leave(collector, batch.lane);
@@ -214,13 +215,15 @@ static ALWAYS_INLINE void record(struct registers from, unsigned flags)
 
 void record_pending(struct registers caller)
 {
+    sample_after_call();
     record(caller, 0);
 }
 
-NOINLINE void *record_pending_and_return(void *result)
+NOINLINE void *record_pending_and_return(void *passed)
 {
+    sample_after_call();
     record(CALLER_REGISTERS(), 0);
-    return result;
+    return passed;
 }
 
 NOINLINE void record_here(void)

@@ -5,13 +5,15 @@
 
 #include <pthread.h>
 
+#include "preload/base/coarse_clock.h"
 #include "preload/state/call.h"
 #include "preload/state/state.h"
 
 /* record.c: Events wait in thread-local memory until the wrapper returns, and then get
  * their stack. */
 
-/* A wait, an unlock or some system calls that have not been counted yet. It holds no pointer into
+/* A wait, an unlock, some system calls or CPU samples that have not been counted yet.
+ * It holds no pointer into
  * the table, which a forked child lacks. */
 struct event {
     /* Of the wait, or of waking the waiters. For system calls, they are as far apart as the calls
@@ -26,6 +28,9 @@ struct event {
         };
         struct { /* of system calls */
             uint64_t returned_bytes, max_ticks;
+        };
+        struct { /* of CPU samples, whose number is in `calls` */
+            float cpu_ns, longest_ns, system_share, locking_share;
         };
     };
     union {
@@ -77,6 +82,7 @@ static ALWAYS_INLINE void record_event(struct event event)
         record_here();
     pending_events[call.pending] = event;
     call.pending++;
+    call_end_slowly();
 }
 
 /* For a probe, while the thread doesn't hold the lock that it is about to wait for. */
@@ -94,27 +100,94 @@ static ALWAYS_INLINE bool record_is_left_to_probe(void)
     return unlikely(call.pending && !call.state);
 }
 
-/* Records the pending events under the stack that starts at `caller`. Leaves errno alone. */
+/* The fast path: what a wrapper does around the allocator. It makes no call and writes nothing
+ * shared, unless there has been a timer tick or a probe has noted an event. */
+
+/* These two return `passed`, so that a wrapper need not save it. The first is in cpu_sample.c. The
+ * second ends the call, and records it under the stack that starts at its own return address. */
+__attribute__((cold)) uintptr_t sample_before_call(uintptr_t passed);
+void *record_pending_and_return(void *passed);
+
+/* The same, for the stack that starts at `caller`. All three leave errno alone. */
 void record_pending(struct registers caller);
 
-/* The same, starting at its own return address. Returns `result`. */
-void *record_pending_and_return(void *result);
+static ALWAYS_INLINE bool call_is_eventful(void)
+{
+    return unlikely(*coarse_clock.word != call.clock);
+}
+
+/* Each of these returns the size or the block that it is given. */
+static ALWAYS_INLINE uintptr_t call_begin(uint32_t state, uintptr_t argument)
+{
+    call_set(state, argument);
+    return call_is_eventful() ? sample_before_call(argument) : argument;
+}
+
+static ALWAYS_INLINE size_t call_begin_allocation(enum operation operation, size_t size)
+{
+    call.allocations++;
+    return call_begin(operation | CALL_SIZE, size);
+}
+
+static ALWAYS_INLINE void *call_begin_free(enum operation operation, void *block)
+{
+    call.frees += block != NULL;
+    return (void *)call_begin(operation | CALL_BLOCK, (uintptr_t)block);
+}
+
+static ALWAYS_INLINE size_t call_begin_sized_free(enum operation operation, size_t size)
+{
+    call.frees++;
+    return call_begin(operation | CALL_SIZE, size);
+}
+
+/* For a call that trims or inspects the heap. Those are few and may be long, so each is timed. */
+static inline void call_begin_maintenance(enum operation operation)
+{
+    if (!coarse_clock.was_sought)
+        call_end_slowly();
+    call_begin(operation, 0);
+    call.argument = coarse_clock.period_ns && !seccomp_filter_count ? ticks_now() : 0;
+}
 
 /* Ends the call and records its events. A wrapper must return straight after it: it then becomes a
  * tail call, and the wrapper needs no frame pointer. */
 static ALWAYS_INLINE void *record_and_return(void *result)
 {
+    if (call_is_eventful())
+        return record_pending_and_return(result);
     call.state = 0;
-    return unlikely(call.pending) ? record_pending_and_return(result) : result;
+    return result;
 }
 
 /* The same for a wrapper that returns a number or a struct. It costs a frame pointer. */
 #define RECORD_CALL()                                                                              \
     do {                                                                                           \
-        call.state = 0;                                                                            \
-        if (unlikely(call.pending))                                                                \
+        if (call_is_eventful())                                                                    \
             record_pending(CALLER_REGISTERS());                                                    \
+        call.state = 0;                                                                            \
     } while (0)
+
+/* cpu_sample.c: Samples the CPU time inside wrapped calls. */
+
+/* For a process with one thread, so that a short one need not look for the coarse clock. */
+void sample_later(void);
+
+void sample_after_fork(void);
+
+/* Ends a call on the slow path, and adds an event if a timer tick found the thread inside it. */
+void sample_after_call(void);
+
+struct sample sample_of_cpu_event(const struct event *event);
+
+/* unthreaded.c: A process with one thread is recorded only once that is worth it. Until then it
+ * only adds up its system calls and CPU samples. */
+
+/* Safe under the allocator's locks. */
+void unthreaded_add(const struct sample *sample);
+
+/* From outside the allocator. `cpu_ns` is the thread's, and `sampled_ns` is yet to be added. */
+void unthreaded_begin_if_due(uint64_t cpu_ns, uint64_t sampled_ns);
 
 /* wait.c: What a probe calls when it sees a wait.
  *

@@ -1,14 +1,6 @@
 /* What a probe calls around an allocator's system call. */
 #include "preload/record/record.h"
 
-/* A process with one thread is not recorded, unless it has given back and faulted in this much, and
- * several times what it has ever had resident. Memory that was never touched costs nothing. */
-#define EARLY_BYTES_MIN (UINT64_C(256) << 20)
-
-enum {
-    EARLY_PEAKS_MIN = 4
-};
-
 struct kernel_timer kernel_call_begin(const struct allocator *allocator, enum kernel_call kind)
 {
     struct kernel_timer timer = {allocator, kind, .is_early = !session.collector};
@@ -21,35 +13,16 @@ struct kernel_timer kernel_call_begin(const struct allocator *allocator, enum ke
     return timer;
 }
 
-/* It asks the kernel only when the bytes have grown by a quarter. */
-static bool is_time_to_begin(void)
-{
-    uint64_t bytes = 0;
-
-    for (unsigned i = 0; i < KERNEL_CALLS; i++)
-        bytes += session.early_calls[i].returned_bytes;
-    if (bytes < larger(EARLY_BYTES_MIN, session.early_check_bytes))
-        return false;
-    session.early_check_bytes = bytes + bytes / 4;
-
-    struct process_usage usage = session_usage();
-    bytes = smaller(bytes, usage.minor_faults * page_bytes());
-    return bytes >= larger(EARLY_BYTES_MIN, EARLY_PEAKS_MIN * usage.peak_resident_bytes);
-}
-
 static void count_early(const struct kernel_timer *timer, uint64_t returned_bytes)
 {
-    struct sample *sum = &session.early_calls[timer->call];
     uint64_t ns = os_clock_ns(CLOCK_MONOTONIC) - timer->start;
 
-    sum->role = (uint8_t)(ROLE_KERNEL + timer->call);
-    sum->weight++;
-    sum->wait_ns += ns;
-    sum->max_ns = larger(ns, sum->max_ns);
-    sum->returned_bytes += returned_bytes;
-    /* An event with no role is not counted, but makes the wrapper begin the recording. */
-    if (call.state && !session.has_begun && is_time_to_begin())
-        record_event((struct event){.end_ticks = ticks_now()});
+    unthreaded_add(&(struct sample){.role = (uint8_t)(ROLE_KERNEL + timer->call),
+                                    .weight = 1,
+                                    .wait_ns = ns,
+                                    .max_ns = ns,
+                                    .returned_bytes = returned_bytes});
+    call_end_slowly();
 }
 
 /* malloc_trim() may make thousands of calls under a lock, so those of a kind share one event. */

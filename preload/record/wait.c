@@ -24,9 +24,9 @@ void wait_measure_block(void)
         return;
     call.state &= CALL_OPERATION;
     size_t (*block_size)(void *) = wrapped_allocator.block_size;
-    size_t size = block_size ? block_size((void *)call.argument) : 0;
+    size_t size = block_size && call.argument ? block_size((void *)call.argument) : 0;
     if (size)
-        call_begin(call.state | CALL_SIZE, size);
+        call_set(call.state | CALL_SIZE, size);
 }
 
 void lock_set_name(struct capture_lock *lock, unsigned arena, size_t block_bytes,

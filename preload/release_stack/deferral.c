@@ -90,12 +90,12 @@ static void free_stack(unsigned size_class)
     while (block) {
         struct held_block *next = block->next;
         freed += ONE_BLOCK + block->bytes;
-        call_begin(OP_FREE | CALL_SIZE, block->bytes);
+        call_set(OP_FREE | CALL_SIZE, block->bytes);
         real.free(block);
         block = next;
     }
     held.total -= freed;
-    call_begin(state, argument);
+    call_set(state, argument);
 }
 
 /* These two free the blocks whose lock is free, and all blocks. Call them outside the allocator. */
@@ -217,10 +217,9 @@ static void deferring_free(void *block)
 
 /* Under jemalloc any form of delete is a free, and the plain ones are nearly all of them. */
 #define DEFINE_DEFERRING(kind, form)                                                               \
-    static void deferring_##kind##_##form(void *block, uintptr_t second, uintptr_t third)          \
+    static void *deferring_##kind##_##form(uintptr_t block, uintptr_t second, uintptr_t third)     \
     {                                                                                              \
-        if (!defer(block))                                                                         \
-            plain_entry_points.kind[form](block, second, third);                                   \
+        return defer((void *)block) ? NULL : plain_entry_points.kind[form](block, second, third);  \
     }
 
 /* clang-format off */

@@ -1,5 +1,4 @@
-/* The fast path: what a wrapper does around the allocator. It reads no clock and touches nothing
- * shared. A probe notes waits in `call`, and the wrapper records them once the locks are released.
+/* The calling thread's call of the allocator, as its wrapper and the probes share it.
  *
  * Nothing is saved or restored. If a call nests in another, or an exception or longjmp leaves one,
  * the next wrapper to return resets the state. */
@@ -20,34 +19,22 @@ enum {
 struct call {
     uint32_t state;   /* 0 outside the allocator */
     uint32_t pending; /* events to record */
+    uint32_t clock;   /* the wrapper takes its slow path unless the coarse clock has this value */
     uintptr_t argument;
     uint64_t allocations, frees; /* by this thread, ever */
 };
 
 extern HIDDEN THREAD_LOCAL struct call call;
 
-static ALWAYS_INLINE void call_begin(uint32_t state, uintptr_t argument)
+static ALWAYS_INLINE void call_set(uint32_t state, uintptr_t argument)
 {
     call.state = state;
     call.argument = argument;
 }
 
-static ALWAYS_INLINE void call_begin_allocation(enum operation operation, size_t size)
+static ALWAYS_INLINE void call_end_slowly(void)
 {
-    call_begin(operation | CALL_SIZE, size);
-    call.allocations++;
-}
-
-static ALWAYS_INLINE void call_begin_free(enum operation operation, void *block)
-{
-    call_begin(operation | CALL_BLOCK, (uintptr_t)block);
-    call.frees++;
-}
-
-static ALWAYS_INLINE void call_begin_sized_free(enum operation operation, size_t size)
-{
-    call_begin(operation | CALL_SIZE, size);
-    call.frees++;
+    call.clock = UINT32_MAX;
 }
 
 #endif

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "preload/base/coarse_clock.h"
 #include "preload/base/invocation.h"
 #include "preload/base/settings.h"
 #include "preload/libc/libc.h"
@@ -74,6 +75,7 @@ void session_note_start(void)
     session.pid = (uint32_t)SYSCALL(getpid);
     /* An exec keeps the figures of the program before it. */
     session.start_usage = usage_now();
+    session.start_ticked_ns = os_clock_ns(CLOCK_PROCESS_TICKS);
     memory_zero_on_fork(&session, sizeof session);
 }
 
@@ -126,6 +128,20 @@ static void write_remarks(struct text *text, const char *_Atomic const *list)
         text_add(text, "%s%s", text->length ? "\n" : "", list[i]);
 }
 
+/* On a crowded CPU a thread may keep starting at one tick, and stopping before the next. */
+static bool ticks_are_fair(void)
+{
+    double cpu_ns = (double)saturated_difference(os_clock_ns(CLOCK_PROCESS_CPUTIME_ID),
+                                                 session.start_usage.cpu_ns);
+    double gap_ns = cpu_ns - (double)saturated_difference(os_clock_ns(CLOCK_PROCESS_TICKS),
+                                                          session.start_ticked_ns);
+    double excess_ns = (gap_ns < 0 ? -gap_ns : gap_ns) - cpu_ns / 2;
+
+    /* The samples make up for a smaller gap, and two standard errors are left to chance. */
+    return excess_ns < 2 * (double)coarse_clock.period_ns ||
+           excess_ns * excess_ns < 4 * cpu_ns * (double)coarse_clock.period_ns;
+}
+
 static void describe(struct collector *collector)
 {
     struct capture_process *process = &collector->table->process;
@@ -149,7 +165,8 @@ static void describe(struct collector *collector)
     }
     memcpy(process->command, invocation.command, invocation.command_bytes);
     __atomic_store_n(&process->command_bytes, invocation.command_bytes, __ATOMIC_RELEASE);
-    process->flags = flags | (invocation.keeps_frame_pointers ? PROCESS_KEEPS_FRAME_POINTERS : 0);
+    process->flags = flags | (invocation.keeps_frame_pointers ? PROCESS_KEEPS_FRAME_POINTERS : 0) |
+                     (coarse_clock_is_running() && ticks_are_fair() ? PROCESS_IS_SAMPLED : 0);
     memcpy(process->environment, invocation.allocator_variables, sizeof process->environment);
     for (unsigned i = 0; i < allocator_count; i++)
         collector_set_allocator(collector, i, &allocators[i].facts);
@@ -170,9 +187,9 @@ static bool record_in(struct collector *collector, struct capture_table *table,
     if (!collector || !table || !collector_init(collector, table, reserve))
         return false;
     describe(collector);
-    for (unsigned i = 0; i < KERNEL_CALLS; i++)
-        if (session.early_calls[i].weight)
-            collector_add(collector, LANE_SHARED, &session.early_calls[i]);
+    for (unsigned i = 0; i < LENGTH(session.early); i++)
+        if (session.early[i].weight)
+            collector_add(collector, LANE_SHARED, &session.early[i]);
     session.id = ++last_id;
     session.collector = collector;
     return true;
@@ -187,6 +204,8 @@ bool session_claim(void)
     /* _Fork() and a raw clone run no fork handlers. */
     if (!session.start_ns)
         session.start_ns = os_clock_ns(CLOCK_MONOTONIC);
+    if (!coarse_clock.was_sought || HEAPJAM_ATTACHED)
+        coarse_clock_find();
     session.first_scale = ticks_first_scale();
     call.pending = 0; /* what is left of a parent's waits in fork() */
     session.pid = (uint32_t)SYSCALL(getpid);
@@ -208,8 +227,10 @@ bool session_begin_anew(struct collector *collector, struct capture_table *table
     session.has_begun = session.has_waited = false;
     session.threads_seen = session.threads_at_once = 0;
     memset(session.remarks, 0, sizeof session.remarks);
-    memset(session.early_calls, 0, sizeof session.early_calls);
+    memset(session.early, 0, sizeof session.early);
     session.start_ns = os_clock_ns(CLOCK_MONOTONIC) - elapsed_ns;
+    session.start_usage = usage_now();
+    session.start_ticked_ns = os_clock_ns(CLOCK_PROCESS_TICKS);
     if (is_second)
         session.restarted = collector;
     session_claim();

@@ -108,16 +108,17 @@ struct session {
     struct collector *_Atomic restarted; /* see session_restart() */
     uint64_t start_ns;                   /* on the monotonic clock */
     struct process_usage start_usage;
+    uint64_t start_ticked_ns;      /* its CPU time then, as the timer ticks count it */
     struct tick_scale first_scale; /* that each thread starts from */
     uint32_t id; /* of the table: never 0, and never that of a table in a parent process */
     uint32_t pid;
-    bool has_begun_early; /* because of a seccomp filter, and not of a thread */
+    bool has_begun_early; /* with one thread */
     bool is_mapped;       /* whether the table is a file */
     char host[65];
 
-    /* The allocators' system calls from before recording began. They have no stacks. */
-    struct sample early_calls[KERNEL_CALLS];
-    uint64_t early_check_bytes; /* see record/system_call.c */
+    /* The system calls and CPU samples from before recording began. They have no stacks. */
+    struct sample early[ROLE_END - ROLE_KERNEL];
+    uint64_t early_check_bytes; /* see record/unthreaded.c */
 
     alignas(CAPTURE_ALIGNMENT) atomic_bool has_begun;
     atomic_bool has_restarted;
@@ -136,8 +137,7 @@ extern HIDDEN struct session session;
  * wrappers. startup.c sets it. Safe under the allocator's locks. */
 extern HIDDEN void (*session_begin_late)(void);
 
-/* The same for a process with one thread, whose allocator keeps the kernel busy. It must be called
- * from outside the allocator. */
+/* The same for a process with one thread. It must be called from outside the allocator. */
 extern HIDDEN void (*session_begin_unthreaded)(void);
 
 /* These note the moment at which the process started, or was forked. */

@@ -56,18 +56,13 @@ struct forward forward = {
 
 EXPORT void *malloc(size_t size)
 {
-    call_begin_allocation(OP_MALLOC, size);
+    size = call_begin_allocation(OP_MALLOC, size);
     return record_and_return(forward.malloc(size));
 }
 
 EXPORT void free(void *block)
 {
-    /* It frees nothing, and must not count as a free. */
-    if (unlikely(!block)) {
-        forward.free(block);
-        return;
-    }
-    call_begin_free(OP_FREE, block);
+    block = call_begin_free(OP_FREE, block);
     forward.free(block);
     record_and_return(NULL);
 }
@@ -150,7 +145,7 @@ EXPORT const char *__asan_default_options(void)
 static void begin(enum operation operation)
 {
     startup();
-    call_begin(operation, 0);
+    call_begin_maintenance(operation);
 }
 
 EXPORT int malloc_trim(size_t padding)

@@ -2,12 +2,13 @@
 #ifndef REPORT_ANALYSIS_ANALYSIS_H
 #define REPORT_ANALYSIS_ANALYSIS_H
 
+#include "collector/common/cpu_cost.h"
 #include "report/allocators/allocators.h"
 
 /* parts.c: The parts of a run that are judged by themselves, so that idle processes don't dilute
  * them: each process, and the processes of each program together. */
 
-/* Threads lost for each busy CPU, from which a cost counts as moderate, and as severe. */
+/* Threads lost for each busy CPU, from which waiting counts as moderate, and as severe. */
 #define MODERATE_LOSS 0.01
 #define SEVERE_LOSS 0.1
 
@@ -26,8 +27,8 @@ struct part {
 
 enum part_measure {
     PART_THREADS_LOST,
-    PART_LOCK_LOSS,   /* that, for each busy CPU */
-    PART_KERNEL_LOSS, /* the kernel's cost in threads, for each busy CPU */
+    PART_LOCK_LOSS, /* that, for each busy CPU */
+    PART_CPU_SHARE, /* the allocator's share of the CPU time */
 };
 
 /* The file name of its script, or else of its program. It is not an interned string. */
@@ -38,6 +39,12 @@ GPtrArray *report_process_list(const struct report *report);
 
 /* All of these processes as one part. */
 struct part part_of(struct process *const *processes, guint count);
+
+/* What a cost in CPU time is a share of. The wall time stands in for a CPU time that is unknown. */
+static inline uint64_t cpu_base_ns(uint64_t cost_ns, uint64_t cpu_ns, uint64_t duration_ns)
+{
+    return larger(cpu_ns ? cpu_ns : duration_ns, larger(cost_ns, 1));
+}
 
 double part_measure(const struct part *part, enum part_measure measure);
 
@@ -50,7 +57,7 @@ bool part_waited_enough(const struct part *part);
 /* The part of these processes that is highest by the measure, of those with enough to judge. */
 struct part part_worst(const GPtrArray *processes, enum part_measure measure);
 
-/* The worst part of a report of several processes by one of the losses, if it is severe. */
+/* The worst part of a report of several processes by one of the last two, if it is severe. */
 struct part report_severe_part(const struct report *report, enum part_measure loss);
 
 /* "server (pid 4242)" or "40 processes of worker", as an interned string. */
@@ -80,8 +87,21 @@ double report_threads_lost(const struct report *report);
 /* How many CPUs the processes kept busy on average, or 0 if that is unknown. */
 double report_busy_cpus(const struct report *report);
 
-/* See kernel_cost.h. */
+/* See cpu_cost.h. */
 uint64_t report_kernel_cost_ns(const struct report *report);
+
+/* The allocator's CPU time. The kernel's cost and its own work don't overlap, and the rest of it is
+ * part of the lock waits. */
+struct cpu_cost {
+    uint64_t all_ns, kernel_ns, own_ns;
+    uint64_t base_ns;  /* what shares are of: the processes' CPU time, and at least all_ns */
+    uint64_t error_ns; /* two standard errors of the samples' time */
+};
+
+struct cpu_cost report_cpu_cost(const struct report *report);
+
+/* The same, unless that is less than severe and a part's is severe. `part` gets that, or none. */
+struct cpu_cost report_worst_cpu_cost(const struct report *report, struct part *part);
 
 /* The wait time that `fraction` (0 to 1) of the waits did not exceed, within about 3%. */
 uint64_t report_percentile_ns(const struct report *report, double fraction);
@@ -93,9 +113,10 @@ enum severity {
     SEVERITY_SEVERE,
 };
 
-/* Of the waiting for locks, of the kernel's cost, and the worse of those. One severe part
- * makes the whole severe. */
+/* Of the waiting for locks, of the allocator's CPU time, of the kernel's part in that, and of all.
+ * One severe part makes the whole severe, and what could not be measured is not negligible. */
 enum severity report_lock_severity(const struct report *report);
+enum severity report_cpu_severity(const struct report *report);
 enum severity report_kernel_severity(const struct report *report);
 enum severity report_severity(const struct report *report);
 
@@ -122,23 +143,24 @@ const char *coverage_name(enum coverage coverage);
 
 /* What every format and view gives its room to. */
 
+bool report_kind_matters(const struct report *report, enum stack_kind kind);
+
 static inline bool report_kernel_matters(const struct report *report)
 {
-    return report_kernel_severity(report) >= SEVERITY_MODERATE;
+    return report_kind_matters(report, STACK_KERNEL);
 }
 
-/* The list to show first: the system calls only if they matter, and no waits do. */
-static inline enum stack_kind report_leading_kind(const struct report *report)
-{
-    return report_kernel_matters(report) && report_lock_severity(report) < SEVERITY_MODERATE
-               ? STACK_KERNEL
-               : STACK_WAITER;
-}
+/* Whether that matters, and is mostly system calls and the first faults on new memory. */
+bool report_own_work_is_in_kernel(const struct report *report);
 
-/* Whether there is more to say than one line, and so a reason for a log that nobody asked for. */
+/* The list to show first: that of the cost that matters most, or else the waiters. */
+enum stack_kind report_leading_kind(const struct report *report);
+
+/* Whether there is a reason for a log that nobody asked for. */
 static inline bool report_is_eventful(const struct report *report)
 {
-    return report->totals.count || report->totals.unfinished_count || report_kernel_matters(report);
+    return report->totals.count || report->totals.unfinished_count ||
+           report_cpu_severity(report) >= SEVERITY_MODERATE;
 }
 
 /* An allocator's label, to show beside a lock, stack or finding. NULL if there is only one. */
@@ -162,6 +184,10 @@ const char *report_headline(const struct report *report);
 
 /* "The allocator's 222 system calls took 57 ms and gave back 574 MiB. ..." NULL if it made none. */
 const char *report_kernel_headline(const struct report *report);
+
+/* Of the kernel's cost, and of the allocator's own work: "about 19% of the CPU time ...". */
+const char *report_kernel_share(const struct report *report);
+const char *report_own_share(const struct report *report);
 
 /* A sentence or two on whether the allocator is worth the reader's attention. */
 const char *report_verdict(const struct report *report);

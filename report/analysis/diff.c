@@ -37,6 +37,14 @@ enum change_kind diff_kernel_change(const struct diff *diff)
 
 static enum change_kind kind_of(const struct change *change)
 {
+    double before = (double)change->before.waits.count, after = (double)change->after.waits.count;
+
+    /* Two counts of samples differ by chance, by about the root of their sum. */
+    if (change->stack->kind == STACK_CPU &&
+        fabs(change->after.figure - change->before.figure) <=
+            2 * hypot(change->before.figure / sqrt(fmax(before, 1)),
+                      change->after.figure / sqrt(fmax(after, 1))))
+        return CHANGE_NONE;
     if (!change->before.waits.count != !change->after.waits.count)
         return change->after.waits.count ? CHANGE_APPEARED : CHANGE_WENT;
     return direction_of(change->before.figure, change->after.figure);
@@ -64,9 +72,15 @@ static void add_side(GArray *changes, GHashTable *index, const struct diff *diff
     }
 }
 
+/* The samples of one allocator can be compared, even if another has none. */
+static bool has_list(const struct report *report, enum stack_kind kind)
+{
+    return report_measures(report, kind) || (kind == STACK_CPU && report->cpu.samples);
+}
+
 GArray *diff_find_changes(const struct diff *diff, enum stack_kind kind)
 {
-    if (!report_measures(diff->before.report, kind) || !report_measures(diff->after.report, kind))
+    if (!has_list(diff->before.report, kind) || !has_list(diff->after.report, kind))
         return NULL;
 
     GArray *changes = array_new(struct change);

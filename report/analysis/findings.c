@@ -1,6 +1,7 @@
 /* Finds the causes of what a report shows, each with its evidence and one thing to try. */
 #include "report/analysis/analysis.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "report/display/display.h"
@@ -54,7 +55,7 @@ static bool find_returned_memory(const struct evidence *evidence, struct finding
     const struct report *report = evidence->report;
     const GPtrArray *all = evidence->symptoms.returns;
     g_autoptr(GPtrArray) returns = g_ptr_array_new();
-    uint64_t bytes = 0, calls = 0, attributed_bytes;
+    uint64_t bytes = 0, calls = 0, attributed_bytes, attributed_calls;
 
     /* The advice is for all of them, with this finding's worst first. */
     ptr_array_for_each(struct stack, stack, all) {
@@ -66,10 +67,16 @@ static bool find_returned_memory(const struct evidence *evidence, struct finding
     }
     STACK_WITH_MOST(report->stacks[STACK_KERNEL], returned_bytes, &attributed_bytes);
     double share = (double)bytes / (double)MAX(attributed_bytes, 1);
-    if (report_kernel_severity(report) < SEVERITY_MODERATE || share < RETURNED_SHARE)
+    if (!report_kernel_matters(report) || share < RETURNED_SHARE)
         return false;
 
     uint64_t cost_ns = saturated_from_real(share * (double)report_kernel_cost_ns(report));
+    /* The calls that have no stack, from before recording began, are taken to be like the rest. */
+    STACK_WITH_MOST(report->stacks[STACK_KERNEL], count, &attributed_calls);
+    bytes = saturated_from_real(
+        round(share * (double)MAX(report->kernel.returned_bytes, attributed_bytes)));
+    calls = saturated_from_real(round((double)calls / (double)MAX(attributed_calls, 1) *
+                                      (double)MAX(report->kernel.count, attributed_calls)));
     finding->wait_ns = saturated_from_real(share * (double)evidence->kernel_ns);
     finding->gain_ns = saturated_sum(cost_ns, MIN(finding->wait_ns, evidence->idle_ns));
     finding->evidence = intern_printf(

@@ -3,11 +3,12 @@
 
 #include <string.h>
 
-#include "collector/common/kernel_cost.h"
 #include "report/display/display.h"
 
 enum {
-    ENOUGH_NS = 10000000, /* less than this does not outweigh the rest of a run */
+    /* Less than this does not outweigh the rest of a run. Samples need more, being rough. */
+    ENOUGH_WAITING_NS = 10000000,
+    ENOUGH_CPU_NS = 100000000,
 };
 
 const char *process_name(const struct process *process)
@@ -48,6 +49,9 @@ struct part part_of(struct process *const *processes, guint count)
         }
         saturated_add(&part.cpu_ns, process->cpu_ns);
         fields_add(process_totals_fields, &part.totals, &process->totals);
+        /* An older report has only the kernel's cost. */
+        saturated_add(&part.totals.cpu_cost_ns, saturated_difference(process->totals.kernel_cost_ns,
+                                                                     process->totals.cpu_cost_ns));
     }
     return part;
 }
@@ -58,18 +62,16 @@ static uint64_t waiting_ns(const struct process_totals *totals)
                                 totals->carried_ns);
 }
 
-static uint64_t running_ns(const struct part *part)
-{
-    return MAX(part->duration_ns, part->cpu_ns);
-}
-
 double part_measure(const struct part *part, enum part_measure measure)
 {
+    uint64_t cost_ns = part->totals.cpu_cost_ns;
+
     if (!part->duration_ns)
         return 0;
-    return (double)(measure == PART_KERNEL_LOSS ? part->totals.kernel_cost_ns
-                                                : waiting_ns(&part->totals)) /
-           (double)(measure == PART_THREADS_LOST ? part->duration_ns : running_ns(part));
+    if (measure == PART_CPU_SHARE)
+        return (double)cost_ns / (double)cpu_base_ns(cost_ns, part->cpu_ns, part->duration_ns);
+    return (double)waiting_ns(&part->totals) /
+           (double)MAX(part->duration_ns, measure == PART_LOCK_LOSS ? part->cpu_ns : 0);
 }
 
 bool waits_may_be_chance(const struct process_totals *totals)
@@ -80,16 +82,13 @@ bool waits_may_be_chance(const struct process_totals *totals)
 
 bool part_waited_enough(const struct part *part)
 {
-    return waiting_ns(&part->totals) >= ENOUGH_NS && !waits_may_be_chance(&part->totals);
+    return waiting_ns(&part->totals) >= ENOUGH_WAITING_NS && !waits_may_be_chance(&part->totals);
 }
 
 static bool has_enough(const struct part *part, enum part_measure measure)
 {
-    uint64_t cost_ns = part->totals.kernel_cost_ns;
-
-    if (measure == PART_KERNEL_LOSS)
-        return cost_ns >= ENOUGH_NS && kernel_cost_matters(cost_ns, running_ns(part));
-    return part_waited_enough(part);
+    return measure == PART_CPU_SHARE ? part->totals.cpu_cost_ns >= ENOUGH_CPU_NS
+                                     : part_waited_enough(part);
 }
 
 static void keep_worse(struct part *worst, struct part part, enum part_measure measure)
@@ -135,7 +134,8 @@ struct part report_severe_part(const struct report *report, enum part_measure lo
         return (struct part){0};
     g_autoptr(GPtrArray) processes = report_process_list(report);
     struct part worst = part_worst(processes, loss);
-    return part_measure(&worst, loss) >= SEVERE_LOSS ? worst : (struct part){0};
+    double severe = loss == PART_CPU_SHARE ? SEVERE_CPU_PERCENT / 100.0 : SEVERE_LOSS;
+    return part_measure(&worst, loss) >= severe ? worst : (struct part){0};
 }
 
 const char *part_name(const struct part *part)

@@ -50,9 +50,10 @@ static int finding_by_gain(const void *left, const void *right)
 static bool finding_matters(const struct report *report, const struct finding *finding)
 {
     struct part locks = report_severe_part(report, PART_LOCK_LOSS);
-    struct part kernel = report_severe_part(report, PART_KERNEL_LOSS);
+    struct part kernel = report_severe_part(report, PART_CPU_SHARE);
     uint64_t wait_ns = locks.count ? locks.totals.wait_ns : report->totals.wait_ns;
-    uint64_t cost_ns = kernel.count ? kernel.totals.kernel_cost_ns : report_kernel_cost_ns(report);
+    uint64_t cost_ns =
+        kernel.totals.kernel_cost_ns ? kernel.totals.kernel_cost_ns : report_kernel_cost_ns(report);
 
     return (report_lock_severity(report) >= SEVERITY_MODERATE &&
             finding->wait_ns >= wait_ns / FINDING_SHARE_DIVISOR) ||
@@ -109,6 +110,7 @@ void report_rank(struct report *report, enum sort_key sort)
     report->sort = sort;
     drop_repeats(report->modules);
     drop_repeats(report->remarks);
+    drop_repeats(report->hints);
     for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++) {
         enum sort_key key = report_sort_key(report, kind);
         g_ptr_array_sort_with_data(report->stacks[kind], stack_by_key, &key);

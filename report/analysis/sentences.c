@@ -10,6 +10,13 @@
 #define CPUS_FULL 0.9
 #define PHASE_BY_CLOCK_NS UINT64_C(600000000000)
 
+enum {
+    ROUGH_POINTS = 2, /* a share that may be off by this much says so */
+    ROUGH_DIVISOR = 5,
+    IDLE_DIVISOR = 10,
+    ALLOCATORS_NAMED = 3,
+};
+
 static const char *program_of(const struct process *process)
 {
     return *process_program(process) ? process_program(process) : "unnamed program";
@@ -120,17 +127,11 @@ static bool cpus_were_full(const struct report *report)
 }
 
 /* A severe part speaks for a report that is less than severe as a whole. */
-static struct part part_to_blame(const struct report *report, enum part_measure loss,
-                                 uint64_t cost_ns)
-{
-    bool is_severe =
-        report_per_wall_time(report, cost_ns) >= SEVERE_LOSS * fmax(report_busy_cpus(report), 1);
-    return is_severe ? (struct part){0} : report_severe_part(report, loss);
-}
-
 static const char *cost_of_locks(const struct report *report)
 {
-    struct part part = part_to_blame(report, PART_LOCK_LOSS, report_waiting_ns(report));
+    bool is_severe =
+        report_severity_of_loss(report, report_threads_lost(report)) == SEVERITY_SEVERE;
+    struct part part = is_severe ? (struct part){0} : report_severe_part(report, PART_LOCK_LOSS);
     double busy = report_busy_cpus(report);
 
     if (part.count)
@@ -144,57 +145,129 @@ static const char *cost_of_locks(const struct report *report)
         busy > 0 ? intern_printf(", while %s were running", words_threads(busy).text) : "");
 }
 
-static const char *cost_of_kernel(const struct report *report)
+/* "about 12% of the CPU time", or if the error is at least `rough_ns`, "roughly 12% of the CPU time
+ * (+/-4 points, from 30 samples)". */
+static const char *sampled_share(const struct report *report, struct cpu_cost cost, uint64_t ns,
+                                 uint64_t rough_ns)
 {
-    double running_ns = report_busy_cpus(report) * (double)report_duration_ns(report);
-    uint64_t cost_ns = report_kernel_cost_ns(report);
-    struct part part = part_to_blame(report, PART_KERNEL_LOSS, cost_ns);
+    const char *share = intern_printf("%s of the CPU time", words_percent(ns, cost.base_ns).text);
+    long points = lround(100 * (double)cost.error_ns / (double)cost.base_ns);
+    bool is_bound = !g_ascii_isdigit(*share);
 
-    if (part.count) {
-        running_ns = (double)part.cpu_ns;
-        cost_ns = part.totals.kernel_cost_ns;
-    }
-    return intern_printf(
-        "%sabout %s of the CPU time went on memory that the allocator gave back to "
-        "the kernel and took again",
-        part.count ? intern_printf("in %s, ", part_name(&part)) : "",
-        words_percent(cost_ns, MAX(saturated_from_real(running_ns), cost_ns)).text);
+    if (points < ROUGH_POINTS || cost.error_ns < rough_ns ||
+        !(report->cpu.measured || report->cpu.samples))
+        return is_bound ? share : intern_printf("about %s", share);
+    return intern_printf("%s%s (+/-%ld points, from %s)", is_bound ? "" : "roughly ", share, points,
+                         words_count_of(report->cpu.samples, "sample").text);
 }
 
+/* For the verdict, which is brief unless the error is a large part of the share. */
+static const char *whole_share(const struct report *report, struct cpu_cost cost)
+{
+    return sampled_share(report, cost, cost.all_ns, cost.all_ns / ROUGH_DIVISOR);
+}
+
+const char *report_kernel_share(const struct report *report)
+{
+    struct cpu_cost cost = report_cpu_cost(report);
+
+    if (!report->kernel.measured && !report->kernel.count)
+        return intern_string("not measured");
+    if (!cost.kernel_ns)
+        return intern_printf("no cost %s", report->kernel.measured
+                                               ? "from memory that was given back"
+                                               : "in the calls that were measured");
+    return intern_printf("%s%s of the CPU time, on %s given back and taken again",
+                         report->kernel.measured ? "" : "at least ",
+                         words_percent(cost.kernel_ns, cost.base_ns).text,
+                         words_bytes(report->kernel.returned_bytes).text);
+}
+
+const char *report_own_share(const struct report *report)
+{
+    struct cpu_cost cost = report_cpu_cost(report);
+
+    if (!report->cpu.measured && !report->cpu.samples)
+        return intern_string("not measured");
+    return intern_printf(
+        "%s%s%s", report->cpu.measured ? "" : "of what was measured, ",
+        sampled_share(report, cost, cost.own_ns, 0),
+        report_own_work_is_in_kernel(report) ? ", mostly in system calls and page faults" : "");
+}
+
+static const char *cost_of_cpu(const struct report *report)
+{
+    struct part part;
+    struct cpu_cost cost = report_worst_cpu_cost(report, &part);
+
+    if (part.count)
+        return intern_printf("in %s, the allocator used %s", part_name(&part),
+                             whole_share(report, cost));
+    return intern_printf("the allocator used %s%s", whole_share(report, cost),
+                         cost.base_ns < report_duration_ns(report) / IDLE_DIVISOR
+                             ? ", in a program that was mostly idle"
+                             : "");
+}
+
+/* It names only the costs that earn the verdict's word, so that a figure always has the same one.
+ */
 static void append_costs(GString *text, const struct report *report)
 {
-    bool locks = report_lock_severity(report) >= SEVERITY_MODERATE;
-    bool kernel = report_kernel_severity(report) >= SEVERITY_MODERATE;
+    bool locks = report_lock_severity(report) == report_severity(report);
+    bool cpu = report_cpu_severity(report) == report_severity(report);
     const char *first =
         report->findings->len ? g_array_index(report->findings, struct finding, 0).id : NULL;
 
     g_string_append_printf(text, "%s%s%s.", locks ? cost_of_locks(report) : "",
-                           locks && kernel ? "; and " : "", kernel ? cost_of_kernel(report) : "");
+                           locks && cpu ? "; and " : "", cpu ? cost_of_cpu(report) : "");
     if (report_stuck_lock(report))
         g_string_append_printf(text,
                                " The lock %s is stuck: a thread waited for it the whole "
                                "time. A debugger can show who holds it.",
                                report_stuck_lock(report)->name);
-    else if (!first)
-        g_string_append(text, " No known cause fits: read the top stacks and holders, and let "
-                              "'heapjam tune' try other settings and allocators.");
-    else if (first == intern_string(finding_ids[FINDING_PREEMPTED_HOLDER]))
-        g_string_append(text, " That is from a shortage of CPUs, more than from the allocator.");
+    else if (locks && first == intern_string(finding_ids[FINDING_PREEMPTED_HOLDER]))
+        g_string_append(text,
+                        " The waits are from a shortage of CPUs, more than from the allocator.");
     else if (locks && cpus_were_full(report))
         g_string_append(
             text, " Every CPU was busy, so ending the waits would save only part of that time.");
 }
 
-static void append_all_clear(GString *text, const struct report *report)
+/* "its own work", or that of some allocators. NULL if the CPU time was all measured. */
+static const char *unmeasured_costs(const struct report *report)
 {
+    g_autoptr(GPtrArray) labels = g_ptr_array_new();
+    const char *own = "the allocator's own work";
+
+    array_for_each(const struct allocator, each, report->allocators)
+        if (!each->sampled)
+            g_ptr_array_add(labels, (void *)each->label);
+    if (labels->len && labels->len < report->allocators->len)
+        own = intern_printf("the own work of %s", words_list(labels, ALLOCATORS_NAMED));
+    if (report->kernel.measured)
+        return report->cpu.measured ? NULL : intern_printf("%s was not measured", own);
+    return report->cpu.measured ? "the allocator's system calls were not measured"
+                                : intern_printf("%s and its system calls were not measured", own);
+}
+
+static void append_all_clear(GString *text, const struct report *report, bool has_phase)
+{
+    struct cpu_cost cost = report_cpu_cost(report);
+
     g_string_append(
-        text, report->kernel.measured
-                  ? "neither the allocator's locks nor its system calls are worth your attention."
-                  : "the allocator's locks are not worth your attention. Its system calls were not "
-                    "measured.");
-    if (report->totals.max_wait_ns >= NOTICEABLE_WAIT_NS)
+        text, has_phase ? "on average the allocator's locks cost little, but not all the time."
+                        : "the allocator is not worth your attention.");
+    if (cost.base_ns / 100 * MODERATE_CPU_PERCENT < NEGLIGIBLE_CPU_NS)
+        g_string_append_printf(text, " With %s of CPU time, the run is too short for a share.",
+                               words_duration(cost.base_ns).text);
+    else
+        g_string_append_printf(text, " It used %s.", whole_share(report, cost));
+    if (!has_phase && report->totals.max_wait_ns >= NOTICEABLE_WAIT_NS)
         g_string_append_printf(text, " Only latency may suffer: the longest wait took %s.",
                                words_duration(report->totals.max_wait_ns).text);
+    else if (report->cpu.max_ns >= NOTICEABLE_WAIT_NS)
+        g_string_append_printf(text, " Latency may suffer: the longest call took %s.",
+                               words_duration(report->cpu.max_ns).text);
 }
 
 /* Late in a long run, the time of day is easier to match with other records. */
@@ -227,19 +300,23 @@ const char *report_verdict(const struct report *report)
     enum severity severity = report_severity(report);
     g_autoptr(GString) text = g_string_new(words[severity]);
     struct phase phase = report_worst_phase(report);
+    const char *unmeasured = unmeasured_costs(report);
 
     if (severity >= SEVERITY_MODERATE)
         append_costs(text, report);
-    else if (severity == SEVERITY_NEGLIGIBLE && phase.duration_ns)
-        g_string_append(text,
-                        "on average the allocator's locks cost little, but not all the time.");
+    else if (severity == SEVERITY_NEGLIGIBLE && unmeasured)
+        g_string_append(text, "what this older file shows costs little.");
     else if (severity == SEVERITY_NEGLIGIBLE)
-        append_all_clear(text, report);
+        append_all_clear(text, report, phase.duration_ns);
+    else if (report_lock_severity(report) == SEVERITY_NEGLIGIBLE)
+        g_string_append(text, "what was seen costs little, but the rest may matter.");
     else if (report_has_too_few_waits(report))
         g_string_append(text, "there were too few waits to judge, and a busy machine makes such "
                               "waits by chance. Trace a longer run.");
     else
         g_string_append(text, "not every wait could be measured, and the rest may matter.");
+    if (unmeasured)
+        g_string_append_printf(g_string_truncate(text, text->len - 1), "; %s.", unmeasured);
     if (phase.duration_ns)
         append_phase(text, report, phase);
     return intern_string(text->str);

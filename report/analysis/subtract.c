@@ -15,12 +15,18 @@ bool reports_are_snapshots(const struct report *one, const struct report *other)
                report_only_process(other)->window_offset_ns;
 }
 
+static uint64_t count_events(const struct report *report)
+{
+    return saturated_sum(saturated_sum(report->totals.count, report->kernel.count),
+                         report->cpu.samples);
+}
+
 /* The capture of a killed process ends at its last event, which may be before an
  * earlier snapshot. */
 bool snapshot_is_earlier(const struct report *one, const struct report *other)
 {
-    uint64_t a = saturated_sum(one->totals.count, one->kernel.count);
-    uint64_t b = saturated_sum(other->totals.count, other->kernel.count);
+    uint64_t a = count_events(one);
+    uint64_t b = count_events(other);
 
     if (a != b)
         return a < b;
@@ -101,7 +107,7 @@ static void subtract_lists(const struct field *fields, void *now, const void *be
     }
 }
 
-/* Only waits have a histogram to bound their longest. Any other is at least the mean. */
+/* Only waits have a histogram to bound their longest. A system call's is at least the mean. */
 static void subtract_stack(struct stack *now, const struct stack *before,
                            const struct report *window)
 {
@@ -109,7 +115,8 @@ static void subtract_stack(struct stack *now, const struct stack *before,
     subtract_lists(stack_fields, now, before, window);
     uint64_t bound_ns = stack_lists[now->kind].is_of_waits
                             ? MIN(now->wait_ns, window->totals.max_wait_ns)
-                            : now->wait_ns / MAX(now->count, 1);
+                        : now->kind == STACK_KERNEL ? now->wait_ns / MAX(now->count, 1)
+                                                    : 0;
     now->max_wait_ns = maximum_since(now->max_wait_ns, before->max_wait_ns, bound_ns);
 }
 
@@ -192,8 +199,15 @@ static void finish_totals(struct report *window, const struct report *earlier)
     now->carried_ns = MIN(before->unfinished_ns, saturated_sum(now->wait_ns, now->unfinished_ns));
 }
 
+static uint64_t longest_of(const GPtrArray *stacks, uint64_t longest_ns)
+{
+    ptr_array_for_each(const struct stack, stack, stacks)
+        keep_max(&longest_ns, stack->max_wait_ns);
+    return longest_ns;
+}
+
 /* Call it after the stacks. */
-static void finish_kernel(struct report *window, const struct report *earlier)
+static void finish_kernel_and_cpu(struct report *window, const struct report *earlier)
 {
     struct kernel_totals *now = &window->kernel;
     const struct kernel_totals *before = &earlier->kernel;
@@ -202,10 +216,12 @@ static void finish_kernel(struct report *window, const struct report *earlier)
     keep_max(&now->start_resident_bytes, before->peak_resident_bytes);
     keep_max(&now->peak_resident_bytes, before->peak_resident_bytes);
 
-    uint64_t longest_ns = now->count ? now->time_ns / now->count : 0;
-    ptr_array_for_each(const struct stack, stack, window->stacks[STACK_KERNEL])
-        keep_max(&longest_ns, stack->max_wait_ns);
-    now->max_ns = maximum_since(now->max_ns, before->max_ns, longest_ns);
+    now->max_ns =
+        maximum_since(now->max_ns, before->max_ns,
+                      longest_of(window->stacks[STACK_KERNEL], now->time_ns / MAX(now->count, 1)));
+    window->cpu.measured &= earlier->cpu.measured;
+    window->cpu.max_ns = maximum_since(window->cpu.max_ns, earlier->cpu.max_ns,
+                                       longest_of(window->stacks[STACK_CPU], 0));
 }
 
 static void subtract_process(struct report *window, const struct process *before)
@@ -221,7 +237,7 @@ static void subtract_process(struct report *window, const struct process *before
         return;
     /* The difference of two guesses could be anything, and too much would hide the waiting. */
     now->cpu_ns = 0;
-    if (window->totals.count || window->kernel.count)
+    if (count_events(window))
         strings_add(
             window->remarks,
             "The CPU time in this window is unknown, and its page faults may include earlier "
@@ -279,7 +295,7 @@ struct report *report_between(const struct report *earlier, const struct report 
     fields_subtract(report_fields, window, earlier);
     finish_totals(window, earlier);
     subtract_stacks(window, earlier);
-    finish_kernel(window, earlier);
+    finish_kernel_and_cpu(window, earlier);
     subtract_process(window, report_only_process(earlier));
     subtract_lists(report_fields, window, earlier, window);
     subtract_timeline(window, earlier, later);

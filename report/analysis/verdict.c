@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "collector/common/command_line.h"
-#include "collector/common/kernel_cost.h"
 
 /* Times the average: for an interval to lengthen a phase, and for a phase to be worth naming. */
 #define MEMBER_FACTOR 2
@@ -73,6 +72,8 @@ static struct phase phase_find(const struct report *report, double average, doub
 
 enum {
     NEGLIGIBLE_NS = 2000000, /* less total waiting is negligible, however short the run */
+    USUAL_TICK_NS = 4000000,
+    PART_PERCENT = 2, /* of the CPU time, for a part of a cost that matters to matter too */
 };
 
 uint64_t report_duration_ns(const struct report *report)
@@ -115,6 +116,29 @@ uint64_t report_kernel_cost_ns(const struct report *report)
     array_for_each(const struct kernel_calls, calls, report->kernel.calls)
         saturated_add(&work.returning_calls, calls->returned_bytes ? calls->count : 0);
     return MIN(kernel_cost_ns(&work), INT64_MAX);
+}
+
+struct cpu_cost report_cpu_cost(const struct report *report)
+{
+    const struct cpu_totals *cpu = &report->cpu;
+    struct cpu_cost cost = {.kernel_ns = report_kernel_cost_ns(report)};
+    uint64_t cpu_ns = 0;
+
+    array_for_each(const struct process, process, report->processes)
+        saturated_add(&cpu_ns, process->cpu_ns);
+    cost.all_ns = MIN(cpu_cost_ns(cost.kernel_ns, cpu->time_ns, cpu->system_ns), INT64_MAX);
+    cost.own_ns = saturated_difference(cost.all_ns, saturated_sum(cost.kernel_ns, cpu->locking_ns));
+    cost.base_ns = cpu_base_ns(cost.all_ns, cpu_ns, report_duration_ns(report));
+    /* Each tick falls inside or outside by chance. The one more of each is for shares near 0 and 1.
+     */
+    double period_ns =
+        cpu->samples ? fmax((double)cpu->time_ns / (double)cpu->samples, 1) : USUAL_TICK_NS;
+    double inside = (double)cpu->samples + 1;
+    double outside = (double)saturated_difference(cost.base_ns, cpu->time_ns) / period_ns + 1;
+    cost.error_ns =
+        MIN(saturated_from_real(2 * period_ns * sqrt(inside * outside / (inside + outside))),
+            cost.base_ns);
+    return cost;
 }
 
 uint64_t report_percentile_ns(const struct report *report, double fraction)
@@ -212,23 +236,86 @@ enum severity report_lock_severity(const struct report *report)
     return SEVERITY_NEGLIGIBLE;
 }
 
+enum severity report_cpu_severity(const struct report *report)
+{
+    struct cpu_cost cost = report_cpu_cost(report);
+
+    if (cpu_cost_reaches(cost.all_ns, cost.base_ns, SEVERE_CPU_PERCENT) ||
+        report_severe_part(report, PART_CPU_SHARE).count)
+        return SEVERITY_SEVERE;
+    if (cpu_cost_reaches(cost.all_ns, cost.base_ns, MODERATE_CPU_PERCENT))
+        return SEVERITY_MODERATE;
+    return report->kernel.measured && report->cpu.measured ? SEVERITY_NEGLIGIBLE : SEVERITY_UNKNOWN;
+}
+
+struct cpu_cost report_worst_cpu_cost(const struct report *report, struct part *part)
+{
+    struct cpu_cost cost = report_cpu_cost(report);
+
+    *part = cpu_cost_reaches(cost.all_ns, cost.base_ns, SEVERE_CPU_PERCENT)
+                ? (struct part){0}
+                : report_severe_part(report, PART_CPU_SHARE);
+    if (!part->count)
+        return cost;
+    uint64_t all_ns = part->totals.cpu_cost_ns, kernel_ns = part->totals.kernel_cost_ns;
+    return (struct cpu_cost){all_ns, kernel_ns, all_ns - kernel_ns,
+                             cpu_base_ns(all_ns, part->cpu_ns, part->duration_ns), 0};
+}
+
+bool report_kind_matters(const struct report *report, enum stack_kind kind)
+{
+    struct part part;
+
+    if (stack_lists[kind].is_of_waits)
+        return report_lock_severity(report) >= SEVERITY_MODERATE;
+    struct cpu_cost cost = report_worst_cpu_cost(report, &part);
+    uint64_t ns = kind == STACK_KERNEL ? cost.kernel_ns : cost.own_ns;
+    return cpu_cost_reaches(cost.all_ns, cost.base_ns, MODERATE_CPU_PERCENT) &&
+           cpu_cost_reaches(ns, cost.base_ns, PART_PERCENT);
+}
+
+bool report_own_work_is_in_kernel(const struct report *report)
+{
+    struct cpu_cost cost = report_cpu_cost(report);
+
+    return report_kind_matters(report, STACK_CPU) &&
+           saturated_difference(report->cpu.system_ns, cost.kernel_ns) > cost.own_ns / 2;
+}
+
+/* The allocator's own work is slower when threads meet, so it leads only if it is worse than the
+ * waits, and takes longer. */
+enum stack_kind report_leading_kind(const struct report *report)
+{
+    struct part part;
+    struct cpu_cost cost = report_worst_cpu_cost(report, &part);
+    enum severity locks = report_lock_severity(report), cpu = report_cpu_severity(report);
+
+    if (cpu < SEVERITY_MODERATE || locks >= cpu ||
+        (locks == SEVERITY_MODERATE &&
+         report_waiting_ns(report) >= MAX(cost.kernel_ns, cost.own_ns)))
+        return STACK_WAITER;
+    return cost.kernel_ns >= cost.own_ns ? STACK_KERNEL : STACK_CPU;
+}
+
 enum severity report_kernel_severity(const struct report *report)
 {
-    uint64_t cost_ns = report_kernel_cost_ns(report);
-    double running_ns = (double)report_duration_ns(report) * fmax(report_busy_cpus(report), 1);
+    struct part part;
+    struct cpu_cost cost = report_worst_cpu_cost(report, &part);
 
-    if (report_severe_part(report, PART_KERNEL_LOSS).count)
-        return SEVERITY_SEVERE;
-    if (running_ns > 0 && kernel_cost_matters(cost_ns, saturated_from_real(running_ns)))
-        return (double)cost_ns >= SEVERE_LOSS * running_ns ? SEVERITY_SEVERE : SEVERITY_MODERATE;
-    return report->kernel.measured ? SEVERITY_NEGLIGIBLE : SEVERITY_UNKNOWN;
+    if (!report_kernel_matters(report))
+        return report->kernel.measured ? SEVERITY_NEGLIGIBLE : SEVERITY_UNKNOWN;
+    return cpu_cost_reaches(cost.kernel_ns, cost.base_ns, SEVERE_CPU_PERCENT) ? SEVERITY_SEVERE
+                                                                              : SEVERITY_MODERATE;
 }
 
 enum severity report_severity(const struct report *report)
 {
-    enum severity locks = report_lock_severity(report), kernel = report_kernel_severity(report);
+    enum severity locks = report_lock_severity(report), cpu = report_cpu_severity(report);
 
-    return kernel >= SEVERITY_MODERATE ? MAX(locks, kernel) : locks;
+    if (MAX(locks, cpu) >= SEVERITY_MODERATE)
+        return MAX(locks, cpu);
+    /* An older file keeps the word that it was stored with, and its sentence says what it lacks. */
+    return report->cpu.supported ? MIN(locks, cpu) : locks;
 }
 
 const char *severity_name(enum severity severity)
@@ -281,5 +368,6 @@ void report_describe_process(struct report *report)
         command_line_script((const char *const *)process->command->pdata, process->command->len));
     process->totals = waits_of_all(report);
     process->totals.kernel_cost_ns = report_kernel_cost_ns(report);
+    process->totals.cpu_cost_ns = report_cpu_cost(report).all_ns;
     process->totals.unseen_allocators = unseen_allocators(report);
 }

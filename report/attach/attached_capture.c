@@ -194,6 +194,10 @@ static void explain_no_visit(struct capture_table *table, const struct attachmen
         return;
     }
     add_remark(&table->process, NO_CALL);
+    if (attachment_was_idle(attachment)) {
+        table->process.flags |= PROCESS_IS_SAMPLED;
+        table->allocators->flags |= ALLOCATOR_IS_WRAPPED | ALLOCATOR_KERNEL_CALLS_SEEN;
+    }
     if (has_other_sleepers)
         limit_coverage(table->allocators, COVERAGE_PARTIAL,
                        "Some threads slept on locks that are no known allocator's. One that is "

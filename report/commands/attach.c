@@ -23,7 +23,7 @@ static void show_progress(const struct attachment *attachment, uint64_t elapsed_
                                    : 0;
          i < count; i++) {
         const struct capture_tally *tally = &compact.capture.tallies[i];
-        if (tally->role != ROLE_HOLDER)
+        if (tally->role == ROLE_WAITER || role_is_kernel(tally->role))
             saturated_add(tally->role == ROLE_WAITER ? &waits : &calls, tally->sums[SUM_EVENTS]);
     }
     compact_capture_clear(&compact);

@@ -128,6 +128,27 @@ static void write_kernel_totals(FILE *out, const struct diff *diff)
               severity_word(report_kernel_severity(diff->after.report)), "");
 }
 
+static void write_cpu_totals(FILE *out, const struct diff *diff)
+{
+    const struct report *before = diff->before.report, *after = diff->after.report;
+    struct cpu_cost was = report_cpu_cost(before), is = report_cpu_cost(after);
+    struct columns always = {out, true, true, NULL};
+    struct columns columns = {out, before->cpu.measured || before->cpu.samples,
+                              after->cpu.measured || after->cpu.samples, "not measured"};
+
+    fputc('\n', out);
+    write_amounts(&columns, "Own work", words_duration, was.own_ns, is.own_ns);
+    write_row(&columns, "  give or take", words_duration(was.error_ns).text,
+              words_duration(is.error_ns).text, "");
+    write_row(&columns, "Share of CPU", words_percent(was.all_ns, was.base_ns).text,
+              words_percent(is.all_ns, is.base_ns).text, "");
+    write_row(&always, "Verdict", severity_word(report_severity(before)),
+              severity_word(report_severity(after)), "");
+    if ((columns.before_seen && !before->cpu.measured) ||
+        (columns.after_seen && !after->cpu.measured))
+        fputs("\nOnly some of the allocators' own work was measured.\n", out);
+}
+
 static const char *text_of_unmeasured_runs(const struct report *before, const struct report *after)
 {
     const char *when = before->kernel.measured  ? "after"
@@ -270,8 +291,9 @@ static void write_changes(FILE *out, const struct diff *diff, const GArray *chan
     }
     unsigned same = count_kind(changes, CHANGE_NONE);
     if (same)
-        fprintf(out, "\n%s changed by less than %d%%.\n", words_count_of(same, noun).text,
-                CHANGE_PERCENT);
+        fprintf(out, "\n%s changed by less than %d%%%s.\n", words_count_of(same, noun).text,
+                CHANGE_PERCENT,
+                noun == stack_lists[STACK_CPU].diff.noun ? ", or by no more than chance" : "");
 }
 
 /* `top` is the number of stacks to show of each kind of change. */
@@ -285,6 +307,7 @@ static void diff_write_text(FILE *out, const struct diff *diff, unsigned top)
     write_kernel_warning(out, diff, &options);
     write_wait_totals(out, diff);
     write_kernel_totals(out, diff);
+    write_cpu_totals(out, diff);
     write_advice(out, diff);
     for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
         if (diff->changes[kind])
@@ -331,6 +354,19 @@ static json_t *kernel_json(const struct diff_side *side)
     return json;
 }
 
+static json_t *cpu_json(const struct report *report)
+{
+    json_t *json = json_pack("{sb}", "measured", report->cpu.measured);
+
+    if (report->cpu.measured || report->cpu.samples) {
+        json_object_update_new(json,
+                               json_pack("{sI sI}", "samples", (json_int_t)report->cpu.samples,
+                                         "time_ns", (json_int_t)report->cpu.time_ns));
+        json_object_update_new(json, json_of_cpu_shares(report));
+    }
+    return json;
+}
+
 static json_t *side_json(const struct diff_side *side)
 {
     const struct report *report = side->report;
@@ -351,9 +387,10 @@ static json_t *side_json(const struct diff_side *side)
                         "unfinished_count", (json_int_t)totals->unfinished_count, "findings",
                         findings, "caveats", json_of_strings(caveats)));
     json_object_update_new(
-        json, json_pack("{ss ss so}", "lock_severity", severity_name(report_lock_severity(report)),
+        json, json_pack("{ss ss ss so so}", "severity", severity_name(report_severity(report)),
+                        "lock_severity", severity_name(report_lock_severity(report)),
                         "kernel_severity", severity_name(report_kernel_severity(report)), "kernel",
-                        kernel_json(side)));
+                        kernel_json(side), "cpu", cpu_json(report)));
     return json;
 }
 
@@ -473,7 +510,7 @@ const struct command diff_command = {
         "Compares two captures or JSON reports. Stacks are matched by function name, so\n"
         "the program may have been rebuilt in between. Each run's figures are divided by\n"
         "its length, and a difference of less than 10% counts as none. The allocator's\n"
-        "system calls are compared too, apart from the waits.\n",
+        "system calls and its CPU time are compared too, apart from the waits.\n",
     .examples = "  heapjam diff before.json after.json\n"
                 "  heapjam diff --sort wait --totals before.json after.json\n"
                 "  heapjam diff --fail-above 0.1 stored.json.gz new.json.gz\n"

@@ -139,12 +139,13 @@ static void say_what_is_left_out(const struct subject *subject)
         print_notice("--fail-above leaves out %s", words_list(subject->left_out, NAMES_SHOWN));
 }
 
-/* Whether the report has only the stand-in for a command that had no threaded process. */
+/* Whether no process had a second thread. */
 static bool saw_no_process(const struct report *report)
 {
-    const struct process *first = &g_array_index(report->processes, struct process, 0);
-    return report->processes->len == 1 && report->allocator.coverage == COVERAGE_NONE &&
-           !first->totals.unseen_allocators;
+    array_for_each(const struct process, process, report->processes)
+        if (process->threads > 1)
+            return false;
+    return true;
 }
 
 /* For a subject that is not above the limit. */

@@ -22,7 +22,7 @@ static struct {
     unsigned updates, top;
     int format, sort;
     bool holders;
-} settings = {.interval = 1, .top = TOP_IN_LOG};
+} settings = {.interval = 1};
 
 /* Returns false if the kind has no rows. */
 static bool print_rows(const struct watch *watch, enum stack_kind kind)
@@ -30,7 +30,7 @@ static bool print_rows(const struct watch *watch, enum stack_kind kind)
     g_autoptr(GArray) rows = watch_rows(watch, kind);
     if (rows->len)
         puts(watch_column_names(kind));
-    for (unsigned i = 0; i < MIN(rows->len, settings.top); i++)
+    for (unsigned i = 0; i < MIN(rows->len, settings.top ? settings.top : TOP_IN_LOG); i++)
         puts(watch_row_text(watch, &g_array_index(rows, struct watch_row, i),
                             isatty(STDOUT_FILENO)));
     return rows->len;
@@ -82,7 +82,7 @@ static void print_updates(struct watch *watch, void (*print)(const struct watch 
 static void print_ending(const struct watch *watch)
 {
     struct report *report = watch->follower.latest;
-    struct text_options options = text_options_for(stdout, 0);
+    struct text_options options = text_options_for(stdout, settings.top);
     puts(watch->follower.end >= FOLLOW_FILE_REMOVED
              ? "The host's capture is gone. This was the last reading of it."
              : "The host has ended.");
@@ -126,7 +126,8 @@ static int run(const struct command *self, char **paths)
                                    INTERVAL_MIN_SECONDS, INTERVAL_MAX_SECONDS, settings.interval);
     if (!await_capture(paths[0])) {
         print_notice("%s is not a capture file. Start the host with HEAPJAM_CAPTURE=FILE, or with "
-                     "'heapjam run --capture FILE'; the file appears with its second thread",
+                     "'heapjam run --capture FILE'; the file appears with its second thread, or "
+                     "once its allocator is busy",
                      paths[0]);
         return STATUS_FAILED;
     }
@@ -152,9 +153,9 @@ const struct command top_command = {
     .description =
         "Shows the waits a second, the allocator's system calls and the hottest stacks of\n"
         "a program that is running with a capture file, until it ends. Keys: q quits,\n"
-        "s changes the order, h shows holders, c shows only the system calls, space\n"
-        "pauses, and the arrows pick the stack to show in full. Into a pipe or a file it\n"
-        "prints plain snapshots. As JSON, each update is a whole report on one line.\n",
+        "s changes the order, h shows holders, c only system calls, u only CPU time,\n"
+        "space pauses, and the arrows pick the stack to show in full. Into a pipe or a\n"
+        "file it prints plain snapshots. As JSON, each update is a report on one line.\n",
     .examples = "  heapjam run --capture server.capture -- ./server &\n"
                 "  heapjam top server.capture\n"
                 "  heapjam top --interval 10 --updates 6 server.capture > minute.txt\n",

@@ -116,6 +116,7 @@ GPtrArray *watch_heading(const struct watch *watch)
                 words_duration(now->totals.wait_ns).text,
                 words_threads(report_threads_lost(now)).text);
     g_ptr_array_add(lines, (void *)describe_kernel_rates(watch));
+    strings_add(lines, "Own work: %s", report_own_share(watch->now));
     if (now->allocator.coverage != COVERAGE_FULL)
         strings_add(lines, "Not everything can be seen. %s", words_escaped(now->allocator.note));
     ptr_array_for_each(const char, remark, now->remarks)

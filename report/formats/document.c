@@ -28,6 +28,8 @@ static const struct table empty_tables[TABLES] = {
 };
 /* clang-format on */
 
+const char *const cost_names[COSTS] = {"lock waits", "kernel", "own work"};
+
 static const char *cell(struct words words)
 {
     return intern_string(words.text);
@@ -204,6 +206,31 @@ static const char *text_of_handoff(const struct report *report)
         totals->wake_count ? wakes : "");
 }
 
+const char *document_fallback_advice(const struct report *report)
+{
+    const GPtrArray *stacks = report->stacks[STACK_CPU];
+    uint64_t maintenance_ns = 0, sampled_ns = 0;
+    const struct stack *first = NULL;
+
+    if (report->findings->len || report_severity(report) < SEVERITY_MODERATE ||
+        report_stuck_lock(report))
+        return NULL;
+    ptr_array_for_each(const struct stack, stack, stacks) {
+        bool maintains = operation_flags(stack->operation_id) & OPERATION_MAINTAINS;
+        saturated_add(&sampled_ns, stack->wait_ns);
+        saturated_add(&maintenance_ns, maintains ? stack->wait_ns : 0);
+        first = first || !maintains ? first : stack;
+    }
+    if (report_leading_kind(report) != STACK_CPU)
+        return "other settings and allocators, as no known cause fits";
+    if (first && maintenance_ns > sampled_ns / 2)
+        return intern_printf("calling %s less often", first->operation);
+    /* The program would take those faults under any allocator. */
+    if (report_own_work_is_in_kernel(report) && report->kernel.time_ns < report->cpu.system_ns / 2)
+        return "huge pages, or less memory: most of that time is page faults on new memory";
+    return "another allocator, or fewer allocations in the stacks below";
+}
+
 struct document document_of(const struct report *report)
 {
     struct document document = {
@@ -211,7 +238,7 @@ struct document document_of(const struct report *report)
         .title = report_title(report),
         .headline = report_headline(report),
         .verdict = report_verdict(report),
-        .kernel_headline = report_kernel_matters(report) ? report_kernel_headline(report) : NULL,
+        .costs = {report_headline(report), report_kernel_share(report), report_own_share(report)},
         .kernel_absent = text_of_absent_calls(&report->kernel),
         .handoff = text_of_handoff(report),
         .caveats = report_caveats(report),
@@ -246,8 +273,12 @@ const char *document_stack_figures(const struct report *report, const struct sta
     g_string_replace(text, "{count%}", words_percent(stack->count, whole.count).text, 0);
     g_string_replace(text, "{time}", words_duration(stack->wait_ns).text, 0);
     g_string_replace(text, "{time%}", words_percent(stack->wait_ns, whole.wait_ns).text, 0);
-    g_string_replace(text, "{max}", words_duration(stack->max_wait_ns).text, 0);
-    return intern_string(text->str);
+    g_string_replace(text, "{max}",
+                     stack->kind == STACK_CPU && !stack->max_wait_ns
+                         ? ""
+                         : intern_printf("%s max", words_duration(stack->max_wait_ns).text),
+                     0);
+    return intern_string(g_strchomp(text->str));
 }
 
 const char *document_holder_locks(const struct stack *holder)

@@ -75,6 +75,16 @@ static void add_stacks(struct folding *folding, const struct report *report, enu
                  waits_by_key(stackless, report->sort));
 }
 
+/* Nearly every run has some calls and samples, and scripts add up all the lines to count the waits.
+ */
+static bool is_shown(const struct report *report, enum stack_kind kind)
+{
+    if (kind == STACK_CPU && report_kind_matters(report, STACK_WAITER))
+        return false;
+    return stack_lists[kind].folded_root &&
+           (kind == STACK_WAITER || report_kind_matters(report, kind));
+}
+
 static void folded_write(FILE *out, const struct report *report,
                          G_GNUC_UNUSED const struct text_options *options)
 {
@@ -84,10 +94,8 @@ static void folded_write(FILE *out, const struct report *report,
 
     if (report->allocator.coverage != COVERAGE_FULL || report->totals.unfinished_count)
         add_caveats(&folding, report);
-    /* Nearly every run makes some calls, and scripts add up all the lines to count the waits. */
     for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
-        if (stack_lists[kind].folded_root &&
-            (kind != STACK_KERNEL || report_kernel_matters(report)))
+        if (is_shown(report, kind))
             add_stacks(&folding, report, kind);
     array_for_each(const struct line, line, lines)
         fprintf(out, "%s %" PRIu64 "\n", line->frames, line->weight);

@@ -70,18 +70,27 @@ struct figure {
     struct words value;
 };
 
+enum {
+    COSTS = 3
+};
+
+extern const char *const cost_names[COSTS];
+
 struct document {
     const struct report *report;
     const char *title, *headline, *verdict;
-    const char *kernel_headline; /* NULL unless the system calls matter */
-    const char *kernel_absent;   /* why the report has none of them, or not all; or NULL */
-    const char *release_stack;   /* NULL if that was off */
-    const char *handoff;         /* on the waiting that no holder caused; NULL without holders */
+    const char *costs[COSTS];  /* a phrase on each */
+    const char *kernel_absent; /* why the report has none of them, or not all; or NULL */
+    const char *release_stack; /* NULL if that was off */
+    const char *handoff;       /* on the waiting that no holder caused; NULL without holders */
     GPtrArray *caveats;
     GArray *wait_figures, *kernel_figures; /* struct figure */
     struct table tables[TABLES];
     enum stack_kind leading; /* see report_leading_kind() */
 };
+
+/* What to try when no finding says, or NULL. */
+const char *document_fallback_advice(const struct report *report);
 
 struct document document_of(const struct report *report);
 void document_clear(struct document *document);
@@ -89,7 +98,8 @@ void document_clear(struct document *document);
 /* The report_call_sites(), as a table. The caller unrefs its rows. */
 struct table document_call_sites(const struct report *report, enum stack_kind kind);
 
-/* The pattern, with the stack's figures for {count}, {count%}, {time}, {time%} and {max}. */
+/* The pattern, with the stack's figures for {count}, {count%}, {time}, {time%} and {max}.
+ * A longest call that is not known is left out. */
 const char *document_stack_figures(const struct report *report, const struct stack *stack,
                                    const char *pattern);
 
@@ -120,6 +130,20 @@ struct text_options {
 /* With the colour and the width that the stream has. */
 struct text_options text_options_for(FILE *stream, unsigned top);
 
+enum {
+    LABEL_COLUMNS = 12,
+    MAJOR_SHARE_DIVISOR = 10,
+};
+
+/* Whether it has a large share of its list's events, or of their time. */
+static inline bool stack_is_major(const struct report *report, const struct stack *stack)
+{
+    struct waits all = report_events(report, stack->kind);
+
+    return stack->count > all.count / MAJOR_SHARE_DIVISOR ||
+           stack->wait_ns > all.wait_ns / MAJOR_SHARE_DIVISOR;
+}
+
 struct page {
     GString *text;
     bool colour;
@@ -147,12 +171,16 @@ void page_heading(struct page *page, const char *text);
 /* Adds any text: escaped, wrapped, and cut after `lines_max` lines. */
 void page_paragraph(struct page *page, enum style style, const char *text, unsigned lines_max);
 
-/* The title, the headline, that of the system calls if they matter, and the verdict. */
+/* An indented label, and beside it any text: escaped and wrapped. */
+void page_labelled(struct page *page, const char *label, const char *text);
+
+/* The title, the verdict and the three costs. */
 void page_verdict(struct page *page, const struct document *document);
 
-/* Its frames are folded into no more than `lines_max` lines, unless that is 0. */
+/* Its frames are folded into no more than `lines_max` lines, unless that is 0. `is_longest` marks a
+ * waiter that is shown for its time, and not for its rank. */
 void page_stack(struct page *page, const struct report *report, enum stack_kind kind, guint rank,
-                unsigned lines_max);
+                unsigned lines_max, bool is_longest);
 
 /* The first `rows` of the call sites under a heading, if they say more than the stacks. */
 void page_call_sites(struct page *page, const struct report *report, enum stack_kind kind,
@@ -162,9 +190,9 @@ void page_call_sites(struct page *page, const struct report *report, enum stack_
 void text_write_frames(FILE *out, const struct stack *stack, unsigned lines_max,
                        const struct text_options *options);
 
-/* Sentences, as interned strings. The first is NULL if that stack is shown. */
-const char *text_of_worst_if_not_shown(const struct report *report, unsigned shown);
-const char *text_of_finding(const struct report *report, const struct finding *finding);
+/* "few-arenas [glibc] (pid 7): " and the text, as an interned string. */
+const char *text_of_finding(const struct report *report, const struct finding *finding,
+                            const char *text);
 
 /* What each format's file defines, under the name NAME_writer. */
 
@@ -202,8 +230,8 @@ bool format_needs_gzip(const struct format *format, const char *path);
 
 /* text_summary.c: The one-screen summary that is printed when a traced program ends. */
 
-/* One screen, for stderr: the verdict and the top stacks. One line if there were no waits,
- * and the system calls don't matter. */
+/* One screen, for stderr: the verdict, what to try, and the top stacks. Two or three lines if no
+ * cost matters. */
 void text_write_summary(FILE *out, const struct report *report, const struct text_options *options);
 
 /* gzip.c: Compresses what a format writes. */
@@ -224,6 +252,7 @@ void json_report_write(FILE *out, const struct report *report);
 
 /* For other JSON output: values in a report's form, and a writer that escapes as a report does. */
 json_t *json_of_frame(const struct frame *frame);
+json_t *json_of_cpu_shares(const struct report *report);
 json_t *json_of_strings(const GPtrArray *strings);
 void json_write(FILE *out, const json_t *value);
 

@@ -117,10 +117,20 @@ static json_t *json_of_derived_totals(const struct report *report)
                      histogram);
 }
 
+json_t *json_of_cpu_shares(const struct report *report)
+{
+    struct cpu_cost cost = report_cpu_cost(report);
+
+    return json_pack("{sf sf sI}", "share", (double)report->cpu.time_ns / (double)cost.base_ns,
+                     "share_error", (double)cost.error_ns / (double)cost.base_ns, "own_ns",
+                     (json_int_t)cost.own_ns);
+}
+
 static json_t *json_of_verdict(const struct report *report)
 {
     const char *headlines = report_headline(report);
     struct phase phase = report_worst_phase(report);
+    struct cpu_cost cost = report_cpu_cost(report);
     json_t *worst = NULL;
 
     if (report_kernel_matters(report) && report->kernel.count)
@@ -130,9 +140,11 @@ static json_t *json_of_verdict(const struct report *report)
             json_pack("{sI sI sf ss}", "start_ns", (json_int_t)phase.start_ns, "duration_ns",
                       (json_int_t)phase.duration_ns, "threads_lost", phase.threads_lost, "severity",
                       severity_name(report_severity_of_loss(report, phase.threads_lost)));
-    return json_pack("{ss ss so? ss}", "severity", severity_name(report_severity(report)),
-                     "lock_severity", severity_name(report_lock_severity(report)), "worst_phase",
-                     worst, "text", intern_printf("%s %s", headlines, report_verdict(report)));
+    return json_pack("{ss ss ss sf so? ss}", "severity", severity_name(report_severity(report)),
+                     "lock_severity", severity_name(report_lock_severity(report)), "cpu_severity",
+                     severity_name(report_cpu_severity(report)), "cpu_share",
+                     (double)cost.all_ns / (double)cost.base_ns, "worst_phase", worst, "text",
+                     intern_printf("%s %s", headlines, report_verdict(report)));
 }
 
 /* Every member but the format, the version and the stacks. */
@@ -149,6 +161,8 @@ static json_t *json_of_report(const struct report *report)
     json_object_set_new(json_object_get(json, "kernel"), "cost_ns",
                         json_of_number(report_kernel_cost_ns(report),
                                        report->kernel.measured || report->kernel.count));
+    if (report->cpu.measured || report->cpu.samples)
+        json_object_update_new(json_object_get(json, "cpu"), json_of_cpu_shares(report));
     ptr_array_for_each(const struct module, module, report->modules)
         json_array_append_new(modules, json_of_item(module_fields, 0, module));
     json_object_update_new(json, json_pack("{so so ss}", "verdict", json_of_verdict(report),

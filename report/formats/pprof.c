@@ -1,4 +1,4 @@
-/* A gzipped profile.proto, with the sample types of Go's mutex profile and three more. */
+/* A gzipped profile.proto, with the sample types of Go's mutex profile and five more. */
 #include "report/formats/formats.h"
 
 #include <glib.h>
@@ -309,6 +309,8 @@ static void add_description(struct profile *profile, const struct report *report
     /* The default sample type does not show them. */
     if (report_kernel_matters(report))
         add_comment(profile, "The allocator's system calls matter: see -sample_index=kernel_time.");
+    if (report_kind_matters(report, STACK_CPU))
+        add_comment(profile, "The allocator's own work matters: see -sample_index=cpu.");
     g_autoptr(GPtrArray) caveats = report_caveats(report);
     ptr_array_for_each(const char, caveat, caveats)
         add_comment(profile, caveat);

@@ -10,7 +10,7 @@
 #include "report/formats/formats.h"
 
 enum {
-    LABEL_COLUMNS = 100,
+    VALUE_COLUMNS = 100,
     /* Powers of four from about 1 us to 17 s. Each is a bound in the report's histogram too. */
     FIRST_BUCKET_BITS = 10,
     LAST_BUCKET_BITS = 34,
@@ -29,7 +29,7 @@ struct exposition {
 
 static const char *label(const char *name, const char *value)
 {
-    g_autoptr(GString) safe = g_string_new(words_shortened(value, LABEL_COLUMNS));
+    g_autoptr(GString) safe = g_string_new(words_shortened(value, VALUE_COLUMNS));
 
     g_string_replace(safe, "\\", "\\\\", 0);
     g_string_replace(safe, "\"", "\\\"", 0);
@@ -196,6 +196,12 @@ static void write_metrics(FILE *out, const struct report *report,
     put_processes(&to, report);
     put_waits(&to, report);
     put_kernel(&to, report);
+    put_metric(&to, "allocator_cpu_measured", report->cpu.measured, PLAIN,
+               "1 if the CPU time in all of the allocators' calls is sampled.");
+    put_metric(&to, "allocator_cpu_samples_total", report->cpu.samples, PLAIN,
+               "Timer ticks that found a thread inside the allocator.");
+    put_metric(&to, "allocator_cpu_seconds_total", report->cpu.time_ns, SECONDS,
+               "The CPU time that they stand for.");
 }
 
 const struct format_writer prometheus_writer = {.write = write_metrics, .cumulative = true};

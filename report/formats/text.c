@@ -6,6 +6,7 @@
 enum {
     NO_LIMIT = G_MAXINT,
     TABLE_ROWS = 20,
+    FOLDED_LINES = 4,
     NAME_COLUMNS = 26,
     NAME_COLUMNS_MAX = 60,
 };
@@ -90,10 +91,11 @@ static void write_overview(struct page *page, const struct document *document)
         page_paragraph(page, STYLE_WARNING, caveat, NO_LIMIT);
     page_paragraph(page, STYLE_PLAIN, document->release_stack, NO_LIMIT);
 
+    page_labelled(page, "Try:", document_fallback_advice(report));
     if (report->findings->len)
         page_heading(page, "Findings");
     array_for_each(const struct finding, finding, report->findings) {
-        const char *text = text_of_finding(report, finding);
+        const char *text = text_of_finding(report, finding, finding->text);
         page_paragraph(page, STYLE_PLAIN,
                        finding->memory ? intern_printf("%s %s", text, finding->memory) : text,
                        NO_LIMIT);
@@ -103,32 +105,38 @@ static void write_overview(struct page *page, const struct document *document)
     }
 }
 
+/* Unless their number is asked for, the stacks get room by how much they matter. */
 static void write_stacks(struct page *page, const struct document *document, enum stack_kind kind,
                          unsigned top)
 {
     const struct report *report = document->report;
     const struct stack_list *list = &stack_lists[kind];
+    struct stack *const *stacks = (struct stack *const *)report->stacks[kind]->pdata;
+    bool matters = report_kind_matters(report, kind) ||
+                   (list->is_of_waits && report_lock_severity(report) == SEVERITY_UNKNOWN);
     guint count = report->stacks[kind]->len;
+    guint shown = MIN(top ? top : matters ? TOP_IN_LOG : TOP_IN_SUMMARY, count);
+    guint worst = list->by_time ? 0 : document_hidden_worst(report, kind, shown);
     const char *order = list->is_cause                               ? "the waiting caused"
                         : report_sort_key(report, kind) == SORT_WAIT ? "time"
                                                                      : "count";
-    const char *note = list->is_cause  ? document->handoff
-                       : list->by_time ? NULL
-                                       : text_of_worst_if_not_shown(report, top);
 
-    if (!list->is_cause)
-        page_call_sites(page, report, kind, top);
+    if (!list->is_cause && (top || matters))
+        page_call_sites(page, report, kind, shown);
     if (count)
-        page_heading(page,
-                     intern_printf("%s, by %s (%s of %s)", list->title, order,
-                                   words_count(MIN(top, count)).text, words_count(count).text));
-    for (guint i = 0; i < MIN(top, count); i++) {
+        page_heading(page, intern_printf("%s, by %s (%s of %s%s)", list->title, order,
+                                         words_count(shown).text, words_count(count).text,
+                                         worst > shown ? ", and the one that waited longest" : ""));
+    for (guint i = 0; i < shown + (worst > shown); i++) {
+        guint rank = i < shown ? i : worst - 1;
+        bool is_whole = top || (matters ? !rank || stack_is_major(report, stacks[rank])
+                                        : !rank && kind == document->leading);
         page_end_line(page);
-        page_stack(page, report, kind, i, 0);
+        page_stack(page, report, kind, rank, is_whole ? 0 : FOLDED_LINES, i == shown);
     }
-    if (note)
+    if (list->is_cause && document->handoff)
         page_end_line(page);
-    page_paragraph(page, STYLE_PLAIN, note, NO_LIMIT);
+    page_paragraph(page, STYLE_PLAIN, list->is_cause ? document->handoff : NULL, NO_LIMIT);
 }
 
 static void write_kernel(struct page *page, const struct document *document, unsigned top)
@@ -138,9 +146,7 @@ static void write_kernel(struct page *page, const struct document *document, uns
     page_heading(page, "System calls");
     page_paragraph(page, kernel->measured ? STYLE_PLAIN : STYLE_WARNING, document->kernel_absent,
                    NO_LIMIT);
-    /* Totals that matter stand above the verdict. */
-    if (!document->kernel_headline)
-        page_paragraph(page, STYLE_PLAIN, report_kernel_headline(document->report), NO_LIMIT);
+    page_paragraph(page, STYLE_PLAIN, report_kernel_headline(document->report), NO_LIMIT);
     write_table(page, document, TABLE_CALLS, NO_LIMIT);
     if (kernel->unattributed_count)
         page_paragraph(page, STYLE_PLAIN,
@@ -150,6 +156,18 @@ static void write_kernel(struct page *page, const struct document *document, uns
                                      words_duration(kernel->unattributed_ns).text),
                        NO_LIMIT);
     write_stacks(page, document, STACK_KERNEL, top);
+}
+
+/* The stacks, with the tables that go with them. */
+static void write_list(struct page *page, const struct document *document, enum stack_kind kind,
+                       unsigned top)
+{
+    if (kind == STACK_KERNEL)
+        write_kernel(page, document, top);
+    else
+        write_stacks(page, document, kind, top);
+    for (enum table_id id = TABLE_SIZES; kind == STACK_HOLDER && id <= TABLE_TIMELINE; id++)
+        write_table(page, document, id, MAX(top, TABLE_ROWS));
 }
 
 static void write_processes(struct page *page, const struct report *report, unsigned rows)
@@ -172,20 +190,15 @@ static void text_write(FILE *out, const struct report *report, const struct text
 {
     struct document document = document_of(report);
     struct page page = page_new(options);
-    unsigned top = options->top ? options->top : TOP_IN_LOG, rows = MAX(top, TABLE_ROWS);
+    unsigned top = options->top, rows = MAX(top, TABLE_ROWS);
 
     page.short_names |= out == stdout;
     write_overview(&page, &document);
     write_table(&page, &document, TABLE_ALLOCATORS, rows);
-    if (document.leading == STACK_KERNEL)
-        write_kernel(&page, &document, top);
+    write_list(&page, &document, document.leading, top);
     for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
-        if (kind != STACK_KERNEL)
-            write_stacks(&page, &document, kind, top);
-    for (enum table_id id = TABLE_SIZES; id <= TABLE_TIMELINE; id++)
-        write_table(&page, &document, id, rows);
-    if (document.leading != STACK_KERNEL)
-        write_kernel(&page, &document, top);
+        if (kind != document.leading)
+            write_list(&page, &document, kind, top);
     write_processes(&page, report, rows);
     page_finish(&page, out);
     document_clear(&document);

@@ -91,6 +91,16 @@ void page_heading(struct page *page, const char *text)
     page_paragraph(page, STYLE_BOLD, text, G_MAXUINT);
 }
 
+void page_labelled(struct page *page, const char *label, const char *text)
+{
+    for (const char *rest = words_escaped(text); *rest; label = "") {
+        int bytes = words_first_line(rest, page->columns - LABEL_COLUMNS - 2);
+        page_print(page, STYLE_PLAIN, "  %-*s%.*s", LABEL_COLUMNS, label, bytes, rest);
+        page_end_line(page);
+        rest += bytes + (rest[bytes] == ' ');
+    }
+}
+
 void page_verdict(struct page *page, const struct document *document)
 {
     static const enum style styles[] = {
@@ -105,11 +115,11 @@ void page_verdict(struct page *page, const struct document *document)
                     !totals->unfinished_count && !totals->unattributed_count;
 
     page_paragraph(page, STYLE_BOLD, intern_printf("heapjam: %s", document->title), 2);
-    page_paragraph(page, STYLE_PLAIN,
-                   intern_printf("%s%s", document->headline, complete ? " All were recorded." : ""),
-                   3);
-    page_paragraph(page, STYLE_PLAIN, document->kernel_headline, 4);
-    page_paragraph(page, styles[report_severity(report)], document->verdict, 6);
+    page_paragraph(page, styles[report_severity(report)], document->verdict, 8);
+    for (size_t i = 0; i < COSTS; i++)
+        page_labelled(
+            page, cost_names[i],
+            intern_printf("%s%s", document->costs[i], !i && complete ? " All were recorded." : ""));
 }
 
 /* A frame with no name has its address in the first column, and nothing in the second. */
@@ -170,13 +180,14 @@ static void page_frames(struct page *page, const struct stack *stack, unsigned l
 }
 
 void page_stack(struct page *page, const struct report *report, enum stack_kind kind, guint rank,
-                unsigned lines_max)
+                unsigned lines_max, bool is_longest)
 {
     const struct stack *stack = report->stacks[kind]->pdata[rank];
     const char *facts[] = {document_holder_locks(stack), document_holder_in_kernel(stack)};
     struct words sizes = words_stack_sizes(stack);
 
-    page_print(page, STYLE_BOLD, "%s#%u  ", stack_lists[kind].prefix, rank + 1);
+    page_print(page, STYLE_BOLD, "%s#%u  ", is_longest ? "longest " : stack_lists[kind].prefix,
+               rank + 1);
     page_print(page, STYLE_BOLD, "%s",
                document_stack_figures(report, stack, stack_lists[kind].figures));
     if (stack->returned_bytes)
@@ -231,19 +242,8 @@ void text_write_frames(FILE *out, const struct stack *stack, unsigned lines_max,
     page_finish(&page, out);
 }
 
-const char *text_of_worst_if_not_shown(const struct report *report, unsigned shown)
-{
-    guint rank = document_hidden_worst(report, STACK_WAITER, shown);
-    if (rank <= shown)
-        return NULL;
-
-    const struct stack *worst = report->stacks[STACK_WAITER]->pdata[rank - 1];
-    return intern_printf("The stack that waited longest is not shown: #%u, %s, %s in total. "
-                         "HEAPJAM_SORT=wait or --sort wait puts it first.",
-                         rank, words_call_site(worst), words_duration(worst->wait_ns).text);
-}
-
-const char *text_of_finding(const struct report *report, const struct finding *finding)
+const char *text_of_finding(const struct report *report, const struct finding *finding,
+                            const char *words)
 {
     g_autoptr(GString) text = g_string_new(finding->id);
 
@@ -251,5 +251,5 @@ const char *text_of_finding(const struct report *report, const struct finding *f
         g_string_append_printf(text, " [%s]", finding->allocator);
     if (report->processes->len > 1 && finding->pid)
         g_string_append_printf(text, " (pid %u)", finding->pid);
-    return intern_printf("%s: %s", text->str, finding->text);
+    return intern_printf("%s: %s", text->str, words);
 }

@@ -7,39 +7,87 @@ enum {
     SCREEN_LINES = 24,
     FINDING_LINES_MAX = 40,
     CALL_SITE_ROWS = 3,
-    MAJOR_FRAME_LINES = 4,    /* a major stack gets these before a minor one gets more than 2 */
-    MAJOR_SHARE_DIVISOR = 10, /* a major stack has over 1/10 of the events, or of their time */
+    MAJOR_FRAME_LINES = 4, /* a major stack gets these before a minor one gets more than 2 */
     FRAME_LINES_MAX = 12,
-    NOTES_END_LINE = 13, /* for all but the first finding */
+    NOTES_END_LINE = 14, /* for all but the first finding */
     SENTENCE_LINES = 2,
 };
 
-static void write_one_line(struct page *page, const struct document *document, const char *log_name)
+/* No line is wrapped, so that they stay few in a log. */
+static void write_brief(struct page *page, const struct document *document, const char *log_name)
 {
-    page_print(page, STYLE_PLAIN, "heapjam: %s. %s", words_escaped(document->title),
+    const struct report *report = document->report;
+    g_autoptr(GString) notes = g_string_new(NULL);
+
+    page_print(page, STYLE_PLAIN, "heapjam: %s. %s\n", words_escaped(document->title),
                document->headline);
-    ptr_array_for_each(const char, caveat, document->caveats)
-        page_print(page, STYLE_WARNING, " %s", words_escaped(caveat));
-    if (document->release_stack)
-        page_print(page, STYLE_PLAIN, " %s", document->release_stack);
-    /* The library can't judge this cost, and may have left a log that nobody asked for. */
-    if (log_name && report_kernel_cost_ns(document->report))
-        page_print(page, STYLE_PLAIN, " Its system calls are in %s", words_escaped(log_name));
+    page_print(page, report_severity(report) == SEVERITY_NEGLIGIBLE ? STYLE_GOOD : STYLE_WARNING,
+               "%s", words_escaped(document->verdict));
     page_end_line(page);
+    ptr_array_for_each(const char, caveat, document->caveats)
+        if (!g_ptr_array_find(report->hints, caveat, NULL))
+            g_string_append_printf(notes, " %s", caveat);
+    if (document->release_stack)
+        g_string_append_printf(notes, " %s", document->release_stack);
+    if (log_name)
+        g_string_append_printf(notes, " Full report in %s", log_name);
+    if (notes->len)
+        page_print(page, STYLE_PLAIN, "%s\n", words_escaped(notes->str + 1));
+}
+
+/* The arguments may not have been kept. */
+static const char *command_to_tune(const struct report *report)
+{
+    const struct process *only = report_only_process(report);
+    g_autoptr(GString) line = g_string_new("heapjam tune --");
+
+    if (!only || !only->command->len)
+        return intern_printf("%s COMMAND", line->str);
+    ptr_array_for_each(const char, word, only->command)
+        append_shell_word(g_string_append_c(line, ' '), word);
+    return intern_printf("%s%s", line->str,
+                         only->command->len <= 1U + (only->script != NULL) ? " [ARGUMENTS]" : "");
+}
+
+static const char *after(const char *text, const char *start)
+{
+    return text + (g_str_has_prefix(text, start) ? strlen(start) : 0);
 }
 
 /* The first in full, and the others by their ids. */
 static void write_findings(struct page *page, const struct report *report)
 {
-    const struct finding *findings = (const struct finding *)report->findings->data;
-    if (!report->findings->len)
-        return;
+    const struct finding *first = (const struct finding *)report->findings->data;
+    const char *variables = words_variables(first->environment);
+    bool has_parts = first->evidence && first->advice;
+    g_autoptr(GString) text =
+        g_string_new(text_of_finding(report, first, has_parts ? first->evidence : first->text));
+    const char *advice = has_parts ? after(first->advice, "Try ") : "";
 
-    g_autoptr(GString) text = g_string_new(text_of_finding(report, findings));
     for (guint i = 1; i < report->findings->len; i++)
-        g_string_append_printf(text, "%s%s%s", i == 1 ? " Also found: " : ", ", findings[i].id,
+        g_string_append_printf(text, "%s%s%s", i == 1 ? " Also found: " : ", ", first[i].id,
                                i + 1 == report->findings->len ? "." : "");
     page_paragraph(page, STYLE_PLAIN, text->str, FINDING_LINES_MAX);
+    /* On one line however long, so that it can be copied. */
+    if (*variables)
+        page_print(page, STYLE_PLAIN, "  %-*s%s\n", LABEL_COLUMNS, "Try:", variables);
+    advice = after(advice, variables);
+    page_labelled(page, *variables ? "" : "Try:", advice + strspn(advice, ",. "));
+}
+
+static void write_advice(struct page *page, const struct report *report)
+{
+    const char *fallback = document_fallback_advice(report);
+
+    if (!fallback && !report->findings->len)
+        return;
+    page_end_line(page);
+    if (fallback)
+        page_labelled(page, "Try:", fallback);
+    else
+        write_findings(page, report);
+    page_print(page, STYLE_PLAIN, "  %-*s%s\n", LABEL_COLUMNS, "Measure:",
+               words_shortened(command_to_tune(report), page->columns - LABEL_COLUMNS - 2));
 }
 
 /* Caveats come before advice, because they say whether the figures can be trusted. */
@@ -87,18 +135,6 @@ static void write_top_holder(struct page *page, const struct report *report)
         SENTENCE_LINES + 1);
 }
 
-static void write_top_call(struct page *page, const struct report *report)
-{
-    if (!report->stacks[STACK_KERNEL]->len || !report_kernel_matters(report))
-        return;
-    const struct stack *stack = report->stacks[STACK_KERNEL]->pdata[0];
-    page_paragraph(page, STYLE_PLAIN,
-                   intern_printf("Top system call: %s took %s of the time in system calls.",
-                                 words_call_site(stack),
-                                 words_percent(stack->wait_ns, report->kernel.time_ns).text),
-                   SENTENCE_LINES);
-}
-
 /* Only debug information shows a function that was inlined into a library's template. */
 static void write_missing_program(struct page *page, const struct stack *stack)
 {
@@ -112,18 +148,13 @@ static void write_missing_program(struct page *page, const struct stack *stack)
                        SENTENCE_LINES);
 }
 
-/* `kind` is that of the stacks above it. */
+/* `first` is the first of the stacks above it, or NULL. */
 static void write_footer(struct page *page, const struct report *report,
-                         const struct text_options *options, enum stack_kind kind, unsigned shown)
+                         const struct text_options *options, const struct stack *first)
 {
-    if (shown)
-        write_missing_program(page, report->stacks[kind]->pdata[0]);
-    if (kind == STACK_WAITER) {
-        page_paragraph(page, STYLE_PLAIN, text_of_worst_if_not_shown(report, shown),
-                       SENTENCE_LINES);
-        write_top_holder(page, report);
-        write_top_call(page, report);
-    }
+    if (first)
+        write_missing_program(page, first);
+    write_top_holder(page, report);
     if (options->log_name && options->log_is_text)
         page_print(page, STYLE_PLAIN, "Top %u in %s\n", options->top ? options->top : TOP_IN_LOG,
                    words_escaped(options->log_name));
@@ -131,11 +162,31 @@ static void write_footer(struct page *page, const struct report *report,
         page_print(page, STYLE_PLAIN, "Full report in %s\n", words_escaped(options->log_name));
 }
 
-/* How the stacks share the lines that the rest of the screen leaves. */
-struct layout {
-    unsigned frame_lines[TOP_IN_SUMMARY];
-    bool spaced; /* with an empty line between two stacks */
+/* A stack to show. */
+struct pick {
+    enum stack_kind kind;
+    guint rank;
+    unsigned frame_lines;
 };
+
+static const struct stack *stack_of(const struct report *report, const struct pick *pick)
+{
+    return report->stacks[pick->kind]->pdata[pick->rank];
+}
+
+/* The first of the leading list, and the waiter with the most time unless that is among them. */
+static GArray *pick_stacks(const struct report *report, enum stack_kind kind, unsigned count)
+{
+    GArray *picks = array_new(struct pick);
+    guint waiters = kind == STACK_WAITER ? count : 0;
+    guint worst = document_hidden_worst(report, STACK_WAITER, 0);
+
+    for (guint i = 0; i < count; i++)
+        g_array_append_vals(picks, &(struct pick){kind, i, 1}, 1);
+    if (worst > waiters && (waiters || report_lock_severity(report) != SEVERITY_NEGLIGIBLE))
+        g_array_append_vals(picks, &(struct pick){STACK_WAITER, worst - 1, 1}, 1);
+    return picks;
+}
 
 static unsigned frame_lines_wanted(const struct stack *stack)
 {
@@ -143,32 +194,28 @@ static unsigned frame_lines_wanted(const struct stack *stack)
     return outline->len;
 }
 
-/* Each stack has one line of frames already. `room` is what is left beyond that. */
-static struct layout share_out(const struct report *report, enum stack_kind kind, unsigned shown,
-                               int room)
+/* Each stack has one line of frames already. `room` is what is left beyond that. Returns whether
+ * there is an empty line between two stacks. */
+static bool share_out(const struct report *report, GArray *picks, int room)
 {
-    struct stack *const *stacks = (struct stack *const *)report->stacks[kind]->pdata;
-    struct waits all = report_events(report, kind);
-    struct layout layout = {0};
+    bool spaced = false;
 
-    for (unsigned i = 0; i < shown; i++)
-        layout.frame_lines[i] = 1;
     for (unsigned round = 1; round < 2 * FRAME_LINES_MAX; round++) {
-        for (unsigned i = 0; i < shown && room > 0; i++) {
-            bool major = !i || stacks[i]->count > all.count / MAJOR_SHARE_DIVISOR ||
-                         stacks[i]->wait_ns > all.wait_ns / MAJOR_SHARE_DIVISOR;
-            if (layout.frame_lines[i] < frame_lines_wanted(stacks[i]) &&
-                (major || round == 1 || round >= MAJOR_FRAME_LINES)) {
-                layout.frame_lines[i]++;
+        array_for_each(struct pick, pick, picks) {
+            const struct stack *stack = stack_of(report, pick);
+            if (room > 0 && pick->frame_lines < frame_lines_wanted(stack) &&
+                (!pick->rank || stack_is_major(report, stack) || round == 1 ||
+                 round >= MAJOR_FRAME_LINES)) {
+                pick->frame_lines++;
                 room--;
             }
         }
-        if (round == 1 && room >= (int)shown - 1) {
-            layout.spaced = true;
-            room -= (int)shown - 1;
+        if (round == 1 && room >= (int)picks->len - 1) {
+            spaced = true;
+            room -= (int)picks->len - 1;
         }
     }
-    return layout;
+    return spaced;
 }
 
 /* Stacks after the first are left out if the screen has no room, unless their number was
@@ -179,32 +226,34 @@ static void write_screen(struct page *page, const struct document *document,
     const struct report *report = document->report;
     enum stack_kind kind =
         report->stacks[document->leading]->len ? document->leading : STACK_WAITER;
-    unsigned shown = MIN(options->top ? options->top : TOP_IN_SUMMARY, report->stacks[kind]->len);
+    unsigned count = MIN(options->top ? options->top : TOP_IN_SUMMARY, report->stacks[kind]->len);
     struct page footer = page_new(options);
+    g_autoptr(GArray) picks = pick_stacks(report, kind, count);
     int room;
 
     page_verdict(page, document);
     write_notes(page, document);
-    write_findings(page, report);
+    write_advice(page, report);
     page_call_sites(page, report, kind, CALL_SITE_ROWS);
-    for (;; shown--) {
-        g_string_truncate(footer.text, 0);
-        write_footer(&footer, report, options, kind, shown);
+    write_footer(&footer, report, options, count ? report->stacks[kind]->pdata[0] : NULL);
+    for (;;) {
         /* A stack takes a heading and a frame, and an empty line goes before and after them all. */
-        room = SCREEN_LINES - (int)(page_lines(page) + page_lines(&footer) + 2 * shown + 2);
-        if (options->top || shown <= 1 || room >= 0)
+        room = SCREEN_LINES - (int)(page_lines(page) + page_lines(&footer) + 2 * picks->len + 2);
+        if (options->top || count <= 1 || room >= 0)
             break;
+        g_array_unref(picks);
+        picks = pick_stacks(report, kind, --count);
     }
-
     /* With more stacks than the default, the summary need not fit one screen. */
-    bool fits = shown <= TOP_IN_SUMMARY;
-    struct layout layout = share_out(report, kind, fits ? shown : 0, room);
-    for (unsigned i = 0; i < shown; i++) {
-        if (!i || !fits || layout.spaced)
+    bool fits = count <= TOP_IN_SUMMARY, spaced = !fits || share_out(report, picks, room);
+
+    array_for_each(const struct pick, pick, picks) {
+        if (spaced || pick == (void *)picks->data)
             page_end_line(page);
-        page_stack(page, report, kind, i, fits ? layout.frame_lines[i] : FRAME_LINES_MAX);
+        page_stack(page, report, pick->kind, pick->rank, fits ? pick->frame_lines : FRAME_LINES_MAX,
+                   pick == &g_array_index(picks, struct pick, count));
     }
-    if (shown && footer.text->len)
+    if (picks->len && footer.text->len)
         page_end_line(page);
     g_string_append(page->text, footer.text->str);
     g_string_free(footer.text, TRUE);
@@ -216,10 +265,12 @@ void text_write_summary(FILE *out, const struct report *report, const struct tex
     struct page page = page_new(options);
 
     page.shorten = page.short_names = true;
-    if (report_is_eventful(report))
+    /* To ask for a number of stacks is to ask for them. */
+    if (report_is_eventful(report) &&
+        (report_severity(report) != SEVERITY_NEGLIGIBLE || options->top))
         write_screen(&page, &document, options);
     else
-        write_one_line(&page, &document, options->log_name);
+        write_brief(&page, &document, options->log_name);
     page_finish(&page, out);
     document_clear(&document);
 }

@@ -7,7 +7,7 @@
 #include <sys/signalfd.h>
 #include <sys/types.h>
 
-#include "collector/common/run_folder.h"
+#include "collector/run_folder.h"
 #include "report/load/load.h"
 
 /* child.c: Starts the user's command, and waits for it and for signals. */
@@ -313,8 +313,8 @@ GPtrArray *escapes_lost(struct escapes *escapes);
  * program that has been explained already. The caller unrefs the array. */
 GPtrArray *escapes_remarks(struct escapes *escapes, const GPtrArray *ignored, const char *known);
 
-/* trace.c: One traced run of a command. Each of its threaded processes keeps a capture in a private
- * folder, and one report is made of them all. */
+/* trace.c: One traced run of a command. Each of its threaded or busy processes keeps a capture in a
+ * private folder, and one report is made of them all. */
 
 struct trace_options {
     char **command;
@@ -340,6 +340,7 @@ struct trace {
     /* The caller fills these in as the command runs. */
     pid_t pid;
     uint64_t start_ns, end_ns;
+    uint64_t cpu_ns; /* its own, which trace_reap() sets */
 
     /* Set by trace_report(): the number of processes in the report, and of those whose waits are
      * missing. */

@@ -8,7 +8,14 @@
 #include <unistd.h>
 
 #include "collector/common/command_line.h"
+#include "report/analysis/analysis.h"
 #include "report/display/display.h"
+
+enum {
+    /* Beside other processes, the short ones count from this many samples' time and share. */
+    SHORT_SAMPLED_NS = 40 * MILLISECOND,
+    SHORT_PERCENT = 2,
+};
 
 static void set_variable(struct trace *trace, const char *name, const char *value)
 {
@@ -77,6 +84,8 @@ bool trace_open(struct trace *trace, const struct trace_options *options, char *
     kept_captures_init(&trace->kept, options->keep, trace->scratch.captures);
     live_captures_init(&trace->live, &trace->scratch, &trace->kept, &trace->ended);
     escapes_init(&trace->escapes, &trace->scratch);
+    if (trace->escapes.table)
+        trace->escapes.table->short_processes.parent = getpid();
 
     set_settings(trace);
     if (set_preload(trace, error))
@@ -110,6 +119,8 @@ int trace_reap(struct trace *trace, pid_t pid, struct rusage *usage)
 
     if (waitid(P_PID, (id_t)pid, &info, WEXITED | WNOWAIT) == 0) {
         status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
+        if (pid == trace->pid)
+            trace->cpu_ns = process_cpu_ns(pid);
         live_captures_note_status(&trace->live, pid, status, pid == trace->pid);
     }
     wait4(pid, &status, 0, usage);
@@ -209,24 +220,83 @@ static int by_start(const void *left, const void *right)
     return ASCENDING(a->start_realtime_ns, b->start_realtime_ns);
 }
 
-/* Every report has a process. When there is no capture, the command itself is that process. */
-static void describe_command(const struct trace *trace, struct report *report)
+/* The command, as a process with the figures of all those that were too short for a capture. Any
+ * traced process may have written anything to those. */
+static struct report *report_of_short_processes(const struct trace *trace,
+                                                struct short_processes *sum)
 {
-    struct process process = {
+    static const struct capture_name names[CAPTURE_NAMES];
+    static const uint16_t held_locks[LENGTH(sum->tallies)];
+    uint64_t duration_ns = trace->end_ns - trace->start_ns;
+    struct capture_allocator allocators[CAPTURE_ALLOCATORS] = {{.flags = sum->allocator.flags}};
+    struct capture_process process = {
         .pid = (uint32_t)trace->pid,
         .threads = 1,
         .cpus = g_get_num_processors(),
-        .host = intern_string(g_get_host_name()),
-        .command = trace_command_words(trace->options.command, trace->options.keeps_arguments),
+        .ending = ENDING_EXIT,
+        .flags = sum->unsampled ? 0 : PROCESS_IS_SAMPLED,
         .start_realtime_ns = realtime_ns() - (monotonic_ns() - trace->start_ns),
-        .duration_ns = trace->end_ns - trace->start_ns,
-        .totals.known = true,
+        .sampled_ns = duration_ns,
+        .cpu_ns = sum->count ? sum->cpu_ns : trace->cpu_ns,
+        .system_ns = sum->system_ns,
+        .minor_faults = sum->minor_faults,
+        .peak_resident_bytes = sum->peak_resident_bytes,
+        .page_bytes = (uint32_t)getpagesize(),
     };
-    process_set_ending(&process, PROCESS_EXITED);
-    g_array_append_val(report->processes, process);
-    report->allocator.coverage = COVERAGE_NONE;
-    g_array_append_val(report->allocators, report->allocator);
-    g_array_index(report->allocators, struct allocator, 0).label = report->allocator.name;
+
+    memcpy(allocators->name, sum->allocator.name, sizeof allocators->name - 1);
+    memcpy(allocators->version, sum->allocator.version, sizeof allocators->version - 1);
+    g_strlcpy(process.host, g_get_host_name(), sizeof process.host);
+    for (size_t i = 0; i < LENGTH(sum->tallies); i++)
+        memcpy(&sum->tallies[i], &(struct capture_tally){.role = (uint8_t)(ROLE_KERNEL + i)},
+               offsetof(struct capture_tally, max_ns));
+    struct symbolizer *symbolizer = symbolizer_new(&(struct symbolizer_options){0});
+    struct report *report = report_of_capture(&(struct capture){.process = &process,
+                                                                .tallies = sum->tallies,
+                                                                .tally_count = LENGTH(sum->tallies),
+                                                                .held_locks = held_locks,
+                                                                .names = names,
+                                                                .allocators = allocators},
+                                              0, symbolizer);
+    symbolizer_free(symbolizer);
+    g_ptr_array_extend_and_steal(
+        report_only_process(report)->command,
+        trace_command_words(trace->options.command, trace->options.keeps_arguments));
+    report_describe_process(report);
+    if (sum->count > 1 && report->cpu.time_ns >= SHORT_SAMPLED_NS)
+        strings_add(report->remarks,
+                    "%s with one thread were too short for a capture. They are added up as pid %d, "
+                    "with no stacks.",
+                    intern_printf("%s processes", words_count(sum->count).text), trace->pid);
+    return report;
+}
+
+/* Every report has a process, so they count if there is no other. They are then the whole run,
+ * unless a program has gone unseen. */
+static void add_short_processes(struct trace *trace, struct report *report, bool is_any_unseen)
+{
+    struct short_processes sum =
+        trace->escapes.table ? trace->escapes.table->short_processes : (struct short_processes){0};
+    uint64_t sampled_ns = sum.tallies[ROLE_CPU - ROLE_KERNEL].sums[SUM_WAIT_NS];
+    g_autoptr(GPtrArray) escaped = escapes_remarks(&trace->escapes, NULL, NULL);
+    bool is_unknown = !trace->seen && (is_any_unseen || escaped->len || !*sum.allocator.name);
+
+    if (trace->seen &&
+        (sampled_ns < SHORT_SAMPLED_NS ||
+         !cpu_cost_reaches(sampled_ns, report_cpu_cost(report).base_ns, SHORT_PERCENT)))
+        return;
+    if (is_unknown)
+        sum = (struct short_processes){0};
+    /* A command that was killed has added nothing, and may have been busy in an allocator of its
+     * own. */
+    sum.unsampled |= !trace->seen && trace->cpu_ns >= sum.cpu_ns + 2 * RECORDED_CPU_NS;
+    struct report *part = report_of_short_processes(trace, &sum);
+    if (is_unknown)
+        part->allocator.coverage = g_array_index(part->allocators, struct allocator, 0).coverage =
+            COVERAGE_NONE;
+    report_merge(report, part);
+    report_free(part);
+    trace->seen += !is_unknown;
 }
 
 static void add_coverage_note(struct report *report, const char *gap)
@@ -252,8 +322,7 @@ struct report *trace_report(struct trace *trace, struct input_reader *reader)
 
     while (report->missing->len < lost)
         add_missing(report, NULL, NULL);
-    if (!trace->seen)
-        describe_command(trace, report);
+    add_short_processes(trace, report, found || trace->obstacle.text);
     if (trace->obstacle.text) {
         trace->unseen++;
         add_missing(report, trace->options.command[0], trace->obstacle.interpreter);
@@ -274,8 +343,8 @@ struct report *trace_report(struct trace *trace, struct input_reader *reader)
                                                 words_count_of(out_of_reach->len, "program").text,
                                                 trace->scratch.folder));
     if (!trace->seen && !trace->unseen)
-        add_coverage_note(
-            report, "No traced process started a second thread, so none could wait for a lock. "
-                    "A child that is static, setuid or started without LD_PRELOAD is not traced.");
+        add_coverage_note(report,
+                          "No traced process started a second thread or was busy for long. A child "
+                          "that is static, setuid or started without LD_PRELOAD is not traced.");
     return report;
 }

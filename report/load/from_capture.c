@@ -61,6 +61,18 @@ static bool add_up_use(struct allocator *allocator, const struct report *report)
     return is_used;
 }
 
+/* Then it can't have waited, whatever its allocator. An attachment sees only some of its life. */
+static bool had_one_thread(const struct capture *capture)
+{
+    /* The threads of another namespace's libc are not counted. */
+    for (const struct capture_allocator *other = capture->allocators + 1;
+         other < capture->allocators + CAPTURE_ALLOCATORS; other++)
+        if (strcmp(other->name, "glibc") == 0 && !(other->flags & ALLOCATOR_IS_SPARE))
+            return false;
+    return capture->process->threads == 1 && !capture->process->start_resident_bytes &&
+           !capture->process->start_age_ns;
+}
+
 /* Fills in the list and the summary. The report must have its stacks and locks. */
 static void report_add_allocators(struct report *report, const struct capture *capture,
                                   const char *const labels[CAPTURE_ALLOCATORS])
@@ -69,7 +81,7 @@ static void report_add_allocators(struct report *report, const struct capture *c
     const char *prefix = report->allocator.prefix;
     guint main = 0;
 
-    report->kernel.measured = true;
+    report->kernel.measured = report->cpu.measured = true;
     for (unsigned i = 0; i < CAPTURE_ALLOCATORS; i++) {
         const struct capture_allocator *from = &capture->allocators[i];
         struct allocator allocator = allocator_of(from, labels[i]);
@@ -79,6 +91,13 @@ static void report_add_allocators(struct report *report, const struct capture *c
         if (from->flags & ALLOCATOR_IS_MAIN)
             main = report->allocators->len;
         report->kernel.measured &= (from->flags & ALLOCATOR_KERNEL_CALLS_SEEN) != 0;
+        allocator.sampled =
+            from->flags & ALLOCATOR_IS_WRAPPED && capture->process->flags & PROCESS_IS_SAMPLED;
+        report->cpu.measured &= allocator.sampled;
+        if (had_one_thread(capture)) {
+            allocator.coverage = COVERAGE_FULL;
+            allocator.note = NULL;
+        }
         g_array_append_val(report->allocators, allocator);
     }
 
@@ -99,7 +118,7 @@ bool capture_sees_no_waits(const struct capture *capture)
         if (capture->allocators[i].coverage != COVERAGE_NONE &&
             !(capture->allocators[i].flags & ALLOCATOR_IS_SPARE))
             return false;
-    return true;
+    return !had_one_thread(capture);
 }
 
 static uint64_t duration_of(const struct capture *capture, uint64_t live_at_ns)
@@ -165,6 +184,7 @@ static void add_process(struct report *report, const struct capture_process *fro
     report->kernel.start_resident_bytes = saturated_sum(from->start_resident_bytes, 0);
     report->kernel.peak_resident_bytes = saturated_sum(from->peak_resident_bytes, 0);
     report->kernel.page_bytes = from->page_bytes;
+    report->cpu.supported = !(from->flags & PROCESS_PREDATES_SAMPLING);
     report->release_stack = from->release_stack;
     report->deferred_frees = saturated_sum(from->deferred_frees, 0);
 }
@@ -178,6 +198,7 @@ static enum stack_kind kind_of(const struct capture_tally *tally)
 {
     return tally->role == ROLE_WAITER   ? STACK_WAITER
            : tally->role == ROLE_HOLDER ? STACK_HOLDER
+           : tally->role == ROLE_CPU    ? STACK_CPU
                                         : STACK_KERNEL;
 }
 
@@ -197,8 +218,8 @@ static struct size_range size_range_of(const struct capture *capture,
 
 static const char *call_of(const struct capture_tally *tally)
 {
-    return tally->role >= ROLE_KERNEL ? intern_string(kernel_call_name(tally->role - ROLE_KERNEL))
-                                      : NULL;
+    return role_is_kernel(tally->role) ? intern_string(kernel_call_name(tally->role - ROLE_KERNEL))
+                                       : NULL;
 }
 
 static const char *lock_name(const struct capture_lock *lock, size_t index)

@@ -33,6 +33,7 @@ const struct field process_totals_fields[] = {
     GAUGE(process_totals, carried_ns),
     SUM(process_totals, long_ns),
     SUM(process_totals, kernel_cost_ns),
+    SUM(process_totals, cpu_cost_ns),
     VARIABLES("unseen_allocators", process_totals, unseen_allocators),
     {0},
 };
@@ -76,6 +77,7 @@ const struct field allocator_fields[] = {
     KEY(allocator, label, ONLY_IN_LIST),
     COMMON(allocator, module, ONLY_IN_LIST),
     COMMON(allocator, settings, ONLY_IN_LIST),
+    COMMON(allocator, sampled, ONLY_IN_LIST),
     SUM(allocator, count, ONLY_IN_LIST),
     SUM(allocator, wait_ns, ONLY_IN_LIST),
     {0},
@@ -141,6 +143,20 @@ const struct field kernel_fields[] = {
     {0},
 };
 
+const struct field cpu_fields[] = {
+    COMMON(cpu_totals, measured),
+    SUM(cpu_totals, samples, FIELD_LOADED, .sum = SUM_EVENTS),
+    SUM(cpu_totals, time_ns, FIELD_LOADED, .sum = SUM_WAIT_NS),
+    SPECIAL("share"),
+    SUM(cpu_totals, locking_ns, FIELD_LOADED, .sum = SUM_LOCKING_NS),
+    SUM(cpu_totals, system_ns, FIELD_LOADED, .sum = SUM_SYSTEM_NS),
+    MAXIMUM(cpu_totals, max_ns, FIELD_LOADED),
+    MAXIMUM(cpu_totals, supported),
+    SUM(cpu_totals, unattributed_count, FIELD_LOADED | FIELD_STACKLESS, .sum = SUM_EVENTS),
+    SUM(cpu_totals, unattributed_ns, FIELD_LOADED | FIELD_STACKLESS, .sum = SUM_WAIT_NS),
+    {0},
+};
+
 /* An unknown size has bounds of 0, which are null in JSON. */
 const struct field size_range_fields[] = {
     KEY(size_range, min),
@@ -194,11 +210,13 @@ const struct field report_fields[] = {
     SUM(report, allocators, ITEMS(allocator, allocator_fields)),
     SPECIAL("verdict"),
     GAUGE(report, remarks),
+    GAUGE(report, hints),
     GAUGE(report, findings, ITEMS(finding, finding_fields)),
     MAXIMUM(report, release_stack),
     SUM(report, deferred_frees),
     SUM(report, totals, FIELD_REQUIRED, .fields = totals_fields),
     SUM(report, kernel, .fields = kernel_fields),
+    SUM(report, cpu, .fields = cpu_fields),
     SUM(report, size_classes, ITEMS(size_range, size_range_fields)),
     SUM(report, locks, ITEMS(lock, lock_fields)),
     SUM(report, threads, ITEMS(thread_group, thread_group_fields)),

@@ -79,7 +79,7 @@ void report_merge(struct report *into, const struct report *from)
         }
     } else {
         into->allocator = from->allocator;
-        into->kernel.measured = true;
+        into->kernel.measured = into->cpu.measured = true;
         into->sort = from->sort;
     }
     timeline_merge(into, from);

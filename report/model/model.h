@@ -142,6 +142,7 @@ struct allocator {
     enum coverage coverage;
     uint32_t arena_limit, arena_default;
     bool limit_set_by_mallopt;
+    bool sampled; /* the CPU time in its calls */
     uint64_t thread_cache_max;
     uint64_t count, wait_ns; /* of the waits for its locks */
 };
@@ -199,6 +200,7 @@ enum stack_kind {
     STACK_WAITER, /* of a thread that waited for a lock */
     STACK_HOLDER, /* of one that held the lock meanwhile */
     STACK_KERNEL, /* of one whose allocator made a system call */
+    STACK_CPU,    /* of one that a timer tick found inside the allocator */
     STACK_KINDS,
 };
 
@@ -230,9 +232,9 @@ enum process_ending {
 struct process_totals {
     bool known; /* false in an older report of several processes */
     uint64_t count, wait_ns, max_wait_ns, unfinished_ns, carried_ns;
-    uint64_t long_ns; /* the waiting that its holders caused by long holds */
-    uint64_t kernel_cost_ns;
-    const char *unseen_allocators; /* those with no coverage, one LABEL=MODULE a line */
+    uint64_t long_ns;                     /* the waiting that its holders caused by long holds */
+    uint64_t kernel_cost_ns, cpu_cost_ns; /* see cpu_cost.h */
+    const char *unseen_allocators;        /* those with no coverage, one LABEL=MODULE a line */
 };
 
 struct process {
@@ -287,6 +289,14 @@ struct kernel_totals {
     uint64_t start_resident_bytes; /* the peak before the time that the report covers */
     uint64_t page_bytes;           /* the kernel's; in a merge, the mean over the faults */
     GArray *calls;                 /* struct kernel_calls, by time */
+};
+
+/* The samples of the CPU time inside the allocators' calls. */
+struct cpu_totals {
+    bool measured;  /* false if an allocator's calls could not be sampled */
+    bool supported; /* false if the file is from a release that took no samples */
+    uint64_t samples, time_ns, locking_ns, system_ns, max_ns;
+    uint64_t unattributed_count, unattributed_ns;
 };
 
 struct lock {
@@ -346,9 +356,11 @@ struct report {
     /* The programs' main one, with the coverage and the notes of all. It has no label. */
     struct allocator allocator;
     GPtrArray *remarks; /* strings: other warnings about the figures */
+    GPtrArray *hints;   /* those of them that are only about the names in stacks */
     GArray *missing;    /* struct missing_process */
     struct totals totals;
     struct kernel_totals kernel;
+    struct cpu_totals cpu;
     GPtrArray *stacks[STACK_KINDS]; /* struct stack, ranked */
     GArray *size_classes;           /* struct size_range, by size */
     GArray *locks;                  /* struct lock, by time */
@@ -374,6 +386,9 @@ bool set_error(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* An empty report, of no process. Its arrays own their stacks and commands. */
 struct report *report_new(void);
 void report_free(struct report *report);
+
+/* Adds an interned string to the remarks and the hints, unless it is NULL. */
+void report_add_hint(struct report *report, const char *hint);
 
 /* Each sets both `ending` and `ending_name`. No name stands for an exit. */
 void process_set_ending(struct process *process, enum process_ending ending);
@@ -502,9 +517,9 @@ struct field {
 };
 
 extern const struct field report_fields[], process_fields[], process_totals_fields[],
-    allocator_fields[], totals_fields[], kernel_fields[], kernel_calls_fields[], stack_fields[],
-    size_range_fields[], lock_fields[], thread_group_fields[], finding_fields[], waits_fields[],
-    module_fields[], frame_fields[];
+    allocator_fields[], totals_fields[], kernel_fields[], kernel_calls_fields[], cpu_fields[],
+    stack_fields[], size_range_fields[], lock_fields[], thread_group_fields[], finding_fields[],
+    waits_fields[], module_fields[], frame_fields[];
 
 /* `kinds` has the item's bit. It is 0 for a report's main allocator, and ~0 in other lists. */
 static inline bool field_applies(const struct field *field, unsigned kinds)
@@ -577,7 +592,7 @@ struct stack_list {
 
 extern const struct stack_list stack_lists[STACK_KINDS];
 
-/* What the list's shares are of: all the system calls, or all the waits. */
+/* What the list's shares are of: all the waits, system calls or samples. */
 struct waits report_events(const struct report *report, enum stack_kind kind);
 
 /* The events that have no stack. Those of holders are not counted. */

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "collector/common/kernel_cost.h"
+#include "collector/common/cpu_cost.h"
 #include "collector/hash.h"
 
 /* Continues the collector's table of operations. */
@@ -151,6 +151,14 @@ void report_free(struct report *report)
         g_ptr_array_unref(report->stacks[kind]);
     g_hash_table_unref(report->stack_index);
     g_free(report);
+}
+
+void report_add_hint(struct report *report, const char *hint)
+{
+    if (!hint)
+        return;
+    g_ptr_array_add(report->remarks, (void *)hint);
+    g_ptr_array_add(report->hints, (void *)hint);
 }
 
 void process_set_ending(struct process *process, enum process_ending ending)

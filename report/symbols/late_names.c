@@ -116,13 +116,13 @@ static void renew_remarks(const struct naming *naming)
         const struct image *image = g_hash_table_lookup(naming->images, module);
         for (guint j = report->remarks->len; image && j--;)
             if (missing_names_remark_is_on(report->remarks->pdata[j], image->module))
-                g_ptr_array_remove_index(report->remarks, j);
+                g_ptr_array_remove(report->hints, g_ptr_array_steal_index(report->remarks, j));
     }
     ptr_array_for_each(const struct module, module, report->modules) {
         const struct image *image = g_hash_table_lookup(naming->images, module);
         const char *remark = missing_names_remark(image);
         if (remark && (image->code || !is_all_named(report, image->module)))
-            g_ptr_array_add(report->remarks, (void *)remark);
+            report_add_hint(report, remark);
     }
     if (naming->withheld_lines)
         strings_add(report->remarks, "Some functions have no lines, because their calls were "

@@ -343,27 +343,22 @@ const struct frame *generated_code_frame(const struct generated_code *code, uint
     return g_hash_table_lookup(code->frames, (void *)address);
 }
 
-static void add_remark(struct report *report, const char *remark)
-{
-    if (remark)
-        g_ptr_array_add(report->remarks, (void *)remark);
-}
-
 void generated_code_add_remarks(const struct generated_code *code, struct report *report)
 {
     if (g_hash_table_size(code->frames)) {
-        add_remark(report, runtime_warning(report));
+        report_add_hint(report, runtime_warning(report));
         return;
     }
 
     const char *advice = runtime_advice(report);
     if (code->file.refusal)
-        add_remark(report, intern_printf("Generated code has no names, because %s %s. If that is "
-                                         "the right file, " COPY_ADVICE,
-                                         code->file.path, code->file.refusal));
+        report_add_hint(report,
+                        intern_printf("Generated code has no names, because %s %s. If that is "
+                                      "the right file, " COPY_ADVICE,
+                                      code->file.path, code->file.refusal));
     else if (advice && code->is_map_missing)
         advice = intern_printf("%s If it did write /tmp/perf-PID.map, in a container or on another "
                                "machine, " COPY_ADVICE,
                                advice);
-    add_remark(report, advice);
+    report_add_hint(report, advice);
 }

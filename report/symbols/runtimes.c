@@ -109,16 +109,19 @@ static bool has_frame(const GPtrArray *stacks, const char *function)
     return false;
 }
 
-/* An interpreter counts only in the stacks of waits, since every process makes system calls. */
+/* An interpreter doesn't count in the stacks of system calls, which every process makes. */
 const char *runtime_advice(const struct report *report)
 {
+    const GPtrArray *stacks =
+        report->stacks[report->stacks[STACK_WAITER]->len ? STACK_WAITER : STACK_CPU];
+
     for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
         const struct runtime *runtime = &runtimes[i];
         if (is_loaded(runtime, report) &&
             (has_frame(report->stacks[STACK_WAITER], NULL) ||
              has_frame(report->stacks[STACK_KERNEL], NULL) ||
-             (runtime->interpreter &&
-              has_frame(report->stacks[STACK_WAITER], intern_string(runtime->interpreter)))))
+             has_frame(report->stacks[STACK_CPU], NULL) ||
+             (runtime->interpreter && has_frame(stacks, intern_string(runtime->interpreter)))))
             return intern_string(runtime->advice);
     }
     return NULL;

@@ -94,8 +94,7 @@ void stack_builder_add_modules(struct stack_builder *builder, struct report *rep
         const char *remark = missing_names_remark(builder->modules.images[i]);
         if (module && !(flags & MODULE_HEAPJAM))
             g_ptr_array_insert(report->modules, flags & MODULE_PROGRAM ? 0 : -1, (void *)module);
-        if (remark)
-            g_ptr_array_add(report->remarks, (void *)remark);
+        report_add_hint(report, remark);
     }
     generated_code_add_remarks(builder->generated, report);
 }

@@ -71,7 +71,8 @@ void diagnosis_make(struct diagnosis *diagnosis, struct trace *trace)
         .wait_ns = report->totals.wait_ns,
         .threads_lost = report_threads_lost(report),
         .kernel = report->kernel,
-        .kernel_cost_ns = report_kernel_cost_ns(report),
+        .cpu = report->cpu,
+        .cost = report_cpu_cost(report),
     };
     diagnosis->kernel.calls = NULL;
     COPY(diagnosis->allocator, allocator->name);

@@ -255,7 +255,7 @@ static enum conclusion run_stages(struct experiment *experiment)
     if (!trace_baseline(experiment, &first))
         return CONCLUSION_UNFINISHED;
     const struct diagnosis *diagnosis = &experiment->baseline->diagnosis;
-    if (!experiment->tries_all && (!diagnosis->seen || diagnosis->severity == SEVERITY_NEGLIGIBLE))
+    if (!experiment->tries_all && diagnosis->severity == SEVERITY_NEGLIGIBLE)
         return CONCLUSION_NO_CONTENTION;
 
     candidates_choose(experiment->candidates, diagnosis);

@@ -5,7 +5,7 @@
 
 #include "report/formats/formats.h"
 
-#define ROW "%-*s %8s  %-19s %6s %9s %8s %7s  %s\n"
+#define ROW "%-*s %8s  %-19s %6s %9s %8s %7s %7s  %s\n"
 
 enum {
     NAME_COLUMNS_MIN = 20
@@ -39,8 +39,19 @@ static struct words kernel_cost(const struct diagnosis *diagnosis)
         return (struct words){"-"};
     if (!diagnosis->seen || !diagnosis->kernel.measured)
         return (struct words){"unseen"};
-    return diagnosis->kernel_cost_ns ? words_duration(diagnosis->kernel_cost_ns)
+    return diagnosis->cost.kernel_ns ? words_duration(diagnosis->cost.kernel_ns)
                                      : (struct words){"0"};
+}
+
+static struct words own_work(const struct diagnosis *diagnosis)
+{
+    if (!diagnosis->valid)
+        return (struct words){"-"};
+    if (!diagnosis->seen || !(diagnosis->cpu.measured || diagnosis->cpu.samples))
+        return (struct words){"unseen"};
+    struct words words = words_percent(diagnosis->cost.own_ns, diagnosis->cost.base_ns);
+    g_strlcat(words.text, diagnosis->cpu.measured ? "" : "+", sizeof words.text);
+    return words;
 }
 
 static void write_row(FILE *out, int width, const struct candidate *candidate,
@@ -52,7 +63,8 @@ static void write_row(FILE *out, int width, const struct candidate *candidate,
     }
     if (!candidate->wall_ns.count) {
         fprintf(out, ROW, width, candidate->remedy.name, "-", "", "", "-", "-",
-                kernel_cost(&candidate->diagnosis).text, waiting(&candidate->diagnosis).text);
+                kernel_cost(&candidate->diagnosis).text, own_work(&candidate->diagnosis).text,
+                waiting(&candidate->diagnosis).text);
         return;
     }
     struct summary wall = series_summary(&candidate->wall_ns);
@@ -62,7 +74,8 @@ static void write_row(FILE *out, int width, const struct candidate *candidate,
             intern_printf("%s to %s", duration(wall.min).text, duration(wall.max).text),
             compares ? intern_printf("%+.0f%%", 100 * (wall.median / before - 1)) : "",
             peak_memory(candidate).text, duration(series_summary(&candidate->cpu_ns).median).text,
-            kernel_cost(&candidate->diagnosis).text, waiting(&candidate->diagnosis).text);
+            kernel_cost(&candidate->diagnosis).text, own_work(&candidate->diagnosis).text,
+            waiting(&candidate->diagnosis).text);
 }
 
 static void write_settings(FILE *out, const struct candidate *candidate)
@@ -85,8 +98,9 @@ static void write_table(FILE *out, const struct experiment *experiment)
             write_settings(out, candidate);
         }
     }
-    fprintf(out, "\n" ROW, width, "", "wall", "", "", "peak", "CPU", "kernel", "threads");
-    fprintf(out, ROW, width, "", "time", "range", "change", "memory", "time", "cost", "waiting");
+    fprintf(out, "\n" ROW, width, "", "wall", "", "", "peak", "CPU", "kernel", "own", "threads");
+    fprintf(out, ROW, width, "", "time", "range", "change", "memory", "time", "cost", "work",
+            "waiting");
     ptr_array_for_each(const struct candidate, each, candidates)
         write_row(out, width, each, experiment->baseline);
 }
@@ -122,11 +136,8 @@ static const char *experiment_conclusion(const struct experiment *experiment)
                              describe_confirmation(experiment), 100 * experiment_gain(experiment),
                              peak_memory(finalist).text, peak_memory(experiment->baseline).text);
     if (experiment->conclusion == CONCLUSION_NO_CONTENTION)
-        return experiment->baseline->diagnosis.seen
-                   ? "The allocator's cost is negligible, so nothing is recommended. --all tries "
-                     "remedies anyway."
-                   : "No traced process started a second thread or gave back much memory, so "
-                     "nothing is recommended. --all tries other allocators anyway.";
+        return "The allocator's cost is negligible, so nothing is recommended. --all tries "
+               "remedies anyway.";
     if (experiment->candidates->len == 1)
         return "There was nothing to try, so nothing is recommended. Install another allocator.";
     if (finalist && finalist->problem)
@@ -228,18 +239,29 @@ static json_t *kernel_json(const struct diagnosis *diagnosis)
                      (json_int_t)kernel->time_ns, "released_bytes",
                      (json_int_t)kernel->returned_bytes, "minor_faults",
                      (json_int_t)kernel->minor_faults, "cost_ns",
-                     (json_int_t)diagnosis->kernel_cost_ns);
+                     (json_int_t)diagnosis->cost.kernel_ns);
+}
+
+static json_t *cpu_json(const struct diagnosis *diagnosis)
+{
+    const struct cpu_totals *cpu = &diagnosis->cpu;
+
+    if (!diagnosis->seen || !(cpu->measured || cpu->samples))
+        return NULL;
+    return json_pack("{sb sI sI sf}", "measured", cpu->measured, "samples",
+                     (json_int_t)cpu->samples, "time_ns", (json_int_t)cpu->time_ns, "share",
+                     (double)cpu->time_ns / (double)diagnosis->cost.base_ns);
 }
 
 static json_t *candidate_json(const struct candidate *candidate)
 {
-    return json_pack("{ss so ss ss? so? so? so? so? so?}", "name", candidate->remedy.name,
+    return json_pack("{ss so ss ss? so? so? so? so? so? so?}", "name", candidate->remedy.name,
                      "environment", settings_json(candidate), "status",
                      status_names[candidate->status], "problem", candidate->problem, "wall_ns",
                      series_json(&candidate->wall_ns), "cpu_ns", series_json(&candidate->cpu_ns),
                      "peak_memory_bytes", series_json(&candidate->peak_bytes), "waiting",
                      waiting_json(&candidate->diagnosis), "kernel",
-                     kernel_json(&candidate->diagnosis));
+                     kernel_json(&candidate->diagnosis), "cpu", cpu_json(&candidate->diagnosis));
 }
 
 static json_t *confirmation_json(const struct experiment *experiment)

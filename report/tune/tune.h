@@ -56,7 +56,8 @@ struct diagnosis {
     uint64_t count, wait_ns;
     double threads_lost;
     struct kernel_totals kernel;
-    uint64_t kernel_cost_ns;
+    struct cpu_totals cpu;
+    struct cpu_cost cost;
 
     char allocator[64]; /* the name of the report's struct allocator */
     char title[256], headline[512], note[1024];

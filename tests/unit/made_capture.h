@@ -39,6 +39,7 @@ static inline struct made *made_new(void)
         .threads = 4,
         .ending = ENDING_EXIT,
         .depth = 64,
+        .flags = PROCESS_IS_SAMPLED,
         .page_bytes = 4096,
         .machine = arch_elf_machine,
         .command = "./server",
@@ -48,7 +49,7 @@ static inline struct made *made_new(void)
         .name = "glibc",
         .version = "2.36",
         .coverage = COVERAGE_FULL,
-        .flags = ALLOCATOR_KERNEL_CALLS_SEEN,
+        .flags = ALLOCATOR_KERNEL_CALLS_SEEN | ALLOCATOR_IS_WRAPPED,
         .class_slack = GLIBC_SLACK,
         .arena_limit = 64,
         .arena_default = 64,
@@ -106,7 +107,8 @@ static inline void made_second_allocator(struct made *made)
                                           .module = "/lib/libarrow.so",
                                           .settings = "narenas:1",
                                           .coverage = COVERAGE_FULL,
-                                          .flags = ALLOCATOR_KERNEL_CALLS_SEEN};
+                                          .flags =
+                                              ALLOCATOR_KERNEL_CALLS_SEEN | ALLOCATOR_IS_WRAPPED};
     uint64_t frame = 0x9000;
     struct sample wait = {
         .stack = collector_stack(&made->collector, &frame, 1, 1 << STACK_ALLOCATOR_SHIFT),

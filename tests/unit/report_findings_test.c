@@ -227,8 +227,11 @@ TEST(a_few_waits_are_too_few_to_judge_unless_one_is_very_long)
 TEST(severe_without_a_cause_says_what_to_try)
 {
     assert_contains(verdict_of(contended(64)), "Severe");
-    assert_contains(verdict_of(contended(64)), "No known cause fits");
-    assert_null(strstr(verdict_of(sharing(1, 4, 3)), "No known cause"));
+    struct report *unknown = made_report(contended(64)), *known = made_report(sharing(1, 4, 3));
+    assert_contains(document_fallback_advice(unknown), "no known cause fits");
+    assert_null(document_fallback_advice(known));
+    report_free(unknown);
+    report_free(known);
 }
 
 /* A process with a peak of 100 MiB, whose allocator gave this much back in 100 calls. */

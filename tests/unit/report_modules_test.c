@@ -46,7 +46,7 @@ TEST(a_stack_that_ends_inside_the_allocator_says_so)
     uint64_t jemalloc = frame_in(made, "libjemalloc.so.2", MODULE_ALLOCATOR);
     add_wait(made, &jemalloc, 1, STACK_INSIDE | STACK_TRUNCATED);
     struct report *report = made_report(made);
-    assert_contains(summary_of(report), "internal\n      (no caller was found)");
+    assert_contains(log_of(report), "internal\n      (no caller was found)");
     report_free(report);
 }
 

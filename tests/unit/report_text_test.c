@@ -27,11 +27,37 @@ static struct made *busy(void)
     return made;
 }
 
-TEST(no_waits_take_one_line)
+TEST(a_negligible_summary_is_two_or_three_lines_with_no_stack)
 {
     assert_string_equal(summary_of_made(made_new()),
                         "heapjam: server (pid 4242), glibc 2.36, 4 threads, 1.0 s. No waits for "
-                        "allocator locks.\n");
+                        "allocator locks.\nNegligible: the allocator is not worth your attention. "
+                        "It used about 0% of the CPU time.\n");
+
+    struct made *made = made_new();
+    made_waits(made, 0x100, 50, 1000, 64);
+    struct report *report = made_report(made);
+    report_add_hint(report, intern_string("Build it with -g."));
+    strings_add(report->remarks, "A child was not traced.");
+    assert_int_equal(lines_in(summary_of(report)), 3);
+    assert_contains(summary_of(report), "A child was not traced.");
+    assert_lacks(summary_of(report), "with -g");
+    assert_contains(log_of(report), "with -g");
+    report_free(report);
+}
+
+TEST(fifty_waits_make_a_short_log)
+{
+    for (uint64_t each_ns = 1000; each_ns <= MS; each_ns *= 1000) {
+        struct made *made = made_new();
+        for (unsigned i = 0; i < 100; i++)
+            made_add(
+                made, 0x1000 + 0x100 * i, 60, 1,
+                (struct sample){.role = i % 2 ? ROLE_HOLDER : ROLE_WAITER, .wait_ns = each_ns});
+        struct report *report = made_report(made);
+        assert_in_range(lines_in(log_of(report)), 60, each_ns == MS ? 280 : 150);
+        report_free(report);
+    }
 }
 
 TEST(what_was_not_seen_never_reads_as_no_contention)
@@ -41,13 +67,14 @@ TEST(what_was_not_seen_never_reads_as_no_contention)
         made->table.allocators[0].coverage = (uint16_t)coverage;
         strcpy(made->table.allocators[0].note, "Put heapjam first.");
         struct report *report = made_report(made);
-        assert_int_equal(lines_in(summary_of(report)), 1);
+        assert_int_equal(lines_in(summary_of(report)), 3);
         const char *texts[] = {summary_of(report), log_of(report), json_of(report)};
         for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
             assert_contains(texts[i], "could not be seen");
             assert_contains(texts[i], "Put heapjam first.");
             assert_lacks(texts[i], "No waits");
-            assert_lacks(texts[i], "egligible");
+            assert_lacks(texts[i], "Negligible");
+            assert_lacks(texts[i], "\"severity\":\"negligible");
         }
         report_free(report);
     }
@@ -90,19 +117,20 @@ TEST(the_summary_has_three_stacks_and_the_log_ten)
     report_free(report);
 }
 
-TEST(the_worst_stack_by_time_is_mentioned_only_when_it_is_not_shown)
+TEST(the_worst_stack_by_time_is_shown_after_the_first_by_count)
 {
     struct report *report = made_report(busy());
 
-    assert_contains(summary_of(report),
-                    "stack that waited longest is not shown: #12, malloc in 0xc000");
-    assert_contains(log_of(report), "stack that waited longest is not shown");
+    assert_contains(
+        summary_of(report),
+        "\nlongest #12  8 waits (5%)   400 ms total   50 ms max   malloc\n      0xc000\n");
+    assert_contains(log_of(report), "\nlongest #12 ");
     assert_lacks(
         written(format_named("text")->writer->write, report, (struct text_options){.top = 12}),
-        "waited longest");
+        "longest #");
     report_rank(report, SORT_WAIT);
     assert_contains(summary_of(report), "#1  8 waits");
-    assert_lacks(summary_of(report), "waited longest");
+    assert_lacks(summary_of(report), "longest #");
     report_free(report);
 }
 
@@ -110,7 +138,7 @@ TEST(the_summary_fits_one_screen)
 {
     struct made *made = made_new();
     for (unsigned i = 1; i <= 5; i++)
-        made_add(made, i << 12, 60, i, (struct sample){.wait_ns = 1000});
+        made_add(made, i << 12, 60, 10 * i, (struct sample){.wait_ns = MS});
     assert_in_range(lines_in(summary_of_made(made)), 20, 24);
 }
 
@@ -208,7 +236,7 @@ TEST(a_summary_skips_the_standard_library_to_reach_the_program)
                             .module = intern_module(intern_string("/bin/server"), NULL)});
 
     assert_contains(summary_of(report), "std::f19 ");
-    assert_contains(summary_of(report), "0x1014\n");
+    assert_contains(summary_of(report), "\n      0x1014");
     assert_lacks(summary_of(report), "std::f18");
     assert_contains(log_of(report), "libstdc++.so.6+0x0");
     report_free(report);
@@ -247,7 +275,10 @@ TEST(system_calls_lead_when_only_they_matter)
     made_trimming(made, 0x200, MS / 5);
     struct report *report = made_report(made);
 
-    assert_contains(summary_of(report), "1,000 system calls took 200 ms");
+    assert_contains(summary_of(report), "40% of the CPU time, on 1000 MiB given back");
+    assert_contains(
+        summary_of(report),
+        "\n  Try:        MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=67108864\n");
     assert_contains(summary_of(report),
                     "\nsystem call #1  1,000 calls   200 ms total (100%)   200 us max   "
                     "1000 MiB given back   madvise from free\n");
@@ -259,11 +290,11 @@ TEST(system_calls_lead_when_only_they_matter)
 TEST(waits_that_matter_stay_the_headline)
 {
     struct made *made = made_new();
-    made_waits(made, 0x100, 30, MS, 64);
+    made_waits(made, 0x100, 30, 4 * MS, 64);
     made_trimming(made, 0x200, MS / 2);
     struct report *report = made_report(made);
 
-    assert_in_order(summary_of(report), "\n#1 ", "Top system call: madvise from free in 0x200");
+    assert_in_order(summary_of(report), "given back and taken again", "\n#1 ");
     assert_lacks(summary_of(report), "system call #1");
     assert_in_order(log_of(report), "\n#1 ", "\nsystem call #1 ");
     report_free(report);
@@ -276,7 +307,7 @@ TEST(negligible_system_calls_are_only_in_the_log)
     made_add(made, 0, 0, 2, (struct sample){.role = ROLE_KERNEL + KERNEL_BRK, .wait_ns = 50});
     struct report *report = made_report(made);
 
-    assert_int_equal(lines_in(summary_of(report)), 1);
+    assert_int_equal(lines_in(summary_of(report)), 2);
     assert_lacks(summary_of(report), "system call");
     assert_in_order(log_of(report), "1,002 system calls took", "\n  madvise ");
     assert_in_order(log_of(report), "No stack is known", "2 calls (100 ns)");
@@ -288,7 +319,7 @@ TEST(system_calls_that_were_not_measured_do_not_read_as_none)
     for (unsigned flags = 0; flags <= ALLOCATOR_KERNEL_CALLS_SEEN;
          flags += ALLOCATOR_KERNEL_CALLS_SEEN) {
         struct made *made = made_new();
-        made->table.allocators[0].flags = (uint16_t)flags;
+        made->table.allocators[0].flags = (uint16_t)(flags | ALLOCATOR_IS_WRAPPED);
         struct report *report = made_report(made);
         assert_contains(log_of(report), flags ? "made none" : "not measured");
         assert_lacks(log_of(report), flags ? "not measured" : "made none");
@@ -360,12 +391,13 @@ TEST(allocators_are_named_only_if_there_are_several)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(no_waits_take_one_line),
+        cmocka_unit_test(a_negligible_summary_is_two_or_three_lines_with_no_stack),
+        cmocka_unit_test(fifty_waits_make_a_short_log),
         cmocka_unit_test(what_was_not_seen_never_reads_as_no_contention),
         cmocka_unit_test(a_wait_that_never_ended_is_not_negligible),
         cmocka_unit_test(waits_without_a_stack_are_owned_up_to),
         cmocka_unit_test(the_summary_has_three_stacks_and_the_log_ten),
-        cmocka_unit_test(the_worst_stack_by_time_is_mentioned_only_when_it_is_not_shown),
+        cmocka_unit_test(the_worst_stack_by_time_is_shown_after_the_first_by_count),
         cmocka_unit_test(the_summary_fits_one_screen),
         cmocka_unit_test(waits_and_system_calls_share_one_screen_with_the_cure),
         cmocka_unit_test(the_fullest_summary_stays_within_40_lines),

@@ -88,7 +88,7 @@ static inline void measure_block_early(const struct capture_lock *lock)
 {
     /* With no thread cache every free comes here, and a bin that it locks first is its block's. */
     if (lock && lock->block_bytes && !allocators[0].facts.thread_cache_max)
-        call_begin((call.state & CALL_OPERATION) | CALL_SIZE, lock->block_bytes);
+        call_set((call.state & CALL_OPERATION) | CALL_SIZE, lock->block_bytes);
     else if (atomic_load_explicit(&session.has_waited, memory_order_relaxed))
         wait_measure_block();
 }

@@ -40,15 +40,18 @@ static void write_figures(FILE *out, const char *attributes, const GArray *figur
 
 static void write_verdict(FILE *out, const struct document *document)
 {
-    const char *waits = document->headline, *calls = document->kernel_headline;
-    bool calls_lead = calls && document->leading == STACK_KERNEL;
+    const char *sentence = strchr(document->verdict, ' ') + 1;
 
-    html_printf(out, "<h2><span class=\"badge\">%s</span>%s</h2>\n",
-                severity_word(report_severity(document->report)),
-                words_escaped(calls_lead ? calls : waits));
-    if (calls)
-        html_printf(out, "<p>%s</p>\n", words_escaped(calls_lead ? waits : calls));
-    html_printf(out, "<p>%s</p>\n", words_escaped(document->verdict));
+    html_printf(out, "<h2><span class=\"badge\">%s</span>%c%s</h2>\n<dl id=\"costs\">\n",
+                severity_word(report_severity(document->report)), g_ascii_toupper(*sentence),
+                words_escaped(sentence + 1));
+    for (size_t i = 0; i < COSTS; i++)
+        html_printf(out, "<dt>%s</dt><dd>%s</dd>\n", cost_names[i],
+                    words_escaped(document->costs[i]));
+    if (document_fallback_advice(document->report))
+        html_printf(out, "<dt>try</dt><dd>%s</dd>\n",
+                    words_escaped(document_fallback_advice(document->report)));
+    fputs("</dl>\n", out);
     write_figures(out, " id=\"figures\"", document->wait_figures,
                   report_lock_severity(document->report));
     if (!document->caveats->len)

@@ -185,7 +185,7 @@ static void write_stack(FILE *out, const struct report *report, const struct sta
     write_site(out, report, stack);
     html_printf(out,
                 " <span class=\"cells\"><span>%s</span> <span class=\"%s\">%s</span> <span "
-                "class=\"%s\">%s</span> <span>%s max</span></span></summary>",
+                "class=\"%s\">%s</span> <span>%s</span></span></summary>",
                 stack->returned_bytes
                     ? intern_printf("%s given back", words_bytes(stack->returned_bytes).text)
                     : intern_or_empty(words_stack_sizes(stack).text),
@@ -194,7 +194,7 @@ static void write_stack(FILE *out, const struct report *report, const struct sta
                 is_cause ? "ranking" : "time",
                 document_stack_figures(report, stack,
                                        is_cause ? "caused {time} ({time%})" : "{time} ({time%})"),
-                words_duration(stack->max_wait_ns).text);
+                intern_or_empty(document_stack_figures(report, stack, "{max}")));
     for (size_t i = 0; i < G_N_ELEMENTS(facts); i++)
         if (facts[i])
             html_printf(out, "<p class=\"footnote\">%s</p>", facts[i]);

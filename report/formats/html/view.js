@@ -1,7 +1,7 @@
 // The report's data, and the view of it, which the address keeps.
 
 // data.frames has {name, short, place, file, module, level, inlined, tail_call} for code, and
-// {name, kind, about} for the rest. data.waiters, .holders and .kernel each have the {count, time}
+// {name, kind, about} for the rest. data.waiters, .holders, .kernel and .cpu each have the {count, time}
 // that shares are of, and `stacks` of {count, time, released, locks, own, frames}, whose frames
 // are indices, outermost first. data.roles has the words for each of them.
 const data = JSON.parse(byId("data").textContent);

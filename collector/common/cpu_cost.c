@@ -2,7 +2,7 @@
  *
  * Faults happen in the program's code, where no hook sees them. But each page that was resident at
  * the peak took one, so any beyond those were for pages that had been given up in between. */
-#include "collector/common/kernel_cost.h"
+#include "collector/common/cpu_cost.h"
 
 enum {
     PAGE_TABLE_ENTRY_BYTES = 8,
@@ -14,9 +14,6 @@ enum {
     /* A heap that is freed at the end may have its pages purged, and then be unmapped with a part
      * that was never used. So giving back this many times the peak proves nothing. */
     PEAKS_AT_END = 3,
-
-    NEGLIGIBLE_NS = 10000000,
-    MODERATE_PERCENT = 2, /* more than for waiting, as this cost is an estimate */
 };
 
 static double least(double a, double b)
@@ -86,9 +83,4 @@ uint64_t kernel_cost_ns(const struct kernel_work *work)
     double cost_ns = (double)work->time_ns * wasted_share + faults_ns;
 
     return cost_ns < system_ns ? (uint64_t)cost_ns : work->system_ns;
-}
-
-bool kernel_cost_matters(uint64_t cost_ns, uint64_t running_ns)
-{
-    return cost_ns >= NEGLIGIBLE_NS && cost_ns / MODERATE_PERCENT >= running_ns / 100;
 }

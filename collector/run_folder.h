@@ -1,10 +1,13 @@
 /* The files that `heapjam run` shares with the processes that it traces. */
-#ifndef COLLECTOR_COMMON_RUN_FOLDER_H
-#define COLLECTOR_COMMON_RUN_FOLDER_H
+#ifndef COLLECTOR_RUN_FOLDER_H
+#define COLLECTOR_RUN_FOLDER_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "collector/capture.h"
+#include "collector/common/basics.h"
 
 /* The room that all captures of one `heapjam run` may take together. The command keeps this struct
  * in a file in the folder of VARIABLE_RUN_FOLDER, and each traced process maps it. A process takes
@@ -55,7 +58,22 @@ struct exec_note {
     uint32_t trouble;
 };
 
+/* A process with one thread leaves a capture only if it has used this much CPU time, or if its
+ * allocator is costly. */
+#define RECORDED_CPU_NS (100 * MILLISECOND)
+
+/* The others add their figures here as they exit. */
+struct short_processes {
+    struct capture_tally tallies[ROLE_END - ROLE_KERNEL];
+    struct capture_allocator allocator; /* the command's own */
+    int32_t parent;                     /* of the command */
+    _Atomic uint32_t count;
+    _Atomic uint32_t unsampled; /* 1 if the calls of one of them could not be sampled */
+    _Atomic uint64_t cpu_ns, system_ns, minor_faults, peak_resident_bytes;
+};
+
 struct exec_notes {
+    struct short_processes short_processes;
     _Atomic uint32_t written; /* notes */
     _Atomic uint32_t dropped; /* starts that found no room */
     _Atomic uint64_t text_bytes;

@@ -39,7 +39,7 @@ PANDAS = """
 import numpy, pandas
 keys = numpy.random.default_rng(1).integers(0, 5000, 500_000)
 frame = pandas.DataFrame({"key": keys, "price": keys / 7, "name": keys.astype(str)})
-for _ in range(20):
+for _ in range(8):
     sums = frame.groupby("key").price.sum().reset_index()
     frame.merge(sums, on="key").sort_values("price_y").name.nunique()
 """
@@ -56,8 +56,8 @@ trap 'pg_ctl --mode=fast stop' EXIT
 pgbench --initialize --scale=2 postgres
 pgbench --client=4 --jobs=2 --transactions=2500 postgres
 """
-JQ = '[range(400000) | {id: ., tags: [., . + 1] | map(tostring)}] | group_by(.id % 97) | length'
-PERL = 'for (1 .. 12) { my %seen; push @{$seen{$_ % 50021}}, "line $_" for 1 .. 600000 }'
+JQ = '[range(250000) | {id: ., tags: [., . + 1] | map(tostring)}] | group_by(.id % 97) | length'
+PERL = 'for (1 .. 4) { my %seen; push @{$seen{$_ % 50021}}, "line $_" for 1 .. 600000 }'
 SQLITE = ("create table t as with recursive n(i) as (select 1 union all select i + 1 from n "
           "where i < 1500000) select i, hex(i * 7919 % 1000003) h from n; create index by_h on "
           "t(h); select count(distinct substr(h, 1, 8)) from t")
@@ -126,7 +126,7 @@ def installed(names: Sequence[str] = ()) -> dict[str, Workload]:
         "PostgreSQL": (server / "pgbench", postgres(server)),
         "RocksDB": ("db_bench", command("db_bench", *rocksdb)),
         "git": (SOURCE / ".git", command("git", "-C", str(SOURCE), "log", "-p", "--stat", "-n600")),
-        "zstd": ("zstd", command("zstd", "-q", "-T2", "-17", "-c", "/usr/bin/python3")),
+        "zstd": ("zstd", command("zstd", "-q", "-T2", "-19", "-c", str(Path("/usr/bin/python3").resolve()))),
         "jq": ("jq", command("jq", "-n", JQ)),
         "perl": ("perl", command("perl", "-e", PERL)),
         "sqlite3": ("sqlite3", command("sqlite3", ":memory:", SQLITE)),

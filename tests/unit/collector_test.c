@@ -98,7 +98,7 @@ TEST(full_table_keeps_the_totals_of_each_system_call)
     struct capture capture = table_open();
     assert_true(sum_of(&capture, 0, SUM_EVENTS) > 0);
     for (size_t i = 0; i < capture.tally_count; i++)
-        for (unsigned sum = 0; capture.tallies[i].role >= ROLE_KERNEL && sum < SUM_COUNT; sum++)
+        for (unsigned sum = 0; role_is_kernel(capture.tallies[i].role) && sum < SUM_COUNT; sum++)
             sums[capture.tallies[i].role - ROLE_KERNEL][sum] += capture.tallies[i].sums[sum];
     for (unsigned kind = 0; kind < KERNEL_CALLS; kind++) {
         assert_int_equal(sums[kind][SUM_EVENTS], EACH * CALLS);

@@ -28,17 +28,18 @@ REMEDIES: dict[str, Environment] = {
 TRACES = 3
 
 
-def share_by_perf(workload: workloads.Workload) -> float:
-    """Of an untraced run."""
-    workload(PERF, {})
-    samples = run(["perf", "script", "--no-inline", "-F", "ip,sym,dso"], {}).strip().split("\n\n")
-    return sum(bool(IN_ALLOCATOR.search(sample)) for sample in samples) / len(samples)
-
-
-def traced(workload: workloads.Workload) -> tuple[str, float]:
-    workload([str(BUILD / "heapjam"), "run", "-q", "-o", "report.json", "--"], {})
+def traced(workload: workloads.Workload, perf: list[str]) -> tuple[str, float]:
+    workload([*perf, str(BUILD / "heapjam"), "run", "-q", "-o", "report.json", "--"], {})
     report = json.loads(Path("report.json").read_text())
     return report["verdict"]["severity"], report["cpu"]["share"] or 0
+
+
+def shares(workload: workloads.Workload) -> tuple[float, float]:
+    """By heapjam and by perf, in one run: how much threads meet differs from run to run."""
+    _, own = traced(workload, PERF)
+    text = run(["perf", "script", "--no-inline", "-F", "comm,ip,sym,dso"], {})
+    samples = [each for each in text.strip().split("\n\n") if not each.startswith("heapjam")]
+    return own, statistics.fmean(bool(IN_ALLOCATOR.search(each)) for each in samples)
 
 
 def verdict(rounds: int) -> None:
@@ -53,7 +54,8 @@ def verdict(rounds: int) -> None:
         # The best of several may have been lucky, so only fresh runs count.
         times = interleave({"plain": plain, "again": plain,
                             "best": partial(workload, [], REMEDIES[best])}, rounds)
-        words, shares = zip(*(traced(workload) for _ in range(TRACES)))
-        by_perf = f"{share_by_perf(workload):.0%}" if has_perf else ""
-        row(name, ", ".join(sorted(set(words))), f"{statistics.mean(shares):.0%}", by_perf, best,
+        words, alone = zip(*(traced(workload, []) for _ in range(TRACES)))
+        both = zip(*(shares(workload) for _ in range(TRACES))) if has_perf else (alone, ())
+        row(name, ", ".join(sorted(set(words))),
+            *[f"{statistics.mean(each):.0%}" if each else "" for each in both], best,
             ratio(times["best"], times["plain"]), ratio(times["again"], times["plain"]))

@@ -65,13 +65,32 @@ static void begin_session_late(void)
         run_on_own_stack(begin_session, NULL);
 }
 
-/* A child of vfork() must leave its parent's memory alone. */
-static void begin_session_unthreaded(void)
+/* It must leave its parent's memory alone. */
+static bool is_vfork_child(void)
 {
-    if (session.pid && session.pid != SYSCALL(getpid))
+    return session.pid && session.pid != SYSCALL(getpid);
+}
+
+static void prepare_for_filter(void)
+{
+    if (is_vfork_child())
         return;
     session.has_begun_early |= !session.has_begun;
     startup_before_thread(NULL);
+}
+
+/* Such a process is not worth a warning, or room that a threaded one may need. And the loader
+ * allocates while its list of objects is half changed. */
+static void begin_session_unthreaded(bool may_query)
+{
+    if (session.stays_unrecorded || is_vfork_child() || _r_debug.r_state != RT_CONSISTENT)
+        return;
+    session.stays_unrecorded = !memory_check_limits() || !mapped_capture_has_room();
+    if (session.stays_unrecorded)
+        return;
+    session.has_begun_early = true;
+    startup_for_threads();
+    search_before_thread(NULL, !may_query || seccomp_filter_count);
 }
 
 /* A second copy would take the hooks from the first, whose wrappers the host calls. */
@@ -116,7 +135,7 @@ void startup_now(void)
     is_disabled = getauxval(AT_SECURE) || is_second_copy();
     if (!is_disabled) {
         sandbox_watch();
-        sandbox_before_filter = begin_session_unthreaded;
+        sandbox_before_filter = prepare_for_filter;
         libc_watch_for_threads();
         session_note_start();
         session_begin_late = begin_session_late;

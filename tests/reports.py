@@ -76,7 +76,7 @@ def sampled(frames, samples, operation="malloc", longest_ns=0):
 def cpu(*stacks, **fields):
     """The members for write_report()."""
     return {"cpu_stacks": stacks,
-            "cpu": {"measured": True, "supported": True, "samples": sum(s["count"] for s in stacks),
+            "cpu": {"measured": True, "samples": sum(s["count"] for s in stacks),
                     "time_ns": sum(s["wait_ns"] for s in stacks), **fields}}
 
 

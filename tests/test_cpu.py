@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import (HEAPJAM, LIBRARY, NO_SAMPLES, ONE_ARENA, SOURCE, finish, host, in_namespaces,
-                     program, read_json, report_of, run, stacks_through, started, trace)
+from harness import (HEAPJAM, LIBRARY, NO_SAMPLES, ONE_ARENA, SOURCE, allocator_file, finish, host,
+                     in_namespaces, program, read_json, report_of, run, stacks_through, started,
+                     trace)
+from launching import compiled
 from reports import (MS, SECOND, cheap_kernel, costly_kernel, cpu, heapjam, sampled, stack, words,
                      write_report)
 
@@ -134,15 +136,41 @@ def test_a_cheap_program_with_one_thread_is_negligible_in_a_few_lines(ms):
 
 def test_many_short_processes_are_added_up():
     script = 'for i in $(seq 80); do "$0" share 60 10; done'
-    report = under_run(["sh", "-c", script, host("working")]).report
-    assert report["verdict"]["severity"] == "severe" and 0.25 < report["cpu"]["share"] < 0.8
-    assert sum(process["cpu_ns"] for process in report["processes"]) > 800 * MS
+    result = under_run(["sh", "-c", script, host("working")])
+    lines = [json.loads(line) for line in result.stdout.splitlines()]
+    cpu_ns = sum(process["cpu_ns"] for process in result.report["processes"])
+    assert result.report["verdict"]["severity"] == "severe" and cpu_ns > 800 * MS
+    assert_true_share(result.report, json.dumps(
+        {"inside_ns": sum(line["inside_ns"] for line in lines), "cpu_ns": cpu_ns}))
 
 
-def test_a_busy_command_that_is_killed_unrecorded_is_no_all_clear():
-    run([HEAPJAM, "run", "-o", "run.json", program("prlimit"), "--cpu=1", *working("share", 0, 9000)])
+@pytest.mark.parametrize("script", ['exec "$@"', '"$@"; true'])
+def test_a_busy_process_that_is_killed_unrecorded_is_no_all_clear(script):
+    run([HEAPJAM, "run", "-o", "run.json", "sh", "-c", script, "sh", program("prlimit"), "--cpu=1",
+         *working("share", 0, 9000)])
     report = read_json("run.json")
     assert (report["verdict"]["severity"], report["cpu"]["measured"]) == ("unknown", False)
+
+
+@pytest.mark.parametrize("limit", ["--as=100000000", "--fsize=100000"])
+def test_one_thread_with_no_room_for_a_capture_is_still_sampled_and_fails_no_gate(limit):
+    result = run([HEAPJAM, "run", "-q", "--fail-above", 0, "-o", "run.json", program("prlimit"),
+                  limit, *working("share", 60, 800)])
+    assert result.status == 0 and result.stderr.count("\n") == 1, result.stderr
+    assert_true_share(read_json("run.json"), result.stdout)
+
+
+def test_direct_calls_of_mimalloc_are_owned_up_to():
+    source = "void *mi_malloc(long); void mi_free(void *);" \
+             "int main(void) { for (long i = 0; i < 300000000; i++) mi_free(mi_malloc(9)); }"
+    direct = compiled("direct", source, "-x", "none", allocator_file("mimalloc"))
+    assert_not_measured(under_run([direct]).report)
+
+
+def test_a_minor_finding_is_not_the_thing_to_try():
+    finding = {"id": "heap-trimming", "text": "It trims.", "gain_ns": 20 * MS}
+    path = write_report("in.json", [], findings=[finding], **cpu(sampled("parse main", 100)))
+    assert "Try: another allocator" in words("report", path)
 
 
 def assert_not_measured(report):

@@ -35,7 +35,7 @@ void hooks_prepare(void)
     startup_find_functions(&heapjam);
     libc_forget_main_thread();
     session_note_start();
-    session_begin_late = session_begin_unthreaded = do_nothing;
+    session_begin_late = do_nothing;
     /* Objects that are opened later come after all those that the program started with. */
     for (struct object object = {0}; object_next(&object);)
         if (libc_contains((uintptr_t)object.dynamic))

@@ -78,7 +78,9 @@ void coarse_clock_find(void)
 
 void coarse_clock_give_up(void)
 {
-    coarse_clock = (struct coarse_clock){.word = &never, .was_sought = true};
+    coarse_clock.period_ns = 0;
+    coarse_clock.word = &never;
+    coarse_clock.was_sought = true;
 }
 
 bool coarse_clock_is_running(void)

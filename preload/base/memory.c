@@ -63,20 +63,21 @@ static long map_unlocked(size_t bytes, int flags, int fd)
     return start;
 }
 
-static uint64_t limit_on(int resource)
+uint64_t memory_limit(int resource)
 {
     struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
     SYSCALL(prlimit64, 0, resource, NULL, &limit);
     return limit.rlim_cur;
 }
 
-void memory_check_limits(void)
+bool memory_check_limits(void)
 {
-    uint64_t space = limit_on(RLIMIT_AS);
+    uint64_t space = memory_limit(RLIMIT_AS);
 
     lacks_room =
-        limit_on(RLIMIT_DATA) < ROOM_MIN_BYTES ||
+        memory_limit(RLIMIT_DATA) < ROOM_MIN_BYTES ||
         (space != RLIM_INFINITY && space < maps_total_pages() * page_bytes() + ROOM_MIN_BYTES);
+    return !lacks_room;
 }
 
 long memory_map(size_t bytes, int fd)

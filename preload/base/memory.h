@@ -25,8 +25,11 @@ static inline uintptr_t page_end(uintptr_t address)
 }
 
 /* Call before a process maps its tables. If they would take much of what its limits leave to the
- * host, memory_map() then refuses with -ENOMEM. */
-void memory_check_limits(void);
+ * host, memory_map() then refuses with -ENOMEM, and this returns false. */
+bool memory_check_limits(void);
+
+/* The soft limit on a resource, such as RLIMIT_AS. */
+uint64_t memory_limit(int resource);
 
 /* Maps a file, or zeros if `fd` is -1, whose pages count only when they are touched, even after
  * mlockall(). A forked child inherits no file's mapping, and finds the others zero again. Returns

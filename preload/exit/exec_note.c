@@ -62,11 +62,11 @@ void exec_note_unrecorded_exit(void)
         return;
     struct short_processes *sum = &table->short_processes;
     struct process_usage usage = session_usage();
-    /* It made few calls of malloc(), and may have an allocator that only a search finds. */
-    if (usage.cpu_ns >= RECORDED_CPU_NS) {
-        session_begin_unthreaded();
+    /* It may have an allocator that only a search finds, and be in a signal handler inside that. */
+    if (usage.cpu_ns >= RECORDED_CPU_NS)
+        session_begin_unthreaded(false);
+    if (session.has_begun)
         return;
-    }
     for (size_t i = 0; i < LENGTH(session.early); i++) {
         sum->tallies[i].sums[SUM_EVENTS] += session.early[i].weight;
         sum->tallies[i].sums[SUM_WAIT_NS] += session.early[i].wait_ns;
@@ -89,7 +89,7 @@ static const char *value_in(char *const environment[], const char *name)
 }
 
 /* A seccomp filter may keep us from asking. */
-static bool can_reach_folder(void)
+bool exec_note_reaches_folder(void)
 {
     long error = SYSCALL(faccessat, AT_FDCWD, table_path, F_OK);
     return error != -ENOENT && error != -ENOTDIR && error != -EACCES;
@@ -101,7 +101,7 @@ static struct start start_of(const char *path, enum exec_path kind, char *const 
     if (!environment_preloads_heapjam(environment) || !*value_in(environment, VARIABLE_CAPTURE) ||
         !*value_in(environment, VARIABLE_RUN_FOLDER))
         return (struct start){path, {"", ""}, EXEC_LACKS_VARIABLES};
-    if (!can_reach_folder())
+    if (!exec_note_reaches_folder())
         return (struct start){path, {"", ""}, EXEC_CANNOT_REACH_FOLDER};
     if (kind == EXEC_PATH_NAME_ONLY || *path == '/')
         return (struct start){path, {"", ""}, EXEC_UNTROUBLED};

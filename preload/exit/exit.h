@@ -120,6 +120,8 @@ void exec_note_take_back(struct exec_note *note);
 /* As a process exits: unless it is recording, it begins to, or adds to the short processes. */
 void exec_note_unrecorded_exit(void);
 
+bool exec_note_reaches_folder(void);
+
 /* For a process that could not create its capture. */
 void exec_note_lost_capture(void);
 
@@ -150,6 +152,9 @@ void output_file_set_time(int fd);
  * which tells readers that it does, and other hosts not to replace it. Children don't
  * inherit it. */
 
+/* False if `heapjam run` is out of reach, or has little room left for captures. */
+bool mapped_capture_has_room(void);
+
 /* Creates HEAPJAM_CAPTURE, and begins the session in it. Warns and returns false if it can't. */
 bool mapped_capture_begin(void);
 
@@ -165,8 +170,8 @@ int capture_write(int fd, uint64_t deadline_ns);
 /* plain_report.c: What the library can tell from its own table as the host ends, without the
  * heapjam program. */
 
-/* Whether the allocator's CPU time is above `least_ns`, and the report will find that it matters.
- */
+/* Whether the report will find that the allocator's CPU time matters. Unless there is a cost in the
+ * kernel, the samples must also reach `least_ns`. */
 bool table_cpu_matters(uint64_t least_ns);
 
 /* The report of last resort: the totals, and the top stacks as modules and offsets. Where a log

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "collector/common/variables.h"
@@ -15,6 +16,7 @@
 #include "preload/unwind/unwind.h"
 
 #define TABLE_BYTES sizeof(struct capture_table)
+#define SPARE_BYTES (UINT64_C(8) << 20)
 
 static struct output_file output;
 static struct capture_table *mapped;
@@ -33,6 +35,13 @@ static long map_budget(void)
         return start;
     budget = (struct budget *)start;
     return 0;
+}
+
+bool mapped_capture_has_room(void)
+{
+    return !*settings.run_folder ||
+           (exec_note_reaches_folder() && (budget || !map_budget()) &&
+            budget->bytes_left >= SPARE_BYTES && memory_limit(RLIMIT_FSIZE) >= TABLE_BYTES);
 }
 
 /* Threads may ask for the same pages at once, and only the first pays for each. */

@@ -63,9 +63,10 @@ static uint64_t table_kernel_cost_ns(void)
 bool table_cpu_matters(uint64_t least_ns)
 {
     struct table_totals samples = totals_of(ROLE_CPU, ROLE_END);
-    uint64_t cost_ns = cpu_cost_ns(table_kernel_cost_ns(), samples.time_ns, samples.system_ns);
+    uint64_t kernel_ns = table_kernel_cost_ns();
+    uint64_t cost_ns = cpu_cost_ns(kernel_ns, samples.time_ns, samples.system_ns);
 
-    return cost_ns >= least_ns &&
+    return (samples.time_ns >= least_ns || kernel_ns > NEGLIGIBLE_CPU_NS) &&
            cpu_cost_reaches(cost_ns, session_process()->cpu_ns, MODERATE_CPU_PERCENT);
 }
 

@@ -87,7 +87,7 @@ static void attach_behind(const struct object *provider, bool hides_wrappers)
     /* If this fails, the probe still sees the waits of those calls, and walks the stack itself. */
     if (probe->has_entry_points && !hides_wrappers)
         entry_points_wrap(&object, is_provider, probe->on_control);
-    if (!hides_wrappers && (!probe->has_entry_points || entry_points.are_wrapped))
+    if (!hides_wrappers && (entry_points.are_wrapped || !object_symbol(&object, "_Znwm")))
         allocator->facts.flags |= ALLOCATOR_IS_WRAPPED;
 }
 
@@ -138,6 +138,8 @@ static void attach_versioned(void)
         struct allocator *allocator = is_beside_libc ? secondary_attach(probe, &object) : NULL;
         if (allocator)
             allocator->facts.flags |= ALLOCATOR_IS_MAIN;
+        else
+            allocators[0].facts.flags &= (uint16_t)~ALLOCATOR_IS_WRAPPED;
         allocator_limit_coverage(allocator ? allocator : &allocators[0], COVERAGE_PARTIAL,
                                  "%s defines malloc with the symbol version %s, so calls of that "
                                  "go past heapjam, and may wait unseen. Link it without a version "

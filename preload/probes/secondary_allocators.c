@@ -134,10 +134,24 @@ static void add_found(const struct probe *probe, const struct object *object, co
     session_describe();
 }
 
+/* No wrapper sees the calls that an object makes by those names. tbbmalloc's proxy is wrapped. */
+static void note_direct_calls(const struct object *object)
+{
+    const char *name = allocators[0].facts.name;
+    const char *own_free = strcmp(name, "mimalloc") == 0    ? "mi_free"
+                           : strcmp(name, "tbbmalloc") == 0 ? "scalable_free"
+                                                            : NULL;
+
+    if (own_free && !object_symbol(object, "malloc") && !object_symbol(object, own_free) &&
+        object_imports(object, own_free))
+        allocators[0].facts.flags &= (uint16_t)~ALLOCATOR_IS_WRAPPED;
+}
+
 void secondary_attach_all(const struct object *object, enum arrival arrival)
 {
     struct recognised found;
 
+    note_direct_calls(object);
     recognise(object, &found);
     for (unsigned i = 0; i < found.count; i++) {
         const struct probe *probe = probe_named(found.names[i]);

@@ -80,6 +80,7 @@ static NOINLINE struct ticks take_ticks(void)
     if (!read_clock(CLOCK_THREAD_TICKS, &last.ticked_ns) ||
         !read_clock(CLOCK_THREAD_USER_TICKS, &last.user_ns)) {
         coarse_clock_give_up();
+        session_check_sampling();
         return (struct ticks){0};
     }
     last.at_ns = os_clock_ns(CLOCK_MONOTONIC);
@@ -171,11 +172,13 @@ void sample_after_call(void)
 {
     struct ticks ticks =
         unlikely(*coarse_clock.word != last.clock) ? take_ticks() : (struct ticks){0};
+    /* A signal handler may call free(NULL), even one that has interrupted the allocator. */
+    bool frees_nothing = call.state & CALL_BLOCK && !call.argument;
 
-    if (unlikely(ticks.all) && call.state)
+    if (unlikely(ticks.all) && call.state && !frees_nothing)
         add_sample(ticks);
     call.state = 0;
-    if (unlikely(!session.has_begun)) {
+    if (unlikely(!session.has_begun) && !frees_nothing) {
         if (!coarse_clock.was_sought && session.start_ns && session_now() >= SHORT_LIFE_NS)
             coarse_clock_find();
         unthreaded_begin_if_due(last.ticked_ns, 0);

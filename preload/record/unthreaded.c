@@ -1,8 +1,6 @@
 /* When a process with one thread begins to record. */
 #include "preload/record/record.h"
 
-#include <link.h>
-
 #include "collector/run_folder.h"
 #include "preload/base/settings.h"
 
@@ -50,12 +48,11 @@ void unthreaded_begin_if_due(uint64_t cpu_ns, uint64_t sampled_ns)
 {
     const struct threshold *least = *settings.run_folder ? &under_run : &preloaded;
 
-    /* The loader allocates while its list of objects is half changed. */
-    if (!session_begin_unthreaded || _r_debug.r_state != RT_CONSISTENT)
+    if (!session_begin_unthreaded)
         return;
     cpu_ns = saturated_difference(cpu_ns, session.start_usage.cpu_ns);
     sampled_ns += session.early[ROLE_CPU - ROLE_KERNEL].wait_ns;
     if (cpu_ns >= least->cpu_ns || has_returned(least->returned_bytes) ||
         sampled_ns >= larger(least->sampled_ns, cpu_ns / 100 * least->sampled_percent))
-        session_begin_unthreaded();
+        session_begin_unthreaded(true);
 }

@@ -19,7 +19,7 @@ const struct observer *_Atomic observer;
 struct session session;
 THREAD_LOCAL struct call call;
 void (*session_begin_late)(void);
-void (*session_begin_unthreaded)(void);
+void (*session_begin_unthreaded)(bool may_query);
 
 /* A forked child finds what these point to zero, and uses it again. */
 static struct capture_table *table_in_memory;
@@ -36,8 +36,7 @@ static struct process_usage usage_now(void)
     SYSCALL(getrusage, RUSAGE_SELF, &usage);
     return (struct process_usage){
         .cpu_ns = os_clock_ns(CLOCK_PROCESS_CPUTIME_ID),
-        .system_ns =
-            (uint64_t)usage.ru_stime.tv_sec * SECOND + (uint64_t)usage.ru_stime.tv_usec * 1000,
+        .system_ns = timeval_ns(usage.ru_stime),
         .minor_faults = (uint64_t)usage.ru_minflt,
         .peak_resident_bytes = (uint64_t)usage.ru_maxrss << 10,
     };
@@ -142,6 +141,18 @@ static bool ticks_are_fair(void)
            excess_ns * excess_ns < 4 * cpu_ns * (double)coarse_clock.period_ns;
 }
 
+static void publish_flags(struct capture_process *process)
+{
+    process->flags = flags | (invocation.keeps_frame_pointers ? PROCESS_KEEPS_FRAME_POINTERS : 0) |
+                     (coarse_clock_is_running() && ticks_are_fair() ? PROCESS_IS_SAMPLED : 0);
+}
+
+void session_check_sampling(void)
+{
+    if (session.collector)
+        publish_flags(session_process());
+}
+
 static void describe(struct collector *collector)
 {
     struct capture_process *process = &collector->table->process;
@@ -165,8 +176,7 @@ static void describe(struct collector *collector)
     }
     memcpy(process->command, invocation.command, invocation.command_bytes);
     __atomic_store_n(&process->command_bytes, invocation.command_bytes, __ATOMIC_RELEASE);
-    process->flags = flags | (invocation.keeps_frame_pointers ? PROCESS_KEEPS_FRAME_POINTERS : 0) |
-                     (coarse_clock_is_running() && ticks_are_fair() ? PROCESS_IS_SAMPLED : 0);
+    publish_flags(process);
     memcpy(process->environment, invocation.allocator_variables, sizeof process->environment);
     for (unsigned i = 0; i < allocator_count; i++)
         collector_set_allocator(collector, i, &allocators[i].facts);
@@ -305,6 +315,7 @@ void session_sample(uint64_t now)
     struct capture_process *process = session_process();
 
     process->sampled_ns = now;
+    publish_flags(process);
     /* `heapjam attach` reads the rest from outside. */
     if (HEAPJAM_ATTACHED)
         return;

@@ -112,8 +112,9 @@ struct session {
     struct tick_scale first_scale; /* that each thread starts from */
     uint32_t id; /* of the table: never 0, and never that of a table in a parent process */
     uint32_t pid;
-    bool has_begun_early; /* with one thread */
-    bool is_mapped;       /* whether the table is a file */
+    bool has_begun_early;  /* with one thread */
+    bool stays_unrecorded; /* while it has one thread, for lack of room */
+    bool is_mapped;        /* whether the table is a file */
     char host[65];
 
     /* The system calls and CPU samples from before recording began. They have no stacks. */
@@ -137,8 +138,9 @@ extern HIDDEN struct session session;
  * wrappers. startup.c sets it. Safe under the allocator's locks. */
 extern HIDDEN void (*session_begin_late)(void);
 
-/* The same for a process with one thread. It must be called from outside the allocator. */
-extern HIDDEN void (*session_begin_unthreaded)(void);
+/* The same for a process with one thread. It must be called from outside the wrapped allocator,
+ * and calls the allocators only if it may query them. */
+extern HIDDEN void (*session_begin_unthreaded)(bool may_query);
 
 /* These note the moment at which the process started, or was forked. */
 void session_note_start(void);
@@ -175,6 +177,9 @@ void session_remark_here(const char *sentence);
 
 /* Sets PROCESS_ flags, here and in forked children. */
 void session_add_flags(uint32_t added);
+
+/* Notes whether the CPU samples can still be trusted. */
+void session_check_sampling(void);
 
 void session_count_threads(int change);
 

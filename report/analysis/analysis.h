@@ -84,7 +84,8 @@ double report_per_wall_time(const struct report *report, uint64_t ns);
 /* How many threads were waiting on average, unfinished waits included. */
 double report_threads_lost(const struct report *report);
 
-/* How many CPUs the processes kept busy on average, or 0 if that is unknown. */
+/* The processes' CPU time, and how many CPUs they kept busy on average. 0 if that is unknown. */
+uint64_t report_cpu_ns(const struct report *report);
 double report_busy_cpus(const struct report *report);
 
 /* See cpu_cost.h. */

@@ -253,11 +253,13 @@ static const char *unmeasured_costs(const struct report *report)
 static void append_all_clear(GString *text, const struct report *report, bool has_phase)
 {
     struct cpu_cost cost = report_cpu_cost(report);
+    bool is_short = cost.base_ns / 100 * MODERATE_CPU_PERCENT < NEGLIGIBLE_CPU_NS;
 
     g_string_append(
-        text, has_phase ? "on average the allocator's locks cost little, but not all the time."
-                        : "the allocator is not worth your attention.");
-    if (cost.base_ns / 100 * MODERATE_CPU_PERCENT < NEGLIGIBLE_CPU_NS)
+        text, has_phase  ? "on average the allocator's locks cost little, but not all the time."
+              : is_short ? "the allocator cost some milliseconds at most."
+                         : "the allocator is not worth your attention.");
+    if (is_short)
         g_string_append_printf(text, " With %s of CPU time, the run is too short for a share.",
                                words_duration(cost.base_ns).text);
     else
@@ -359,6 +361,8 @@ GPtrArray *report_caveats(const struct report *report)
     if (allocator->coverage != COVERAGE_FULL)
         strings_add(caveats, "Coverage is %s: %s", coverage_name(allocator->coverage),
                     allocator->note ? allocator->note : "waits may have gone unseen.");
+    else if (!report->cpu.measured && allocator->note)
+        strings_add(caveats, "%s", allocator->note);
     if (totals->unfinished_count)
         strings_add(caveats,
                     "Unfinished: %s had not ended, after %s in total. Such waits have no stack.",

@@ -93,12 +93,18 @@ double report_threads_lost(const struct report *report)
     return report_per_wall_time(report, report_waiting_ns(report));
 }
 
-double report_busy_cpus(const struct report *report)
+uint64_t report_cpu_ns(const struct report *report)
 {
     uint64_t cpu_ns = 0;
+
     array_for_each(const struct process, process, report->processes)
         saturated_add(&cpu_ns, process->cpu_ns);
-    return report_per_wall_time(report, cpu_ns);
+    return cpu_ns;
+}
+
+double report_busy_cpus(const struct report *report)
+{
+    return report_per_wall_time(report, report_cpu_ns(report));
 }
 
 uint64_t report_kernel_cost_ns(const struct report *report)
@@ -122,13 +128,10 @@ struct cpu_cost report_cpu_cost(const struct report *report)
 {
     const struct cpu_totals *cpu = &report->cpu;
     struct cpu_cost cost = {.kernel_ns = report_kernel_cost_ns(report)};
-    uint64_t cpu_ns = 0;
 
-    array_for_each(const struct process, process, report->processes)
-        saturated_add(&cpu_ns, process->cpu_ns);
     cost.all_ns = MIN(cpu_cost_ns(cost.kernel_ns, cpu->time_ns, cpu->system_ns), INT64_MAX);
     cost.own_ns = saturated_difference(cost.all_ns, saturated_sum(cost.kernel_ns, cpu->locking_ns));
-    cost.base_ns = cpu_base_ns(cost.all_ns, cpu_ns, report_duration_ns(report));
+    cost.base_ns = cpu_base_ns(cost.all_ns, report_cpu_ns(report), report_duration_ns(report));
     /* Each tick falls inside or outside by chance. The one more of each is for shares near 0 and 1.
      */
     double period_ns =
@@ -314,7 +317,7 @@ enum severity report_severity(const struct report *report)
 
     if (MAX(locks, cpu) >= SEVERITY_MODERATE)
         return MAX(locks, cpu);
-    /* An older file keeps the word that it was stored with, and its sentence says what it lacks. */
+    /* An older file that was negligible stays so, and its sentence says what it lacks. */
     return report->cpu.supported ? MIN(locks, cpu) : locks;
 }
 

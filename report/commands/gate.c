@@ -104,7 +104,9 @@ static struct subject subject_of(const struct report *report, const GPtrArray *i
             saturated_subtract(&rest.unfinished_ns, process->totals.unfinished_ns);
             saturated_subtract(&rest.carried_ns, process->totals.carried_ns);
         } else {
-            g_ptr_array_add(subject.processes, process);
+            /* One with a single thread would only lengthen the run. */
+            if (process->threads != 1 || process->totals.count)
+                g_ptr_array_add(subject.processes, process);
             check_allocators_of(&subject, process);
         }
     }

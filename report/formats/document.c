@@ -7,6 +7,7 @@
 
 enum {
     LOCKS_NAMED = 3,
+    MINOR_GAIN_DIVISOR = 5, /* of the own work, for a finding on another cost */
     TIMELINE_ROWS = 16,
     BAR_COLUMNS = 20,
 };
@@ -212,8 +213,11 @@ const char *document_fallback_advice(const struct report *report)
     uint64_t maintenance_ns = 0, sampled_ns = 0;
     const struct stack *first = NULL;
 
-    if (report->findings->len || report_severity(report) < SEVERITY_MODERATE ||
-        report_stuck_lock(report))
+    if (report_severity(report) < SEVERITY_MODERATE || report_stuck_lock(report))
+        return NULL;
+    if (report->findings->len && (report_leading_kind(report) != STACK_CPU ||
+                                  g_array_index(report->findings, struct finding, 0).gain_ns >=
+                                      report_cpu_cost(report).own_ns / MINOR_GAIN_DIVISOR))
         return NULL;
     ptr_array_for_each(const struct stack, stack, stacks) {
         bool maintains = operation_flags(stack->operation_id) & OPERATION_MAINTAINS;

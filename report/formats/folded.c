@@ -79,7 +79,8 @@ static void add_stacks(struct folding *folding, const struct report *report, enu
  */
 static bool is_shown(const struct report *report, enum stack_kind kind)
 {
-    if (kind == STACK_CPU && report_kind_matters(report, STACK_WAITER))
+    if (kind == STACK_CPU && report_kind_matters(report, STACK_WAITER) &&
+        report_leading_kind(report) != STACK_CPU)
         return false;
     return stack_lists[kind].folded_root &&
            (kind == STACK_WAITER || report_kind_matters(report, kind));

@@ -158,6 +158,9 @@ static bool complete_object(struct json_input *input, json_t *object, const stru
     if (fields == kernel_fields) {
         ((struct kernel_totals *)item)->measured =
             !json_is_false(json_object_get(object, "measured"));
+    } else if (fields == cpu_fields) {
+        ((struct cpu_totals *)item)->supported =
+            !json_is_false(json_object_get(object, "supported"));
     } else if (fields == process_totals_fields) {
         ((struct process_totals *)item)->known = true;
     } else if (fields == process_fields) {

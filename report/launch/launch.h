@@ -340,7 +340,7 @@ struct trace {
     /* The caller fills these in as the command runs. */
     pid_t pid;
     uint64_t start_ns, end_ns;
-    uint64_t cpu_ns; /* its own, which trace_reap() sets */
+    uint64_t cpu_ns; /* of all that trace_reap() has reaped, and their descendants */
 
     /* Set by trace_report(): the number of processes in the report, and of those whose waits are
      * missing. */

@@ -115,15 +115,17 @@ void trace_sleep(struct trace *trace, int signal_fd, int timeout_ms)
 int trace_reap(struct trace *trace, pid_t pid, struct rusage *usage)
 {
     siginfo_t info = {0};
+    struct rusage used = {0};
     int status = 0;
 
     if (waitid(P_PID, (id_t)pid, &info, WEXITED | WNOWAIT) == 0) {
         status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
-        if (pid == trace->pid)
-            trace->cpu_ns = process_cpu_ns(pid);
         live_captures_note_status(&trace->live, pid, status, pid == trace->pid);
     }
-    wait4(pid, &status, 0, usage);
+    wait4(pid, &status, 0, &used);
+    trace->cpu_ns += timeval_ns(used.ru_utime) + timeval_ns(used.ru_stime);
+    if (usage)
+        *usage = used;
     return status;
 }
 
@@ -281,15 +283,11 @@ static void add_short_processes(struct trace *trace, struct report *report, bool
     g_autoptr(GPtrArray) escaped = escapes_remarks(&trace->escapes, NULL, NULL);
     bool is_unknown = !trace->seen && (is_any_unseen || escaped->len || !*sum.allocator.name);
 
-    if (trace->seen &&
-        (sampled_ns < SHORT_SAMPLED_NS ||
-         !cpu_cost_reaches(sampled_ns, report_cpu_cost(report).base_ns, SHORT_PERCENT)))
+    if (trace->seen && (sampled_ns < SHORT_SAMPLED_NS ||
+                        !cpu_cost_reaches(sampled_ns, report_cpu_ns(report), SHORT_PERCENT)))
         return;
     if (is_unknown)
         sum = (struct short_processes){0};
-    /* A command that was killed has added nothing, and may have been busy in an allocator of its
-     * own. */
-    sum.unsampled |= !trace->seen && trace->cpu_ns >= sum.cpu_ns + 2 * RECORDED_CPU_NS;
     struct report *part = report_of_short_processes(trace, &sum);
     if (is_unknown)
         part->allocator.coverage = g_array_index(part->allocators, struct allocator, 0).coverage =
@@ -297,6 +295,26 @@ static void add_short_processes(struct trace *trace, struct report *report, bool
     report_merge(report, part);
     report_free(part);
     trace->seen += !is_unknown;
+}
+
+/* A process with one thread that is killed, or not traced, may have been busy in an allocator of
+ * its own. Starting and ending a process takes some time that none of them counts. */
+static void check_cpu_time(const struct trace *trace, struct report *report, uint64_t recorded_ns)
+{
+    const struct short_processes *sum = trace->escapes.table
+                                            ? &trace->escapes.table->short_processes
+                                            : &(struct short_processes){0};
+    uint64_t unknown_ns = saturated_difference(
+        trace->cpu_ns, saturated_sum(recorded_ns, sum->unsampled ? 0 : sum->cpu_ns));
+
+    if (!report->cpu.measured ||
+        unknown_ns < trace->cpu_ns / 2 + RECORDED_CPU_NS + sum->count * MILLISECOND)
+        return;
+    report->cpu.measured = false;
+    strings_add(
+        report->remarks,
+        "Of the run's %s of CPU time, %s went to processes whose allocator was not sampled.",
+        words_duration(trace->cpu_ns).text, words_duration(unknown_ns).text);
 }
 
 static void add_coverage_note(struct report *report, const char *gap)
@@ -322,7 +340,9 @@ struct report *trace_report(struct trace *trace, struct input_reader *reader)
 
     while (report->missing->len < lost)
         add_missing(report, NULL, NULL);
+    uint64_t recorded_ns = report_cpu_ns(report);
     add_short_processes(trace, report, found || trace->obstacle.text);
+    check_cpu_time(trace, report, recorded_ns);
     if (trace->obstacle.text) {
         trace->unseen++;
         add_missing(report, trace->options.command[0], trace->obstacle.interpreter);

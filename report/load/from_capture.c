@@ -96,7 +96,7 @@ static void report_add_allocators(struct report *report, const struct capture *c
         report->cpu.measured &= allocator.sampled;
         if (had_one_thread(capture)) {
             allocator.coverage = COVERAGE_FULL;
-            allocator.note = NULL;
+            allocator.note = allocator.sampled ? NULL : allocator.note;
         }
         g_array_append_val(report->allocators, allocator);
     }

@@ -14,7 +14,6 @@
 #include "report/display/display.h"
 
 enum {
-    NS_PER_US = 1000,
     GRACE_NS = 1000 * MILLISECOND, /* between SIGTERM and SIGKILL */
     LAST_LINE_MAX = 200,
     BYTES_PER_KIB = 1024,
@@ -96,11 +95,6 @@ static const char *take_last_line(int fd)
     return intern_string(newline ? newline + 1 : tail);
 }
 
-static uint64_t ns_of(struct timeval time)
-{
-    return (uint64_t)(time.tv_sec * G_USEC_PER_SEC + time.tv_usec) * NS_PER_US;
-}
-
 static bool run_once(struct runner *runner, char **environment, struct trace *trace,
                      struct trial *trial)
 {
@@ -134,7 +128,7 @@ static bool run_once(struct runner *runner, char **environment, struct trace *tr
     } else {
         wait4(pid, &trial->wait_status, 0, &usage);
     }
-    trial->cpu_ns = ns_of(usage.ru_utime) + ns_of(usage.ru_stime);
+    trial->cpu_ns = timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
     trial->peak_bytes = (uint64_t)usage.ru_maxrss * BYTES_PER_KIB;
     trial->last_error_line = take_last_line(runner->streams[STDERR_FILENO]);
     return !runner->stop_signal;

@@ -21,7 +21,7 @@ static THREAD_LOCAL struct tick_reading {
     float recent_ticks, recent_ns; /* fading sums of the ticks that found it, and of its CPU time */
     uint64_t at_ns;                /* 0 if there is no reading */
     uint64_t ticked_ns, user_ns;
-    uint64_t cpu_ns; /* by the exact clock, as of the last of those ticks */
+    uint64_t cpu_ns; /* by the exact clock, as of the last of those ticks; 0 before the first */
 } last;
 
 struct ticks {
@@ -56,15 +56,14 @@ static uint64_t worth_of(uint64_t ticks, uint64_t period_ns)
     uint64_t before_ns = last.cpu_ns;
 
     last.cpu_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    if (ticks >= LONG_CALL_TICKS)
+    if (!before_ns || ticks >= LONG_CALL_TICKS)
         return ticks * period_ns;
     last.recent_ns +=
         (float)smaller(saturated_difference(last.cpu_ns, before_ns), TICKS_AVERAGED * period_ns) -
         last.recent_ns / TICKS_AVERAGED;
     last.recent_ticks += (float)ticks - last.recent_ticks / TICKS_AVERAGED;
-    /* The first tick counts for less, since even the shortest thread has one if it gets here. */
-    float mean_ns = (last.recent_ns + (float)(TICKS_ASSUMED * period_ns)) /
-                    (last.recent_ticks + TICKS_ASSUMED - 1 / last.recent_ticks);
+    float mean_ns =
+        (last.recent_ns + (float)(TICKS_ASSUMED * period_ns)) / (last.recent_ticks + TICKS_ASSUMED);
     return ticks * (uint64_t)mean_ns;
 }
 
@@ -84,8 +83,6 @@ static NOINLINE struct ticks take_ticks(void)
         return (struct ticks){0};
     }
     last.at_ns = os_clock_ns(CLOCK_MONOTONIC);
-    if (!before.at_ns)
-        last.cpu_ns = last.ticked_ns < period_ns ? 0 : os_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     if (!before.at_ns || last.ticked_ns <= before.ticked_ns)
         return (struct ticks){0};
     /* A child of vfork() leaves its own readings here, so the time that has passed is a limit. */

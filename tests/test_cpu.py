@@ -2,12 +2,12 @@
 import json
 import os
 import re
-import signal
 from pathlib import Path
 
 import pytest
 
-from harness import (HEAPJAM, LIBRARY, NO_SAMPLES, ONE_ARENA, SOURCE, allocator_file, finish, host,
+from attaching import attached, detach
+from harness import (HEAPJAM, LIBRARY, NO_SAMPLES, ONE_ARENA, SOURCE, allocator_file, host,
                      in_namespaces, program, read_json, report_of, run, stacks_through, started,
                      trace)
 from launching import compiled
@@ -84,14 +84,11 @@ def test_one_long_call_shows_with_its_length():
 def test_attach_samples_too():
     with started(working("cued", 60, 800, 2)) as process:
         before = json.loads(process.stdout.readline())
-        with started([HEAPJAM, "attach", "-o", "attach.json", process.pid]) as attach:
-            assert "attached" in attach.stderr.readline()
+        with attached(process.pid) as attach:
             process.stdin.write("\n")
             process.stdin.flush()
             after = json.loads(process.stdout.readline())
-            attach.send_signal(signal.SIGINT)
-            assert finish(attach).status == 0
-    report = read_json("attach.json")
+            report = detach(attach)
     assert_true_share(report, json.dumps({key: after[key] - before[key] for key in after}))
     assert stacks_through(report, "clear_blocks", "cpu_stacks")
 

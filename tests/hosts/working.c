@@ -20,7 +20,9 @@
 
 enum {
     BLOCK_BYTES = 30000, /* which every allocator keeps, and has to clear */
-    BATCH = 20000,       /* a thread that reads its CPU clock more often can miss every tick */
+    /* Few, as a thread that keeps reading its CPU clock can miss every tick. */
+    PHASES = 16,
+    CALL_NS = 200, /* roughly */
     THREADS_MAX = 16,
     NEW_TIME_NAMESPACE = 0x80,
 };
@@ -36,11 +38,11 @@ static uint64_t cpu_ns(clockid_t clock)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-static __attribute__((noinline)) uint64_t clear_blocks(int count)
+static __attribute__((noinline)) uint64_t clear_blocks(uint64_t count)
 {
     uint64_t start = cpu_ns(CLOCK_THREAD_CPUTIME_ID);
 
-    for (int i = 0; i < count; i++) {
+    for (uint64_t i = 0; i < count; i++) {
         void *volatile block = calloc(1, BLOCK_BYTES);
         free(block);
     }
@@ -49,15 +51,13 @@ static __attribute__((noinline)) uint64_t clear_blocks(int count)
 
 static void *work(void *unused)
 {
-    uint64_t start = cpu_ns(CLOCK_THREAD_CPUTIME_ID), own_ns = 0;
+    uint64_t start = cpu_ns(CLOCK_THREAD_CPUTIME_ID), own_ns = 0, used_ns = 0;
 
-    for (uint64_t used_ns = 0; used_ns < each_ns;
-         used_ns = cpu_ns(CLOCK_THREAD_CPUTIME_ID) - start) {
+    for (; used_ns < each_ns; used_ns = cpu_ns(CLOCK_THREAD_CPUTIME_ID) - start) {
         if (own_ns * 100 < used_ns * percent)
-            own_ns +=
-                clear_blocks(BATCH / 2 + (int)(used_ns % BATCH)); /* no rhythm for ticks to share */
+            own_ns += clear_blocks(each_ns / PHASES / CALL_NS);
         else
-            for (volatile int i = 0; i < 5000000; i++)
+            for (volatile uint64_t i = 0; i < each_ns / PHASES; i++)
                 continue;
     }
     inside_ns += own_ns;

@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.18)
 project(heapjam VERSION 0.1.0 LANGUAGES C ASM
-        DESCRIPTION "Shows which call stacks wait for the allocator's locks")
+        DESCRIPTION "Shows what the allocator costs a program, at which lines, and what cures it")
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR
    NOT IS_DIRECTORY ${PROJECT_SOURCE_DIR}/preload/arch/${CMAKE_SYSTEM_PROCESSOR})

@@ -17,8 +17,8 @@ static const struct command *const commands[] = {
 static void print_help(FILE *stream)
 {
     fputs("Usage: heapjam SUBCOMMAND [OPTION]... [ARGUMENT]...\n\n"
-          "Shows which call stacks wait for the allocator's locks, how often, and for how\n"
-          "long.\n\n"
+          "Shows what the allocator costs a program, at which lines, and what cures\n"
+          "it.\n\n"
           "Subcommands:\n",
           stream);
     for (const struct command *const *command = commands; *command; command++) {

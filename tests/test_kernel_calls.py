@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import (CPU, HEAPJAM, JEMALLOCS, LIBRARY, NO_SAMPLES, TCMALLOCS, family, functions,
+from harness import (CPU, JEMALLOCS, LIBRARY, NO_SAMPLES, TCMALLOCS, family, functions,
                      host, preload_setting, program, read_json, report_of, run, stacks_through,
                      trace, trace_unchanged)
 from launching import heapjam_run

@@ -106,12 +106,12 @@ uintptr_t sample_before_call(uintptr_t passed)
 
 /* How much of the call's CPU time went on spinning, sleeping and waking. Its start is not known,
  * but a wait comes early in a call, and a wake at the end of a hold. */
-static float locking_share(const struct tick_scale *scale, uint64_t now)
+static float locking_share(const struct event *pending, const struct tick_scale *scale,
+                           uint64_t now)
 {
     uint64_t locking_ns = 0, span_ns = 0, waited_ns = 0;
 
-    for (const struct event *event = pending_events; event < pending_events + call.pending;
-         event++) {
+    for (const struct event *event = pending; event < pending + call.pending; event++) {
         if (event->role >= ROLE_KERNEL)
             continue;
         uint64_t ns = ticks_elapsed_ns(scale, event->start_ticks, event->end_ticks);
@@ -123,7 +123,9 @@ static float locking_share(const struct tick_scale *scale, uint64_t now)
     return (float)locking_ns / (float)(locking_ns + saturated_difference(span_ns, waited_ns) + 1);
 }
 
-static NOINLINE void add_sample(struct ticks ticks)
+/* Returns false if the process is not recording, and has only added the sample up. */
+static NOINLINE bool make_sample(struct ticks ticks, const struct event *pending,
+                                 struct event *made)
 {
     uint64_t now = ticks_now(), cpu_ns = ticks.cpu_ns;
     struct event event = event_in_call(ROLE_CPU, 0, now, now);
@@ -139,15 +141,16 @@ static NOINLINE void add_sample(struct ticks ticks)
     if (!session.collector) {
         struct sample sample = sample_of_cpu_event(&event);
         unthreaded_add(&sample);
-        return;
+        return false;
     }
     struct thread *thread = thread_get();
     thread_renew(thread, now);
-    event.locking_share = locking_share(&thread->scale, now);
+    event.locking_share = locking_share(pending, &thread->scale, now);
     if (start)
         event.longest_ns = (float)smaller(ticks_elapsed_ns(&thread->scale, start, now),
                                           cpu_ns + coarse_clock.period_ns);
-    record_event(event);
+    *made = event;
+    return true;
 }
 
 struct sample sample_of_cpu_event(const struct event *event)
@@ -165,15 +168,15 @@ struct sample sample_of_cpu_event(const struct event *event)
                            .max_ns = (uint64_t)event->longest_ns};
 }
 
-void sample_after_call(void)
+bool sample_after_call(const struct event *pending, struct event *sample)
 {
     struct ticks ticks =
         unlikely(*coarse_clock.word != last.clock) ? take_ticks() : (struct ticks){0};
     /* A signal handler may call free(NULL), even one that has interrupted the allocator. */
     bool frees_nothing = call.state & CALL_BLOCK && !call.argument;
+    bool is_sampled =
+        unlikely(ticks.all) && call.state && !frees_nothing && make_sample(ticks, pending, sample);
 
-    if (unlikely(ticks.all) && call.state && !frees_nothing)
-        add_sample(ticks);
     call.state = 0;
     if (unlikely(!session.has_begun) && !frees_nothing) {
         if (!coarse_clock.was_sought && session.start_ns && session_now() >= SHORT_LIFE_NS)
@@ -181,4 +184,5 @@ void sample_after_call(void)
         unthreaded_begin_if_due(last.ticked_ns, 0);
     }
     call.clock = last.clock;
+    return is_sampled;
 }

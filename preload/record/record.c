@@ -213,15 +213,23 @@ static ALWAYS_INLINE void record(struct registers from, unsigned flags)
         record_after_call(from);
 }
 
+static ALWAYS_INLINE void end_call(void)
+{
+    struct event sample;
+
+    if (unlikely(sample_after_call(pending_events, &sample)))
+        record_event(sample);
+}
+
 void record_pending(struct registers caller)
 {
-    sample_after_call();
+    end_call();
     record(caller, 0);
 }
 
 NOINLINE void *record_pending_and_return(void *passed)
 {
-    sample_after_call();
+    end_call();
     record(CALLER_REGISTERS(), 0);
     return passed;
 }

@@ -175,8 +175,9 @@ void sample_later(void);
 
 void sample_after_fork(void);
 
-/* Ends a call on the slow path, and adds an event if a timer tick found the thread inside it. */
-void sample_after_call(void);
+/* Ends a call on the slow path, given its pending events. Returns true, and one more event, if a
+ * timer tick found the thread inside it. */
+bool sample_after_call(const struct event *pending, struct event *sample);
 
 struct sample sample_of_cpu_event(const struct event *event);
 

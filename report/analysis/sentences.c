@@ -189,6 +189,8 @@ const char *report_own_share(const struct report *report)
 
     if (!report->cpu.measured && !report->cpu.samples)
         return intern_string("not measured");
+    if (!report->cpu.samples && cost.error_ns > cost.base_ns / 2)
+        return intern_string("too little CPU time for a sample");
     return intern_printf(
         "%s%s%s", report->cpu.measured ? "" : "of what was measured, ",
         sampled_share(report, cost, cost.own_ns, 0),

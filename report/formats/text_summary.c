@@ -244,6 +244,8 @@ static void write_screen(struct page *page, const struct document *document,
         g_array_unref(picks);
         picks = pick_stacks(report, kind, --count);
     }
+    /* Stacks that were asked for get a second frame, even if the screen is full. */
+    room = options->top ? MAX(room, (int)picks->len) : room;
     /* With more stacks than the default, the summary need not fit one screen. */
     bool fits = count <= TOP_IN_SUMMARY, spaced = !fits || share_out(report, picks, room);
 

@@ -54,7 +54,7 @@ static json_t *json_of_field(const struct field *field, const void *item)
     case FIELD_STRING:
         return *place ? json_string(*place) : json_null();
     case FIELD_VARIABLES:
-        return *place ? json_of_variables(*place) : json_null();
+        return *place && strchr(*place, '=') ? json_of_variables(*place) : json_null();
     case FIELD_BOOL:
         return json_boolean(field_get(field, item));
     case FIELD_U32:

@@ -203,6 +203,8 @@ static bool find_preempted_holder(const struct evidence *evidence, struct findin
 #define MAJOR_SHARE 0.5
 #define FOREIGN_SHARE 0.15
 
+#define TRIMMING_PERCENT 10 /* of the CPU time, from which more arenas are not advised */
+
 /* What a remedy removes. Threads with an arena each never meet; a cache still has to be filled and
  * emptied; and neither helps much with blocks that pass from one thread to another. */
 #define BY_ARENAS 1.0
@@ -294,7 +296,9 @@ static bool find_few_arenas(const struct evidence *evidence, struct finding *fin
     if (!is_lowered && evidence_explains(evidence, evidence->foreign_ns, FOREIGN_SHARE))
         return false;
     /* Each further arena would give back and take again pages of its own. */
-    if (report_kernel_severity(evidence->report) == SEVERITY_SEVERE && symptoms->returns->len)
+    if (cpu_cost_reaches(report_kernel_cost_ns(evidence->report), evidence->cpu_ns,
+                         TRIMMING_PERCENT) &&
+        symptoms->returns->len)
         return false;
 
     finding->gain_ns = gain_of_more_arenas(evidence, finding->wait_ns, is_lowered);

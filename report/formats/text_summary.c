@@ -86,6 +86,9 @@ static void write_advice(struct page *page, const struct report *report)
         page_labelled(page, "Try:", fallback);
     else
         write_findings(page, report);
+    for (guint i = 0; fallback && i < report->findings->len; i++)
+        page_labelled(
+            page, i ? "" : "Also found:", g_array_index(report->findings, struct finding, i).id);
     page_print(page, STYLE_PLAIN, "  %-*s%s\n", LABEL_COLUMNS, "Measure:",
                words_shortened(command_to_tune(report), page->columns - LABEL_COLUMNS - 2));
 }

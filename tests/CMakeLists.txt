@@ -88,8 +88,9 @@ foreach(script ${scripts})
     endif()
     add_pytest_suite(${name} "${labels}" "" ${script} ${selection})
 endforeach()
-# Other work on the CPUs adds to the samples' error, which this suite holds them to.
-set_tests_properties(test_cpu PROPERTIES RUN_SERIAL ON)
+# Other work on the CPUs adds to the samples' error, and makes a host's CPUs seem idle, which
+# changes the order of its findings.
+set_tests_properties(test_cpu test_advice PROPERTIES RUN_SERIAL ON)
 # These sleep the most. They start first, so that the CPUs have other suites to run meanwhile.
 set_tests_properties(test_tune test_dying test_endings test_windows PROPERTIES COST 1000)
 if(NOT HEAPJAM_ALL_TESTS)

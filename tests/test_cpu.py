@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from attaching import attached, detach
-from harness import (HEAPJAM, LIBRARY, NO_SAMPLES, ONE_ARENA, SOURCE, allocator_file, host,
-                     in_namespaces, program, read_json, report_of, run, stacks_through, started,
-                     trace)
+from harness import (HEAPJAM, LIBRARIES, LIBRARY, NO_SAMPLES, ONE_ARENA, SOURCE, allocator_file,
+                     host, in_namespaces, program, read_json, report_of, run, stacks_through,
+                     started, trace)
 from launching import compiled
 from reports import (MS, SECOND, cheap_kernel, costly_kernel, cpu, heapjam, sampled, stack, words,
                      write_report)
@@ -268,3 +268,7 @@ def test_diff_tells_a_change_in_samples_from_chance():
         made("b.json", sampled("parse main", 100), sampled("load main", 6))))
     assert [each["change"] for each in found["cpu_stacks"]] == ["grew", "unchanged"]
     assert (found["before"]["severity"], found["after"]["severity"]) == ("moderate", "severe")
+
+
+def test_a_program_that_exits_with_its_stack_misaligned_is_unharmed():
+    assert "GNU C Library" in under_run([LIBRARIES / "libc.so.6"]).stdout

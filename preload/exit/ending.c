@@ -121,7 +121,7 @@ static void report_unless_killed(enum ending ending, bool is_last_act)
         os_restore_signals(mask);
 }
 
-static _Noreturn void redirected_exit(int status)
+static ARCH_ALIGNS_STACK _Noreturn void redirected_exit(int status)
 {
     report_unless_killed(ENDING_EXIT, true);
     for (;;)
@@ -135,7 +135,7 @@ static void on_exit_handler(void)
     report_unless_killed(ENDING_EXIT, false);
 }
 
-void ending_exit(void)
+ARCH_ALIGNS_STACK void ending_exit(void)
 {
     if (!exit_is_redirected)
         report_unless_killed(ENDING_EXIT, true);

@@ -95,7 +95,8 @@ def assert_whole_and_named(report, waits=7, callers=("wait_in_malloc", "wait_oft
 
 
 def preloaded_report(library=LIBRARY, **environment):
-    result = succeed("/bin/forced", LD_PRELOAD=library, HEAPJAM_LOG="log.json", **environment)
+    result = succeed("/bin/forced", LD_PRELOAD=library, HEAPJAM_LOG="log.json", HEAPJAM_TOP="3",
+                     **environment)
     assert re.search(r"7 waits.*wait_in_malloc +forced\.c:", result.stderr, re.DOTALL)
     return read_json("root/tmp/log.json")
 

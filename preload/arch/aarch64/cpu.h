@@ -28,6 +28,8 @@
 /* Any would do, as a call is one aligned word. */
 #define ARCH_CALL_STRIDE_BYTES ((uintptr_t)1 << 20)
 
+#define ARCH_ALIGNS_STACK /* it always is */
+
 enum {
     PAGE_BYTES = 4096,
     PAGE_MAX_BYTES = 65536,

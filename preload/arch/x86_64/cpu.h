@@ -27,6 +27,9 @@
  * callers don't follow C's convention. */
 #define ARCH_GLIBC_LOCKS_IN_C "2.30"
 
+/* For a function that an entry point may reach with its stack a word off, as libc.so.6's does. */
+#define ARCH_ALIGNS_STACK __attribute__((force_align_arg_pointer))
+
 /* How far a direct call reaches, either way. */
 #define ARCH_CALL_REACH_BYTES ((uintptr_t)1 << 31)
 

@@ -132,7 +132,8 @@ def test_a_cheap_program_with_one_thread_is_negligible_in_a_few_lines(ms):
 
 
 def test_many_short_processes_are_added_up():
-    script = 'for i in $(seq 80); do "$0" share 60 10; done'
+    """Their lengths differ, or the ticks could find each one at the same point."""
+    script = 'for i in $(seq 80); do "$0" share 60 $((6 + i % 11)); done'
     result = under_run(["sh", "-c", script, host("working")])
     lines = [json.loads(line) for line in result.stdout.splitlines()]
     cpu_ns = sum(process["cpu_ns"] for process in result.report["processes"])

@@ -120,7 +120,7 @@ struct capture_process {
     _Atomic uint64_t sampled_ns; /* the moment of cpu_ns; after an ending, the duration */
     _Atomic uint64_t cpu_ns;
     uint32_t pid;
-    uint32_t cpus;            /* that the process may run on */
+    uint32_t cpus;            /* that its threads may run on */
     _Atomic uint32_t threads; /* that it ever had */
     _Atomic uint32_t ending;
     uint32_t depth; /* frames to show of a stack */
@@ -150,6 +150,12 @@ struct capture_process {
     /* A robust futex, which `heapjam attach` holds while it wants its hooks in. 0 once stored. */
     _Atomic uint32_t tracer;
     uint32_t time_namespace; /* the inode of /proc/self/ns/time, or 0 */
+    uint32_t cpu_quota;      /* of its cgroup, in thousandths of a CPU; 0 for none */
+    /* These two are as of sampled_ns: the periods in which that quota ran out, and the least time
+     * of the process's CPUs that other processes took. */
+    _Atomic uint64_t throttled_periods, others_cpu_ns;
+    _Atomic uint64_t failed_heaps; /* how often glibc could not map a heap for an arena */
+    char preload[1024];            /* its LD_PRELOAD; empty if that is longer */
 };
 
 enum role {
@@ -279,7 +285,7 @@ struct capture_lane {
     static_assert(sizeof(struct type) == (bytes), "a stored item changed: see the top of this "    \
                                                   "file")
 CAPTURE_PIN(capture_section, 24);
-CAPTURE_PIN(capture_process, 8512);
+CAPTURE_PIN(capture_process, 9600);
 CAPTURE_PIN(capture_allocator, 2112);
 CAPTURE_PIN(capture_tally, 64);
 CAPTURE_PIN(capture_stack, 16);

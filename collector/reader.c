@@ -271,7 +271,7 @@ static bool process_is_valid(const struct capture_process *process)
            process->command_bytes <= sizeof process->command &&
            (!process->command_bytes || !process->command[process->command_bytes - 1]) &&
            IS_TERMINATED(process->host) && IS_TERMINATED(process->remarks) &&
-           IS_TERMINATED(process->environment);
+           IS_TERMINATED(process->environment) && IS_TERMINATED(process->preload);
 }
 
 static bool allocators_are_valid(const struct capture_allocator *allocator)

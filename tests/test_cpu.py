@@ -47,7 +47,7 @@ def test_one_thread_under_run_gets_its_share_its_line_and_its_allocator(allocato
     assert (first["operation"], first["frames"][0]["function"]) == ("calloc", "clear_blocks")
     assert [size["min"] <= 30000 <= size["max"] for size in first["size_classes"]] == [True]
     assert report["totals"]["count"] == 0 and report["stacks"] == []
-    assert re.search(r"^Severe: .*^  Try: +another allocator.*^CPU #1 .*clear_blocks",
+    assert re.search(r"^Severe: .*^allocator-work: .*^  Try: .*^CPU #1 .*clear_blocks",
                      result.stderr, re.M | re.S)
 
 
@@ -166,9 +166,10 @@ def test_direct_calls_of_mimalloc_are_owned_up_to():
 
 
 def test_a_minor_finding_is_not_the_thing_to_try():
-    finding = {"id": "heap-trimming", "text": "It trims.", "gain_ns": 20 * MS}
-    path = write_report("in.json", [], findings=[finding], **cpu(sampled("parse main", 100)))
-    assert "Try: another allocator" in words("report", path)
+    findings = [{"id": "heap-trimming", "text": "It trims.", "gain_ns": 60 * MS},
+                {"id": "allocator-work", "text": "It works.", "gain_ns": 400 * MS}]
+    path = write_report("in.json", [], findings=findings, **cpu(sampled("parse main", 100)))
+    assert report_of(path)["findings"][0]["id"] == "allocator-work"
 
 
 def assert_not_measured(report):

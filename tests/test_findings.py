@@ -1,5 +1,11 @@
 """Each finding has a host that triggers it, and a near miss that contends without that cause."""
-from harness import LIBRARY, host, run, trace
+import json
+import os
+
+import pytest
+
+from attaching import attached, detach, force_waits
+from harness import LIBRARY, host, in_namespaces, preload_setting, program, run, started, trace
 
 ONE_ARENA = {"MALLOC_ARENA_MAX": 1}
 
@@ -36,6 +42,21 @@ def test_cross_thread_free(allocator):
     assert "free in free_blocks" in findings("another-thread-frees", allocator)["cross-thread-free"]
 
 
+def test_what_is_inferred_has_no_percentage():
+    text = findings("another-thread-frees")["cross-thread-free"]
+    assert "probably" in text and "%" not in text
+
+
+def test_a_thread_that_frees_its_own_blocks_from_before_attaching_is_not_blamed(allocator):
+    with started([host("causes"), "frees-its-blocks-when-told"], allocator) as process:
+        assert process.stdout.readline() == "ready\n"
+        with attached(process.pid) as heapjam:
+            force_waits(process, 1)
+            report = detach(heapjam)
+    assert report["totals"]["count"] >= 20
+    assert "cross-thread-free" not in [finding["id"] for finding in report["findings"]]
+
+
 def test_two_waits_show_no_pattern(allocator):
     assert findings("another-thread-frees-twice", allocator).keys() <= {"long-holder",
                                                                         "preempted-holder"}
@@ -63,6 +84,47 @@ def test_a_shortage_of_cpus_leads_when_it_explains_the_waiting():
     first, *others = [finding["id"] for finding in report["findings"]]
     assert first == "preempted-holder" and {"few-arenas", "above-thread-cache"} <= set(others)
     assert "shortage of CPUs" in report["verdict"]["text"]
+
+
+def test_the_cpus_are_those_of_all_threads():
+    report = trace([host("causes"), "main-thread-is-pinned"]).report
+    assert report["processes"][0]["cpus"] == len(os.sched_getaffinity(0))
+
+
+@pytest.mark.parametrize("folder, files", [
+    (".", "echo 50000 100000 >cpu.max"),
+    ("cpu", "echo 25000 >cpu.cfs_quota_us; echo 50000 >cpu.cfs_period_us"),
+], ids=["version 2", "version 1"])
+def test_a_cgroups_quota_is_read(folder, files):
+    """Its files are made up, as few machines let a test have a cgroup of either version."""
+    cgroups = "0::/pod/web\\n" if folder == "." else "4:cpu,cpuacct:/docker/1f\\n0::/\\n"
+    script = f"""
+        mount -t tmpfs none /sys/fs/cgroup && mkdir -p /sys/fs/cgroup/{folder} || exit
+        printf '{cgroups}' >cgroup && mount --bind cgroup /proc/$$/cgroup || exit
+        (cd /sys/fs/cgroup/{folder}; {files}; periods=0
+         while kill -0 $$; do
+             printf 'nr_periods 9\\nnr_throttled %d\\n' $((periods += 1)) >next
+             mv next cpu.stat; sleep 0.01
+         done) >&- 2>&- &
+        until [ -e /sys/fs/cgroup/{folder}/cpu.stat ]; do sleep 0.01; done
+        exec env "$@"
+    """
+    command = [*in_namespaces("--mount"), "sh", "-c", script, "sh", preload_setting("glibc"),
+               host("causes"), "threads-allocate-and-holder-starves"]
+    report = trace(command, preload=()).report
+    assert (report["processes"][0]["cpus"], report["processes"][0]["cpu_quota"]) == (1, 500)
+    first = report["findings"][0]
+    assert (first["id"], first["environment"]) == ("cpu-limit", None)
+    assert "quota of 0.5 CPUs" in first["evidence"] and "throttled" in report["verdict"]["text"]
+    assert "preempted-holder" not in str(report["findings"])
+
+
+def test_waits_after_a_suspend_have_their_true_length():
+    command = [*in_namespaces(), program("env"), preload_setting("glibc"), host("causes"),
+               "waits-after-suspend"]
+    result = trace(command, preload=())
+    truth = json.loads(result.stdout)
+    assert 0.9 * truth["least_ns"] <= result.report["totals"]["wait_ns"] <= 1.1 * truth["most_ns"]
 
 
 def test_negligible_contention_gets_no_advice():

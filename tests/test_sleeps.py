@@ -119,4 +119,5 @@ def test_a_tcmalloc_that_sleeps_outside_its_lock_code_loses_its_full_coverage():
 def test_tcmallocs_settings_are_its_own(allocator, env, settings):
     [found] = trace([host("forced"), 1], allocator, env=env).report["allocators"]
     keys = "max_total_thread_cache_bytes", "aggressive_decommit", "release_rate_milli"
-    assert found["settings"] == ",".join(f"{key}:{value}" for key, value in zip(keys, settings))
+    assert set(found["settings"].split(",")) - {"heap_limit_mb:0"} == {
+        f"{key}:{value}" for key, value in zip(keys, settings)}

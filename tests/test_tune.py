@@ -107,7 +107,8 @@ def test_a_candidate_that_was_fast_by_chance_is_not_recommended():
 
 def test_runs_are_announced_interleaved_shuffled_and_untraced():
     result = tune("--runs", 6, staged(
-        'echo "$MALLOC_ARENA_MAX,$GLIBC_TUNABLES,$LD_PRELOAD" >>timed', always="echo >>all"))
+        'echo "$MALLOC_ARENA_MAX,$MALLOC_TOP_PAD_,$GLIBC_TUNABLES,$LD_PRELOAD" >>timed',
+        always="echo >>all"))
     announced = int(re.search(r"up to (\d+) more times", result.stderr)[1])
     unused = 0 if result.report["confirmation"] else 16
     assert len(Path("all").read_text()) == 1 + announced - unused
@@ -143,9 +144,44 @@ def test_candidates_that_fail_or_overrun_are_shown_and_never_recommended():
 def test_finalist_that_fails_late_is_not_recommended():
     report = tune("--runs", 1, staged('''
         [ "$MALLOC_ARENA_MAX" = 1 ] && exec sleep 0.3
+        [ -n "$MALLOC_ARENA_MAX" ] || exec sleep 0.3
         echo >>count; [ "$(wc -l <count)" -lt 9 ]''')).report
     assert by_name(report)["more arenas"]["status"] == "failed"
     assert report["recommendation"] is None
+
+
+def test_the_run_without_the_users_settings_is_tried_and_spelled_for_a_shell():
+    env = {**ONE_ARENA, "MALLOC_TOP_PAD_": "1",
+           "GLIBC_TUNABLES": "glibc.malloc.mxfast=0:glibc.pthread.rseq=0"}
+    command = staged('[ -z "${MALLOC_TOP_PAD_+set}" ] || sleep 0.3')
+    line = run([HEAPJAM, "tune", "--runs", 1, command], env=env, timeout=300).stdout.splitlines()[-1]
+    left = run(["sh", "-c", f"{line} env"], env=env).stdout.splitlines()
+    assert [each for each in left if re.match("MALLOC|GLIBC", each)] == [
+        "GLIBC_TUNABLES=glibc.pthread.rseq=0"]
+
+
+def test_fewer_arenas_and_huge_pages_are_tried_as_the_findings_spell_them():
+    traced = f"{shlex.quote(str(host('curable')))} batches 100"
+    report = tune("--runs", 1, staged("true", traced=traced), env={}).report
+    candidates = by_name(report)
+    assert candidates["fewer arenas"]["environment"] == {"MALLOC_ARENA_MAX": "1"}
+    assert (candidates["less trimming"]["environment"].keys()
+            == candidates["heap-trimming"]["environment"].keys())
+    mode = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    assert ("huge pages" in candidates) == (mode.exists() and "[madvise]" in mode.read_text())
+    assert "default settings" not in candidates
+
+
+def test_a_lean_candidate_is_recommended_over_a_large_one_that_is_hardly_faster():
+    for name in "jemalloc", "tcmalloc":
+        allocator_file(name)
+    report = tune("--runs", 1, staged("""
+        case $LD_PRELOAD in
+        *jemalloc*) sleep 0.33;;
+        *tcmalloc*) dd if=/dev/zero of=/dev/null bs=48M count=1 & sleep 0.3; wait;;
+        *) sleep 1.2;;
+        esac""")).report
+    assert report["recommendation"]["name"] == "jemalloc"
 
 
 def test_status_other_than_0_is_fine_if_it_stays():

@@ -64,10 +64,15 @@ void text_make_printable(struct text *text, size_t start)
             text->string[i] = '?';
 }
 
+static char to_lower(char c)
+{
+    return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
+}
+
 uint64_t text_read_number(const char **cursor, unsigned base)
 {
     uint64_t number = 0;
-    for (const char *digit; (digit = memchr(digits, **cursor, base)); ++*cursor)
+    for (const char *digit; (digit = memchr(digits, to_lower(**cursor), base)); ++*cursor)
         if (__builtin_mul_overflow(number, base, &number) ||
             __builtin_add_overflow(number, digit - digits, &number))
             number = UINT64_MAX;
@@ -78,11 +83,6 @@ const char *text_file_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
-}
-
-static char to_lower(char c)
-{
-    return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
 }
 
 bool text_is_word(const char *string, const char *word)

@@ -26,7 +26,7 @@ __attribute__((format(printf, 2, 0))) void text_add_list(struct text *text, cons
 /* Replaces whatever a terminal might act on, from `start` onwards, with question marks. */
 void text_make_printable(struct text *text, size_t start);
 
-/* Reads digits in base 10 or 16 and moves *cursor past them. Saturates instead of wrapping. */
+/* Reads digits in a base up to 16 and moves *cursor past them. Saturates instead of wrapping. */
 uint64_t text_read_number(const char **cursor, unsigned base);
 
 /* What follows the last slash. */

@@ -67,6 +67,11 @@ static void note_allocator_variables(char **environment)
         if (configures_allocator(*entry) && !strchr(*entry, '\n') &&
             list.length + strlen(*entry) + 1 < list.capacity)
             text_add(&list, "%s\n", *entry);
+
+    const char *libraries = environment_value(environment, "LD_PRELOAD");
+    struct text preload = TEXT_IN(invocation.preload);
+    if (libraries && strlen(libraries) < preload.capacity)
+        text_add(&preload, "%s", libraries);
 }
 
 void invocation_note(char **arguments, char **environment)

@@ -19,6 +19,7 @@ struct invocation {
     char executable[PATH_MAX]; /* as it was given to exec */
     char command[4096];
     char allocator_variables[2072]; /* one NAME=VALUE a line */
+    char preload[1024];
 };
 
 extern HIDDEN struct invocation invocation;

@@ -16,7 +16,7 @@ extern HIDDEN bool ticks_use_counter;
 /* At startup, before any reading. */
 void ticks_choose_clock(void);
 
-/* Returns a scale that is of no use until it is renewed. */
+/* Measures the rate roughly, which takes 20 microseconds. */
 struct tick_scale ticks_first_scale(void);
 
 /* Moves the instant to now, and measures the rate since the earlier one. */

@@ -242,6 +242,9 @@ void patches_undo(void);
 /* Making other objects call us where symbol interposition can't, or would reach too far.
  * They are for one thread at a time, and each returns 0 or -errno. */
 
+/* Changes a pointer in the object's data, which may be read-only. */
+int redirect_word(const struct object *object, void *word, const void *value);
+
 /* Points that object's calls, and nobody else's, at `target`. -ENOENT if it makes none. */
 int redirect_import(const struct object *object, const char *name, void *target);
 

@@ -89,7 +89,7 @@ static int protection_at(const struct object *object, uintptr_t address)
                 : 0);
 }
 
-static int overwrite(const struct object *object, void *word, const void *value)
+int redirect_word(const struct object *object, void *word, const void *value)
 {
     int protection = protection_at(object, (uintptr_t)word);
     if (protection < 0)
@@ -115,7 +115,7 @@ int redirect_import(const struct object *object, const char *name, void *target)
     for (void **slot; (slot = import_next(object, &cursor));) {
         if (holds_own_stub(object, &cursor, slot))
             continue;
-        result = overwrite(object, slot, target);
+        result = redirect_word(object, slot, target);
         if (result)
             break;
     }
@@ -133,7 +133,7 @@ void redirect_imports_to(const struct object *object, const struct object *owner
         /* A program may have its own copy of a variable, which is then the one in use. */
         if (!symbol || ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT)
             continue;
-        overwrite(object, slot, object_find(owner, cursor.name));
+        redirect_word(object, slot, object_find(owner, cursor.name));
     }
 }
 
@@ -164,7 +164,7 @@ static int rebind(const struct object *caller, bool is_permanent, bool keeps_add
             if (*slot != *entry->original &&
                 !would_bind_to(caller, slot, entry->name, *entry->original))
                 continue;
-            int error = overwrite(caller, slot, entry->target);
+            int error = redirect_word(caller, slot, entry->target);
             if (error)
                 return error;
         }
@@ -208,7 +208,7 @@ static int replace_exports(const struct object *owner, bool keeps_addresses,
         if (objects_find(entry->name, NULL, NULL) == *entry->original)
             redirect_import(owner, entry->name, *entry->original);
         ElfW(Addr) value = (uintptr_t)entry->target - owner->bias;
-        int error = overwrite(owner, &symbol->st_value, (void *)value);
+        int error = redirect_word(owner, &symbol->st_value, (void *)value);
         if (error)
             return error;
     }

@@ -94,7 +94,7 @@ static void extensions_wrap(const struct object *owner)
 
 struct entry_points entry_points;
 
-static void (*before_control)(void);
+static struct allocator *wrapped;
 
 enum {
     FORM_NOTHROW = 2 /* a bit of the operators' numbers below */
@@ -204,8 +204,8 @@ static void wrap_sdallocx(void *block, size_t size, int flags)
 static void begin_control(enum operation operation)
 {
     call_begin_maintenance(operation);
-    if (before_control)
-        before_control();
+    if (wrapped->probe->on_control)
+        wrapped->probe->on_control();
 }
 
 static int wrap_mallctl(const char *name, void *old, size_t *old_size, void *new, size_t new_size)
@@ -213,6 +213,8 @@ static int wrap_mallctl(const char *name, void *old, size_t *old_size, void *new
     begin_control(OP_MALLCTL);
     int error = entry_points.mallctl(name, old, old_size, new, new_size);
     RECORD_CALL();
+    if (!error && new && wrapped->probe->on_write)
+        wrapped->probe->on_write(wrapped, name, new);
     return error;
 }
 
@@ -286,9 +288,9 @@ static const struct redirection redirections[] = {
  * under the wrong operation. */
 static const char *const inner_calls[] = {"malloc", "free", "aligned_alloc", "posix_memalign"};
 
-void entry_points_wrap(const struct object *owner, bool is_next, void (*on_control)(void))
+void entry_points_wrap(const struct object *owner, bool is_next, struct allocator *allocator)
 {
-    before_control = on_control;
+    wrapped = allocator;
     if (HEAPJAM_ATTACHED)
         get_new_handler = objects_find("_ZSt15get_new_handlerv", NULL, NULL);
     for (size_t i = 0; is_next && i < LENGTH(inner_calls); i++) {

@@ -24,16 +24,28 @@ static const struct setting {
     {"mmap_threshold", "MALLOC_MMAP_THRESHOLD_", M_MMAP_THRESHOLD, "mmap_threshold_by_mallopt"},
     {"top_pad", "MALLOC_TOP_PAD_", M_TOP_PAD, "top_pad_by_mallopt"},
     {"mxfast", NULL, M_MXFAST, "mxfast_by_mallopt"},
+    {"perturb", "MALLOC_PERTURB_", M_PERTURB, "perturb_by_mallopt"},
+    {"check", "MALLOC_CHECK_", 0, NULL},
     {"tcache_count", NULL, 0, NULL},
+    {"hugetlb", NULL, 0, NULL},
 };
 
+/* As glibc reads it: blanks, a sign, and C's notation for the base. Before 2.39 whatever follows is
+ * ignored, and text with no digit is 0. */
 static bool read_number(const char *value, uint64_t *number)
 {
-    if (!value || *value < '0' || *value > '9')
+    if (!value)
         return false;
-    bool is_hex = value[0] == '0' && value[1] == 'x';
+    value += strspn(value, " \t");
+    bool is_negative = *value == '-';
+    value += is_negative || *value == '+';
+    bool is_hex = value[0] == '0' && (value[1] == 'x' || value[1] == 'X');
+    unsigned base = is_hex ? 16 : *value == '0' ? 8 : 10;
     value += is_hex ? 2 : 0;
-    *number = text_read_number(&value, is_hex ? 16 : 10);
+    uint64_t magnitude = text_read_number(&value, base);
+    if (*value && *value != ':' && libc_is_at_least("2.39"))
+        return false;
+    *number = is_negative ? -magnitude : magnitude;
     return true;
 }
 
@@ -58,7 +70,7 @@ void glibc_configure(struct allocator *allocator, char **environment)
     uint64_t number = 0;
 
     if (!facts->arena_limit && read_setting(environment, "arena_max", "MALLOC_ARENA_MAX", &number))
-        facts->arena_limit = (uint32_t)number;
+        facts->arena_limit = (uint32_t)smaller(number, UINT32_MAX);
     facts->thread_cache_max = GLIBC_CACHE_DEFAULT_BYTES;
     /* A value above the limit is silently ignored. */
     if (read_setting(environment, "tcache_max", NULL, &number) &&
@@ -108,8 +120,7 @@ void glibc_on_mallopt(struct allocator *allocator, int parameter, int value)
          each < known_settings + LENGTH(known_settings); each++) {
         if (each->by_program && each->parameter == parameter) {
             allocator_note_setting(allocator, each->tunable, value);
-            allocator_note_setting(allocator, each->by_program, true);
-            session_describe();
+            session_note_setting(allocator, each->by_program, true);
         }
     }
     if (parameter != M_ARENA_MAX || value <= 0)

@@ -72,6 +72,9 @@ static void *watch_mmap(struct caller caller, void *at, size_t bytes, int protec
     bool has_failed = mapped == MAP_FAILED;
 
     end(&timer, !has_failed && flags & MAP_FIXED && protection == PROT_NONE ? bytes : 0);
+    if (has_failed && glibc && caller.allocator == glibc && protection == PROT_NONE &&
+        session.collector)
+        session_process()->failed_heaps++;
     if (caller.allocator && !has_failed)
         fresh = (struct fresh_mapping){(uintptr_t)mapped,
                                        (uint32_t)(page_end(bytes) / page_bytes()), call_number()};

@@ -14,11 +14,25 @@ static void attach_mimalloc(struct allocator *allocator)
                                   : "only the sleeps on its few mutexes, not those retries");
 }
 
+/* Its options differ between versions. 209 is 2.0, and 30401 is 3.4. */
+static bool read_mimalloc_version(struct allocator *allocator)
+{
+    int (*version)(void) = object_find(&allocator->object, "mi_version");
+    struct text text = TEXT_IN(allocator->facts.version);
+
+    if (version) {
+        unsigned number = (unsigned)version(), base = number < 10000 ? 10 : 100;
+        text_add(&text, "%u.%u", number / base / base, number / base % base);
+    }
+    return true;
+}
+
 const struct probe mimalloc_probe = {
     .name = "mimalloc",
     .marks = {"mi_malloc"},
     .has_entry_points = true,
     .attach = attach_mimalloc,
+    .read_settings = read_mimalloc_version,
 };
 
 /* Scudo standalone. Its mutex spins in line, and shows itself only when it sleeps. GWP-ASan, which

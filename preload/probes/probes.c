@@ -86,7 +86,7 @@ static void attach_behind(const struct object *provider, bool hides_wrappers)
                                  name_of(provider));
     /* If this fails, the probe still sees the waits of those calls, and walks the stack itself. */
     if (probe->has_entry_points && !hides_wrappers)
-        entry_points_wrap(&object, is_provider, probe->on_control);
+        entry_points_wrap(&object, is_provider, allocator);
     if (!hides_wrappers && (entry_points.are_wrapped || !object_symbol(&object, "_Znwm")))
         allocator->facts.flags |= ALLOCATOR_IS_WRAPPED;
 }

@@ -44,6 +44,9 @@ struct probe {
     /* Before each of the host's calls of mallctl() and its relatives. */
     void (*on_control)(void);
 
+    /* After each of the host's calls of mallctl() that set a value. */
+    void (*on_write)(struct allocator *allocator, const char *name, const void *value);
+
     /* After each of the host's calls of mallopt() that succeeded. */
     void (*on_mallopt)(struct allocator *allocator, int parameter, int value);
 };
@@ -205,9 +208,8 @@ struct entry_points {
 
 extern HIDDEN struct entry_points entry_points;
 
-/* `is_next` says that no other library's malloc stands between ours and the allocator's.
- * `on_control` is the probe's, and may be NULL. */
-void entry_points_wrap(const struct object *owner, bool is_next, void (*on_control)(void));
+/* `is_next` says that no other library's malloc stands between ours and the allocator's. */
+void entry_points_wrap(const struct object *owner, bool is_next, struct allocator *allocator);
 
 /* sleeps.c: Sees an allocator sleep on a pthread mutex, or through syscall(SYS_futex). Short spins
  * go unseen. Only the calls from `allocator->code` count, and any number of allocators may be

@@ -1,6 +1,7 @@
 /* gperftools' tcmalloc. SpinLock::SlowLock() is called once for each wait. It spins, and then
  * sleeps on a futex, which is also where the holder's unlock shows. */
 #include <errno.h>
+#include <string.h>
 
 #include "preload/base/invocation.h"
 #include "preload/libc/libc.h"
@@ -21,6 +22,7 @@ enum {
     CENTRAL_LIST_MAX_BYTES = 2048,
     OWNED = 1, /* MallocExtension_kOwned */
     /* In that table of virtual functions, whose order is part of tcmalloc's interface. */
+    SET_NUMERIC_PROPERTY = 14,
     GET_SYSTEM_ALLOCATOR = 17,
 };
 
@@ -32,8 +34,9 @@ struct central_list {
 
 /* The first copy that exports SlowLock(). Of any other only the sleeps are seen. */
 static struct {
-    const struct allocator *allocator;
+    struct allocator *allocator;
     void (*slow_lock)(void *lock);
+    bool (*set_property)(void *extension, const char *name, size_t value);
     int (*get_property)(const char *name, size_t *value);
     uintptr_t page_heap_lock;
     struct range takes_page_heap_lock; /* a function that takes no other */
@@ -104,19 +107,48 @@ static void hooked_slow_lock(void *lock)
         atomic_store_explicit((atomic_int *)lock, LOCK_HAS_SLEEPER, memory_order_relaxed);
 }
 
+/* The properties that the report's advice depends on. */
+static const struct property {
+    const char *name, *key, *by_program;
+} properties[] = {
+    {"tcmalloc.max_total_thread_cache_bytes", "max_total_thread_cache_bytes",
+     "max_total_thread_cache_bytes_by_program"},
+    {"tcmalloc.aggressive_memory_decommit", "aggressive_decommit",
+     "aggressive_decommit_by_program"},
+    {"tcmalloc.heap_limit_mb", "heap_limit_mb", "heap_limit_mb_by_program"},
+};
+
+static bool hooked_set_property(void *extension, const char *name, size_t value)
+{
+    bool is_set = tcmalloc.set_property(extension, name, value);
+
+    for (size_t i = 0; is_set && i < LENGTH(properties); i++) {
+        if (strcmp(name, properties[i].name) != 0)
+            continue;
+        allocator_note_setting(tcmalloc.allocator, properties[i].key, (int64_t)value);
+        session_note_setting(tcmalloc.allocator, properties[i].by_program, true);
+    }
+    return is_set;
+}
+
 /* Before entry_points_wrap() points some of these symbols at our wrappers. */
 static void find_symbols(struct allocator *allocator)
 {
     const struct object *object = &allocator->object;
-    const uintptr_t *table = object_find(object, EXTENSION_TABLE);
+    void **table = object_find(object, EXTENSION_TABLE);
 
     tcmalloc.allocator = allocator;
     tcmalloc.slow_lock = object_find(object, SLOW_LOCK);
     tcmalloc.get_property = object_find(object, "MallocExtension_GetNumericProperty");
     tcmalloc.page_heap_lock = (uintptr_t)object_find(object, PAGE_HEAP_LOCK);
     tcmalloc.takes_page_heap_lock =
-        table ? object_function_at(object, table[GET_SYSTEM_ALLOCATOR]) : (struct range){0};
+        table ? object_function_at(object, (uintptr_t)table[GET_SYSTEM_ALLOCATOR])
+              : (struct range){0};
     allocator->describe = describe;
+    if (table && range_has(allocator->code, (uintptr_t)table[SET_NUMERIC_PROPERTY])) {
+        tcmalloc.set_property = table[SET_NUMERIC_PROPERTY];
+        redirect_word(object, &table[SET_NUMERIC_PROPERTY], hooked_set_property);
+    }
 }
 
 static int hook_slow_lock(struct allocator *allocator)
@@ -160,9 +192,17 @@ static void attach(struct allocator *allocator)
 static void configure(struct allocator *allocator, char **environment)
 {
     const char *period = environment_value(environment, "TCMALLOC_SAMPLE_PARAMETER");
+    const char *profile = environment_value(environment, "HEAPPROFILE");
+    uint64_t period_bytes = period ? text_read_number(&period, 10) : 0;
 
-    (void)allocator;
-    is_sampling = period && text_read_number(&period, 10);
+    is_sampling = period_bytes;
+    /* The minimal library has neither. */
+    if (!object_symbol(&allocator->object, "HeapProfilerStart"))
+        return;
+    if (period_bytes)
+        allocator_note_setting(allocator, "sample_parameter", (int64_t)period_bytes);
+    if (profile && *profile)
+        allocator_note_setting(allocator, "heapprofile", true);
 }
 
 /* When a free waits, its block may be free already. The debug allocator, which rounds no size up,
@@ -191,13 +231,10 @@ static void note_settings(void *argument)
     const double *rate = object_find(&allocator->object, RELEASE_RATE);
     size_t value;
 
-    if (!tcmalloc.get_property ||
-        !tcmalloc.get_property("tcmalloc.max_total_thread_cache_bytes", &value))
-        return;
-    allocator_note_setting(allocator, "max_total_thread_cache_bytes", (int64_t)value);
-    if (tcmalloc.get_property("tcmalloc.aggressive_memory_decommit", &value))
-        allocator_note_setting(allocator, "aggressive_decommit", value != 0);
-    if (rate && *rate >= 0 && *rate <= INT32_MAX)
+    for (size_t i = 0; tcmalloc.get_property && i < LENGTH(properties); i++)
+        if (tcmalloc.get_property(properties[i].name, &value))
+            allocator_note_setting(allocator, properties[i].key, (int64_t)value);
+    if (*allocator->facts.settings && rate && *rate >= 0 && *rate <= INT32_MAX)
         allocator_note_setting(allocator, "release_rate_milli", (int64_t)(*rate * 1000 + 0.5));
 }
 

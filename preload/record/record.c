@@ -32,16 +32,27 @@ NOINLINE void record_describe_lock(struct capture_lock *lock)
         allocator->describe(allocator, lock);
 }
 
+/* The lock's `arena` if threads are spread over such arenas, and else 0: any thread's block may
+ * come from jemalloc's oversize arena, or from one that the program made. */
+static uint32_t automatic_arena(const struct capture_lock *lock)
+{
+    return lock->arena <= allocators[lock->allocator].facts.arena_limit ? lock->arena : 0;
+}
+
+/* An inference: no block says which thread allocated it. */
 static bool frees_foreign_block(const struct thread *thread, const struct event *event,
                                 const struct capture_lock *lock)
 {
     if (!operation_has(event->operation, OPERATION_FREES))
         return false;
-    /* It has freed more than it can have allocated. */
+    /* It has freed more than it can have allocated. Counts from an attachment lack its older
+     * blocks, but where each thread has an arena, two meet only over a block of one of them. */
     if (!call.allocations || call.frees > 2 * call.allocations + INHERITED_BLOCKS)
-        return true;
+        return !HEAPJAM_ATTACHED ||
+               (automatic_arena(lock) &&
+                session_process()->threads <= allocators[lock->allocator].facts.arena_limit);
     /* Its own blocks come from another arena. */
-    return thread->home_arena && lock->arena && lock->arena != thread->home_arena;
+    return thread->home_arena && automatic_arena(lock) && lock->arena != thread->home_arena;
 }
 
 /* Outside a wrapper the operation is unknown, and may be an allocation. */
@@ -58,7 +69,7 @@ static NOINLINE void note_thread(const struct batch *batch, const struct event *
     lock_note_thread(batch->collector, lock, thread->number, may_allocate(event));
     thread->noted_lock[may_allocate(event)] = event->lock;
     if (operation_has(event->operation, OPERATION_ALLOCATES) &&
-        !operation_has(event->operation, OPERATION_CHOOSES_ARENA))
+        !operation_has(event->operation, OPERATION_CHOOSES_ARENA) && automatic_arena(lock))
         thread->home_arena = lock->arena;
 }
 

@@ -109,7 +109,7 @@ const struct allocator *allocator_at(uintptr_t address)
     return NULL;
 }
 
-void allocator_note_setting(struct allocator *allocator, const char *key, int64_t value)
+bool allocator_note_setting(struct allocator *allocator, const char *key, int64_t value)
 {
     char list[sizeof allocator->facts.settings] = {0};
     struct text text = TEXT_IN(list);
@@ -124,8 +124,10 @@ void allocator_note_setting(struct allocator *allocator, const char *key, int64_
     }
     text_add(&text, "%s:%s%lu", key, value < 0 ? "-" : "",
              value < 0 ? -(uint64_t)value : (uint64_t)value);
-    if (!text.cut)
-        memcpy(allocator->facts.settings, list, sizeof list);
+    if (text.cut || strcmp(list, allocator->facts.settings) == 0)
+        return false;
+    memcpy(allocator->facts.settings, list, sizeof list);
+    return true;
 }
 
 void allocator_limit_coverage(struct allocator *allocator, enum coverage coverage,

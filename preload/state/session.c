@@ -93,18 +93,6 @@ uint64_t session_start_realtime_ns(void)
     return os_clock_ns(CLOCK_REALTIME) - age;
 }
 
-static unsigned count_cpus(void)
-{
-    uint64_t allowed[64] = {0};
-    unsigned count = 0;
-
-    SYSCALL(sched_getaffinity, 0, sizeof allowed, allowed);
-    for (size_t i = 0; i < LENGTH(allowed); i++)
-        for (uint64_t bits = allowed[i]; bits; bits &= bits - 1)
-            count++;
-    return count;
-}
-
 static uint64_t inode_of(const char *path)
 {
     struct stat file = {0};
@@ -163,7 +151,8 @@ static void describe(struct collector *collector)
         process->start_cpu_ns = session.start_usage.cpu_ns;
         process->start_system_ns = session.start_usage.system_ns;
         process->start_minor_faults = session.start_usage.minor_faults;
-        process->cpus = count_cpus();
+        cpus_note_thread(process);
+        process->cpu_quota = session.cpus.quota;
         process->depth = (uint32_t)settings.depth;
         memcpy(process->host, session.host, sizeof session.host);
         process->user = (uint64_t)SYSCALL(geteuid) + 1;
@@ -178,6 +167,7 @@ static void describe(struct collector *collector)
     __atomic_store_n(&process->command_bytes, invocation.command_bytes, __ATOMIC_RELEASE);
     publish_flags(process);
     memcpy(process->environment, invocation.allocator_variables, sizeof process->environment);
+    memcpy(process->preload, invocation.preload, sizeof process->preload);
     for (unsigned i = 0; i < allocator_count; i++)
         collector_set_allocator(collector, i, &allocators[i].facts);
     if (observer)
@@ -217,6 +207,7 @@ bool session_claim(void)
     if (!coarse_clock.was_sought || HEAPJAM_ATTACHED)
         coarse_clock_find();
     session.first_scale = ticks_first_scale();
+    cpus_begin();
     call.pending = 0; /* what is left of a parent's waits in fork() */
     session.pid = (uint32_t)SYSCALL(getpid);
     SYSCALL(uname, &system);
@@ -316,6 +307,7 @@ void session_sample(uint64_t now)
 
     process->sampled_ns = now;
     publish_flags(process);
+    cpus_sample(process, now);
     /* `heapjam attach` reads the rest from outside. */
     if (HEAPJAM_ATTACHED)
         return;
@@ -329,4 +321,10 @@ void session_sample(uint64_t now)
         observer->describe(process);
     session.threads_at_once = (uint32_t)larger(session.threads_at_once, os_count_threads());
     publish_threads(process);
+}
+
+void session_note_setting(struct allocator *allocator, const char *key, int64_t value)
+{
+    if (allocator_note_setting(allocator, key, value))
+        session_describe();
 }

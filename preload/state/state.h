@@ -62,8 +62,8 @@ void allocators_start_again(void);
 /* The one whose own code is at this address, or NULL. Safe anywhere. */
 const struct allocator *allocator_at(uintptr_t address);
 
-/* Adds to the settings that are in force, or changes one. */
-void allocator_note_setting(struct allocator *allocator, const char *key, int64_t value);
+/* Adds to the settings that are in force, or changes one. Returns whether that is news. */
+bool allocator_note_setting(struct allocator *allocator, const char *key, int64_t value);
 
 /* Lowers the coverage, and adds to the note what is unseen, why, and what to do about it. A
  * sentence that is there already is not repeated. */
@@ -116,6 +116,13 @@ struct session {
     bool stays_unrecorded; /* while it has one thread, for lack of room */
     bool is_mapped;        /* whether the table is a file */
     char host[65];
+
+    struct cpus {
+        _Atomic uint64_t allowed[64]; /* a bit for each that a thread which recorded may run on */
+        uint32_t quota;               /* see cpu_quota in the capture */
+        char statistics[512];         /* the path of cpu.stat in the cgroup that has the quota */
+        uint64_t start_ns, start_cpu_ns, start_idle_ns, start_throttled;
+    } cpus;
 
     /* The system calls and CPU samples from before recording began. They have no stacks. */
     struct sample early[ROLE_END - ROLE_KERNEL];
@@ -191,6 +198,17 @@ struct process_usage session_usage(void);
 
 /* Notes the time and what the process has used, for a capture that may never see its end. */
 void session_sample(uint64_t now);
+
+/* allocator_note_setting(), for one that the host changes as it runs. */
+void session_note_setting(struct allocator *allocator, const char *key, int64_t value);
+
+/* cpus.c: How much CPU the process can have. */
+
+void cpus_begin(void);
+void cpus_sample(struct capture_process *process, uint64_t now);
+
+/* Adds the calling thread's CPUs to the process's, as a runtime may pin each thread to one. */
+void cpus_note_thread(struct capture_process *process);
 
 /* The present moment, as the capture counts. */
 static inline uint64_t session_now(void)

@@ -76,6 +76,7 @@ void thread_refresh_now(struct thread *thread, uint64_t now)
         thread->name_index = collector_thread_name(session.collector, name);
     }
     thread->usage = thread_usage_now();
+    cpus_note_thread(session_process());
     if (now > session_process()->sampled_ns + SAMPLE_PERIOD_NS)
         session_sample(now);
 }

@@ -1,18 +1,64 @@
 /* What is known of an allocator's trouble, and the settings that may cure it. */
 #include "report/allocators/allocators.h"
 
+#include <inttypes.h>
+
 #include "report/display/display.h"
 
+#define HUGE_PAGE_MODE "/sys/kernel/mm/transparent_hugepage/enabled"
+
 enum {
-    ARENAS_MAX = 1024
+    ARENAS_MAX = 1024,
+    RANKS = 4,
+    SWITCH_EXTRA_BYTES = 32 << 20,
 };
+
+static const char *lines_value(const char *lines, const char *variable)
+{
+    g_auto(GStrv) list = g_strsplit(lines, "\n", -1);
+    return intern_or_empty(g_environ_getenv(list, variable));
+}
+
+int64_t symptoms_setting(const struct symptoms *symptoms, const char *key, int64_t fallback)
+{
+    return allocator_setting(&symptoms->allocator, key, fallback);
+}
+
+/* Of two with one key, the later counts. */
+void symptoms_assume(struct symptoms *symptoms, const char *key, int64_t value)
+{
+    symptoms->allocator.settings = intern_printf("%s:%" PRId64 ",%s", key, value,
+                                                 intern_or_empty(symptoms->allocator.settings));
+}
+
+const char *symptoms_variable(const struct symptoms *symptoms, const char *variable)
+{
+    return lines_value(intern_or_empty(symptoms->process->environment), variable);
+}
+
+const char *symptoms_file(const struct symptoms *symptoms, const char *path)
+{
+    g_autofree char *contents = NULL;
+
+    if (symptoms->is_local)
+        g_file_get_contents(path, &contents, NULL, NULL);
+    return intern_or_empty(contents);
+}
 
 unsigned symptoms_arenas_wanted(const struct symptoms *symptoms)
 {
     const struct allocator *allocator = &symptoms->allocator;
-    unsigned arenas = MIN(MAX(allocator->arena_default, symptoms->threads), ARENAS_MAX);
-    bool shared = allocator->arena_limit && symptoms->threads > allocator->arena_limit;
+    unsigned arenas = MIN(MAX(allocator->arena_default, symptoms->process->threads), ARENAS_MAX);
+    bool shared = allocator->arena_limit && symptoms->process->threads > allocator->arena_limit;
     return shared && arenas > allocator->arena_limit ? arenas : 0;
+}
+
+bool stack_is_of_main_thread(const struct stack *stack)
+{
+    ptr_array_for_each(const struct frame, frame, stack->frames)
+        if (g_str_has_prefix(frame->label, "__libc_start_main"))
+            return true;
+    return false;
 }
 
 uint64_t returned_bytes_per_call(const struct stack *calls)
@@ -32,15 +78,9 @@ void remedy_clear(struct remedy *remedy)
 
 struct remedy *remedy_add(GArray *remedies, const struct symptoms *symptoms, const char *name)
 {
-    struct remedy remedy = remedy_new(name, symptoms->environment);
+    struct remedy remedy = remedy_new(name, intern_or_empty(symptoms->process->environment));
     g_array_append_val(remedies, remedy);
     return &g_array_index(remedies, struct remedy, remedies->len - 1);
-}
-
-const char *lines_value(const char *lines, const char *variable)
-{
-    g_auto(GStrv) list = g_strsplit(lines, "\n", -1);
-    return intern_or_empty(g_environ_getenv(list, variable));
 }
 
 void remedy_set(struct remedy *remedy, const char *variable, const char *value)
@@ -69,10 +109,109 @@ void remedy_set_in_list(struct remedy *remedy, const char *variable, const char 
     remedy_set(remedy, variable, g_string_append(list, item)->str);
 }
 
+void remedy_note_override(struct remedy *remedy, const char *name, const char *function,
+                          const char *value)
+{
+    remedy->override =
+        intern_printf("The program sets %s with %s(), which overrides the environment: make it %s "
+                      "there, or use %s without the call to %s().",
+                      name, function, value, words_variables(remedy_lines(remedy)), function);
+}
+
+void remedy_change(struct remedy *remedy, const struct symptoms *symptoms, const char *key,
+                   uint64_t value)
+{
+    symptoms->descriptor->set(remedy, symptoms, key, intern_printf("%" PRIu64, value));
+}
+
 void remedy_try(struct remedy *remedy, const char *rest, const char *memory)
 {
-    remedy->advice = intern_printf("Try %s%s", words_variables(remedy_lines(remedy)), rest);
-    remedy->memory = intern_string(memory);
+    if (remedy->override) {
+        g_strfreev(remedy->settings);
+        remedy->settings = g_new0(char *, 1);
+        remedy->advice = remedy->override;
+    } else if (*remedy->settings) {
+        remedy->advice = intern_printf("Try %s%s", words_variables(remedy_lines(remedy)), rest);
+    }
+    if (remedy->advice)
+        remedy->memory = intern_string(memory);
+}
+
+/* The kernel gives them unasked, or not at all, unless its mode is "madvise". */
+void remedy_try_huge_pages(struct remedy *remedy, const struct symptoms *symptoms, const char *key,
+                           const char *value)
+{
+    if (symptoms->is_local && !strstr(symptoms_file(symptoms, HUGE_PAGE_MODE), "[madvise]"))
+        return;
+    symptoms->descriptor->set(remedy, symptoms, key, value);
+    remedy_try(remedy, ", so that new memory comes in huge pages, with far fewer faults.",
+               "A huge page is resident whole, so memory that is used only in parts takes more.");
+}
+
+void remedy_switch(struct remedy *remedy, const struct allocator_descriptor *allocator,
+                   const char *library, const char *preload)
+{
+    g_autofree char *list = preload_list(library, preload, WITHOUT_HEAPJAM_OR_ALLOCATORS);
+
+    remedy_set(remedy, "LD_PRELOAD", list);
+    /* The program did not use this allocator, so settings for it were not chosen for this run. */
+    if (allocator->restore_defaults)
+        allocator->restore_defaults(remedy);
+}
+
+static unsigned rank_of(const struct allocator_descriptor *allocator, bool keeps_pages)
+{
+    unsigned rank =
+        keeps_pages ? allocator->rank_for_keeping_pages : allocator->rank_for_small_blocks;
+    return rank ? rank : UINT_MAX;
+}
+
+/* A program that was linked with one may call its own functions, with blocks from the new one. */
+static bool can_be_replaced(const struct symptoms *symptoms)
+{
+    return symptoms->is_main &&
+           (symptoms->descriptor->is_libc || preload_has_allocator(symptoms->process->preload));
+}
+
+void remedy_try_allocator(struct remedy *remedy, const struct symptoms *symptoms, bool keeps_pages)
+{
+    const struct allocator_descriptor *best = NULL;
+
+    remedy->memory = intern_string(MEMORY_OF_NONE);
+    if (!can_be_replaced(symptoms)) {
+        remedy->advice = intern_printf("%s is linked in, so a preload can't safely replace it; "
+                                       "`heapjam tune` times its settings.",
+                                       symptoms->allocator.name);
+        return;
+    }
+    const char *memory = intern_printf(
+        "Another allocator may keep more memory: allow for %s, where the peak is now %s.",
+        words_bytes(2 * symptoms->peak_resident_bytes + SWITCH_EXTRA_BYTES).text,
+        words_bytes(symptoms->peak_resident_bytes).text);
+    for (unsigned rank = 1; rank < MIN(rank_of(symptoms->descriptor, keeps_pages), RANKS); rank++) {
+        for (const struct allocator_descriptor *const *each = known_allocators; *each; each++) {
+            if (rank_of(*each, keeps_pages) != rank)
+                continue;
+            g_autofree char *library =
+                symptoms->is_local ? library_find_allocator((*each)->name, NULL) : NULL;
+            best = best ? best : *each;
+            if (!library)
+                continue;
+            remedy_switch(remedy, *each, library, symptoms->process->preload);
+            remedy_try(remedy,
+                       intern_printf(", in place of %s's malloc.", symptoms->allocator.name),
+                       memory);
+            return;
+        }
+    }
+    if (!best) {
+        remedy->advice = intern_string("No allocator is usually better at this; `heapjam tune` "
+                                       "times those that are installed.");
+        return;
+    }
+    remedy->advice = intern_printf("Try another allocator: install the package %s, and preload %s.",
+                                   best->package, best->name);
+    remedy->memory = memory;
 }
 
 const char *remedy_lines(const struct remedy *remedy)

@@ -1,20 +1,19 @@
 /* The allocators that heapjam knows. */
 #include "report/allocators/allocators.h"
 
-extern const struct allocator_descriptor glibc_descriptor, jemalloc_descriptor, tcmalloc_descriptor;
+extern const struct allocator_descriptor glibc_descriptor, jemalloc_descriptor, tcmalloc_descriptor,
+    mimalloc_descriptor;
 
 const struct allocator_descriptor *const known_allocators[] = {
     &glibc_descriptor,
     &jemalloc_descriptor,
     &tcmalloc_descriptor,
-    /* `run` and `tune` can preload these two, and know none of their settings. */
-    &(const struct allocator_descriptor){"mimalloc",
-                                         .sonames = {"libmimalloc.so.3", "libmimalloc.so.2"},
-                                         .package = "libmimalloc-dev"},
+    &mimalloc_descriptor,
     &(const struct allocator_descriptor){"tbbmalloc", .sonames = {"libtbbmalloc_proxy.so.2"},
-                                         .package = "libtbbmalloc2"},
+                                         .package = "libtbbmalloc2",
+                                         .variable_prefix = "TBB_MALLOC_"},
     /* Scudo has no usual soname. It is listed so that `tune` can take it out of LD_PRELOAD. */
-    &(const struct allocator_descriptor){.name = "scudo"},
+    &(const struct allocator_descriptor){.name = "scudo", .variable_prefix = "SCUDO_OPTIONS"},
     NULL,
 };
 

@@ -227,33 +227,47 @@ GArray *report_thread_pools(const struct report *report);
 /* evidence.c: What a report shows of one of its allocators, added up for the findings and for
  * `tune`. */
 
+/* Each nanosecond that the allocator costs is in one of these. */
+enum account {
+    /* Waiting for a lock: because its holder or a woken waiter had no CPU, or was stopped by a
+     * quota; behind a system call; behind another long hold; and in ordinary collisions. */
+    ACCOUNT_SCHEDULER,
+    ACCOUNT_QUOTA,
+    ACCOUNT_SYSTEM_CALL,
+    ACCOUNT_LONG_HOLD,
+    ACCOUNT_COLLISION,
+    ACCOUNT_KERNEL, /* giving memory back, and taking it again */
+    ACCOUNT_WORK,
+    ACCOUNT_MAINTENANCE, /* all of those, in or behind calls like malloc_trim() */
+    ACCOUNTS,
+};
+
+#define LEAST_SHARE 0.2 /* of a cost, for a cause to be named */
+#define CPUS_FULL 0.9
+
 struct evidence {
     const struct report *report;
-    const struct allocator_descriptor *descriptor;
     struct symptoms symptoms;
-
     GPtrArray *stacks[STACK_KINDS]; /* the allocator's own */
-    uint64_t count, wait_ns;
+
+    /* The waiting in each account, and the threads' time that is lost in it. */
+    uint64_t waited_ns[ACCOUNTS], lost_ns[ACCOUNTS];
+    const struct stack *worst_maintenance;
+
+    uint64_t count, wait_ns;              /* of all its waits */
     uint64_t uncached_count, uncached_ns; /* for blocks too large for a thread cache */
     struct size_range worst_uncached;
-
-    /* Parts of `wait_ns`: to free other threads' blocks; behind holds that were long by the
-     * holder's doing, or spent in system calls; and for want of a CPU for the holder or for a woken
-     * waiter. */
-    uint64_t foreign_ns, long_ns, kernel_ns, preempted_ns, ready_ns;
-
-    uint64_t overhead_ns;  /* the CPU time that spinning, sleeping and waking took: an estimate */
-    double sleeping_share; /* of that, the part for waits that slept, and for waking them */
-    uint64_t idle_ns;      /* the time of the process's CPUs that it left unused */
-    uint64_t cpu_ns;
+    double cached_share; /* of the time in waits and samples, as far as sizes are known */
 };
+
+static inline double share_of(uint64_t part, uint64_t whole)
+{
+    return MIN((double)part / (double)MAX(whole, 1), 1);
+}
 
 void evidence_gather(struct evidence *evidence, const struct report *report,
                      const struct allocator *allocator);
 void evidence_clear(struct evidence *evidence);
-
-/* Whether this is at least that share, from 0 to 1, of the waiting. */
-bool evidence_explains(const struct evidence *evidence, uint64_t wait_ns, double share);
 
 /* Returns the stack with the most in a field, or NULL if all have 0, and adds that field up. */
 #define STACK_WITH_MOST(stacks, field, sum)                                                        \
@@ -262,6 +276,9 @@ const struct stack *stack_with_most(const GPtrArray *stacks, size_t field_offset
 
 /* findings.c: Finds the causes of what a report shows, each with its evidence and one thing
  * to try. */
+
+/* "heapjam tune -- ./server", as an interned string. */
+const char *report_tune_command(const struct report *report);
 
 /* Adds findings to the ranked report of one process, for each cost that is moderate or worse. */
 void report_add_findings(struct report *report);

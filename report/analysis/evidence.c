@@ -1,13 +1,12 @@
 /* What a report shows of one of its allocators, added up for the findings and for `tune`. */
 #include "report/analysis/analysis.h"
 
-#define CACHED_SHARE_MIN 0.1
 #define RETURN_SHARE_MIN 0.05
 
 enum {
-    /* A wait that is longer than this has slept, and used no more CPU time. */
-    WAIT_OVERHEAD_MAX_NS = 10000,
-    WAKE_OVERHEAD_MAX_NS = 3000, /* a longer wake gave its CPU to the thread that it woke */
+    SPIN_MAX_NS = 10000, /* a wait that is longer than this has slept, and used no more CPU time */
+    WAKE_MAX_NS = 3000,  /* a longer wake gave its CPU to the thread that it woke */
+    LONG_WAIT_NS = 1000000,
 };
 
 const struct stack *stack_with_most(const GPtrArray *stacks, size_t field_offset, uint64_t *sum)
@@ -27,11 +26,6 @@ const struct stack *stack_with_most(const GPtrArray *stacks, size_t field_offset
     return worst;
 }
 
-bool evidence_explains(const struct evidence *evidence, uint64_t wait_ns, double share)
-{
-    return wait_ns && (double)wait_ns >= share * (double)evidence->wait_ns;
-}
-
 static GPtrArray *stacks_of(const GPtrArray *stacks, const struct allocator *allocator)
 {
     GPtrArray *own = g_ptr_array_new();
@@ -42,23 +36,42 @@ static GPtrArray *stacks_of(const GPtrArray *stacks, const struct allocator *all
     return own;
 }
 
-static void add_processes(struct evidence *evidence)
+static void add_process(struct symptoms *symptoms, const struct report *report)
 {
-    const struct report *report = evidence->report;
-    struct symptoms *symptoms = &evidence->symptoms;
-
-    for (guint i = 0; i < report->processes->len; i++) {
-        const struct process *process = &g_array_index(report->processes, struct process, i);
-        saturated_add(&evidence->cpu_ns, process->cpu_ns);
-        if (i && process->threads <= symptoms->threads)
-            continue;
-        symptoms->threads = process->threads;
-        symptoms->cpus = process->cpus;
-        symptoms->environment = intern_or_empty(process->environment);
-    }
+    array_for_each(const struct process, process, report->processes)
+        if (!symptoms->process || process->threads > symptoms->process->threads)
+            symptoms->process = process;
+    symptoms->is_local = g_strcmp0(symptoms->process->host, g_get_host_name()) == 0;
+    symptoms->is_main = symptoms->allocator.label == symptoms->allocator.name &&
+                        allocator_names_include(report->allocator.name, symptoms->allocator.name);
     symptoms->peak_resident_bytes = report->kernel.peak_resident_bytes;
-    evidence->idle_ns = saturated_from_real((double)report_duration_ns(report) * symptoms->cpus -
-                                            (double)evidence->cpu_ns);
+    symptoms->page_bytes = MAX(report->kernel.page_bytes, SMALLEST_PAGE_BYTES);
+}
+
+static double cached_share(const struct evidence *evidence)
+{
+    const enum stack_kind kinds[] = {STACK_WAITER, STACK_CPU};
+    uint64_t cache_max = evidence->symptoms.allocator.thread_cache_max, ns[2] = {0};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
+        ptr_array_for_each(const struct stack, stack, evidence->stacks[kinds[i]])
+            array_for_each(const struct size_range, range, stack->size_classes)
+                saturated_add(&ns[range->min > cache_max], range->known ? range->wait_ns : 0);
+    return 1 - share_of(ns[true], saturated_sum(ns[false], ns[true]));
+}
+
+static bool has_aligned_blocks(const GPtrArray *kernel_stacks)
+{
+    uint64_t all = 0, aligned = 0;
+
+    ptr_array_for_each(const struct stack, calls, kernel_stacks) {
+        if (!(operation_flags(calls->operation_id) & OPERATION_ALLOCATES))
+            continue;
+        saturated_add(&all, calls->count);
+        if (strstr(calls->operation, "align") || strstr(calls->operation, "valloc"))
+            saturated_add(&aligned, calls->count);
+    }
+    return share_of(aligned, all) >= LEAST_SHARE;
 }
 
 static void add_sizes(struct evidence *evidence)
@@ -84,43 +97,140 @@ static void add_sizes(struct evidence *evidence)
     }
     evidence->symptoms.uncached_bytes = evidence->worst_uncached.max;
     evidence->symptoms.cached_sizes_wait =
-        (double)evidence->uncached_ns <= (1 - CACHED_SHARE_MIN) * (double)evidence->wait_ns;
+        share_of(evidence->uncached_ns, evidence->wait_ns) <= 1 - LEAST_SHARE;
+    evidence->cached_share = cached_share(evidence);
 }
 
-static void add_overhead(struct evidence *evidence, double share)
+/* A call that was made only a few times is a long hold, and nothing that the program keeps doing.
+ */
+static bool is_maintenance(const struct stack *stack)
 {
-    const struct report *report = evidence->report;
-    double wakes = (double)report->totals.wake_count, waits_ns = 0;
-    double wakes_ns = MIN((double)report->totals.wake_ns, wakes * WAKE_OVERHEAD_MAX_NS);
+    return operation_flags(stack->operation_id) & OPERATION_MAINTAINS &&
+           (!stack_lists[stack->kind].is_of_waits || stack->count >= WAITS_TO_JUDGE);
+}
+
+/* Shares a cost of the whole report out by a field of the stacks. */
+static void split(const struct evidence *evidence, enum stack_kind kind, size_t field,
+                  uint64_t whole_ns, uint64_t *ordinary_ns, uint64_t *maintenance_ns)
+{
+    uint64_t all, sums[2] = {0};
+
+    stack_with_most(evidence->report->stacks[kind], field, &all);
+    ptr_array_for_each(struct stack, stack, evidence->stacks[kind])
+        saturated_add(&sums[is_maintenance(stack)], G_STRUCT_MEMBER(uint64_t, stack, (glong)field));
+    *ordinary_ns = saturated_from_real(share_of(sums[false], all) * (double)whole_ns);
+    saturated_add(maintenance_ns,
+                  saturated_from_real(share_of(sums[true], all) * (double)whole_ns));
+}
+
+/* Moves waiting out of the collisions, as far as there is any. */
+static void charge(uint64_t *waited_ns, enum account account, uint64_t ns)
+{
+    ns = MIN(ns, waited_ns[ACCOUNT_COLLISION]);
+    waited_ns[ACCOUNT_COLLISION] -= ns;
+    waited_ns[account] += ns;
+}
+
+static void add_waiting(struct evidence *evidence, double share)
+{
+    uint64_t *waited_ns = evidence->waited_ns, behind_ns = 0, within_ns = 0;
+
+    waited_ns[ACCOUNT_COLLISION] = evidence->wait_ns;
+    ptr_array_for_each(const struct stack, waiter, evidence->stacks[STACK_WAITER])
+        saturated_add(&within_ns, is_maintenance(waiter) ? waiter->wait_ns : 0);
+    ptr_array_for_each(const struct stack, holder, evidence->stacks[STACK_HOLDER])
+        if (is_maintenance(holder))
+            saturated_add(&behind_ns, saturated_difference(holder->wait_ns, holder->preempted_ns));
+    charge(waited_ns, ACCOUNT_MAINTENANCE, MAX(behind_ns, within_ns));
+
+    ptr_array_for_each(const struct stack, holder, evidence->stacks[STACK_HOLDER]) {
+        /* In a stack that mostly lost its CPU, the rest may be holds where that went unnoticed. */
+        bool is_own_doing = holder->long_ns > holder->preempted_ns;
+        charge(waited_ns, ACCOUNT_SCHEDULER, holder->preempted_ns);
+        if (is_maintenance(holder))
+            continue;
+        charge(waited_ns, ACCOUNT_SYSTEM_CALL,
+               MIN(holder->kernel_ns, saturated_difference(holder->wait_ns, holder->preempted_ns)));
+        charge(waited_ns, ACCOUNT_LONG_HOLD,
+               is_own_doing ? saturated_difference(holder->long_ns, holder->kernel_ns) : 0);
+    }
+    charge(waited_ns, ACCOUNT_SCHEDULER,
+           saturated_from_real(share * (double)evidence->report->totals.ready_ns));
+}
+
+/* The CPU time of spinning, sleeping and waking. */
+static double locking_ns(const struct totals *totals)
+{
+    double ns = MIN((double)totals->wake_ns, (double)totals->wake_count * WAKE_MAX_NS);
 
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
-        waits_ns += (double)report->totals.histogram[i] *
-                    (double)MIN(histogram_start_ns(i), WAIT_OVERHEAD_MAX_NS);
-    double sleeps_ns = waits_ns * MIN(wakes / (double)MAX(report->totals.count, 1), 1);
-    evidence->overhead_ns = saturated_from_real(share * (waits_ns + wakes_ns));
-    evidence->sleeping_share = (sleeps_ns + wakes_ns) / MAX(waits_ns + wakes_ns, 1);
+        ns += (double)totals->histogram[i] * (double)MIN(histogram_start_ns(i), SPIN_MAX_NS);
+    return ns;
 }
 
-/* The report has some figures only for all allocators together, so each gets its share. */
-static void add_waits(struct evidence *evidence)
+static double long_waits_ns(const struct totals *totals)
 {
-    const struct totals *totals = &evidence->report->totals;
-    uint64_t attributed_ns = totals->wait_ns - MIN(totals->unattributed_ns, totals->wait_ns);
+    double ns = 0;
 
-    STACK_WITH_MOST(evidence->stacks[STACK_WAITER], count, &evidence->count);
-    STACK_WITH_MOST(evidence->stacks[STACK_WAITER], wait_ns, &evidence->wait_ns);
-    STACK_WITH_MOST(evidence->stacks[STACK_WAITER], foreign_ns, &evidence->foreign_ns);
-    STACK_WITH_MOST(evidence->stacks[STACK_HOLDER], kernel_ns, &evidence->kernel_ns);
-    STACK_WITH_MOST(evidence->stacks[STACK_HOLDER], preempted_ns, &evidence->preempted_ns);
-    ptr_array_for_each(const struct stack, holder, evidence->stacks[STACK_HOLDER]) {
-        /* The rest may be holds in which a lost CPU went unnoticed. */
-        if (holder->long_ns > holder->preempted_ns)
-            saturated_add(&evidence->long_ns, holder->long_ns);
-    }
+    for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
+        if (histogram_start_ns(i) >= LONG_WAIT_NS)
+            ns += (double)totals->histogram[i] * (double)histogram_start_ns(i);
+    return ns;
+}
 
-    double share = (double)evidence->wait_ns / (double)MAX(attributed_ns, 1);
-    evidence->ready_ns = saturated_from_real(share * (double)totals->ready_ns);
-    add_overhead(evidence, share);
+/* A CPU that a waiter leaves goes to another thread if there is one. So waiting is lost time only
+ * as far as CPUs stood idle, and in the CPU time that it takes. The report has some figures only
+ * for all allocators together, so each gets its share. */
+static void add_accounts(struct evidence *evidence)
+{
+    const struct report *report = evidence->report;
+    const struct process *process = evidence->symptoms.process;
+    struct cpu_cost cost = report_cpu_cost(report);
+    uint64_t *waited_ns = evidence->waited_ns, *lost_ns = evidence->lost_ns, all_waits_ns;
+    double cpus = process->cpu_quota ? MIN(process->cpu_quota / 1e3, process->cpus) : process->cpus;
+    double room_ns = cpus * (double)process->duration_ns;
+    uint64_t idle_ns =
+        saturated_from_real(room_ns - (double)process->cpu_ns - (double)process->others_cpu_ns);
+
+    STACK_WITH_MOST(report->stacks[STACK_WAITER], wait_ns, &all_waits_ns);
+    double share = share_of(evidence->wait_ns, all_waits_ns);
+    add_waiting(evidence, share);
+    /* The scheduler's counters leave out the time for which a thread is throttled. */
+    if (process->throttled_periods)
+        charge(waited_ns, ACCOUNT_SCHEDULER,
+               saturated_difference(saturated_from_real(share * long_waits_ns(&report->totals)),
+                                    evidence->wait_ns - waited_ns[ACCOUNT_COLLISION]));
+    /* With a CPU to spare, a thread that was slow to get one is part of the cost of a collision. */
+    uint64_t stopped_ns = waited_ns[ACCOUNT_SCHEDULER];
+    waited_ns[ACCOUNT_SCHEDULER] = 0;
+    waited_ns[process->throttled_periods                     ? ACCOUNT_QUOTA
+              : (double)idle_ns <= (1 - CPUS_FULL) * room_ns ? ACCOUNT_SCHEDULER
+                                                             : ACCOUNT_COLLISION] += stopped_ns;
+    for (enum account each = 0; each < ACCOUNTS; each++)
+        lost_ns[each] =
+            saturated_from_real(share_of(idle_ns, all_waits_ns) * (double)waited_ns[each]);
+    /* A quota stops the threads while the CPUs have time. */
+    lost_ns[ACCOUNT_QUOTA] = waited_ns[ACCOUNT_QUOTA];
+
+    double spin_ns = share * locking_ns(&report->totals);
+    double maintaining = share_of(waited_ns[ACCOUNT_MAINTENANCE], evidence->wait_ns);
+    saturated_add(&lost_ns[ACCOUNT_MAINTENANCE], saturated_from_real(spin_ns * maintaining));
+    saturated_add(&lost_ns[ACCOUNT_COLLISION], saturated_from_real(spin_ns * (1 - maintaining)));
+    split(evidence, STACK_KERNEL, offsetof(struct stack, returned_bytes), cost.kernel_ns,
+          &lost_ns[ACCOUNT_KERNEL], &lost_ns[ACCOUNT_MAINTENANCE]);
+    split(evidence, STACK_CPU, offsetof(struct stack, wait_ns), cost.own_ns, &lost_ns[ACCOUNT_WORK],
+          &lost_ns[ACCOUNT_MAINTENANCE]);
+}
+
+static const struct stack *worst_maintenance(const struct evidence *evidence)
+{
+    const struct stack *worst = NULL;
+
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
+        ptr_array_for_each(const struct stack, stack, evidence->stacks[kind])
+            if (is_maintenance(stack) && (!worst || stack->wait_ns > worst->wait_ns))
+                worst = stack;
+    return worst;
 }
 
 static int by_returned_bytes(const void *left, const void *right)
@@ -147,19 +257,24 @@ static GPtrArray *main_returns(GPtrArray *kernel_stacks)
 void evidence_gather(struct evidence *evidence, const struct report *report,
                      const struct allocator *allocator)
 {
+    struct symptoms *symptoms = &evidence->symptoms;
+
     *evidence = (struct evidence){
         .report = report,
-        .descriptor = allocator_descriptor_named(allocator->name),
-        .symptoms = {.allocator = *allocator, .environment = ""},
+        .symptoms = {*allocator, .descriptor = allocator_descriptor_named(allocator->name)},
     };
     for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
         evidence->stacks[kind] = stacks_of(report->stacks[kind], allocator);
-    evidence->symptoms.returns = main_returns(evidence->stacks[STACK_KERNEL]);
-    add_processes(evidence);
-    if (evidence->descriptor->infer_limits)
-        evidence->descriptor->infer_limits(&evidence->symptoms);
-    add_waits(evidence);
+    STACK_WITH_MOST(evidence->stacks[STACK_WAITER], count, &evidence->count);
+    STACK_WITH_MOST(evidence->stacks[STACK_WAITER], wait_ns, &evidence->wait_ns);
+    symptoms->returns = main_returns(evidence->stacks[STACK_KERNEL]);
+    symptoms->has_aligned_blocks = has_aligned_blocks(evidence->stacks[STACK_KERNEL]);
+    add_process(symptoms, report);
+    if (symptoms->descriptor->infer_settings)
+        symptoms->descriptor->infer_settings(symptoms);
+    add_accounts(evidence);
     add_sizes(evidence);
+    evidence->worst_maintenance = worst_maintenance(evidence);
 }
 
 void evidence_clear(struct evidence *evidence)

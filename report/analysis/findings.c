@@ -1,100 +1,227 @@
 /* Finds the causes of what a report shows, each with its evidence and one thing to try. */
 #include "report/analysis/analysis.h"
 
+#include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 #include "report/display/display.h"
 
-/* The findings on memory that an allocator gives back and then takes again. */
+#define IN(account) (1u << ACCOUNT_##account)
+#define MEETING (IN(COLLISION) | IN(SCHEDULER))
+#define RETURNING (IN(KERNEL) | IN(SYSTEM_CALL))
 
-#define RETURNED_SHARE 0.2 /* of all that was given back */
+/* What a finder gets from its row of the table, and fills in. */
+struct cause {
+    enum finding_kind kind;
+    unsigned accounts; /* whose time it costs */
+    double share;      /* of that time; at first 1 */
+    uint64_t wait_ns;  /* that it explains; 0 for that share of the accounts' waiting */
+    struct remedy remedy;
+    const char *in_code; /* a change to the program that cures it too, as "Try" goes on */
+};
+
+static uint64_t sum_of(const uint64_t *ns, unsigned accounts)
+{
+    uint64_t sum = 0;
+
+    for (enum account each = 0; each < ACCOUNTS; each++)
+        saturated_add(&sum, accounts >> each & 1 ? ns[each] : 0);
+    return sum;
+}
+
+static struct words percent_of_waiting(const struct evidence *evidence, uint64_t wait_ns)
+{
+    return words_percent(wait_ns, evidence->wait_ns);
+}
+
+/* Whether this is much of a waiting that matters. */
+static bool is_much_waiting(const struct evidence *evidence, uint64_t wait_ns)
+{
+    return report_lock_severity(evidence->report) >= SEVERITY_MODERATE &&
+           share_of(wait_ns, evidence->report->totals.wait_ns) >= LEAST_SHARE;
+}
+
+static bool costs_much(const struct evidence *evidence, unsigned accounts)
+{
+    unsigned cpu = accounts & (IN(KERNEL) | IN(WORK) | IN(MAINTENANCE));
+
+    return is_much_waiting(evidence, sum_of(evidence->waited_ns, accounts)) ||
+           (report_cpu_severity(evidence->report) >= SEVERITY_MODERATE &&
+            share_of(sum_of(evidence->lost_ns, cpu), report_cpu_cost(evidence->report).all_ns) >=
+                LEAST_SHARE);
+}
+
+/* For a cause that these waits show. A call that no longer takes the lock also spares the one that
+ * would have waited behind it, so they count twice. */
+static bool explains_meeting(const struct evidence *evidence, struct cause *cause, uint64_t count,
+                             uint64_t wait_ns)
+{
+    cause->wait_ns = wait_ns;
+    cause->share = MIN(2 * share_of(wait_ns, evidence->wait_ns), 1);
+    return count >= WAITS_TO_JUDGE && is_much_waiting(evidence, wait_ns);
+}
+
+static void advise(advisor *hook, const struct evidence *evidence, struct cause *cause)
+{
+    if (hook)
+        hook(&cause->remedy, &evidence->symptoms);
+}
+
+/* What the user did. Each finder returns its evidence, or NULL if there is none. */
+
+static const char *find_no_room(const struct evidence *evidence, struct cause *cause)
+{
+    const struct symptoms *symptoms = &evidence->symptoms;
+    uint64_t failures = symptoms->process->failed_heaps;
+
+    if (!symptoms->descriptor->is_libc || failures < WAITS_TO_JUDGE ||
+        share_of(failures, evidence->report->kernel.count) < LEAST_SHARE ||
+        !costs_much(evidence, cause->accounts))
+        return NULL;
+    if (symptoms->allocator.arena_limit != 1)
+        remedy_change(&cause->remedy, symptoms, symptoms->descriptor->arenas_key, 1);
+    remedy_try(&cause->remedy, ", or a higher limit on the address space (ulimit -v).",
+               MEMORY_OF_NONE);
+    return intern_printf("glibc failed %s to reserve the 64 MiB of address space for an arena. A "
+                         "thread that has none tries again in each call, and maps each block.",
+                         words_count_of(failures, "time").text);
+}
+
+static bool has_effect(const struct evidence *evidence, const struct costly_setting *setting)
+{
+    const char *version = evidence->symptoms.allocator.version;
+    int64_t value = symptoms_setting(&evidence->symptoms, setting->key, INT64_MIN);
+
+    return value >= setting->min && value <= setting->max &&
+           (!version || !setting->since || version_at_least(version, setting->since)) &&
+           (!setting->before || !version_at_least(version, setting->before)) &&
+           (setting->cost != COSTS_LOCKS || evidence->cached_share >= LEAST_SHARE);
+}
+
+static const char *find_costly_settings(const struct evidence *evidence, struct cause *cause)
+{
+    static const struct {
+        unsigned shown_by, costs;
+        const char *memory;
+    } accounts[] = {
+        [COSTS_WORK] = {IN(WORK), IN(WORK) | MEETING, MEMORY_OF_NONE},
+        [COSTS_LOCKS] = {IN(WORK) | MEETING, IN(WORK) | MEETING,
+                         "Each thread keeps up to a few MiB of free blocks."},
+        [COSTS_KERNEL] = {RETURNING, IN(WORK) | RETURNING, MEMORY_OF_KEEPING},
+    };
+    const struct symptoms *symptoms = &evidence->symptoms;
+    const struct costly_setting *each = symptoms->descriptor->costly_settings;
+    g_autoptr(GString) text = g_string_new(NULL);
+    enum setting_cost most = COSTS_WORK;
+
+    for (; each && each->key; each++) {
+        if (!has_effect(evidence, each) || !costs_much(evidence, accounts[each->cost].shown_by))
+            continue;
+        cause->accounts |= accounts[each->cost].costs;
+        most = MAX(most, each->cost);
+        symptoms->descriptor->set(&cause->remedy, symptoms, each->key, each->usual);
+        g_string_append_printf(text, "%s%s is %" PRId64 ", which %s", text->len ? "; and " : "",
+                               each->key, symptoms_setting(symptoms, each->key, 0), each->effect);
+    }
+    remedy_try(&cause->remedy, ", to go back to the default.", accounts[most].memory);
+    return cause->remedy.advice ? intern_printf("The cause is probably a setting: %s's %s.",
+                                                symptoms->allocator.name, text->str)
+                                : NULL;
+}
+
+static const char *find_costly_call(const struct evidence *evidence, struct cause *cause)
+{
+    const struct stack *worst = evidence->worst_maintenance;
+
+    if (!worst || !costs_much(evidence, cause->accounts))
+        return NULL;
+    cause->remedy.advice = intern_printf("Try calling %s less often.", worst->operation);
+    cause->remedy.memory = intern_string("It costs only the memory that such a call gives back.");
+    return intern_printf("Calls that trim or inspect the heap cost %s, most of all %s.",
+                         words_duration(evidence->lost_ns[ACCOUNT_MAINTENANCE]).text,
+                         words_call_site(worst));
+}
+
+static const char *find_cpu_limit(const struct evidence *evidence, struct cause *cause)
+{
+    const struct process *process = evidence->symptoms.process;
+
+    if (!costs_much(evidence, cause->accounts))
+        return NULL;
+    cause->remedy.advice = intern_printf("Try a higher CPU limit, or no more than %s.",
+                                         words_count_of(process->cpus, "busy thread").text);
+    return intern_printf("The cgroup's quota of %g CPUs ran out in %s. Much of the waiting was "
+                         "probably behind threads "
+                         "that were throttled with a lock held.",
+                         process->cpu_quota / 1e3,
+                         words_count_of(process->throttled_periods, "period").text);
+}
+
+/* Memory that an allocator gives back and then takes again. */
 
 static enum finding_kind kind_of(const struct evidence *evidence, const struct stack *stack)
 {
-    if (evidence->descriptor->return_kind)
-        return evidence->descriptor->return_kind(stack);
+    if (evidence->symptoms.descriptor->return_kind)
+        return evidence->symptoms.descriptor->return_kind(&evidence->symptoms, stack);
     return stack->call == intern_string("munmap") ? FINDING_MMAP_PER_BLOCK : FINDING_EAGER_PURGE;
 }
 
-/* "trimming the heap" and so on. */
-static const char *return_activity(const struct evidence *evidence, const struct stack *stack)
+static const char *return_activity(enum finding_kind kind)
 {
-    static const char *const activities[FINDING_KINDS] = {
-        [FINDING_HEAP_TRIMMING] = "trimming the heap",
-        [FINDING_MMAP_PER_BLOCK] = "unmapping blocks that each had a mapping of their own",
-        [FINDING_EAGER_PURGE] = "purging free pages",
-    };
-    return activities[kind_of(evidence, stack)];
+    return kind == FINDING_HEAP_TRIMMING ? "trimming the heap"
+           : kind == FINDING_EAGER_PURGE ? "purging free pages"
+                                         : "unmapping blocks that each had a mapping of their own";
 }
 
-/* Advises on the memory that these stacks give back. The one with the most comes first. */
+/* The stack that gave back most comes first. */
 static void advise_on_returns(const struct evidence *evidence, GPtrArray *returns,
-                              struct remedy *remedy)
+                              struct cause *cause)
 {
     const struct stack *first = returns->pdata[0];
     struct symptoms symptoms = evidence->symptoms;
 
     symptoms.returns = returns;
-    if (evidence->descriptor->advise_keeping_memory)
-        evidence->descriptor->advise_keeping_memory(remedy, &symptoms);
-    if (remedy->advice)
-        return;
-    remedy->memory = intern_string(MEMORY_OF_KEEPING);
-    if (operation_flags(first->operation_id) & OPERATION_MAINTAINS)
-        remedy->advice = intern_printf("Try calling %s less often.", first->operation);
-    else
-        remedy->advice = intern_string("Keep these blocks and use them again, instead of freeing "
-                                       "them: heapjam knows no setting that keeps them.");
+    if (symptoms.descriptor->advise_keeping_memory)
+        symptoms.descriptor->advise_keeping_memory(&cause->remedy, &symptoms);
+    cause->in_code = operation_flags(first->operation_id) & OPERATION_MAINTAINS
+                         ? intern_printf("calling %s less often", first->operation)
+                         : "keeping these blocks to use them again";
 }
 
-static bool find_returned_memory(const struct evidence *evidence, struct finding *finding,
-                                 struct remedy *remedy)
+static const char *find_returned_memory(const struct evidence *evidence, struct cause *cause)
 {
-    enum finding_kind kind = finding_kind_of(finding);
     const struct report *report = evidence->report;
-    const GPtrArray *all = evidence->symptoms.returns;
     g_autoptr(GPtrArray) returns = g_ptr_array_new();
-    uint64_t bytes = 0, calls = 0, attributed_bytes, attributed_calls;
+    uint64_t bytes = 0, calls = 0, all_bytes, all_calls;
 
     /* The advice is for all of them, with this finding's worst first. */
-    ptr_array_for_each(struct stack, stack, all) {
-        g_ptr_array_insert(returns, !bytes && kind_of(evidence, stack) == kind ? 0 : -1, stack);
-        if (kind_of(evidence, stack) == kind) {
-            saturated_add(&bytes, stack->returned_bytes);
-            saturated_add(&calls, stack->count);
-        }
+    ptr_array_for_each(struct stack, stack, evidence->symptoms.returns) {
+        bool is_of_kind = kind_of(evidence, stack) == cause->kind;
+        g_ptr_array_insert(returns, !bytes && is_of_kind ? 0 : -1, stack);
+        saturated_add(&bytes, is_of_kind ? stack->returned_bytes : 0);
+        saturated_add(&calls, is_of_kind ? stack->count : 0);
     }
-    STACK_WITH_MOST(report->stacks[STACK_KERNEL], returned_bytes, &attributed_bytes);
-    double share = (double)bytes / (double)MAX(attributed_bytes, 1);
-    if (!report_kernel_matters(report) || share < RETURNED_SHARE)
-        return false;
-
-    uint64_t cost_ns = saturated_from_real(share * (double)report_kernel_cost_ns(report));
+    STACK_WITH_MOST(report->stacks[STACK_KERNEL], returned_bytes, &all_bytes);
+    STACK_WITH_MOST(report->stacks[STACK_KERNEL], count, &all_calls);
+    cause->share = share_of(bytes, all_bytes);
+    if (!report_kernel_matters(report) || cause->share < LEAST_SHARE)
+        return NULL;
+    advise_on_returns(evidence, returns, cause);
     /* The calls that have no stack, from before recording began, are taken to be like the rest. */
-    STACK_WITH_MOST(report->stacks[STACK_KERNEL], count, &attributed_calls);
-    bytes = saturated_from_real(
-        round(share * (double)MAX(report->kernel.returned_bytes, attributed_bytes)));
-    calls = saturated_from_real(round((double)calls / (double)MAX(attributed_calls, 1) *
-                                      (double)MAX(report->kernel.count, attributed_calls)));
-    finding->wait_ns = saturated_from_real(share * (double)evidence->kernel_ns);
-    finding->gain_ns = saturated_sum(cost_ns, MIN(finding->wait_ns, evidence->idle_ns));
-    finding->evidence = intern_printf(
+    bytes = saturated_from_real(round(cause->share * (double)report->kernel.returned_bytes));
+    calls = saturated_from_real(round(share_of(calls, all_calls) * (double)report->kernel.count));
+    return intern_printf(
         "By %s, %s gave %s back to the kernel in %s, while at most %s was resident. Giving it back "
         "and taking it again cost about %s. The largest source was %s.",
-        return_activity(evidence, returns->pdata[0]), evidence->symptoms.allocator.name,
-        words_bytes(bytes).text, words_count_of(calls, "system call").text,
-        words_bytes(report->kernel.peak_resident_bytes).text, words_duration(cost_ns).text,
+        return_activity(cause->kind), evidence->symptoms.allocator.name, words_bytes(bytes).text,
+        words_count_of(calls, "system call").text,
+        words_bytes(report->kernel.peak_resident_bytes).text,
+        words_duration(saturated_from_real(cause->share * (double)report_kernel_cost_ns(report)))
+            .text,
         words_call_site(returns->pdata[0]));
-    advise_on_returns(evidence, returns, remedy);
-    return true;
 }
 
-/* The findings on why a lock stayed held. */
-
-/* A long hold is followed by slow hand-offs, which are not counted as its own. */
-#define LONG_HOLD_SHARE 0.25
-#define SHORTAGE_SHARE 0.5
+/* Why a lock stayed held. */
 
 static bool is_same_call(const struct stack *a, const struct stack *b)
 {
@@ -103,368 +230,318 @@ static bool is_same_call(const struct stack *a, const struct stack *b)
             memcmp(a->frames->pdata, b->frames->pdata, a->frames->len * sizeof(void *)) == 0);
 }
 
-/* The system calls that took longest in the holder's own call, or NULL. */
-static struct stack *slowest_calls_of(const struct evidence *evidence, const struct stack *holder)
-{
-    ptr_array_for_each(struct stack, calls, evidence->stacks[STACK_KERNEL])
-        if (is_same_call(calls, holder))
-            return calls;
-    return NULL;
-}
-
 /* Returns what the holder was doing, or NULL. It advises if that has a cure. */
 static const char *explain_hold(const struct evidence *evidence, const struct stack *holder,
-                                struct remedy *remedy)
+                                struct cause *cause)
 {
-    if (holder->kernel_ns < holder->long_ns / 2)
-        return evidence->descriptor->explain_hold
-                   ? evidence->descriptor->explain_hold(remedy, &evidence->symptoms, holder)
-                   : NULL;
+    const struct symptoms *symptoms = &evidence->symptoms;
 
-    struct stack *calls = slowest_calls_of(evidence, holder);
-    if (!calls)
-        return "in system calls";
-    if (!calls->returned_bytes)
-        return intern_printf("getting memory from the kernel with %s", calls->call);
-    g_autoptr(GPtrArray) returns = g_ptr_array_new();
-    g_ptr_array_add(returns, calls);
-    advise_on_returns(evidence, returns, remedy);
-    return intern_printf("%s with %s", return_activity(evidence, calls), calls->call);
+    if (holder->kernel_ns < holder->long_ns / 2)
+        return symptoms->descriptor->explain_hold
+                   ? symptoms->descriptor->explain_hold(&cause->remedy, symptoms, holder)
+                   : NULL;
+    cause->accounts |= IN(SYSTEM_CALL);
+    ptr_array_for_each(struct stack, calls, evidence->stacks[STACK_KERNEL]) {
+        if (!is_same_call(calls, holder))
+            continue;
+        if (!calls->returned_bytes)
+            return intern_printf("getting memory from the kernel with %s", calls->call);
+        g_autoptr(GPtrArray) returns = g_ptr_array_new();
+        g_ptr_array_add(returns, calls);
+        advise_on_returns(evidence, returns, cause);
+        return intern_printf("%s with %s", return_activity(kind_of(evidence, calls)), calls->call);
+    }
+    return "in system calls";
 }
 
-static bool find_long_holder(const struct evidence *evidence, struct finding *finding,
-                             struct remedy *remedy)
+static const char *find_long_holder(const struct evidence *evidence, struct cause *cause)
 {
     const struct stack *worst = NULL;
 
     ptr_array_for_each(const struct stack, holder, evidence->stacks[STACK_HOLDER])
         if (holder->long_ns > holder->preempted_ns && (!worst || holder->long_ns > worst->long_ns))
             worst = holder;
-    if (!worst || !evidence_explains(evidence, evidence->long_ns, LONG_HOLD_SHARE))
-        return false;
-
-    const char *activity = explain_hold(evidence, worst, remedy);
-    finding->wait_ns = evidence->long_ns;
-    finding->gain_ns = MAX(MIN(evidence->long_ns, evidence->idle_ns), worst->max_wait_ns);
-    finding->evidence =
-        intern_printf("%s held a lock for up to %s at a time, which caused %s of the waiting.%s",
-                      words_call_site(worst), words_duration(worst->max_wait_ns).text,
-                      words_percent(worst->long_ns, evidence->wait_ns).text,
-                      activity ? intern_printf(" It was %s.", activity) : "");
-    if (remedy->advice)
-        return true;
-    if (operation_flags(worst->operation_id) & OPERATION_MAINTAINS) {
-        remedy->advice = intern_printf(
-            "Try calling %s less often, or when the other threads are idle.", worst->operation);
-        remedy->memory = intern_string("It costs only the memory that such a call gives back.");
-    } else {
-        remedy->advice = intern_string("Try keeping that call's blocks for reuse, or doing its "
-                                       "work in smaller steps.");
-        remedy->memory = intern_string("Blocks that are kept stay resident.");
-    }
-    return true;
+    if (!worst || !is_much_waiting(evidence, worst->long_ns))
+        return NULL;
+    cause->in_code =
+        operation_flags(worst->operation_id) & OPERATION_MAINTAINS
+            ? intern_printf("calling %s less often, or when the other threads are idle",
+                            worst->operation)
+            : "keeping that call's blocks for reuse, or doing its work in smaller steps";
+    const char *activity = explain_hold(evidence, worst, cause);
+    return intern_printf("%s held a lock for up to %s at a time, which caused %s of the waiting.%s",
+                         words_call_site(worst), words_duration(worst->max_wait_ns).text,
+                         percent_of_waiting(evidence, worst->long_ns).text,
+                         activity ? intern_printf(" It was %s.", activity) : "");
 }
 
-/* Whether most of the waiting was for want of a CPU. */
-static bool cpus_were_short(const struct evidence *evidence)
+static const char *find_preempted_holder(const struct evidence *evidence, struct cause *cause)
 {
-    return evidence_explains(evidence, saturated_sum(evidence->preempted_ns, evidence->ready_ns),
-                             SHORTAGE_SHARE);
+    const struct process *process = evidence->symptoms.process;
+
+    if (!costs_much(evidence, cause->accounts))
+        return NULL;
+    cause->remedy.advice =
+        intern_string("Try fewer busy threads, or more CPUs free of other work.");
+    return intern_printf("There were too few CPUs (%s, %s): %s of the waiting was behind threads "
+                         "that lost their CPU with a lock held, or were woken and got none.",
+                         words_count_of(process->threads, "thread").text,
+                         words_count_of(process->cpus, "CPU").text,
+                         percent_of_waiting(evidence, evidence->waited_ns[ACCOUNT_SCHEDULER]).text);
 }
 
-static bool find_preempted_holder(const struct evidence *evidence, struct finding *finding,
-                                  struct remedy *remedy)
+/* Why threads meet. Several of these are often true of the same waits. */
+
+static const char *find_cross_thread_free(const struct evidence *evidence, struct cause *cause)
 {
-    if (!cpus_were_short(evidence))
-        return false;
+    uint64_t wait_ns;
+    const struct stack *worst =
+        STACK_WITH_MOST(evidence->stacks[STACK_WAITER], foreign_ns, &wait_ns);
+    double count = 0;
 
-    finding->wait_ns =
-        MIN(saturated_sum(evidence->preempted_ns, evidence->ready_ns), evidence->wait_ns);
-    /* A CPU that a waiter leaves goes to another thread, so there is little to win. With this gain
-     * the finding leads unless another cause costs enough to matter by itself. */
-    finding->gain_ns = saturated_from_real(MODERATE_LOSS * (double)evidence->cpu_ns);
-    finding->evidence = intern_printf(
-        "There were too few CPUs (%s, %s): %s of the waiting was behind threads that lost their "
-        "CPU with a lock held, and %s was for a thread that had been woken but got no CPU.",
-        words_count_of(evidence->symptoms.threads, "thread").text,
-        words_count_of(evidence->symptoms.cpus, "CPU").text,
-        words_percent(evidence->preempted_ns, evidence->wait_ns).text,
-        words_percent(evidence->ready_ns, evidence->wait_ns).text);
-    remedy->advice = intern_string("Try fewer busy threads, or more CPUs free of other work.");
-    remedy->memory = intern_string("It costs no memory.");
-    return true;
-}
-
-/* Several of these are often true of the same waits, so each gain is scaled by how much of them its
- * remedy removes. */
-
-/* The share of all waiting that a cause must explain. Freeing another thread's block needs less,
- * because it makes that thread wait about as long again. */
-#define MAJOR_SHARE 0.5
-#define FOREIGN_SHARE 0.15
-
-#define TRIMMING_PERCENT 10 /* of the CPU time, from which more arenas are not advised */
-
-/* What a remedy removes. Threads with an arena each never meet; a cache still has to be filled and
- * emptied; and neither helps much with blocks that pass from one thread to another. */
-#define BY_ARENAS 1.0
-#define BY_HANDING_BACK 0.9
-#define BY_CACHING 0.8
-#define OF_FOREIGN_FREES 0.25
-
-static double share_of(const struct evidence *evidence, uint64_t wait_ns)
-{
-    return MIN((double)wait_ns / (double)MAX(evidence->wait_ns, 1), 1);
-}
-
-static struct words percent_of(const struct evidence *evidence, uint64_t wait_ns)
-{
-    return words_percent(wait_ns, evidence->wait_ns);
-}
-
-static double foreign_share(const struct evidence *evidence)
-{
-    return MIN(2 * share_of(evidence, evidence->foreign_ns), 1);
-}
-
-/* What it would win if threads met no more. Waiting costs only while a CPU is free to use, and what
- * is due to the holders or to the scheduler is theirs. */
-static double gain_of_all(const struct evidence *evidence)
-{
-    double others_ns = (double)MAX(evidence->long_ns, evidence->kernel_ns) +
-                       (double)evidence->preempted_ns + (double)evidence->ready_ns;
-    double asleep_ns = (double)evidence->wait_ns - others_ns - (double)evidence->overhead_ns;
-
-    return (double)evidence->overhead_ns +
-           (cpus_were_short(evidence) ? 0 : CLAMP(asleep_ns, 0, (double)evidence->idle_ns));
-}
-
-/* For the waits of a finding whose remedy leaves the frees of other threads' blocks. */
-static uint64_t gain_of(const struct evidence *evidence, uint64_t wait_ns, double removed)
-{
-    return saturated_from_real(gain_of_all(evidence) * share_of(evidence, wait_ns) * removed *
-                               (1 - (1 - OF_FOREIGN_FREES) * foreign_share(evidence)));
-}
-
-/* The default limit gives each CPU several arenas. If the CPUs are short even so, the threads that
- * run at one time meet only now and then. Tracing makes far more of those spins than they cost
- * without it, so only the sleeps count. */
-static uint64_t gain_of_more_arenas(const struct evidence *evidence, uint64_t wait_ns,
-                                    bool is_lowered)
-{
-    bool spinning_counts = is_lowered || !cpus_were_short(evidence);
-    return gain_of(evidence, wait_ns, BY_ARENAS * (spinning_counts ? 1 : evidence->sleeping_share));
+    ptr_array_for_each(const struct stack, stack, evidence->stacks[STACK_WAITER])
+        count += (double)stack->count * share_of(stack->foreign_ns, stack->wait_ns);
+    if (!explains_meeting(evidence, cause, saturated_from_real(count), wait_ns))
+        return NULL;
+    cause->in_code = "passing each block back to the thread that allocated it";
+    return intern_printf("Threads probably free blocks that other threads allocated: much of the "
+                         "waiting was in frees by threads that allocate less, or from another "
+                         "arena. The largest source was %s.",
+                         words_call_site(worst));
 }
 
 /* Adds up the waiting where several threads came to allocate, in arenas of one kind. Returns the
- * lock with the most, or NULL unless that is most of the waiting. */
-static const struct lock *find_shared_locks(const struct evidence *evidence, enum arena_kind kind,
-                                            uint64_t *wait_ns)
+ * lock with the most, or NULL unless that waiting is much. */
+static const struct lock *find_shared_locks(const struct evidence *evidence, struct cause *cause,
+                                            enum arena_kind kind, uint64_t *wait_ns)
 {
-    const struct allocator_descriptor *descriptor = evidence->descriptor;
-    const GArray *locks = evidence->report->locks;
+    const struct symptoms *symptoms = &evidence->symptoms;
     const struct lock *busiest = NULL;
 
-    array_for_each(const struct lock, lock, locks) {
-        enum arena_kind own = lock->arena && descriptor->arena_kind
-                                  ? descriptor->arena_kind(&evidence->symptoms, lock->arena - 1)
+    *wait_ns = 0;
+    array_for_each(const struct lock, lock, evidence->report->locks) {
+        enum arena_kind own = lock->arena && symptoms->descriptor->arena_kind
+                                  ? symptoms->descriptor->arena_kind(symptoms, lock->arena - 1)
                                   : ARENA_AUTOMATIC;
-        if (lock->allocator != evidence->symptoms.allocator.label || own != kind ||
+        if (lock->allocator != symptoms->allocator.label || own != kind ||
             lock->allocating_threads < 2)
             continue;
         saturated_add(wait_ns, lock->wait_ns);
         busiest = busiest ? busiest : lock;
     }
-    return evidence->count >= WAITS_TO_JUDGE && evidence_explains(evidence, *wait_ns, MAJOR_SHARE)
-               ? busiest
-               : NULL;
+    return explains_meeting(evidence, cause, evidence->count, *wait_ns) ? busiest : NULL;
 }
 
-static bool find_few_arenas(const struct evidence *evidence, struct finding *finding,
-                            struct remedy *remedy)
+static const char *find_few_arenas(const struct evidence *evidence, struct cause *cause)
 {
     const struct symptoms *symptoms = &evidence->symptoms;
-    const struct allocator *allocator = &symptoms->allocator;
-    const struct lock *busiest = find_shared_locks(evidence, ARENA_AUTOMATIC, &finding->wait_ns);
-    bool is_lowered = allocator->arena_limit < allocator->arena_default;
     unsigned arenas = symptoms_arenas_wanted(symptoms);
+    uint64_t wait_ns;
+    const struct lock *busiest = find_shared_locks(evidence, cause, ARENA_AUTOMATIC, &wait_ns);
 
-    if (!busiest || !arenas || !evidence->descriptor->advise_more_arenas)
-        return false;
-    /* A new thread reuses the arena of one that has ended, which looks like sharing. So if the
-     * limit was not lowered and frees of other threads' blocks explain the waiting, blame those. */
-    if (!is_lowered && evidence_explains(evidence, evidence->foreign_ns, FOREIGN_SHARE))
-        return false;
     /* Each further arena would give back and take again pages of its own. */
-    if (cpu_cost_reaches(report_kernel_cost_ns(evidence->report), evidence->cpu_ns,
-                         TRIMMING_PERCENT) &&
-        symptoms->returns->len)
-        return false;
-
-    finding->gain_ns = gain_of_more_arenas(evidence, finding->wait_ns, is_lowered);
-    finding->evidence = intern_printf(
+    if (!busiest || !arenas || !symptoms->descriptor->arenas_key ||
+        report_kernel_severity(evidence->report) == SEVERITY_SEVERE)
+        return NULL;
+    /* Threads that were made to share an arena slow one another's work too. */
+    if (symptoms->allocator.arena_limit < symptoms->allocator.arena_default &&
+        share_of(evidence->lost_ns[ACCOUNT_COLLISION], evidence->lost_ns[ACCOUNT_WORK]) >=
+            LEAST_SHARE)
+        cause->accounts |= IN(WORK);
+    remedy_change(&cause->remedy, symptoms, symptoms->descriptor->arenas_key, arenas);
+    remedy_try(&cause->remedy,
+               arenas == symptoms->allocator.arena_default ? " (the default)." : ".",
+               MEMORY_OF_MORE_ARENAS);
+    return intern_printf(
         "%s share %s (an arena is a separately locked part of the heap): %s of the waiting was at "
         "locks where several threads allocate, such as the %u at \"%s\".",
-        words_count_of(symptoms->threads, "thread").text,
-        words_count_of(allocator->arena_limit, "arena").text,
-        percent_of(evidence, finding->wait_ns).text, busiest->allocating_threads, busiest->name);
-    evidence->descriptor->advise_more_arenas(remedy, symptoms, arenas);
-    return true;
+        words_count_of(symptoms->process->threads, "thread").text,
+        words_count_of(symptoms->allocator.arena_limit, "arena").text,
+        percent_of_waiting(evidence, wait_ns).text, busiest->allocating_threads, busiest->name);
 }
 
-static bool find_shared_manual_arena(const struct evidence *evidence, struct finding *finding,
-                                     struct remedy *remedy)
+static const char *find_shared_manual_arena(const struct evidence *evidence, struct cause *cause)
 {
-    const struct lock *busiest = find_shared_locks(evidence, ARENA_MANUAL, &finding->wait_ns);
-    if (!busiest)
-        return false;
+    uint64_t wait_ns;
+    const struct lock *busiest = find_shared_locks(evidence, cause, ARENA_MANUAL, &wait_ns);
 
-    finding->gain_ns = gain_of(evidence, finding->wait_ns, BY_ARENAS);
-    finding->evidence = intern_printf(
+    if (!busiest)
+        return NULL;
+    advise(evidence->symptoms.descriptor->advise_more_locks, evidence, cause);
+    cause->in_code = "such an arena for each thread, or a thread cache for these calls";
+    return intern_printf(
         "%s of the waiting was in arenas that the program made itself (%u threads at \"%s\"), and "
         "no setting adds more of those.",
-        percent_of(evidence, finding->wait_ns).text, busiest->allocating_threads, busiest->name);
-    remedy->advice = intern_string("Make such an arena for each thread, or let these calls use a "
-                                   "thread cache.");
-    remedy->memory = intern_string(MEMORY_OF_MORE_ARENAS);
-    return true;
+        percent_of_waiting(evidence, wait_ns).text, busiest->allocating_threads, busiest->name);
 }
 
-static bool find_small_thread_caches(const struct evidence *evidence, struct finding *finding,
-                                     struct remedy *remedy)
+static const char *find_small_thread_caches(const struct evidence *evidence, struct cause *cause)
 {
-    finding->wait_ns = evidence->wait_ns - MIN(evidence->uncached_ns, evidence->wait_ns);
-    if (evidence->count - MIN(evidence->uncached_count, evidence->count) < WAITS_TO_JUDGE ||
-        evidence_explains(evidence, evidence->long_ns, MAJOR_SHARE) ||
-        !evidence_explains(evidence, finding->wait_ns, MAJOR_SHARE) ||
-        !evidence->descriptor->advise_more_blocks_cached)
-        return false;
+    uint64_t wait_ns = saturated_difference(evidence->wait_ns, evidence->uncached_ns);
 
-    finding->gain_ns = gain_of(evidence, finding->wait_ns, BY_CACHING);
-    finding->evidence =
-        intern_printf("The caches of the %s hold too few blocks: %s of the waiting was for sizes "
-                      "that a thread's own cache could supply without a lock.",
-                      words_count_of(evidence->symptoms.threads, "thread").text,
-                      percent_of(evidence, finding->wait_ns).text);
-    evidence->descriptor->advise_more_blocks_cached(remedy, &evidence->symptoms);
-    return remedy->advice != NULL;
+    if (!costs_much(evidence, MEETING) ||
+        !explains_meeting(evidence, cause,
+                          saturated_difference(evidence->count, evidence->uncached_count), wait_ns))
+        return NULL;
+    advise(evidence->symptoms.descriptor->advise_more_blocks_cached, evidence, cause);
+    if (!cause->remedy.advice)
+        return NULL;
+    return intern_printf("The caches of the %s probably hold too few blocks: %s of the waiting was "
+                         "for sizes that a thread's own cache could supply without a lock.",
+                         words_count_of(evidence->symptoms.process->threads, "thread").text,
+                         percent_of_waiting(evidence, wait_ns).text);
 }
 
-static bool find_above_thread_cache(const struct evidence *evidence, struct finding *finding,
-                                    struct remedy *remedy)
+/* During a long hold calls of every size wait, so a cache would not help. */
+static const char *find_above_thread_cache(const struct evidence *evidence, struct cause *cause)
 {
-    const struct allocator *allocator = &evidence->symptoms.allocator;
-
-    /* During a long hold calls of every size wait, so a cache would not help. */
-    if (evidence->uncached_count < WAITS_TO_JUDGE ||
-        evidence_explains(evidence, evidence->long_ns, MAJOR_SHARE) ||
-        !evidence_explains(evidence, evidence->uncached_ns, MAJOR_SHARE))
-        return false;
-
-    finding->wait_ns = evidence->uncached_ns;
-    finding->gain_ns = gain_of(evidence, finding->wait_ns, BY_CACHING);
-    finding->evidence = intern_printf("%s of the waiting was for blocks too large for a thread's "
-                                      "own cache (over %s bytes), most of all %s.",
-                                      percent_of(evidence, finding->wait_ns).text,
-                                      words_count(allocator->thread_cache_max).text,
-                                      words_size_range(&evidence->worst_uncached).text);
-    if (evidence->descriptor->advise_larger_blocks_cached)
-        evidence->descriptor->advise_larger_blocks_cached(remedy, &evidence->symptoms);
-    if (!remedy->advice) {
-        remedy->advice = intern_printf("Keep a pool of these blocks and reuse them: no setting "
-                                       "makes this version of %s cache them.",
-                                       allocator->name);
-        remedy->memory = intern_string("The blocks in the pool stay resident.");
-    }
-    return true;
+    if (!costs_much(evidence, MEETING) ||
+        !explains_meeting(evidence, cause, evidence->uncached_count, evidence->uncached_ns))
+        return NULL;
+    advise(evidence->symptoms.descriptor->advise_larger_blocks_cached, evidence, cause);
+    cause->in_code = "a pool that keeps these blocks for reuse";
+    return intern_printf(
+        "%s of the waiting was for blocks too large for a thread's own cache (over "
+        "%s bytes), most of all %s.",
+        percent_of_waiting(evidence, evidence->uncached_ns).text,
+        words_count(evidence->symptoms.allocator.thread_cache_max).text,
+        words_size_range(&evidence->worst_uncached).text);
 }
 
-/* A stack has only the time of such waits, so each is taken to be of the stack's mean length. */
-static double foreign_count(const struct evidence *evidence)
+static const char *find_allocator_work(const struct evidence *evidence, struct cause *cause)
 {
-    double count = 0;
+    const struct report *report = evidence->report;
+    /* The program would take those faults under any allocator. */
+    bool is_faults =
+        report_own_work_is_in_kernel(report) && report->kernel.time_ns < report->cpu.system_ns / 2;
+    const struct stack *worst = NULL;
 
-    ptr_array_for_each(const struct stack, stack, evidence->stacks[STACK_WAITER])
-        count += (double)stack->count * (double)stack->foreign_ns / (double)MAX(stack->wait_ns, 1);
-    return count;
+    ptr_array_for_each(const struct stack, stack, evidence->stacks[STACK_CPU])
+        if (!worst && !(operation_flags(stack->operation_id) & OPERATION_MAINTAINS))
+            worst = stack;
+    if (!worst || !report_kind_matters(report, STACK_CPU) || !costs_much(evidence, cause->accounts))
+        return NULL;
+    if (is_faults)
+        advise(evidence->symptoms.descriptor->advise_huge_pages, evidence, cause);
+    cause->in_code = is_faults ? "using less memory" : "fewer allocations";
+    return intern_printf(
+        "Ordinary calls of %s took %s of the CPU time%s. The largest source was %s.",
+        evidence->symptoms.allocator.name,
+        words_percent(evidence->lost_ns[ACCOUNT_WORK], report_cpu_cost(report).base_ns).text,
+        is_faults ? ", mostly in page faults on new memory" : "", words_call_site(worst));
 }
-
-static bool find_cross_thread_free(const struct evidence *evidence, struct finding *finding,
-                                   struct remedy *remedy)
-{
-    const struct stack *worst =
-        STACK_WITH_MOST(evidence->stacks[STACK_WAITER], foreign_ns, &finding->wait_ns);
-    if (foreign_count(evidence) < WAITS_TO_JUDGE ||
-        !evidence_explains(evidence, finding->wait_ns, FOREIGN_SHARE))
-        return false;
-
-    finding->gain_ns =
-        saturated_from_real(gain_of_all(evidence) * foreign_share(evidence) * BY_HANDING_BACK);
-    finding->evidence =
-        intern_printf("%s of the waiting was to free blocks that another thread allocated. The "
-                      "largest source was %s.",
-                      percent_of(evidence, finding->wait_ns).text, words_call_site(worst));
-    remedy->advice = intern_string("Try passing each block back to the thread that allocated it, "
-                                   "to be reused or freed there.");
-    remedy->memory = intern_string("The blocks on their way back stay resident.");
-    return true;
-}
-
-/* Returns whether the evidence shows its cause. If so, it has filled in the finding's `evidence`,
- * `wait_ns` and `gain_ns`, and the remedy's advice. */
-typedef bool finder(const struct evidence *evidence, struct finding *finding,
-                    struct remedy *remedy);
-
-#define ALLOCATOR_SHARE_MIN 0.1 /* of the waiting, for the findings on its locks */
 
 static const struct {
-    finder *find;
-    bool is_on_locks;
-} finders[FINDING_KINDS] = {
-    [FINDING_FEW_ARENAS] = {find_few_arenas, true},
-    [FINDING_ABOVE_THREAD_CACHE] = {find_above_thread_cache, true},
-    [FINDING_CROSS_THREAD_FREE] = {find_cross_thread_free, true},
-    [FINDING_LONG_HOLDER] = {find_long_holder, true},
-    [FINDING_PREEMPTED_HOLDER] = {find_preempted_holder, true},
-    [FINDING_HEAP_TRIMMING] = {find_returned_memory, false},
-    [FINDING_MMAP_PER_BLOCK] = {find_returned_memory, false},
-    [FINDING_EAGER_PURGE] = {find_returned_memory, false},
-    [FINDING_SMALL_THREAD_CACHES] = {find_small_thread_caches, true},
-    [FINDING_SHARED_MANUAL_ARENA] = {find_shared_manual_arena, true},
+    const char *(*find)(const struct evidence *evidence, struct cause *cause);
+    unsigned accounts;
+} table[FINDING_KINDS] = {
+    [FINDING_NO_ROOM_FOR_ARENAS] = {find_no_room, RETURNING | IN(WORK)},
+    [FINDING_COSTLY_SETTING] = {find_costly_settings, 0},
+    [FINDING_COSTLY_CALL] = {find_costly_call, IN(MAINTENANCE)},
+    [FINDING_CPU_LIMIT] = {find_cpu_limit, IN(QUOTA)},
+    [FINDING_HEAP_TRIMMING] = {find_returned_memory, RETURNING},
+    [FINDING_MMAP_PER_BLOCK] = {find_returned_memory, RETURNING},
+    [FINDING_EAGER_PURGE] = {find_returned_memory, RETURNING},
+    [FINDING_LONG_HOLDER] = {find_long_holder, IN(LONG_HOLD)},
+    [FINDING_PREEMPTED_HOLDER] = {find_preempted_holder, IN(SCHEDULER)},
+    [FINDING_CROSS_THREAD_FREE] = {find_cross_thread_free, MEETING},
+    [FINDING_FEW_ARENAS] = {find_few_arenas, MEETING},
+    [FINDING_SHARED_MANUAL_ARENA] = {find_shared_manual_arena, MEETING},
+    [FINDING_SMALL_THREAD_CACHES] = {find_small_thread_caches, MEETING},
+    [FINDING_ABOVE_THREAD_CACHE] = {find_above_thread_cache, MEETING},
+    [FINDING_ALLOCATOR_WORK] = {find_allocator_work, IN(WORK)},
 };
 
-static void add_findings_on(struct report *report, const struct allocator *allocator)
+/* Where no setting helps, another allocator is the step for whoever can't change the code. It is
+ * the finding's own remedy only if there is no other advice. */
+static void complete_advice(const struct evidence *evidence, struct cause *cause)
 {
-    struct evidence evidence;
-    evidence_gather(&evidence, report, allocator);
-    uint64_t attributed_ns;
-    STACK_WITH_MOST(report->stacks[STACK_WAITER], wait_ns, &attributed_ns);
-    bool locks_matter = report_lock_severity(report) >= SEVERITY_MODERATE &&
-                        (double)evidence.wait_ns >= ALLOCATOR_SHARE_MIN * (double)attributed_ns;
+    struct remedy *remedy = &cause->remedy;
+    bool keeps_pages = !(cause->accounts & ~RETURNING);
 
-    for (size_t i = 0; i < FINDING_KINDS; i++) {
-        struct remedy remedy = remedy_new(finding_ids[i], evidence.symptoms.environment);
-        struct finding finding = {.id = intern_string(finding_ids[i]),
-                                  .allocator = allocator->label,
-                                  .pid = g_array_index(report->processes, struct process, 0).pid};
-        if ((locks_matter || !finders[i].is_on_locks) &&
-            finders[i].find(&evidence, &finding, &remedy)) {
-            finding.advice = remedy.advice;
-            finding.memory = remedy.memory;
-            finding.environment = remedy_lines(&remedy);
-            finding.text = intern_printf("%s %s", finding.evidence, finding.advice);
-            g_array_append_val(report->findings, finding);
-        }
-        remedy_clear(&remedy);
+    if (*remedy->settings)
+        return;
+    if (!remedy->advice) {
+        remedy_try_allocator(remedy, &evidence->symptoms, keeps_pages);
+        remedy->advice = intern_printf("%s In the code, try %s.", remedy->advice, cause->in_code);
+        return;
     }
-    evidence_clear(&evidence);
+    struct remedy other = remedy_new(NULL, remedy->environment);
+    const GPtrArray *returns = evidence->symptoms.returns;
+    /* A setting may make the call do nothing. */
+    if (cause->kind == FINDING_COSTLY_CALL && returns->len &&
+        evidence->symptoms.descriptor->advise_keeping_memory &&
+        ((const struct stack *)returns->pdata[0])->operation ==
+            evidence->worst_maintenance->operation)
+        evidence->symptoms.descriptor->advise_keeping_memory(&other, &evidence->symptoms);
+    if (!other.advice)
+        remedy_try_allocator(&other, &evidence->symptoms, keeps_pages);
+    remedy->memory = remedy->memory ? remedy->memory : intern_string(MEMORY_OF_NONE);
+    if (g_str_has_prefix(other.advice, "Try ")) {
+        remedy->advice = intern_printf("%s Or try%s", remedy->advice, other.advice + strlen("Try"));
+        remedy->memory = intern_printf("%s With the second: %c%s", remedy->memory,
+                                       g_ascii_tolower(*other.memory), other.memory + 1);
+    }
+    remedy_clear(&other);
+}
+
+const char *report_tune_command(const struct report *report)
+{
+    const struct process *only = report_only_process(report);
+    g_autoptr(GString) line = g_string_new("heapjam tune --");
+
+    if (!only || !only->command->len)
+        return intern_printf("%s COMMAND", line->str);
+    ptr_array_for_each(const char, word, only->command)
+        append_shell_word(g_string_append_c(line, ' '), word);
+    /* The arguments may not have been kept. */
+    return intern_printf("%s%s", line->str,
+                         only->command->len <= 1U + (only->script != NULL) ? " [ARGUMENTS]" : "");
+}
+
+static void add_finding(struct report *report, const struct evidence *evidence,
+                        enum finding_kind kind)
+{
+    const struct process *process = evidence->symptoms.process;
+    struct cause cause = {kind, table[kind].accounts, 1,
+                          .remedy =
+                              remedy_new(finding_ids[kind], intern_or_empty(process->environment))};
+    const char *shown = table[kind].find(evidence, &cause);
+
+    if (shown) {
+        complete_advice(evidence, &cause);
+        struct finding finding = {
+            .id = intern_string(finding_ids[kind]),
+            .text = intern_printf("%s %s", shown, cause.remedy.advice),
+            .evidence = shown,
+            .advice = cause.remedy.advice,
+            .environment = remedy_lines(&cause.remedy),
+            .memory = cause.remedy.memory,
+            .measure = report_tune_command(report),
+            .allocator = evidence->symptoms.allocator.label,
+            .pid = process->pid,
+            .wait_ns = cause.wait_ns
+                           ? cause.wait_ns
+                           : saturated_from_real(
+                                 cause.share * (double)sum_of(evidence->waited_ns, cause.accounts)),
+            .gain_ns = saturated_from_real(cause.share *
+                                           (double)sum_of(evidence->lost_ns, cause.accounts)),
+        };
+        g_array_append_val(report->findings, finding);
+    }
+    remedy_clear(&cause.remedy);
 }
 
 void report_add_findings(struct report *report)
 {
     if (report_severity(report) < SEVERITY_MODERATE)
         return;
-    array_for_each(const struct allocator, allocator, report->allocators)
-        add_findings_on(report, allocator);
+    array_for_each(const struct allocator, allocator, report->allocators) {
+        struct evidence evidence;
+        evidence_gather(&evidence, report, allocator);
+        for (enum finding_kind kind = 0; kind < FINDING_KINDS; kind++)
+            add_finding(report, &evidence, kind);
+        evidence_clear(&evidence);
+    }
     report_rank(report, report->sort);
 }

@@ -37,27 +37,42 @@ static void combine_allocators(struct report *report)
     }
 }
 
-/* Those of an older report have no gain. */
-static int finding_by_gain(const void *left, const void *right)
+/* The time that a finding is ranked by. One too small to matter is no guide, and threads that meet
+ * slow one another's work, so that comes after any cause that is moderate by itself, unless it is
+ * the report's leading cost. */
+static uint64_t rank_ns(const struct report *report, const struct finding *finding)
+{
+    uint64_t base_ns = report_cpu_cost(report).base_ns, gain_ns = finding->gain_ns;
+
+    if (finding_kind_of(finding) == FINDING_ALLOCATOR_WORK &&
+        report_leading_kind(report) != STACK_CPU)
+        gain_ns = MIN(gain_ns, base_ns / 100 * MODERATE_CPU_PERCENT);
+    return (double)gain_ns < MODERATE_LOSS * (double)base_ns ? 0 : gain_ns;
+}
+
+/* Those of an older report have neither a gain nor a cost in memory. */
+static int finding_by_gain(const void *left, const void *right, void *report)
 {
     const struct finding *a = left, *b = right;
-    return a->gain_ns != b->gain_ns ? DESCENDING(a->gain_ns, b->gain_ns)
-                                    : DESCENDING(a->wait_ns, b->wait_ns);
+    int order = DESCENDING(rank_ns(report, a), rank_ns(report, b));
+
+    if (!a->gain_ns && !b->gain_ns && !a->memory)
+        return DESCENDING(a->wait_ns, b->wait_ns);
+    order = order ? order : ASCENDING(finding_kind_of(a), finding_kind_of(b));
+    return order ? order : DESCENDING(a->gain_ns, b->gain_ns);
 }
 
 /* A finding may have mattered in one process, and be minor in the merged report. In a severe
  * process it is not minor, however much the others waited. */
 static bool finding_matters(const struct report *report, const struct finding *finding)
 {
-    struct part locks = report_severe_part(report, PART_LOCK_LOSS);
-    struct part kernel = report_severe_part(report, PART_CPU_SHARE);
+    struct part locks = report_severe_part(report, PART_LOCK_LOSS), cpu;
     uint64_t wait_ns = locks.count ? locks.totals.wait_ns : report->totals.wait_ns;
-    uint64_t cost_ns =
-        kernel.totals.kernel_cost_ns ? kernel.totals.kernel_cost_ns : report_kernel_cost_ns(report);
+    uint64_t cost_ns = report_worst_cpu_cost(report, &cpu).all_ns;
 
     return (report_lock_severity(report) >= SEVERITY_MODERATE &&
             finding->wait_ns >= wait_ns / FINDING_SHARE_DIVISOR) ||
-           (report_kernel_severity(report) >= SEVERITY_MODERATE &&
+           (report_cpu_severity(report) >= SEVERITY_MODERATE &&
             finding->gain_ns >= cost_ns / FINDING_SHARE_DIVISOR);
 }
 
@@ -66,9 +81,9 @@ static void rank_findings(struct report *report)
     GArray *findings = report->findings;
 
     /* A sum keeps the text of its first part, which is to be the one with most to win. */
-    g_array_sort(findings, finding_by_gain);
+    g_array_sort_with_data(findings, finding_by_gain, report);
     list_rank(finding_fields, findings);
-    g_array_sort(findings, finding_by_gain);
+    g_array_sort_with_data(findings, finding_by_gain, report);
     for (guint i = findings->len; report->processes->len > 1 && i--;)
         if (!finding_matters(report, &g_array_index(findings, struct finding, i)))
             g_array_remove_index(findings, i);

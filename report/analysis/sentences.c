@@ -7,7 +7,6 @@
 
 #include "report/display/display.h"
 
-#define CPUS_FULL 0.9
 #define PHASE_BY_CLOCK_NS UINT64_C(600000000000)
 
 enum {
@@ -217,6 +216,7 @@ static void append_costs(GString *text, const struct report *report)
 {
     bool locks = report_lock_severity(report) == report_severity(report);
     bool cpu = report_cpu_severity(report) == report_severity(report);
+    const struct process *only = report_only_process(report);
     const char *first =
         report->findings->len ? g_array_index(report->findings, struct finding, 0).id : NULL;
 
@@ -230,6 +230,9 @@ static void append_costs(GString *text, const struct report *report)
     else if (locks && first == intern_string(finding_ids[FINDING_PREEMPTED_HOLDER]))
         g_string_append(text,
                         " The waits are from a shortage of CPUs, more than from the allocator.");
+    else if (only && only->throttled_periods)
+        g_string_append_printf(text, " The process was throttled by its CPU limit of %g.",
+                               only->cpu_quota / 1e3);
     else if (locks && cpus_were_full(report))
         g_string_append(
             text, " Every CPU was busy, so ending the waits would save only part of that time.");

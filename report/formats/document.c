@@ -7,7 +7,6 @@
 
 enum {
     LOCKS_NAMED = 3,
-    MINOR_GAIN_DIVISOR = 5, /* of the own work, for a finding on another cost */
     TIMELINE_ROWS = 16,
     BAR_COLUMNS = 20,
 };
@@ -209,30 +208,10 @@ static const char *text_of_handoff(const struct report *report)
 
 const char *document_fallback_advice(const struct report *report)
 {
-    const GPtrArray *stacks = report->stacks[STACK_CPU];
-    uint64_t maintenance_ns = 0, sampled_ns = 0;
-    const struct stack *first = NULL;
-
-    if (report_severity(report) < SEVERITY_MODERATE || report_stuck_lock(report))
-        return NULL;
-    if (report->findings->len && (report_leading_kind(report) != STACK_CPU ||
-                                  g_array_index(report->findings, struct finding, 0).gain_ns >=
-                                      report_cpu_cost(report).own_ns / MINOR_GAIN_DIVISOR))
-        return NULL;
-    ptr_array_for_each(const struct stack, stack, stacks) {
-        bool maintains = operation_flags(stack->operation_id) & OPERATION_MAINTAINS;
-        saturated_add(&sampled_ns, stack->wait_ns);
-        saturated_add(&maintenance_ns, maintains ? stack->wait_ns : 0);
-        first = first || !maintains ? first : stack;
-    }
-    if (report_leading_kind(report) != STACK_CPU)
-        return "other settings and allocators, as no known cause fits";
-    if (first && maintenance_ns > sampled_ns / 2)
-        return intern_printf("calling %s less often", first->operation);
-    /* The program would take those faults under any allocator. */
-    if (report_own_work_is_in_kernel(report) && report->kernel.time_ns < report->cpu.system_ns / 2)
-        return "huge pages, or less memory: most of that time is page faults on new memory";
-    return "another allocator, or fewer allocations in the stacks below";
+    return report_severity(report) < SEVERITY_MODERATE || report_stuck_lock(report) ||
+                   report->findings->len
+               ? NULL
+               : "other settings and allocators, as no known cause fits";
 }
 
 struct document document_of(const struct report *report)

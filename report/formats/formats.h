@@ -89,7 +89,7 @@ struct document {
     enum stack_kind leading; /* see report_leading_kind() */
 };
 
-/* What to try when no finding says, or only one on a far smaller cost. Otherwise NULL. */
+/* What to try when no finding says. Otherwise NULL. */
 const char *document_fallback_advice(const struct report *report);
 
 struct document document_of(const struct report *report);

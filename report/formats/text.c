@@ -103,6 +103,8 @@ static void write_overview(struct page *page, const struct document *document)
         if (*words_variables(finding->environment))
             page_print(page, STYLE_PLAIN, "    %s\n", words_variables(finding->environment));
     }
+    if (report->findings->len)
+        page_labelled(page, "Measure:", g_array_index(report->findings, struct finding, 0).measure);
 }
 
 /* Unless their number is asked for, the stacks get room by how much they matter. */

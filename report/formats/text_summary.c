@@ -35,20 +35,6 @@ static void write_brief(struct page *page, const struct document *document, cons
         page_print(page, STYLE_PLAIN, "%s\n", words_escaped(notes->str + 1));
 }
 
-/* The arguments may not have been kept. */
-static const char *command_to_tune(const struct report *report)
-{
-    const struct process *only = report_only_process(report);
-    g_autoptr(GString) line = g_string_new("heapjam tune --");
-
-    if (!only || !only->command->len)
-        return intern_printf("%s COMMAND", line->str);
-    ptr_array_for_each(const char, word, only->command)
-        append_shell_word(g_string_append_c(line, ' '), word);
-    return intern_printf("%s%s", line->str,
-                         only->command->len <= 1U + (only->script != NULL) ? " [ARGUMENTS]" : "");
-}
-
 static const char *after(const char *text, const char *start)
 {
     return text + (g_str_has_prefix(text, start) ? strlen(start) : 0);
@@ -86,11 +72,8 @@ static void write_advice(struct page *page, const struct report *report)
         page_labelled(page, "Try:", fallback);
     else
         write_findings(page, report);
-    for (guint i = 0; fallback && i < report->findings->len; i++)
-        page_labelled(
-            page, i ? "" : "Also found:", g_array_index(report->findings, struct finding, i).id);
     page_print(page, STYLE_PLAIN, "  %-*s%s\n", LABEL_COLUMNS, "Measure:",
-               words_shortened(command_to_tune(report), page->columns - LABEL_COLUMNS - 2));
+               words_shortened(report_tune_command(report), page->columns - LABEL_COLUMNS - 2));
 }
 
 /* Caveats come before advice, because they say whether the figures can be trusted. */

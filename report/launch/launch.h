@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "collector/run_folder.h"
+#include "report/allocators/allocators.h"
 #include "report/load/load.h"
 
 /* child.c: Starts the user's command, and waits for it and for signals. */
@@ -68,32 +69,6 @@ char *path_requested(const struct path_request *request);
 /* The caller then puts its file in that place, and releases the claim in any case. */
 struct claimed_file claimed_file_take(const struct path_request *request);
 void claimed_file_release(struct claimed_file *file);
-
-/* libraries.c: What can go in LD_PRELOAD: heapjam's own libraries, and allocators. Callers free the
- * strings. */
-
-/* The path of libheapjam.so or libheapjam-release-stack.so, found from this program's path. */
-char *library_find_own(bool release_stack, GError **error);
-char *library_find_named(const char *name, GError **error); /* any of heapjam's own */
-
-/* The libunwind that heapjam was built for. The file may be missing. */
-char *library_find_libunwind(void);
-
-/* Takes a known allocator's name, a path or a soname. Returns what to put in LD_PRELOAD, which
- * works from any directory. */
-char *library_find_allocator(const char *name, GError **error);
-
-/* Whether LD_PRELOAD can hold this path: it splits at spaces and colons, and expands "$". */
-bool preload_accepts_path(const char *path);
-
-enum preload_filter {
-    WITHOUT_HEAPJAM,
-    WITHOUT_HEAPJAM_OR_ALLOCATORS,
-};
-
-/* A value for LD_PRELOAD: `first`, if not NULL, and then what the filter leaves of the
- * environment's. */
-char *preload_list(const char *first, char **environment, enum preload_filter filter);
 
 /* obstacle.c: Tells beforehand whether LD_PRELOAD can get into a program. */
 

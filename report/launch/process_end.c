@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <sys/sysinfo.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -64,7 +65,7 @@ enum ending process_ending_of(int wait_status)
 static uint64_t final_cpu_ns(const struct process_end *end, const struct capture_process *process,
                              uint64_t duration_ns)
 {
-    unsigned __int128 most = (unsigned __int128)duration_ns * process->cpus, cpu_ns = 0;
+    unsigned __int128 most = (unsigned __int128)duration_ns * (uint16_t)get_nprocs(), cpu_ns = 0;
 
     /* The kernel's figure includes the programs that the process ran before an exec. Without a
      * status, it may be that of a process with the same pid in another namespace. */

@@ -35,7 +35,8 @@ static bool set_preload(struct trace *trace, GError **error)
         return false;
 
     g_autofree char *first = g_strjoin(" ", own, allocator, NULL);
-    g_autofree char *list = preload_list(first, trace->environment, WITHOUT_HEAPJAM);
+    g_autofree char *list =
+        preload_list(first, g_environ_getenv(trace->environment, "LD_PRELOAD"), WITHOUT_HEAPJAM);
     if (!trace->obstacle.preload_breaks_it)
         set_variable(trace, "LD_PRELOAD", list);
     return true;

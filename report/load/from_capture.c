@@ -159,7 +159,12 @@ static void add_process(struct report *report, const struct capture_process *fro
     struct process process = {
         .pid = from->pid,
         .threads = from->threads,
-        .cpus = from->cpus,
+        .cpus = from->cpu_quota ? MIN(from->cpus, (from->cpu_quota - 1) / 1000 + 1) : from->cpus,
+        .cpu_quota = from->cpu_quota,
+        .throttled_periods = saturated_sum(from->throttled_periods, 0),
+        .others_cpu_ns = saturated_sum(from->others_cpu_ns, 0),
+        .failed_heaps = saturated_sum(from->failed_heaps, 0),
+        .preload = intern_string(from->preload),
         .host = intern_string(from->host),
         .environment = intern_string(from->environment),
         .command = g_ptr_array_new(),

@@ -249,8 +249,11 @@ struct process {
     uint64_t window_offset_ns; /* how long it had been traced before that time */
     uint64_t cpu_age_ns;       /* for this much of the end of that time, cpu_ns is extrapolated */
     const char *environment;   /* the variables that configure allocators, one NAME=VALUE a line */
-    const char *executable;    /* its path */
-    const char *script;        /* what it ran, if it is an interpreter */
+    const char *preload;       /* its LD_PRELOAD */
+    uint32_t cpu_quota;        /* these four are as in struct capture_process */
+    uint64_t throttled_periods, others_cpu_ns, failed_heaps;
+    const char *executable; /* its path */
+    const char *script;     /* what it ran, if it is an interpreter */
     struct process_totals totals;
 };
 
@@ -318,17 +321,23 @@ struct waits {
     uint64_t count, wait_ns;
 };
 
+/* Of two that cost the same, the earlier leads: a cause stands before its symptoms. */
 enum finding_kind {
-    FINDING_FEW_ARENAS,
-    FINDING_ABOVE_THREAD_CACHE,
-    FINDING_CROSS_THREAD_FREE,
-    FINDING_LONG_HOLDER,
-    FINDING_PREEMPTED_HOLDER,
+    FINDING_NO_ROOM_FOR_ARENAS,
+    FINDING_COSTLY_SETTING,
+    FINDING_COSTLY_CALL,
+    FINDING_CPU_LIMIT,
     FINDING_HEAP_TRIMMING,
     FINDING_MMAP_PER_BLOCK,
     FINDING_EAGER_PURGE,
-    FINDING_SMALL_THREAD_CACHES,
+    FINDING_LONG_HOLDER,
+    FINDING_PREEMPTED_HOLDER,
+    FINDING_CROSS_THREAD_FREE,
+    FINDING_FEW_ARENAS,
     FINDING_SHARED_MANUAL_ARENA,
+    FINDING_SMALL_THREAD_CACHES,
+    FINDING_ABOVE_THREAD_CACHE,
+    FINDING_ALLOCATOR_WORK,
     FINDING_KINDS,
 };
 
@@ -340,10 +349,11 @@ struct finding {
     const char *evidence, *advice;
     const char *environment; /* the advice as whole variables, one NAME=VALUE a line; or NULL */
     const char *memory;      /* what the advice costs in memory, as a sentence */
+    const char *measure;     /* the `heapjam tune` command that times the advice */
     const char *allocator;   /* its label */
     uint32_t pid;            /* the process that gave the evidence */
     uint64_t wait_ns;        /* the waiting that it explains */
-    uint64_t gain_ns; /* the threads' time that the advice may win: an estimate, to rank by */
+    uint64_t gain_ns; /* the threads' time that its cause costs, and the most that advice can win */
 };
 
 /* FINDING_KINDS for an id that this version does not know. */

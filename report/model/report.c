@@ -49,6 +49,11 @@ const char *const finding_ids[FINDING_KINDS] = {
     [FINDING_EAGER_PURGE] = "eager-purge",
     [FINDING_SMALL_THREAD_CACHES] = "small-thread-caches",
     [FINDING_SHARED_MANUAL_ARENA] = "shared-manual-arena",
+    [FINDING_ALLOCATOR_WORK] = "allocator-work",
+    [FINDING_COSTLY_SETTING] = "costly-setting",
+    [FINDING_COSTLY_CALL] = "costly-call",
+    [FINDING_NO_ROOM_FOR_ARENAS] = "no-room-for-arenas",
+    [FINDING_CPU_LIMIT] = "cpu-limit",
 };
 
 enum finding_kind finding_kind_of(const struct finding *finding)

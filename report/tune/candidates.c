@@ -14,6 +14,7 @@ struct candidate *candidate_add(GPtrArray *candidates, const char *name)
 void candidate_free(void *candidate)
 {
     remedy_clear(&((struct candidate *)candidate)->remedy);
+    g_strfreev(((struct candidate *)candidate)->unset);
     g_free(candidate);
 }
 
@@ -21,29 +22,16 @@ char **candidate_environment(const struct candidate *candidate)
 {
     char **environment = g_get_environ();
     if (g_getenv("LD_PRELOAD")) {
-        g_autofree char *list = preload_list(NULL, environment, WITHOUT_HEAPJAM);
+        g_autofree char *list = preload_list(NULL, g_getenv("LD_PRELOAD"), WITHOUT_HEAPJAM);
         environment = g_environ_setenv(environment, "LD_PRELOAD", list, TRUE);
     }
+    for (char **name = candidate->unset; name && *name; name++)
+        environment = g_environ_unsetenv(environment, *name);
     for (char **setting = candidate->remedy.settings; *setting; setting++) {
         g_auto(GStrv) parts = g_strsplit(*setting, "=", 2);
         environment = g_environ_setenv(environment, parts[0], parts[1], TRUE);
     }
     return environment;
-}
-
-static void set_preload(struct candidate *candidate, const char *first, enum preload_filter filter)
-{
-    g_auto(GStrv) environment = g_get_environ();
-    g_autofree char *list = preload_list(first, environment, filter);
-    remedy_set(&candidate->remedy, "LD_PRELOAD", list);
-}
-
-static bool preloads_allocator(void)
-{
-    g_auto(GStrv) environment = g_get_environ();
-    g_autofree char *with = preload_list(NULL, environment, WITHOUT_HEAPJAM);
-    g_autofree char *without = preload_list(NULL, environment, WITHOUT_HEAPJAM_OR_ALLOCATORS);
-    return strcmp(with, without) != 0;
 }
 
 static void add_settings(GPtrArray *candidates, const char *name, const char *lines)
@@ -55,13 +43,46 @@ static void add_settings(GPtrArray *candidates, const char *name, const char *li
     remedy->settings = g_strsplit(without_last_newline, "\n", -1);
 }
 
+static bool configures_allocator(const char *variable)
+{
+    for (const struct allocator_descriptor *const *each = known_allocators; *each; each++)
+        if (g_str_has_prefix(variable, (*each)->variable_prefix))
+            return true;
+    return g_str_has_suffix(variable, "_MALLOC_CONF");
+}
+
+/* An empty variable is not the same as none: glibc would read it as 0. */
+static void add_defaults(GPtrArray *candidates)
+{
+    g_auto(GStrv) variables = g_listenv();
+    g_auto(GStrv) tunables = g_strsplit(intern_or_empty(g_getenv("GLIBC_TUNABLES")), ":", -1);
+    g_autoptr(GStrvBuilder) unset = g_strv_builder_new();
+    g_autoptr(GString) others = g_string_new(NULL);
+    struct candidate *candidate = candidate_add(candidates, "default settings");
+    bool tunes_malloc = false;
+
+    for (char **variable = variables; *variable; variable++)
+        if (configures_allocator(*variable) && *g_getenv(*variable))
+            g_strv_builder_add(unset, *variable);
+    for (char **tunable = tunables; *tunable; tunable++) {
+        tunes_malloc |= g_str_has_prefix(*tunable, "glibc.malloc.");
+        if (!g_str_has_prefix(*tunable, "glibc.malloc."))
+            g_string_append_printf(others, "%s%s", others->len ? ":" : "", *tunable);
+    }
+    if (tunes_malloc)
+        remedy_set(&candidate->remedy, "GLIBC_TUNABLES", others->str);
+    candidate->unset = g_strv_builder_end(unset);
+    if (!*candidate->unset && !tunes_malloc)
+        g_ptr_array_remove(candidates, candidate);
+}
+
 /* Adds a switch to another allocator, if the command can be made to use it and does not yet. */
 static void add_switch(GPtrArray *candidates, const struct allocator_descriptor *allocator,
                        const struct diagnosis *diagnosis)
 {
     g_autofree char *library = NULL;
     if (allocator->is_libc) {
-        if (!preloads_allocator() || diagnosis_uses(diagnosis, allocator))
+        if (!preload_has_allocator(g_getenv("LD_PRELOAD")) || diagnosis_uses(diagnosis, allocator))
             return;
     } else {
         bool used_by_all = allocator_descriptor_named(diagnosis->allocator) == allocator;
@@ -73,10 +94,7 @@ static void add_switch(GPtrArray *candidates, const struct allocator_descriptor 
 
     struct candidate *candidate = candidate_add(candidates, allocator->name);
     candidate->allocator = allocator;
-    set_preload(candidate, library, WITHOUT_HEAPJAM_OR_ALLOCATORS);
-    /* The command did not use this allocator, so settings for it were not chosen for this run. */
-    if (allocator->restore_defaults)
-        allocator->restore_defaults(&candidate->remedy);
+    remedy_switch(&candidate->remedy, allocator, library, g_getenv("LD_PRELOAD"));
 }
 
 static void add_release_stack(GPtrArray *candidates)
@@ -101,7 +119,8 @@ static void add_release_stack(GPtrArray *candidates)
         remedy_set(&candidate->remedy, "LD_LIBRARY_PATH", list);
         name = strrchr(library, '/') + 1;
     }
-    set_preload(candidate, name, WITHOUT_HEAPJAM);
+    g_autofree char *preload = preload_list(name, g_getenv("LD_PRELOAD"), WITHOUT_HEAPJAM);
+    remedy_set(&candidate->remedy, "LD_PRELOAD", preload);
     remedy_set(&candidate->remedy, VARIABLE_QUIET, "1");
     remedy_set(&candidate->remedy, VARIABLE_LOG, "off");
     if (g_getenv(VARIABLE_CAPTURE))
@@ -114,6 +133,7 @@ void candidates_choose(GPtrArray *candidates, const struct diagnosis *diagnosis)
 
     for (unsigned i = 0; i < diagnosis->remedy_count; i++)
         add_settings(candidates, diagnosis->remedies[i].name, diagnosis->remedies[i].settings);
+    add_defaults(candidates);
     for (size_t i = 0; known_allocators[i]; i++) {
         add_switch(candidates, known_allocators[i], diagnosis);
         release_stack_works |= known_allocators[i]->supports_release_stack &&

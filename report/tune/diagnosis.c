@@ -3,6 +3,10 @@
 
 #include <string.h>
 
+enum {
+    FEW_ARENAS = 2
+};
+
 #define COPY(array, text) g_strlcpy(array, (text) ? (text) : "", sizeof(array))
 
 /* A later name for the same settings replaces the earlier one. */
@@ -29,8 +33,30 @@ static void read_findings(struct diagnosis *diagnosis, const struct report *repo
         const char *word = intern_printf("%s ", finding->id);
         if (!strstr(diagnosis->findings, word))
             g_strlcat(diagnosis->findings, word, sizeof diagnosis->findings);
-        add_remedy(diagnosis, report, finding->id, finding->allocator, finding->environment);
+        /* Each allocator is a candidate anyway. */
+        if (!strstr(intern_or_empty(finding->environment), "LD_PRELOAD="))
+            add_remedy(diagnosis, report, finding->id, finding->allocator, finding->environment);
     }
+}
+
+static void list_remedies(GArray *remedies, const struct symptoms *symptoms)
+{
+    const struct allocator_descriptor *descriptor = symptoms->descriptor;
+    unsigned arenas = symptoms_arenas_wanted(symptoms), threads = symptoms->process->threads;
+    unsigned few = threads > FEW_ARENAS + 1 ? FEW_ARENAS : 1;
+
+    if (descriptor->arenas_key && arenas)
+        remedy_change(remedy_add(remedies, symptoms, "more arenas"), symptoms,
+                      descriptor->arenas_key, arenas);
+    if (descriptor->arenas_key && threads > 1 && symptoms->allocator.arena_limit > few)
+        remedy_change(remedy_add(remedies, symptoms, "fewer arenas"), symptoms,
+                      descriptor->arenas_key, few);
+    if (descriptor->add_remedies)
+        descriptor->add_remedies(remedies, symptoms);
+    if (descriptor->advise_more_locks)
+        descriptor->advise_more_locks(remedy_add(remedies, symptoms, "sharded bins"), symptoms);
+    if (descriptor->advise_huge_pages && symptoms->peak_resident_bytes >= HUGE_PAGES_FROM_BYTES)
+        descriptor->advise_huge_pages(remedy_add(remedies, symptoms, "huge pages"), symptoms);
 }
 
 static void add_other_remedies(struct diagnosis *diagnosis, const struct report *report,
@@ -41,11 +67,11 @@ static void add_other_remedies(struct diagnosis *diagnosis, const struct report 
 
     evidence_gather(&evidence, report, allocator);
     /* Of several, one that nothing happened in is not worth the runs. */
-    if (evidence.descriptor->add_remedies &&
-        (report->allocators->len == 1 || evidence.count || evidence.symptoms.returns->len))
-        evidence.descriptor->add_remedies(remedies, &evidence.symptoms);
+    if (evidence.symptoms.is_main || evidence.count || evidence.symptoms.returns->len)
+        list_remedies(remedies, &evidence.symptoms);
     array_for_each(struct remedy, remedy, remedies) {
-        add_remedy(diagnosis, report, remedy->name, allocator->label, remedy_lines(remedy));
+        if (!remedy->override)
+            add_remedy(diagnosis, report, remedy->name, allocator->label, remedy_lines(remedy));
         remedy_clear(remedy);
     }
     evidence_clear(&evidence);

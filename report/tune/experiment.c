@@ -1,6 +1,7 @@
 /* The steps of `heapjam tune`. */
 #include "report/tune/tune.h"
 
+#include <math.h>
 #include <sys/wait.h>
 
 #include "report/display/display.h"
@@ -51,6 +52,12 @@ static void progress_step(struct progress *progress, const char *name)
     fprintf(stderr, "%.*s", (int)progress->width, line->str);
 }
 
+/* A candidate is as good as the fastest if it is behind by no more than this share of the
+ * baseline's time, and wins half as much. Far more memory is this many times as much, and this much
+ * more. */
+#define NEARLY_AS_FAST 0.05
+#define FAR_MORE_MEMORY 1.5
+#define FAR_MORE_BYTES (16 << 20)
 #define TIMEOUT_MARGIN_NS UINT64_C(10000000000)
 
 enum {
@@ -223,17 +230,39 @@ static bool time_all_candidates(struct experiment *experiment)
     return true;
 }
 
-/* A more drastic remedy has to be clearly faster than a milder one. */
-static struct candidate *pick_finalist(const struct experiment *experiment)
+static double median_ns(const struct candidate *candidate)
+{
+    return series_summary(&candidate->wall_ns).median;
+}
+
+/* Of those within a time and a peak of memory. A more drastic remedy has to be clearly faster than
+ * a milder one. */
+static struct candidate *fastest(const struct experiment *experiment, double most_ns,
+                                 double most_bytes)
 {
     struct candidate *best = experiment->baseline;
-    for (guint i = 1; i < experiment->candidates->len; i++) {
-        struct candidate *candidate = experiment->candidates->pdata[i];
-        if (is_usable(candidate) && series_summary(&candidate->wall_ns).median <
-                                        series_summary(&best->wall_ns).median * (1 - MIN_GAIN))
-            best = candidate;
-    }
+
+    ptr_array_for_each(struct candidate, each, experiment->candidates)
+        if (is_usable(each) && median_ns(each) < median_ns(best) * (1 - MIN_GAIN) &&
+            median_ns(each) <= most_ns && series_summary(&each->peak_bytes).median <= most_bytes)
+            best = each;
     return best == experiment->baseline ? NULL : best;
+}
+
+static void pick_finalist(struct experiment *experiment)
+{
+    struct candidate *best = fastest(experiment, INFINITY, INFINITY);
+    if (!best)
+        return;
+    double gain_ns = median_ns(experiment->baseline) - median_ns(best);
+    double peak_bytes = series_summary(&best->peak_bytes).median;
+    struct candidate *lean = fastest(
+        experiment,
+        median_ns(best) + MIN(NEARLY_AS_FAST * median_ns(experiment->baseline), gain_ns / 2),
+        MIN(peak_bytes / FAR_MORE_MEMORY, peak_bytes - FAR_MORE_BYTES));
+
+    experiment->finalist = lean ? lean : best;
+    experiment->too_large = lean ? best : NULL;
 }
 
 static bool confirm_finalist(struct experiment *experiment)
@@ -265,7 +294,7 @@ static enum conclusion run_stages(struct experiment *experiment)
     if (!trace_candidates(experiment) || !time_all_candidates(experiment))
         return CONCLUSION_UNFINISHED;
 
-    experiment->finalist = pick_finalist(experiment);
+    pick_finalist(experiment);
     if (!experiment->finalist)
         return CONCLUSION_NO_GAIN;
     if (!confirm_finalist(experiment))

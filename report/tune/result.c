@@ -80,7 +80,13 @@ static void write_row(FILE *out, int width, const struct candidate *candidate,
 
 static void write_settings(FILE *out, const struct candidate *candidate)
 {
-    fprintf(out, "%s\n", words_variables(remedy_lines(&candidate->remedy)));
+    g_autoptr(GString) line = g_string_new(NULL);
+    const char *variables = words_variables(remedy_lines(&candidate->remedy));
+
+    for (char **name = candidate->unset; name && *name; name++)
+        append_shell_word(g_string_append(line, line->len ? " -u " : "env -u "), *name);
+    fprintf(out, "%s%s%s\n", words_escaped(line->str), line->len && *variables ? " " : "",
+            variables);
 }
 
 static void write_table(FILE *out, const struct experiment *experiment)
@@ -93,7 +99,7 @@ static void write_table(FILE *out, const struct experiment *experiment)
     fputs("\nTried:\n", out);
     for (guint i = 1; i < candidates->len; i++) {
         const struct candidate *candidate = candidates->pdata[i];
-        if (*candidate->remedy.settings) {
+        if (*candidate->remedy.settings || candidate->unset) {
             fprintf(out, "  %-*s", width, candidate->remedy.name);
             write_settings(out, candidate);
         }
@@ -128,13 +134,16 @@ static const char *describe_confirmation(const struct experiment *experiment)
 /* A sentence or two, as an interned string. */
 static const char *experiment_conclusion(const struct experiment *experiment)
 {
-    const struct candidate *finalist = experiment->finalist;
+    const struct candidate *finalist = experiment->finalist, *large = experiment->too_large;
     if (experiment->conclusion == CONCLUSION_UNFINISHED)
         return "Stopped early: nothing was confirmed, so nothing is recommended.";
     if (experiment->conclusion == CONCLUSION_GAIN)
-        return intern_printf("%s: %.0f%% less, with a peak memory of %s against %s.",
+        return intern_printf("%s: %.0f%% less, with a peak memory of %s against %s.%s",
                              describe_confirmation(experiment), 100 * experiment_gain(experiment),
-                             peak_memory(finalist).text, peak_memory(experiment->baseline).text);
+                             peak_memory(finalist).text, peak_memory(experiment->baseline).text,
+                             large ? intern_printf(" The fastest, %s, won little more and took %s.",
+                                                   large->remedy.name, peak_memory(large).text)
+                                   : "");
     if (experiment->conclusion == CONCLUSION_NO_CONTENTION)
         return "The allocator's cost is negligible, so nothing is recommended. --all tries "
                "remedies anyway.";
@@ -215,6 +224,14 @@ static json_t *settings_json(const struct candidate *candidate)
     return settings;
 }
 
+static json_t *unset_json(const struct candidate *candidate)
+{
+    json_t *names = json_array();
+    for (char **name = candidate->unset; name && *name; name++)
+        json_array_append_new(names, string_json(*name));
+    return names;
+}
+
 static json_t *waiting_json(const struct diagnosis *diagnosis)
 {
     if (!diagnosis->seen || diagnosis->coverage == COVERAGE_NONE)
@@ -255,11 +272,12 @@ static json_t *cpu_json(const struct diagnosis *diagnosis)
 
 static json_t *candidate_json(const struct candidate *candidate)
 {
-    return json_pack("{ss so ss ss? so? so? so? so? so? so?}", "name", candidate->remedy.name,
-                     "environment", settings_json(candidate), "status",
-                     status_names[candidate->status], "problem", candidate->problem, "wall_ns",
-                     series_json(&candidate->wall_ns), "cpu_ns", series_json(&candidate->cpu_ns),
-                     "peak_memory_bytes", series_json(&candidate->peak_bytes), "waiting",
+    return json_pack("{ss so so ss ss? so? so? so? so? so? so?}", "name", candidate->remedy.name,
+                     "environment", settings_json(candidate), "unset", unset_json(candidate),
+                     "status", status_names[candidate->status], "problem", candidate->problem,
+                     "wall_ns", series_json(&candidate->wall_ns), "cpu_ns",
+                     series_json(&candidate->cpu_ns), "peak_memory_bytes",
+                     series_json(&candidate->peak_bytes), "waiting",
                      waiting_json(&candidate->diagnosis), "kernel",
                      kernel_json(&candidate->diagnosis), "cpu", cpu_json(&candidate->diagnosis));
 }
@@ -279,8 +297,9 @@ static json_t *recommendation_json(const struct experiment *experiment)
 {
     if (experiment->conclusion != CONCLUSION_GAIN)
         return NULL;
-    return json_pack("{ss so sf sI sI}", "name", experiment->finalist->remedy.name, "environment",
-                     settings_json(experiment->finalist), "gain", experiment_gain(experiment),
+    return json_pack("{ss so so sf sI sI}", "name", experiment->finalist->remedy.name,
+                     "environment", settings_json(experiment->finalist), "unset",
+                     unset_json(experiment->finalist), "gain", experiment_gain(experiment),
                      "peak_memory_bytes",
                      (json_int_t)series_summary(&experiment->finalist->peak_bytes).median,
                      "baseline_peak_memory_bytes",

@@ -89,6 +89,7 @@ enum candidate_status {
 
 struct candidate {
     struct remedy remedy;
+    char **unset; /* the variables that it takes out of the environment, or NULL */
     const struct allocator_descriptor *allocator; /* that it switches to, or NULL */
     bool release_stack;
 
@@ -172,6 +173,7 @@ struct experiment {
     int wait_status; /* the first run's, which every later run must match */
 
     struct candidate *finalist;
+    const struct candidate *too_large; /* a faster one that it was picked over for its memory */
     struct series final_baseline_ns, final_candidate_ns;
     double p_value;
     enum conclusion conclusion;

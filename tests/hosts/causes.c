@@ -1,8 +1,15 @@
 /* causes SCENARIO: for each finding, contention that has that cause, and some that nearly has. */
+#include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
+#include <stdio.h>
 #include <sys/resource.h>
 
 #include "tests/support/force.h"
+
+#ifndef CLONE_NEWTIME
+#define CLONE_NEWTIME 0x80
+#endif
 
 enum {
     THREADS = 4,
@@ -90,6 +97,54 @@ static void the_same_thread_frees(void)
     force_init();
     allocate_blocks();
     free_blocks(NULL);
+}
+
+/* For `heapjam attach`, which comes between the two. */
+static void frees_its_blocks_when_told(void)
+{
+    char letter;
+
+    force_init();
+    allocate_blocks();
+    CHECK(write(STDOUT_FILENO, "ready\n", 6) == 6 && read(STDIN_FILENO, &letter, 1) == 1);
+    free_blocks(NULL);
+    CHECK(write(STDOUT_FILENO, "ok\n", 3) == 3 && read(STDIN_FILENO, &letter, 1) == 0);
+}
+
+static void *wait_on_cpus(void *cpus)
+{
+    CHECK(sched_setaffinity(0, sizeof(cpu_set_t), cpus) == 0);
+    return wait_in_malloc(NULL);
+}
+
+/* As OpenMP does it, if it is told to bind its threads. */
+static void main_thread_is_pinned(void)
+{
+    cpu_set_t all;
+
+    CHECK(sched_getaffinity(0, sizeof all, &all) == 0);
+    use_one_cpu();
+    force_init();
+    thread_join(thread_start(wait_on_cpus, &all));
+}
+
+/* While the machine is suspended the CPU's counter runs on, and the monotonic clock does not. A
+ * time namespace that takes a sleep back looks the same. */
+static void waits_after_suspend(void)
+{
+    force_init();
+    FORCE_MALLOC();
+    force_finish();
+    sleep_us(1000000);
+    CHECK(unshare(CLONE_NEWTIME) == 0);
+    CHECK(dprintf(open("/proc/self/timens_offsets", O_WRONLY), "monotonic -1 0\n") > 0);
+    /* The holder may not have left the process yet. */
+    int clocks = open("/proc/self/ns/time_for_children", O_RDONLY);
+    while (setns(clocks, CLONE_NEWTIME) != 0)
+        CHECK(errno == EUSERS);
+    force_init();
+    wait_in_malloc(NULL);
+    force_print();
 }
 
 static long last_sleep;
@@ -186,6 +241,9 @@ int main(__attribute__((unused)) int argc, char **argv)
         {"the-same-thread-frees", the_same_thread_frees},
         {"holder-starves", holder_starves},
         {"threads-allocate-and-holder-starves", threads_allocate_and_holder_starves},
+        {"frees-its-blocks-when-told", frees_its_blocks_when_told},
+        {"main-thread-is-pinned", main_thread_is_pinned},
+        {"waits-after-suspend", waits_after_suspend},
         {"small-blocks", small_blocks},
         {"large-blocks", large_blocks},
     };

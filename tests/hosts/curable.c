@@ -9,9 +9,11 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #include "tests/support/host.h"
@@ -31,6 +33,7 @@ enum {
 __attribute__((weak)) void *mallocx(size_t size, int flags);
 __attribute__((weak)) void dallocx(void *block, int flags);
 __attribute__((weak)) void MallocExtension_ReleaseFreeMemory(void);
+__attribute__((weak)) int MallocExtension_SetNumericProperty(const char *name, size_t value);
 
 static unsigned number;
 static bool is_preempted;
@@ -122,10 +125,133 @@ static void buffers(void)
     run_threads(WORKERS, use_buffers);
 }
 
+static void buffers_on_main_thread(void)
+{
+    become_threaded();
+    use_buffers(NULL);
+}
+
+/* The setting comes late, so that nothing read at the first thread has it. */
+static void buffers_with_mallctl(void)
+{
+    ssize_t decay_ms = 0;
+
+    become_threaded();
+    CHECK(mallctl("arenas.dirty_decay_ms", NULL, NULL, &decay_ms, sizeof decay_ms) == 0);
+    CHECK(mallctl("arena.0.dirty_decay_ms", NULL, NULL, &decay_ms, sizeof decay_ms) == 0);
+    buffers();
+}
+
+/* Each buffer of NUMBER KiB is made from the one before. */
+static void aligned_buffers(void)
+{
+    size_t bytes = number * KIB;
+    char *last = NULL;
+
+    become_threaded();
+    for (size_t round = 0; round < 3 * WORK_MIB * MIB / bytes; round++) {
+        void *next;
+        CHECK(posix_memalign(&next, 64, bytes) == 0);
+        memset(next, last ? last[0] + 1 : 0, bytes);
+        free(last);
+        last = next;
+    }
+    free(last);
+}
+
+/* The large block fits no hole, so a heap with a limit has to give the holes back. */
+static void large_block_among_holes(void)
+{
+    char *blocks[64] = {0};
+
+    become_threaded();
+    for (unsigned round = 0; round < 12; round++) {
+        for (size_t i = 0; i < COUNT_OF(blocks); i++)
+            blocks[i] = blocks[i] ? blocks[i] : filled_block(MIB);
+        for (size_t i = 1; i < COUNT_OF(blocks); i += i % 8 == 7 ? 2 : 1) {
+            free(blocks[i]);
+            blocks[i] = NULL;
+        }
+        free(filled_block(48 * MIB));
+    }
+}
+
+/* Replaces runs of blocks of many sizes, NUMBER times, with no thread. */
+static FRAME void edits_records(void)
+{
+    static char *records[1 << 18];
+    const size_t run = 128;
+    unsigned random = 1;
+
+    for (unsigned edit = 0; edit < number; edit++) {
+        char **first = &records[(size_t)edit * 40503 * 61 % (COUNT_OF(records) - run)];
+        for (size_t i = 0; i < run; i++)
+            free(first[i]);
+        for (size_t i = 0; i < run; i++) {
+            random = random * 1664525 + 1013904223;
+            first[i] = filled_block(24 + (random >> 16) % (i % 16 ? 256 : 2048));
+        }
+    }
+}
+
+static FRAME void *use_little_of_each(void *unused)
+{
+    for (unsigned i = 0; i < number; i++) {
+        char *volatile block = malloc(24 * KIB);
+        block[0] = 1;
+        free(block);
+    }
+    return unused;
+}
+
+/* NUMBER blocks that are hardly touched, so that filling them is most of the work. */
+static void sparse_blocks(void)
+{
+    run_threads(1, use_little_of_each);
+}
+
+static FRAME void *check_usage(void *unused)
+{
+    for (uint64_t epoch = 0; epoch < number; epoch++) {
+        free(filled_block(KIB));
+        if (!getenv("RARELY") || epoch % 1000 == 0)
+            CHECK(mallctl("epoch", NULL, NULL, &epoch, sizeof epoch) == 0);
+    }
+    return unused;
+}
+
+static void refreshes_statistics(void)
+{
+    run_threads(2 * WORKERS, check_usage);
+}
+
+static void *use_small_blocks_within_limit(void *unused)
+{
+    if (pthread_barrier_wait(&all_started)) {
+        size_t pages = 0;
+        FILE *file = fopen("/proc/self/statm", "r");
+        /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote the number */
+        CHECK(file && fscanf(file, "%zu", &pages) == 1 && fclose(file) == 0);
+        CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){pages * PAGE + 32 * MIB, RLIM_INFINITY}) == 0);
+    }
+    pthread_barrier_wait(&all_started);
+    for (unsigned i = 0; i < number; i++)
+        free(filled_block(200));
+    return unused;
+}
+
+/* One of the threads makes its first call when the address space has no room for an arena. */
+static void little_address_space(void)
+{
+    run_threads(WORKERS, use_small_blocks_within_limit);
+}
+
 static void *use_and_give_back(void *unused)
 {
     for (unsigned i = 0; i < WORK_MIB; i++) {
         free(filled_block(MIB));
+        if (getenv("RARELY") && i % 100)
+            continue;
         if (MallocExtension_ReleaseFreeMemory)
             MallocExtension_ReleaseFreeMemory();
         else
@@ -247,7 +373,20 @@ static void *serve_large_requests(void *unused)
     return unused;
 }
 
-/* These two and the next serve NUMBER requests on each thread. */
+static void *serve_huge_requests(void *unused)
+{
+    serve_requests(4, MIB, 1, 0);
+    return unused;
+}
+
+/* From 1 KiB to 16 MiB, so that some come from jemalloc's oversize arena. */
+static void *serve_mixed_requests(void *unused)
+{
+    serve_requests(16, KIB, 15, 0);
+    return unused;
+}
+
+/* Each crowd, and manual_arena(), serves NUMBER requests on each thread. */
 static void crowd(void)
 {
     run_threads(CROWD, serve_small_requests);
@@ -256,6 +395,23 @@ static void crowd(void)
 static void crowd_with_large_requests(void)
 {
     run_threads(CROWD, serve_large_requests);
+}
+
+static void crowd_with_huge_requests(void)
+{
+    run_threads(CROWD, serve_huge_requests);
+}
+
+static void crowd_with_mixed_requests(void)
+{
+    run_threads(CROWD, serve_mixed_requests);
+}
+
+static void crowd_with_a_property(void)
+{
+    become_threaded();
+    CHECK(MallocExtension_SetNumericProperty("tcmalloc.max_total_thread_cache_bytes", MIB));
+    crowd_with_large_requests();
 }
 
 static unsigned shared_arena;
@@ -334,6 +490,17 @@ int main(int argc, char **argv)
         {"maps-for-itself", maps_for_itself},
         {"crowd", crowd},
         {"crowd-with-large-requests", crowd_with_large_requests},
+        {"buffers-on-main-thread", buffers_on_main_thread},
+        {"buffers-with-mallctl", buffers_with_mallctl},
+        {"aligned-buffers", aligned_buffers},
+        {"large-block-among-holes", large_block_among_holes},
+        {"edits-records", edits_records},
+        {"sparse-blocks", sparse_blocks},
+        {"refreshes-statistics", refreshes_statistics},
+        {"little-address-space", little_address_space},
+        {"crowd-with-huge-requests", crowd_with_huge_requests},
+        {"crowd-with-mixed-requests", crowd_with_mixed_requests},
+        {"crowd-with-a-property", crowd_with_a_property},
         {"manual-arena", manual_arena},
         {"expires-entries", expires_entries},
     };

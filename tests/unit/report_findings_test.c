@@ -82,17 +82,17 @@ static const char *cache_advice(const char *name, const char *version, uint64_t 
 TEST(the_thread_cache_is_raised_only_where_that_works)
 {
     assert_string_equal(cache_advice("glibc", "2.36", 1032, 1032), "");
-    assert_contains(cache_advice("glibc", "2.36", 1032, 1033), "Keep a pool");
-    assert_contains(cache_advice("glibc", "2.9", 1032, 1033), "Keep a pool");
+    assert_contains(cache_advice("glibc", "2.36", 1032, 1033), "try a pool");
+    assert_contains(cache_advice("glibc", "2.9", 1032, 1033), "try a pool");
     assert_contains(cache_advice("glibc", "2.36", 128, 1000), "tcache_max=1032.");
     assert_contains(cache_advice("glibc", "2.42", 1032, 4000), "tcache_max=4120.");
-    assert_contains(cache_advice("glibc", "2.42", 1032, 3 << 20), "Keep a pool");
+    assert_contains(cache_advice("glibc", "2.42", 1032, 3 << 20), "try a pool");
     assert_contains(cache_advice("glibc", "2.43", 1032, 4000), "only for its own size");
     assert_contains(cache_advice("jemalloc", "5.3.0", 32768, 9 << 20), "=oversize_threshold:0");
     assert_contains(cache_advice("jemalloc", "5.3.0-0-g54ea", 32768, 60000), "=tcache_max:65536.");
     assert_contains(cache_advice("jemalloc", "5.2.1-0-gea6b", 32768, 60000), "=lg_tcache_max:16.");
-    assert_contains(cache_advice("jemalloc", "5.3.1-0-g8103", 32768, 60000), "Keep a pool");
-    assert_contains(cache_advice("tcmalloc", "2.10", 262144, 1 << 20), "Keep a pool");
+    assert_contains(cache_advice("jemalloc", "5.3.1-0-g8103", 32768, 60000), "try a pool");
+    assert_contains(cache_advice("tcmalloc", "2.10", 262144, 1 << 20), "try a pool");
 }
 
 static struct made *freeing(uint64_t foreign_ns)
@@ -105,7 +105,7 @@ static struct made *freeing(uint64_t foreign_ns)
 
 TEST(cross_thread_free_needs_blocks_of_other_threads)
 {
-    assert_contains(finding_in(freeing(5 * MS), "cross-thread-free"), "50% of the waiting");
+    assert_contains(finding_in(freeing(5 * MS), "cross-thread-free"), "probably free blocks");
     assert_contains(finding_in(freeing(5 * MS), "cross-thread-free"), "free in 0x200");
     assert_string_equal(finding_in(freeing(MS / 2), "cross-thread-free"), "");
 }
@@ -113,6 +113,7 @@ TEST(cross_thread_free_needs_blocks_of_other_threads)
 static struct made *holding(uint64_t long_ns, uint64_t preempted_ns)
 {
     struct made *made = contended(4000);
+    made->table.process.cpus = 1;
     made_add(made, 0x300, 1, 10,
              (struct sample){.role = ROLE_HOLDER,
                              .operation = OP_MALLOC_TRIM,
@@ -173,31 +174,76 @@ static struct made *short_of_cpus(unsigned short_waits, uint32_t arena_limit, ui
     made_waits(made, 0x200, short_waits, 2000, 64);
     made->table.locks[1].ready_ns = 450 * MS;
     made->table.process.cpus = cpus;
+    made->table.process.cpu_ns = cpus * SECOND;
     return made;
 }
 
 TEST(a_shortage_of_cpus_leads_unless_the_contention_costs_cpu_time_too)
 {
     assert_string_equal(first_id(short_of_cpus(0, 1, 2)), "preempted-holder");
-    assert_contains(finding_in(short_of_cpus(0, 1, 2), "preempted-holder"), "90% was for a thread");
+    assert_contains(finding_in(short_of_cpus(0, 1, 2), "preempted-holder"), "90% of the waiting");
     assert_contains(verdict_of(short_of_cpus(0, 1, 2)), "shortage of CPUs");
     assert_string_equal(first_id(short_of_cpus(20000, 1, 2)), "few-arenas");
     assert_string_equal(first_id(short_of_cpus(0, 64, 1)), "preempted-holder");
 }
 
-static struct made *with_wakes(struct made *made, uint64_t count)
+TEST(no_shortage_is_claimed_while_cpus_stand_idle)
 {
-    made->table.locks[1].counts.wake_count = count;
-    made->table.locks[1].counts.wake_ns = count * 2000;
-    return made;
+    for (uint64_t others_ns = 0; others_ns <= SECOND; others_ns += SECOND) {
+        struct made *made = short_of_cpus(0, 1, 2);
+        made->table.process.cpu_ns = SECOND;
+        made->table.process.others_cpu_ns = others_ns;
+        assert_int_equal(*finding_in(made, "preempted-holder") != 0, others_ns != 0);
+    }
 }
 
-TEST(more_arenas_than_the_default_lead_over_a_shortage_of_cpus_only_if_sleeping_is_costly)
+static struct made *working(struct made *made, const char *name, const char *preload)
+{
+    made_add(made, 0x600, 1, 100,
+             (struct sample){.role = ROLE_CPU, .operation = OP_MALLOC, .wait_ns = 4 * MS});
+    g_strlcpy(made->table.process.preload, preload, sizeof made->table.process.preload);
+    return using(made, name, "5.3.0", 32768);
+}
+
+TEST(only_an_allocator_that_a_preload_can_replace_is_replaced)
+{
+    assert_contains(finding_in(working(made_new(), "glibc", ""), NULL), "install the package");
+    assert_contains(finding_in(working(made_new(), "jemalloc", "libjemalloc.so.2"), NULL),
+                    "install the package");
+    assert_contains(finding_in(working(made_new(), "jemalloc", ""), NULL), "is linked in");
+    assert_contains(finding_in(working(made_new(), "mimalloc", "libmimalloc.so.2"), NULL),
+                    "No allocator is usually better");
+}
+
+TEST(own_work_leads_unless_the_waits_do_and_cost_much)
+{
+    assert_string_equal(first_id(working(sharing(64, 100, 3), "glibc", "")), "few-arenas");
+    assert_string_equal(first_id(working(short_of_cpus(0, 64, 1), "glibc", "")), "allocator-work");
+}
+
+static const char *cache_count_advice(const char *version)
+{
+    struct made *made = using(contended(64), "glibc", version, 1032);
+    strcpy(made->table.allocators[0].settings, "tcache_count:0");
+    return finding_of(made, "costly-setting").environment;
+}
+
+TEST(defaults_and_limits_follow_the_version_and_the_page_size)
+{
+    assert_string_equal(cache_count_advice("2.42"), "GLIBC_TUNABLES=glibc.malloc.tcache_count=7\n");
+    assert_string_equal(cache_count_advice("2.43"),
+                        "GLIBC_TUNABLES=glibc.malloc.tcache_count=16\n");
+
+    struct made *made = using(contended(60000), "jemalloc", "5.3.1", 32768);
+    made->table.process.page_bytes = 64 << 10;
+    assert_contains(finding_in(made, "above-thread-cache"), "=tcache_max:65536.");
+}
+
+TEST(more_arenas_than_the_default_lead_over_a_shortage_of_cpus_only_if_spinning_is_costly)
 {
     assert_string_equal(first_id(short_of_cpus(0, 64, 2)), "preempted-holder");
-    assert_string_equal(first_id(with_wakes(short_of_cpus(50000, 64, 2), 500)), "preempted-holder");
-    assert_contains(finding_in(short_of_cpus(50000, 64, 2), "few-arenas"), "MALLOC_ARENA_MAX=100");
-    assert_string_equal(first_id(with_wakes(short_of_cpus(5000, 64, 2), 5000)), "few-arenas");
+    assert_contains(finding_in(short_of_cpus(0, 64, 2), "few-arenas"), "MALLOC_ARENA_MAX=100");
+    assert_string_equal(first_id(short_of_cpus(50000, 64, 2)), "few-arenas");
 }
 
 TEST(an_arena_of_the_programs_own_leads_only_if_sharing_it_costs_cpu_time)
@@ -308,6 +354,22 @@ TEST(a_block_that_is_given_back_in_pieces_may_be_oversize)
     assert_string_equal(purge_settings("5.3.0", 6), "MALLOC_CONF=dirty_decay_ms:120000\n");
 }
 
+TEST(a_tcmalloc_that_may_be_googles_gets_none_of_gperftools_settings)
+{
+    struct made *made = using(releasing(KERNEL_MADVISE, 1000, 1100), "tcmalloc", "", 262144);
+    assert_null(strstr(finding_in(made, "eager-purge"), "TCMALLOC_"));
+    made = using(releasing(KERNEL_MADVISE, 1000, 1100), "tcmalloc", "2.10", 262144);
+    assert_contains(finding_in(made, "eager-purge"), "TCMALLOC_DISABLE_MEMORY_RELEASE=1");
+}
+
+TEST(a_value_for_mallopt_fits_an_int)
+{
+    struct made *made = releasing(KERNEL_MADVISE, 30000, 33000);
+    made->table.process.peak_resident_bytes = UINT64_C(3000) << 20;
+    strcpy(made->table.allocators[0].settings, "trim_threshold:4096,trim_threshold_by_mallopt:1");
+    assert_contains(finding_in(made, "heap-trimming"), "make it 2147483647 there");
+}
+
 TEST(a_threshold_that_this_glibc_would_ignore_is_not_advised)
 {
     struct made *made = using(releasing(KERNEL_MUNMAP, 4000, 4100), "glibc", "2.34", 1032);
@@ -376,7 +438,7 @@ int main(void)
         cmocka_unit_test(of_causes_that_are_all_true_the_one_with_the_best_remedy_leads),
         cmocka_unit_test(a_shortage_of_cpus_leads_unless_the_contention_costs_cpu_time_too),
         cmocka_unit_test(
-            more_arenas_than_the_default_lead_over_a_shortage_of_cpus_only_if_sleeping_is_costly),
+            more_arenas_than_the_default_lead_over_a_shortage_of_cpus_only_if_spinning_is_costly),
         cmocka_unit_test(an_arena_of_the_programs_own_leads_only_if_sharing_it_costs_cpu_time),
         cmocka_unit_test(a_few_waits_are_too_few_to_judge_unless_one_is_very_long),
         cmocka_unit_test(severe_without_a_cause_says_what_to_try),
@@ -386,6 +448,12 @@ int main(void)
         cmocka_unit_test(a_block_that_is_given_back_in_pieces_may_be_oversize),
         cmocka_unit_test(a_threshold_that_this_glibc_would_ignore_is_not_advised),
         cmocka_unit_test(advice_is_for_the_copy_of_jemalloc_that_waited),
+        cmocka_unit_test(no_shortage_is_claimed_while_cpus_stand_idle),
+        cmocka_unit_test(only_an_allocator_that_a_preload_can_replace_is_replaced),
+        cmocka_unit_test(own_work_leads_unless_the_waits_do_and_cost_much),
+        cmocka_unit_test(defaults_and_limits_follow_the_version_and_the_page_size),
+        cmocka_unit_test(a_tcmalloc_that_may_be_googles_gets_none_of_gperftools_settings),
+        cmocka_unit_test(a_value_for_mallopt_fits_an_int),
         cmocka_unit_test(threads_lost_are_weighed_against_busy_cpus),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,6 +6,8 @@
 #include "preload/probes/jemalloc/jemalloc.h"
 #include "preload/probes/probes.h"
 
+#define DECAY_BY_PROGRAM "dirty_decay_ms_by_mallctl"
+
 enum {
     ARENAS_PER_CPU = 4
 };
@@ -74,21 +76,40 @@ static void attach(struct allocator *allocator)
     hook(allocator, slow_path);
 }
 
-/* Those that the report's advice depends on. */
+/* Those that the report's advice depends on, wherever jemalloc had them from. */
 static void note_settings(struct allocator *allocator, const struct jemalloc_nodes *nodes)
 {
-    ssize_t milliseconds;
-    size_t bytes;
+    static const char *const switches[] = {"background_thread", "tcache", "zero", "retain"};
+    const char *junk = "false";
+    ssize_t milliseconds, option;
+    size_t number;
     bool is_on;
 
-    if (JEMALLOC_PEEK(nodes, "arenas", "dirty_decay_ms", milliseconds))
+    if (JEMALLOC_PEEK(nodes, "arenas", "dirty_decay_ms", milliseconds) &&
+        JEMALLOC_PEEK(nodes, "opt", "dirty_decay_ms", option)) {
         allocator_note_setting(allocator, "dirty_decay_ms", milliseconds);
-    if (JEMALLOC_PEEK(nodes, "opt", "oversize_threshold", bytes))
-        allocator_note_setting(allocator, "oversize_threshold", (int64_t)bytes);
-    if (JEMALLOC_PEEK(nodes, "opt", "background_thread", is_on))
-        allocator_note_setting(allocator, "background_thread", is_on);
-    if (JEMALLOC_PEEK(nodes, "opt", "tcache", is_on))
-        allocator_note_setting(allocator, "tcache", is_on);
+        if (milliseconds != option)
+            allocator_note_setting(allocator, DECAY_BY_PROGRAM, milliseconds);
+    }
+    if (JEMALLOC_PEEK(nodes, "arenas", "muzzy_decay_ms", milliseconds))
+        allocator_note_setting(allocator, "muzzy_decay_ms", milliseconds);
+    if (JEMALLOC_PEEK(nodes, "opt", "oversize_threshold", number))
+        allocator_note_setting(allocator, "oversize_threshold", (int64_t)number);
+    for (size_t i = 0; i < LENGTH(switches); i++)
+        if (JEMALLOC_PEEK(nodes, "opt", switches[i], is_on))
+            allocator_note_setting(allocator, switches[i], is_on);
+    JEMALLOC_PEEK(nodes, "opt", "junk", junk);
+    allocator_note_setting(allocator, "junk", strcmp(junk, "false") != 0);
+    if (JEMALLOC_PEEK(nodes, "opt", "prof", is_on) && is_on &&
+        JEMALLOC_PEEK(nodes, "opt", "lg_prof_sample", number))
+        allocator_note_setting(allocator, "lg_prof_sample", (int64_t)number);
+}
+
+/* That of the arenas to come, or of one arena. */
+static void on_write(struct allocator *allocator, const char *name, const void *value)
+{
+    if (strstr(name, ".dirty_decay_ms"))
+        session_note_setting(allocator, DECAY_BY_PROGRAM, *(const ssize_t *)value);
 }
 
 static bool read_settings(struct allocator *allocator)
@@ -112,6 +133,8 @@ static bool read_settings(struct allocator *allocator)
     facts->arena_limit = arenas;
     facts->arena_default = cpus > 1 ? ARENAS_PER_CPU * cpus : 1;
     facts->thread_cache_max = caches ? cache_max : 0;
+    if (!caches)
+        allocator_note_setting(allocator, "tcache_max", (int64_t)cache_max);
     note_settings(allocator, nodes);
     return true;
 }
@@ -154,4 +177,5 @@ const struct probe jemalloc_probe = {
     .query = query,
     .block_size = jemalloc_block_size,
     .on_control = jemalloc_before_host_control,
+    .on_write = on_write,
 };

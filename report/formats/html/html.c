@@ -24,6 +24,11 @@ static const char *const titles[FINDING_KINDS + 1] = {
     [FINDING_EAGER_PURGE] = "Memory goes back to the kernel too soon",
     [FINDING_SMALL_THREAD_CACHES] = "The thread caches are too small",
     [FINDING_SHARED_MANUAL_ARENA] = "Threads share an arena that the program made",
+    [FINDING_ALLOCATOR_WORK] = "Ordinary calls take much CPU time",
+    [FINDING_COSTLY_SETTING] = "A setting slows the allocator",
+    [FINDING_COSTLY_CALL] = "The program makes a costly call",
+    [FINDING_NO_ROOM_FOR_ARENAS] = "There is no address space for an arena",
+    [FINDING_CPU_LIMIT] = "A CPU limit stops threads that hold a lock",
     [FINDING_KINDS] = "",
 };
 
@@ -103,6 +108,9 @@ static void write_findings(FILE *out, const struct document *document)
                         words_variables(finding->environment));
         if (finding->memory)
             html_printf(out, "<p class=\"footnote\">%s</p>", words_escaped(finding->memory));
+        if (finding->measure)
+            html_printf(out, "<p class=\"footnote\">Measure it with <code>%s</code></p>",
+                        words_escaped(finding->measure));
         fputs("</li>\n", out);
     }
     fputs("</ul></section>\n", out);

@@ -1,5 +1,5 @@
 /* What can go in LD_PRELOAD. */
-#include "report/launch/launch.h"
+#include "report/allocators/allocators.h"
 
 #include <errno.h>
 #include <gnu/lib-names.h>
@@ -7,7 +7,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "report/allocators/allocators.h"
 #include "report/arch/arch.h"
 
 #define PRELOAD_SEPARATORS " :"
@@ -131,9 +130,8 @@ static bool is_filtered(const char *library, enum preload_filter filter)
     return false;
 }
 
-char *preload_list(const char *first, char **environment, enum preload_filter filter)
+char *preload_list(const char *first, const char *present, enum preload_filter filter)
 {
-    const char *present = g_environ_getenv(environment, "LD_PRELOAD");
     g_auto(GStrv) libraries = g_strsplit_set(present ? present : "", PRELOAD_SEPARATORS, -1);
     GString *list = g_string_new(first);
     for (char **library = libraries; *library; library++) {
@@ -141,4 +139,11 @@ char *preload_list(const char *first, char **environment, enum preload_filter fi
             g_string_append_printf(list, "%s%s", list->len ? " " : "", *library);
     }
     return g_string_free(list, FALSE);
+}
+
+bool preload_has_allocator(const char *present)
+{
+    g_autofree char *with = preload_list(NULL, present, WITHOUT_HEAPJAM);
+    g_autofree char *without = preload_list(NULL, present, WITHOUT_HEAPJAM_OR_ALLOCATORS);
+    return strcmp(with, without) != 0;
 }

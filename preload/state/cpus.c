@@ -1,0 +1,128 @@
+/* How much CPU the process can have: its threads' affinity, its cgroup's quota, and what other
+ * processes take. */
+#include "preload/state/state.h"
+
+#include <string.h>
+
+#define CGROUPS "/sys/fs/cgroup"
+
+NOINLINE void cpus_note_thread(struct capture_process *process)
+{
+    uint64_t allowed[LENGTH(session.cpus.allowed)] = {0};
+    uint32_t count = 0;
+
+    SYSCALL(sched_getaffinity, 0, sizeof allowed, allowed);
+    for (size_t i = 0; i < LENGTH(allowed); i++) {
+        if (allowed[i] & ~session.cpus.allowed[i])
+            session.cpus.allowed[i] |= allowed[i];
+        for (uint64_t bits = session.cpus.allowed[i]; bits; bits &= bits - 1)
+            count++;
+    }
+    process->cpus = count;
+}
+
+/* The start of a file in a cgroup's folder. */
+static const char *read_in(struct text folder, const char *name, char *buffer, size_t capacity)
+{
+    text_add(&folder, "/%s", name);
+    return os_read_file(folder.string, buffer, capacity);
+}
+
+/* In thousandths of a CPU, or 0 for none. Version 2 has the quota and its period in one file. */
+static uint64_t quota_of(struct text folder, bool is_version_2)
+{
+    char line[48];
+    const char *at =
+        read_in(folder, is_version_2 ? "cpu.max" : "cpu.cfs_quota_us", line, sizeof line);
+    uint64_t quota = text_read_number(&at, 10);
+
+    if (!quota)
+        return 0;
+    at = is_version_2 ? at + (*at == ' ') : read_in(folder, "cpu.cfs_period_us", line, sizeof line);
+    return 1000 * quota / larger(text_read_number(&at, 10), 1);
+}
+
+/* The lowest on the way up counts. A container may have its own cgroup mounted as the root. */
+static void find_quota_above(const char *cgroup, bool is_version_2)
+{
+    struct cpus *cpus = &session.cpus;
+    char path[sizeof cpus->statistics];
+    struct text folder = TEXT_IN(path);
+
+    text_add(&folder, is_version_2 ? CGROUPS : CGROUPS "/cpu");
+    size_t root_length = folder.length;
+    text_add_bytes(&folder, cgroup, strcspn(cgroup, "\n"));
+    while (folder.length >= root_length) {
+        uint64_t quota = quota_of(folder, is_version_2);
+        if (quota && (!cpus->quota || quota < cpus->quota)) {
+            struct text statistics = TEXT_IN(cpus->statistics);
+            text_add_bytes(&statistics, path, folder.length);
+            text_add(&statistics, "/cpu.stat");
+            cpus->quota = (uint32_t)smaller(quota, UINT32_MAX);
+        }
+        while (path[--folder.length] != '/')
+            continue;
+    }
+}
+
+static NOINLINE void find_quota(void)
+{
+    /* What comes before the path of the process's cgroup. The last is for version 2. */
+    static const char *const labels[] = {":cpu:", ":cpu,cpuacct:", ":cpuacct,cpu:", "0::"};
+    static char lines[4096];
+
+    os_read_file("/proc/self/cgroup", lines, sizeof lines);
+    for (size_t i = 0; i < LENGTH(labels); i++) {
+        const char *label = strstr(lines, labels[i]);
+        if (label)
+            find_quota_above(label + strlen(labels[i]), i + 1 == LENGTH(labels));
+    }
+}
+
+static uint64_t throttled_periods(void)
+{
+    return session.cpus.quota ? os_number_after(session.cpus.statistics, "\nnr_throttled ")
+                              : OS_NO_NUMBER;
+}
+
+/* Of all the machine's CPUs since it started. 0 if that is unknown. */
+static uint64_t idle_ns(void)
+{
+    char line[48];
+    const char *at = strchr(os_read_file("/proc/uptime", line, sizeof line), ' ');
+
+    if (!at++)
+        return 0;
+    uint64_t seconds = text_read_number(&at, 10);
+    at += *at == '.';
+    return seconds * SECOND + text_read_number(&at, 10) * (SECOND / 100);
+}
+
+void cpus_begin(void)
+{
+    struct cpus *cpus = &session.cpus;
+
+    memset(cpus, 0, sizeof *cpus);
+    find_quota();
+    cpus->start_throttled = throttled_periods();
+    cpus->start_idle_ns = idle_ns();
+    cpus->start_cpu_ns = os_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    cpus->start_ns = session_now();
+}
+
+void cpus_sample(struct capture_process *process, uint64_t now)
+{
+    const struct cpus *cpus = &session.cpus;
+    uint64_t throttled = throttled_periods();
+    uint64_t idle = process->cpus && cpus->start_idle_ns ? idle_ns() : 0;
+
+    if (throttled != OS_NO_NUMBER)
+        process->throttled_periods = saturated_difference(throttled, cpus->start_throttled);
+    if (!idle)
+        return;
+    uint64_t own_ns =
+        saturated_difference(os_clock_ns(CLOCK_PROCESS_CPUTIME_ID), cpus->start_cpu_ns);
+    process->others_cpu_ns =
+        saturated_difference(process->cpus * saturated_difference(now, cpus->start_ns),
+                             own_ns + saturated_difference(idle, cpus->start_idle_ns));
+}

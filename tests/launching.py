@@ -79,3 +79,10 @@ def is_gone(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
     except (FileNotFoundError, ProcessLookupError):
         return True
+
+
+def under_run(command, allocator="glibc", prefix=(), **options):
+    result = run([*prefix, HEAPJAM, "run", "-o", "run.json", "--", *command], allocator, **options)
+    assert result.status == 0, result.stderr
+    result.report = read_json("run.json")
+    return result

@@ -1,11 +1,13 @@
 """The first finding is the cause, and following its advice removes its evidence."""
 import os
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 from harness import LIBRARY, TCMALLOCS, allocator_file, host, program, run, trace
+from launching import compiled, under_run
 
 
 def traced(scenario, allocator="glibc", env=None):
@@ -22,7 +24,7 @@ def first_finding(report, expected):
 
 
 def cured(finding, scenario, allocator="glibc", env=None):
-    assert all(f"{name}={value}" in finding["advice"]
+    assert all(f"{name}={shlex.quote(value)}" in finding["advice"]
                for name, value in finding["environment"].items())
     env = {**(env or {}), **finding["environment"]}
     if "LD_PRELOAD" in env:
@@ -52,7 +54,6 @@ def ids(report):
     ("short-lived-threads", "jemalloc", {"MALLOC_CONF": "narenas:4"}, "eager-purge"),
     ("buffers 2048", "tcmalloc", {"TCMALLOC_AGGRESSIVE_DECOMMIT": "true"}, "costly-setting"),
     ("buffers 2048", "mimalloc", {"MIMALLOC_DECOMMIT_DELAY": 0}, "costly-setting"),
-    ("buffers 2048", "mimalloc-3.4", {"MIMALLOC_PURGE_DELAY": 0}, "costly-setting"),
     ("little-address-space 20000", "glibc", {}, "no-room-for-arenas"),
 ])
 def test_memory_is_kept_with_the_findings_own_environment(scenario, allocator, env, expected):
@@ -102,6 +103,22 @@ def test_a_setting_that_slows_each_call_is_put_back(allocator, env, cure):
     finding = first_finding(traced("sparse-blocks 1000000", allocator, env), "costly-setting")
     assert finding["environment"] == cure
     assert "costly-setting" not in ids(cured(finding, "sparse-blocks 1000000", allocator, env))
+
+
+def test_the_setting_of_a_mimalloc_that_is_called_directly_is_put_back():
+    source = """
+        #include <string.h>
+        void *mi_malloc(size_t), mi_free(void *);
+        int main(void) {
+            for (int i = 0; i < 500; i++)
+                mi_free(memset(mi_malloc(1 << 20), 1, 1 << 20));
+        }"""
+    library = Path(allocator_file("mimalloc-3.4"))
+    direct = compiled("direct", source, "-x", "none", library, f"-Wl,-rpath,{library.parent}")
+    first = under_run([direct], env={"MIMALLOC_PURGE_DELAY": 0}).report["findings"][0]
+    assert first["id"] == "costly-setting"
+    assert first["environment"] == {"MIMALLOC_PURGE_DELAY": "1000"}
+    assert "costly-setting" not in ids(under_run([direct], env=first["environment"]).report)
 
 
 def test_a_setting_that_this_version_ignores_is_not_blamed():

@@ -10,20 +10,13 @@ from attaching import attached, detach
 from harness import (HEAPJAM, LIBRARIES, LIBRARY, NO_SAMPLES, ONE_ARENA, SOURCE, allocator_file,
                      host, in_namespaces, program, read_json, report_of, run, stacks_through,
                      started, trace)
-from launching import compiled
+from launching import compiled, under_run
 from reports import (MS, SECOND, cheap_kernel, costly_kernel, cpu, heapjam, sampled, stack, words,
                      write_report)
 
 
 def working(*arguments):
     return [host("working"), *arguments]
-
-
-def under_run(command, allocator="glibc", prefix=(), **options):
-    result = run([*prefix, HEAPJAM, "run", "-o", "run.json", "--", *command], allocator, **options)
-    assert result.status == 0, result.stderr
-    result.report = read_json("run.json")
-    return result
 
 
 def assert_true_share(report, line):

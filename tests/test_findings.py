@@ -69,7 +69,7 @@ def test_a_thread_that_frees_its_own_blocks_is_not_blamed(allocator):
 def test_long_holder():
     found = findings("one-thread-allocates")
     assert "malloc_stats in hold_lock" in found["long-holder"]
-    assert "Try calling malloc_stats less often" in found["long-holder"]
+    assert "try calling malloc_stats less often" in found["long-holder"]
     assert "preempted-holder" not in found
 
 

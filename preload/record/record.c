@@ -45,11 +45,12 @@ static bool frees_foreign_block(const struct thread *thread, const struct event 
 {
     if (!operation_has(event->operation, OPERATION_FREES))
         return false;
-    /* It has freed more than it can have allocated. Counts from an attachment lack its older
-     * blocks, but where each thread has an arena, two meet only over a block of one of them. */
+    /* It has freed more than it can have allocated. An attachment's counts lack its older blocks,
+     * so there it must be at an arena that another thread allocates from, and has to itself. */
     if (!call.allocations || call.frees > 2 * call.allocations + INHERITED_BLOCKS)
         return !HEAPJAM_ATTACHED ||
-               (automatic_arena(lock) &&
+               (automatic_arena(lock) && lock->arena != thread->home_arena &&
+                atomic_load_explicit(&lock->allocating_threads, memory_order_relaxed) == 1 &&
                 session_process()->threads <= allocators[lock->allocator].facts.arena_limit);
     /* Its own blocks come from another arena. */
     return thread->home_arena && automatic_arena(lock) && lock->arena != thread->home_arena;

@@ -101,8 +101,7 @@ static void add_sizes(struct evidence *evidence)
     evidence->cached_share = cached_share(evidence);
 }
 
-/* A call that was made only a few times is a long hold, and nothing that the program keeps doing.
- */
+/* A call that was made only a few times is a long hold, and no habit of the program. */
 static bool is_maintenance(const struct stack *stack)
 {
     return operation_flags(stack->operation_id) & OPERATION_MAINTAINS &&
@@ -158,11 +157,14 @@ static void add_waiting(struct evidence *evidence, double share)
            saturated_from_real(share * (double)evidence->report->totals.ready_ns));
 }
 
-/* The CPU time of spinning, sleeping and waking. */
-static double locking_ns(const struct totals *totals)
+/* The CPU time of spinning, sleeping and waking: as sampled, or else from the waits' lengths. */
+static double locking_ns(const struct report *report)
 {
+    const struct totals *totals = &report->totals;
     double ns = MIN((double)totals->wake_ns, (double)totals->wake_count * WAKE_MAX_NS);
 
+    if (report->cpu.measured)
+        return (double)report->cpu.locking_ns;
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
         ns += (double)totals->histogram[i] * (double)MIN(histogram_start_ns(i), SPIN_MAX_NS);
     return ns;
@@ -212,7 +214,7 @@ static void add_accounts(struct evidence *evidence)
     /* A quota stops the threads while the CPUs have time. */
     lost_ns[ACCOUNT_QUOTA] = waited_ns[ACCOUNT_QUOTA];
 
-    double spin_ns = share * locking_ns(&report->totals);
+    double spin_ns = share * locking_ns(report);
     double maintaining = share_of(waited_ns[ACCOUNT_MAINTENANCE], evidence->wait_ns);
     saturated_add(&lost_ns[ACCOUNT_MAINTENANCE], saturated_from_real(spin_ns * maintaining));
     saturated_add(&lost_ns[ACCOUNT_COLLISION], saturated_from_real(spin_ns * (1 - maintaining)));

@@ -151,8 +151,7 @@ static const char *find_cpu_limit(const struct evidence *evidence, struct cause 
     cause->remedy.advice = intern_printf("Try a higher CPU limit, or no more than %s.",
                                          words_count_of(process->cpus, "busy thread").text);
     return intern_printf("The cgroup's quota of %g CPUs ran out in %s. Much of the waiting was "
-                         "probably behind threads "
-                         "that were throttled with a lock held.",
+                         "probably behind threads that were throttled with a lock held.",
                          process->cpu_quota / 1e3,
                          words_count_of(process->throttled_periods, "period").text);
 }

@@ -132,8 +132,7 @@ struct cpu_cost report_cpu_cost(const struct report *report)
     cost.all_ns = MIN(cpu_cost_ns(cost.kernel_ns, cpu->time_ns, cpu->system_ns), INT64_MAX);
     cost.own_ns = saturated_difference(cost.all_ns, saturated_sum(cost.kernel_ns, cpu->locking_ns));
     cost.base_ns = cpu_base_ns(cost.all_ns, report_cpu_ns(report), report_duration_ns(report));
-    /* Each tick falls inside or outside by chance. The one more of each is for shares near 0 and 1.
-     */
+    /* A tick falls inside or outside by chance. One more of each is for shares near 0 and 1. */
     double period_ns =
         cpu->samples ? fmax((double)cpu->time_ns / (double)cpu->samples, 1) : USUAL_TICK_NS;
     double inside = (double)cpu->samples + 1;

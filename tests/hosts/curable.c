@@ -237,6 +237,8 @@ static void *use_small_blocks_within_limit(void *unused)
     pthread_barrier_wait(&all_started);
     for (unsigned i = 0; i < number; i++)
         free(filled_block(200));
+    /* A thread that ends leaves its arena to the other. */
+    pthread_barrier_wait(&all_started);
     return unused;
 }
 

@@ -107,11 +107,22 @@ def test_a_setting_that_slows_each_call_is_put_back(allocator, env, cure):
 
 def test_the_setting_of_a_mimalloc_that_is_called_directly_is_put_back():
     source = """
+        #include <pthread.h>
         #include <string.h>
         void *mi_malloc(size_t), mi_free(void *);
+        static void *work(void *unused) {
+            void *blocks[8];
+            for (int round = 0; round < 200; round++) {
+                for (int i = 0; i < 8; i++)
+                    blocks[i] = memset(mi_malloc((3 + i) << 17), 1, (3 + i) << 17);
+                for (int i = 0; i < 8; i++)
+                    mi_free(blocks[i]);
+            }
+            return unused;
+        }
         int main(void) {
-            for (int i = 0; i < 500; i++)
-                mi_free(memset(mi_malloc(1 << 20), 1, 1 << 20));
+            pthread_t thread;
+            return pthread_create(&thread, 0, work, 0) || pthread_join(thread, 0);
         }"""
     library = Path(allocator_file("mimalloc-3.4"))
     direct = compiled("direct", source, "-x", "none", library, f"-Wl,-rpath,{library.parent}")

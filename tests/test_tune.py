@@ -45,7 +45,9 @@ def test_real_gain_is_found_and_its_environment_cures_the_host():
         assert len(arenas[measure]["samples"]) == 3
         assert 0 < arenas[measure]["min"] <= arenas[measure]["median"] <= arenas[measure]["max"]
     # It would block for an hour in one arena.
-    cured = {**env, **report["recommendation"]["environment"]}
+    cured = {name: value for name, value in env.items()
+             if name not in report["recommendation"]["unset"]}
+    cured.update(report["recommendation"]["environment"])
     assert run([host("tune_blocked"), 3600000], env=cured).status == 0
 
 
@@ -78,10 +80,10 @@ def test_the_kernels_cost_alone_is_worth_the_findings_own_setting():
                      traced=f"{host('curable')} batches 4")
     report = tune("--runs", 1, command, env={}).report
     assert report["baseline"]["waiting"]["findings"][0] == "heap-trimming"
-    assert report["recommendation"]["name"] == "heap-trimming"
+    assert report["recommendation"]["name"] == "less trimming"
     assert report["recommendation"]["peak_memory_bytes"] > 0
     assert "with a peak memory of" in report["text"]
-    assert (by_name(report)["heap-trimming"]["kernel"]["released_bytes"] <
+    assert (by_name(report)["less trimming"]["kernel"]["released_bytes"] <
             report["baseline"]["kernel"]["released_bytes"] / 10)
 
 
@@ -154,7 +156,8 @@ def test_the_run_without_the_users_settings_is_tried_and_spelled_for_a_shell():
     env = {**ONE_ARENA, "MALLOC_TOP_PAD_": "1",
            "GLIBC_TUNABLES": "glibc.malloc.mxfast=0:glibc.pthread.rseq=0"}
     command = staged('[ -z "${MALLOC_TOP_PAD_+set}" ] || sleep 0.3')
-    line = run([HEAPJAM, "tune", "--runs", 1, command], env=env, timeout=300).stdout.splitlines()[-1]
+    result = run([HEAPJAM, "tune", "--runs", 1, command], env=env, timeout=300)
+    line = result.stdout.splitlines()[-1]
     left = run(["sh", "-c", f"{line} env"], env=env).stdout.splitlines()
     assert [each for each in left if re.match("MALLOC|GLIBC", each)] == [
         "GLIBC_TUNABLES=glibc.pthread.rseq=0"]
@@ -165,8 +168,8 @@ def test_fewer_arenas_and_huge_pages_are_tried_as_the_findings_spell_them():
     report = tune("--runs", 1, staged("true", traced=traced), env={}).report
     candidates = by_name(report)
     assert candidates["fewer arenas"]["environment"] == {"MALLOC_ARENA_MAX": "1"}
-    assert (candidates["less trimming"]["environment"].keys()
-            == candidates["heap-trimming"]["environment"].keys())
+    assert report["baseline"]["waiting"]["findings"][0] == "heap-trimming"
+    assert "less trimming" in candidates and "heap-trimming" not in candidates
     mode = Path("/sys/kernel/mm/transparent_hugepage/enabled")
     assert ("huge pages" in candidates) == (mode.exists() and "[madvise]" in mode.read_text())
     assert "default settings" not in candidates

@@ -163,7 +163,7 @@ static double locking_ns(const struct report *report)
     const struct totals *totals = &report->totals;
     double ns = MIN((double)totals->wake_ns, (double)totals->wake_count * WAKE_MAX_NS);
 
-    if (report->cpu.measured)
+    if (report->cpu.measured && report->cpu.samples >= WAITS_TO_JUDGE)
         return (double)report->cpu.locking_ns;
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
         ns += (double)totals->histogram[i] * (double)MIN(histogram_start_ns(i), SPIN_MAX_NS);
@@ -205,9 +205,10 @@ static void add_accounts(struct evidence *evidence)
     /* With a CPU to spare, a thread that was slow to get one is part of the cost of a collision. */
     uint64_t stopped_ns = waited_ns[ACCOUNT_SCHEDULER];
     waited_ns[ACCOUNT_SCHEDULER] = 0;
-    waited_ns[process->throttled_periods                     ? ACCOUNT_QUOTA
-              : (double)idle_ns <= (1 - CPUS_FULL) * room_ns ? ACCOUNT_SCHEDULER
-                                                             : ACCOUNT_COLLISION] += stopped_ns;
+    idle_ns = (double)idle_ns <= (1 - CPUS_FULL) * room_ns ? 0 : idle_ns;
+    waited_ns[process->throttled_periods ? ACCOUNT_QUOTA
+              : idle_ns                  ? ACCOUNT_COLLISION
+                                         : ACCOUNT_SCHEDULER] += stopped_ns;
     for (enum account each = 0; each < ACCOUNTS; each++)
         lost_ns[each] =
             saturated_from_real(share_of(idle_ns, all_waits_ns) * (double)waited_ns[each]);

@@ -131,6 +131,7 @@ def test_many_short_processes_are_added_up():
     lines = [json.loads(line) for line in result.stdout.splitlines()]
     cpu_ns = sum(process["cpu_ns"] for process in result.report["processes"])
     assert result.report["verdict"]["severity"] == "severe" and cpu_ns > 800 * MS
+    assert result.report["findings"][0]["id"] == "allocator-work"
     assert_true_share(result.report, json.dumps(
         {"inside_ns": sum(line["inside_ns"] for line in lines), "cpu_ns": cpu_ns}))
 

@@ -258,4 +258,7 @@ const struct allocator_descriptor *allocator_descriptor_named(const char *name);
 /* "jemalloc, tcmalloc" and so on: those that can be preloaded by name. An interned string. */
 const char *preloadable_allocator_names(void);
 
+/* GLIBC_TUNABLES is none of these, as it has other settings too. */
+bool variable_configures_allocator(const char *variable);
+
 #endif

@@ -36,3 +36,11 @@ const char *preloadable_allocator_names(void)
                                    known_allocators[i]->name);
     return intern_string(names->str);
 }
+
+bool variable_configures_allocator(const char *variable)
+{
+    for (const struct allocator_descriptor *const *each = known_allocators; *each; each++)
+        if (g_str_has_prefix(variable, (*each)->variable_prefix))
+            return true;
+    return g_str_has_suffix(variable, "_MALLOC_CONF");
+}

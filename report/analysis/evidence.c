@@ -223,6 +223,9 @@ static void add_accounts(struct evidence *evidence)
           &lost_ns[ACCOUNT_KERNEL], &lost_ns[ACCOUNT_MAINTENANCE]);
     split(evidence, STACK_CPU, offsetof(struct stack, wait_ns), cost.own_ns, &lost_ns[ACCOUNT_WORK],
           &lost_ns[ACCOUNT_MAINTENANCE]);
+    /* Short processes have no stacks. */
+    if (!report->stacks[STACK_CPU]->len && evidence->symptoms.is_main)
+        lost_ns[ACCOUNT_WORK] = cost.own_ns;
 }
 
 static const struct stack *worst_maintenance(const struct evidence *evidence)

@@ -418,16 +418,16 @@ static const char *find_allocator_work(const struct evidence *evidence, struct c
     ptr_array_for_each(const struct stack, stack, evidence->stacks[STACK_CPU])
         if (!worst && !(operation_flags(stack->operation_id) & OPERATION_MAINTAINS))
             worst = stack;
-    if (!worst || !report_kind_matters(report, STACK_CPU) || !costs_much(evidence, cause->accounts))
+    if (!report_kind_matters(report, STACK_CPU) || !costs_much(evidence, cause->accounts))
         return NULL;
     if (is_faults)
         advise(evidence->symptoms.descriptor->advise_huge_pages, evidence, cause);
     cause->in_code = is_faults ? "using less memory" : "fewer allocations";
     return intern_printf(
-        "Ordinary calls of %s took %s of the CPU time%s. The largest source was %s.",
-        evidence->symptoms.allocator.name,
+        "Ordinary calls of %s took %s of the CPU time%s.%s", evidence->symptoms.allocator.name,
         words_percent(evidence->lost_ns[ACCOUNT_WORK], report_cpu_cost(report).base_ns).text,
-        is_faults ? ", mostly in page faults on new memory" : "", words_call_site(worst));
+        is_faults ? ", mostly in page faults on new memory" : "",
+        worst ? intern_printf(" The largest source was %s.", words_call_site(worst)) : "");
 }
 
 static const struct {

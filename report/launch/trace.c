@@ -223,6 +223,21 @@ static int by_start(const void *left, const void *right)
     return ASCENDING(a->start_realtime_ns, b->start_realtime_ns);
 }
 
+static void note_environment(struct process *process, char **environment)
+{
+    g_autoptr(GString) lines = g_string_new(NULL);
+    g_autofree char *preload =
+        preload_list(NULL, g_environ_getenv(environment, "LD_PRELOAD"), WITHOUT_HEAPJAM);
+
+    for (char **setting = environment; *setting; setting++) {
+        g_autofree char *name = g_strndup(*setting, strcspn(*setting, "="));
+        if (variable_configures_allocator(name) || g_str_equal(name, "GLIBC_TUNABLES"))
+            g_string_append_printf(lines, "%s\n", *setting);
+    }
+    process->environment = intern_string(lines->str);
+    process->preload = intern_string(preload);
+}
+
 /* The command, as a process with the figures of all those that were too short for a capture. Any
  * traced process may have written anything to those. */
 static struct report *report_of_short_processes(const struct trace *trace,
@@ -266,6 +281,8 @@ static struct report *report_of_short_processes(const struct trace *trace,
         report_only_process(report)->command,
         trace_command_words(trace->options.command, trace->options.keeps_arguments));
     report_describe_process(report);
+    note_environment(report_only_process(report), trace->environment);
+    report_add_findings(report);
     if (sum->count > 1 && report->cpu.time_ns >= SHORT_SAMPLED_NS)
         strings_add(report->remarks,
                     "%s with one thread were too short for a capture. They are added up as pid %d, "

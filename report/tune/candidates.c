@@ -43,14 +43,6 @@ static void add_settings(GPtrArray *candidates, const char *name, const char *li
     remedy->settings = g_strsplit(without_last_newline, "\n", -1);
 }
 
-static bool configures_allocator(const char *variable)
-{
-    for (const struct allocator_descriptor *const *each = known_allocators; *each; each++)
-        if (g_str_has_prefix(variable, (*each)->variable_prefix))
-            return true;
-    return g_str_has_suffix(variable, "_MALLOC_CONF");
-}
-
 /* An empty variable is not the same as none: glibc would read it as 0. */
 static void add_defaults(GPtrArray *candidates)
 {
@@ -62,7 +54,7 @@ static void add_defaults(GPtrArray *candidates)
     bool tunes_malloc = false;
 
     for (char **variable = variables; *variable; variable++)
-        if (configures_allocator(*variable) && *g_getenv(*variable))
+        if (variable_configures_allocator(*variable) && *g_getenv(*variable))
             g_strv_builder_add(unset, *variable);
     for (char **tunable = tunables; *tunable; tunable++) {
         tunes_malloc |= g_str_has_prefix(*tunable, "glibc.malloc.");

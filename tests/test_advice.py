@@ -47,6 +47,7 @@ def ids(report):
     ("buffers 512", "jemalloc", {"MALLOC_CONF": "dirty_decay_ms:0"}, "costly-setting"),
     ("buffers 12000", "jemalloc", {}, "eager-purge"),
     ("buffers-on-main-thread 12000", "jemalloc", {}, "eager-purge"),
+    ("buffers-beside-an-arena 12000", "jemalloc", {}, "eager-purge"),
     ("buffers-on-main-thread 12000", "jemalloc", {"MALLOC_CONF": "oversize_threshold:0"},
      "eager-purge"),
     ("buffers 12000", "jemalloc-5.2", {}, "eager-purge"),

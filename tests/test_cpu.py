@@ -136,6 +136,24 @@ def test_many_short_processes_are_added_up():
         {"inside_ns": sum(line["inside_ns"] for line in lines), "cpu_ns": cpu_ns}))
 
 
+def test_short_processes_get_advice_for_their_settings():
+    script = 'for i in $(seq 40); do "$0" sparse-blocks-alone $((20000 + 997 * i)); done'
+    report = under_run(["sh", "-c", script, host("curable")], env={"MALLOC_PERTURB_": 9}).report
+    assert report["cpu"]["unattributed_count"] > report["cpu"]["samples"] / 2
+    assert report["findings"][0]["environment"] == {"MALLOC_PERTURB_": "0"}
+
+
+def test_a_findings_figures_are_the_totals_though_recording_began_late():
+    result = run([HEAPJAM, "run", "-q", "-o", "run.json", host("mapping"), "churn", 1500, "main"])
+    report = read_json("run.json")
+    assert result.status == 0 and report["processes"][0]["threads"] == 1
+    kernel, evidence = report["kernel"], report["findings"][0]["evidence"]
+    with_stacks = sum(stack["released_bytes"] for stack in report["kernel_stacks"])
+    assert with_stacks < kernel["released_bytes"]
+    given_back = re.search(r"gave (.*?) back", evidence)[1]
+    assert f"on {given_back} given back" in words("report", "run.json")
+
+
 @pytest.mark.parametrize("script", ['exec "$@"', '"$@"; true'])
 def test_a_busy_process_that_is_killed_unrecorded_is_no_all_clear(script):
     run([HEAPJAM, "run", "-o", "run.json", "sh", "-c", script, "sh", program("prlimit"), "--cpu=1",

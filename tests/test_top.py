@@ -222,3 +222,11 @@ def test_hostile_command_name_does_not_reach_the_terminal():
         terminal.screen_with(r"\Aheapjam: x\\x1b\]2;owned\\x07\\x0a\ufffd ")
         assert "owned" not in terminal.tmux("display", "-p", "#{pane_title}")
         assert not UNSAFE.search(heapjam("top", "--updates", "1", "live.capture"))
+
+
+def test_a_key_shows_only_the_stacks_that_used_cpu_time():
+    with started([host("working"), "share", 60, 60000], preload=[LIBRARY],
+                 env={"HEAPJAM_CAPTURE": "live.capture", "HEAPJAM_LOG": "off"}), pane() as terminal:
+        terminal.screen_with("Own work")
+        terminal.tmux("send-keys", "u")
+        terminal.screen_with(r"^> .* calloc .* clear_blocks")

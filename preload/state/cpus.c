@@ -6,6 +6,11 @@
 
 #define CGROUPS "/sys/fs/cgroup"
 
+enum {
+    IDLE_COLUMN = 4, /* of /proc/stat */
+    IOWAIT_COLUMN = 5,
+};
+
 NOINLINE void cpus_note_thread(struct capture_process *process)
 {
     uint64_t allowed[LENGTH(session.cpus.allowed)] = {0};
@@ -85,17 +90,19 @@ static uint64_t throttled_periods(void)
                               : OS_NO_NUMBER;
 }
 
-/* Of all the machine's CPUs since it started. 0 if that is unknown. */
+/* Of all the machine's CPUs since it started, with their waiting for disks. 0 if unknown. */
 static uint64_t idle_ns(void)
 {
-    char line[48];
-    const char *at = strchr(os_read_file("/proc/uptime", line, sizeof line), ' ');
+    char line[128];
+    const char *at = os_read_file("/proc/stat", line, sizeof line);
+    uint64_t ticks = 0;
 
-    if (!at++)
-        return 0;
-    uint64_t seconds = text_read_number(&at, 10);
-    at += *at == '.';
-    return seconds * SECOND + text_read_number(&at, 10) * (SECOND / 100);
+    for (unsigned column = 1; column <= IOWAIT_COLUMN; column++) {
+        at += strcspn(at, "0123456789");
+        uint64_t number = text_read_number(&at, 10);
+        ticks += column >= IDLE_COLUMN ? number : 0;
+    }
+    return ticks * (SECOND / 100);
 }
 
 void cpus_begin(void)
@@ -110,8 +117,9 @@ void cpus_begin(void)
     cpus->start_ns = session_now();
 }
 
-void cpus_sample(struct capture_process *process, uint64_t now)
+void cpus_sample(void)
 {
+    struct capture_process *process = session_process();
     const struct cpus *cpus = &session.cpus;
     uint64_t throttled = throttled_periods();
     uint64_t idle = process->cpus && cpus->start_idle_ns ? idle_ns() : 0;
@@ -123,6 +131,6 @@ void cpus_sample(struct capture_process *process, uint64_t now)
     uint64_t own_ns =
         saturated_difference(os_clock_ns(CLOCK_PROCESS_CPUTIME_ID), cpus->start_cpu_ns);
     process->others_cpu_ns =
-        saturated_difference(process->cpus * saturated_difference(now, cpus->start_ns),
+        saturated_difference(process->cpus * saturated_difference(session_now(), cpus->start_ns),
                              own_ns + saturated_difference(idle, cpus->start_idle_ns));
 }

@@ -307,7 +307,6 @@ void session_sample(uint64_t now)
 
     process->sampled_ns = now;
     publish_flags(process);
-    cpus_sample(process, now);
     /* `heapjam attach` reads the rest from outside. */
     if (HEAPJAM_ATTACHED)
         return;

@@ -205,7 +205,10 @@ void session_note_setting(struct allocator *allocator, const char *key, int64_t 
 /* cpus.c: How much CPU the process can have. */
 
 void cpus_begin(void);
-void cpus_sample(struct capture_process *process, uint64_t now);
+
+/* It takes a descriptor, which the host may be about to want. So it is only for an ending, and for
+ * a long wait, which takes some anyway. */
+void cpus_sample(void);
 
 /* Adds the calling thread's CPUs to the process's, as a runtime may pin each thread to one. */
 void cpus_note_thread(struct capture_process *process);

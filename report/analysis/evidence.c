@@ -1,12 +1,15 @@
 /* What a report shows of one of its allocators, added up for the findings and for `tune`. */
 #include "report/analysis/analysis.h"
 
+#include <math.h>
+
 #define RETURN_SHARE_MIN 0.05
 
 enum {
     SPIN_MAX_NS = 10000, /* a wait that is longer than this has slept, and used no more CPU time */
     WAKE_MAX_NS = 3000,  /* a longer wake gave its CPU to the thread that it woke */
     LONG_WAIT_NS = 1000000,
+    QUOTA_PERIOD_NS = 100000000, /* the default */
 };
 
 const struct stack *stack_with_most(const GPtrArray *stacks, size_t field_offset, uint64_t *sum)
@@ -197,18 +200,23 @@ static void add_accounts(struct evidence *evidence)
     STACK_WITH_MOST(report->stacks[STACK_WAITER], wait_ns, &all_waits_ns);
     double share = share_of(evidence->wait_ns, all_waits_ns);
     add_waiting(evidence, share);
-    /* The scheduler's counters leave out the time for which a thread is throttled. */
-    if (process->throttled_periods)
-        charge(waited_ns, ACCOUNT_SCHEDULER,
-               saturated_difference(saturated_from_real(share * long_waits_ns(&report->totals)),
-                                    evidence->wait_ns - waited_ns[ACCOUNT_COLLISION]));
-    /* With a CPU to spare, a thread that was slow to get one is part of the cost of a collision. */
-    uint64_t stopped_ns = waited_ns[ACCOUNT_SCHEDULER];
+    /* The scheduler's counters leave out the time for which a thread is throttled. That is at most
+     * a period for each thread, each time. */
+    double stopped_ns = fmax((double)waited_ns[ACCOUNT_SCHEDULER],
+                             share * long_waits_ns(&report->totals) -
+                                 (double)(evidence->wait_ns - waited_ns[ACCOUNT_COLLISION] -
+                                          waited_ns[ACCOUNT_SCHEDULER]));
+    uint64_t unscheduled_ns = waited_ns[ACCOUNT_SCHEDULER];
+    waited_ns[ACCOUNT_COLLISION] += unscheduled_ns;
     waited_ns[ACCOUNT_SCHEDULER] = 0;
+    charge(waited_ns, ACCOUNT_QUOTA,
+           saturated_from_real(fmin(stopped_ns, (double)process->throttled_periods *
+                                                    process->threads * QUOTA_PERIOD_NS)));
+    /* With a CPU to spare, a thread that was slow to get one is part of the cost of a collision. */
     idle_ns = (double)idle_ns <= (1 - CPUS_FULL) * room_ns ? 0 : idle_ns;
-    waited_ns[process->throttled_periods ? ACCOUNT_QUOTA
-              : idle_ns                  ? ACCOUNT_COLLISION
-                                         : ACCOUNT_SCHEDULER] += stopped_ns;
+    if (!idle_ns)
+        charge(waited_ns, ACCOUNT_SCHEDULER,
+               saturated_difference(unscheduled_ns, waited_ns[ACCOUNT_QUOTA]));
     for (enum account each = 0; each < ACCOUNTS; each++)
         lost_ns[each] =
             saturated_from_real(share_of(idle_ns, all_waits_ns) * (double)waited_ns[each]);

@@ -78,6 +78,7 @@ static const char *find_no_room(const struct evidence *evidence, struct cause *c
         share_of(failures, evidence->report->kernel.count) < LEAST_SHARE ||
         !costs_much(evidence, cause->accounts))
         return NULL;
+    cause->remedy.advice = intern_string("Try a higher limit on the address space (ulimit -v).");
     if (symptoms->allocator.arena_limit != 1)
         remedy_change(&cause->remedy, symptoms, symptoms->descriptor->arenas_key, 1);
     remedy_try(&cause->remedy, ", or a higher limit on the address space (ulimit -v).",

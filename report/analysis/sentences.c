@@ -154,7 +154,7 @@ static const char *sampled_share(const struct report *report, struct cpu_cost co
     bool is_bound = !g_ascii_isdigit(*share);
 
     if (points < ROUGH_POINTS || cost.error_ns < rough_ns ||
-        !(report->cpu.measured || report->cpu.samples))
+        !cpu_has_figures(&report->cpu))
         return is_bound ? share : intern_printf("about %s", share);
     return intern_printf("%s%s (+/-%ld points, from %s)", is_bound ? "" : "roughly ", share, points,
                          words_count_of(report->cpu.samples, "sample").text);
@@ -238,7 +238,7 @@ static void append_costs(GString *text, const struct report *report)
             text, " Every CPU was busy, so ending the waits would save only part of that time.");
 }
 
-/* "its own work", or that of some allocators. NULL if the CPU time was all measured. */
+/* A clause on the CPU time that was not measured, or NULL if it all was. */
 static const char *unmeasured_costs(const struct report *report)
 {
     g_autoptr(GPtrArray) labels = g_ptr_array_new();

@@ -133,8 +133,8 @@ static void write_cpu_totals(FILE *out, const struct diff *diff)
     const struct report *before = diff->before.report, *after = diff->after.report;
     struct cpu_cost was = report_cpu_cost(before), is = report_cpu_cost(after);
     struct columns always = {out, true, true, NULL};
-    struct columns columns = {out, before->cpu.measured || before->cpu.samples,
-                              after->cpu.measured || after->cpu.samples, "not measured"};
+    struct columns columns = {out, cpu_has_figures(&before->cpu),
+                              cpu_has_figures(&after->cpu), "not measured"};
 
     fputc('\n', out);
     write_amounts(&columns, "Own work", words_duration, was.own_ns, is.own_ns);
@@ -358,7 +358,7 @@ static json_t *cpu_json(const struct report *report)
 {
     json_t *json = json_pack("{sb}", "measured", report->cpu.measured);
 
-    if (report->cpu.measured || report->cpu.samples) {
+    if (cpu_has_figures(&report->cpu)) {
         json_object_update_new(json,
                                json_pack("{sI sI}", "samples", (json_int_t)report->cpu.samples,
                                          "time_ns", (json_int_t)report->cpu.time_ns));

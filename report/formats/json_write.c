@@ -161,7 +161,7 @@ static json_t *json_of_report(const struct report *report)
     json_object_set_new(json_object_get(json, "kernel"), "cost_ns",
                         json_of_number(report_kernel_cost_ns(report),
                                        report->kernel.measured || report->kernel.count));
-    if (report->cpu.measured || report->cpu.samples)
+    if (cpu_has_figures(&report->cpu))
         json_object_update_new(json_object_get(json, "cpu"), json_of_cpu_shares(report));
     ptr_array_for_each(const struct module, module, report->modules)
         json_array_append_new(modules, json_of_item(module_fields, 0, module));

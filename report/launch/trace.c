@@ -246,7 +246,8 @@ static struct report *report_of_short_processes(const struct trace *trace,
     static const struct capture_name names[CAPTURE_NAMES];
     static const uint16_t held_locks[LENGTH(sum->tallies)];
     uint64_t duration_ns = trace->end_ns - trace->start_ns;
-    struct capture_allocator allocators[CAPTURE_ALLOCATORS] = {{.flags = sum->allocator.flags}};
+    struct capture_allocator allocators[CAPTURE_ALLOCATORS] = {
+        {.flags = sum->allocator.flags, .thread_cache_max = (uint32_t)sum->allocator.thread_cache_max}};
     struct capture_process process = {
         .pid = (uint32_t)trace->pid,
         .threads = 1,
@@ -264,6 +265,7 @@ static struct report *report_of_short_processes(const struct trace *trace,
 
     memcpy(allocators->name, sum->allocator.name, sizeof allocators->name - 1);
     memcpy(allocators->version, sum->allocator.version, sizeof allocators->version - 1);
+    memcpy(allocators->settings, sum->allocator.settings, sizeof allocators->settings - 1);
     g_strlcpy(process.host, g_get_host_name(), sizeof process.host);
     for (size_t i = 0; i < LENGTH(sum->tallies); i++)
         memcpy(&sum->tallies[i], &(struct capture_tally){.role = (uint8_t)(ROLE_KERNEL + i)},

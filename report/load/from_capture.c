@@ -156,13 +156,16 @@ static uint64_t cpu_time_of(const struct capture_process *process, uint64_t dura
 static void add_process(struct report *report, const struct capture_process *from, bool live,
                         uint64_t duration_ns)
 {
+    uint32_t cpus = from->cpu_quota ? MIN(from->cpus, (from->cpu_quota - 1) / 1000 + 1) : from->cpus;
+    /* Other processes take first the CPUs that the quota leaves. */
+    uint64_t spare_ns = saturated_from_real((double)(from->cpus - cpus) * (double)duration_ns);
     struct process process = {
         .pid = from->pid,
         .threads = from->threads,
-        .cpus = from->cpu_quota ? MIN(from->cpus, (from->cpu_quota - 1) / 1000 + 1) : from->cpus,
+        .cpus = cpus,
         .cpu_quota = from->cpu_quota,
         .throttled_periods = saturated_sum(from->throttled_periods, 0),
-        .others_cpu_ns = saturated_sum(from->others_cpu_ns, 0),
+        .others_cpu_ns = saturated_difference(saturated_sum(from->others_cpu_ns, 0), spare_ns),
         .failed_heaps = saturated_sum(from->failed_heaps, 0),
         .preload = intern_string(from->preload),
         .host = intern_string(from->host),

@@ -302,6 +302,12 @@ struct cpu_totals {
     uint64_t unattributed_count, unattributed_ns;
 };
 
+/* Of all the allocators, or of some. */
+static inline bool cpu_has_figures(const struct cpu_totals *cpu)
+{
+    return cpu->measured || cpu->samples;
+}
+
 struct lock {
     const char *name;      /* or its address, if the name is not certain */
     const char *allocator; /* its label */

@@ -54,7 +54,7 @@ static void add_defaults(GPtrArray *candidates)
     bool tunes_malloc = false;
 
     for (char **variable = variables; *variable; variable++)
-        if (variable_configures_allocator(*variable) && *g_getenv(*variable))
+        if (variable_configures_allocator(*variable))
             g_strv_builder_add(unset, *variable);
     for (char **tunable = tunables; *tunable; tunable++) {
         tunes_malloc |= g_str_has_prefix(*tunable, "glibc.malloc.");

@@ -47,7 +47,7 @@ static struct words own_work(const struct diagnosis *diagnosis)
 {
     if (!diagnosis->valid)
         return (struct words){"-"};
-    if (!diagnosis->seen || !(diagnosis->cpu.measured || diagnosis->cpu.samples))
+    if (!diagnosis->seen || !cpu_has_figures(&diagnosis->cpu))
         return (struct words){"unseen"};
     struct words words = words_percent(diagnosis->cost.own_ns, diagnosis->cost.base_ns);
     g_strlcat(words.text, diagnosis->cpu.measured ? "" : "+", sizeof words.text);
@@ -263,7 +263,7 @@ static json_t *cpu_json(const struct diagnosis *diagnosis)
 {
     const struct cpu_totals *cpu = &diagnosis->cpu;
 
-    if (!diagnosis->seen || !(cpu->measured || cpu->samples))
+    if (!diagnosis->seen || !cpu_has_figures(cpu))
         return NULL;
     return json_pack("{sb sI sI sf}", "measured", cpu->measured, "samples",
                      (json_int_t)cpu->samples, "time_ns", (json_int_t)cpu->time_ns, "share",

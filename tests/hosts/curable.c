@@ -142,6 +142,20 @@ static void buffers_with_mallctl(void)
     buffers();
 }
 
+/* An arena that nothing uses purges at once. */
+static void buffers_beside_an_arena(void)
+{
+    ssize_t decay_ms = 0;
+    unsigned arena;
+    char name[48];
+
+    become_threaded();
+    CHECK(mallctl("arenas.create", &arena, &(size_t){sizeof arena}, NULL, 0) == 0);
+    CHECK(snprintf(name, sizeof name, "arena.%u.dirty_decay_ms", arena) > 0);
+    CHECK(mallctl(name, NULL, NULL, &decay_ms, sizeof decay_ms) == 0);
+    buffers();
+}
+
 /* Each buffer of NUMBER KiB is made from the one before. */
 static void aligned_buffers(void)
 {
@@ -208,6 +222,11 @@ static FRAME void *use_little_of_each(void *unused)
 static void sparse_blocks(void)
 {
     run_threads(1, use_little_of_each);
+}
+
+static void sparse_blocks_alone(void)
+{
+    use_little_of_each(NULL);
 }
 
 static FRAME void *check_usage(void *unused)
@@ -498,6 +517,8 @@ int main(int argc, char **argv)
         {"large-block-among-holes", large_block_among_holes},
         {"edits-records", edits_records},
         {"sparse-blocks", sparse_blocks},
+        {"sparse-blocks-alone", sparse_blocks_alone},
+        {"buffers-beside-an-arena", buffers_beside_an_arena},
         {"refreshes-statistics", refreshes_statistics},
         {"little-address-space", little_address_space},
         {"crowd-with-huge-requests", crowd_with_huge_requests},

@@ -197,6 +197,26 @@ TEST(no_shortage_is_claimed_while_cpus_stand_idle)
     }
 }
 
+TEST(neighbours_on_cpus_beyond_the_quota_are_no_shortage)
+{
+    struct made *made = short_of_cpus(0, 1, 64);
+    made->table.process.cpu_quota = 8000;
+    made->table.process.cpu_ns = 2 * SECOND;
+    made->table.process.others_cpu_ns = 10 * SECOND;
+    assert_string_equal(finding_in(made, "preempted-holder"), "");
+}
+
+TEST(one_throttled_period_explains_only_so_much)
+{
+    for (uint64_t periods = 1; periods <= 100; periods += 99) {
+        struct made *made = sharing(1, 2, 2);
+        made_waits(made, 0x200, 400, 5 * MS, 64);
+        made->table.process.cpu_quota = 2000;
+        made->table.process.throttled_periods = periods;
+        assert_int_equal(*finding_in(made, "cpu-limit") != 0, periods > 1);
+    }
+}
+
 static struct made *working(struct made *made, const char *name, const char *preload)
 {
     made_add(made, 0x600, 1, 100,

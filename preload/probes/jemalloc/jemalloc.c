@@ -105,10 +105,13 @@ static void note_settings(struct allocator *allocator, const struct jemalloc_nod
         allocator_note_setting(allocator, "lg_prof_sample", (int64_t)number);
 }
 
-/* That of the arenas to come, or of one arena. */
+/* That of the arenas to come, or of one that threads are spread over. */
 static void on_write(struct allocator *allocator, const char *name, const void *value)
 {
-    if (strstr(name, ".dirty_decay_ms"))
+    const char *at = name + strcspn(name, "0123456789");
+    uint64_t arena = text_read_number(&at, 10);
+
+    if (strstr(name, ".dirty_decay_ms") && (!arena || arena < allocator->facts.arena_limit))
         session_note_setting(allocator, DECAY_BY_PROGRAM, *(const ssize_t *)value);
 }
 

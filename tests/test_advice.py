@@ -47,6 +47,8 @@ def ids(report):
     ("buffers 512", "jemalloc", {"MALLOC_CONF": "dirty_decay_ms:0"}, "costly-setting"),
     ("buffers 12000", "jemalloc", {}, "eager-purge"),
     ("buffers-on-main-thread 12000", "jemalloc", {}, "eager-purge"),
+    ("buffers 12000", "jemalloc", {"MALLOC_CONF": "dirty_decay_ms:0"}, "eager-purge"),
+    ("buffers 12000", "jemalloc", {"MALLOC_CONF": "retain:false"}, "mmap-per-block"),
     ("buffers-beside-an-arena 12000", "jemalloc", {}, "eager-purge"),
     ("buffers-on-main-thread 12000", "jemalloc", {"MALLOC_CONF": "oversize_threshold:0"},
      "eager-purge"),
@@ -63,14 +65,6 @@ def test_memory_is_kept_with_the_findings_own_environment(scenario, allocator, e
     assert after["kernel"]["released_bytes"] < before["kernel"]["released_bytes"] / 3
     assert after["kernel"]["minor_faults"] <= before["kernel"]["minor_faults"]
     assert expected not in ids(after)
-
-
-def test_a_setting_that_purges_at_once_is_cured_with_the_oversize_arena_by_the_next_finding():
-    env = {"MALLOC_CONF": "dirty_decay_ms:0"}
-    before = traced("buffers 12000", "jemalloc", env)
-    assert ids(before)[:2] == ["costly-setting", "eager-purge"]
-    after = cured(before["findings"][1], "buffers 12000", "jemalloc", env)
-    assert after["kernel"]["released_bytes"] < before["kernel"]["released_bytes"] / 3
 
 
 @pytest.mark.parametrize("allocator", ["tcmalloc", "tcmalloc-2.18"])
@@ -144,12 +138,22 @@ def test_glibcs_numbers_are_read_as_it_reads_them(value, limit):
 
 
 def test_own_work_is_cured_by_an_installed_allocator_and_other_preloads_stay():
-    allocator_file("mimalloc")
+    allocator_file("tcmalloc")
     before = traced("edits-records 30000", env={"LD_PRELOAD": f"{LIBRARY} libm.so.6"})
     finding = first_finding(before, "allocator-work")
-    assert re.fullmatch(r"libmimalloc.so.\d libm.so.6", finding["environment"]["LD_PRELOAD"])
+    assert re.fullmatch(r"libtcmalloc_minimal.so.4 libm.so.6", finding["environment"]["LD_PRELOAD"])
     assert "in edits_records" in finding["evidence"] or "in filled_block" in finding["evidence"]
-    assert cured(finding, "edits-records 30000")["allocator"]["name"] == "mimalloc"
+    assert cured(finding, "edits-records 30000")["allocator"]["name"] == "tcmalloc"
+
+
+@pytest.mark.parametrize("scenario, allocator, expected", [
+    ("sparse-blocks 20000000", "jemalloc", "allocator-work"),
+    ("untouched-blocks 20000", "glibc", "allocator-work"),
+    ("untouched-blocks 400000", "glibc", "mmap-per-block"),
+])
+def test_no_allocator_or_huge_page_is_advised_that_may_be_slower(scenario, allocator, expected):
+    finding = first_finding(traced(scenario, allocator), expected)
+    assert finding["environment"] is None and "No allocator is usually better" in finding["advice"]
 
 
 @pytest.mark.parametrize("scenario", ["aligned-buffers 102400", "aligned-buffers 40000",
@@ -224,6 +228,7 @@ def test_the_users_other_settings_are_kept(scenario, allocator, env, variable, k
 
 @pytest.mark.parametrize("scenario, env, expected, advice", [
     ("batches-with-mallopt 4", {}, "heap-trimming", "sets M_TRIM_THRESHOLD with mallopt()"),
+    ("batches-with-mallopt 4", {}, "heap-trimming", "Then try MALLOC_MMAP_THRESHOLD_="),
     ("gives-back", {"MALLOC_ARENA_MAX": 1}, "costly-call", "calling malloc_trim less often"),
 ])
 def test_no_variable_is_advised_where_none_can_work(scenario, env, expected, advice):

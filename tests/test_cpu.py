@@ -144,7 +144,7 @@ def test_short_processes_get_advice_for_their_settings():
 
 
 def test_a_findings_figures_are_the_totals_though_recording_began_late():
-    result = run([HEAPJAM, "run", "-q", "-o", "run.json", host("mapping"), "churn", 1500, "main"])
+    result = run([HEAPJAM, "run", "-q", "-o", "run.json", host("mapping"), "churn", 1000, "alone"])
     report = read_json("run.json")
     assert result.status == 0 and report["processes"][0]["threads"] == 1
     kernel, evidence = report["kernel"], report["findings"][0]["evidence"]

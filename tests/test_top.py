@@ -226,7 +226,9 @@ def test_hostile_command_name_does_not_reach_the_terminal():
 
 def test_a_key_shows_only_the_stacks_that_used_cpu_time():
     with started([host("working"), "share", 60, 60000], preload=[LIBRARY],
-                 env={"HEAPJAM_CAPTURE": "live.capture", "HEAPJAM_LOG": "off"}), pane() as terminal:
-        terminal.screen_with("Own work")
-        terminal.tmux("send-keys", "u")
-        terminal.screen_with(r"^> .* calloc .* clear_blocks")
+                 env={"HEAPJAM_CAPTURE": "live.capture", "HEAPJAM_LOG": "off"}):
+        wait_until(Path("live.capture").exists)
+        with pane() as terminal:
+            terminal.screen_with("sort by time")
+            terminal.tmux("send-keys", "u")
+            terminal.screen_with(r"^> .* calloc .* clear_blocks")

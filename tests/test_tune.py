@@ -76,21 +76,21 @@ def test_all_goes_on_although_the_cost_is_negligible():
 
 
 def test_the_kernels_cost_alone_is_worth_the_findings_own_setting():
-    command = staged('[ -n "$MALLOC_TRIM_THRESHOLD_" ] || sleep 0.3',
+    command = staged('[ -n "$MALLOC_TRIM_THRESHOLD_" -a -z "$MALLOC_TOP_PAD_" ] || sleep 0.3',
                      traced=f"{host('curable')} batches 4")
     report = tune("--runs", 1, command, env={}).report
     assert report["baseline"]["waiting"]["findings"][0] == "heap-trimming"
-    assert report["recommendation"]["name"] == "less trimming"
+    assert report["recommendation"]["name"] == "heap-trimming"
     assert report["recommendation"]["peak_memory_bytes"] > 0
     assert "with a peak memory of" in report["text"]
-    assert (by_name(report)["less trimming"]["kernel"]["released_bytes"] <
+    assert (by_name(report)["heap-trimming"]["kernel"]["released_bytes"] <
             report["baseline"]["kernel"]["released_bytes"] / 10)
 
 
 def test_a_close_result_says_how_many_runs_would_settle_it():
     """With more arenas, every fourth run is the slowest of all, and the others are the fastest."""
     command = staged('''
-        [ "$MALLOC_ARENA_MAX" = 1 ] && exec sleep 0.4
+        [ "${MALLOC_ARENA_MAX:-1}" = 1 ] && exec sleep 0.4
         echo >>count; [ $(($(wc -l <count) % 4)) != 0 ] || sleep 1.5''')
     report = tune("--runs", 1, command).report
     assert report["conclusion"] == "no-gain"
@@ -99,7 +99,7 @@ def test_a_close_result_says_how_many_runs_would_settle_it():
 
 def test_a_candidate_that_was_fast_by_chance_is_not_recommended():
     command = staged('''
-        if [ "$MALLOC_ARENA_MAX" != 1 ] && mkdir lucky; then exit; fi
+        if [ "${MALLOC_ARENA_MAX:-1}" != 1 ] && mkdir lucky; then exit; fi
         if [ "$MALLOC_ARENA_MAX" != 1 ] || [ -n "$LD_PRELOAD$GLIBC_TUNABLES" ] || mkdir unlucky
         then sleep 0.3; fi''')
     report = tune("--runs", 1, command).report

@@ -23,6 +23,9 @@ struct symptoms {
     bool cached_sizes_wait;  /* much of the waiting is for sizes that a thread cache takes */
     uint64_t uncached_bytes; /* the top of the size class above the cache that waited most, or 0 */
     bool has_aligned_blocks; /* much of the memory that it got from the kernel was for those */
+    bool has_large_blocks;   /* much of its time went to blocks that no thread cache takes */
+    bool has_sparse_blocks;  /* little of the memory that it gave back had been touched */
+    bool returns_by_design;  /* it would give that memory back with its default settings too */
     GPtrArray *returns;      /* struct stack: those that gave back much memory, the most first */
 };
 
@@ -95,7 +98,16 @@ void remedy_switch(struct remedy *remedy, const struct allocator_descriptor *all
 
 /* Advises an allocator that is better at small blocks, or at keeping large ones. If there is none
  * to preload, the remedy gets no settings, and its advice says why. */
-void remedy_try_allocator(struct remedy *remedy, const struct symptoms *symptoms, bool keeps_pages);
+enum strength {
+    GOOD_AT_SHARING,
+    GOOD_AT_CALLS,
+    GOOD_AT_KEEPING_PAGES,
+};
+
+/* Advises an allocator with that strength. If there is none to preload that is likely to be faster,
+ * the remedy gets no settings, and its advice says why. */
+void remedy_try_allocator(struct remedy *remedy, const struct symptoms *symptoms,
+                          enum strength strength);
 
 /* The settings as interned text, one NAME=VALUE a line. NULL if there are none. */
 const char *remedy_lines(const struct remedy *remedy);
@@ -135,10 +147,6 @@ struct allocator_descriptor {
     /* For `run --allocator` and `tune` to preload it. */
     const char *sonames[3]; /* the preferred one first; ended by NULL */
     const char *package;    /* Debian's */
-
-    /* Its place among those to advise, the first being 1; 0 for none. See remedy_try_allocator().
-     */
-    unsigned rank_for_small_blocks, rank_for_keeping_pages;
 
     /* Fills in what the library could not ask it for, from the process's environment. */
     void (*infer_settings)(struct symptoms *symptoms);

@@ -17,8 +17,8 @@ static const struct costly_setting costly_settings[] = {
     {"perturb", 1, 255, "0", COSTS_WORK, .effect = "fills each block as it is allocated and freed"},
     /* From 2.34 that needs libc_malloc_debug.so, which is an allocator of its own. */
     {"check", 1, 3, "0", COSTS_LOCKS, "checks each block under one lock", .before = "2.34"},
-    {"tcache_count", 0, 6, "7", COSTS_LOCKS, "shrinks the thread caches", .before = "2.43"},
-    {"tcache_count", 0, 6, "16", COSTS_LOCKS, "shrinks the thread caches", .since = "2.43"},
+    {"tcache_count", 0, 3, "7", COSTS_LOCKS, "shrinks the thread caches", .before = "2.43"},
+    {"tcache_count", 0, 3, "16", COSTS_LOCKS, "shrinks the thread caches", .since = "2.43"},
     {0},
 };
 

@@ -21,7 +21,7 @@ static const struct costly_setting costly_settings[] = {
     {"junk", 1, 1, "false", COSTS_WORK, .effect = "fills each block with junk"},
     {"zero", 1, 1, "false", COSTS_WORK, .effect = "clears each block"},
     {"lg_prof_sample", 0, 16, "19", COSTS_WORK, .effect = "makes the profiler take many stacks"},
-    {"dirty_decay_ms", 0, 100, "10000", COSTS_KERNEL, .effect = "purges freed pages at once"},
+    {"dirty_decay_ms", 0, 100, "10000", COSTS_KERNEL, .effect = "purges freed pages soon"},
     {"retain", 0, 0, "true", COSTS_KERNEL, .effect = "unmaps the pages that are purged"},
     {0},
 };
@@ -46,6 +46,25 @@ static void set(struct remedy *remedy, const struct symptoms *symptoms, const ch
         remedy_note_override(remedy, key, "mallctl", value);
 }
 
+/* All threads share one arena for blocks of this size or more, and it purges them at once. */
+static uint64_t oversize_bytes(const struct symptoms *symptoms)
+{
+    const char *version = symptoms->allocator.version;
+    int64_t bytes = symptoms_setting(symptoms, "oversize_threshold", OVERSIZE_DEFAULT_BYTES);
+    return bytes > 0 && (!version || version_at_least(version, "5.2")) ? (uint64_t)bytes
+                                                                       : UINT64_MAX;
+}
+
+/* The size of a freed block is known only if its free also waited for a lock. */
+static uint64_t least_block_bytes(const struct stack *calls)
+{
+    uint64_t bytes = returned_bytes_per_call(calls);
+
+    array_for_each(const struct size_range, sizes, calls->size_classes)
+        bytes = MAX(bytes, sizes->known ? sizes->min : 0);
+    return bytes;
+}
+
 /* What the library noted is what jemalloc had in force, and wins over the variable. */
 static void infer_settings(struct symptoms *symptoms)
 {
@@ -63,19 +82,13 @@ static void infer_settings(struct symptoms *symptoms)
             (uint32_t)CLAMP(symptoms_setting(symptoms, "narenas", 0), 0, UINT32_MAX);
     if (!allocator->arena_default)
         allocator->arena_default = cpus > 1 ? ARENAS_PER_CPU * cpus : 1;
+    symptoms->returns_by_design =
+        symptoms->returns->len &&
+        least_block_bytes(symptoms->returns->pdata[0]) >= oversize_bytes(symptoms);
     /* With the caches off, this is what they would take. */
     if (!symptoms_setting(symptoms, "tcache", true))
         allocator->thread_cache_max =
             (uint64_t)symptoms_setting(symptoms, "tcache_max", CACHE_DEFAULT_BYTES);
-}
-
-/* All threads share one arena for blocks of this size or more, and it purges them at once. */
-static uint64_t oversize_bytes(const struct symptoms *symptoms)
-{
-    const char *version = symptoms->allocator.version;
-    int64_t bytes = symptoms_setting(symptoms, "oversize_threshold", OVERSIZE_DEFAULT_BYTES);
-    return bytes > 0 && (!version || version_at_least(version, "5.2")) ? (uint64_t)bytes
-                                                                       : UINT64_MAX;
 }
 
 static enum arena_kind arena_kind(const struct symptoms *symptoms, uint32_t arena)
@@ -130,16 +143,6 @@ static void advise_larger_blocks_cached(struct remedy *remedy, const struct symp
         set_cache_max(remedy, symptoms, symptoms->uncached_bytes);
         remedy_try(remedy, ".", "Each thread keeps up to 20 free blocks of each size up to that.");
     }
-}
-
-/* The size of a freed block is known only if its free also waited for a lock. */
-static uint64_t least_block_bytes(const struct stack *calls)
-{
-    uint64_t bytes = returned_bytes_per_call(calls);
-
-    array_for_each(const struct size_range, sizes, calls->size_classes)
-        bytes = MAX(bytes, sizes->known ? sizes->min : 0);
-    return bytes;
 }
 
 static void advise_keeping_memory(struct remedy *remedy, const struct symptoms *symptoms)
@@ -279,7 +282,6 @@ const struct allocator_descriptor jemalloc_descriptor = {
     .supports_release_stack = true,
     .sonames = {"libjemalloc.so.2"},
     .package = "libjemalloc2",
-    .rank_for_small_blocks = 3,
     .set = set,
     .arenas_key = "narenas",
     .costly_settings = costly_settings,

@@ -43,7 +43,6 @@ const struct allocator_descriptor mimalloc_descriptor = {
     .name = "mimalloc",
     .sonames = {"libmimalloc.so.3", "libmimalloc.so.2"},
     .package = "libmimalloc-dev",
-    .rank_for_small_blocks = 1,
     .infer_settings = infer_settings,
     .set = set,
     .costly_settings = costly_settings,

@@ -9,7 +9,6 @@
 
 enum {
     ARENAS_MAX = 1024,
-    RANKS = 4,
     SWITCH_EXTRA_BYTES = 32 << 20,
 };
 
@@ -112,10 +111,11 @@ void remedy_set_in_list(struct remedy *remedy, const char *variable, const char 
 void remedy_note_override(struct remedy *remedy, const char *name, const char *function,
                           const char *value)
 {
-    remedy->override =
-        intern_printf("The program sets %s with %s(), which overrides the environment: make it %s "
-                      "there, or use %s without the call to %s().",
-                      name, function, value, words_variables(remedy_lines(remedy)), function);
+    remedy->override = intern_printf(
+        "%s%sThe program sets %s with %s(), which overrides the environment: make it %s there, or "
+        "run it without the call to %s().",
+        intern_or_empty(remedy->override), remedy->override ? " " : "", name, function, value,
+        function);
 }
 
 void remedy_change(struct remedy *remedy, const struct symptoms *symptoms, const char *key,
@@ -127,9 +127,11 @@ void remedy_change(struct remedy *remedy, const struct symptoms *symptoms, const
 void remedy_try(struct remedy *remedy, const char *rest, const char *memory)
 {
     if (remedy->override) {
+        remedy->advice = *remedy->settings ? intern_printf("%s Then try %s.", remedy->override,
+                                                           words_variables(remedy_lines(remedy)))
+                                           : remedy->override;
         g_strfreev(remedy->settings);
         remedy->settings = g_new0(char *, 1);
-        remedy->advice = remedy->override;
     } else if (*remedy->settings) {
         remedy->advice = intern_printf("Try %s%s", words_variables(remedy_lines(remedy)), rest);
     }
@@ -141,7 +143,8 @@ void remedy_try(struct remedy *remedy, const char *rest, const char *memory)
 void remedy_try_huge_pages(struct remedy *remedy, const struct symptoms *symptoms, const char *key,
                            const char *value)
 {
-    if (symptoms->is_local && !strstr(symptoms_file(symptoms, HUGE_PAGE_MODE), "[madvise]"))
+    if (symptoms->has_sparse_blocks ||
+        (symptoms->is_local && !strstr(symptoms_file(symptoms, HUGE_PAGE_MODE), "[madvise]")))
         return;
     symptoms->descriptor->set(remedy, symptoms, key, value);
     remedy_try(remedy, ", so that new memory comes in huge pages, with far fewer faults.",
@@ -159,59 +162,50 @@ void remedy_switch(struct remedy *remedy, const struct allocator_descriptor *all
         allocator->restore_defaults(remedy);
 }
 
-static unsigned rank_of(const struct allocator_descriptor *allocator, bool keeps_pages)
+/* Only glibc's malloc is usually beaten. But it keeps a large block at no cost and touches none of
+ * it, where the others take a lock, or a mapping, or clear it. */
+void remedy_try_allocator(struct remedy *remedy, const struct symptoms *symptoms,
+                          enum strength strength)
 {
-    unsigned rank =
-        keeps_pages ? allocator->rank_for_keeping_pages : allocator->rank_for_small_blocks;
-    return rank ? rank : UINT_MAX;
-}
-
-/* A program that was linked with one may call its own functions, with blocks from the new one. */
-static bool can_be_replaced(const struct symptoms *symptoms)
-{
-    return symptoms->is_main &&
-           (symptoms->descriptor->is_libc || preload_has_allocator(symptoms->process->preload));
-}
-
-void remedy_try_allocator(struct remedy *remedy, const struct symptoms *symptoms, bool keeps_pages)
-{
-    const struct allocator_descriptor *best = NULL;
+    static const char *const choices[][4] = {
+        [GOOD_AT_SHARING] = {"mimalloc", "tcmalloc", "jemalloc"},
+        [GOOD_AT_CALLS] = {"tcmalloc", "mimalloc", "jemalloc"},
+        [GOOD_AT_KEEPING_PAGES] = {"tcmalloc"},
+    };
+    const char *name = symptoms->allocator.name;
 
     remedy->memory = intern_string(MEMORY_OF_NONE);
-    if (!can_be_replaced(symptoms)) {
-        remedy->advice = intern_printf("%s is linked in, so a preload can't safely replace it; "
-                                       "`heapjam tune` times its settings.",
-                                       symptoms->allocator.name);
+    if (!symptoms->is_main ||
+        !(symptoms->descriptor->is_libc || preload_has_allocator(symptoms->process->preload))) {
+        remedy->advice = intern_printf("%s is linked in, so a preload may not safely replace it; "
+                                       "`heapjam tune` shows whether anything helps.",
+                                       name);
         return;
     }
-    const char *memory = intern_printf(
+    if (!symptoms->descriptor->is_libc ||
+        (strength == GOOD_AT_KEEPING_PAGES ? symptoms->has_sparse_blocks
+                                           : symptoms->has_large_blocks)) {
+        remedy->advice = intern_printf("No allocator is usually better than %s at this; `heapjam "
+                                       "tune` times those that are installed.",
+                                       name);
+        return;
+    }
+    const struct allocator_descriptor *best = allocator_descriptor_named(choices[strength][0]);
+    remedy->advice = intern_printf("Try another allocator: install the package %s, and preload %s.",
+                                   best->package, best->name);
+    remedy->memory = intern_printf(
         "Another allocator may keep more memory: allow for %s, where the peak is now %s.",
         words_bytes(2 * symptoms->peak_resident_bytes + SWITCH_EXTRA_BYTES).text,
         words_bytes(symptoms->peak_resident_bytes).text);
-    for (unsigned rank = 1; rank < MIN(rank_of(symptoms->descriptor, keeps_pages), RANKS); rank++) {
-        for (const struct allocator_descriptor *const *each = known_allocators; *each; each++) {
-            if (rank_of(*each, keeps_pages) != rank)
-                continue;
-            g_autofree char *library =
-                symptoms->is_local ? library_find_allocator((*each)->name, NULL) : NULL;
-            best = best ? best : *each;
-            if (!library)
-                continue;
-            remedy_switch(remedy, *each, library, symptoms->process->preload);
-            remedy_try(remedy,
-                       intern_printf(", in place of %s's malloc.", symptoms->allocator.name),
-                       memory);
+    for (const char *const *each = choices[strength]; symptoms->is_local && *each; each++) {
+        g_autofree char *library = library_find_allocator(*each, NULL);
+        if (library) {
+            remedy_switch(remedy, allocator_descriptor_named(*each), library,
+                          symptoms->process->preload);
+            remedy_try(remedy, intern_printf(", in place of %s's malloc.", name), remedy->memory);
             return;
         }
     }
-    if (!best) {
-        remedy->advice = intern_string("No allocator is usually better at this; `heapjam tune` "
-                                       "times those that are installed.");
-        return;
-    }
-    remedy->advice = intern_printf("Try another allocator: install the package %s, and preload %s.",
-                                   best->package, best->name);
-    remedy->memory = memory;
 }
 
 const char *remedy_lines(const struct remedy *remedy)

@@ -119,6 +119,9 @@ enum severity {
 enum severity report_lock_severity(const struct report *report);
 enum severity report_cpu_severity(const struct report *report);
 enum severity report_kernel_severity(const struct report *report);
+
+/* Whether memory that is given back costs so much that it is to be cured before the arenas are. */
+bool report_returns_much(const struct report *report);
 enum severity report_severity(const struct report *report);
 
 /* Whether the waiting would matter, but may be chance. */
@@ -257,7 +260,8 @@ struct evidence {
     uint64_t count, wait_ns;              /* of all its waits */
     uint64_t uncached_count, uncached_ns; /* for blocks too large for a thread cache */
     struct size_range worst_uncached;
-    double cached_share; /* of the time in waits and samples, as far as sizes are known */
+    double cached_share;        /* of the time in waits and samples, as far as sizes are known */
+    double several_pages_share; /* the same, for blocks larger than a page */
 };
 
 static inline double share_of(uint64_t part, uint64_t whole)

@@ -9,7 +9,9 @@ enum {
     SPIN_MAX_NS = 10000, /* a wait that is longer than this has slept, and used no more CPU time */
     WAKE_MAX_NS = 3000,  /* a longer wake gave its CPU to the thread that it woke */
     LONG_WAIT_NS = 1000000,
-    QUOTA_PERIOD_NS = 100000000, /* the default */
+    CLEARED_BYTES_PER_NS_MAX = 16, /* by the kernel, in pages that are touched */
+    LARGE_BLOCK_BYTES = 256 << 10, /* the most that tcmalloc caches */
+    QUOTA_PERIOD_NS = 100000000,   /* the default */
 };
 
 const struct stack *stack_with_most(const GPtrArray *stacks, size_t field_offset, uint64_t *sum)
@@ -49,18 +51,21 @@ static void add_process(struct symptoms *symptoms, const struct report *report)
                         allocator_names_include(report->allocator.name, symptoms->allocator.name);
     symptoms->peak_resident_bytes = report->kernel.peak_resident_bytes;
     symptoms->page_bytes = MAX(report->kernel.page_bytes, SMALLEST_PAGE_BYTES);
+    symptoms->has_sparse_blocks =
+        report->kernel.returned_bytes / CLEARED_BYTES_PER_NS_MAX > report->kernel.system_ns;
 }
 
-static double cached_share(const struct evidence *evidence)
+/* Of the time in waits and samples of a known size. */
+static double share_of_blocks_above(const struct evidence *evidence, uint64_t bytes)
 {
     const enum stack_kind kinds[] = {STACK_WAITER, STACK_CPU};
-    uint64_t cache_max = evidence->symptoms.allocator.thread_cache_max, ns[2] = {0};
+    uint64_t ns[2] = {0};
 
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
         ptr_array_for_each(const struct stack, stack, evidence->stacks[kinds[i]])
             array_for_each(const struct size_range, range, stack->size_classes)
-                saturated_add(&ns[range->min > cache_max], range->known ? range->wait_ns : 0);
-    return 1 - share_of(ns[true], saturated_sum(ns[false], ns[true]));
+                saturated_add(&ns[range->min > bytes], range->known ? range->wait_ns : 0);
+    return share_of(ns[true], saturated_sum(ns[false], ns[true]));
 }
 
 static bool has_aligned_blocks(const GPtrArray *kernel_stacks)
@@ -101,7 +106,10 @@ static void add_sizes(struct evidence *evidence)
     evidence->symptoms.uncached_bytes = evidence->worst_uncached.max;
     evidence->symptoms.cached_sizes_wait =
         share_of(evidence->uncached_ns, evidence->wait_ns) <= 1 - LEAST_SHARE;
-    evidence->cached_share = cached_share(evidence);
+    evidence->cached_share = 1 - share_of_blocks_above(evidence, cache_max);
+    evidence->several_pages_share = share_of_blocks_above(evidence, evidence->symptoms.page_bytes);
+    evidence->symptoms.has_large_blocks =
+        share_of_blocks_above(evidence, LARGE_BLOCK_BYTES) >= LEAST_SHARE;
 }
 
 /* A call that was made only a few times is a long hold, and no habit of the program. */

@@ -96,6 +96,7 @@ static bool has_effect(const struct evidence *evidence, const struct costly_sett
     return value >= setting->min && value <= setting->max &&
            (!version || !setting->since || version_at_least(version, setting->since)) &&
            (!setting->before || !version_at_least(version, setting->before)) &&
+           (setting->cost != COSTS_KERNEL || !evidence->symptoms.returns_by_design) &&
            (setting->cost != COSTS_LOCKS || evidence->cached_share >= LEAST_SHARE);
 }
 
@@ -137,7 +138,7 @@ static const char *find_costly_call(const struct evidence *evidence, struct caus
     if (!worst || !costs_much(evidence, cause->accounts))
         return NULL;
     cause->remedy.advice = intern_printf("Try calling %s less often.", worst->operation);
-    cause->remedy.memory = intern_string("It costs only the memory that such a call gives back.");
+    cause->remedy.memory = intern_string("It costs no memory, unless those calls give some back.");
     return intern_printf("Calls that trim or inspect the heap cost %s, most of all %s.",
                          words_duration(evidence->lost_ns[ACCOUNT_MAINTENANCE]).text,
                          words_call_site(worst));
@@ -341,7 +342,7 @@ static const char *find_few_arenas(const struct evidence *evidence, struct cause
 
     /* Each further arena would give back and take again pages of its own. */
     if (!busiest || !arenas || !symptoms->descriptor->arenas_key ||
-        report_kernel_severity(evidence->report) == SEVERITY_SEVERE)
+        report_returns_much(evidence->report))
         return NULL;
     /* Threads that were made to share an arena slow one another's work too. */
     if (symptoms->allocator.arena_limit < symptoms->allocator.arena_default &&
@@ -421,7 +422,8 @@ static const char *find_allocator_work(const struct evidence *evidence, struct c
             worst = stack;
     if (!report_kind_matters(report, STACK_CPU) || !costs_much(evidence, cause->accounts))
         return NULL;
-    if (is_faults)
+    /* Of a block with several pages, the call may touch the only one that is ever used. */
+    if (is_faults && evidence->several_pages_share < LEAST_SHARE)
         advise(evidence->symptoms.descriptor->advise_huge_pages, evidence, cause);
     cause->in_code = is_faults ? "using less memory" : "fewer allocations";
     return intern_printf(
@@ -457,12 +459,15 @@ static const struct {
 static void complete_advice(const struct evidence *evidence, struct cause *cause)
 {
     struct remedy *remedy = &cause->remedy;
-    bool keeps_pages = !(cause->accounts & ~RETURNING);
+    enum strength strength = cause->accounts & (MEETING | IN(LONG_HOLD) | IN(QUOTA))
+                                 ? GOOD_AT_SHARING
+                             : cause->accounts & ~RETURNING ? GOOD_AT_CALLS
+                                                            : GOOD_AT_KEEPING_PAGES;
 
     if (*remedy->settings)
         return;
     if (!remedy->advice) {
-        remedy_try_allocator(remedy, &evidence->symptoms, keeps_pages);
+        remedy_try_allocator(remedy, &evidence->symptoms, strength);
         remedy->advice = intern_printf("%s In the code, try %s.", remedy->advice, cause->in_code);
         return;
     }
@@ -475,7 +480,7 @@ static void complete_advice(const struct evidence *evidence, struct cause *cause
             evidence->worst_maintenance->operation)
         evidence->symptoms.descriptor->advise_keeping_memory(&other, &evidence->symptoms);
     if (!other.advice)
-        remedy_try_allocator(&other, &evidence->symptoms, keeps_pages);
+        remedy_try_allocator(&other, &evidence->symptoms, strength);
     remedy->memory = remedy->memory ? remedy->memory : intern_string(MEMORY_OF_NONE);
     if (g_str_has_prefix(other.advice, "Try ")) {
         remedy->advice = intern_printf("%s Or try%s", remedy->advice, other.advice + strlen("Try"));

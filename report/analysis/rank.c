@@ -37,15 +37,17 @@ static void combine_allocators(struct report *report)
     }
 }
 
-/* The time that a finding is ranked by. One too small to matter is no guide, and threads that meet
- * slow one another's work, so that comes after any cause that is moderate by itself, unless it is
- * the report's leading cost. */
+/* The time that a finding is ranked by. One too small to matter is no guide. A symptom comes after
+ * any cause that is moderate by itself: threads that meet slow one another's work, and they meet
+ * more where a heap's pages have to be faulted in again under its lock. */
 static uint64_t rank_ns(const struct report *report, const struct finding *finding)
 {
     uint64_t base_ns = report_cpu_cost(report).base_ns, gain_ns = finding->gain_ns;
+    enum finding_kind kind = finding_kind_of(finding);
 
-    if (finding_kind_of(finding) == FINDING_ALLOCATOR_WORK &&
-        report_leading_kind(report) != STACK_CPU)
+    if (kind == FINDING_ALLOCATOR_WORK
+            ? report_leading_kind(report) != STACK_CPU
+            : kind >= FINDING_FEW_ARENAS && kind < FINDING_KINDS && report_returns_much(report))
         gain_ns = MIN(gain_ns, base_ns / 100 * MODERATE_CPU_PERCENT);
     return (double)gain_ns < MODERATE_LOSS * (double)base_ns ? 0 : gain_ns;
 }

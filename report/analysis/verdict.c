@@ -310,6 +310,12 @@ enum severity report_kernel_severity(const struct report *report)
                                                                               : SEVERITY_MODERATE;
 }
 
+bool report_returns_much(const struct report *report)
+{
+    struct cpu_cost cost = report_cpu_cost(report);
+    return cpu_cost_reaches(cost.kernel_ns, cost.base_ns, SEVERE_CPU_PERCENT / 2);
+}
+
 enum severity report_severity(const struct report *report)
 {
     enum severity locks = report_lock_severity(report), cpu = report_cpu_severity(report);

@@ -161,11 +161,11 @@ void trace_close(struct trace *trace, bool leave)
 
 static const char *no_room_text(const struct trace *trace, const char *shown)
 {
-    return intern_printf("%s found no room in %s. A run's captures may take %s there, and each "
-                         "needs a limit on file size of at least %s",
-                         shown, trace->scratch.folder,
-                         words_bytes(trace->scratch.budget_bytes).text,
-                         words_bytes(sizeof(struct capture_table)).text);
+    return intern_printf(
+        "%s found no room in %s. A run's captures may take %s there, and each "
+        "needs a limit on file size of at least %s, and address space to be mapped in",
+        shown, trace->scratch.folder, words_bytes(trace->scratch.budget_bytes).text,
+        words_bytes(sizeof(struct capture_table)).text);
 }
 
 /* Returns NULL, and sets `problem` unless it is set, if the file can't be read. */
@@ -247,7 +247,8 @@ static struct report *report_of_short_processes(const struct trace *trace,
     static const uint16_t held_locks[LENGTH(sum->tallies)];
     uint64_t duration_ns = trace->end_ns - trace->start_ns;
     struct capture_allocator allocators[CAPTURE_ALLOCATORS] = {
-        {.flags = sum->allocator.flags, .thread_cache_max = (uint32_t)sum->allocator.thread_cache_max}};
+        {.flags = sum->allocator.flags,
+         .thread_cache_max = (uint32_t)sum->allocator.thread_cache_max}};
     struct capture_process process = {
         .pid = (uint32_t)trace->pid,
         .threads = 1,

@@ -229,6 +229,18 @@ static void sparse_blocks_alone(void)
     use_little_of_each(NULL);
 }
 
+/* Blocks of NUMBER KiB, one at a time, for 0.3 s of CPU time. */
+static void untouched_blocks(void)
+{
+    become_threaded();
+    while (clock() < CLOCKS_PER_SEC * 3 / 10) {
+        for (unsigned i = 0; i < 2000; i++) {
+            char *volatile block = malloc(number * KIB);
+            free(block);
+        }
+    }
+}
+
 static FRAME void *check_usage(void *unused)
 {
     for (uint64_t epoch = 0; epoch < number; epoch++) {
@@ -519,6 +531,7 @@ int main(int argc, char **argv)
         {"sparse-blocks", sparse_blocks},
         {"sparse-blocks-alone", sparse_blocks_alone},
         {"buffers-beside-an-arena", buffers_beside_an_arena},
+        {"untouched-blocks", untouched_blocks},
         {"refreshes-statistics", refreshes_statistics},
         {"little-address-space", little_address_space},
         {"crowd-with-huge-requests", crowd_with_huge_requests},

@@ -229,7 +229,7 @@ TEST(only_an_allocator_that_a_preload_can_replace_is_replaced)
 {
     assert_contains(finding_in(working(made_new(), "glibc", ""), NULL), "install the package");
     assert_contains(finding_in(working(made_new(), "jemalloc", "libjemalloc.so.2"), NULL),
-                    "install the package");
+                    "No allocator is usually better");
     assert_contains(finding_in(working(made_new(), "jemalloc", ""), NULL), "is linked in");
     assert_contains(finding_in(working(made_new(), "mimalloc", "libmimalloc.so.2"), NULL),
                     "No allocator is usually better");
@@ -469,6 +469,8 @@ int main(void)
         cmocka_unit_test(a_threshold_that_this_glibc_would_ignore_is_not_advised),
         cmocka_unit_test(advice_is_for_the_copy_of_jemalloc_that_waited),
         cmocka_unit_test(no_shortage_is_claimed_while_cpus_stand_idle),
+        cmocka_unit_test(neighbours_on_cpus_beyond_the_quota_are_no_shortage),
+        cmocka_unit_test(one_throttled_period_explains_only_so_much),
         cmocka_unit_test(only_an_allocator_that_a_preload_can_replace_is_replaced),
         cmocka_unit_test(own_work_leads_unless_the_waits_do_and_cost_much),
         cmocka_unit_test(defaults_and_limits_follow_the_version_and_the_page_size),

@@ -8,7 +8,7 @@ import pytest
 from harness import HEAPJAM, SOURCE, read_json, report_of, run
 
 CAPTURES = [SOURCE / "tests" / "data" / f"version-{version}.capture"
-            for version in (1, 2, "2-aarch64")]
+            for version in (1, 2, "2-aarch64", 3)]
 REPORTS = [capture.with_suffix(".json") for capture in CAPTURES]
 
 
@@ -48,7 +48,7 @@ def test_the_capture_opens_whole(capture, report):
 
 def test_a_capture_keeps_its_own_machines_page_size():
     sizes = [report_of(capture)["kernel"]["page_bytes"] for capture in CAPTURES]
-    assert sizes == [4096, 4096, 65536]
+    assert sizes == [4096, 4096, 65536, 4096]
 
 
 def addresses(frames):

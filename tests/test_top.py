@@ -232,3 +232,13 @@ def test_a_key_shows_only_the_stacks_that_used_cpu_time():
             terminal.screen_with("sort by time")
             terminal.tmux("send-keys", "u")
             terminal.screen_with(r"^> .* calloc .* clear_blocks")
+
+
+def test_a_capture_that_has_no_header_yet_is_waited_for(live):
+    Path("new.capture").write_bytes(bytes(4096))
+    with started([HEAPJAM, "top", "--updates", 1, "new.capture"]) as top:
+        wait_until(lambda: top.poll() is not None
+                   or "nanosleep" in Path(f"/proc/{top.pid}/wchan").read_text())
+        os.link("live.capture", "next")
+        os.rename("next", "new.capture")
+        assert "first_site" in top.stdout.read(), top.stderr.read()

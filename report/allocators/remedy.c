@@ -194,7 +194,7 @@ void remedy_try_allocator(struct remedy *remedy, const struct symptoms *symptoms
     remedy->advice = intern_printf("Try another allocator: install the package %s, and preload %s.",
                                    best->package, best->name);
     remedy->memory = intern_printf(
-        "Another allocator may keep more memory: allow for %s, where the peak is now %s.",
+        "Another allocator may keep more memory: allow for %s, where it now takes at most %s.",
         words_bytes(2 * symptoms->peak_resident_bytes + SWITCH_EXTRA_BYTES).text,
         words_bytes(symptoms->peak_resident_bytes).text);
     for (const char *const *each = choices[strength]; symptoms->is_local && *each; each++) {

@@ -1,8 +1,9 @@
 /* heapjam top: a live view of a running host. */
+#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "report/analysis/analysis.h"
@@ -107,15 +108,25 @@ static void show(struct watch *watch)
         print_ending(watch);
 }
 
+/* A capture has its size before it has its header. */
+static bool is_yet_to_be_made(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    char first = 0;
+
+    if (fd < 0)
+        return errno == ENOENT;
+    bool is_blank = pread(fd, &first, 1, 0) >= 0 && !first;
+    close(fd);
+    return is_blank;
+}
+
 /* A host that was started just before us may not have made its capture yet. */
 static bool await_capture(const char *path)
 {
-    struct stat file;
-    for (unsigned waited_us = 0; waited_us < START_WAIT_US; waited_us += START_POLL_US) {
-        if (stat(path, &file) == 0 && (file.st_size || !S_ISREG(file.st_mode)))
-            break;
+    for (unsigned waited_us = 0; waited_us < START_WAIT_US && is_yet_to_be_made(path);
+         waited_us += START_POLL_US)
         g_usleep(START_POLL_US);
-    }
     return g_file_test(path, G_FILE_TEST_IS_REGULAR);
 }
 

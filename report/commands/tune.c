@@ -51,7 +51,7 @@ const struct command tune_command = {
     .description =
         "Traces COMMAND once, picks remedies for what it finds, and times each against\n"
         "the command as it is. It recommends one only if fresh runs confirm the gain.\n\n"
-        "COMMAND runs some 50 to 70 times. It must be safe to repeat, do the same work\n"
+        "COMMAND runs some 60 to 90 times. It must be safe to repeat, do the same work\n"
         "each time, and end by itself. Its output is not shown. It gets standard input\n"
         "only if that is a file.\n",
     .examples = "  heapjam tune -- ./indexer corpus/\n"

@@ -151,8 +151,8 @@ struct capture_process {
     _Atomic uint32_t tracer;
     uint32_t time_namespace; /* the inode of /proc/self/ns/time, or 0 */
     uint32_t cpu_quota;      /* of its cgroup, in thousandths of a CPU; 0 for none */
-    /* As of the last long wait, or the ending: the periods in which that quota ran out, and the least time
-     * of the process's CPUs that other processes took. */
+    /* As of the last long wait, or the ending: the periods in which that quota ran out, and the
+     * least time of the process's CPUs that other processes took. */
     _Atomic uint64_t throttled_periods, others_cpu_ns;
     _Atomic uint64_t failed_heaps; /* how often glibc could not map a heap for an arena */
     char preload[1024];            /* its LD_PRELOAD; empty if that is longer */

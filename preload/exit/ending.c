@@ -52,7 +52,7 @@ static void note_ending(enum ending ending)
 {
     search_at_ending();
     session_sample(session_now());
-    cpus_sample();
+    cpus_sample(session_process());
     session_process()->ending = ending;
 }
 

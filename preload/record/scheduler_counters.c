@@ -76,7 +76,7 @@ uint64_t scheduler_read_all(uint64_t since, uint64_t due, uint64_t now)
 
     uint64_t start_cpu_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     threads_visit("/proc/self/task", read_one_of_all, READINGS - 1);
-    cpus_sample();
+    cpus_sample(session_process());
     uint64_t cost_ns = os_clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns;
     counters.allowed_ns =
         now + larger(SCHEDULER_READ_DELAY_NS / 2, smaller(cost_ns * PAUSE_PER_COST, SECOND));

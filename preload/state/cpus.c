@@ -11,19 +11,27 @@ enum {
     IOWAIT_COLUMN = 5,
 };
 
+static struct {
+    _Atomic uint64_t allowed[64]; /* a bit for each that a thread which recorded may run on */
+    uint32_t quota;               /* see cpu_quota in the capture */
+    char statistics[512];         /* the path of cpu.stat in the cgroup that has the quota */
+    uint64_t start_ns, start_cpu_ns, start_idle_ns, start_throttled;
+} cpus;
+
 NOINLINE void cpus_note_thread(struct capture_process *process)
 {
-    uint64_t allowed[LENGTH(session.cpus.allowed)] = {0};
+    uint64_t allowed[LENGTH(cpus.allowed)] = {0};
     uint32_t count = 0;
 
     SYSCALL(sched_getaffinity, 0, sizeof allowed, allowed);
     for (size_t i = 0; i < LENGTH(allowed); i++) {
-        if (allowed[i] & ~session.cpus.allowed[i])
-            session.cpus.allowed[i] |= allowed[i];
-        for (uint64_t bits = session.cpus.allowed[i]; bits; bits &= bits - 1)
+        if (allowed[i] & ~cpus.allowed[i])
+            cpus.allowed[i] |= allowed[i];
+        for (uint64_t bits = cpus.allowed[i]; bits; bits &= bits - 1)
             count++;
     }
     process->cpus = count;
+    process->cpu_quota = cpus.quota;
 }
 
 /* The start of a file in a cgroup's folder. */
@@ -50,8 +58,7 @@ static uint64_t quota_of(struct text folder, bool is_version_2)
 /* The lowest on the way up counts. A container may have its own cgroup mounted as the root. */
 static void find_quota_above(const char *cgroup, bool is_version_2)
 {
-    struct cpus *cpus = &session.cpus;
-    char path[sizeof cpus->statistics];
+    char path[sizeof cpus.statistics];
     struct text folder = TEXT_IN(path);
 
     text_add(&folder, is_version_2 ? CGROUPS : CGROUPS "/cpu");
@@ -59,11 +66,11 @@ static void find_quota_above(const char *cgroup, bool is_version_2)
     text_add_bytes(&folder, cgroup, strcspn(cgroup, "\n"));
     while (folder.length >= root_length) {
         uint64_t quota = quota_of(folder, is_version_2);
-        if (quota && (!cpus->quota || quota < cpus->quota)) {
-            struct text statistics = TEXT_IN(cpus->statistics);
+        if (quota && (!cpus.quota || quota < cpus.quota)) {
+            struct text statistics = TEXT_IN(cpus.statistics);
             text_add_bytes(&statistics, path, folder.length);
             text_add(&statistics, "/cpu.stat");
-            cpus->quota = (uint32_t)smaller(quota, UINT32_MAX);
+            cpus.quota = (uint32_t)smaller(quota, UINT32_MAX);
         }
         while (path[--folder.length] != '/')
             continue;
@@ -86,8 +93,7 @@ static NOINLINE void find_quota(void)
 
 static uint64_t throttled_periods(void)
 {
-    return session.cpus.quota ? os_number_after(session.cpus.statistics, "\nnr_throttled ")
-                              : OS_NO_NUMBER;
+    return cpus.quota ? os_number_after(cpus.statistics, "\nnr_throttled ") : OS_NO_NUMBER;
 }
 
 /* Of all the machine's CPUs since it started, with their waiting for disks. 0 if unknown. */
@@ -107,30 +113,26 @@ static uint64_t idle_ns(void)
 
 void cpus_begin(void)
 {
-    struct cpus *cpus = &session.cpus;
-
-    memset(cpus, 0, sizeof *cpus);
+    memset(&cpus, 0, sizeof cpus);
     find_quota();
-    cpus->start_throttled = throttled_periods();
-    cpus->start_idle_ns = idle_ns();
-    cpus->start_cpu_ns = os_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    cpus->start_ns = session_now();
+    cpus.start_throttled = throttled_periods();
+    cpus.start_idle_ns = idle_ns();
+    cpus.start_cpu_ns = os_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    cpus.start_ns = os_clock_ns(CLOCK_MONOTONIC);
 }
 
-void cpus_sample(void)
+void cpus_sample(struct capture_process *process)
 {
-    struct capture_process *process = session_process();
-    const struct cpus *cpus = &session.cpus;
     uint64_t throttled = throttled_periods();
-    uint64_t idle = process->cpus && cpus->start_idle_ns ? idle_ns() : 0;
+    uint64_t idle = process->cpus && cpus.start_idle_ns ? idle_ns() : 0;
 
     if (throttled != OS_NO_NUMBER)
-        process->throttled_periods = saturated_difference(throttled, cpus->start_throttled);
+        process->throttled_periods = saturated_difference(throttled, cpus.start_throttled);
     if (!idle)
         return;
     uint64_t own_ns =
-        saturated_difference(os_clock_ns(CLOCK_PROCESS_CPUTIME_ID), cpus->start_cpu_ns);
-    process->others_cpu_ns =
-        saturated_difference(process->cpus * saturated_difference(session_now(), cpus->start_ns),
-                             own_ns + saturated_difference(idle, cpus->start_idle_ns));
+        saturated_difference(os_clock_ns(CLOCK_PROCESS_CPUTIME_ID), cpus.start_cpu_ns);
+    process->others_cpu_ns = saturated_difference(
+        process->cpus * saturated_difference(os_clock_ns(CLOCK_MONOTONIC), cpus.start_ns),
+        own_ns + saturated_difference(idle, cpus.start_idle_ns));
 }

@@ -152,7 +152,6 @@ static void describe(struct collector *collector)
         process->start_system_ns = session.start_usage.system_ns;
         process->start_minor_faults = session.start_usage.minor_faults;
         cpus_note_thread(process);
-        process->cpu_quota = session.cpus.quota;
         process->depth = (uint32_t)settings.depth;
         memcpy(process->host, session.host, sizeof session.host);
         process->user = (uint64_t)SYSCALL(geteuid) + 1;

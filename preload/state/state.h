@@ -117,13 +117,6 @@ struct session {
     bool is_mapped;        /* whether the table is a file */
     char host[65];
 
-    struct cpus {
-        _Atomic uint64_t allowed[64]; /* a bit for each that a thread which recorded may run on */
-        uint32_t quota;               /* see cpu_quota in the capture */
-        char statistics[512];         /* the path of cpu.stat in the cgroup that has the quota */
-        uint64_t start_ns, start_cpu_ns, start_idle_ns, start_throttled;
-    } cpus;
-
     /* The system calls and CPU samples from before recording began. They have no stacks. */
     struct sample early[ROLE_END - ROLE_KERNEL];
     uint64_t early_check_bytes; /* see record/unthreaded.c */
@@ -208,7 +201,7 @@ void cpus_begin(void);
 
 /* It takes a descriptor, which the host may be about to want. So it is only for an ending, and for
  * a long wait, which takes some anyway. */
-void cpus_sample(void);
+void cpus_sample(struct capture_process *process);
 
 /* Adds the calling thread's CPUs to the process's, as a runtime may pin each thread to one. */
 void cpus_note_thread(struct capture_process *process);

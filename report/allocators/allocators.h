@@ -91,13 +91,15 @@ void remedy_try(struct remedy *remedy, const char *rest, const char *memory);
 void remedy_try_huge_pages(struct remedy *remedy, const struct symptoms *symptoms, const char *key,
                            const char *value);
 
-/* Sets LD_PRELOAD for an allocator, whose library is NULL for libc's. `preload` is its value now.
- */
+/* The settings as interned text, one NAME=VALUE a line. NULL if there are none. */
+const char *remedy_lines(const struct remedy *remedy);
+
+/* switch.c: The remedy of preloading another allocator. */
+
+/* Sets LD_PRELOAD, whose value is now `preload`. The library is NULL for libc's allocator. */
 void remedy_switch(struct remedy *remedy, const struct allocator_descriptor *allocator,
                    const char *library, const char *preload);
 
-/* Advises an allocator that is better at small blocks, or at keeping large ones. If there is none
- * to preload, the remedy gets no settings, and its advice says why. */
 enum strength {
     GOOD_AT_SHARING,
     GOOD_AT_CALLS,
@@ -108,9 +110,6 @@ enum strength {
  * the remedy gets no settings, and its advice says why. */
 void remedy_try_allocator(struct remedy *remedy, const struct symptoms *symptoms,
                           enum strength strength);
-
-/* The settings as interned text, one NAME=VALUE a line. NULL if there are none. */
-const char *remedy_lines(const struct remedy *remedy);
 
 /* Everything that the heapjam program knows of one allocator. A new allocator is a file here that
  * defines a descriptor, and a row in table.c. Only `name` is required. */

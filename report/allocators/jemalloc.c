@@ -41,7 +41,7 @@ static void set(struct remedy *remedy, const struct symptoms *symptoms, const ch
 
     remedy_set_in_list(remedy, variable, ",", intern_printf("%s:%s", key, value));
     if (strcmp(key, "narenas") == 0 && strstr(remedy_value(remedy, variable), "percpu_arena"))
-        set(remedy, symptoms, "percpu_arena", "disabled");
+        remedy_set_in_list(remedy, variable, ",", "percpu_arena:disabled");
     if (symptoms_setting(symptoms, intern_printf("%s_by_mallctl", key), INT64_MIN) != INT64_MIN)
         remedy_note_override(remedy, key, "mallctl", value);
 }

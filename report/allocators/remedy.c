@@ -9,7 +9,6 @@
 
 enum {
     ARENAS_MAX = 1024,
-    SWITCH_EXTRA_BYTES = 32 << 20,
 };
 
 static const char *lines_value(const char *lines, const char *variable)
@@ -149,63 +148,6 @@ void remedy_try_huge_pages(struct remedy *remedy, const struct symptoms *symptom
     symptoms->descriptor->set(remedy, symptoms, key, value);
     remedy_try(remedy, ", so that new memory comes in huge pages, with far fewer faults.",
                "A huge page is resident whole, so memory that is used only in parts takes more.");
-}
-
-void remedy_switch(struct remedy *remedy, const struct allocator_descriptor *allocator,
-                   const char *library, const char *preload)
-{
-    g_autofree char *list = preload_list(library, preload, WITHOUT_HEAPJAM_OR_ALLOCATORS);
-
-    remedy_set(remedy, "LD_PRELOAD", list);
-    /* The program did not use this allocator, so settings for it were not chosen for this run. */
-    if (allocator->restore_defaults)
-        allocator->restore_defaults(remedy);
-}
-
-/* Only glibc's malloc is usually beaten. But it keeps a large block at no cost and touches none of
- * it, where the others take a lock, or a mapping, or clear it. */
-void remedy_try_allocator(struct remedy *remedy, const struct symptoms *symptoms,
-                          enum strength strength)
-{
-    static const char *const choices[][4] = {
-        [GOOD_AT_SHARING] = {"mimalloc", "tcmalloc", "jemalloc"},
-        [GOOD_AT_CALLS] = {"tcmalloc", "mimalloc", "jemalloc"},
-        [GOOD_AT_KEEPING_PAGES] = {"tcmalloc"},
-    };
-    const char *name = symptoms->allocator.name;
-
-    remedy->memory = intern_string(MEMORY_OF_NONE);
-    if (!symptoms->is_main ||
-        !(symptoms->descriptor->is_libc || preload_has_allocator(symptoms->process->preload))) {
-        remedy->advice = intern_printf("%s is linked in, so a preload may not safely replace it; "
-                                       "`heapjam tune` shows whether anything helps.",
-                                       name);
-        return;
-    }
-    if (!symptoms->descriptor->is_libc ||
-        (strength == GOOD_AT_KEEPING_PAGES ? symptoms->has_sparse_blocks
-                                           : symptoms->has_large_blocks)) {
-        remedy->advice = intern_printf("No allocator is usually better than %s at this; `heapjam "
-                                       "tune` times those that are installed.",
-                                       name);
-        return;
-    }
-    const struct allocator_descriptor *best = allocator_descriptor_named(choices[strength][0]);
-    remedy->advice = intern_printf("Try another allocator: install the package %s, and preload %s.",
-                                   best->package, best->name);
-    remedy->memory = intern_printf(
-        "Another allocator may keep more memory: allow for %s, where it now takes at most %s.",
-        words_bytes(2 * symptoms->peak_resident_bytes + SWITCH_EXTRA_BYTES).text,
-        words_bytes(symptoms->peak_resident_bytes).text);
-    for (const char *const *each = choices[strength]; symptoms->is_local && *each; each++) {
-        g_autofree char *library = library_find_allocator(*each, NULL);
-        if (library) {
-            remedy_switch(remedy, allocator_descriptor_named(*each), library,
-                          symptoms->process->preload);
-            remedy_try(remedy, intern_printf(", in place of %s's malloc.", name), remedy->memory);
-            return;
-        }
-    }
 }
 
 const char *remedy_lines(const struct remedy *remedy)

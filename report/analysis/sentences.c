@@ -153,8 +153,7 @@ static const char *sampled_share(const struct report *report, struct cpu_cost co
     long points = lround(100 * (double)cost.error_ns / (double)cost.base_ns);
     bool is_bound = !g_ascii_isdigit(*share);
 
-    if (points < ROUGH_POINTS || cost.error_ns < rough_ns ||
-        !cpu_has_figures(&report->cpu))
+    if (points < ROUGH_POINTS || cost.error_ns < rough_ns || !cpu_has_figures(&report->cpu))
         return is_bound ? share : intern_printf("about %s", share);
     return intern_printf("%s%s (+/-%ld points, from %s)", is_bound ? "" : "roughly ", share, points,
                          words_count_of(report->cpu.samples, "sample").text);

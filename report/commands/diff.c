@@ -133,8 +133,8 @@ static void write_cpu_totals(FILE *out, const struct diff *diff)
     const struct report *before = diff->before.report, *after = diff->after.report;
     struct cpu_cost was = report_cpu_cost(before), is = report_cpu_cost(after);
     struct columns always = {out, true, true, NULL};
-    struct columns columns = {out, cpu_has_figures(&before->cpu),
-                              cpu_has_figures(&after->cpu), "not measured"};
+    struct columns columns = {out, cpu_has_figures(&before->cpu), cpu_has_figures(&after->cpu),
+                              "not measured"};
 
     fputc('\n', out);
     write_amounts(&columns, "Own work", words_duration, was.own_ns, is.own_ns);

@@ -156,7 +156,8 @@ static uint64_t cpu_time_of(const struct capture_process *process, uint64_t dura
 static void add_process(struct report *report, const struct capture_process *from, bool live,
                         uint64_t duration_ns)
 {
-    uint32_t cpus = from->cpu_quota ? MIN(from->cpus, (from->cpu_quota - 1) / 1000 + 1) : from->cpus;
+    uint32_t cpus =
+        from->cpu_quota ? MIN(from->cpus, (from->cpu_quota - 1) / 1000 + 1) : from->cpus;
     /* Other processes take first the CPUs that the quota leaves. */
     uint64_t spare_ns = saturated_from_real((double)(from->cpus - cpus) * (double)duration_ns);
     struct process process = {

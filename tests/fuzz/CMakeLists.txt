@@ -32,6 +32,7 @@ pkg_check_modules(FUZZ REQUIRED glib-2.0 libdw libelf jansson zlib liblzma)
 add_test(NAME fuzz_build COMMAND
     ${HEAPJAM_CLANG} -gline-tables-only -w ${fuzz_flags} -D_GNU_SOURCE -I${PROJECT_SOURCE_DIR} ${FUZZ_CFLAGS}
     $<TARGET_PROPERTY:collector,INTERFACE_COMPILE_OPTIONS>
+    "-D$<JOIN:$<TARGET_PROPERTY:report,COMPILE_DEFINITIONS>,;-D>"
     ${CMAKE_CURRENT_SOURCE_DIR}/load_fuzz.c ${sources} -o load_fuzz
     -Wl,--wrap=file_find_code,--wrap=file_find_debug ${FUZZ_LDFLAGS} ${IBERTY_LIBRARY} -lm
     COMMAND_EXPAND_LISTS)

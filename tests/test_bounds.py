@@ -3,8 +3,8 @@ import re
 import shutil
 from pathlib import Path
 
-from harness import (LIBRARY, host, preload_setting, program, read_json, run, stacks_through, trace,
-                     waits_in, waits_of_crowd)
+from harness import (LIBRARY, NO_SAMPLES, host, preload_setting, program, read_json, run,
+                     stacks_through, trace, waits_in, waits_of_crowd)
 from launching import compiled
 
 MIB = 1 << 20
@@ -53,10 +53,11 @@ def test_2000_threads_wait_at_once_and_none_is_lost(allocator):
 
 
 def calls_of(*command):
-    """Each traced process's system calls, as strace prints them."""
+    """Each traced process's system calls, as strace prints them. A CPU sample would add some."""
     Path("calls").mkdir()
     result = run([program("strace"), "-ff", "-b", "execve", "-o", "calls/of", "-E",
-                  preload_setting("glibc"), *command], env={"HEAPJAM_LOG": "%p.json"})
+                  preload_setting("glibc"), *command],
+                 env={**NO_SAMPLES, "HEAPJAM_LOG": "%p.json"})
     assert result.status == 0, result.stderr
     calls = {path.suffix[1:]: path.read_text() for path in Path("calls").iterdir()}
     shutil.rmtree("calls")

@@ -235,6 +235,16 @@ TEST(only_an_allocator_that_a_preload_can_replace_is_replaced)
                     "No allocator is usually better");
 }
 
+TEST(a_few_samples_are_no_finding)
+{
+    struct made *made = made_new();
+    made->table.process.cpu_ns = 20 * MS;
+    made_add(made, 0x600, 1, 4,
+             (struct sample){.role = ROLE_CPU, .operation = OP_MALLOC, .wait_ns = 4 * MS});
+    made_waits(made, 0x100, 100, 5 * MS, 64);
+    assert_string_equal(finding_in(made, "allocator-work"), "");
+}
+
 TEST(own_work_leads_unless_the_waits_do_and_cost_much)
 {
     assert_string_equal(first_id(working(sharing(64, 100, 3), "glibc", "")), "few-arenas");
@@ -471,6 +481,7 @@ int main(void)
         cmocka_unit_test(no_shortage_is_claimed_while_cpus_stand_idle),
         cmocka_unit_test(neighbours_on_cpus_beyond_the_quota_are_no_shortage),
         cmocka_unit_test(one_throttled_period_explains_only_so_much),
+        cmocka_unit_test(a_few_samples_are_no_finding),
         cmocka_unit_test(only_an_allocator_that_a_preload_can_replace_is_replaced),
         cmocka_unit_test(own_work_leads_unless_the_waits_do_and_cost_much),
         cmocka_unit_test(defaults_and_limits_follow_the_version_and_the_page_size),

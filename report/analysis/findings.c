@@ -346,8 +346,7 @@ static const char *find_few_arenas(const struct evidence *evidence, struct cause
         return NULL;
     /* Threads that were made to share an arena slow one another's work too. */
     if (symptoms->allocator.arena_limit < symptoms->allocator.arena_default &&
-        share_of(evidence->lost_ns[ACCOUNT_COLLISION], evidence->lost_ns[ACCOUNT_WORK]) >=
-            LEAST_SHARE)
+        costs_much(evidence, IN(WORK)))
         cause->accounts |= IN(WORK);
     remedy_change(&cause->remedy, symptoms, symptoms->descriptor->arenas_key, arenas);
     remedy_try(&cause->remedy,

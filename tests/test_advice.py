@@ -171,7 +171,9 @@ def test_blocks_that_no_threshold_keeps_get_fewer_faults_and_no_more_memory(scen
 
 
 def test_no_threshold_is_advised_for_blocks_far_below_it():
-    assert "THRESHOLD" not in str(traced("little-address-space 20000")["findings"])
+    report = traced("little-address-space 20000")
+    first_finding(report, "no-room-for-arenas")
+    assert "THRESHOLD" not in str(report["findings"])
 
 
 @pytest.mark.parametrize("scenario, allocator, function, variable", [

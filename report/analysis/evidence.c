@@ -208,15 +208,14 @@ static void add_accounts(struct evidence *evidence)
     STACK_WITH_MOST(report->stacks[STACK_WAITER], wait_ns, &all_waits_ns);
     double share = share_of(evidence->wait_ns, all_waits_ns);
     add_waiting(evidence, share);
-    /* The scheduler's counters leave out the time for which a thread is throttled. That is at most
-     * a period for each thread, each time. */
-    double stopped_ns = fmax((double)waited_ns[ACCOUNT_SCHEDULER],
-                             share * long_waits_ns(&report->totals) -
-                                 (double)(evidence->wait_ns - waited_ns[ACCOUNT_COLLISION] -
-                                          waited_ns[ACCOUNT_SCHEDULER]));
     uint64_t unscheduled_ns = waited_ns[ACCOUNT_SCHEDULER];
     waited_ns[ACCOUNT_COLLISION] += unscheduled_ns;
     waited_ns[ACCOUNT_SCHEDULER] = 0;
+    /* The scheduler's counters leave out the time for which a thread is throttled, so long waits
+     * with no other cause count too. That time is at most a period for each thread, each time. */
+    uint64_t explained_ns = evidence->wait_ns - waited_ns[ACCOUNT_COLLISION];
+    double stopped_ns =
+        fmax((double)unscheduled_ns, share * long_waits_ns(&report->totals) - (double)explained_ns);
     charge(waited_ns, ACCOUNT_QUOTA,
            saturated_from_real(fmin(stopped_ns, (double)process->throttled_periods *
                                                     process->threads * QUOTA_PERIOD_NS)));

@@ -1,6 +1,7 @@
 """Each finding has a host that triggers it, and a near miss that contends without that cause."""
 import json
 import os
+import subprocess
 
 import pytest
 
@@ -77,6 +78,18 @@ def test_a_holder_that_lost_its_cpu_is_not_a_long_holder():
     found = findings("holder-starves")
     assert "long-holder" not in found
     assert "lost their CPU" in found["preempted-holder"] and "1 CPU)" in found["preempted-holder"]
+
+
+def test_idle_cpus_that_the_host_may_not_use_do_not_hide_a_shortage():
+    pinned = [program("taskset"), "-c", str(min(os.sched_getaffinity(0)))]
+    with subprocess.Popen([*pinned, "sh", "-c", "while :; do :; done"]) as neighbour:
+        try:
+            report = trace([*pinned, program("env"), preload_setting("glibc"), host("causes"),
+                            "holder-starves"], preload=(), env=ONE_ARENA).report
+        finally:
+            neighbour.kill()
+    assert report["processes"][0]["others_cpu_ns"] > 0
+    assert [finding["id"] for finding in report["findings"]] == ["preempted-holder"]
 
 
 def test_a_shortage_of_cpus_leads_when_it_explains_the_waiting():

@@ -23,14 +23,15 @@ static struct range find_vvar(void)
 {
     static char buffer[1024];
     struct range vvar = {0};
-    struct maps maps;
+    struct lines maps;
+    struct mapping mapping;
 
-    if (!maps_open(&maps, buffer, sizeof buffer))
+    if (!lines_open(&maps, PROC_SELF "maps", buffer, sizeof buffer))
         return vvar;
-    while (!vvar.end && maps_next(&maps))
-        if (strcmp(maps.mapping.path, "[vvar]") == 0)
-            vvar = maps.mapping.range;
-    maps_close(&maps);
+    while (!vvar.end && maps_next(&maps, &mapping))
+        if (strcmp(mapping.path, "[vvar]") == 0)
+            vvar = mapping.range;
+    lines_close(&maps);
     return vvar;
 }
 

@@ -241,21 +241,22 @@ long memory_lock_host(int flags)
 {
     bool future_was_locked = memory_may_be_locked;
     char buffer[512];
-    struct maps maps;
+    struct lines maps;
+    struct mapping mapping;
 
     if (flags & MCL_FUTURE)
         memory_may_be_locked = true;
     if (!(flags & MCL_CURRENT))
         return SYSCALL(mlockall, flags);
-    if (!maps_open(&maps, buffer, sizeof buffer)) {
+    if (!lines_open(&maps, PROC_SELF "maps", buffer, sizeof buffer)) {
         long error = SYSCALL(mlockall, flags);
         unlock_ours();
         return error;
     }
 
     long error = check_and_set_future(flags, future_was_locked);
-    while (!error && maps_next(&maps))
-        lock_around_ours(maps.mapping.range, flags);
-    maps_close(&maps);
+    while (!error && maps_next(&maps, &mapping))
+        lock_around_ours(mapping.range, flags);
+    lines_close(&maps);
     return error;
 }

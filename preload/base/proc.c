@@ -8,66 +8,60 @@
 
 #include "preload/base/os.h"
 
-/* /proc/self is empty once the main thread has exited. */
-#define PROC "/proc/thread-self/"
-
-bool maps_open(struct maps *maps, char *buffer, size_t capacity)
+bool lines_open(struct lines *lines, const char *path, char *buffer, size_t capacity)
 {
-    *maps = (struct maps){.fd = SYSCALL(openat, AT_FDCWD, PROC "maps", O_RDONLY | O_CLOEXEC),
-                          .buffer = buffer,
-                          .capacity = capacity};
-    return maps->fd >= 0;
+    *lines = (struct lines){.fd = SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC),
+                            .buffer = buffer,
+                            .capacity = capacity};
+    return lines->fd >= 0;
 }
 
-void maps_close(const struct maps *maps)
+void lines_close(const struct lines *lines)
 {
-    SYSCALL(close, maps->fd);
+    SYSCALL(close, lines->fd);
 }
 
-/* Returns the next line, or the part of it that fills the buffer. Returns NULL at the end. */
-static char *next_piece(struct maps *maps, bool *ends_line)
+const char *lines_next(struct lines *lines)
 {
     for (;;) {
-        char *line = maps->buffer + maps->start;
-        size_t held = maps->end - maps->start;
+        char *line = lines->buffer + lines->start;
+        size_t held = lines->end - lines->start;
         char *end = memchr(line, '\n', held);
 
-        if (end || held == maps->capacity) {
-            *ends_line = end != NULL;
+        if (end || held == lines->capacity) {
+            bool is_rest_of_line = lines->is_cut;
+            lines->is_cut = !end;
             end = end ? end : line + held - 1;
             *end = '\0';
-            maps->start += (size_t)(end + 1 - line);
-            return line;
+            lines->start += (size_t)(end + 1 - line);
+            if (!is_rest_of_line)
+                return line;
+            continue;
         }
-        memmove(maps->buffer, line, held);
-        long got = SYSCALL(read, maps->fd, maps->buffer + held, maps->capacity - held);
+        memmove(lines->buffer, line, held);
+        long got = SYSCALL(read, lines->fd, lines->buffer + held, lines->capacity - held);
         if (got <= 0)
             return NULL;
-        maps->start = 0;
-        maps->end = held + (size_t)got;
+        lines->start = 0;
+        lines->end = held + (size_t)got;
     }
 }
 
-bool maps_next(struct maps *maps)
+bool maps_next(struct lines *maps, struct mapping *mapping)
 {
-    bool ends_line = false;
+    const char *line = lines_next(maps);
 
-    for (const char *line; (line = next_piece(maps, &ends_line));) {
-        bool is_rest_of_line = maps->skips_line;
-        maps->skips_line = !ends_line;
-        if (is_rest_of_line)
-            continue;
-        maps->mapping = mapping_parse(line);
-        maps->mapping.path = ends_line ? maps->mapping.path : "";
-        return true;
-    }
-    return false;
+    if (!line)
+        return false;
+    *mapping = mapping_parse(line);
+    mapping->path = maps->is_cut ? "" : mapping->path;
+    return true;
 }
 
 size_t maps_total_pages(void)
 {
     char line[24];
-    const char *pages = os_read_file(PROC "statm", line, sizeof line);
+    const char *pages = os_read_file(PROC_SELF "statm", line, sizeof line);
 
     return text_read_number(&pages, 10);
 }

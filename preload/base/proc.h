@@ -6,18 +6,24 @@
 
 #include "collector/common/maps.h"
 
-struct maps {
+/* A file, read line by line through the caller's buffer. */
+struct lines {
     long fd;
     char *buffer;
     size_t capacity, start, end; /* the bytes from `start` to `end` are unread */
-    bool skips_line;
-    struct mapping mapping; /* set by maps_next(); it has no path if its line exceeds the buffer */
+    bool is_cut;                 /* the last line exceeded the buffer, and its rest is skipped */
 };
 
-/* Holds a descriptor until maps_close(). Returns false if it can't. */
-bool maps_open(struct maps *maps, char *buffer, size_t capacity);
-bool maps_next(struct maps *maps);
-void maps_close(const struct maps *maps);
+/* /proc/self is empty once the main thread has exited. */
+#define PROC_SELF "/proc/thread-self/"
+
+/* Holds a descriptor until lines_close(). Returns false if it can't. */
+bool lines_open(struct lines *lines, const char *path, char *buffer, size_t capacity);
+const char *lines_next(struct lines *lines); /* NULL at the end */
+void lines_close(const struct lines *lines);
+
+/* For the lines of a file of mappings. One whose line is cut has no path. */
+bool maps_next(struct lines *maps, struct mapping *mapping);
 
 /* The address space in use, as the kernel counts it against limits, or 0 if /proc doesn't say. */
 size_t maps_total_pages(void);

@@ -23,16 +23,17 @@ static void add_without_mark(struct text *path, const char *file)
 static bool find_in_maps(uintptr_t address, struct text *path)
 {
     char buffer[PATH_MAX + 256];
-    struct maps maps;
+    struct lines maps;
+    struct mapping mapping;
     bool found = false;
 
-    if (!maps_open(&maps, buffer, sizeof buffer))
+    if (!lines_open(&maps, PROC_SELF "maps", buffer, sizeof buffer))
         return false;
-    while (!found && maps_next(&maps))
-        found = range_has(maps.mapping.range, address) && *maps.mapping.path == '/';
+    while (!found && maps_next(&maps, &mapping))
+        found = range_has(mapping.range, address) && *mapping.path == '/';
     if (found)
-        add_without_mark(path, maps.mapping.path);
-    maps_close(&maps);
+        add_without_mark(path, mapping.path);
+    lines_close(&maps);
     return found;
 }
 

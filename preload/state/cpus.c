@@ -4,19 +4,25 @@
 
 #include <string.h>
 
+#include "preload/base/proc.h"
+
 #define CGROUPS "/sys/fs/cgroup"
 
 enum {
+    CPUS_MAX = 4096,
     IDLE_COLUMN = 4, /* of /proc/stat */
     IOWAIT_COLUMN = 5,
 };
 
 static struct {
-    _Atomic uint64_t allowed[64]; /* a bit for each that a thread which recorded may run on */
-    uint32_t quota;               /* see cpu_quota in the capture */
-    char statistics[512];         /* the path of cpu.stat in the cgroup that has the quota */
-    uint64_t start_ns, start_cpu_ns, start_idle_ns, start_throttled;
+    _Atomic uint64_t
+        allowed[CPUS_MAX / 64]; /* a bit for each that a thread which recorded may run on */
+    uint32_t quota;             /* see cpu_quota in the capture */
+    char statistics[512];       /* the path of cpu.stat in the cgroup that has the quota */
+    uint64_t start_ns, start_cpu_ns, start_throttled;
 } cpus;
+
+static uint32_t start_idle_ticks[CPUS_MAX];
 
 NOINLINE void cpus_note_thread(struct capture_process *process)
 {
@@ -96,19 +102,46 @@ static uint64_t throttled_periods(void)
     return cpus.quota ? os_number_after(cpus.statistics, "\nnr_throttled ") : OS_NO_NUMBER;
 }
 
-/* Of all the machine's CPUs since it started, with their waiting for disks. 0 if unknown. */
-static uint64_t idle_ns(void)
+/* Reads for how long a CPU has been idle or waiting for disks. The lines of the CPUs come first. */
+static bool next_idle_ticks(struct lines *stat, uint64_t *cpu, uint32_t *ticks)
 {
-    char line[128];
-    const char *at = os_read_file("/proc/stat", line, sizeof line);
-    uint64_t ticks = 0;
+    const char *at = lines_next(stat);
 
+    if (at && strncmp(at, "cpu ", 4) == 0)
+        at = lines_next(stat);
+    if (!at || strncmp(at, "cpu", 3) != 0)
+        return false;
+    at += 3;
+    *cpu = text_read_number(&at, 10);
+    *ticks = 0;
     for (unsigned column = 1; column <= IOWAIT_COLUMN; column++) {
-        at += strcspn(at, "0123456789");
-        uint64_t number = text_read_number(&at, 10);
-        ticks += column >= IDLE_COLUMN ? number : 0;
+        at += *at == ' ';
+        uint32_t number = (uint32_t)text_read_number(&at, 10);
+        *ticks += column >= IDLE_COLUMN ? number : 0;
     }
-    return ticks * (SECOND / 100);
+    return *cpu < CPUS_MAX;
+}
+
+/* Since the start, of the CPUs that the process may use. Returns of how many it knows. */
+static NOINLINE unsigned read_idle_time(bool is_start, uint64_t *idle_ns)
+{
+    char buffer[512];
+    struct lines stat;
+    unsigned known = 0;
+    uint64_t cpu;
+
+    if (!lines_open(&stat, "/proc/stat", buffer, sizeof buffer))
+        return 0;
+    for (uint32_t ticks; next_idle_ticks(&stat, &cpu, &ticks);) {
+        if (is_start)
+            start_idle_ticks[cpu] = ticks;
+        if (!(cpus.allowed[cpu / 64] >> cpu % 64 & 1) || !start_idle_ticks[cpu])
+            continue;
+        known++;
+        *idle_ns += saturated_difference(ticks, start_idle_ticks[cpu]) * (SECOND / 100);
+    }
+    lines_close(&stat);
+    return known;
 }
 
 void cpus_begin(void)
@@ -116,23 +149,22 @@ void cpus_begin(void)
     memset(&cpus, 0, sizeof cpus);
     find_quota();
     cpus.start_throttled = throttled_periods();
-    cpus.start_idle_ns = idle_ns();
+    read_idle_time(true, &(uint64_t){0});
     cpus.start_cpu_ns = os_clock_ns(CLOCK_PROCESS_CPUTIME_ID);
     cpus.start_ns = os_clock_ns(CLOCK_MONOTONIC);
 }
 
 void cpus_sample(struct capture_process *process)
 {
-    uint64_t throttled = throttled_periods();
-    uint64_t idle = process->cpus && cpus.start_idle_ns ? idle_ns() : 0;
+    uint64_t throttled = throttled_periods(), idle_ns = 0;
 
     if (throttled != OS_NO_NUMBER)
         process->throttled_periods = saturated_difference(throttled, cpus.start_throttled);
-    if (!idle)
+    if (!process->cpus || read_idle_time(false, &idle_ns) < process->cpus)
         return;
     uint64_t own_ns =
         saturated_difference(os_clock_ns(CLOCK_PROCESS_CPUTIME_ID), cpus.start_cpu_ns);
     process->others_cpu_ns = saturated_difference(
         process->cpus * saturated_difference(os_clock_ns(CLOCK_MONOTONIC), cpus.start_ns),
-        own_ns + saturated_difference(idle, cpus.start_idle_ns));
+        own_ns + idle_ns);
 }

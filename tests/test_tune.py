@@ -99,9 +99,8 @@ def test_a_close_result_says_how_many_runs_would_settle_it():
 
 def test_a_candidate_that_was_fast_by_chance_is_not_recommended():
     command = staged('''
-        if [ "${MALLOC_ARENA_MAX:-1}" != 1 ] && mkdir lucky; then exit; fi
-        if [ "$MALLOC_ARENA_MAX" != 1 ] || [ -n "$LD_PRELOAD$GLIBC_TUNABLES" ] || mkdir unlucky
-        then sleep 0.3; fi''')
+        [ "${MALLOC_ARENA_MAX:-1}" = 1 ] && exec sleep 0.3
+        mkdir lucky || sleep 0.6''')
     report = tune("--runs", 1, command).report
     assert report["confirmation"]["name"] == "more arenas"
     assert (report["conclusion"], report["recommendation"]) == ("no-gain", None)
@@ -134,7 +133,7 @@ def test_candidates_that_fail_or_overrun_are_shown_and_never_recommended():
         *tcmalloc*) trap "" TERM; sleep 1000 & echo $! >sleeper; wait;;
         ?*) exit 1;;
         esac
-        [ -z "$GLIBC_TUNABLES" ]''', always="ulimit -c 0")).report
+        [ -z "$GLIBC_TUNABLES$MALLOC_TOP_PAD_" ]''', always="ulimit -c 0")).report
     candidates = by_name(report)
     assert candidates["more arenas"]["problem"] == 'failed: it exited with status 3 ("no more")'
     assert candidates["jemalloc"]["problem"] == "failed: it was killed by SIGILL"
@@ -176,13 +175,15 @@ def test_fewer_arenas_and_huge_pages_are_tried_as_the_findings_spell_them():
 
 
 def test_a_lean_candidate_is_recommended_over_a_large_one_that_is_hardly_faster():
+    """What is hardly faster goes by the baseline's first time, so a long one leaves a margin."""
     for name in "jemalloc", "tcmalloc":
         allocator_file(name)
     report = tune("--runs", 1, staged("""
-        case $LD_PRELOAD in
-        *jemalloc*) sleep 0.33;;
+        case $MALLOC_ARENA_MAX,$LD_PRELOAD$GLIBC_TUNABLES$MALLOC_TOP_PAD_ in
+        *jemalloc*) sleep 0.35;;
         *tcmalloc*) dd if=/dev/zero of=/dev/null bs=48M count=1 & sleep 0.3; wait;;
-        *) sleep 1.2;;
+        1,) mkdir first && sleep 5; sleep 0.8;;
+        *) sleep 0.8;;
         esac""")).report
     assert report["recommendation"]["name"] == "jemalloc"
 

@@ -25,7 +25,7 @@ def assert_sleeps_are_counted(result, function):
 
 
 @pytest.mark.parametrize("lock", ["-DMUTEX", "-DFUTEX"])
-@pytest.mark.parametrize("mark", ["-DUNKNOWN", "-DMARK=mi_malloc", "-DMARK=__TBB_malloc_proxy"])
+@pytest.mark.parametrize("mark", ["-DUNKNOWN", "-DMARK=mi_collect", "-DMARK=__TBB_malloc_proxy"])
 def test_an_untraced_allocators_sleeps_are_counted(mark, lock):
     result = trace([host("sleeping"), "liblocked"], preload=[LIBRARY, locked_allocator(mark, lock)])
     assert_sleeps_are_counted(result, "in_malloc")

@@ -62,7 +62,9 @@ def test_a_sanitized_host_runs_and_does_not_read_as_free_of_waits(compiler, sani
 def test_heaptrack_may_be_preloaded_before_or_after(is_first):
     preload = [installed(HEAPTRACK), LIBRARY][::1 if is_first else -1]
     result = trace([host("forced"), 3], preload=preload, env={"DUMP_HEAPTRACK_OUTPUT": "heap"})
-    assert waits_in(result.report, "wait_in_malloc") == 3
+    # heaptrack allocates within the call too, and may meet another thread there.
+    assert waits_in(result.report, "wait_in_malloc") >= 3
+    assert "mimalloc" not in result.stderr
     assert Path("heap").stat().st_size
 
 

@@ -29,7 +29,7 @@ static bool read_mimalloc_version(struct allocator *allocator)
 
 const struct probe mimalloc_probe = {
     .name = "mimalloc",
-    .marks = {"mi_malloc"},
+    .marks = {"mi_collect"}, /* not mi_malloc, which heaptrack defines too */
     .has_entry_points = true,
     .attach = attach_mimalloc,
     .read_settings = read_mimalloc_version,

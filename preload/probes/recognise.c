@@ -21,7 +21,7 @@ static const struct signature {
 } signatures[RECOGNISED_MAX] = {
     /* First, as only one probe can hook an object's mutexes. */
     {"jemalloc", NULL, {"<jemalloc>: Error in atexit()"}, NULL},
-    {"mimalloc", "mi_malloc", {"mimalloc: warning: ", "mimalloc: error: "}, "_mi_malloc_generic"},
+    {"mimalloc", "mi_collect", {"mimalloc: warning: ", "mimalloc: error: "}, "_mi_malloc_generic"},
     {"tcmalloc",
      "tc_malloc",
      {"%7.1f MiB) Bytes in malloc metadata"},

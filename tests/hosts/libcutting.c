@@ -8,8 +8,8 @@
 #define HEADER_BYTES _Alignof(max_align_t)
 
 /* heapjam watches the system calls only of an allocator that it knows. */
-void mi_malloc(void);
-void mi_malloc(void)
+void mi_collect(void);
+void mi_collect(void)
 {
 }
 

@@ -84,3 +84,12 @@ uint64_t kernel_cost_ns(const struct kernel_work *work)
 
     return cost_ns < system_ns ? (uint64_t)cost_ns : work->system_ns;
 }
+
+uint64_t kernel_cost_counter_ns(const struct kernel_work *work)
+{
+    double faults =
+        least((double)work->minor_faults, (double)work->returned_bytes / page_bytes(work));
+    double cost_ns = (double)work->time_ns + faults * fault_max_ns(work);
+
+    return cost_ns < (double)work->system_ns ? (uint64_t)cost_ns : work->system_ns;
+}

@@ -27,7 +27,12 @@ struct kernel_work {
  * faults: an estimate, and 0 for a heap that only grows. */
 uint64_t kernel_cost_ns(const struct kernel_work *work);
 
-/* The whole cost, from that and the samples. They have their time in the kernel in common. */
+/* A rougher estimate, which never falls as the figures grow: it takes every page that was given
+ * back to be taken again. */
+uint64_t kernel_cost_counter_ns(const struct kernel_work *work);
+
+/* The whole cost, from the first estimate and the samples. They have their time in the kernel in
+ * common. */
 static inline uint64_t cpu_cost_ns(uint64_t kernel_ns, uint64_t sampled_ns, uint64_t system_ns)
 {
     return sampled_ns + (kernel_ns > system_ns ? kernel_ns - system_ns : 0);

@@ -13,6 +13,7 @@
 #define SEVERE_LOSS 0.1
 
 enum {
+    USUAL_TICK_NS = 4000000,
     WAITS_TO_JUDGE = 20,                /* fewer show no pattern */
     SCHEDULER_DELAY_MAX_NS = 100000000, /* a busy machine makes shorter waits by chance */
 };
@@ -27,18 +28,23 @@ struct part {
 
 enum part_measure {
     PART_THREADS_LOST,
-    PART_LOCK_LOSS, /* that, for each busy CPU */
-    PART_CPU_SHARE, /* the allocator's share of the CPU time */
+    PART_LOCK_LOSS,  /* that, for each busy CPU */
+    PART_CPU_SHARE,  /* the allocator's share of the CPU time */
+    PART_WHOLE_COST, /* the share of the threads' time that all three costs took, from 0 to 1 */
 };
-
-/* The file name of its script, or else of its program. It is not an interned string. */
-const char *process_name(const struct process *process);
 
 /* Pointers to the report's processes. The caller unrefs the array. */
 GPtrArray *report_process_list(const struct report *report);
 
 /* All of these processes as one part. */
 struct part part_of(struct process *const *processes, guint count);
+
+/* A struct part for each program, or for each process, the costliest first. */
+GArray *parts_ranked(const struct report *report, bool by_program);
+
+/* The waiting within the covered time, and the threads' time that all three costs took. */
+uint64_t part_waiting_ns(const struct part *part);
+uint64_t part_cost_ns(const struct part *part);
 
 /* What a cost in CPU time is a share of. The wall time stands in for a CPU time that is unknown. */
 static inline uint64_t cpu_base_ns(uint64_t cost_ns, uint64_t cpu_ns, uint64_t duration_ns)
@@ -57,7 +63,8 @@ bool part_waited_enough(const struct part *part);
 /* The part of these processes that is highest by the measure, of those with enough to judge. */
 struct part part_worst(const GPtrArray *processes, enum part_measure measure);
 
-/* The worst part of a report of several processes by one of the last two, if it is severe. */
+/* The worst part of a report of several processes by PART_LOCK_LOSS or PART_CPU_SHARE, if it is
+ * severe. */
 struct part report_severe_part(const struct report *report, enum part_measure loss);
 
 /* "server (pid 4242)" or "40 processes of worker", as an interned string. */
@@ -124,6 +131,9 @@ enum severity report_kernel_severity(const struct report *report);
 bool report_returns_much(const struct report *report);
 enum severity report_severity(const struct report *report);
 
+/* The same by the processes' totals alone, of which `whole` is the sum. It is never unknown. */
+enum severity processes_severity(const GPtrArray *processes, const struct part *whole);
+
 /* Whether the waiting would matter, but may be chance. */
 bool report_has_too_few_waits(const struct report *report);
 
@@ -173,7 +183,13 @@ static inline const char *report_shown_label(const struct report *report, const 
     return report->allocators->len > 1 ? label : NULL;
 }
 
-/* For a report of one process: fills in that one's totals, executable and script, so that it can be
+/* Likewise a program's name. */
+static inline const char *report_shown_program(const struct report *report, const char *program)
+{
+    return report->has_several_programs ? program : NULL;
+}
+
+/* For a report of one process: fills in that one's totals and executable, so that it can be
  * judged and named after a merge. */
 void report_describe_process(struct report *report);
 
@@ -211,8 +227,9 @@ void report_rank(struct report *report, enum sort_key sort);
 
 struct call_site {
     const struct frame *frame; /* see stack_first_program_frame() */
+    const char *program;
     struct waits waits;
-    guint stacks;
+    guint stacks, first; /* how many there are, and the rank of one */
 };
 
 /* Of struct call_site, ranked as the kind's stacks are. The caller unrefs it. */

@@ -492,16 +492,19 @@ static void complete_advice(const struct evidence *evidence, struct cause *cause
 
 const char *report_tune_command(const struct report *report)
 {
-    const struct process *only = report_only_process(report);
-    g_autoptr(GString) line = g_string_new("heapjam tune --");
+    const struct process *first = report_only_program(report) ? report_process_at(report, 0) : NULL;
+    /* One that was still running is probably a server. */
+    g_autoptr(GString) line =
+        g_string_new(first && first->ending == PROCESS_RUNNING ? "heapjam tune --load LOAD --"
+                                                               : "heapjam tune --");
 
-    if (!only || !only->command->len)
+    if (!first || !first->command->len)
         return intern_printf("%s COMMAND", line->str);
-    ptr_array_for_each(const char, word, only->command)
+    ptr_array_for_each(const char, word, first->command)
         append_shell_word(g_string_append_c(line, ' '), word);
     /* The arguments may not have been kept. */
     return intern_printf("%s%s", line->str,
-                         only->command->len <= 1U + (only->script != NULL) ? " [ARGUMENTS]" : "");
+                         first->command->len <= 1U + (first->script != NULL) ? " [ARGUMENTS]" : "");
 }
 
 static void add_finding(struct report *report, const struct evidence *evidence,
@@ -524,6 +527,7 @@ static void add_finding(struct report *report, const struct evidence *evidence,
             .memory = cause.remedy.memory,
             .measure = report_tune_command(report),
             .allocator = evidence->symptoms.allocator.label,
+            .program = process_name(process),
             .pid = process->pid,
             .wait_ns = cause.wait_ns
                            ? cause.wait_ns

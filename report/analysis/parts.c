@@ -11,12 +11,6 @@ enum {
     ENOUGH_CPU_NS = 100000000,
 };
 
-const char *process_name(const struct process *process)
-{
-    const char *name = process->script ? path_basename(process->script) : process_program(process);
-    return *name ? name : "unnamed program";
-}
-
 GPtrArray *report_process_list(const struct report *report)
 {
     GPtrArray *list = g_ptr_array_sized_new(report->processes->len);
@@ -62,16 +56,37 @@ static uint64_t waiting_ns(const struct process_totals *totals)
                                 totals->carried_ns);
 }
 
+uint64_t part_waiting_ns(const struct part *part)
+{
+    return waiting_ns(&part->totals);
+}
+
+/* The waiting that is not CPU time too. */
+static uint64_t sleeping_ns(const struct part *part)
+{
+    return saturated_difference(waiting_ns(&part->totals), part->totals.locking_ns);
+}
+
+uint64_t part_cost_ns(const struct part *part)
+{
+    return saturated_sum(part->totals.cpu_cost_ns, sleeping_ns(part));
+}
+
 double part_measure(const struct part *part, enum part_measure measure)
 {
     uint64_t cost_ns = part->totals.cpu_cost_ns;
+    double cpu_share = share_of(cost_ns, cpu_base_ns(cost_ns, part->cpu_ns, part->duration_ns));
+    uint64_t span_ns = MAX(part->duration_ns, measure == PART_THREADS_LOST ? 0 : part->cpu_ns);
 
     if (!part->duration_ns)
         return 0;
     if (measure == PART_CPU_SHARE)
-        return (double)cost_ns / (double)cpu_base_ns(cost_ns, part->cpu_ns, part->duration_ns);
-    return (double)waiting_ns(&part->totals) /
-           (double)MAX(part->duration_ns, measure == PART_LOCK_LOSS ? part->cpu_ns : 0);
+        return cpu_share;
+    if (measure != PART_WHOLE_COST)
+        return (double)waiting_ns(&part->totals) / (double)span_ns;
+    uint64_t asleep_ns = part_waited_enough(part) ? sleeping_ns(part) : 0;
+    double asleep = share_of(asleep_ns, saturated_sum(asleep_ns, span_ns));
+    return asleep + (cost_ns > NEGLIGIBLE_CPU_NS ? (1 - asleep) * cpu_share : 0);
 }
 
 bool waits_may_be_chance(const struct process_totals *totals)
@@ -87,8 +102,8 @@ bool part_waited_enough(const struct part *part)
 
 static bool has_enough(const struct part *part, enum part_measure measure)
 {
-    return measure == PART_CPU_SHARE ? part->totals.cpu_cost_ns >= ENOUGH_CPU_NS
-                                     : part_waited_enough(part);
+    return (measure >= PART_CPU_SHARE && part->totals.cpu_cost_ns >= ENOUGH_CPU_NS) ||
+           (measure != PART_CPU_SHARE && part_waited_enough(part));
 }
 
 static void keep_worse(struct part *worst, struct part part, enum part_measure measure)
@@ -116,8 +131,7 @@ struct part part_worst(const GPtrArray *processes, enum part_measure measure)
 
     g_ptr_array_sort(sorted, by_name_and_duration);
     for (guint i = 0, first = 0; i < sorted->len; i++) {
-        bool is_last =
-            i + 1 == sorted->len || strcmp(process_name(list[i]), process_name(list[i + 1])) != 0;
+        bool is_last = i + 1 == sorted->len || process_name(list[i]) != process_name(list[i + 1]);
         keep_worse(&worst, part_of(list + i, 1), measure);
         if (is_last ||
             g_bit_storage(list[i]->duration_ns) != g_bit_storage(list[i + 1]->duration_ns))
@@ -126,6 +140,32 @@ struct part part_worst(const GPtrArray *processes, enum part_measure measure)
             first = i + 1;
     }
     return worst;
+}
+
+static int by_cost(const void *left, const void *right)
+{
+    const struct part *a = left, *b = right;
+    int order = DESCENDING(part_cost_ns(a), part_cost_ns(b));
+    return order ? order : DESCENDING(a->cpu_ns, b->cpu_ns);
+}
+
+GArray *parts_ranked(const struct report *report, bool by_program)
+{
+    g_autoptr(GPtrArray) sorted = report_process_list(report);
+    struct process *const *list = (struct process *const *)sorted->pdata;
+    GArray *parts = array_new(struct part);
+
+    if (by_program)
+        g_ptr_array_sort(sorted, by_name_and_duration);
+    for (guint first = 0, end = 1; first < sorted->len; end++) {
+        if (by_program && end < sorted->len && process_name(list[end]) == process_name(list[first]))
+            continue;
+        struct part part = part_of(list + first, end - first);
+        g_array_append_val(parts, part);
+        first = end;
+    }
+    g_array_sort(parts, by_cost);
+    return parts;
 }
 
 struct part report_severe_part(const struct report *report, enum part_measure loss)

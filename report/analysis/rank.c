@@ -102,7 +102,8 @@ static int stack_by_name(const struct stack *a, const struct stack *b)
     }
     int order = DESCENDING(b->frames->len, a->frames->len);
     order = order ? order : strcmp(a->operation, b->operation);
-    return order ? order : g_strcmp0(a->call, b->call);
+    order = order ? order : g_strcmp0(a->call, b->call);
+    return order ? order : g_strcmp0(a->program, b->program);
 }
 
 static int stack_by_key(const void *left, const void *right, void *key)
@@ -125,6 +126,7 @@ static void rank_lists(const struct field *fields, void *item)
 void report_rank(struct report *report, enum sort_key sort)
 {
     report->sort = sort;
+    report->has_several_programs = !report_only_program(report);
     drop_repeats(report->modules);
     drop_repeats(report->remarks);
     drop_repeats(report->hints);
@@ -154,9 +156,9 @@ static int site_by_key(const void *left, const void *right, void *key)
 }
 
 /* Without lines, a function is one site: its offsets would mean nothing to the reader. */
-static GBytes *site_key(const struct frame *frame)
+static GBytes *site_key(const struct frame *frame, const char *program)
 {
-    const void *key[] = {frame->label, frame->file, GUINT_TO_POINTER(frame->line)};
+    const void *key[] = {frame->label, frame->file, GUINT_TO_POINTER(frame->line), program};
     return g_bytes_new(key, sizeof key);
 }
 
@@ -170,9 +172,12 @@ GArray *report_call_sites(const struct report *report, enum stack_kind kind)
         const struct frame *frame = stack_first_program_frame(stack, NULL);
         if (!frame)
             continue;
-        struct call_site *site = array_item_with_key(sites, index, site_key(frame));
-        if (!site->stacks++)
+        struct call_site *site = array_item_with_key(sites, index, site_key(frame, stack->program));
+        if (!site->stacks++) {
             site->frame = frame;
+            site->first = (guint)(stack_at - (const struct stack **)report->stacks[kind]->pdata);
+            site->program = stack->program;
+        }
         waits_add(&site->waits, stack_waits(stack));
     }
     g_array_sort_with_data(sites, site_by_key, &key);
@@ -241,8 +246,9 @@ GArray *report_thread_pools(const struct report *report)
         g_ptr_array_add(patterns, (void *)pattern_of(group->name));
     array_for_each(const struct thread_group, group, report->threads) {
         const char *pattern = longest_pattern(patterns, group->name, pattern_of(group->name));
-        struct thread_group *pool =
-            array_item_with_key(pools, index, g_bytes_new(&pattern, sizeof pattern));
+        const char *key[] = {pattern, group->program};
+        struct thread_group *pool = array_item_with_key(pools, index, g_bytes_new(key, sizeof key));
+        pool->program = group->program;
         pool->name = pool->name ? pattern : group->name;
         fields_add(thread_group_fields, pool, group);
     }

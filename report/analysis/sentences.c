@@ -14,21 +14,21 @@ enum {
     ROUGH_DIVISOR = 5,
     IDLE_DIVISOR = 10,
     ALLOCATORS_NAMED = 3,
+    PROGRAMS_NAMED = 2,
 };
-
-static const char *program_of(const struct process *process)
-{
-    return *process_program(process) ? process_program(process) : "unnamed program";
-}
 
 static void append_programs(GString *title, const struct report *report, guint count)
 {
     const struct process *first = report_process_at(report, 0);
-    bool same_program = true;
+    g_autoptr(GArray) programs = parts_ranked(report, true);
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
 
-    for (guint i = 1; i < report->processes->len; i++)
-        same_program &= strcmp(program_of(first), program_of(report_process_at(report, i))) == 0;
-    g_string_append_printf(title, "%s%s (", program_of(first), same_program ? "" : " and others");
+    array_for_each(const struct part, program, programs)
+        g_ptr_array_add(names, (void *)process_name(program->first));
+    g_string_append_printf(title, "%s (",
+                           names->len == 1 && *process_program(first)
+                               ? process_program(first)
+                               : words_list(names, PROGRAMS_NAMED));
     if (count == 1)
         g_string_append_printf(title, "pid %u), ", first->pid);
     else
@@ -209,6 +209,29 @@ static const char *cost_of_cpu(const struct report *report)
                              : "");
 }
 
+static uint64_t part_cpu_cost_ns(const struct part *part)
+{
+    return part->totals.cpu_cost_ns;
+}
+
+/* Names the program with most of a cost, if the report has several. */
+static void append_owner(GString *text, const struct report *report,
+                         uint64_t (*cost_ns)(const struct part *), const char *cost)
+{
+    g_autoptr(GArray) programs = parts_ranked(report, true);
+    const struct part *most = NULL;
+    uint64_t all_ns = 0;
+
+    array_for_each(const struct part, program, programs) {
+        saturated_add(&all_ns, cost_ns(program));
+        most = !most || cost_ns(program) > cost_ns(most) ? program : most;
+    }
+    if (most && programs->len > 1 && all_ns)
+        g_string_append_printf(text, " Of %s, %s was in %s.", cost,
+                               words_percent(cost_ns(most), all_ns).text,
+                               process_name(most->first));
+}
+
 /* It names only the costs that earn the verdict's word, so that a figure always has the same one.
  */
 static void append_costs(GString *text, const struct report *report)
@@ -221,6 +244,10 @@ static void append_costs(GString *text, const struct report *report)
 
     g_string_append_printf(text, "%s%s%s.", locks ? cost_of_locks(report) : "",
                            locks && cpu ? "; and " : "", cpu ? cost_of_cpu(report) : "");
+    if (report_lock_severity(report) >= SEVERITY_MODERATE)
+        append_owner(text, report, part_waiting_ns, "the waiting");
+    if (report_cpu_severity(report) >= SEVERITY_MODERATE)
+        append_owner(text, report, part_cpu_cost_ns, "the allocator's CPU time");
     if (report_stuck_lock(report))
         g_string_append_printf(text,
                                " The lock %s is stuck: a thread waited for it the whole "

@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-#include "collector/common/command_line.h"
-
 /* Times the average: for an interval to lengthen a phase, and for a phase to be worth naming. */
 #define MEMBER_FACTOR 2
 #define PHASE_FACTOR 3
@@ -72,8 +70,7 @@ static struct phase phase_find(const struct report *report, double average, doub
 
 enum {
     NEGLIGIBLE_NS = 2000000, /* less total waiting is negligible, however short the run */
-    USUAL_TICK_NS = 4000000,
-    PART_PERCENT = 2, /* of the CPU time, for a part of a cost that matters to matter too */
+    PART_PERCENT = 2,        /* of the CPU time, for a part of a cost that matters to matter too */
 };
 
 uint64_t report_duration_ns(const struct report *report)
@@ -326,6 +323,25 @@ enum severity report_severity(const struct report *report)
     return report->cpu.supported ? MIN(locks, cpu) : locks;
 }
 
+enum severity processes_severity(const GPtrArray *processes, const struct part *whole)
+{
+    struct part locks = part_worst(processes, PART_LOCK_LOSS);
+    struct part cpu = part_worst(processes, PART_CPU_SHARE);
+    uint64_t cost_ns = whole->totals.cpu_cost_ns;
+    uint64_t base_ns = cpu_base_ns(cost_ns, whole->cpu_ns, whole->duration_ns);
+    double loss = part_waiting_ns(whole) < NEGLIGIBLE_NS || waits_may_be_chance(&whole->totals)
+                      ? 0
+                      : part_measure(whole, PART_LOCK_LOSS);
+
+    if (fmax(loss, part_measure(&locks, PART_LOCK_LOSS)) >= SEVERE_LOSS ||
+        cpu_cost_reaches(cost_ns, base_ns, SEVERE_CPU_PERCENT) ||
+        100 * part_measure(&cpu, PART_CPU_SHARE) >= SEVERE_CPU_PERCENT)
+        return SEVERITY_SEVERE;
+    return loss >= MODERATE_LOSS || cpu_cost_reaches(cost_ns, base_ns, MODERATE_CPU_PERCENT)
+               ? SEVERITY_MODERATE
+               : SEVERITY_NEGLIGIBLE;
+}
+
 const char *severity_name(enum severity severity)
 {
     static const char *const names[] = {
@@ -352,12 +368,17 @@ const char *coverage_name(enum coverage coverage)
     return names[coverage];
 }
 
-static const char *unseen_allocators(const struct report *report)
+static const char *allocators_below(const struct report *report, enum coverage coverage)
 {
     g_autoptr(GString) lines = g_string_new(NULL);
+    bool is_any_unsampled = false;
 
+    array_for_each(const struct allocator, each, report->allocators)
+        is_any_unsampled |= !each->sampled;
     array_for_each(const struct allocator, each, report->allocators) {
-        if (each->coverage != COVERAGE_NONE)
+        /* The report does not say whose system calls it lacks. */
+        bool is_measured = each->sampled && (report->kernel.measured || is_any_unsampled);
+        if (each->coverage >= coverage && (is_measured || coverage < COVERAGE_FULL))
             continue;
         g_autofree char *label = g_strdelimit(g_strdup(each->label), "=\n", '?');
         g_autofree char *module = g_strdelimit(g_strdup(intern_or_empty(each->module)), "\n", '?');
@@ -372,10 +393,10 @@ void report_describe_process(struct report *report)
     const struct module *program = report->modules->len ? report->modules->pdata[0] : NULL;
 
     process->executable = program && !program->library ? program->path : NULL;
-    process->script = intern_string(
-        command_line_script((const char *const *)process->command->pdata, process->command->len));
     process->totals = waits_of_all(report);
     process->totals.kernel_cost_ns = report_kernel_cost_ns(report);
     process->totals.cpu_cost_ns = report_cpu_cost(report).all_ns;
-    process->totals.unseen_allocators = unseen_allocators(report);
+    process->totals.locking_ns = report->cpu.locking_ns;
+    process->totals.unseen_allocators = allocators_below(report, COVERAGE_PARTIAL);
+    process->totals.unmeasured_allocators = allocators_below(report, COVERAGE_FULL);
 }

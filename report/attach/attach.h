@@ -77,7 +77,7 @@ struct host_module {
     uint64_t bias, dynamic;
     bool is_program, is_libc, is_loader;
     bool is_permanent; /* it came with the program, and can't be unloaded */
-    uint64_t symbols, strings, gnu_hash, sysv_hash, versions;
+    uint64_t symbols, strings, string_bytes, gnu_hash, sysv_hash, versions;
     struct range relocations[2]; /* those that name a symbol; the second are the PLT's */
 };
 
@@ -206,6 +206,7 @@ int sleeper_allocator(const struct sleeper *sleeper, const struct capture_table 
 struct attachment_options {
     unsigned depth, unwind;
     bool exact, arguments, despite_seccomp;
+    bool is_in_tree; /* its report will be merged with others */
 };
 
 struct attachment {
@@ -222,12 +223,14 @@ struct attachment {
     unsigned visits;               /* that were answered */
     uint64_t armed_ns, sampled_ns; /* when those were, and the usage */
 
+    uint64_t rearmed_cpu_ns[2]; /* its CPU time at the last two rounds of arming */
+
     int table;                       /* its file, which outlives the target; or -1 */
     struct capture_process *process; /* mapped from that */
     int failure;                     /* an errno of ours or of the stub's */
     uint64_t start_ns, end_ns;       /* of the time that is covered */
     struct process_usage first_usage, usage;
-    bool despite_seccomp;
+    bool despite_seccomp, is_in_tree;
     bool began_late; /* the time before that is left out, as the target was busy in it */
     bool has_ended;  /* the target has, or has executed another program */
 };
@@ -259,12 +262,58 @@ void attachment_close(struct attachment *attachment);
 /* The table as it is now. Clear `compact` in any case. */
 bool attached_capture_peek(const struct attachment *attachment, struct compact_capture *compact);
 
-/* After attachment_end(). `pidfd` is the target's, or -1. Clear `compact` in any case. */
-bool attached_capture_make(const struct attachment *attachment, int pidfd,
+/* After attachment_end(). `pidfd` is the target's, or -1. `gap` is a sentence on what else was not
+ * seen, or NULL. Clear `compact` in any case. */
+bool attached_capture_make(const struct attachment *attachment, int pidfd, const char *gap,
                            struct compact_capture *compact, GError **error);
 
 /* Saves it under a valid pattern for its path. Returns false after printing why it can't. */
 bool attached_capture_keep(const struct compact_capture *compact, const struct target *target,
                            const char *pattern);
+
+/* tree.c: Traces a process and its descendants, each from a child process of ours, so that none of
+ * them waits for heapjam while it serves another. */
+
+/* What such a worker has written, and its exit status. */
+enum work_result {
+    WORK_REPORT,          /* a capture or a JSON report */
+    WORK_REFUSAL,         /* why it can't trace the process */
+    WORK_REPORT_NOT_KEPT, /* as the first, but --capture failed */
+};
+
+/* Runs in the worker. It closes `ready_fd` once it sees the process's calls, and ends on SIGTERM.
+ */
+typedef enum work_result tree_work(pid_t pid, int signal_fd, int ready_fd, int out);
+
+struct tree_trace {
+    struct process_tree tree;
+    tree_work *work;
+    int signal_fd;
+    GHashTable *tracees; /* by pid: those that have a worker, or were refused */
+    GHashTable *roots;   /* their root folders, each once */
+    GArray *refusals;    /* one for each program */
+    GArray *results;
+    unsigned workers;
+    bool is_incomplete; /* a capture could not be kept */
+};
+
+/* Returns once the processes that are there now are traced. */
+void tree_trace_begin(struct tree_trace *trace, pid_t root, tree_work *work, int signal_fd);
+
+/* Returns the milliseconds until the next call is due, or -1 if all have ended. */
+int tree_trace_step(struct tree_trace *trace);
+
+/* Takes all hooks out. */
+void tree_trace_end(struct tree_trace *trace);
+
+/* The merged report, not yet ranked, or NULL if no process was traced. It clears the trace. */
+struct report *tree_trace_report(struct tree_trace *trace, const struct symbolizer_options *places,
+                                 GError **error);
+
+/* A sentence for the report of the root alone, if its descendants were busy. Otherwise NULL. */
+const char *tree_untraced_descendants(const struct process_tree *tree);
+
+/* A path to the process's root folder that lasts after it has ended, or NULL. */
+const char *process_root_folder(pid_t pid);
 
 #endif

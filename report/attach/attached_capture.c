@@ -168,11 +168,11 @@ static void add_ending(struct capture_process *process, const struct attachment 
                        int pidfd)
 {
     struct process_end end = {0};
+    bool has_exited = attachment->has_ended && process_is_ending(attachment->target->pid);
 
     process->ending = attachment->has_ended ? ENDING_NONE : ENDING_DETACHED;
     /* Its memory goes first, and its status is known only once it has been reaped. */
-    for (unsigned i = 0; attachment->has_ended && i < END_POLLS && !end.has_status;
-         i++, g_usleep(END_POLL_US))
+    for (unsigned i = 0; has_exited && i < END_POLLS && !end.has_status; i++, g_usleep(END_POLL_US))
         process_end_read_status(&end, pidfd);
     if (end.has_status)
         process->ending = process_ending_of(end.wait_status);
@@ -193,7 +193,8 @@ static void explain_no_visit(struct capture_table *table, const struct attachmen
                        "could not go in. Try again, or start it with 'heapjam run'.");
         return;
     }
-    add_remark(&table->process, NO_CALL);
+    if (!attachment->is_in_tree)
+        add_remark(&table->process, NO_CALL);
     if (attachment_was_idle(attachment)) {
         table->process.flags |= PROCESS_IS_SAMPLED;
         table->allocators->flags |= ALLOCATOR_IS_WRAPPED | ALLOCATOR_KERNEL_CALLS_SEEN;
@@ -205,7 +206,8 @@ static void explain_no_visit(struct capture_table *table, const struct attachmen
     if (!attachment_was_idle(attachment) &&
         (process->threads > 1 || g_str_equal(table->allocators->name, "unknown")))
         limit_coverage(table->allocators, COVERAGE_NONE,
-                       "It was busy, though. Calls through a saved pointer, or of an allocator "
+                       "It was busy, and made no call that was seen. Calls through a saved "
+                       "pointer, or of an allocator "
                        "that is built in, may pass unseen. 'heapjam run' sees the waits of those.");
 }
 
@@ -271,10 +273,10 @@ static void complete(struct capture_table *table, const struct attachment *attac
         describe_process(&table->process, attachment);
         describe_allocator(table->allocators, attachment->modules);
     } else if (!attachment->reply.has_seen_call && !attachment->data.is_closed &&
-               !has_events(table) && !has_built_in_allocator(table)) {
+               !attachment->is_in_tree && !has_events(table) && !has_built_in_allocator(table)) {
         add_remark(&table->process, NO_CALL);
     }
-    if (attachment->began_late)
+    if (attachment->began_late && !attachment->is_in_tree)
         add_remark(&table->process,
                    "The report starts late, at the first call that heapjam could see.");
     add_usage(&table->process, attachment);
@@ -286,7 +288,7 @@ static void complete(struct capture_table *table, const struct attachment *attac
         name_unsearched_modules(table, attachment);
 }
 
-bool attached_capture_make(const struct attachment *attachment, int pidfd,
+bool attached_capture_make(const struct attachment *attachment, int pidfd, const char *gap,
                            struct compact_capture *compact, GError **error)
 {
     size_t bytes = sizeof(struct capture_table);
@@ -302,6 +304,8 @@ bool attached_capture_make(const struct attachment *attachment, int pidfd,
             bytes, array_new(struct range)};
     if (file.size == bytes && file.bytes != MAP_FAILED) {
         complete((struct capture_table *)file.bytes, attachment, pidfd);
+        if (gap)
+            limit_coverage(((struct capture_table *)file.bytes)->allocators, COVERAGE_PARTIAL, gap);
         /* That may have written to any hole. */
         g_array_set_size(file.extents, 0);
         g_array_append_val(file.extents, ((struct range){0, bytes}));

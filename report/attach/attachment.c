@@ -297,11 +297,15 @@ static void request_visit(struct attachment *attachment)
 static void keep_armed(struct attachment *attachment)
 {
     unsigned sets = wanted_triggers(attachment);
-    bool is_due = sets & TRIGGERS_SECOND && monotonic_ns() >= attachment->armed_ns + REARM_NS;
+    /* A process that has not run for two rounds has nothing new. */
+    bool is_due = sets & TRIGGERS_SECOND && monotonic_ns() >= attachment->armed_ns + REARM_NS &&
+                  (attachment->usage.cpu_ns != attachment->rearmed_cpu_ns[1]);
 
     if (sets != attachment->armed || is_due)
         arm(attachment, sets);
     if (is_due) {
+        attachment->rearmed_cpu_ns[1] = attachment->rearmed_cpu_ns[0];
+        attachment->rearmed_cpu_ns[0] = attachment->usage.cpu_ns;
         g_autoptr(GArray) modules = host_modules_read(attachment->target);
         triggers_add_modules(&attachment->triggers, modules);
     }
@@ -423,8 +427,10 @@ static void take_over(struct attachment *attachment, const struct attachment_opt
 bool attachment_begin(struct attachment *attachment, struct target *target,
                       const struct attachment_options *options, GError **error)
 {
-    *attachment = (struct attachment){
-        .target = target, .table = -1, .despite_seccomp = options->despite_seccomp};
+    *attachment = (struct attachment){.target = target,
+                                      .table = -1,
+                                      .despite_seccomp = options->despite_seccomp,
+                                      .is_in_tree = options->is_in_tree};
     if (!check_modules(attachment, error) ||
         !image_open(&attachment->image, attachment->modules, error) ||
         !triggers_place(&attachment->triggers, target, attachment->modules, &attachment->image,

@@ -5,11 +5,13 @@
 
 #include <link.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "report/arch/arch.h"
 
 enum {
     ITEMS_MAX = 1 << 22, /* of any table */
+    TABLE_BYTES_MAX = 1 << 28,
     MODULES_MAX = 1 << 14,
     VERSION_HIDDEN = 0x8000,
 };
@@ -83,6 +85,7 @@ static struct host_module module_at(const struct target *target, uint64_t bias, 
         .is_libc = mapping && mapping_is_libc(mapping),
         .symbols = values[DT_SYMTAB] + shift,
         .strings = values[DT_STRTAB] + shift,
+        .string_bytes = values[DT_STRSZ],
         .gnu_hash = gnu_hash ? gnu_hash + shift : 0,
         .sysv_hash = values[DT_HASH] ? values[DT_HASH] + shift : 0,
         .versions = versions ? versions + shift : 0,
@@ -194,28 +197,53 @@ GArray *host_modules_read(struct target *target)
     return modules;
 }
 
+/* As far as it can be read. */
+static GByteArray *read_bytes(const struct target *target, uint64_t address, uint64_t size)
+{
+    GByteArray *bytes =
+        g_byte_array_set_size(g_byte_array_new(), (guint)MIN(size, TABLE_BYTES_MAX));
+    ssize_t got = pread(target->memory, bytes->data, bytes->len, (off_t)address);
+
+    return g_byte_array_set_size(bytes, (guint)MAX(got, 0));
+}
+
+static void add_imports(GArray *imports, const struct host_module *module,
+                        const GByteArray *strings, struct range table)
+{
+    g_autoptr(GArray) list = read_array(
+        module->target, table.start,
+        saturated_difference(table.end, table.start) / sizeof(Elf64_Rela), sizeof(Elf64_Rela));
+    uint64_t last = 0;
+
+    array_for_each(const Elf64_Rela, each, list)
+        keep_max(&last, ELF64_R_SYM(each->r_info));
+    g_autoptr(GArray) symbols =
+        read_array(module->target, module->symbols, last + 1, sizeof(Elf64_Sym));
+    array_for_each(const Elf64_Rela, each, list) {
+        enum relocation_kind kind = arch_relocation_kind(ELF64_R_TYPE(each->r_info));
+        if ((kind != RELOCATION_PLT && kind != RELOCATION_GOT) ||
+            ELF64_R_SYM(each->r_info) >= symbols->len)
+            continue;
+        const Elf64_Sym *symbol = &g_array_index(symbols, Elf64_Sym, ELF64_R_SYM(each->r_info));
+        struct host_import import = {module->bias + each->r_offset,
+                                     .is_in_plt = kind == RELOCATION_PLT,
+                                     .is_function = ELF64_ST_TYPE(symbol->st_info) == STT_FUNC,
+                                     .is_defined = symbol->st_shndx != SHN_UNDEF};
+        if (symbol->st_name < strings->len)
+            memcpy(import.name, strings->data + symbol->st_name,
+                   MIN(sizeof import.name - 1, strings->len - symbol->st_name));
+        g_array_append_val(imports, import);
+    }
+}
+
+/* The tables are read whole, since a large program has tens of thousands of imports. */
 GArray *host_module_imports(const struct host_module *module)
 {
+    g_autoptr(GByteArray) strings =
+        read_bytes(module->target, module->strings, module->string_bytes);
     GArray *imports = array_new(struct host_import);
 
-    for (const struct range *table = module->relocations; table < module->relocations + 2;
-         table++) {
-        g_autoptr(GArray) list = read_array(
-            module->target, table->start,
-            table->end > table->start ? (table->end - table->start) / sizeof(Elf64_Rela) : 0,
-            sizeof(Elf64_Rela));
-        array_for_each(const Elf64_Rela, each, list) {
-            enum relocation_kind kind = arch_relocation_kind(ELF64_R_TYPE(each->r_info));
-            struct host_import import = {module->bias + each->r_offset,
-                                         .is_in_plt = kind == RELOCATION_PLT};
-            Elf64_Sym symbol;
-            if ((kind != RELOCATION_PLT && kind != RELOCATION_GOT) ||
-                !read_symbol(module, ELF64_R_SYM(each->r_info), &symbol, &import))
-                continue;
-            import.is_function = ELF64_ST_TYPE(symbol.st_info) == STT_FUNC;
-            import.is_defined = symbol.st_shndx != SHN_UNDEF;
-            g_array_append_val(imports, import);
-        }
-    }
+    for (size_t i = 0; i < G_N_ELEMENTS(module->relocations); i++)
+        add_imports(imports, module, strings, module->relocations[i]);
     return imports;
 }

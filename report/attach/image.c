@@ -71,6 +71,7 @@ bool image_open(struct image *image, const GArray *modules, GError **error)
     g_autofree char *libunwind = library_find_libunwind();
 
     *image = (struct image){.imports = array_new(uint64_t)};
+    elf_version(EV_CURRENT);
     if (!path)
         return false;
     image->libunwind.elf = elf_file_open(NULL, libunwind, NULL);

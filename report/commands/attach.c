@@ -1,6 +1,5 @@
 /* heapjam attach: traces a process that is already running, for a while. */
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -13,50 +12,92 @@
 #include "report/load/load.h"
 #include "report/system/system.h"
 
-static void show_progress(const struct attachment *attachment, uint64_t elapsed_ns)
+#define DESCENDANTS_SCAN_NS (200 * MILLISECOND)
+
+enum {
+    WORKER_STEP_MS = 10 /* at least, so that the workers of idle processes cost little */
+};
+
+/* The attachment to one process. */
+struct recording {
+    struct target *target;
+    struct attachment attachment;
+    struct process_tree *descendants; /* NULL if they are traced too */
+    bool is_watched;
+};
+
+static int step_recording(void *context)
 {
+    struct recording *recording = context;
+    int pause_ms = attachment_step(&recording->attachment);
+
+    if (!recording->descendants)
+        return pause_ms < 0 ? pause_ms : MAX(pause_ms, WORKER_STEP_MS);
+    if (!recording->is_watched &&
+        (recording->is_watched = attachment_has_begun(&recording->attachment)))
+        perf_map_file_watch(recording->attachment.table);
+    if (process_tree_is_due(recording->descendants, DESCENDANTS_SCAN_NS))
+        process_tree_scan(recording->descendants);
+    return pause_ms;
+}
+
+static void show_recording(void *context)
+{
+    const struct recording *recording = context;
     struct compact_capture compact;
     uint64_t waits = 0, calls = 0;
+    size_t count =
+        attached_capture_peek(&recording->attachment, &compact) ? compact.capture.tally_count : 0;
 
-    for (size_t i = 0, count = attached_capture_peek(attachment, &compact)
-                                   ? compact.capture.tally_count
-                                   : 0;
-         i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         const struct capture_tally *tally = &compact.capture.tallies[i];
         if (tally->role == ROLE_WAITER || role_is_kernel(tally->role))
             saturated_add(tally->role == ROLE_WAITER ? &waits : &calls, tally->sums[SUM_EVENTS]);
     }
     compact_capture_clear(&compact);
-    fprintf(stderr, "\r%.0f s: %s, %s\033[K", (double)elapsed_ns / SECOND,
-            words_count_of(waits, "wait").text, words_count_of(calls, "system call").text);
+    fprintf(stderr, "%s, %s", words_count_of(waits, "wait").text,
+            words_count_of(calls, "system call").text);
+}
+
+static int step_tree(void *trace)
+{
+    return tree_trace_step(trace);
+}
+
+static void show_tree(void *trace)
+{
+    fprintf(stderr, "tracing %u of %u processes", ((struct tree_trace *)trace)->workers,
+            ((struct tree_trace *)trace)->tree.members->len);
 }
 
 static void announce(const struct target *target, const char *start)
 {
     if (!run_settings.quiet)
-        print_notice("%s %s (pid %d), %s", start, target->program, target->pid,
+        print_notice("%s %s (pid %d)%s, %s", start, target->program, target->pid,
+                     run_settings.tree ? " and its descendants" : "",
                      run_settings.seconds < 0 ? "until Ctrl-C"
                                               : intern_printf("for %g s", run_settings.seconds));
 }
 
-/* Until the time is up, a signal comes, or the process ends. */
-static void watch(struct attachment *attachment, int signal_fd)
+/* Until a signal comes, or `step` returns -1 in place of a pause. A worker has no `show`, and no
+ * limit on the time. */
+static void watch(int (*step)(void *), void (*show)(void *), void *context, int signal_fd)
 {
     uint64_t start_ns = monotonic_ns(), elapsed_ns = 0, shown_ns = 0;
-    uint64_t limit_ns =
-        run_settings.seconds < 0 ? UINT64_MAX : saturated_from_real(run_settings.seconds * SECOND);
-    bool shows_progress = !run_settings.quiet && stream_columns(stderr), is_watched = false;
+    uint64_t limit_ns = run_settings.seconds < 0 || !show
+                            ? UINT64_MAX
+                            : saturated_from_real(run_settings.seconds * SECOND);
+    bool shows_progress = show && !run_settings.quiet && stream_columns(stderr);
     struct pollfd signals = {.fd = signal_fd, .events = POLLIN};
     struct signalfd_siginfo signal = {.ssi_signo = SIGCHLD};
 
-    announce(attachment->target, "attached to");
-    for (int pause_ms; signal.ssi_signo == SIGCHLD && elapsed_ns < limit_ns &&
-                       (pause_ms = attachment_step(attachment)) >= 0;
+    for (int pause_ms;
+         signal.ssi_signo == SIGCHLD && elapsed_ns < limit_ns && (pause_ms = step(context)) >= 0;
          elapsed_ns = monotonic_ns() - start_ns) {
-        if (!is_watched && (is_watched = attachment_has_begun(attachment)))
-            perf_map_file_watch(attachment->table);
         if (shows_progress && elapsed_ns >= shown_ns) {
-            show_progress(attachment, elapsed_ns);
+            fprintf(stderr, "\r%.0f s: ", (double)elapsed_ns / SECOND);
+            show(context);
+            fputs("\033[K", stderr);
             shown_ns += SECOND;
         }
         if (poll(&signals, 1,
@@ -65,6 +106,100 @@ static void watch(struct attachment *attachment, int signal_fd)
     }
     if (shows_progress)
         fputs("\r\033[K", stderr);
+}
+
+static const char *untraced_descendants(struct process_tree *descendants)
+{
+    if (!descendants)
+        return NULL;
+    process_tree_scan(descendants);
+    return tree_untraced_descendants(descendants);
+}
+
+/* Attaches, watches and detaches, and writes the capture to `out`. */
+static enum work_result record(struct recording *recording, int signal_fd, int ready_fd, int out,
+                               GError **error)
+{
+    struct attachment_options options = {
+        .depth = run_settings.depth ? run_settings.depth : DEPTH_DEFAULT,
+        .unwind = run_settings.unwind < 0 ? UNWIND_AUTO : (unsigned)run_settings.unwind,
+        .exact = g_strcmp0(g_getenv(VARIABLE_EXACT), "1") == 0,
+        .arguments = run_settings.arguments,
+        .despite_seccomp = run_settings.despite_seccomp,
+        .is_in_tree = run_settings.tree,
+    };
+    struct attachment *attachment = &recording->attachment;
+    struct target *target = recording->target;
+    struct compact_capture compact = {0};
+    bool is_made = false, is_kept = true;
+
+    if (!target_check(target, run_settings.despite_seccomp, error))
+        return WORK_REFUSAL;
+    int pidfd = process_open(target->pid);
+    if (attachment_begin(attachment, target, &options, error)) {
+        if (run_settings.tree)
+            close(ready_fd);
+        else
+            announce(target, "attached to");
+        watch(step_recording, run_settings.tree ? NULL : show_recording, recording, signal_fd);
+        is_made =
+            attachment_end(attachment, error) &&
+            attached_capture_make(attachment, pidfd, untraced_descendants(recording->descendants),
+                                  &compact, error);
+        if (attachment->has_ended && !run_settings.tree)
+            print_notice("%s has ended, or executed another program", target->program);
+    }
+    attachment_close(attachment);
+    if (is_made && run_settings.capture)
+        is_kept = attached_capture_keep(&compact, target, run_settings.capture);
+    if (is_made && compact_capture_write(&compact, out) < 0)
+        is_made = set_error(error, "the capture cannot be copied: %s", g_strerror(errno));
+    compact_capture_clear(&compact);
+    return !is_made ? WORK_REFUSAL : is_kept ? WORK_REPORT : WORK_REPORT_NOT_KEPT;
+}
+
+/* Returns false, with the reason, for a preloaded process of which no window can be made. */
+static bool check_preloaded(const struct target *target, const char *capture, GError **error)
+{
+    if (!capture)
+        return target_refuse(
+            target, error,
+            "heapjam is already preloaded into it, and has no live capture: it reports when the "
+            "process ends. For a window, start a threaded process with " VARIABLE_CAPTURE "=FILE");
+    return !run_settings.capture ||
+           target_refuse(target, error,
+                         "heapjam is already preloaded into it, and a window has no capture of its "
+                         "own. Use -o FILE.json");
+}
+
+/* Its files have other paths in another mount namespace. */
+static struct input_reader *reader_for(const struct target *target)
+{
+    symbol_settings.sysroot = process_root_folder(target->member);
+    return input_reader_new(symbol_places());
+}
+
+static enum work_result work(pid_t pid, int signal_fd, int ready_fd, int out)
+{
+    struct target target;
+    g_autofree char *capture = NULL;
+    g_autoptr(GError) error = NULL;
+    enum work_result result = WORK_REFUSAL;
+
+    if (target_open(&target, pid, &error) && !target_is_preloaded(&target, &capture)) {
+        result = record(&(struct recording){.target = &target}, signal_fd, ready_fd, out, &error);
+    } else if (!error && check_preloaded(&target, capture, &error)) {
+        struct input_reader *reader = reader_for(&target);
+        input_reader_hide_progress(reader);
+        close(ready_fd);
+        struct report *report = window_of_next(reader, capture, 0, NULL, &error);
+        FILE *json = report ? fdopen(out, "w") : NULL;
+        if (json && output_to_stream(json, "a window", format_named("json"), report, 0, &error))
+            result = WORK_REPORT;
+    }
+    if (error)
+        dprintf(out, "%s", error->message);
+    return result;
 }
 
 /* Returns the exit status. It frees the report. */
@@ -96,103 +231,63 @@ static int fail(GError *error)
     return STATUS_OWN_FAILURE;
 }
 
-static struct report *load(const struct compact_capture *compact, struct input_reader *reader,
-                           GError **error)
+static struct report *trace_one(struct target *target, int signal_fd, bool *is_kept, GError **error)
 {
-    int fd = memfd_create("capture", MFD_CLOEXEC);
+    struct input_reader *reader = reader_for(target);
+    struct process_tree descendants;
     struct report *report = NULL;
+    g_autofree char *capture = NULL;
 
-    if (fd >= 0 && compact_capture_write(compact, fd) >= 0)
-        report = input_reader_load_fd(reader, fd, "the capture", true, error);
-    else
-        set_error(error, "the capture cannot be copied: %s", g_strerror(errno));
-    if (fd >= 0)
+    process_tree_open(&descendants, target->pid);
+    if (!target_is_preloaded(target, &capture)) {
+        int fd = memfd_create("capture", MFD_CLOEXEC);
+        enum work_result result = record(&(struct recording){target, .descendants = &descendants},
+                                         signal_fd, -1, fd, error);
+        *is_kept = result != WORK_REPORT_NOT_KEPT;
+        allow_interrupt();
+        if (result != WORK_REFUSAL)
+            report = input_reader_load_fd(reader, fd, "the capture", true, error);
         close(fd);
+    } else if (check_preloaded(target, capture, error)) {
+        allow_interrupt();
+        announce(target, "heapjam is already preloaded, so this is a window of");
+        report = window_of_next(reader, capture, MAX(run_settings.seconds, 0), NULL, error);
+        const char *gap = untraced_descendants(&descendants);
+        if (report && gap)
+            report_add_gap(report, gap);
+    }
+    process_tree_close(&descendants);
+    input_reader_free(reader);
     return report;
 }
 
-static int trace(struct target *target, struct input_reader *reader, int signal_fd)
+static struct report *trace_tree(const struct target *root, int signal_fd, bool *is_kept,
+                                 GError **error)
 {
-    struct attachment_options options = {
-        .depth = run_settings.depth ? run_settings.depth : DEPTH_DEFAULT,
-        .unwind = run_settings.unwind < 0 ? UNWIND_AUTO : (unsigned)run_settings.unwind,
-        .exact = g_strcmp0(g_getenv(VARIABLE_EXACT), "1") == 0,
-        .arguments = run_settings.arguments,
-        .despite_seccomp = run_settings.despite_seccomp,
-    };
-    struct attachment attachment;
-    struct compact_capture compact = {0};
-    struct report *report = NULL;
-    GError *error = NULL;
-    bool is_kept = true;
-    int pidfd = process_open(target->pid);
+    struct tree_trace trace;
 
-    if (attachment_begin(&attachment, target, &options, &error)) {
-        watch(&attachment, signal_fd);
-        if (attachment_end(&attachment, &error))
-            attached_capture_make(&attachment, pidfd, &compact, &error);
-        if (attachment.has_ended)
-            print_notice("%s has ended, or executed another program", target->program);
-    }
-    attachment_close(&attachment);
-    if (!error) {
-        is_kept =
-            !run_settings.capture || attached_capture_keep(&compact, target, run_settings.capture);
-        allow_interrupt();
-        report = load(&compact, reader, &error);
-    }
-    compact_capture_clear(&compact);
-    int status = report ? write_report(report, target) : fail(error);
-    return status || is_kept ? status : STATUS_OWN_FAILURE;
+    tree_trace_begin(&trace, root->pid, work, signal_fd);
+    announce(root, "attached to");
+    watch(step_tree, show_tree, &trace, signal_fd);
+    tree_trace_end(&trace);
+    *is_kept = !trace.is_incomplete;
+    allow_interrupt();
+    return tree_trace_report(&trace, symbol_places(), error);
 }
 
-/* For a process that was started with heapjam, and is recording all the time. */
-static struct report *window_of_preloaded(const struct target *target, const char *capture,
-                                          struct input_reader *reader, GError **error)
-{
-    if (!capture) {
-        target_refuse(
-            target, error,
-            "heapjam is already preloaded into it, and has no live capture: it reports when the "
-            "process ends. For a window, start a threaded process with " VARIABLE_CAPTURE "=FILE");
-        return NULL;
-    }
-    if (run_settings.capture) {
-        target_refuse(target, error,
-                      "heapjam is already preloaded into it, and a window has no capture of its "
-                      "own. Use -o FILE.json");
-        return NULL;
-    }
-    announce(target, "heapjam is already preloaded, so this is a window of");
-    return window_of_next(reader, capture, MAX(run_settings.seconds, 0), NULL, error);
-}
-
-static int attach_to(struct target *target, struct input_reader *reader)
+static int attach_to(struct target *target)
 {
     static const int stopping_signals[] = {SIGINT, SIGTERM, SIGHUP, 0};
-    g_autofree char *capture = NULL;
     GError *error = NULL;
+    bool is_kept = true;
+    int signal_fd = run_output_check(target->program) ? signals_block(stopping_signals) : -1;
 
-    if (!run_output_check(target->program))
+    if (signal_fd < 0)
         return STATUS_OWN_FAILURE;
-    if (target_is_preloaded(target, &capture)) {
-        struct report *report = window_of_preloaded(target, capture, reader, &error);
-        return report ? write_report(report, target) : fail(error);
-    }
-    if (!target_check(target, run_settings.despite_seccomp, &error))
-        return fail(error);
-    int signal_fd = signals_block(stopping_signals);
-    return signal_fd < 0 ? STATUS_OWN_FAILURE : trace(target, reader, signal_fd);
-}
-
-/* Its files have other paths in another mount namespace. This one lasts after it has ended. */
-static struct input_reader *reader_for(const struct target *target)
-{
-    int root =
-        open(intern_printf("/proc/%d/root", target->member), O_PATH | O_DIRECTORY | O_CLOEXEC);
-
-    symbol_settings.sysroot = root < 0 ? NULL : intern_printf("/proc/self/fd/%d", root);
-    return input_reader_new(symbol_places());
+    struct report *report = run_settings.tree ? trace_tree(target, signal_fd, &is_kept, &error)
+                                              : trace_one(target, signal_fd, &is_kept, &error);
+    int status = report ? write_report(report, target) : fail(error);
+    return status || is_kept ? status : STATUS_OWN_FAILURE;
 }
 
 static int run(const struct command *self, char **operands)
@@ -210,13 +305,7 @@ static int run(const struct command *self, char **operands)
         (run_settings.seconds < WINDOW_MIN_SECONDS || run_settings.seconds > WINDOW_MAX_SECONDS))
         return command_usage_error(self, "--seconds takes a number from %g to a year's",
                                    WINDOW_MIN_SECONDS);
-    if (target_open(&target, (pid_t)pid, &error)) {
-        struct input_reader *reader = reader_for(&target);
-        status = attach_to(&target, reader);
-        input_reader_free(reader);
-    } else {
-        status = fail(error);
-    }
+    status = target_open(&target, (pid_t)pid, &error) ? attach_to(&target) : fail(error);
     target_close(&target);
     return status;
 }
@@ -229,8 +318,10 @@ const struct command attach_command = {
         "Traces the process for --seconds, or until Ctrl-C or its end. Then takes its\n"
         "hooks out, and prints a summary and writes a log as 'heapjam run' does. It needs\n"
         "the right to trace the process with ptrace, which root has.\n\n"
-        "The exit status is 0, 124 (--fail-above) or 125 (heapjam failed).\n",
+        "The exit status is 0, 124 (a gate failed) or 125 (heapjam failed, or a gate\n"
+        "could not see).\n",
     .examples = "  heapjam attach --seconds 30 $(pidof server)\n"
+                "  heapjam attach --tree --seconds 30 $(pgrep -o postgres)\n"
                 "  heapjam attach -o incident.html -o incident.json 4242\n",
     .options = attach_options,
     .min_operands = 1,

@@ -5,6 +5,7 @@
 #include <glib.h>
 #include <sys/types.h>
 
+#include "report/analysis/analysis.h"
 #include "report/formats/formats.h"
 #include "report/symbols/symbols.h"
 
@@ -129,7 +130,7 @@ bool is_same_file(const char *one, const char *other);
  * --ignore, or is NULL. */
 
 #define IGNORE_HELP                                                                                \
-    "leave a program, a script or an unseen allocator out of --fail-above; it may be a glob, and " \
+    "leave a program, a script or an unseen allocator out of the gates; it may be a glob, and "    \
     "may be repeated"
 
 /* Fails if more than `limit` threads were waiting on average, in the whole run or in a part. */
@@ -138,6 +139,19 @@ int gate_on_limit(const struct report *report, double limit, const GPtrArray *ig
 /* Fails if that figure grew by more than `limit`, for the whole run or for a program. */
 int gate_on_growth(const struct report *before, const struct report *after, double limit,
                    const GPtrArray *ignored);
+
+/* Fails if the verdict is `limit` or worse. */
+int gate_on_severity(const struct report *report, enum severity limit, const GPtrArray *ignored);
+
+/* Fails if PART_WHOLE_COST rose by this many percentage points, for the whole run or a program. */
+int gate_on_rise(const struct report *before, const struct report *after, double points,
+                 const GPtrArray *ignored);
+
+/* Of two gates' statuses: a limit that was reached goes before what could not be seen. */
+static inline int gate_status_of_both(int one, int other)
+{
+    return one && other ? MIN(one, other) : MAX(one, other);
+}
 
 /* run_settings.c: The options of `heapjam run` and `heapjam attach`, and the HEAPJAM_ variables
  * that are their defaults. */
@@ -148,8 +162,8 @@ struct run_settings {
     GPtrArray *logs;    /* patterns; an "off" cancels those before it */
     GPtrArray *ignored; /* globs */
     const char *format, *capture, *allocator;
-    int sort, unwind;
-    bool arguments, quiet, release_stack, wait, despite_seccomp;
+    int sort, unwind, fail_on; /* the last counts from SEVERITY_MODERATE */
+    bool arguments, quiet, release_stack, wait, tree, despite_seccomp;
     double fail_above, seconds;
 };
 
@@ -177,7 +191,7 @@ bool run_output_log(const struct report *report, pid_t pid, const char *program,
 /* `log` is that list, or NULL. */
 void run_output_summary(const struct report *report, const char *log);
 
-/* Returns the exit status that --fail-above calls for: 0, 124 or 125. It prints its reason even
+/* Returns the exit status that the gates call for: 0, 124 or 125. It prints its reason even
  * under --quiet. */
 int run_output_gate(const struct report *report);
 

@@ -450,9 +450,9 @@ static struct {
     int format, sort;
     unsigned top;
     bool totals;
-    double fail_above;
+    double fail_above, fail_on_rise;
     GPtrArray *ignored;
-} settings = {.top = 5, .fail_above = -1};
+} settings = {.top = 5, .fail_above = -1, .fail_on_rise = -1};
 
 static bool load_side(struct diff_side *side, struct input_reader *reader, const char *path,
                       GError **error)
@@ -480,9 +480,16 @@ static void compare_and_write(struct diff *diff)
 
 static int check_growth(const struct diff *diff)
 {
+    const struct report *before = diff->before.report, *after = diff->after.report;
+
     fflush(stdout); /* The reason is to come last. */
-    return gate_on_growth(diff->before.report, diff->after.report, settings.fail_above,
-                          settings.ignored);
+    int of_waits = settings.fail_above < 0
+                       ? 0
+                       : gate_on_growth(before, after, settings.fail_above, settings.ignored);
+    if (settings.fail_on_rise < 0)
+        return of_waits;
+    return gate_status_of_both(
+        of_waits, gate_on_rise(before, after, settings.fail_on_rise, settings.ignored));
 }
 
 static int run(const struct command *self G_GNUC_UNUSED, char **paths)
@@ -495,7 +502,7 @@ static int run(const struct command *self G_GNUC_UNUSED, char **paths)
         compare_and_write(&diff);
     input_reader_free(reader);
     int status = error ? print_failure(error) : 0;
-    if (settings.fail_above >= 0)
+    if (settings.fail_above >= 0 || settings.fail_on_rise >= 0)
         status = status ? STATUS_OWN_FAILURE : check_growth(&diff);
     g_clear_pointer(&diff.before.report, report_free);
     g_clear_pointer(&diff.after.report, report_free);
@@ -513,7 +520,7 @@ const struct command diff_command = {
         "system calls and its CPU time are compared too, apart from the waits.\n",
     .examples = "  heapjam diff before.json after.json\n"
                 "  heapjam diff --sort wait --totals before.json after.json\n"
-                "  heapjam diff --fail-above 0.1 stored.json.gz new.json.gz\n"
+                "  heapjam diff --fail-on-rise 5 stored.json.gz new.json.gz\n"
                 "  heapjam diff --format json old.capture new.capture | jq .after.threads_lost\n",
     .options =
         (const struct command_option[]){
@@ -525,9 +532,13 @@ const struct command diff_command = {
              .number = &settings.top, .min = 1, .max = INT_MAX},
             {"totals", 0, NULL, "compare totals, not rates: for two runs that did the same work",
              .flag = &settings.totals},
+            {"fail-on-rise", 0, "POINTS",
+             "exit with 124 if the allocator's whole cost rose by this many percentage points, and "
+             "with 125 if AFTER could not be seen",
+             .real = &settings.fail_on_rise},
             {"fail-above", 0, "THREADS",
-             "exit with 124 if the threads waiting on average rose by more than this, and with 125 "
-             "if AFTER could not be seen",
+             "the same for lock waits alone: if the threads waiting on average rose by more than "
+             "this",
              .real = &settings.fail_above},
             {"ignore", 0, "NAME", IGNORE_HELP, .list = &settings.ignored},
             DEBUG_DIR_OPTION,

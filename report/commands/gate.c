@@ -1,6 +1,7 @@
 /* The gates of `run`, `attach` and `diff`. */
 #include "report/commands/commands.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "report/analysis/analysis.h"
@@ -15,6 +16,8 @@ enum {
 typedef struct subject {
     const struct report *report;
     const GPtrArray *ignored;
+    const char *option;        /* the gate's */
+    enum part_measure measure; /* PART_THREADS_LOST for the waits alone, or PART_WHOLE_COST */
     GPtrArray *processes;
     struct part whole;
     bool is_older;       /* it lacks the totals of some processes */
@@ -28,11 +31,17 @@ static void add_once(GPtrArray *list, const char *text)
         g_ptr_array_add(list, (void *)intern_string(text));
 }
 
+static bool is_of_waits(const struct subject *subject)
+{
+    return subject->measure == PART_THREADS_LOST;
+}
+
 static void add_unseen(struct subject *subject, const char *what, const char *name)
 {
-    add_once(subject->unseen, intern_printf("the waits of %s could not be seen. To leave it out, "
-                                            "add %s",
-                                            what, ignore_option_for(name)));
+    add_once(subject->unseen,
+             intern_printf("the %s of %s could not be seen. To leave it out, add %s",
+                           is_of_waits(subject) ? "waits" : "whole cost", what,
+                           ignore_option_for(name)));
 }
 
 static void check_allocator(struct subject *subject, const char *label, const char *module,
@@ -52,7 +61,11 @@ static void check_allocator(struct subject *subject, const char *label, const ch
 
 static void check_allocators_of(struct subject *subject, const struct process *process)
 {
-    g_auto(GStrv) lines = g_strsplit(intern_or_empty(process->totals.unseen_allocators), "\n", -1);
+    const struct process_totals *totals = &process->totals;
+    g_auto(GStrv) lines =
+        g_strsplit(intern_or_empty(is_of_waits(subject) ? totals->unseen_allocators
+                                                        : totals->unmeasured_allocators),
+                   "\n", -1);
 
     for (char **line = lines; *line; line++) {
         char *module = strchr(*line, '=');
@@ -86,10 +99,13 @@ static void check_missing(struct subject *subject, const struct missing_process 
 
 /* The whole's waiting is the report's less that of the ignored, because an older report lacks each
  * process's. */
-static struct subject subject_of(const struct report *report, const GPtrArray *ignored)
+static struct subject subject_of(const struct report *report, const GPtrArray *ignored,
+                                 const char *option, enum part_measure measure)
 {
     struct subject subject = {.report = report,
                               .ignored = ignored,
+                              .option = option,
+                              .measure = measure,
                               .processes = g_ptr_array_new(),
                               .left_out = g_ptr_array_new(),
                               .unseen = g_ptr_array_new()};
@@ -104,8 +120,8 @@ static struct subject subject_of(const struct report *report, const GPtrArray *i
             saturated_subtract(&rest.unfinished_ns, process->totals.unfinished_ns);
             saturated_subtract(&rest.carried_ns, process->totals.carried_ns);
         } else {
-            /* One with a single thread would only lengthen the run. */
-            if (process->threads != 1 || process->totals.count)
+            /* For the waits, one with a single thread would only lengthen the run. */
+            if (process->threads != 1 || process->totals.count || !is_of_waits(&subject))
                 g_ptr_array_add(subject.processes, process);
             check_allocators_of(&subject, process);
         }
@@ -138,7 +154,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(subject_t, subject_clear)
 static void say_what_is_left_out(const struct subject *subject)
 {
     if (subject->left_out->len)
-        print_notice("--fail-above leaves out %s", words_list(subject->left_out, NAMES_SHOWN));
+        print_notice("%s leaves out %s", subject->option,
+                     words_list(subject->left_out, NAMES_SHOWN));
 }
 
 /* Whether no process had a second thread. */
@@ -150,17 +167,45 @@ static bool saw_no_process(const struct report *report)
     return true;
 }
 
+/* A gap that is no allocator's or program's. With something left out, it is taken to be that. */
+static void check_other_gaps(struct subject *subject)
+{
+    const struct report *report = subject->report;
+    g_autoptr(GPtrArray) caveats = report_caveats(report);
+
+    if (!report->cpu.supported)
+        add_once(subject->unseen, "the report is from a release that did not measure the "
+                                  "allocator's own work. Trace the program again");
+    else if (!subject->unseen->len && !subject->left_out->len &&
+             (!report->cpu.measured || !report->kernel.measured ||
+              report->allocator.coverage != COVERAGE_FULL ||
+              (report_severity(report) == SEVERITY_UNKNOWN && !report_has_too_few_waits(report))))
+        add_once(subject->unseen,
+                 intern_printf("not every cost could be measured. %s",
+                               caveats->len ? (const char *)caveats->pdata[0] : ""));
+}
+
 /* For a subject that is not above the limit. */
-static int status_by_coverage(const struct subject *subject)
+static int status_by_coverage(struct subject *subject)
 {
     const struct report *report = subject->report;
     g_autoptr(GString) labels = g_string_new(NULL);
 
+    if (!is_of_waits(subject))
+        check_other_gaps(subject);
     for (guint i = 0; i < MIN(subject->unseen->len, NAMES_SHOWN); i++)
-        print_notice("--fail-above cannot pass, because %s",
+        print_notice("%s cannot pass, because %s", subject->option,
                      (const char *)subject->unseen->pdata[i]);
     if (subject->unseen->len)
         return STATUS_OWN_FAILURE;
+    if (!is_of_waits(subject)) {
+        if (!subject->processes->len)
+            print_notice("%s passes only because every process is left out", subject->option);
+        else if (report_has_too_few_waits(report))
+            print_notice("%s passes, but there were too few waits to judge. Trace a longer run",
+                         subject->option);
+        return 0;
+    }
 
     array_for_each(const struct allocator, each, report->allocators)
         if (each->coverage != COVERAGE_FULL && each->label)
@@ -187,7 +232,7 @@ static const char *place_of_whole(const struct part *whole)
 
 int gate_on_limit(const struct report *report, double limit, const GPtrArray *ignored)
 {
-    g_auto(subject_t) subject = subject_of(report, ignored);
+    g_auto(subject_t) subject = subject_of(report, ignored, "--fail-above", PART_THREADS_LOST);
     struct part worst = part_worst(subject.processes, PART_THREADS_LOST);
     bool is_part = lost(&worst) > limit;
 
@@ -197,6 +242,22 @@ int gate_on_limit(const struct report *report, double limit, const GPtrArray *ig
     print_notice("%.3g threads were waiting on average in %s, which is above the limit of %g",
                  lost(is_part ? &worst : &subject.whole),
                  is_part ? part_name(&worst) : place_of_whole(&subject.whole), limit);
+    return STATUS_ABOVE_LIMIT;
+}
+
+int gate_on_severity(const struct report *report, enum severity limit, const GPtrArray *ignored)
+{
+    g_auto(subject_t) subject = subject_of(report, ignored, "--fail-on", PART_WHOLE_COST);
+    bool is_whole = subject.processes->len == report->processes->len;
+    enum severity severity =
+        is_whole ? report_severity(report) : processes_severity(subject.processes, &subject.whole);
+
+    say_what_is_left_out(&subject);
+    if (severity < limit)
+        return status_by_coverage(&subject);
+    print_notice("--fail-on %s is reached. %s", severity_name(limit),
+                 is_whole ? report_verdict(report)
+                          : intern_printf("The rest of the run is %s.", severity_name(severity)));
     return STATUS_ABOVE_LIMIT;
 }
 
@@ -215,27 +276,47 @@ static GHashTable *programs_of(const struct subject *subject)
     return programs;
 }
 
-/* The figure to hold a program to, from its earlier processes. If those fell just short of enough
- * to judge, it must not be 0. */
-static double earlier_figure(const struct subject *before, const GPtrArray *processes)
-{
-    if (before->is_older)
-        return lost(&before->whole);
-    struct part worst = part_worst(processes, PART_THREADS_LOST);
-    struct part all = part_of((struct process *const *)processes->pdata, processes->len);
-    return MAX(lost(&worst), lost(&all));
-}
-
 struct growth {
     const char *place;
     double before, after;
+    double error; /* two standard errors of the rise, from sampling */
 };
 
-static void keep_larger(struct growth *largest, struct growth growth)
+/* The variance of a part's share of the CPU time. */
+static double variance_of(const struct part *part)
 {
-    if (differs_significantly(growth.before, growth.after) &&
-        growth.after - growth.before > largest->after - largest->before)
+    double ticks = (double)part->cpu_ns / USUAL_TICK_NS + 1;
+    double share = part_measure(part, PART_CPU_SHARE);
+
+    return share * (1 - share) / ticks;
+}
+
+static void keep_larger(struct growth *largest, enum part_measure measure, const char *place,
+                        const struct part *before, const struct part *after)
+{
+    struct growth growth = {place, part_measure(before, measure), part_measure(after, measure),
+                            2 * sqrt(variance_of(before) + variance_of(after))};
+    double rise = growth.after - growth.before;
+
+    if (measure == PART_THREADS_LOST && !differs_significantly(growth.before, growth.after))
+        return;
+    growth.error = measure == PART_THREADS_LOST ? 0 : growth.error;
+    /* One that is beyond its error goes before any that is not. */
+    int order = ASCENDING(rise > growth.error, largest->after - largest->before > largest->error);
+    if (order > 0 || (!order && rise > largest->after - largest->before))
         *largest = growth;
+}
+
+/* The part to hold a program to, from its earlier processes. If those fell just short of enough
+ * to judge, its figure must not be 0. */
+static struct part earlier_part(const struct subject *before, const GPtrArray *processes)
+{
+    if (before->is_older)
+        return before->whole;
+    struct part worst = part_worst(processes, before->measure);
+    struct part all = part_of((struct process *const *)processes->pdata, processes->len);
+    return part_measure(&worst, before->measure) > part_measure(&all, before->measure) ? worst
+                                                                                       : all;
 }
 
 static struct growth largest_growth(const struct subject *before, const struct subject *after)
@@ -252,22 +333,29 @@ static struct growth largest_growth(const struct subject *before, const struct s
     g_hash_table_iter_init(&programs, later);
     while (g_hash_table_iter_next(&programs, &name, &processes)) {
         const GPtrArray *same = g_hash_table_lookup(earlier, name);
-        struct part worst = part_worst(processes, PART_THREADS_LOST);
+        struct part worst = part_worst(processes, after->measure);
+        struct part held_to = earlier_part(before, same ? same : gone);
         if (worst.count)
-            keep_larger(&largest,
-                        (struct growth){part_name(&worst),
-                                        earlier_figure(before, same ? same : gone), lost(&worst)});
+            keep_larger(&largest, after->measure, part_name(&worst), &held_to, &worst);
     }
-    if (part_waited_enough(&after->whole))
-        keep_larger(&largest, (struct growth){place_of_whole(&after->whole), lost(&before->whole),
-                                              lost(&after->whole)});
+    if (part_waited_enough(&after->whole) || !is_of_waits(after))
+        keep_larger(&largest, after->measure, place_of_whole(&after->whole), &before->whole,
+                    &after->whole);
     return largest;
+}
+
+static int fail_on_growth(const struct subject *before)
+{
+    if (before->unseen->len || (is_of_waits(before) && saw_no_process(before->report)))
+        print_notice("not all of the earlier run could be seen, so its figure may be too low");
+    return STATUS_ABOVE_LIMIT;
 }
 
 int gate_on_growth(const struct report *before, const struct report *after, double limit,
                    const GPtrArray *ignored)
 {
-    g_auto(subject_t) earlier = subject_of(before, ignored), later = subject_of(after, ignored);
+    g_auto(subject_t) earlier = subject_of(before, ignored, "--fail-above", PART_THREADS_LOST);
+    g_auto(subject_t) later = subject_of(after, ignored, earlier.option, earlier.measure);
     struct growth growth = largest_growth(&earlier, &later);
 
     say_what_is_left_out(&later);
@@ -275,13 +363,36 @@ int gate_on_growth(const struct report *before, const struct report *after, doub
         print_notice("%.3g threads were waiting on average in %s, against %.3g before, which is a "
                      "rise above the limit of %g",
                      growth.after, growth.place, growth.before, limit);
-        if (earlier.unseen->len || saw_no_process(before))
-            print_notice("not all of the earlier run could be seen, so its figure may be too low");
-        return STATUS_ABOVE_LIMIT;
+        return fail_on_growth(&earlier);
     }
     if (saw_no_process(after) && !saw_no_process(before) && !after->missing->len)
         add_once(later.unseen, "no threaded process was seen in the later run");
     if (!later.whole.duration_ns && later.whole.totals.count)
+        add_once(later.unseen, "the length of the later run is not known");
+    return status_by_coverage(&later);
+}
+
+int gate_on_rise(const struct report *before, const struct report *after, double points,
+                 const GPtrArray *ignored)
+{
+    g_auto(subject_t) earlier = subject_of(before, ignored, "--fail-on-rise", PART_WHOLE_COST);
+    g_auto(subject_t) later = subject_of(after, ignored, earlier.option, earlier.measure);
+    struct growth growth = largest_growth(&earlier, &later);
+    double rise = growth.after - growth.before;
+
+    say_what_is_left_out(&later);
+    if (!before->cpu.supported) {
+        add_once(later.unseen, "the earlier report is from a release that did not measure the "
+                               "allocator's own work. Store a new one");
+    } else if (rise > 0 && 100 * rise >= points) {
+        print_notice("the allocator's whole cost in %s rose from %.1f%% to %.1f%%, which %s",
+                     growth.place, 100 * growth.before, 100 * growth.after,
+                     rise > growth.error ? intern_printf("reaches the limit of %g points", points)
+                                         : "may be chance, with so few samples. Trace longer runs");
+        if (rise > growth.error)
+            return fail_on_growth(&earlier);
+    }
+    if (!later.whole.duration_ns && later.processes->len)
         add_once(later.unseen, "the length of the later run is not known");
     return status_by_coverage(&later);
 }

@@ -108,14 +108,14 @@ const struct command run_command = {
     .description =
         "Runs COMMAND with heapjam preloaded. When it has ended, even by SIGKILL, prints\n"
         "one summary and writes one log for it and all its descendants.\n\n"
-        "The exit status is the command's. If that is 0, it may be 124 (--fail-above) or\n"
-        "125 (heapjam failed, or --fail-above could not see). It is 126 if the command\n"
+        "The exit status is the command's. If that is 0, it may be 124 (a gate failed) or\n"
+        "125 (heapjam failed, or a gate could not see). It is 126 if the command\n"
         "cannot be run and 127 if it is not found. HEAPJAM_TOP, _LOG, _FORMAT, _SORT,\n"
         "_DEPTH, _UNWIND, _CAPTURE, _ARGUMENTS and _QUIET are the defaults for their\n"
         "options.\n",
     .examples = "  heapjam run -- ./server --port 8080\n"
                 "  heapjam run --allocator jemalloc -o report.html -- ./server\n"
-                "  heapjam run --fail-above 0.1 -- make check\n",
+                "  heapjam run --fail-on severe -- make check\n",
     .options = run_options,
     .min_operands = 1,
     .takes_command = true,

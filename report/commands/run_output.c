@@ -101,7 +101,14 @@ void run_output_summary(const struct report *report, const char *log)
 
 int run_output_gate(const struct report *report)
 {
-    if (run_settings.fail_above < 0)
-        return 0;
-    return gate_on_limit(report, run_settings.fail_above, run_settings.ignored);
+    int of_waits = run_settings.fail_above < 0
+                       ? 0
+                       : gate_on_limit(report, run_settings.fail_above, run_settings.ignored);
+
+    if (run_settings.fail_on < 0)
+        return of_waits;
+    return gate_status_of_both(
+        of_waits,
+        gate_on_severity(report, (enum severity)(SEVERITY_MODERATE + run_settings.fail_on),
+                         run_settings.ignored));
 }

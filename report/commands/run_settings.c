@@ -18,7 +18,10 @@ static const char *default_depth(void)
     return intern_printf("%d", DEPTH_DEFAULT);
 }
 
-struct run_settings run_settings = {.sort = -1, .unwind = -1, .fail_above = -1, .seconds = -1};
+struct run_settings run_settings = {
+    .sort = -1, .unwind = -1, .fail_on = -1, .fail_above = -1, .seconds = -1};
+
+static const char *const gate_severities[] = {"moderate", "severe", NULL};
 
 /* clang-format off */
 #define OUTPUT_OPTIONS \
@@ -41,7 +44,14 @@ struct run_settings run_settings = {.sort = -1, .unwind = -1, .fail_above = -1, 
     {"arguments", 0, NULL, "keep the whole command line, which may hold secrets", \
      .variable = VARIABLE_ARGUMENTS, .flag = &run_settings.arguments}, \
     {"quiet", 'q', NULL, "print no summary", .variable = VARIABLE_QUIET, \
-     .flag = &run_settings.quiet}
+     .flag = &run_settings.quiet}, \
+    {"fail-on", 0, "VERDICT", \
+     "exit with 124 if the verdict reaches moderate or severe, and with 125 if a cost could not be seen", \
+     .choice = &run_settings.fail_on, .choices = gate_severities}, \
+    {"fail-above", 0, "THREADS", \
+     "the same for lock waits alone: if more threads than this were waiting on average", \
+     .real = &run_settings.fail_above}, \
+    {"ignore", 0, "NAME", IGNORE_HELP, .list = &run_settings.ignored}
 /* clang-format on */
 
 const struct command_option run_options[] = {
@@ -50,11 +60,6 @@ const struct command_option run_options[] = {
      .help_insert = preloadable_allocator_names},
     {"release-stack", 0, NULL, "put off frees while their lock is busy",
      .flag = &run_settings.release_stack},
-    {"fail-above", 0, "THREADS",
-     "exit with 124 if more threads than this were waiting on average, in the whole run or in one "
-     "process or program",
-     .real = &run_settings.fail_above},
-    {"ignore", 0, "NAME", IGNORE_HELP, .list = &run_settings.ignored},
     {"wait", 0, NULL, "wait for descendants that outlive the command, such as a daemon",
      .flag = &run_settings.wait},
     DEBUG_DIR_OPTION,
@@ -65,10 +70,9 @@ const struct command_option run_options[] = {
 const struct command_option attach_options[] = {
     {"seconds", 0, "N", "stop after this long, without waiting for Ctrl-C",
      .real = &run_settings.seconds},
+    {"tree", 0, NULL, "trace its descendants too, also those that start meanwhile",
+     .flag = &run_settings.tree},
     OUTPUT_OPTIONS,
-    {"fail-above", 0, "THREADS", "exit with 124 if more threads than this were waiting on average",
-     .real = &run_settings.fail_above},
-    {"ignore", 0, "NAME", IGNORE_HELP, .list = &run_settings.ignored},
     DEBUG_DIR_OPTION,
     {"despite-seccomp", 0, NULL, "attach although a seccomp filter may kill the process for it",
      .flag = &run_settings.despite_seccomp},

@@ -103,14 +103,17 @@ static void add_tables(struct table tables[TABLES], const struct report *report)
                          .cells = {cell(words_duration(lock->max_wait_ns)),
                                    cell(words_count(lock->threads))},
                          .allocator = report_shown_label(report, lock->allocator),
+                         .program = report_shown_program(report, lock->program),
                          .warning = lock->unfinished_count
                                         ? intern_printf("%s unfinished",
                                                         words_count(lock->unfinished_count).text)
                                         : NULL});
     array_for_each(const struct thread_group, pool, pools)
-        add_row(&tables[TABLE_THREADS], (struct row){.name = pool->name,
-                                                     .waits = {pool->count, pool->wait_ns},
-                                                     .cells = {cell(words_count(pool->threads))}});
+        add_row(&tables[TABLE_THREADS],
+                (struct row){.name = pool->name,
+                             .program = report_shown_program(report, pool->program),
+                             .waits = {pool->count, pool->wait_ns},
+                             .cells = {cell(words_count(pool->threads))}});
     add_timeline(&tables[TABLE_TIMELINE], report);
     array_for_each(const struct kernel_calls, calls, report->kernel.calls)
         add_row(&tables[TABLE_CALLS],
@@ -129,6 +132,8 @@ struct table document_call_sites(const struct report *report, enum stack_kind ki
 
     array_for_each(const struct call_site, site, sites)
         add_row(&table, (struct row){.frame = site->frame,
+                                     .stack = site->first,
+                                     .program = report_shown_program(report, site->program),
                                      .waits = site->waits,
                                      .cells = {cell(words_count(site->stacks))}});
     return table;
@@ -310,6 +315,19 @@ guint document_hidden_worst(const struct report *report, enum stack_kind kind, g
     return count && ahead >= shown ? worst + 1 : 0;
 }
 
+const char *document_finding_source(const struct report *report, const struct finding *finding)
+{
+    guint count = 0;
+
+    array_for_each(const struct process, process, report->processes)
+        count += process_name(process) == finding->program;
+    if (report_count_processes(report).processes < 2 || !finding->program)
+        return "";
+    return count < 2 ? intern_printf(" in %s", finding->program)
+                     : intern_printf(" in %s (one of %s processes)", finding->program,
+                                     words_count(count).text);
+}
+
 const char *document_process_size(const struct process *process)
 {
     return intern_printf("%s, %s", words_count_of(process->threads, "thread").text,
@@ -320,4 +338,26 @@ const char *document_process_place(const struct process *process)
 {
     return intern_printf("pid %u%s%s", process->pid, process->host ? " on " : "",
                          intern_or_empty(process->host));
+}
+
+const char *document_process_cost(const struct part *process)
+{
+    const struct process_totals *own = &process->first->totals;
+    uint64_t cost_ns = process->totals.cpu_cost_ns;
+    const char *at_least = own->unmeasured_allocators ? "at least " : "";
+
+    if (!own->known)
+        return NULL;
+    const char *waits =
+        !own->count && own->unseen_allocators ? "waits not seen"
+        : !own->count && own->unmeasured_allocators && !part_waiting_ns(process)
+            ? "no wait seen"
+            : intern_printf("%s, %s of waiting", words_count_of(own->count, "wait").text,
+                            words_duration(part_waiting_ns(process)).text);
+    if (!cost_ns && own->unmeasured_allocators)
+        return intern_printf("%s, not every cost measured", waits);
+    return intern_printf(
+        "%s, allocator %s%s of %s CPU time", waits, at_least,
+        words_percent(cost_ns, cpu_base_ns(cost_ns, process->cpu_ns, process->duration_ns)).text,
+        words_duration(process->cpu_ns).text);
 }

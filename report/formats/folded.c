@@ -24,9 +24,13 @@ static void append_name(GString *frames, const char *name, const char *reserved,
     g_strdelimit(frames->str + start, reserved, substitute);
 }
 
-static char *fold(const struct stack *stack)
+static char *fold(const struct report *report, const struct stack *stack)
 {
     GString *frames = g_string_new(stack_lists[stack->kind].folded_root);
+    if (report_shown_program(report, stack->program)) {
+        append_name(frames, stack->program, ";", ':');
+        g_string_append_c(frames, ';');
+    }
     if (stack->truncated)
         g_string_append(frames, FRAME_TRUNCATED ";");
     for (unsigned i = stack->frames->len; i-- > 0;) {
@@ -69,7 +73,7 @@ static void add_stacks(struct folding *folding, const struct report *report, enu
     struct waits stackless = report_unattributed(report, kind);
 
     ptr_array_for_each(const struct stack, stack, report->stacks[kind])
-        add_line(folding, fold(stack), waits_by_key(stack_waits(stack), report->sort));
+        add_line(folding, fold(report, stack), waits_by_key(stack_waits(stack), report->sort));
     if (stackless.count)
         add_line(folding, g_strconcat(stack_lists[kind].folded_root, FRAME_NO_STACK, NULL),
                  waits_by_key(stackless, report->sort));

@@ -42,9 +42,10 @@ struct row {
     struct waits waits;
     const char *cells[TABLE_COLUMNS];
     enum style styles[TABLE_COLUMNS];
-    const char *allocator; /* its label, if that is to be shown */
-    const char *detail;    /* for after the name, in HTML */
-    const char *warning;   /* for the end of the line, in text */
+    const char *allocator, *program; /* its label and its name, if they are to be shown */
+    guint stack;                     /* with a frame, the rank of a stack that has it */
+    const char *detail;              /* for after the name, in HTML */
+    const char *warning;             /* for the end of the line, in text */
 };
 
 enum table_id {
@@ -111,9 +112,18 @@ const char *document_holder_in_kernel(const struct stack *holder);
  * count. Otherwise 0. */
 guint document_hidden_worst(const struct report *report, enum stack_kind kind, guint shown);
 
+/* " in server", or " in server (one of 8 processes)" since its evidence is of one. "" if the report
+ * has only one process. */
+const char *document_finding_source(const struct report *report, const struct finding *finding);
+
 /* "8 threads, 12.4 s" and "pid 4242 on db1". */
 const char *document_process_size(const struct process *process);
 const char *document_process_place(const struct process *process);
+
+/* "3 waits, 1.2 s of waiting, allocator 12% of the CPU time", for a process among several. What
+ * was not measured says so. NULL in an older report. */
+struct part;
+const char *document_process_cost(const struct part *process);
 
 /* text_page.c: Builds text in memory, for both the full text report and the one-screen summary. */
 
@@ -190,7 +200,10 @@ void page_call_sites(struct page *page, const struct report *report, enum stack_
 void text_write_frames(FILE *out, const struct stack *stack, unsigned lines_max,
                        const struct text_options *options);
 
-/* "few-arenas [glibc] (pid 7): " and the text, as an interned string. */
+/* " in server" if the report has several programs, and else "". */
+const char *text_of_program(const struct report *report, const char *program);
+
+/* "few-arenas [glibc] in server: " and the text, as an interned string. */
 const char *text_of_finding(const struct report *report, const struct finding *finding,
                             const char *text);
 

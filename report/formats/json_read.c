@@ -18,6 +18,7 @@ struct reader {
     struct report *report;
     GHashTable *modules;  /* by path */
     GHashTable *frames;   /* by their text */
+    const char *program;  /* for the stacks of an older report */
     enum stack_kind kind; /* of the stacks that are being read */
     struct stack *stack;
 };
@@ -165,6 +166,8 @@ static bool complete_object(struct json_input *input, json_t *object, const stru
         ((struct process_totals *)item)->known = true;
     } else if (fields == process_fields) {
         process_set_ending_by_name(item, ((struct process *)item)->ending_name);
+        if (!json_object_get(object, "script"))
+            process_find_script(item);
     } else if (fields == size_range_fields) {
         struct size_range *range = item;
         range->known = is_given(json_object_get(object, "min"));
@@ -275,6 +278,7 @@ static bool read_stack(struct json_input *outer, const char *text, size_t size, 
                  read_members(&input, stack_fields, 1u << reader->kind, stack) &&
                  json_input_texts(&input, "frames", read_frame_text, reader);
     stack->allocator = label_or_only(reader->report, stack->allocator);
+    stack->program = stack->program ? stack->program : reader->program;
     if (valid)
         report_add_stack(reader->report, stack);
     json_input_close(&input);
@@ -286,7 +290,10 @@ static bool read_stacks(struct json_input *input, struct report *report)
 {
     g_autoptr(GHashTable) modules = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) frames = bytes_table_new();
-    struct reader reader = {.report = report, .modules = modules, .frames = frames};
+    struct reader reader = {.report = report,
+                            .modules = modules,
+                            .frames = frames,
+                            .program = report_only_program(report)};
     bool valid = json_input_list(input, "modules", read_module, &reader);
 
     for (; valid && reader.kind < STACK_KINDS; reader.kind++)
@@ -332,9 +339,24 @@ static bool read_report(struct json_input *input, struct report *report)
     return read_stacks(input, report);
 }
 
+/* NULL if several programs had that pid, after an exec or in different containers. */
+static const char *program_with_pid(const struct report *report, uint32_t pid)
+{
+    const char *name = NULL;
+
+    array_for_each(const struct process, process, report->processes) {
+        if (process->pid == pid && name && name != process_name(process))
+            return NULL;
+        name = process->pid == pid ? process_name(process) : name;
+    }
+    return name;
+}
+
 /* Fills in what an older report lacks. */
 static void complete_report(struct report *report)
 {
+    const char *program = report_only_program(report);
+
     if (!report->allocators->len) {
         struct allocator *only = array_append_zeroed(report->allocators);
         *only = report->allocator;
@@ -343,8 +365,15 @@ static void complete_report(struct report *report)
     }
     array_for_each(struct allocator, allocator, report->allocators)
         allocator->label = allocator->label ? allocator->label : allocator->name;
-    array_for_each(struct lock, lock, report->locks)
+    array_for_each(struct lock, lock, report->locks) {
         lock->allocator = label_or_only(report, lock->allocator);
+        lock->program = lock->program ? lock->program : program;
+    }
+    array_for_each(struct thread_group, group, report->threads)
+        group->program = group->program ? group->program : program;
+    array_for_each(struct finding, finding, report->findings)
+        if (!finding->program)
+            finding->program = program ? program : program_with_pid(report, finding->pid);
     if (report_only_process(report) && !report_only_process(report)->totals.known)
         report_describe_process(report);
 }

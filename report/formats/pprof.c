@@ -242,6 +242,8 @@ static void add_sample(struct profile *profile, const struct stack *stack,
     protobuf_nest(sample, SAMPLE_LABEL,
                   stack->call ? string_pair(profile, "system_call", stack->call)
                               : string_pair(profile, "size_class", words_size_range(part).text));
+    if (report_shown_program(profile->report, stack->program))
+        protobuf_nest(sample, SAMPLE_LABEL, string_pair(profile, "program", stack->program));
     if (report_shown_label(profile->report, stack->allocator))
         protobuf_nest(sample, SAMPLE_LABEL, string_pair(profile, "allocator", stack->allocator));
     protobuf_nest(profile->message, PROFILE_SAMPLE, sample);

@@ -176,6 +176,27 @@ static void put_kernel(struct exposition *to, const struct report *report)
                "The most memory that it has had resident.");
 }
 
+/* The samples' time in the kernel counts as the kernel's, since a difference could fall. */
+static void put_costs(struct exposition *to, const struct report *report)
+{
+    const struct cpu_totals *cpu = &report->cpu;
+    const struct kernel_totals *kernel = &report->kernel;
+    uint64_t kernel_ns =
+        kernel_cost_counter_ns(&(struct kernel_work){.time_ns = kernel->time_ns,
+                                                     .returned_bytes = kernel->returned_bytes,
+                                                     .minor_faults = kernel->minor_faults,
+                                                     .system_ns = kernel->system_ns,
+                                                     .page_bytes = kernel->page_bytes});
+
+    begin(to, "cost_seconds_total", "counter",
+          "The threads' time that the allocator cost, in three parts that don't overlap.");
+    put(to, label("cost", "lock_waits"), report->totals.wait_ns, SECONDS);
+    put(to, label("cost", "kernel"), MAX(kernel_ns, cpu->system_ns), SECONDS);
+    put(to, label("cost", "own_work"),
+        saturated_difference(cpu->time_ns, saturated_sum(cpu->locking_ns, cpu->system_ns)),
+        SECONDS);
+}
+
 /* A merge has the name of its first program, and no pid. */
 static const char *identity_of(const struct report *report)
 {
@@ -194,6 +215,7 @@ static void write_metrics(FILE *out, const struct report *report,
     struct exposition to = {.out = out, .identity = identity_of(report)};
 
     put_processes(&to, report);
+    put_costs(&to, report);
     put_waits(&to, report);
     put_kernel(&to, report);
     put_metric(&to, "allocator_cpu_measured", report->cpu.measured, PLAIN,

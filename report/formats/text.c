@@ -32,6 +32,8 @@ static void write_row(struct page *page, const struct table *table, const struct
                words_percent(row->waits.wait_ns, whole.wait_ns).text);
     for (size_t i = 0; i < TABLE_COLUMNS; i++)
         write_cell(page, row->styles[i], &table->columns[i], row->cells[i]);
+    if (row->program)
+        page_print(page, STYLE_PLAIN, "   in %s", words_escaped(row->program));
     if (row->allocator)
         page_print(page, STYLE_PLAIN, "   [%s]", words_escaped(row->allocator));
     if (row->warning)
@@ -174,18 +176,28 @@ static void write_list(struct page *page, const struct document *document, enum 
 
 static void write_processes(struct page *page, const struct report *report, unsigned rows)
 {
-    page_heading(page, report->processes->len == 1 ? "Process" : "Processes");
-    for (guint i = 0; i < MIN(rows, report->processes->len); i++) {
-        const struct process *process = report_process_at(report, i);
+    g_autoptr(GArray) parts = parts_ranked(report, false);
+
+    page_heading(page, parts->len == 1 ? "Process" : "Processes, by the allocator's cost");
+    for (guint i = 0; i < MIN(rows, parts->len); i++) {
+        const struct part *part = &g_array_index(parts, struct part, i);
         g_autoptr(GString) line = g_string_new(NULL);
-        g_string_printf(line, "  %s, %s:", document_process_place(process),
-                        document_process_size(process));
-        ptr_array_for_each(const char, word, process->command)
+        g_string_printf(line, "  %s, %s:", document_process_place(part->first),
+                        document_process_size(part->first));
+        ptr_array_for_each(const char, word, part->first->command)
             g_string_append_printf(line, " %s", word);
         page_print(page, STYLE_PLAIN, "%s\n",
                    words_shortened(line->str, page->shorten ? page->columns : NO_LIMIT));
+        if (parts->len > 1 && document_process_cost(part))
+            page_print(page, STYLE_DIM, "      %s\n", document_process_cost(part));
     }
-    write_rest(page, report->processes->len, rows);
+    write_rest(page, parts->len, rows);
+    for (guint i = 0; i < MIN(rows, report->missing->len); i++) {
+        const char *program = g_array_index(report->missing, struct missing_process, i).program;
+        page_print(page, STYLE_WARNING, "  not traced: %s\n",
+                   program ? words_escaped(path_basename(program)) : "a process");
+    }
+    write_rest(page, report->missing->len, rows);
 }
 
 static void text_write(FILE *out, const struct report *report, const struct text_options *options)

@@ -194,6 +194,8 @@ void page_stack(struct page *page, const struct report *report, enum stack_kind 
         page_print(page, STYLE_BOLD, "   %s given back", words_bytes(stack->returned_bytes).text);
     page_print(page, STYLE_BOLD, "   %s%s%s", words_escaped(words_operation(stack)),
                *sizes.text ? "   " : "", sizes.text);
+    if (report_shown_program(report, stack->program))
+        page_print(page, STYLE_BOLD, "   in %s", words_escaped(stack->program));
     if (report_shown_label(report, stack->allocator))
         page_print(page, STYLE_PLAIN, "   [%s]", words_escaped(stack->allocator));
     page_end_line(page);
@@ -219,9 +221,10 @@ void page_call_sites(struct page *page, const struct report *report, enum stack_
         const struct call_site *site = &g_array_index(sites, struct call_site, i);
         struct outline_line line = {
             site->frame,
-            intern_printf("%4s of %ss, %4s of the time",
+            intern_printf("%4s of %ss, %4s of the time%s",
                           words_percent(site->waits.count, all.count).text, stack_lists[kind].event,
-                          words_percent(site->waits.wait_ns, all.wait_ns).text)};
+                          words_percent(site->waits.wait_ns, all.wait_ns).text,
+                          words_escaped(text_of_program(report, site->program)))};
         g_array_append_val(lines, line);
     }
     page_end_line(page);
@@ -242,6 +245,11 @@ void text_write_frames(FILE *out, const struct stack *stack, unsigned lines_max,
     page_finish(&page, out);
 }
 
+const char *text_of_program(const struct report *report, const char *program)
+{
+    return report_shown_program(report, program) ? intern_printf(" in %s", program) : "";
+}
+
 const char *text_of_finding(const struct report *report, const struct finding *finding,
                             const char *words)
 {
@@ -249,7 +257,5 @@ const char *text_of_finding(const struct report *report, const struct finding *f
 
     if (report_shown_label(report, finding->allocator))
         g_string_append_printf(text, " [%s]", finding->allocator);
-    if (report->processes->len > 1 && finding->pid)
-        g_string_append_printf(text, " (pid %u)", finding->pid);
-    return intern_printf("%s: %s", text->str, words);
+    return intern_printf("%s%s: %s", text->str, document_finding_source(report, finding), words);
 }

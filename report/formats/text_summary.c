@@ -51,8 +51,10 @@ static void write_findings(struct page *page, const struct report *report)
     const char *advice = has_parts ? after(first->advice, "Try ") : "";
 
     for (guint i = 1; i < report->findings->len; i++)
-        g_string_append_printf(text, "%s%s%s", i == 1 ? " Also found: " : ", ", first[i].id,
-                               i + 1 == report->findings->len ? "." : "");
+        g_string_append_printf(
+            text, "%s%s%s%s", i == 1 ? " Also found: " : ", ", first[i].id,
+            first[i].program == first->program ? "" : text_of_program(report, first[i].program),
+            i + 1 == report->findings->len ? "." : "");
     page_paragraph(page, STYLE_PLAIN, text->str, FINDING_LINES_MAX);
     /* On one line however long, so that it can be copied. */
     if (*variables)
@@ -114,8 +116,9 @@ static void write_top_holder(struct page *page, const struct report *report)
                                       words_percent(holder->kernel_ns, holder->wait_ns).text);
     page_paragraph(
         page, STYLE_PLAIN,
-        intern_printf("Top holder: %s held %s, which caused %s of the waiting%s.",
-                      words_call_site(holder), text_of_held_locks(holder),
+        intern_printf("Top holder%s: %s held %s, which caused %s of the waiting%s.",
+                      text_of_program(report, holder->program), words_call_site(holder),
+                      text_of_held_locks(holder),
                       words_percent(holder->wait_ns, report->totals.wait_ns).text,
                       holder->kernel_ns > holder->wait_ns / MAJOR_SHARE_DIVISOR ? calls : ""),
         SENTENCE_LINES + 1);

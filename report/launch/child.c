@@ -116,6 +116,29 @@ pid_t child_start(char *const *command, char *const *environment, const int stre
     return pid;
 }
 
+static bool has_pid(const GArray *pids, pid_t wanted)
+{
+    array_for_each(const pid_t, pid, pids)
+        if (*pid == wanted)
+            return true;
+    return false;
+}
+
+GArray *children_list(const GArray *except)
+{
+    g_autofree char *list = NULL;
+
+    if (!g_file_get_contents("/proc/thread-self/children", &list, NULL, NULL))
+        return NULL;
+    GArray *children = array_new(pid_t);
+    for (const char *at = list; proc_number(at, 0); at = proc_field(at, 1)) {
+        pid_t pid = (pid_t)proc_number(at, 0);
+        if (!except || !has_pid(except, pid))
+            g_array_append_val(children, pid);
+    }
+    return children;
+}
+
 const char *child_describe_ending(int wait_status)
 {
     if (WIFEXITED(wait_status))

@@ -39,6 +39,10 @@ G_GNUC_NORETURN void signals_exit_by(int signal_number);
  * The child is killed if this process dies. */
 pid_t child_start(char *const *command, char *const *environment, const int streams[3]);
 
+/* The pids of our children, without those in `except`, which may be NULL. Returns NULL if the
+ * kernel does not list them. */
+GArray *children_list(const GArray *except);
+
 /* "exited with status 3" or "was killed by SIGSEGV", as an interned string. */
 const char *child_describe_ending(int wait_status);
 

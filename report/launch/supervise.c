@@ -58,27 +58,6 @@ static bool got_stop_signal(int signal_fd)
     return false;
 }
 
-/* The pids of our children, or NULL if the kernel does not list them. */
-static char **list_children(void)
-{
-    g_autofree char *list = NULL;
-    if (!g_file_get_contents("/proc/thread-self/children", &list, NULL, NULL))
-        return NULL;
-    return g_strsplit(g_strstrip(list), " ", -1);
-}
-
-static bool has_other_children(char **inherited_children)
-{
-    g_auto(GStrv) children = list_children();
-    if (!children || !inherited_children)
-        return true;
-    for (char **child = children; *child; child++) {
-        if (!g_strv_contains((const char *const *)inherited_children, *child))
-            return true;
-    }
-    return false;
-}
-
 /* The pid of a child that has ended, 0 if all are running, or -1 if there is none. */
 static pid_t find_ended_child(void)
 {
@@ -87,7 +66,7 @@ static pid_t find_ended_child(void)
 }
 
 /* Collects the command and any orphans that have ended. */
-static void reap(struct trace *trace, char **inherited_children, bool wait_for_all,
+static void reap(struct trace *trace, const GArray *inherited_children, bool wait_for_all,
                  struct command_outcome *outcome)
 {
     pid_t pid;
@@ -105,8 +84,8 @@ static void reap(struct trace *trace, char **inherited_children, bool wait_for_a
             trace_reap(trace, pid, NULL);
         }
     } while (pid > 0);
-    outcome->descendants_running =
-        pid == 0 && trace->end_ns && has_other_children(inherited_children);
+    g_autoptr(GArray) others = pid == 0 && trace->end_ns ? children_list(inherited_children) : NULL;
+    outcome->descendants_running = pid == 0 && trace->end_ns && (!others || others->len);
 }
 
 int supervise(struct trace *trace, int signal_fd, bool wait_for_all,
@@ -115,7 +94,7 @@ int supervise(struct trace *trace, int signal_fd, bool wait_for_all,
     /* Orphans become our children, which is how we know whether any are left. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     /* A shell can exec us with children already running, as for 2> >(tee). Don't wait for those. */
-    g_auto(GStrv) inherited_children = list_children();
+    g_autoptr(GArray) inherited_children = children_list(NULL);
     trace->start_ns = monotonic_ns();
     trace->pid = child_start(trace->options.command, trace->environment, NULL);
     if (trace->pid < 0)

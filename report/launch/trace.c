@@ -283,6 +283,7 @@ static struct report *report_of_short_processes(const struct trace *trace,
     g_ptr_array_extend_and_steal(
         report_only_process(report)->command,
         trace_command_words(trace->options.command, trace->options.keeps_arguments));
+    process_find_script(report_only_process(report));
     report_describe_process(report);
     note_environment(report_only_process(report), trace->environment);
     report_add_findings(report);
@@ -338,13 +339,6 @@ static void check_cpu_time(const struct trace *trace, struct report *report, uin
         words_duration(trace->cpu_ns).text, words_duration(unknown_ns).text);
 }
 
-static void add_coverage_note(struct report *report, const char *gap)
-{
-    const char *note = report->allocator.note;
-    report->allocator.note = note ? intern_printf("%s %s", note, gap) : intern_string(gap);
-    report->allocator.coverage = MIN(report->allocator.coverage, COVERAGE_PARTIAL);
-}
-
 struct report *trace_report(struct trace *trace, struct input_reader *reader)
 {
     struct report *report = report_new();
@@ -367,25 +361,25 @@ struct report *trace_report(struct trace *trace, struct input_reader *reader)
     if (trace->obstacle.text) {
         trace->unseen++;
         add_missing(report, trace->options.command[0], trace->obstacle.interpreter);
-        add_coverage_note(report, trace->obstacle.text);
+        report_add_gap(report, trace->obstacle.text);
     }
     if (lost) {
         trace->unseen += lost;
-        add_coverage_note(
-            report, intern_printf("%s could not be read: %s.", words_count_of(lost, "capture").text,
-                                  problem ? problem : "another program removed files"));
+        report_add_gap(report, intern_printf("%s could not be read: %s.",
+                                             words_count_of(lost, "capture").text,
+                                             problem ? problem : "another program removed files"));
     }
     g_autoptr(GPtrArray) out_of_reach = escapes_lost(&trace->escapes);
     ptr_array_for_each(const char, program, out_of_reach)
         add_missing(report, program, NULL);
     trace->unseen += out_of_reach->len;
     if (out_of_reach->len)
-        add_coverage_note(report, intern_printf("%s could leave no capture in %s.",
-                                                words_count_of(out_of_reach->len, "program").text,
-                                                trace->scratch.folder));
+        report_add_gap(report, intern_printf("%s could leave no capture in %s.",
+                                             words_count_of(out_of_reach->len, "program").text,
+                                             trace->scratch.folder));
     if (!trace->seen && !trace->unseen)
-        add_coverage_note(report,
-                          "No traced process started a second thread or was busy for long. A child "
-                          "that is static, setuid or started without LD_PRELOAD is not traced.");
+        report_add_gap(report,
+                       "No traced process started a second thread or was busy for long. A child "
+                       "that is static, setuid or started without LD_PRELOAD is not traced.");
     return report;
 }

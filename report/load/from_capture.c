@@ -182,6 +182,7 @@ static void add_process(struct report *report, const struct capture_process *fro
     process_set_ending(&process, ending_of(from->ending, live));
     for (size_t at = 0; at < from->command_bytes; at += strlen(&from->command[at]) + 1)
         g_ptr_array_add(process.command, (void *)intern_or_empty(&from->command[at]));
+    process_find_script(&process);
     g_array_append_val(report->processes, process);
 
     g_auto(GStrv) remarks = g_strsplit(from->remarks, "\n", 0);
@@ -282,6 +283,7 @@ static void add_stacks(struct report *report, const struct capture *capture,
             stack->kind = kind_of(tally);
             stack->call = call_of(tally);
             stack->allocator = labels[allocator_index(capture, tally)];
+            stack->program = report_only_program(report);
             stack = report_adopt_stack(report, stack);
             g_hash_table_insert(named, key, stack);
         }
@@ -312,6 +314,7 @@ static void add_locks(struct report *report, const struct capture *capture, uint
         struct lock lock = {
             .name = lock_name(from, i),
             .allocator = labels[from->allocator],
+            .program = report_only_program(report),
             .arena = from->arena,
             .count = saturated_sum(from->counts.count, 0),
             .wait_ns = saturated_sum(from->counts.wait_ns, 0),
@@ -332,7 +335,8 @@ static void add_threads_by_name(struct report *report, const struct capture *cap
 {
     for (size_t i = 0; i < CAPTURE_NAMES; i++) {
         const struct capture_name *name = &capture->names[i];
-        struct thread_group group = {.threads = name->threads};
+        struct thread_group group = {.program = report_only_program(report),
+                                     .threads = name->threads};
         for (size_t lane = 0; lane < capture->lane_count; lane++) {
             saturated_add(&group.count, capture->lanes[lane].names[i].count);
             saturated_add(&group.wait_ns, capture->lanes[lane].names[i].wait_ns);

@@ -34,7 +34,9 @@ const struct field process_totals_fields[] = {
     SUM(process_totals, long_ns),
     SUM(process_totals, kernel_cost_ns),
     SUM(process_totals, cpu_cost_ns),
+    SUM(process_totals, locking_ns),
     VARIABLES("unseen_allocators", process_totals, unseen_allocators),
+    VARIABLES("unmeasured_allocators", process_totals, unmeasured_allocators),
     {0},
 };
 
@@ -100,6 +102,7 @@ const struct field finding_fields[] = {
     FIRST(finding, memory),
     FIRST(finding, measure),
     KEY(finding, allocator),
+    KEY(finding, program),
     {0},
 };
 
@@ -183,15 +186,13 @@ const struct field lock_fields[] = {
     GAUGE(lock, threads),
     GAUGE(lock, allocating_threads),
     KEY(lock, allocator),
+    KEY(lock, program),
     {0},
 };
 
 const struct field thread_group_fields[] = {
-    KEY(thread_group, name, FIELD_REQUIRED),
-    GAUGE(thread_group, threads),
-    SUM(thread_group, count),
-    SUM(thread_group, wait_ns, FIELD_RANKS),
-    {0},
+    KEY(thread_group, name, FIELD_REQUIRED), GAUGE(thread_group, threads), SUM(thread_group, count),
+    SUM(thread_group, wait_ns, FIELD_RANKS), KEY(thread_group, program),   {0},
 };
 
 const struct field waits_fields[] = {
@@ -252,6 +253,7 @@ const struct field stack_fields[] = {
     FIRST(stack, truncated),
     FIRST(stack, operation),
     FIRST(stack, allocator),
+    FIRST(stack, program),
     SUM(stack, locks, ONLY(STACK_HOLDER), ITEMS(held_lock, held_lock_fields)),
     SUM(stack, size_classes, ITEMS(size_range, size_range_fields)),
     {0},

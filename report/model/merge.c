@@ -35,6 +35,7 @@ void report_add_stack(struct report *report, const struct stack *stack)
     struct stack *sum = stack_new(stack->kind, stack->operation);
     sum->call = stack->call;
     sum->allocator = stack->allocator;
+    sum->program = stack->program;
     sum->truncated = stack->truncated;
     g_ptr_array_extend(sum->frames, stack->frames, NULL, NULL);
     sum = report_adopt_stack(report, sum);

@@ -211,6 +211,7 @@ struct stack {
     unsigned operation_id; /* OP_NONE for a name that this version does not know */
     const char *call;      /* the system call, such as "madvise"; NULL in other stacks */
     const char *allocator; /* its label */
+    const char *program;   /* its process_name(); NULL in an older report of several programs */
     bool truncated;
     uint64_t count, wait_ns, max_wait_ns;
     uint64_t foreign_ns, wake_ns, long_ns, preempted_ns, kernel_ns, returned_bytes;
@@ -234,7 +235,9 @@ struct process_totals {
     uint64_t count, wait_ns, max_wait_ns, unfinished_ns, carried_ns;
     uint64_t long_ns;                     /* the waiting that its holders caused by long holds */
     uint64_t kernel_cost_ns, cpu_cost_ns; /* see cpu_cost.h */
+    uint64_t locking_ns;                  /* the part of cpu_cost_ns that belongs to the waits */
     const char *unseen_allocators;        /* those with no coverage, one LABEL=MODULE a line */
+    const char *unmeasured_allocators;    /* likewise, those with any cost that was not all seen */
 };
 
 struct process {
@@ -311,6 +314,7 @@ static inline bool cpu_has_figures(const struct cpu_totals *cpu)
 struct lock {
     const char *name;      /* or its address, if the name is not certain */
     const char *allocator; /* its label */
+    const char *program;   /* as in struct stack */
     uint32_t arena;        /* its arena's number plus one, or 0 */
     uint64_t count, wait_ns, max_wait_ns, unfinished_count, unfinished_ns;
     uint32_t threads, allocating_threads;
@@ -318,7 +322,7 @@ struct lock {
 
 /* All threads with one name. */
 struct thread_group {
-    const char *name;
+    const char *name, *program;
     uint32_t threads;
     uint64_t count, wait_ns;
 };
@@ -357,6 +361,7 @@ struct finding {
     const char *memory;      /* what the advice costs in memory, as a sentence */
     const char *measure;     /* the `heapjam tune` command that times the advice */
     const char *allocator;   /* its label */
+    const char *program;     /* as in struct stack */
     uint32_t pid;            /* the process that gave the evidence */
     uint64_t wait_ns;        /* the waiting that it explains */
     uint64_t gain_ns; /* the threads' time that its cause costs, and the most that advice can win */
@@ -387,6 +392,7 @@ struct report {
     bool release_stack;
     uint64_t deferred_frees;
     enum sort_key sort;
+    bool has_several_programs; /* as of report_rank() */
 
     /* For merge.c: the stacks by their stack_key(), and the detail of those keys. */
     GHashTable *stack_index;
@@ -405,6 +411,9 @@ void report_free(struct report *report);
 
 /* Adds an interned string to the remarks and the hints, unless it is NULL. */
 void report_add_hint(struct report *report, const char *hint);
+
+/* Makes the coverage partial at most, and adds the sentence to its note. */
+void report_add_gap(struct report *report, const char *gap);
 
 /* Each sets both `ending` and `ending_name`. No name stands for an exit. */
 void process_set_ending(struct process *process, enum process_ending ending);
@@ -429,7 +438,8 @@ static inline uint64_t waits_by_key(struct waits waits, enum sort_key key)
     return key == SORT_WAIT ? waits.wait_ns : waits.count;
 }
 
-/* A key that is equal for stacks with the same kind, operation, call and frames. */
+/* A key that is equal for stacks with the same kind, operation, call and frames, and except with
+ * KEY_FUNCTIONS the same program. */
 GBytes *stack_key(const struct stack *stack, enum key_detail detail);
 
 /* A table whose keys are GBytes, which it owns. */
@@ -450,6 +460,15 @@ void *array_append_zeroed(GArray *array);
 
 /* The file name that it was started under, or "". It is not an interned string. */
 const char *process_program(const struct process *process);
+
+/* The file name of its script, or else of its program, as an interned string. */
+const char *process_name(const struct process *process);
+
+/* Sets `script` from the command. */
+void process_find_script(struct process *process);
+
+/* The name that all of the report's processes have, or NULL. */
+const char *report_only_program(const struct report *report);
 
 /* False if a start is unknown. */
 bool process_is_same(const struct process *one, const struct process *other);

@@ -7,6 +7,8 @@
 #include "collector/common/cpu_cost.h"
 #include "collector/hash.h"
 
+#include "collector/common/command_line.h"
+
 /* Continues the collector's table of operations. */
 static const struct operation_facts extra_operations[OP_REPORTED_COUNT] = {
     [OP_FORK] = {"fork", OPERATION_MAINTAINS},
@@ -181,6 +183,13 @@ void process_set_ending_by_name(struct process *process, const char *name)
         process->ending++;
 }
 
+void report_add_gap(struct report *report, const char *gap)
+{
+    const char *note = report->allocator.note;
+    report->allocator.note = note ? intern_printf("%s %s", note, gap) : intern_string(gap);
+    report->allocator.coverage = MIN(report->allocator.coverage, COVERAGE_PARTIAL);
+}
+
 struct stack *stack_new(enum stack_kind kind, const char *operation)
 {
     struct stack *stack = g_new0(struct stack, 1);
@@ -237,12 +246,14 @@ static struct frame_key key_of(const struct frame *frame, enum key_detail detail
 
 GBytes *stack_key(const struct stack *stack, enum key_detail detail)
 {
-    struct frame_key *key = g_new(struct frame_key, (size_t)stack->frames->len + 1);
-    size_t count = 1;
+    struct frame_key *key = g_new(struct frame_key, (size_t)stack->frames->len + 2);
+    size_t count = 2;
 
     key[0] = (struct frame_key){.identity = (uintptr_t)stack->operation,
                                 .position = stack->kind << 1 | stack->truncated,
                                 .library = (uintptr_t)stack->call};
+    key[1] =
+        (struct frame_key){.identity = detail == KEY_FUNCTIONS ? 0 : (uintptr_t)stack->program};
     ptr_array_for_each(const struct frame, frame, stack->frames) {
         /* A bare address means nothing in another process. */
         if (frame->module || frame->function || detail == KEY_SITES)
@@ -263,7 +274,33 @@ static uint64_t origin_ns(const struct process *process)
 
 const char *process_program(const struct process *process)
 {
-    return path_basename(process->command->len ? process->command->pdata[0] : "");
+    const char *word = process->command->len ? process->command->pdata[0] : "";
+    const char *title = strstr(word, ": "); /* as in "nginx: worker process" */
+
+    return path_basename(title ? intern_or_empty(intern_printf("%.*s", (int)(title - word), word))
+                               : word);
+}
+
+const char *process_name(const struct process *process)
+{
+    const char *name = process->script ? path_basename(process->script) : process_program(process);
+    return intern_string(*name ? name : "unnamed program");
+}
+
+void process_find_script(struct process *process)
+{
+    process->script = intern_string(
+        command_line_script((const char *const *)process->command->pdata, process->command->len));
+}
+
+const char *report_only_program(const struct report *report)
+{
+    const char *name = report->processes->len ? process_name(report_process_at(report, 0)) : NULL;
+
+    array_for_each(const struct process, process, report->processes)
+        if (process_name(process) != name)
+            return NULL;
+    return name;
 }
 
 bool process_is_same(const struct process *one, const struct process *other)

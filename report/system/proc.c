@@ -6,10 +6,6 @@
 #include <unistd.h>
 
 enum {
-    /* Fields of /proc/PID/stat, counted from 0 after the name. */
-    STAT_MINOR_FAULTS = 7,
-    STAT_SYSTEM_TICKS = 12,
-    STAT_START_TICKS = 19,
     EFFECTIVE_USER_FIELD = 1, /* of "Uid" in /proc/PID/status */
 };
 
@@ -55,7 +51,7 @@ const char *stat_fields(const char *stat)
     return name_end ? proc_field(name_end, 1) : "";
 }
 
-static uint64_t clock_ticks_ns(uint64_t ticks)
+uint64_t clock_ticks_ns(uint64_t ticks)
 {
     return ticks * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
 }
@@ -64,6 +60,12 @@ uint64_t process_cpu_ns(pid_t pid)
 {
     clockid_t clock;
     return pid && clock_getcpuclockid(pid, &clock) == 0 ? clock_ns(clock) : 0;
+}
+
+bool process_is_ending(pid_t pid)
+{
+    g_autofree char *pages = proc_read(pid, "statm");
+    return !proc_number(pages, 0);
 }
 
 bool process_usage_read(struct process_usage *usage, pid_t pid, pid_t thread)

@@ -37,8 +37,25 @@ uint64_t status_number(const char *status, const char *label);
 /* What follows the program's name in a `stat` file, starting with the state; or "". */
 const char *stat_fields(const char *stat);
 
+/* The fields that follow, counted from 0. */
+enum {
+    STAT_PARENT = 1,
+    STAT_MINOR_FAULTS = 7,
+    STAT_USER_TICKS = 11,
+    STAT_SYSTEM_TICKS,
+    STAT_CHILDREN_USER_TICKS,
+    STAT_CHILDREN_SYSTEM_TICKS,
+    STAT_THREADS = 17,
+    STAT_START_TICKS = 19,
+};
+
+uint64_t clock_ticks_ns(uint64_t ticks);
+
 /* 0 if it is unknown, as it is once the process has been reaped. */
 uint64_t process_cpu_ns(pid_t pid);
+
+/* Whether it has given up its memory, or is gone. */
+bool process_is_ending(pid_t pid);
 
 struct process_usage {
     uint64_t cpu_ns, system_ns, minor_faults, peak_resident_bytes;
@@ -69,6 +86,39 @@ uint64_t host_process_age_ns(const struct capture_process *process, uint64_t mom
 /* A process has a pid in each namespace that it is in. This is the one that it knows, given the one
  * here and its `status` file. */
 uint64_t host_process_own_pid(pid_t pid, const char *status);
+
+/* process_tree.c: Follows a process and its descendants. One stays in the tree when its parent
+ * ends. This process and its own descendants are left out. */
+
+struct tree_member {
+    pid_t pid, parent;
+    uint64_t start_ticks;
+    uint64_t found_ns;      /* 0 for those of the first scan */
+    uint64_t cpu_ns;        /* its own, as of the last scan */
+    uint64_t recent_cpu_ns; /* since the scan before */
+    uint32_t threads;
+    bool is_in_tree, is_alive;
+};
+
+struct process_tree {
+    pid_t root;
+    GHashTable *known;  /* a struct tree_member for each process of the machine, by pid */
+    GPtrArray *members; /* those that are in the tree and alive. Valid until the next scan */
+    uint64_t opened_ns, scanned_ns, scan_cost_ns;
+
+    /* The CPU time since the first scan. The descendants' includes those that no scan saw, if a
+     * member waited for them. */
+    uint64_t root_cpu_ns, descendants_cpu_ns;
+    uint64_t seen_cpu_ns, first_cpu_ns;
+};
+
+/* It makes the first scan. */
+void process_tree_open(struct process_tree *tree, pid_t root);
+void process_tree_scan(struct process_tree *tree);
+void process_tree_close(struct process_tree *tree);
+
+/* Whether that pause has passed, and a longer one if scans would otherwise take much of a CPU. */
+bool process_tree_is_due(const struct process_tree *tree, uint64_t pause_ns);
 
 /* live_bytes.c: Reads parts of a capture that its process may be changing. One copy proves nothing:
  * the kernel takes its bytes in any order, and the process may run between any two of them. */

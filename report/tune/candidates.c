@@ -18,13 +18,20 @@ void candidate_free(void *candidate)
     g_free(candidate);
 }
 
-char **candidate_environment(const struct candidate *candidate)
+char **own_environment(void)
 {
     char **environment = g_get_environ();
     if (g_getenv("LD_PRELOAD")) {
         g_autofree char *list = preload_list(NULL, g_getenv("LD_PRELOAD"), WITHOUT_HEAPJAM);
         environment = g_environ_setenv(environment, "LD_PRELOAD", list, TRUE);
     }
+    return environment;
+}
+
+char **candidate_environment(const struct candidate *candidate)
+{
+    char **environment = own_environment();
+
     for (char **name = candidate->unset; name && *name; name++)
         environment = g_environ_unsetenv(environment, *name);
     for (char **setting = candidate->remedy.settings; *setting; setting++) {

@@ -76,31 +76,31 @@ static bool is_usable(const struct candidate *candidate)
     return candidate->status == CANDIDATE_OK;
 }
 
-static const char *with_error_line(const char *text, const struct trial *trial)
-{
-    return trial->last_error_line ? intern_printf("%s (\"%s\")", text, trial->last_error_line)
-                                  : text;
-}
-
 /* Marks the candidate if the run failed. Returns whether the experiment can go on. */
 static bool check_trial(struct experiment *experiment, struct candidate *candidate,
                         const struct trial *trial)
 {
-    if (trial->timed_out) {
+    if (trial->problem) {
+        candidate->status = trial->timed_out ? CANDIDATE_TIMED_OUT : CANDIDATE_FAILED;
+        candidate->problem = intern_printf("failed: %s", trial->problem);
+    } else if (trial->timed_out) {
         candidate->status = CANDIDATE_TIMED_OUT;
         candidate->problem = intern_printf("overran the limit of %s",
                                            words_duration(experiment->runner.timeout_ns).text);
     } else if (trial->wait_status != experiment->wait_status) {
         candidate->status = CANDIDATE_FAILED;
-        candidate->problem = with_error_line(
-            intern_printf("failed: it %s", child_describe_ending(trial->wait_status)), trial);
+        candidate->problem = intern_printf("failed: it %s", trial->ending);
     }
     if (is_usable(experiment->baseline))
         return true;
     progress_clear(&experiment->progress);
-    print_notice("with no change, the command %s. It must end by itself, and in the same way, "
-                 "every time",
-                 candidate->problem);
+    if (trial->problem)
+        print_notice("with no change of settings, %s", trial->problem);
+    else
+        print_notice("with no change, the command %s. It must end by itself, and in the same way, "
+                     "every time",
+                     candidate->problem);
+    fputs(intern_or_empty(trial->output), stderr);
     experiment->runner.failure_status = STATUS_FAILED;
     return false;
 }
@@ -115,7 +115,8 @@ static bool trace_candidate(struct experiment *experiment, struct candidate *can
 
 static bool trace_baseline(struct experiment *experiment, struct trial *trial)
 {
-    print_notice("tracing the command once to choose candidates; its output is not shown");
+    print_notice("tracing the %s once to choose candidates; its output is not shown",
+                 experiment->runner.load ? "server" : "command");
     if (!trace_candidate(experiment, experiment->baseline, trial))
         return false;
     /* Any exit status is accepted, as long as every run has it. Death by a signal is not. */
@@ -123,8 +124,7 @@ static bool trace_baseline(struct experiment *experiment, struct trial *trial)
     if (!check_trial(experiment, experiment->baseline, trial))
         return false;
     if (experiment->wait_status)
-        print_notice("the command %s, so every run has to",
-                     with_error_line(child_describe_ending(trial->wait_status), trial));
+        print_notice("the command %s, so every run has to", trial->ending);
 
     const struct diagnosis *diagnosis = &experiment->baseline->diagnosis;
     if (!diagnosis->seen && diagnosis->unseen) {
@@ -143,9 +143,10 @@ static void announce_plan(struct experiment *experiment, uint64_t run_ns)
     for (guint i = 1; i < experiment->candidates->len; i++)
         usable += is_usable(experiment->candidates->pdata[i]);
     unsigned runs = usable + (usable + 1) * experiment->runs + 2 * confirming_runs(experiment);
-    print_notice("%s: the command will run up to %u more times, for about %s. Ctrl-C shows what "
+    print_notice("%s: the %s will run up to %u more times, for about %s. Ctrl-C shows what "
                  "is known so far",
-                 words_count_of(usable, "candidate").text, runs,
+                 words_count_of(usable, "candidate").text,
+                 experiment->runner.load ? "server" : "command", runs,
                  words_duration(runs * run_ns).text);
     progress_start(&experiment->progress, runs);
 }
@@ -186,13 +187,15 @@ static void shuffle(GPtrArray *items)
 static void record_times(struct experiment *experiment, struct candidate *candidate,
                          const struct trial *trial)
 {
-    if (experiment->finalist) {
-        series_add(candidate == experiment->finalist ? &experiment->final_candidate_ns
-                                                     : &experiment->final_baseline_ns,
-                   (double)trial->wall_ns);
+    struct timings *timings = !experiment->finalist               ? &candidate->timings
+                              : candidate == experiment->finalist ? &experiment->final_candidate
+                                                                  : &experiment->final_baseline;
+
+    series_add(&timings->wall_ns, (double)trial->wall_ns);
+    series_add(&timings->figures,
+               experiment_has_pattern(experiment) ? trial->figure : (double)trial->wall_ns);
+    if (experiment->finalist)
         return;
-    }
-    series_add(&candidate->wall_ns, (double)trial->wall_ns);
     series_add(&candidate->cpu_ns, (double)trial->cpu_ns);
     series_add(&candidate->peak_bytes, (double)trial->peak_bytes);
 }
@@ -230,21 +233,34 @@ static bool time_all_candidates(struct experiment *experiment)
     return true;
 }
 
-static double median_ns(const struct candidate *candidate)
+/* The figures as times, of which less is better: a rate becomes the time for one. */
+static struct series times_of(const struct experiment *experiment, const struct timings *timings)
 {
-    return series_summary(&candidate->wall_ns).median;
+    struct series times = timings->figures;
+
+    for (size_t i = 0; experiment_maximizes(experiment) && i < times.count; i++)
+        times.values[i] = 1 / times.values[i];
+    return times;
+}
+
+static double median_time(const struct experiment *experiment, const struct candidate *candidate)
+{
+    struct series times = times_of(experiment, &candidate->timings);
+    return series_summary(&times).median;
 }
 
 /* Of those within a time and a peak of memory. A more drastic remedy has to be clearly faster than
  * a milder one. */
-static struct candidate *fastest(const struct experiment *experiment, double most_ns,
+static struct candidate *fastest(const struct experiment *experiment, double most_time,
                                  double most_bytes)
 {
     struct candidate *best = experiment->baseline;
 
     ptr_array_for_each(struct candidate, each, experiment->candidates)
-        if (is_usable(each) && median_ns(each) < median_ns(best) * (1 - MIN_GAIN) &&
-            median_ns(each) <= most_ns && series_summary(&each->peak_bytes).median <= most_bytes)
+        if (is_usable(each) &&
+            median_time(experiment, each) < median_time(experiment, best) * (1 - MIN_GAIN) &&
+            median_time(experiment, each) <= most_time &&
+            series_summary(&each->peak_bytes).median <= most_bytes)
             best = each;
     return best == experiment->baseline ? NULL : best;
 }
@@ -254,12 +270,13 @@ static void pick_finalist(struct experiment *experiment)
     struct candidate *best = fastest(experiment, INFINITY, INFINITY);
     if (!best)
         return;
-    double gain_ns = median_ns(experiment->baseline) - median_ns(best);
+    double gain = median_time(experiment, experiment->baseline) - median_time(experiment, best);
     double peak_bytes = series_summary(&best->peak_bytes).median;
-    struct candidate *lean = fastest(
-        experiment,
-        median_ns(best) + MIN(NEARLY_AS_FAST * median_ns(experiment->baseline), gain_ns / 2),
-        MIN(peak_bytes / FAR_MORE_MEMORY, peak_bytes - FAR_MORE_BYTES));
+    struct candidate *lean =
+        fastest(experiment,
+                median_time(experiment, best) +
+                    MIN(NEARLY_AS_FAST * median_time(experiment, experiment->baseline), gain / 2),
+                MIN(peak_bytes / FAR_MORE_MEMORY, peak_bytes - FAR_MORE_BYTES));
 
     experiment->finalist = lean ? lean : best;
     experiment->too_large = lean ? best : NULL;
@@ -290,7 +307,7 @@ static enum conclusion run_stages(struct experiment *experiment)
     candidates_choose(experiment->candidates, diagnosis);
     if (experiment->candidates->len == 1)
         return CONCLUSION_NO_GAIN;
-    announce_plan(experiment, first.wall_ns);
+    announce_plan(experiment, first.whole_ns);
     if (!trace_candidates(experiment) || !time_all_candidates(experiment))
         return CONCLUSION_UNFINISHED;
 
@@ -299,8 +316,11 @@ static enum conclusion run_stages(struct experiment *experiment)
         return CONCLUSION_NO_GAIN;
     if (!confirm_finalist(experiment))
         return CONCLUSION_UNFINISHED;
-    experiment->p_value =
-        series_p_value(&experiment->final_candidate_ns, &experiment->final_baseline_ns);
+    struct series times = times_of(experiment, &experiment->final_candidate);
+    struct series baseline = times_of(experiment, &experiment->final_baseline);
+    experiment->p_value = series_p_value(&times, &baseline);
+    if (is_usable(experiment->finalist) && experiment->p_value > SIGNIFICANCE)
+        experiment->runs_to_settle = series_runs_needed(&times, &baseline);
     return is_usable(experiment->finalist) && experiment->p_value <= SIGNIFICANCE
                ? CONCLUSION_GAIN
                : CONCLUSION_NO_GAIN;
@@ -314,16 +334,9 @@ void experiment_run(struct experiment *experiment)
     progress_clear(&experiment->progress);
 }
 
-unsigned experiment_runs_to_settle(const struct experiment *experiment)
-{
-    if (experiment->conclusion != CONCLUSION_NO_GAIN || !experiment->finalist ||
-        !is_usable(experiment->finalist))
-        return 0;
-    return series_runs_needed(&experiment->final_candidate_ns, &experiment->final_baseline_ns);
-}
-
 double experiment_gain(const struct experiment *experiment)
 {
-    return 1 - series_summary(&experiment->final_candidate_ns).median /
-                   series_summary(&experiment->final_baseline_ns).median;
+    double ratio = series_summary(&experiment->final_candidate.figures).median /
+                   series_summary(&experiment->final_baseline.figures).median;
+    return experiment_maximizes(experiment) ? ratio - 1 : 1 - ratio;
 }

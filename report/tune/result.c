@@ -1,6 +1,7 @@
 /* An experiment's result. */
 #include "report/tune/tune.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "report/formats/formats.h"
@@ -13,7 +14,18 @@ enum {
 
 static struct words duration(double ns)
 {
-    return words_duration((uint64_t)ns);
+    return words_duration(saturated_from_real(ns));
+}
+
+static struct words figure(const struct experiment *experiment, double value)
+{
+    struct words words = duration(value);
+
+    if (experiment_has_pattern(experiment) && value >= 1000 && value < (double)INT64_MAX)
+        words = words_count((uint64_t)llround(value));
+    else if (experiment_has_pattern(experiment))
+        g_snprintf(words.text, sizeof words.text, "%.4g", value);
+    return words;
 }
 
 static struct words waiting(const struct diagnosis *diagnosis)
@@ -55,24 +67,27 @@ static struct words own_work(const struct diagnosis *diagnosis)
 }
 
 static void write_row(FILE *out, int width, const struct candidate *candidate,
-                      const struct candidate *baseline)
+                      const struct experiment *experiment)
 {
+    const struct candidate *baseline = experiment->baseline;
+
     if (candidate->problem) {
         fprintf(out, "%-*s %s\n", width, candidate->remedy.name, words_escaped(candidate->problem));
         return;
     }
-    if (!candidate->wall_ns.count) {
+    if (!candidate->timings.figures.count) {
         fprintf(out, ROW, width, candidate->remedy.name, "-", "", "", "-", "-",
                 kernel_cost(&candidate->diagnosis).text, own_work(&candidate->diagnosis).text,
                 waiting(&candidate->diagnosis).text);
         return;
     }
-    struct summary wall = series_summary(&candidate->wall_ns);
-    double before = series_summary(&baseline->wall_ns).median;
+    struct summary all = series_summary(&candidate->timings.figures);
+    double before = series_summary(&baseline->timings.figures).median;
     bool compares = candidate != baseline && before > 0;
-    fprintf(out, ROW, width, candidate->remedy.name, duration(wall.median).text,
-            intern_printf("%s to %s", duration(wall.min).text, duration(wall.max).text),
-            compares ? intern_printf("%+.0f%%", 100 * (wall.median / before - 1)) : "",
+    fprintf(out, ROW, width, candidate->remedy.name, figure(experiment, all.median).text,
+            intern_printf("%s to %s", figure(experiment, all.min).text,
+                          figure(experiment, all.max).text),
+            compares ? intern_printf("%+.0f%%", 100 * (all.median / before - 1)) : "",
             peak_memory(candidate).text, duration(series_summary(&candidate->cpu_ns).median).text,
             kernel_cost(&candidate->diagnosis).text, own_work(&candidate->diagnosis).text,
             waiting(&candidate->diagnosis).text);
@@ -104,11 +119,12 @@ static void write_table(FILE *out, const struct experiment *experiment)
             write_settings(out, candidate);
         }
     }
-    fprintf(out, "\n" ROW, width, "", "wall", "", "", "peak", "CPU", "kernel", "own", "threads");
-    fprintf(out, ROW, width, "", "time", "range", "change", "memory", "time", "cost", "work",
-            "waiting");
+    fprintf(out, "\n" ROW, width, "", experiment->runner.load ? "load's" : "wall", "", "", "peak",
+            "CPU", "kernel", "own", "threads");
+    fprintf(out, ROW, width, "", experiment_has_pattern(experiment) ? "figure" : "time", "range",
+            "change", "memory", "time", "cost", "work", "waiting");
     ptr_array_for_each(const struct candidate, each, candidates)
-        write_row(out, width, each, experiment->baseline);
+        write_row(out, width, each, experiment);
 }
 
 static void write_diagnosis(FILE *out, const struct diagnosis *diagnosis)
@@ -125,10 +141,13 @@ static void write_diagnosis(FILE *out, const struct diagnosis *diagnosis)
 
 static const char *describe_confirmation(const struct experiment *experiment)
 {
-    return intern_printf("In %zu fresh runs each, %s took %s and the baseline %s",
-                         experiment->final_candidate_ns.count, experiment->finalist->remedy.name,
-                         duration(series_summary(&experiment->final_candidate_ns).median).text,
-                         duration(series_summary(&experiment->final_baseline_ns).median).text);
+    const struct series *figures = &experiment->final_candidate.figures;
+
+    return intern_printf(
+        "In %zu fresh runs each, %s %s %s and the baseline %s", figures->count,
+        experiment->finalist->remedy.name, experiment_has_pattern(experiment) ? "gave" : "took",
+        figure(experiment, series_summary(figures).median).text,
+        figure(experiment, series_summary(&experiment->final_baseline.figures).median).text);
 }
 
 /* A sentence or two, as an interned string. */
@@ -138,8 +157,9 @@ static const char *experiment_conclusion(const struct experiment *experiment)
     if (experiment->conclusion == CONCLUSION_UNFINISHED)
         return "Stopped early: nothing was confirmed, so nothing is recommended.";
     if (experiment->conclusion == CONCLUSION_GAIN)
-        return intern_printf("%s: %.0f%% less, with a peak memory of %s against %s.%s",
+        return intern_printf("%s: %.0f%% %s, with a peak memory of %s against %s.%s",
                              describe_confirmation(experiment), 100 * experiment_gain(experiment),
+                             experiment_maximizes(experiment) ? "more" : "less",
                              peak_memory(finalist).text, peak_memory(experiment->baseline).text,
                              large ? intern_printf(" The fastest, %s, won little more and took %s.",
                                                    large->remedy.name, peak_memory(large).text)
@@ -154,7 +174,7 @@ static const char *experiment_conclusion(const struct experiment *experiment)
                              "recommended.",
                              finalist->remedy.name);
     const char *verdict = "Nothing beat the noise, so nothing is recommended.";
-    unsigned runs = experiment_runs_to_settle(experiment);
+    unsigned runs = experiment->runs_to_settle;
     if (!finalist)
         return verdict;
     return intern_printf("%s, which may be chance.%s\n%s", describe_confirmation(experiment),
@@ -172,7 +192,7 @@ void experiment_write_text(FILE *out, const struct experiment *experiment)
     }
     fprintf(out, "%s\n", experiment_conclusion(experiment));
     if (experiment->conclusion == CONCLUSION_GAIN) {
-        fputs("Run the command with:\n\n", out);
+        fprintf(out, "Run the %s with:\n\n", experiment->runner.load ? "server" : "command");
         write_settings(out, experiment->finalist);
     }
 }
@@ -202,16 +222,26 @@ static json_t *string_json(const char *bytes)
     return json_string(*bytes ? intern_string(bytes) : "");
 }
 
-static json_t *series_json(const struct series *series)
+static json_t *integer_json(double value)
+{
+    return json_integer((json_int_t)value);
+}
+
+static json_t *series_json(const struct series *series, json_t *(*number)(double))
 {
     if (!series->count)
         return NULL;
     json_t *samples = json_array();
     for (size_t i = 0; i < series->count; i++)
-        json_array_append_new(samples, json_integer((json_int_t)series->values[i]));
+        json_array_append_new(samples, number(series->values[i]));
     struct summary summary = series_summary(series);
-    return json_pack("{sI sI sI so}", "median", (json_int_t)summary.median, "min",
-                     (json_int_t)summary.min, "max", (json_int_t)summary.max, "samples", samples);
+    return json_pack("{so so so so}", "median", number(summary.median), "min", number(summary.min),
+                     "max", number(summary.max), "samples", samples);
+}
+
+static json_t *figures_json(const struct experiment *experiment, const struct timings *timings)
+{
+    return experiment_has_pattern(experiment) ? series_json(&timings->figures, json_real) : NULL;
 }
 
 static json_t *settings_json(const struct candidate *candidate)
@@ -270,14 +300,17 @@ static json_t *cpu_json(const struct diagnosis *diagnosis)
                      (double)cpu->time_ns / (double)diagnosis->cost.base_ns);
 }
 
-static json_t *candidate_json(const struct candidate *candidate)
+static json_t *candidate_json(const struct experiment *experiment,
+                              const struct candidate *candidate)
 {
-    return json_pack("{ss so so ss ss? so? so? so? so? so? so?}", "name", candidate->remedy.name,
-                     "environment", settings_json(candidate), "unset", unset_json(candidate),
-                     "status", status_names[candidate->status], "problem", candidate->problem,
-                     "wall_ns", series_json(&candidate->wall_ns), "cpu_ns",
-                     series_json(&candidate->cpu_ns), "peak_memory_bytes",
-                     series_json(&candidate->peak_bytes), "waiting",
+    return json_pack("{ss so so ss ss? so? so? so? so? so? so? so?}", "name",
+                     candidate->remedy.name, "environment", settings_json(candidate), "unset",
+                     unset_json(candidate), "status", status_names[candidate->status], "problem",
+                     candidate->problem, "wall_ns",
+                     series_json(&candidate->timings.wall_ns, integer_json), "figure",
+                     figures_json(experiment, &candidate->timings), "cpu_ns",
+                     series_json(&candidate->cpu_ns, integer_json), "peak_memory_bytes",
+                     series_json(&candidate->peak_bytes, integer_json), "waiting",
                      waiting_json(&candidate->diagnosis), "kernel",
                      kernel_json(&candidate->diagnosis), "cpu", cpu_json(&candidate->diagnosis));
 }
@@ -286,11 +319,14 @@ static json_t *confirmation_json(const struct experiment *experiment)
 {
     if (!experiment->finalist || experiment->conclusion == CONCLUSION_UNFINISHED)
         return NULL;
-    unsigned runs = experiment_runs_to_settle(experiment);
-    return json_pack("{ss so? so? sf so?}", "name", experiment->finalist->remedy.name,
-                     "baseline_wall_ns", series_json(&experiment->final_baseline_ns), "wall_ns",
-                     series_json(&experiment->final_candidate_ns), "p_value", experiment->p_value,
-                     "runs_to_settle", runs ? json_integer(runs) : NULL);
+    unsigned runs = experiment->runs_to_settle;
+    return json_pack("{ss so? so? so? so? sf so?}", "name", experiment->finalist->remedy.name,
+                     "baseline_wall_ns",
+                     series_json(&experiment->final_baseline.wall_ns, integer_json), "wall_ns",
+                     series_json(&experiment->final_candidate.wall_ns, integer_json),
+                     "baseline_figure", figures_json(experiment, &experiment->final_baseline),
+                     "figure", figures_json(experiment, &experiment->final_candidate), "p_value",
+                     experiment->p_value, "runs_to_settle", runs ? json_integer(runs) : NULL);
 }
 
 static json_t *recommendation_json(const struct experiment *experiment)
@@ -313,12 +349,17 @@ void experiment_write_json(FILE *out, const struct experiment *experiment)
         trace_command_words(experiment->runner.command, experiment->keeps_arguments);
 
     for (guint i = 1; i < experiment->candidates->len; i++)
-        json_array_append_new(candidates, candidate_json(experiment->candidates->pdata[i]));
+        json_array_append_new(candidates,
+                              candidate_json(experiment, experiment->candidates->pdata[i]));
 
     json_auto_t *result = json_pack(
-        "{ss si so so so so? ss ss so?}", "format", "heapjam-tune", "version", TUNE_JSON_VERSION,
-        "command", json_of_strings(words), "baseline", candidate_json(experiment->baseline),
-        "candidates", candidates, "confirmation", confirmation_json(experiment), "conclusion",
+        "{ss si so ss so so so? ss ss so?}", "format", "heapjam-tune", "version", TUNE_JSON_VERSION,
+        "command", json_of_strings(words), "goal",
+        !experiment_has_pattern(experiment) ? "time"
+        : experiment_maximizes(experiment)  ? "maximize"
+                                            : "minimize",
+        "baseline", candidate_json(experiment, experiment->baseline), "candidates", candidates,
+        "confirmation", confirmation_json(experiment), "conclusion",
         conclusion_names[experiment->conclusion], "text", experiment_conclusion(experiment),
         "recommendation", recommendation_json(experiment));
     json_write(out, result);

@@ -2,6 +2,7 @@
 #ifndef REPORT_TUNE_TUNE_H
 #define REPORT_TUNE_TUNE_H
 
+#include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
 
@@ -87,6 +88,11 @@ enum candidate_status {
     CANDIDATE_UNUSABLE,
 };
 
+struct timings {
+    struct series wall_ns;
+    struct series figures; /* those that the load printed, or else the same as wall_ns */
+};
+
 struct candidate {
     struct remedy remedy;
     char **unset; /* the variables that it takes out of the environment, or NULL */
@@ -96,28 +102,48 @@ struct candidate {
     enum candidate_status status;
     const char *problem; /* unless the status is OK: a phrase to follow its name */
     struct diagnosis diagnosis;
-    struct series wall_ns, cpu_ns, peak_bytes;
+    struct timings timings;
+    struct series cpu_ns, peak_bytes;
 };
 
 /* Adds a candidate with no settings to a list of them. */
 struct candidate *candidate_add(GPtrArray *candidates, const char *name);
 void candidate_free(void *candidate);
 
-/* This process's environment, without heapjam in LD_PRELOAD, and with the settings. */
+/* This process's environment without heapjam in LD_PRELOAD, and that with the settings. */
+char **own_environment(void);
 char **candidate_environment(const struct candidate *candidate);
 
 /* Adds the candidates that suit the diagnosis, the mildest first. */
 void candidates_choose(GPtrArray *candidates, const struct diagnosis *diagnosis);
 
-/* trial.c: Runs the command once with its output hidden, and measures it. */
+/* figure.c: Reads the figure to maximize or minimize from a load's output. */
+
+/* What a server is tuned under. */
+struct load {
+    const char *command, *ready; /* for the shell; the second may be NULL */
+    GRegex *pattern;             /* NULL if the figure is the load's time */
+    bool maximizes;
+    uint64_t patience_ns; /* for the server to start or stop; 0 for the default */
+    double unit;          /* that the first figure had, and all are given in */
+};
+
+/* It is the last number in the first group of the last match, or in all of that if there is no
+ * group. Returns NULL, or the problem. */
+const char *figure_read(struct load *load, const char *output, double *figure);
+
+/* runner.c: Runs one command to its end with its output hidden, and watches for signals. */
 
 /* The command and the state that all of its runs share. */
 struct runner {
     char **command;
-    uint64_t timeout_ns; /* 0 for none */
+    struct load *load;   /* NULL unless the command is a server */
+    uint64_t timeout_ns; /* of the command or the load; 0 for none */
+    struct trace *trace; /* of the present run, or NULL */
     int signal_fd;
-    int streams[3];
+    int streams[3], server_streams[3];
     off_t input_start; /* where a file on stdin is read from, each time; else -1 */
+    GArray *inherited_children;
 
     /* Once either is set, no more can be run. */
     int stop_signal;    /* a signal's number */
@@ -126,16 +152,56 @@ struct runner {
 
 struct trial {
     bool timed_out;
-    int wait_status;
-    uint64_t wall_ns, cpu_ns, peak_bytes;
-    const char *last_error_line; /* the last line on its stderr, or NULL */
+    uint64_t wall_ns;  /* of the command or the load */
+    uint64_t whole_ns; /* with a server's start, warm-up and end */
+    uint64_t cpu_ns, peak_bytes;
+
+    int wait_status; /* of a command */
+    const char *ending;
+
+    double figure;       /* of a server */
+    const char *problem; /* NULL if it was measured */
+    const char *output;  /* with a problem: escaped lines, ready to show */
 };
 
 /* Returns false after printing why. */
-bool runner_open(struct runner *runner, char **command);
+bool runner_open(struct runner *runner, char **command, struct load *load);
 
-/* Both return false if the runner has stopped. Processes left in the command's process group are
- * killed, so that they don't slow the next trial. */
+/* Reads the signals that have come. */
+bool runner_is_stopped(struct runner *runner);
+
+/* In a session of its own. Returns its pid, or a negative number if the runner has stopped. */
+pid_t runner_start(struct runner *runner, char **command, char **environment, const int streams[3]);
+
+/* It leaves the child a zombie, so that its process group's id can't be reused. */
+bool child_has_ended(pid_t pid, siginfo_t *info);
+
+/* Returns whether it ended before the deadline (0 for none) and before any new interruption. */
+bool runner_wait(struct runner *runner, pid_t pid, uint64_t deadline_ns);
+
+/* Waits for up to the limit (0 for none), and sets the trial's `timed_out` and `wall_ns`. Then it
+ * kills what is left of the process group, so that it doesn't slow the next trial. */
+void runner_finish(struct runner *runner, pid_t pid, uint64_t start_ns, uint64_t limit_ns,
+                   struct trial *trial);
+
+/* Adds its CPU time and memory to the trial's, and returns its wait status. */
+int runner_reap(const struct runner *runner, pid_t pid, struct trial *trial);
+
+/* Empties a stream's file, and returns the end of its text for the caller to free. */
+char *output_take(int fd);
+
+/* The text, and in brackets the output's last line if it has one. */
+const char *text_with_last_line(const char *text, const char *output);
+
+/* server.c: One trial of a server. */
+
+/* Takes a server that has just been started through the load, and stops it in any case. It leaves
+ * `pid` to be reaped. */
+void server_measure(struct runner *runner, pid_t pid, struct trial *trial);
+
+/* trial.c: Runs the command or the server once, and measures it. */
+
+/* Both return false if the runner has stopped. */
 bool trial_time(struct runner *runner, char **environment, struct trial *trial);
 bool trial_trace(struct runner *runner, char **environment, bool release_stack, struct trial *trial,
                  struct diagnosis *diagnosis);
@@ -174,19 +240,27 @@ struct experiment {
 
     struct candidate *finalist;
     const struct candidate *too_large; /* a faster one that it was picked over for its memory */
-    struct series final_baseline_ns, final_candidate_ns;
+    struct timings final_baseline, final_candidate;
     double p_value;
+    unsigned runs_to_settle; /* the --runs that would probably confirm a doubtful gain, or 0 */
     enum conclusion conclusion;
 };
 
 /* Set `runs` and open `runner` first. If the runner stops early, the results so far are kept. */
 void experiment_run(struct experiment *experiment);
 
-/* The --runs that would probably confirm a finalist whose gain may be chance, or else 0. */
-unsigned experiment_runs_to_settle(const struct experiment *experiment);
-
-/* The share of the wall time that the finalist saved in the confirming runs. */
+/* By what share of the baseline's figure the finalist's was better, in the confirming runs. */
 double experiment_gain(const struct experiment *experiment);
+
+static inline bool experiment_has_pattern(const struct experiment *experiment)
+{
+    return experiment->runner.load && experiment->runner.load->pattern;
+}
+
+static inline bool experiment_maximizes(const struct experiment *experiment)
+{
+    return experiment->runner.load && experiment->runner.load->maximizes;
+}
 
 /* result.c: An experiment's result, as text and as the JSON of docs/run-and-tune.md. */
 

@@ -118,8 +118,8 @@ static void assert_pools(const char *names, const char *expected)
     g_autoptr(GString) text = g_string_new(NULL);
 
     for (char **name = list; *name; name++)
-        g_array_append_vals(report->threads, &(struct thread_group){intern_string(*name), 1, 1, 1},
-                            1);
+        g_array_append_vals(report->threads,
+                            &(struct thread_group){intern_string(*name), NULL, 1, 1, 1}, 1);
     g_autoptr(GArray) pools = report_thread_pools(report);
     for (guint i = 0; i < pools->len; i++) {
         const struct thread_group *pool = &g_array_index(pools, struct thread_group, i);

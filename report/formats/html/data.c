@@ -45,9 +45,10 @@ static json_t *frame_index(struct frame_list *list, const struct frame *frame)
 
 static json_t *name_index(struct frame_list *list, const char *name, const char *kind)
 {
-    json_t *index = g_hash_table_lookup(list->indices, name);
+    const char *key = intern_printf("%s %s", kind, name);
+    json_t *index = g_hash_table_lookup(list->indices, key);
     return index ? index
-                 : add_item(list, name,
+                 : add_item(list, key,
                             json_pack("{ss ss}", "name", words_escaped(name), "kind", kind));
 }
 
@@ -97,6 +98,10 @@ static json_t *list_stacks(struct frame_list *list, const struct report *report,
 
     ptr_array_for_each(const struct stack, stack, stacks) {
         json_t *frames = json_array();
+        const char *program = report_shown_program(report, stack->program);
+        const struct frame *site = stack_first_program_frame(stack, NULL);
+        if (program)
+            json_array_append(frames, name_index(list, program, "program"));
         if (stack->truncated)
             json_array_append(frames, name_index(list, FRAME_TRUNCATED, "plain"));
         for (unsigned depth = stack->frames->len; depth-- > 0;)
@@ -105,6 +110,12 @@ static json_t *list_stacks(struct frame_list *list, const struct report *report,
         if (stack->call)
             json_array_append(frames, name_index(list, stack->call, "system-call"));
         json_t *item = add_stack(array, stack_waits(stack), html_own_kind(stack), frames);
+        if (site)
+            json_object_set(item, "site", frame_index(list, site));
+        if (program)
+            json_object_set_new(item, "program", json_string(words_escaped(program)));
+        if (report_shown_label(report, stack->allocator))
+            json_object_set_new(item, "allocator", json_string(words_escaped(stack->allocator)));
         if (stack->returned_bytes)
             json_object_set_new(item, "released", json_integer((json_int_t)stack->returned_bytes));
         if (stack->locks->len)
@@ -121,7 +132,23 @@ static json_t *list_stacks(struct frame_list *list, const struct report *report,
                      (json_int_t)whole.wait_ns, "stacks", array);
 }
 
-static json_t *list_programs(const struct report *report)
+/* The costliest first. None for a report of one, or an older one whose stacks don't name theirs. */
+static json_t *list_program_names(const struct report *report)
+{
+    g_autoptr(GArray) programs = parts_ranked(report, true);
+    json_t *names = json_array();
+
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
+        ptr_array_for_each(const struct stack, stack, report->stacks[kind])
+            if (!stack->program)
+                return names;
+    array_for_each(const struct part, program, programs)
+        if (programs->len > 1)
+            json_array_append_new(names, json_string(words_escaped(process_name(program->first))));
+    return names;
+}
+
+static json_t *list_executables(const struct report *report)
 {
     json_t *programs = json_array();
 
@@ -170,8 +197,8 @@ void html_data(FILE *out, const struct document *document)
     struct frame_list frames = {.items = json_array(), .indices = indices};
     json_t *roles = json_object();
     json_auto_t *data =
-        json_pack("{so ss ss so}", "programs", list_programs(report), "role",
-                  stack_lists[document->leading].name, "measure",
+        json_pack("{so so ss ss so}", "programs", list_program_names(report), "executables",
+                  list_executables(report), "role", stack_lists[document->leading].name, "measure",
                   report->sort == SORT_WAIT ? "time" : "count", "frames", frames.items);
 
     for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++) {

@@ -40,8 +40,7 @@ function copyByCommand(text) {
   return copied;
 }
 
-function copyButton(getText) {
-  const label = "Copy stack";
+function copyButton(getText, label = "Copy stack") {
   const made = button("action copy", async () => {
     const text = getText();
     const written = await navigator.clipboard?.writeText(text).then(() => true, () => false);
@@ -103,8 +102,9 @@ function growingList(id, title, items, rowOf) {
   return list;
 }
 
-// Shows stacks one at a time, heaviest first. Its `list` function takes the stacks.
-function newStackViewer() {
+// Shows stacks one at a time, heaviest first. Its `list` function takes the stacks, and starts at
+// the view's if that is among them. `onTurn` gets each that the user goes to.
+function newStackViewer(onTurn) {
   let [stacks, rank] = [[], 0];
   const [title, figures, frames] = [element("h3"), element("p"), element("ol", "name")];
   const turn = (step) => {
@@ -114,24 +114,27 @@ function newStackViewer() {
     frames.replaceChildren(...framesOf(stacks[rank]).map((frame) =>
       element("li", isLibrary(frame, stacks[rank]) && "library",
               frame.short, " ", element("small", "", placeOf(frame)))));
+    return stacks[rank];
   };
-  const steps = [signButton("‹", "Previous stack", () => turn(-1)),
-                 signButton("›", "Next stack", () => turn(1))];
+  const steps = [signButton("‹", "Previous stack", () => onTurn(turn(-1))),
+                 signButton("›", "Next stack", () => onTurn(turn(1)))];
   const copy = copyButton(() => stackText(stacks[rank], view.role));
   const actions = element("div", "actions", title, ...steps, copy);
   const list = (given) => {
-    [stacks, rank] = [heaviestFirst(given), 0];
+    stacks = heaviestFirst(given);
+    const linked = view.stack ? stacks.findIndex((stack) => linkOfStack(stack) === view.stack) : -1;
+    rank = linked >= 0 ? linked : Math.max(0, stacks.findIndex((stack) => stack.matches));
     for (const step of steps) step.hidden = stacks.length < 2;
-    turn(0);
+    return turn(0);
   };
   return Object.assign(element("div", "", actions, figures, frames), { id: "stack", list });
 }
 
 // `choose` takes another node, or null to close the panel.
-function drawPanel(node, choose) {
+function drawPanel(node, choose, onTurn) {
   panel.hidden = !node;
   if (!node) return panel.replaceChildren();
-  const viewer = newStackViewer();
+  const viewer = newStackViewer(onTurn);
   viewer.list(node.stacks);
 
   // A line keeps the viewer to its own stacks, until it is pressed again.
@@ -140,7 +143,7 @@ function drawPanel(node, choose) {
       const pressed = row.ariaPressed !== "true";
       panel.querySelector("[aria-pressed=true]")?.setAttribute("aria-pressed", false);
       row.ariaPressed = pressed;
-      viewer.list((pressed ? line : node).stacks);
+      onTurn(viewer.list((pressed ? line : node).stacks));
     });
     row.ariaPressed = false;
     return fillShareRow(row, line.frame.place, line, node);

@@ -36,7 +36,7 @@ function modulesOf(stacks) {
 function assignModuleHues() {
   const stacks = CHOICES.role.flatMap((role) => data[role].stacks);
   const names = modulesOf(stacks).map(({ name }) => name);
-  const programs = new Set(data.programs);
+  const programs = new Set(data.executables);
   const inTurn = (hues) => (name, rank) => [name, hues[rank % hues.length]];
   return new Map([...names.filter((name) => programs.has(name)).map(inTurn(PROGRAM_HUES)),
                   ...names.filter((name) => !programs.has(name)).map(inTurn(LIBRARY_HUES))]);
@@ -51,7 +51,7 @@ function drawLegend() {
     swatch.style.setProperty("--hue", hueOf(module));
     return element("span", "", swatch, text);
   };
-  const modules = modulesOf(data[view.role].stacks).filter(({ own }) => own || view.code === "all");
+  const modules = modulesOf(stacksOf(view)).filter(({ own }) => own || view.code === "all");
   byId("legend").replaceChildren(
     ...modules.slice(0, LEGEND_MODULES)
       .map(({ name, own }) => entry(own ? "" : "faint", name, name)),
@@ -128,7 +128,7 @@ function newBox(cell) {
   box.classList.toggle("narrow", width < 6);
   if (view.search && node.stacks.some((stack) => stack.matches)) {
     const matches = node.parent && !node.members &&
-      node.stacks.some((stack) => frameAt(stack, node.depth).matches);
+      node.stacks.some((stack) => stack.matches && frameAt(stack, node.depth).matches);
     box.classList.add(matches ? "match" : "leads");
   }
   cellOfBox.set(box, cell);

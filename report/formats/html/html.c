@@ -67,25 +67,6 @@ static void write_verdict(FILE *out, const struct document *document)
     fputs("</ul>\n", out);
 }
 
-/* Which process gave the finding's evidence, if the report has several. */
-static void write_finding_source(FILE *out, const struct report *report,
-                                 const struct finding *finding)
-{
-    if (report->processes->len < 2 || !finding->pid)
-        return;
-
-    /* Programs share a pid after an exec, or in different containers. */
-    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    g_autoptr(GString) programs = g_string_new(NULL);
-    array_for_each(const struct process, process, report->processes) {
-        const char *program = intern_or_empty(process_name(process));
-        if (process->pid == finding->pid && g_hash_table_add(seen, (void *)program))
-            g_string_append_printf(programs, "%s%s", programs->len ? " or " : "", program);
-    }
-    html_printf(out, "<p class=\"source\">In <b>%s</b> (pid %u):</p>",
-                programs->len ? words_escaped(programs->str) : "a process", finding->pid);
-}
-
 static void write_findings(FILE *out, const struct document *document)
 {
     const struct report *report = document->report;
@@ -95,16 +76,21 @@ static void write_findings(FILE *out, const struct document *document)
     fputs("<section id=\"findings\"><h2>Findings</h2><ul>\n", out);
     array_for_each(const struct finding, finding, report->findings) {
         bool in_parts = finding->evidence && finding->advice;
-        html_printf(out, "<li><h3>%s <code>%s</code>", titles[finding_kind_of(finding)],
+        const char *source = document_finding_source(report, finding);
+        fputs("<li", out);
+        html_program_attribute(out, report_shown_program(report, finding->program));
+        html_printf(out, "><h3>%s <code>%s</code>", titles[finding_kind_of(finding)],
                     words_escaped(finding->id));
         html_label(out, report_shown_label(report, finding->allocator));
         fputs("</h3>", out);
-        write_finding_source(out, report, finding);
+        if (*source)
+            html_printf(out, "<p class=\"source\">In <b>%s</b>:</p>",
+                        words_escaped(source + strlen(" in ")));
         html_printf(out, "<p>%s</p>", words_escaped(in_parts ? finding->evidence : finding->text));
         if (in_parts)
             html_printf(out, "<p class=\"advice\">%s</p>", words_escaped(finding->advice));
         if (*words_variables(finding->environment))
-            html_printf(out, "<code class=\"environment\">%s</code>",
+            html_printf(out, "<div class=\"setting\"><code class=\"environment\">%s</code></div>",
                         words_variables(finding->environment));
         if (finding->memory)
             html_printf(out, "<p class=\"footnote\">%s</p>", words_escaped(finding->memory));
@@ -145,11 +131,20 @@ static void write_timeline(FILE *out, const struct document *document)
 
     html_printf(
         out,
-        "<section id=\"timeline\"><div class=\"heading\"><h2>Waits over time</h2>\n"
-        "<p id=\"bar\"></p><p>A bar is %s. The tallest has <span class=\"of-count\">%s</span>"
-        "<span class=\"of-time\">%s of waiting</span>.%s</p></div>\n<div id=\"bars\">\n",
-        words_duration(bar_ns).text, words_count_of(peak.count, "wait").text,
-        words_duration(peak.wait_ns).text, phase.duration_ns ? " The worst phase is shaded." : "");
+        "<section id=\"timeline\" class=\"of-all\"><div class=\"heading\"><h2>Waits over "
+        "time</h2>\n"
+        "<p id=\"bar\" role=\"status\"></p><p>A bar is %s. The tallest has <span "
+        "class=\"bar-time\">%s of waiting</span>"
+        "<span class=\"bar-count\">%s</span>.%s</p>\n"
+        "<fieldset id=\"heights\" aria-label=\"What the bars show\">"
+        "<label><input type=\"radio\" name=\"heights\" value=\"time\" checked>Time lost</label>"
+        "<label><input type=\"radio\" name=\"heights\" "
+        "value=\"count\">Waits</label></fieldset></div>\n"
+        "<div id=\"bars\" role=\"group\" aria-label=\"Waits over time. The arrow keys go from bar "
+        "to bar.\">\n",
+        words_duration(bar_ns).text, words_duration(peak.wait_ns).text,
+        words_count_of(peak.count, "wait").text,
+        phase.duration_ns ? " The worst phase is shaded." : "");
     for (unsigned i = 0; i < bar_count; i++) {
         double middle_ns = (i + 0.5) * (double)bar_ns - (double)phase.start_ns;
         html_open_bar(out, "div", bars[i], peak);
@@ -191,7 +186,9 @@ static void write_tables(FILE *out, const struct document *document)
     for (const struct table *table = document->tables; table < document->tables + TABLES; table++) {
         if (!table->title[MEDIUM_HTML] || !table->rows->len)
             continue;
-        html_printf(out, "<section id=\"%s\"><h2>%s</h2>", table->id, table->title[MEDIUM_HTML]);
+        html_printf(out, "<section id=\"%s\" class=\"%s\"><h2>%s</h2>", table->id,
+                    g_array_index(table->rows, struct row, 0).program ? "" : "of-all",
+                    table->title[MEDIUM_HTML]);
         html_table(out, document->report, table, table->rows->len);
         fputs("</section>\n", out);
     }
@@ -201,7 +198,7 @@ static void write_kernel(FILE *out, const struct document *document)
 {
     const struct table *calls = &document->tables[TABLE_CALLS];
 
-    fputs("<section id=\"kernel\"><h2>System calls</h2>\n", out);
+    fputs("<section id=\"kernel\" class=\"of-all\"><h2>System calls</h2>\n", out);
     if (document->kernel_absent)
         html_printf(out, "<p>%s</p>\n", document->kernel_absent);
     write_figures(out, "", document->kernel_figures, report_kernel_severity(document->report));

@@ -14,6 +14,9 @@ void html_printf(FILE *out, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* An allocator's label, or nothing for NULL. */
 void html_label(FILE *out, const char *label);
 
+/* The attribute by which the script hides what is not the chosen program's. Nothing for NULL. */
+void html_program_attribute(FILE *out, const char *program);
+
 /* Leaves the tag open. The bar shows the share that `part` has of `whole`. */
 void html_open_bar(FILE *out, const char *tag, struct waits part, struct waits whole);
 

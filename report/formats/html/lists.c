@@ -13,7 +13,9 @@ enum {
 struct place {
     guint index; /* among the list's items */
     struct waits waits;
+    const char *program; /* NULL unless the report has several */
     guint ranks[2];
+    bool is_kept;
 };
 
 void html_printf(FILE *out, const char *format, ...)
@@ -31,6 +33,18 @@ void html_label(FILE *out, const char *label)
         html_printf(out, " <small class=\"label\">%s</small>", words_escaped(label));
 }
 
+void html_program_attribute(FILE *out, const char *program)
+{
+    if (program)
+        html_printf(out, " data-program=\"%s\"", words_escaped(program));
+}
+
+static void write_program(FILE *out, const char *program)
+{
+    if (program)
+        html_printf(out, " <small class=\"program\">%s</small>", words_escaped(program));
+}
+
 /* At least 1% unless `part` is 0, so that a small bar is still visible. */
 static double bar_percent(uint64_t part, uint64_t whole)
 {
@@ -43,9 +57,10 @@ void html_open_bar(FILE *out, const char *tag, struct waits part, struct waits w
             bar_percent(part.count, whole.count), bar_percent(part.wait_ns, whole.wait_ns));
 }
 
-static void add_place(GArray *places, struct waits waits)
+static void add_place(GArray *places, struct waits waits, const char *program)
 {
-    g_array_append_vals(places, &(struct place){.index = places->len, .waits = waits}, 1);
+    g_array_append_vals(
+        places, &(struct place){.index = places->len, .waits = waits, .program = program}, 1);
 }
 
 static int heaviest_first(const void *left, const void *right, void *key)
@@ -56,20 +71,26 @@ static int heaviest_first(const void *left, const void *right, void *key)
     return order ? order : ASCENDING(a->index, b->index);
 }
 
-/* Keeps the first `top` by `sort`, and after them those that are among the first by the
- * other key. */
+/* Orders them by `sort`, and keeps those that are among their program's first `top` by either
+ * key. */
 static void rank_places(GArray *places, enum sort_key sort, guint top)
 {
     enum sort_key keys[] = {sort == SORT_WAIT ? SORT_COUNT : SORT_WAIT, sort};
     guint kept = 0;
 
     for (size_t k = 0; k < G_N_ELEMENTS(keys); k++) {
+        g_autoptr(GHashTable) counts = g_hash_table_new(NULL, NULL);
+        guint rank = 0;
         g_array_sort_with_data(places, heaviest_first, &keys[k]);
-        for (guint i = 0; i < places->len; i++)
-            g_array_index(places, struct place, i).ranks[keys[k]] = i;
+        array_for_each(struct place, place, places) {
+            guint ahead = GPOINTER_TO_UINT(g_hash_table_lookup(counts, place->program));
+            g_hash_table_insert(counts, (void *)place->program, GUINT_TO_POINTER(ahead + 1));
+            place->ranks[keys[k]] = rank++;
+            place->is_kept |= ahead < top;
+        }
     }
     array_for_each(const struct place, place, places)
-        if (MIN(place->ranks[SORT_COUNT], place->ranks[SORT_WAIT]) < top)
+        if (place->is_kept)
             g_array_index(places, struct place, kept++) = *place;
     g_array_set_size(places, kept);
 }
@@ -81,6 +102,7 @@ static void open_row(FILE *out, const char *tag, const struct place *place, stru
     html_open_bar(out, tag, place->waits, whole);
     fprintf(out, " data-count=\"%u\" data-time=\"%u\"%s", place->ranks[SORT_COUNT],
             place->ranks[SORT_WAIT], hidden ? " hidden" : "");
+    html_program_attribute(out, place->program);
 }
 
 static void write_frame(FILE *out, const struct frame *frame, bool with_place)
@@ -94,13 +116,14 @@ static void write_cells(FILE *out, const struct table *table, const struct row *
                         struct waits whole)
 {
     if (row->frame) {
-        fputs("<td><span class=\"name site\">", out);
+        fprintf(out, "<td><span class=\"name site\" data-site=\"%u\">", row->stack);
         write_frame(out, row->frame, row->frame->file); /* Without lines, a site is a function. */
         fputs("</span>", out);
     } else {
         html_printf(out, "<td>%s%s", words_escaped(row->name), words_escaped(row->detail));
     }
     html_label(out, row->allocator);
+    write_program(out, row->program);
     html_printf(
         out, "<td>%s<td>%s<td><span class=\"of-count\">%s</span><span class=\"of-time\">%s</span>",
         words_count(row->waits.count).text, words_duration(row->waits.wait_ns).text,
@@ -118,7 +141,7 @@ void html_table(FILE *out, const struct report *report, const struct table *tabl
     g_autoptr(GArray) places = array_new(struct place);
 
     array_for_each(const struct row, row, table->rows)
-        add_place(places, row->waits);
+        add_place(places, row->waits, row->program);
     rank_places(places, report->sort, top);
     html_printf(out,
                 "<div class=\"scroll\"><table>\n<thead><tr><th>%s<th class=\"count\">%c%ss<th "
@@ -142,8 +165,9 @@ static void write_site(FILE *out, const struct report *report, const struct stac
     guint index = 0;
     const struct frame *frame = stack_first_program_frame(stack, &index);
 
-    html_printf(out, "<span class=\"name\"><span class=\"site\"><b>%s</b>",
-                words_escaped(words_operation(stack)));
+    fputs("<span class=\"name\">", out);
+    write_program(out, report_shown_program(report, stack->program));
+    html_printf(out, "<span class=\"site\"><b>%s</b>", words_escaped(words_operation(stack)));
     html_label(out, report_shown_label(report, stack->allocator));
     if (frame) {
         fputs(" in ", out);
@@ -218,7 +242,8 @@ static void write_stack_list(FILE *out, const struct document *document, enum st
     if (!stacks->len)
         return;
     ptr_array_for_each(const struct stack, stack, stacks)
-        add_place(places, weight_of(list, stack_waits(stack)));
+        add_place(places, weight_of(list, stack_waits(stack)),
+                  report_shown_program(report, stack->program));
     rank_places(places, report->sort, TOP_IN_LOG);
 
     html_printf(out, "<section id=\"%s\"><div class=\"heading\"><h2>%s</h2>", list->page.id,
@@ -256,7 +281,7 @@ void html_stacks(FILE *out, const struct document *document)
             write_stack_list(out, document, kind);
 }
 
-static void write_process(FILE *out, const struct process *process, bool with_waits)
+static void write_process(FILE *out, const struct process *process, const char *cost)
 {
     g_autoptr(GString) command = g_string_new(NULL);
 
@@ -267,43 +292,45 @@ static void write_process(FILE *out, const struct process *process, bool with_wa
                 "<span>%s</span>",
                 words_escaped(command->str), words_escaped(document_process_place(process)),
                 document_process_size(process));
-    if (with_waits && process->totals.known) {
-        struct part part = part_of((struct process *const *)&process, 1);
-        html_printf(out,
-                    " <span class=\"count\">%s</span> <span class=\"time\">%s of waiting</span> "
-                    "<span>avg. %s threads waiting</span>",
-                    words_count_of(process->totals.count, "wait").text,
-                    words_duration(process->totals.wait_ns).text,
-                    words_threads(part_measure(&part, PART_THREADS_LOST)).text);
-    }
-    fputs("</span>", out);
+    if (cost)
+        html_printf(out, " <span class=\"cost\">%s</span>", cost);
+    fputs("</span></div>\n", out);
 }
 
 void html_process(FILE *out, const struct document *document)
 {
-    if (!report_only_process(document->report))
+    if (!report_only_process(document->report) || document->report->missing->len)
         return;
     fputs("<section id=\"processes\"><h2>Process</h2><div class=\"process\">", out);
-    write_process(out, report_only_process(document->report), false);
-    fputs("</div></section>\n", out);
+    write_process(out, report_only_process(document->report), NULL);
+    fputs("</section>\n", out);
 }
 
 void html_processes(FILE *out, const struct document *document)
 {
     const struct report *report = document->report;
-    g_autoptr(GArray) places = array_new(struct place);
+    g_autoptr(GArray) parts = parts_ranked(report, false);
+    uint64_t all_ns = 0;
 
-    if (report->processes->len < 2)
+    if (parts->len + report->missing->len < 2)
         return;
-    array_for_each(const struct process, process, report->processes)
-        add_place(places, (struct waits){process->totals.count, process->totals.wait_ns});
-    rank_places(places, report->sort, places->len);
-    fputs("<section id=\"processes\"><h2>Processes</h2><div class=\"scroll ranked\">\n", out);
-    array_for_each(const struct place, place, places) {
-        open_row(out, "div", place, report_events(report, STACK_WAITER), false);
-        fputs(" class=\"process\">", out);
-        write_process(out, report_process_at(report, place->index), true);
-        fputs("</div>\n", out);
+    array_for_each(const struct part, part, parts)
+        saturated_add(&all_ns, part_cost_ns(part));
+    fputs("<section id=\"processes\"><h2>Processes, by the allocator's cost</h2><div "
+          "class=\"scroll\">\n",
+          out);
+    array_for_each(const struct part, part, parts) {
+        fprintf(out, "<div class=\"process\" style=\"--share:%.1f%%\"",
+                bar_percent(part_cost_ns(part), all_ns));
+        html_program_attribute(out, report_shown_program(report, process_name(part->first)));
+        fputc('>', out);
+        write_process(out, part->first, document_process_cost(part));
     }
+    array_for_each(const struct missing_process, missing, report->missing)
+        html_printf(out,
+                    "<div class=\"process\" style=\"--share:0%%\"><span "
+                    "class=\"name\"><code>%s</code></span> <span class=\"cells\"><span "
+                    "class=\"cost\">not traced</span></span></div>\n",
+                    missing->program ? words_escaped(missing->program) : "a process");
     fputs("</div></section>\n", out);
 }

@@ -5,18 +5,37 @@ const HASH_MODULUS = 2 ** 35 - 31; // a prime whose product with the factor is s
 
 const mix = (hash, value) => (hash * HASH_FACTOR + value) % HASH_MODULUS;
 
+function hashOf(...texts) {
+  const text = texts.join("\n");
+  let hash = 0;
+  for (let i = 0; i < text.length; i++) hash = mix(hash, text.charCodeAt(i));
+  return hash;
+}
+
 function prepareFrames() {
   const functions = new Map();
   for (const frame of data.frames) {
     const key = [frame.name, frame.module, frame.kind].join("\n");
     if (!functions.has(key)) {
       functions.set(key, frame);
-      frame.hash = 0;
-      for (let i = 0; i < key.length; i++) frame.hash = mix(frame.hash, key.charCodeAt(i));
+      frame.hash = hashOf(key);
     }
     frame.function = functions.get(key); // the first frame of the same function
     frame.short ??= frame.name;
   }
+}
+
+// A stack is known by its lines too, so it is told from the others of its node.
+function linkOfStack(stack) {
+  const lineHash = (frame) => (frame.lineHash ??= hashOf(frame.function.hash, frame.place, frame.file));
+  return (stack.link ??= stack.frames.reduce(
+    (hash, index) => mix(hash, lineHash(data.frames[index])), hashOf(stack.allocator)).toString(36));
+}
+
+// Without lines, a function is one site.
+function linkOfSite(stack) {
+  const frame = data.frames[stack.site];
+  return (stack.siteLink ??= frame ? hashOf(frame.name, frame.file, stack.program).toString(36) : "");
 }
 
 // The frame of a stack in a row of the graph, whose root is row 0.
@@ -40,13 +59,17 @@ function newNode(frame, parent, stacks = []) {
   return node;
 }
 
-// Also gives each stack its `path`: those of its frames that the view shows.
+const stacksOf = ({ role, program }) =>
+  data[role].stacks.filter((stack) => !program || stack.program === program);
+
+// Those of a stack's frames that a view shows.
+const pathOf = (stack, { code }) => (code === "all" ? stack.frames
+  : stack.frames.filter((index) => !isLibrary(data.frames[index], stack)));
+
+// Also gives each stack its `path`.
 function newRoot() {
-  const { stacks } = data[view.role];
-  for (const stack of stacks) {
-    stack.path = view.code === "all" ? stack.frames
-      : stack.frames.filter((index) => !isLibrary(data.frames[index], stack));
-  }
+  const stacks = stacksOf(view);
+  for (const stack of stacks) stack.path = pathOf(stack, view);
   const { root: name } = ROLES[view.role];
   return newNode({ name, short: name, kind: "plain" }, null, stacks);
 }
@@ -111,9 +134,10 @@ function nodeOfStack(root, stack, depth) {
 }
 
 // The part of the view that chooses a node. It is made of names, so it also fits a later report.
-function linkTo(node) {
+function linkTo(node, stack) {
   if (node?.members) return { ...linkTo(node.parent), group: `${node.from}-${node.to}` };
-  return { frame: node ? `${node.depth}-${node.hash.toString(36)}` : "", group: "" };
+  return { frame: node ? `${node.depth}-${node.hash.toString(36)}` : "", group: "",
+           stack: stack ? linkOfStack(stack) : "" };
 }
 
 // The node that the view chooses; null if it has none, or one that this report lacks.
@@ -136,29 +160,54 @@ function chosenNode(root) {
   return from < to && to <= childrenOf(node).length ? groupOf(node, from, to) : node;
 }
 
-// A frame matches if it has every word. An ellipsis parts words too.
+// A text matches if it has every word. An ellipsis parts words too.
 // "cart.c:12" is not line 120.
 function matcherFor(search) {
   const tests = search.toLowerCase().split(/\s|\.{3}|…/).filter(Boolean).map((word) => {
     const place = /^\(?(.*:\d+)\)?$/.exec(word)?.[1];
     return place ? `${place}\n` : word;
   });
-  return (frame) => {
-    frame.searchText ??= [frame.name, frame.short, frame.place, frame.file, frame.module, ""]
-      .join("\n").toLowerCase();
-    return tests.length > 0 && tests.every((test) => frame.searchText.includes(test));
-  };
+  return (text) => tests.length > 0 && tests.every((test) => text.includes(test));
 }
 
-// Sets `matches` in every frame and in the root's stacks, and gives the sum of those stacks.
+const searchText = (...names) => [...names, ""].join("\n").toLowerCase();
+
+const textOfFrame = (frame) =>
+  (frame.searchText ??= searchText(frame.name, frame.short, frame.place, frame.file, frame.module));
+
+// What a stack's row in its list shows, such as "brk from free in trim", and its locks.
+function textOfRow(stack) {
+  const [call, operation] = stack.frames.slice(-2).reverse().map((index) => data.frames[index]);
+  return (stack.searchText ??= searchText(
+    stack.program, stack.allocator, stack.locks, call.name,
+    call.kind === "system-call" ? operation.name : "") +
+    (stack.site === undefined ? "" : textOfFrame(data.frames[stack.site])));
+}
+
+// Sets `matches` in every frame, and gives a test for a stack and its path.
+function searchFor(search) {
+  const matches = matcherFor(search);
+  const marks = data.frames.map((frame) => (frame.matches = matches(textOfFrame(frame))));
+  const matchesRow = matcherFor(search.replace(/(?<=\s)(in|from)(?=\s)/g, ""));
+  if (view.site) return (stack) => linkOfSite(stack) === view.site;
+  return (stack, path) => path.some((index) => marks[index]) || matchesRow(textOfRow(stack));
+}
+
+// Sets `matches` in the root's stacks, and gives the sum of those. If there are none, its
+// `elsewhere` is the part of the view to change for some.
 function markMatches(root) {
-  const matches = matcherFor(view.search);
-  const marks = data.frames.map((frame) => (frame.matches = matches(frame)));
-  const any = marks.includes(true);
+  const matches = view.search.trim() ? searchFor(view.search) : () => false;
   const found = newSum();
   for (const stack of root.stacks) {
-    stack.matches = any && stack.path.some((index) => marks[index]);
+    stack.matches = matches(stack, stack.path);
     if (stack.matches) addStack(found, stack);
+  }
+  const wider = [{ code: "all" }, { program: "" }, { code: "all", program: "" }];
+  const others = [...wider, ...[{}, ...wider].flatMap(
+    (parts) => CHOICES.role.map((role) => ({ ...parts, role })))];
+  const hasMatch = (other) => stacksOf(other).some((stack) => matches(stack, pathOf(stack, other)));
+  if (view.search.trim() && !found.stacks.length) {
+    found.elsewhere = others.find((parts) => hasMatch({ ...view, ...parts }));
   }
   return found;
 }

@@ -2,8 +2,9 @@
 
 // data.frames has {name, short, place, file, module, level, inlined, tail_call} for code, and
 // {name, kind, about} for the rest. data.waiters, .holders, .kernel and .cpu each have the {count, time}
-// that shares are of, and `stacks` of {count, time, released, locks, own, frames}, whose frames
-// are indices, outermost first. data.roles has the words for each of them.
+// that shares are of, and `stacks` of {count, time, released, locks, allocator, program, own, site,
+// frames}, whose frames are indices, outermost first; `site` is that of its call site.
+// data.programs has their names, if there are several. data.roles has the words for each of them.
 const data = JSON.parse(byId("data").textContent);
 const ROLES = data.roles;
 
@@ -21,8 +22,10 @@ const CHOICES = {
   code: hasLibraryFrames ? ["all", "own"] : ["all"],
 };
 
-// `frame` is the chosen node's link, and `group` a range of its children, such as "5-40".
+// `frame` is the chosen node's link, `group` a range of its children, such as "5-40", and `stack`
+// the link of the one on show. `site` is the link of a call site, which then stands for the search.
 const FIRST_VIEW = {
+  program: "",
   role: CHOICES.role.includes(data.role) ? data.role : CHOICES.role[0] ?? "waiters",
   measure: data.measure,
   order: "callers",
@@ -30,6 +33,8 @@ const FIRST_VIEW = {
   search: "",
   frame: "",
   group: "",
+  stack: "",
+  site: "",
 };
 
 const view = { ...FIRST_VIEW };
@@ -56,6 +61,7 @@ function readAddress() {
     const value = given.get(key);
     view[key] = value !== null && (CHOICES[key]?.includes(value) ?? true) ? value : first;
   }
+  if (!data.programs.includes(view.program)) view.program = "";
 }
 
 function writeAddress(replace) {

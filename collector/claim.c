@@ -84,6 +84,9 @@ static bool is_operation(struct span name)
     for (unsigned operation = OP_NONE + 1; operation < OP_COUNT; operation++)
         if (equals(name, operation_name(operation)))
             return true;
+    for (unsigned call = 0; call < KERNEL_CALLS; call++)
+        if (equals(name, kernel_call_name(call)))
+            return true;
     for (size_t i = 0; i < LENGTH(others); i++)
         if (equals(name, others[i]))
             return true;
@@ -103,7 +106,8 @@ static bool is_folded_line(struct span line)
     return is_operation(leaf) || equals(leaf, "[no stack]") || starts_with(leaf, "[heapjam: ");
 }
 
-/* The format has no room for a mark, but each of our stacks ends in an allocator's function. */
+/* The format has no room for a mark, but each of our stacks ends in an allocator's function or
+ * its system call. */
 static bool is_folded_report(const struct excerpt *excerpt)
 {
     struct span rest = {excerpt->head, excerpt->bytes}, line;

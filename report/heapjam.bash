@@ -4,13 +4,13 @@
 _heapjam_options() {
     case $1 in
     run) echo --top --log --format --sort --depth --unwind --capture --quiet --allocator \
-        --release-stack --fail-above --ignore --wait --arguments ;;
+        --release-stack --fail-on --fail-above --ignore --wait --arguments ;;
     attach) echo --seconds --top --log --format --sort --depth --unwind --capture --quiet \
-        --fail-above --ignore --debug-dir --despite-seccomp --arguments ;;
+        --tree --fail-on --fail-above --ignore --debug-dir --despite-seccomp --arguments ;;
     report) echo --format --output --sort --top --seconds --base --every ;;
     top) echo --format --interval --updates --sort --top --holders ;;
-    diff) echo --format --sort --top --totals --fail-above --ignore ;;
-    tune) echo --all --arguments --format --runs --timeout ;;
+    diff) echo --format --sort --top --totals --fail-on-rise --fail-above --ignore ;;
+    tune) echo --all --arguments --format --runs --timeout --load --ready --maximize --minimize ;;
     esac
     case $1 in
     run | report | top | diff) echo --debug-dir --sysroot ;;
@@ -23,11 +23,13 @@ _heapjam_values() {
     diff:--format | diff:-f | tune:--format | tune:-f | top:--format | top:-f) echo text json ;;
     *:--format | *:-f) echo text json folded pprof html prometheus ;;
     *:--sort | *:-s) echo count wait ;;
+    *:--fail-on) echo moderate severe ;;
     *:--unwind) echo auto fp ;;
     *:--allocator) echo jemalloc tcmalloc mimalloc tbbmalloc ;;
     *:--output | *:--log | *:-o | *:--capture | *:--base | *:--debug-dir | *:--sysroot) echo FILE ;;
     *:--top | *:-n | *:--depth | *:--fail-above | *:--interval | *:-i) ;;
     *:--ignore | *:--updates | *:--runs | *:--timeout | *:--seconds | *:--every) ;;
+    *:--fail-on-rise | *:--load | *:--ready | *:--maximize | *:--minimize) ;;
     *) return 1 ;;
     esac
 }

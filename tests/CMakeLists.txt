@@ -44,7 +44,7 @@ find_program(HEAPJAM_PYTHON python3 HINTS /usr/bin)
 # These test the heapjam program or the scripts, or need hosts that only gcc builds. Every other
 # suite has the label "library".
 set(not_of_the_library conventions counting diff formats glibcs html html_controls layers
-    report_command stored_files symbols top tune)
+    programs report_command stored_files symbols top tune tune_server)
 list(TRANSFORM not_of_the_library PREPEND test_)
 
 # Further arguments go to pytest.

@@ -66,9 +66,10 @@ def live():
         yield process
 
 
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    from browser import opened_browser
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request, tmp_path_factory):
+    from browser import opened_chromium, opened_firefox
+    opened_browser = opened_chromium if request.param == "chromium" else opened_firefox
     with opened_browser(tmp_path_factory.mktemp("profile")) as opened:
         yield opened
 

@@ -155,7 +155,8 @@ def test_a_json_report_with_functions_gets_lines_unless_it_is_a_merge():
 
 def test_stacks_that_turn_out_equal_are_added_up():
     for name, options in (("first", []), ("second", ["-fno-pie", "-no-pie"])):
-        path = build("symbols.c", *options, name=name)
+        os.mkdir(name)
+        path = build("symbols.c", *options, name=f"{name}/server")
         put(path, f"debug/{name}")
         tool("objcopy", "--strip-all", path)
         trace([path])

@@ -68,6 +68,12 @@ def test_an_older_log_is_replaced_in_any_format(write, name):
     assert report_of("log")["totals"]["count"] == 2
 
 
+def test_folded_stacks_of_system_calls_are_replaced(write):
+    for _ in range(2):
+        write([host("trimming_loop"), 300], LOG="log", FORMAT="folded")
+    assert os.listdir() == ["log"] and ";madvise " in Path("log").read_text()
+
+
 @pytest.mark.parametrize("name", ["text", "json", "folded", "html"])
 def test_a_log_that_the_application_has_added_to_is_left_alone(write, name):
     write([host("forced")], LOG="log", FORMAT=name)

@@ -9,7 +9,8 @@ import pytest
 
 from harness import HEAPJAM, SOURCE, allocator_file, host, report_of, run
 from launching import heapjam_run, script, static_program
-from reports import BLIND, MS, SECOND, costly_kernel, stack, write_report
+from reports import (BLIND, MS, SECOND, cheap_kernel, costly_kernel, cpu, sampled, stack,
+                     write_report)
 
 IDLE_PARENT = """
 import subprocess, sys, threading, time
@@ -175,3 +176,74 @@ def test_the_documented_recipe_passes_and_then_catches_a_regression():
     assert [status(store, 0), status(check, 0), status(check, 2)] == [0, 0, 124]
     assert "<title>" in Path("heapjam.html").read_text()
     assert report_of("heapjam.json.gz")["totals"]["count"] == 2
+
+
+def costing(path, percent, seconds=100, waiting_seconds=0):
+    """A program that keeps a CPU busy, and spends that share of it in the allocator."""
+    return write_report(
+        path, [stack("wait main", 1000, waiting_seconds * SECOND)] if waiting_seconds else [],
+        processes=[{"pid": 7, "command": ["server"], "threads": 4, "duration_ns": seconds * SECOND,
+                    "cpu_ns": seconds * SECOND}],
+        allocators=[{"name": "glibc", "coverage": "full", "sampled": True}], **cheap_kernel(),
+        **cpu(sampled("parse main", round(2.5 * seconds * percent))))
+
+
+def rise(before, after, points, *options):
+    return run([HEAPJAM, "diff", "--fail-on-rise", points, *options, before, after])
+
+
+def test_the_gates_see_a_cost_that_is_no_wait():
+    costly, cheap = [host("trimming_loop"), 300], ["sh", "-c", "sleep 0.1"]
+    heapjam_run("--fail-on", "moderate", "-o", "before.json", *cheap)
+    heapjam_run("--fail-above", 0.1, *costly)
+    result = heapjam_run("--fail-on", "severe", "--quiet", *costly, status=124)
+    assert "--fail-on severe is reached. Severe: the allocator used" in result.stderr
+    assert rise("before.json", "run.json", 10).status == 124
+    assert rise("run.json", "before.json", 10).status == 0
+    assert "leaves out trimming_loop" in heapjam_run(
+        "--fail-on", "moderate", "--ignore", "trimming_*", *costly).stderr
+
+
+def test_fail_on_goes_by_the_verdict_and_leaves_the_commands_failure():
+    heapjam_run("--fail-on", "severe", host("forced"), 1, 150, status=124)
+    heapjam_run("--fail-on", "severe", "sh", "-c", '"$0" 1 150; exit 3', host("forced"), status=3)
+    assert "moderate, severe" in heapjam_run("--fail-on", "mild", "true", status=125).stderr
+
+
+def test_fail_on_cannot_pass_what_it_could_not_see():
+    assert "add --ignore" in heapjam_run("--fail-on", "severe", static_program(), status=125).stderr
+    assert "cannot pass" in heapjam_run("--fail-on", "severe", host("forced"), 0, status=125,
+                                        env={"HEAPJAM_SAMPLES": 0}).stderr
+    allocator_file("mimalloc")
+    options = ["--fail-on", "severe", "--allocator", "mimalloc"]
+    assert "whole cost of the allocator mimalloc" in heapjam_run(
+        *options, host("trimming_loop"), 1, status=125).stderr
+
+
+@pytest.mark.parametrize("before, after, points, status, text", [
+    ({"percent": 2}, {"percent": 8}, 5, 124, "rose from 2.0% to 8.0%"),
+    ({"percent": 2}, {"percent": 6}, 5, 0, ""),
+    ({"percent": 30}, {"percent": 30}, 0, 0, ""),
+    ({"percent": 2}, {"percent": 2, "waiting_seconds": 25}, 5, 124, "to 21.6%"),
+    ({"percent": 40}, {"percent": 2, "waiting_seconds": 25}, 5, 0, ""),
+    ({"percent": 20, "seconds": 1}, {"percent": 26, "seconds": 1}, 5, 0, "may be chance"),
+])
+def test_fail_on_rise_adds_the_costs_up(before, after, points, status, text):
+    result = rise(costing("before.json", **before), costing("after.json", **after), points)
+    assert result.status == status and text in result.stderr and (text or not result.stderr)
+
+
+def test_a_rise_in_one_program_is_not_diluted_by_another():
+    def run_with(path, cost_ms):
+        return tree(path, {**process("build", 0, 100_000), "cpu_ns": 100 * SECOND},
+                    {**process("server", 5, 2000, cpu_cost_ns=cost_ms * MS), "cpu_ns": 2 * SECOND},
+                    **cheap_kernel(), **cpu())
+    files = run_with("before.json", 40), run_with("after.json", 800)
+    assert "in server (pid 105) rose from 2.0% to 40.0%" in rise(*files, 5).stderr
+    assert rise(*files, 5, "--ignore", "server").status == 0
+
+
+def test_fail_on_rise_cannot_pass_on_a_report_that_lacks_a_cost():
+    older, newer = write_report("older.json", []), costing("newer.json", 2)
+    for files in (older, newer), (newer, older), (newer, "absent.json"):
+        assert rise(*files, 5).status == 125

@@ -4,7 +4,7 @@ from pytest import approx
 
 from harness import HEAPJAM, run
 from pages import ORDERS, PUT, SHOP, STALL, share, shares, words
-from reports import frame, stack, write_report
+from reports import SECOND, frame, heapjam, stack, write_report
 
 
 def fragment(page):
@@ -274,3 +274,120 @@ def test_many_deep_stacks_of_equal_weight_make_few_boxes(show):
     page.click(".group")
     link, boxes = fragment(page), page.texts(".box")
     assert "layer0" in boxes and show("in.json", fragment=link).texts(".box") == boxes
+
+
+def two_programs():
+    """With the same code. None of the helper's stacks is among the first ten."""
+    for pid, name, weight in (7, "web", 1000), (8, "helper", 1):
+        write_report(f"{name}.json", [
+            stack([frame("handle", line=line), frame("main")], weight * line, weight * line * 10**6)
+            for line in range(11, 23)],
+            processes=[{"pid": pid, "command": [name], "threads": 4, "duration_ns": SECOND}],
+            locks=[{"name": "main arena", "count": 198 * weight}],
+            findings=[{"id": "few-arenas", "text": "So.", "pid": pid, "wait_ns": 100 * SECOND}])
+    heapjam("report", "-o", "both.json", "web.json", "helper.json")
+    return "both.json"
+
+
+def test_choosing_a_program_limits_the_graph_and_the_lists(show):
+    page = show(two_programs())
+    assert set(page.texts("#waiters .program")) == {"web"} and len(page.texts("#findings li")) == 2
+    page.click(".process .link", "helper")
+    for _ in range(2):
+        assert shares(page)["helper"] == share(1) and "web" not in shares(page)
+        assert page.texts("#waiters .program") == ["helper"] * 10
+        assert page.texts("#locks .program") == ["helper"]
+        assert page.texts(".source") == ["In helper:"]
+        assert page.texts("#processes code") == page.each("#program", "e.value") == ["helper"]
+        page.open("page.html", fragment=fragment(page))
+    page.evaluate("document.getElementById('program').focus()")
+    page.press("ArrowUp")
+    assert set(page.texts("#waiters .program")) == {"web"} and "helper" not in shares(page)
+
+
+def test_search_finds_programs_locks_and_whole_rows(show):
+    page = show(two_programs())
+    page.press("/", *"helper")
+    assert "Matched: 198 waits" in page.text("#status")
+    holder = stack("trim main", 2, 1000, locks=[{"name": "arena 3", "count": 2}])
+    page = show(write_report("in.json", SHOP, holders=[holder],
+                             threads=[{"name": "http", "count": 100}]))
+    page.press("/", *page.texts("#waiters .site")[1])
+    assert "Matched: 30 waits" in page.text("#status")
+    page.press("Escape", *"http")
+    assert "a row does under Waits by thread name" in page.text("#status")
+    page.press("Escape", *"arena 3")
+    assert page.text("#status") == "No match in this view, but there is one under Holders."
+    page.press("Enter")
+    assert "Lock held: arena 3" in page.text("#stack")
+
+
+def test_search_says_when_its_match_is_in_another_view(show):
+    page = show(write_report("in.json", ORDERS), fragment="#code=own&search=push_back")
+    page.click("#status button", "All frames")
+    assert "Matched: 20 waits" in page.text("#status")
+    page = show(two_programs(), fragment="#program=web&search=helper")
+    assert page.text("#status button") == "All programs"
+
+
+def test_the_very_stack_is_opened_linked_and_copied(show):
+    def place():
+        return page.texts("#stack li small")[1]
+
+    page = show(write_report("in.json", STALL))
+    for row in range(10):
+        where = f"#waiters details:nth-child({row + 1})"
+        page.click(f"{where} summary")
+        page.click(f"{where} .action", "Show")
+        assert place() == page.text(f"{where} summary .place") == f"shop.c:{11 + row}"
+    page.click("#stack button", "›")
+    page.open("page.html", fragment=fragment(page))
+    assert place() == "shop.c:21"
+    page.press("/", *"shop.c:17", "Enter")
+    assert place() == "shop.c:17"
+    page.click("#stack .copy")
+    page.wait_until("document.querySelector('#stack .copy').textContent === 'Copied'")
+    assert "handle  shop.c:17" in page.paste()
+    link = fragment(page)
+    show(write_report("in.json", STALL[:3]), fragment=link)
+    assert "does not have the stack" in page.text("#status")
+
+
+def test_a_call_site_has_the_same_figures_after_a_click(show):
+    """Its line is a caller in other stacks too, and its name is a part of another's."""
+    page = show(write_report("in.json", [
+        stack("put serve main", 10), stack("put main", 8), stack("grow put main", 36),
+        stack("put_all main", 46)]))
+    assert "put shop.c:10 18 18 us 18% 2" in words(page.texts("#call-sites tbody tr"))
+    page.click("#call-sites .link", "put shop")
+    for _ in range(2):
+        assert page.text("#status") == "Matched: 18 waits (18%), 18 us of waiting (18%)"
+        page.open("page.html", fragment=fragment(page))
+
+
+def test_timeline_opens_on_the_time_lost_and_keys_reach_it_and_the_setting(show):
+    def tallest():
+        heights = page.each("#bars div", "parseFloat(getComputedStyle(e, '::after').height)")
+        return heights.index(max(heights))
+
+    bars = [{"count": 1, "wait_ns": 7 * SECOND} if i == 6 else {"count": 100, "wait_ns": SECOND // 3}
+            for i in range(10)]
+    page = show(write_report(
+        "in.json", [stack("parse main", 901, 10 * SECOND)], seconds=10,
+        timeline={"interval_ns": SECOND, "intervals": bars},
+        findings=[{"id": "few-arenas", "text": "So.", "environment": {"A": "b c"}}]))
+    assert tallest() == 6
+    page.evaluate("document.getElementById('theme').focus()")
+    page.press("Tab")
+    assert page.focused() == "Copy setting"
+    page.press("Enter")
+    page.wait_until("document.activeElement.textContent === 'Copied'")
+    assert page.paste() == "A='b c'"
+    page.press("/", "Tab", "Tab", "Tab")
+    assert page.focused() == page.text("#bar") == "From 6.0 s: 1 wait, 7.0 s of waiting"
+    page.press("ArrowRight")
+    assert page.text("#bar").startswith("From 7.0 s")
+    page.press("Home")
+    assert page.text("#bar").startswith("From 0 ns")
+    page.click("#heights label", "Waits")
+    assert tallest() == 0

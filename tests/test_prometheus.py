@@ -1,4 +1,5 @@
 """The prometheus format, checked with promtool."""
+import json
 import os
 import re
 import signal
@@ -8,8 +9,8 @@ import pytest
 
 from harness import LIBRARY, SOURCE, finish, host, program, report_of, run, wait_until
 from phases import CAPTURE, following, live_host, tell
-from reports import (BLIND, UNSAFE, costly_kernel, heapjam, stack, write_hostile_report,
-                     write_report)
+from reports import (BLIND, MIB, SECOND, UNSAFE, costly_kernel, cpu, heapjam, sampled, stack,
+                     write_hostile_report, write_report)
 
 
 def series(text):
@@ -104,3 +105,36 @@ def test_every_replaces_one_whole_file_whose_counters_never_fall():
         assert earlier.keys() == later.keys()
         assert all(later[name] >= earlier[name] for name in later if "unfinished" not in name)
     assert os.listdir("textfiles") == [file.name] and file.stat().st_mode & 0o777 == 0o644
+
+
+def costs_of(path):
+    metrics = metrics_of(path)
+    return [total(metrics, "cost_seconds_total", f'cost="{cost}"')
+            for cost in ("lock_waits", "kernel", "own_work")]
+
+
+def test_each_cost_is_a_counter_that_a_growing_heap_does_not_lower():
+    fields = {**costly_kernel(), **cpu(sampled("parse main", 100), locking_ns=SECOND // 10,
+                                       system_ns=SECOND // 20)}
+    waits = [stack("work main", 10, 2 * SECOND)]
+    assert costs_of(write_report("now.json", waits, **fields)) == pytest.approx([2, 0.4, 0.25])
+    fields["kernel"]["peak_resident_bytes"] = 800 * MIB
+    assert costs_of(write_report("later.json", waits, **fields)) == pytest.approx([2, 0.4, 0.25])
+    assert report_of("later.json")["kernel"]["cost_ns"] < report_of("now.json")["kernel"]["cost_ns"]
+
+
+def test_the_documented_alert_fires_for_a_costly_allocator_alone():
+    [rules] = re.findall(r"```yaml\n(.*?)```", (SOURCE / "docs/production.md").read_text(), re.S)
+    Path("rules.yml").write_text(rules)
+    inputs = [{"series": f'{name}program="{each}"}}', "values": f"0+{step}x40"}
+              for each, cost, cpu_time in (("costly", 15, 60), ("cheap", 15, 600), ("idle", 0.3, 1))
+              for name, step in (('heapjam_cost_seconds_total{cost="kernel",', cost),
+                                 ('heapjam_cost_seconds_total{cost="own_work",', cost),
+                                 ("heapjam_cpu_seconds_total{", cpu_time))]
+    Path("test.yml").write_text(json.dumps({"rule_files": ["rules.yml"], "tests": [{
+        "interval": "1m", "input_series": inputs, "promql_expr_test": [{
+            "expr": 'sum by (program) (ALERTS{alertstate="firing"})', "eval_time": "30m",
+            "exp_samples": [{"labels": '{program="costly"}', "value": 1}]}]}]}))
+    for words in ["check", "rules", "rules.yml"], ["test", "rules", "test.yml"]:
+        result = run([program("promtool"), *words])
+        assert result.status == 0, result.stdout + result.stderr

@@ -149,8 +149,9 @@ def test_whatever_replaces_a_module_is_left_alone(replace):
 
 
 def test_builds_at_other_paths_and_addresses_merge_by_name():
-    os.rename(capture(build("symbols.c")), "first")
-    capture(build("symbols.c", "-fno-pie", "-no-pie", name="other"))
+    os.rename(capture(build("symbols.c", name="server")), "first")
+    os.mkdir("other")
+    capture(build("symbols.c", "-fno-pie", "-no-pie", name="other/server"))
     [stack] = report_of("first", "capture")["stacks"]
     assert stack["count"] == 2 and functions(stack)[0] == "inlined_helper"
 

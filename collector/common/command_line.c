@@ -118,7 +118,6 @@ void command_line_add(struct text *text, const char *const *words, size_t count,
 
     /* A process title may hold arguments, so a name has spaces only if the program's file has. */
     size_t length = is_end_of(file, words[0]) ? strlen(words[0]) : strcspn(words[0], " ");
-    length -= length > 1 && words[0][length - 1] == ':' && words[0][length];
     const char *script = words[0][length] ? NULL : command_line_script(words, count);
     text_add_bytes(text, words[0], length);
     text_add_bytes(text, "", 1);

@@ -27,8 +27,9 @@ static const struct {
     const char *name;
     struct format_signature signature;
     const char *endings[3]; /* ended by NULL */
-} formats[] = {{"text", {"heapjam: ", "", {"  pid ", "  ... and "}}, {NULL}},
-               FORMATS_BESIDE_TEXT(ROW)};
+} formats[] = {
+    {"text", {"heapjam: ", "", {"  pid ", "      ", "  not traced: ", "  ... and "}}, {NULL}},
+    FORMATS_BESIDE_TEXT(ROW)};
 
 const struct format_signature plain_report_signature = {
     "heapjam: ",

@@ -500,6 +500,11 @@ const char *report_tune_command(const struct report *report)
 
     if (!first || !first->command->len)
         return intern_printf("%s COMMAND", line->str);
+    /* A title is no command. */
+    if (!g_str_has_suffix(first->command->pdata[0], process_program(first))) {
+        append_shell_word(g_string_append_c(line, ' '), process_program(first));
+        return intern_printf("%s [ARGUMENTS]", line->str);
+    }
     ptr_array_for_each(const char, word, first->command)
         append_shell_word(g_string_append_c(line, ' '), word);
     /* The arguments may not have been kept. */

@@ -264,6 +264,11 @@ static struct report *load_result(const struct result *result, GHashTable *reade
     return report;
 }
 
+static int by_pid(const void *left, const void *right)
+{
+    return ASCENDING(((const struct process *)left)->pid, ((const struct process *)right)->pid);
+}
+
 static void add_gaps(struct report *report, const struct tree_trace *trace)
 {
     uint64_t all_ns = trace->tree.root_cpu_ns + trace->tree.descendants_cpu_ns;
@@ -313,6 +318,7 @@ struct report *tree_trace_report(struct tree_trace *trace, const struct symboliz
         report_free(part);
     }
     if (report->processes->len) {
+        g_array_sort(report->processes, by_pid);
         add_gaps(report, trace);
     } else {
         set_error(error, "%s",

@@ -275,10 +275,12 @@ static uint64_t origin_ns(const struct process *process)
 const char *process_program(const struct process *process)
 {
     const char *word = process->command->len ? process->command->pdata[0] : "";
-    const char *title = strstr(word, ": "); /* as in "nginx: worker process" */
+    const char *colon = strchr(word, ':');
 
-    return path_basename(title ? intern_or_empty(intern_printf("%.*s", (int)(title - word), word))
-                               : word);
+    /* A title, such as "nginx: worker process", which may have been cut after its first word. */
+    if (colon && colon != word && (colon[1] == ' ' || !colon[1]))
+        word = intern_printf("%.*s", (int)(colon - word), word);
+    return path_basename(word);
 }
 
 const char *process_name(const struct process *process)

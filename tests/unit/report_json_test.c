@@ -211,7 +211,7 @@ TEST(findings_of_a_severe_process_survive_a_merge_with_an_idle_one)
     struct report *diluted = merged(full_report(), idle);
 
     assert_int_equal(twice->findings->len, 2);
-    assert_contains(log_of(twice), "few-arenas (pid 4242): 4 threads share 1 arena");
+    assert_contains(log_of(twice), "few-arenas: 4 threads share 1 arena");
     assert_int_equal(diluted->findings->len, 2);
     report_free(twice);
     report_free(diluted);
@@ -233,6 +233,7 @@ static const char *kernel_report(void)
                               .environment = "A=b=c\n",
                               .memory = "More.",
                               .allocator = "glibc",
+                              .program = "server",
                               .gain_ns = 11};
     g_array_set_size(report->findings, 0);
     g_array_append_val(report->findings, finding);

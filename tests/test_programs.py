@@ -49,9 +49,9 @@ def test_processes_rank_by_their_whole_cost_and_the_unseen_have_no_count():
                             process("waiting", count=900, wait_ns=100 * MS),
                             process("trimming", cpu_cost_ns=600 * MS)])
     assert words("report", "in.json").endswith(
-        "trimming 0 waits, 0 ns of waiting, allocator 60% of 1.0 s CPU time "
-        "pid 7, 2 threads, 1.0 s: waiting 900 waits, 100 ms of waiting, allocator 0% of 1.0 s CPU "
-        "time pid 6, 2 threads, 1.0 s: unseen waits not seen, not every cost measured "
+        "trimming no waits, allocator 60% of 1.0 s CPU time "
+        "pid 7, 2 threads, 1.0 s: waiting 900 waits, 100 ms of waiting, little CPU time in the "
+        "allocator pid 6, 2 threads, 1.0 s: unseen waits not seen, not every cost measured "
         "not traced: go")
 
 

@@ -83,7 +83,7 @@ const struct command tune_command = {
     .examples = "  heapjam tune -- ./indexer corpus/\n"
                 "  heapjam tune --runs 10 --format json -- ./convert < input > tune.json\n"
                 "  heapjam tune --ready pg_isready --load 'pgbench -T 5' \\\n"
-                "      --maximize 'tps = ([0-9.]+)' -- postgres -D data\n",
+                "          --maximize 'tps = ([0-9.]+)' -- postgres -D data\n",
     .options =
         (const struct command_option[]){
             {"all", 0, NULL, "try remedies even if the allocator's cost looks negligible",

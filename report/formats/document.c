@@ -344,20 +344,21 @@ const char *document_process_cost(const struct part *process)
 {
     const struct process_totals *own = &process->first->totals;
     uint64_t cost_ns = process->totals.cpu_cost_ns;
-    const char *at_least = own->unmeasured_allocators ? "at least " : "";
+    const char *waits = own->unseen_allocators       ? "waits not seen"
+                        : own->unmeasured_allocators ? "no wait seen"
+                                                     : "no waits";
 
     if (!own->known)
         return NULL;
-    const char *waits =
-        !own->count && own->unseen_allocators ? "waits not seen"
-        : !own->count && own->unmeasured_allocators && !part_waiting_ns(process)
-            ? "no wait seen"
-            : intern_printf("%s, %s of waiting", words_count_of(own->count, "wait").text,
-                            words_duration(part_waiting_ns(process)).text);
-    if (!cost_ns && own->unmeasured_allocators)
-        return intern_printf("%s, not every cost measured", waits);
+    if (own->count || part_waiting_ns(process))
+        waits = intern_printf("%s, %s of waiting", words_count_of(own->count, "wait").text,
+                              words_duration(part_waiting_ns(process)).text);
+    if (cost_ns <= NEGLIGIBLE_CPU_NS)
+        return intern_printf("%s, %s", waits,
+                             own->unmeasured_allocators ? "not every cost measured"
+                                                        : "little CPU time in the allocator");
     return intern_printf(
-        "%s, allocator %s%s of %s CPU time", waits, at_least,
+        "%s, allocator %s%s of %s CPU time", waits, own->unmeasured_allocators ? "at least " : "",
         words_percent(cost_ns, cpu_base_ns(cost_ns, process->cpu_ns, process->duration_ns)).text,
         words_duration(process->cpu_ns).text);
 }

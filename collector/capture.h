@@ -109,9 +109,10 @@ enum ending {
 enum {
     /* Its runtime, such as Go's, exits without libc, and leaves no ending. */
     PROCESS_EXITS_UNSEEN = 1,
-    PROCESS_KEEPS_FRAME_POINTERS = 2, /* its command line has Java's flag for that */
-    PROCESS_IS_SAMPLED = 4,           /* the time in wrapped calls was sampled throughout */
-    PROCESS_PREDATES_SAMPLING = 8,    /* the reader sets it, in a capture from before version 3 */
+    PROCESS_KEEPS_FRAME_POINTERS = 2,   /* its command line has Java's flag for that */
+    PROCESS_IS_SAMPLED = 4,             /* the time in wrapped calls was sampled throughout */
+    PROCESS_PREDATES_SAMPLING = 8,      /* the reader sets it, in a capture from before version 3 */
+    PROCESS_HAS_UNTRACED_CHILDREN = 16, /* `heapjam attach` saw busy ones */
 };
 
 struct capture_process {

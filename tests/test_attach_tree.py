@@ -101,10 +101,10 @@ def test_a_parent_of_busy_children_is_inconclusive_and_the_tree_is_severe():
         start_child(process, "cat")
         assert attach(process.pid, seconds=0.3).report["verdict"]["severity"] == "negligible"
         start_child(process, host("trimming_loop"), 0)
-        alone = attach(process.pid, "--fail-on", "severe", "--capture", "kept", seconds=0.5,
-                       status=125)
+        alone = attach(process.pid, "--fail-on", "severe", "--ignore", "glibc", "--capture", "kept",
+                       seconds=0.5, status=125)
         whole = attach(process.pid, "--tree", "--fail-on", "severe", seconds=1, status=124)
-    assert "Inconclusive" in alone.stderr and "Add --tree" in alone.stderr
+    assert "Inconclusive" in alone.stderr and "Add --tree" in alone.stderr.splitlines()[-1]
     assert report_of("kept")["verdict"]["severity"] == "unknown"
     first = whole.report["findings"][0]
     assert (first["id"], first["program"]) == ("heap-trimming", "trimming_loop")
@@ -122,8 +122,9 @@ def test_a_busy_descendant_that_cannot_be_traced_is_no_all_clear():
 
 
 def test_descendants_too_short_to_attach_to_are_no_all_clear():
-    with started(["sh", "-c", "while :; do /bin/true; done"]) as process:
-        report = attach(process.pid, "--tree", seconds=2).report
+    with started(["sh", "-c", "sleep 1000 & while :; do /bin/true; done"]) as process:
+        report = attach(process.pid, "--tree", "--fail-on", "severe", "--ignore", "sleep",
+                        seconds=2, status=125).report
     assert "too short-lived" in report["allocator"]["note"]
     assert report["verdict"]["severity"] != "negligible"
 
@@ -132,6 +133,16 @@ def test_descendants_too_short_to_attach_to_are_no_all_clear():
 def test_what_cannot_be_traced_at_all_is_an_error(flags):
     with started([compiled("busy", BUSY, "-static")]) as process:
         assert "statically linked" in attach(process.pid, *flags, seconds=0.1, status=125).stderr
+
+
+def test_a_refused_descendant_is_named_although_its_first_thread_has_ended():
+    source = """#include <pthread.h>
+        static void *spin(void *unused) { for (volatile int forever = 1; forever;); return unused; }
+        int main(void) { pthread_t other; pthread_create(&other, 0, spin, 0); pthread_exit(0); }"""
+    with parent() as process:
+        start_child(process, compiled("busy", source, "-static", "-pthread"))
+        report = attach(process.pid, "--tree", seconds=0.5).report
+    assert [Path(each["program"]).name for each in report["missing_processes"]] == ["busy"]
 
 
 def test_a_preloaded_descendant_gives_a_window():

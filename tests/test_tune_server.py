@@ -82,8 +82,8 @@ def test_a_server_that_detaches_is_stopped_too():
      ["was not ready within 2.0 s", "The server printed:", "    listening", "    not yet"]),
     ("true", [], "echo $$ >pid; echo port taken >&2; exit 4",
      ["the server exited with status 4", "    port taken"]),
-    ("true", ["--timeout", 2], "echo $$ >pid; trap '' TERM; echo 1 >state; exec sleep 1000",
-     ["did not stop within 2.0 s"]),
+    ("true", [], "echo $$ >pid; trap '' TERM; echo 1 >state; exec sleep 1000",
+     ["did not stop within 30.0 s"]),
 ])
 def test_a_failure_names_its_cause_shows_the_output_and_leaves_no_server(load, options, before,
                                                                          texts):
@@ -98,6 +98,21 @@ def test_a_candidate_under_which_the_server_dies_is_out():
     assert report["candidates"][0]["problem"] == (
         "failed: the server exited with status 5 before it was stopped")
     assert report["conclusion"] == "no-gain"
+
+
+@pytest.mark.parametrize("ending, problem", [("kill -ABRT $$", "killed by SIGABRT"),
+                                             ("exit 9", "status 9 when it was stopped")])
+def test_a_candidate_under_which_the_server_stops_badly_is_out(ending, problem):
+    command = server(f"""ulimit -c 0
+        trap '[ "${{MALLOC_ARENA_MAX:-1}}" = 1 ] || {ending}' EXIT""")
+    report = tune(printing(1, 2), "--maximize", ".", command=command).report
+    assert problem in report["candidates"][0]["problem"] and report["recommendation"] is None
+
+
+@pytest.mark.parametrize("goal, figures", [("--maximize", ("1200,500", "999,500")),
+                                           ("--minimize", ("1,020", "0,980"))])
+def test_a_comma_keeps_its_meaning(goal, figures):
+    assert tune(printing(*figures), goal, ".+").report["recommendation"] is None
 
 
 def test_control_c_ends_the_load_and_stops_the_server_cleanly():

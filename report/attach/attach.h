@@ -262,9 +262,8 @@ void attachment_close(struct attachment *attachment);
 /* The table as it is now. Clear `compact` in any case. */
 bool attached_capture_peek(const struct attachment *attachment, struct compact_capture *compact);
 
-/* After attachment_end(). `pidfd` is the target's, or -1. `gap` is a sentence on what else was not
- * seen, or NULL. Clear `compact` in any case. */
-bool attached_capture_make(const struct attachment *attachment, int pidfd, const char *gap,
+/* After attachment_end(). `pidfd` is the target's, or -1. Clear `compact` in any case. */
+bool attached_capture_make(const struct attachment *attachment, int pidfd, bool has_busy_children,
                            struct compact_capture *compact, GError **error);
 
 /* Saves it under a valid pattern for its path. Returns false after printing why it can't. */
@@ -310,8 +309,8 @@ void tree_trace_end(struct tree_trace *trace);
 struct report *tree_trace_report(struct tree_trace *trace, const struct symbolizer_options *places,
                                  GError **error);
 
-/* A sentence for the report of the root alone, if its descendants were busy. Otherwise NULL. */
-const char *tree_untraced_descendants(const struct process_tree *tree);
+/* Whether a report of the root alone would miss much. */
+bool tree_has_busy_descendants(const struct process_tree *tree);
 
 /* A path to the process's root folder that lasts after it has ended, or NULL. */
 const char *process_root_folder(pid_t pid);

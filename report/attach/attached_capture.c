@@ -168,11 +168,13 @@ static void add_ending(struct capture_process *process, const struct attachment 
                        int pidfd)
 {
     struct process_end end = {0};
-    bool has_exited = attachment->has_ended && process_is_ending(attachment->target->pid);
+    g_autofree char *pages = proc_read(attachment->target->pid, "statm");
+    bool may_have_exited = attachment->has_ended && !proc_number(pages, 0);
 
     process->ending = attachment->has_ended ? ENDING_NONE : ENDING_DETACHED;
     /* Its memory goes first, and its status is known only once it has been reaped. */
-    for (unsigned i = 0; has_exited && i < END_POLLS && !end.has_status; i++, g_usleep(END_POLL_US))
+    for (unsigned i = 0; may_have_exited && i < END_POLLS && !end.has_status;
+         i++, g_usleep(END_POLL_US))
         process_end_read_status(&end, pidfd);
     if (end.has_status)
         process->ending = process_ending_of(end.wait_status);
@@ -288,7 +290,7 @@ static void complete(struct capture_table *table, const struct attachment *attac
         name_unsearched_modules(table, attachment);
 }
 
-bool attached_capture_make(const struct attachment *attachment, int pidfd, const char *gap,
+bool attached_capture_make(const struct attachment *attachment, int pidfd, bool has_busy_children,
                            struct compact_capture *compact, GError **error)
 {
     size_t bytes = sizeof(struct capture_table);
@@ -304,8 +306,8 @@ bool attached_capture_make(const struct attachment *attachment, int pidfd, const
             bytes, array_new(struct range)};
     if (file.size == bytes && file.bytes != MAP_FAILED) {
         complete((struct capture_table *)file.bytes, attachment, pidfd);
-        if (gap)
-            limit_coverage(((struct capture_table *)file.bytes)->allocators, COVERAGE_PARTIAL, gap);
+        if (has_busy_children)
+            ((struct capture_table *)file.bytes)->process.flags |= PROCESS_HAS_UNTRACED_CHILDREN;
         /* That may have written to any hole. */
         g_array_set_size(file.extents, 0);
         g_array_append_val(file.extents, ((struct range){0, bytes}));

@@ -176,13 +176,22 @@ static void reap_workers(struct tree_trace *trace, int flags)
             g_hash_table_iter_remove(&each);
 }
 
-/* After vfork(), its memory is its parent's. */
+/* As after vfork(). A container may forbid kcmp(), and then equal sizes are the sign. */
+static bool has_parents_memory(const struct tree_member *member)
+{
+    long order = syscall(SYS_kcmp, member->pid, member->parent, KCMP_VM, 0, 0);
+    g_autofree char *own = proc_read(member->pid, "statm"),
+                    *parents = proc_read(member->parent, "statm");
+
+    return order < 0 ? proc_number(own, 0) && g_str_equal(own, parents) : order == 0;
+}
+
 static bool is_worth_a_worker(const struct tree_trace *trace, const struct tree_member *member)
 {
     return trace->workers < WORKERS_MAX && trace->results->len + trace->workers < RESULTS_MAX &&
            monotonic_ns() >= member->found_ns + LEAST_AGE_NS &&
            (trace->workers < EAGER_WORKERS || member->threads > 1 || member->recent_cpu_ns) &&
-           syscall(SYS_kcmp, member->pid, member->parent, KCMP_VM, 0, 0) != 0;
+           !has_parents_memory(member);
 }
 
 static void serve_members(struct tree_trace *trace, const int *ready)
@@ -285,7 +294,7 @@ static void add_gaps(struct report *report, const struct tree_trace *trace)
         report_add_gap(report, reason);
     }
     if (untraced_ns >= MAX(UNTRACED_NS, all_ns / UNTRACED_DIVISOR))
-        report_add_gap(
+        report_add_untraced(
             report,
             intern_printf(
                 "Of the processes' %s of CPU time, %s was not traced: they were too short-lived "
@@ -334,14 +343,10 @@ struct report *tree_trace_report(struct tree_trace *trace, const struct symboliz
     return report;
 }
 
-const char *tree_untraced_descendants(const struct process_tree *tree)
+bool tree_has_busy_descendants(const struct process_tree *tree)
 {
     uint64_t busy_ns = MAX(tree->root_cpu_ns / DESCENDANTS_DIVISOR,
                            (tree->scanned_ns - tree->opened_ns) / IDLE_DIVISOR);
 
-    if (tree->descendants_cpu_ns < MAX(BUSY_NS, busy_ns))
-        return NULL;
-    return intern_printf("Its child processes used %s of CPU time, and were not traced. Add --tree "
-                         "to trace them too.",
-                         words_duration(tree->descendants_cpu_ns).text);
+    return tree->descendants_cpu_ns >= MAX(BUSY_NS, busy_ns);
 }

@@ -108,12 +108,11 @@ static void watch(int (*step)(void *), void (*show)(void *), void *context, int 
         fputs("\r\033[K", stderr);
 }
 
-static const char *untraced_descendants(struct process_tree *descendants)
+static bool were_busy(struct process_tree *descendants)
 {
-    if (!descendants)
-        return NULL;
-    process_tree_scan(descendants);
-    return tree_untraced_descendants(descendants);
+    if (descendants)
+        process_tree_scan(descendants);
+    return descendants && tree_has_busy_descendants(descendants);
 }
 
 /* Attaches, watches and detaches, and writes the capture to `out`. */
@@ -142,10 +141,9 @@ static enum work_result record(struct recording *recording, int signal_fd, int r
         else
             announce(target, "attached to");
         watch(step_recording, run_settings.tree ? NULL : show_recording, recording, signal_fd);
-        is_made =
-            attachment_end(attachment, error) &&
-            attached_capture_make(attachment, pidfd, untraced_descendants(recording->descendants),
-                                  &compact, error);
+        is_made = attachment_end(attachment, error) &&
+                  attached_capture_make(attachment, pidfd, were_busy(recording->descendants),
+                                        &compact, error);
         if (attachment->has_ended && !run_settings.tree)
             print_notice("%s has ended, or executed another program", target->program);
     }
@@ -252,9 +250,8 @@ static struct report *trace_one(struct target *target, int signal_fd, bool *is_k
         allow_interrupt();
         announce(target, "heapjam is already preloaded, so this is a window of");
         report = window_of_next(reader, capture, MAX(run_settings.seconds, 0), NULL, error);
-        const char *gap = untraced_descendants(&descendants);
-        if (report && gap)
-            report_add_gap(report, gap);
+        if (report && were_busy(&descendants))
+            report_add_untraced(report, UNTRACED_CHILDREN);
     }
     process_tree_close(&descendants);
     input_reader_free(reader);

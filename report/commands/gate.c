@@ -21,6 +21,7 @@ typedef struct subject {
     GPtrArray *processes;
     struct part whole;
     bool is_older;       /* it lacks the totals of some processes */
+    bool leaves_out_gap; /* something that could not be seen, or not all */
     GPtrArray *left_out; /* interned names, each once */
     GPtrArray *unseen;   /* likewise, what it could not see, with the option for that */
 } subject_t;
@@ -29,6 +30,12 @@ static void add_once(GPtrArray *list, const char *text)
 {
     if (!g_ptr_array_find(list, intern_string(text), NULL))
         g_ptr_array_add(list, (void *)intern_string(text));
+}
+
+static void leave_out(struct subject *subject, const char *name, bool has_gap)
+{
+    add_once(subject->left_out, name);
+    subject->leaves_out_gap |= has_gap;
 }
 
 static bool is_of_waits(const struct subject *subject)
@@ -48,7 +55,7 @@ static void check_allocator(struct subject *subject, const char *label, const ch
                             const struct process *process)
 {
     if (allocator_is_ignored(subject->ignored, label, module)) {
-        add_once(subject->left_out, intern_printf("the allocator %s", label));
+        leave_out(subject, intern_printf("the allocator %s", label), true);
         return;
     }
     /* To name a module that is the program would leave out its other allocators too. */
@@ -89,10 +96,11 @@ static void check_all_allocators(struct subject *subject)
 static void check_missing(struct subject *subject, const struct missing_process *missing)
 {
     if (!missing->program)
-        add_once(subject->unseen, "the waits of a process could not be seen: its capture is lost");
+        add_once(subject->unseen, intern_printf("some processes could not be seen. %s",
+                                                intern_or_empty(subject->report->allocator.note)));
     else if (path_is_ignored(subject->ignored, missing->program) ||
              path_is_ignored(subject->ignored, missing->interpreter))
-        add_once(subject->left_out, path_basename(missing->program));
+        leave_out(subject, path_basename(missing->program), true);
     else
         add_unseen(subject, path_basename(missing->program), missing->program);
 }
@@ -114,7 +122,7 @@ static struct subject subject_of(const struct report *report, const GPtrArray *i
     array_for_each(struct process, process, report->processes) {
         subject.is_older |= !process->totals.known;
         if (process->totals.known && process_is_ignored(ignored, process)) {
-            add_once(subject.left_out, process_name(process));
+            leave_out(&subject, process_name(process), process->totals.unmeasured_allocators);
             saturated_subtract(&rest.count, process->totals.count);
             saturated_subtract(&rest.wait_ns, process->totals.wait_ns);
             saturated_subtract(&rest.unfinished_ns, process->totals.unfinished_ns);
@@ -167,7 +175,7 @@ static bool saw_no_process(const struct report *report)
     return true;
 }
 
-/* A gap that is no allocator's or program's. With something left out, it is taken to be that. */
+/* A gap that is no allocator's or program's. If such a one is left out, it is taken to be that. */
 static void check_other_gaps(struct subject *subject)
 {
     const struct report *report = subject->report;
@@ -176,7 +184,7 @@ static void check_other_gaps(struct subject *subject)
     if (!report->cpu.supported)
         add_once(subject->unseen, "the report is from a release that did not measure the "
                                   "allocator's own work. Trace the program again");
-    else if (!subject->unseen->len && !subject->left_out->len &&
+    else if (!subject->unseen->len && !subject->leaves_out_gap &&
              (!report->cpu.measured || !report->kernel.measured ||
               report->allocator.coverage != COVERAGE_FULL ||
               (report_severity(report) == SEVERITY_UNKNOWN && !report_has_too_few_waits(report))))

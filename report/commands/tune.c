@@ -106,7 +106,7 @@ const struct command tune_command = {
              .max = RUNS_MAX},
             {"timeout", 0, "SECONDS",
              "give up on a run that takes longer (3 times the first run, plus 10), and on a server "
-             "that takes longer to start or stop (30)",
+             "that takes longer to get ready (30)",
              .real = &settings.timeout},
             {0},
         },

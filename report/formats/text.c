@@ -195,7 +195,7 @@ static void write_processes(struct page *page, const struct report *report, unsi
     for (guint i = 0; i < MIN(rows, report->missing->len); i++) {
         const char *program = g_array_index(report->missing, struct missing_process, i).program;
         page_print(page, STYLE_WARNING, "  not traced: %s\n",
-                   program ? words_escaped(path_basename(program)) : "a process");
+                   program ? words_escaped(path_basename(program)) : "others");
     }
     write_rest(page, report->missing->len, rows);
 }

@@ -11,10 +11,6 @@
 
 #include "report/display/display.h"
 
-enum {
-    STATUS_SIGNAL_BASE = 128
-};
-
 static struct {
     sigset_t mask;
     sighandler_t on_child, on_pipe, on_file_size;

@@ -18,6 +18,7 @@ enum {
     STATUS_OWN_FAILURE = 125,
     STATUS_CANNOT_RUN = 126,
     STATUS_NOT_FOUND = 127,
+    STATUS_SIGNAL_BASE = 128,
 };
 
 /* Keeps our own files from getting descriptors 0 to `last`. A child still finds those closed. */

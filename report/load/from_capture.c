@@ -388,5 +388,7 @@ struct report *report_of_capture(const struct capture *capture, uint64_t live_at
     add_histogram_and_timeline(report, capture, duration_ns);
     report_rank(report, SORT_COUNT);
     report_describe_process(report);
+    if (capture->process->flags & PROCESS_HAS_UNTRACED_CHILDREN)
+        report_add_untraced(report, UNTRACED_CHILDREN);
     return report;
 }

@@ -415,6 +415,12 @@ void report_add_hint(struct report *report, const char *hint);
 /* Makes the coverage partial at most, and adds the sentence to its note. */
 void report_add_gap(struct report *report, const char *gap);
 
+/* The same for processes that have no name to be left out by. */
+void report_add_untraced(struct report *report, const char *gap);
+
+#define UNTRACED_CHILDREN                                                                          \
+    "Its child processes were busy, and were not traced. Add --tree to trace them too."
+
 /* Each sets both `ending` and `ending_name`. No name stands for an exit. */
 void process_set_ending(struct process *process, enum process_ending ending);
 void process_set_ending_by_name(struct process *process, const char *name);

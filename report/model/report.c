@@ -190,6 +190,12 @@ void report_add_gap(struct report *report, const char *gap)
     report->allocator.coverage = MIN(report->allocator.coverage, COVERAGE_PARTIAL);
 }
 
+void report_add_untraced(struct report *report, const char *gap)
+{
+    array_append_zeroed(report->missing);
+    report_add_gap(report, gap);
+}
+
 struct stack *stack_new(enum stack_kind kind, const char *operation)
 {
     struct stack *stack = g_new0(struct stack, 1);

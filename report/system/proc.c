@@ -64,8 +64,8 @@ uint64_t process_cpu_ns(pid_t pid)
 
 bool process_is_ending(pid_t pid)
 {
-    g_autofree char *pages = proc_read(pid, "statm");
-    return !proc_number(pages, 0);
+    g_autofree char *pages = proc_read(pid, "statm"), *stat = proc_read(pid, "stat");
+    return !proc_number(pages, 0) && proc_number(stat_fields(stat), STAT_THREADS) <= 1;
 }
 
 bool process_usage_read(struct process_usage *usage, pid_t pid, pid_t thread)

@@ -60,8 +60,15 @@ const char *figure_read(struct load *load, const char *output, double *figure)
                              option, end - start, found);
 
     g_autoptr(GString) digits = g_string_new_len(found + from, to - from);
-    g_string_replace(digits, ",",
-                     g_regex_match_simple("^" THOUSANDS "$", digits->str, 0, 0) ? "" : ".", 0);
+    if (strchr(digits->str, ',')) {
+        bool may_be_thousands = g_regex_match_simple("^" THOUSANDS "$", digits->str, 0, 0);
+        load->comma = load->comma ? load->comma : may_be_thousands ? "" : ".";
+        if (!may_be_thousands && !*load->comma)
+            return intern_printf("the comma in '%s' can't mean what it did in earlier figures. Run "
+                                 "the load with LC_ALL=C",
+                                 digits->str);
+        g_string_replace(digits, ",", load->comma, 0);
+    }
     load->unit = load->unit > 0 ? load->unit : unit_at(found + to);
     *figure = g_ascii_strtod(digits->str, NULL) * (unit_at(found + to) / load->unit);
     if (!isfinite(*figure) || (load->maximizes && *figure == 0))

@@ -8,7 +8,7 @@
 
 #include "report/display/display.h"
 
-/* Unless there is a --timeout: for a server to get ready, and to stop. */
+/* For a server to get ready, unless there is a --timeout; and at least that to stop. */
 #define PATIENCE_NS (30 * SECOND)
 #define POLL_NS (50 * MILLISECOND)
 #define UNCHECKED_START_NS (500 * MILLISECOND) /* before the first load, without --ready */
@@ -38,6 +38,16 @@ static void pause_until(struct runner *runner, uint64_t end_ns)
     } while (!runner_is_stopped(runner) && monotonic_ns() < end_ns);
 }
 
+/* Another allocator may well show a bad free only as the server stops. */
+static void note_crash(struct trial *trial, int status)
+{
+    int number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+
+    if (!trial->problem && (number == SIGSEGV || number == SIGABRT || number == SIGBUS ||
+                            number == SIGILL || number == SIGFPE || number == SIGTRAP))
+        trial->problem = intern_printf("a process of the server %s", child_describe_ending(status));
+}
+
 /* Its processes that have lost their parent. Those that have ended are reaped, and left out. */
 static GArray *living_orphans(const struct server *server)
 {
@@ -51,7 +61,7 @@ static GArray *living_orphans(const struct server *server)
         if (pid == server->pid || (runner->trace && pid == runner->trace->ended.merger))
             continue;
         if (child_has_ended(pid, &info))
-            runner_reap(runner, pid, server->trial);
+            note_crash(server->trial, runner_reap(runner, pid, server->trial));
         else
             g_array_append_val(orphans, pid);
     }
@@ -179,14 +189,22 @@ void server_measure(struct runner *runner, pid_t pid, struct trial *trial)
 {
     struct server server = {runner, trial, pid, NULL, NULL};
 
-    trial->problem = measure(&server);
-    if (!end_by(&server, SIGTERM, patience_ns(runner))) {
+    uint64_t stop_ns = MAX(patience_ns(runner), PATIENCE_NS);
+    const char *problem = measure(&server);
+    trial->problem = trial->problem ? trial->problem : problem;
+    if (!end_by(&server, SIGTERM, stop_ns)) {
         end_by(&server, SIGKILL, PATIENCE_NS);
         if (!trial->problem)
             trial->problem =
                 intern_printf("the server did not stop within %s of SIGTERM, and was killed",
-                              words_duration(patience_ns(runner)).text);
+                              words_duration(stop_ns).text);
     }
+    int status = runner_reap(runner, pid, trial);
+    note_crash(trial, status);
+    /* A shell in front of the server may end in either way. */
+    trial->wait_status =
+        status == SIGTERM || status == W_EXITCODE(STATUS_SIGNAL_BASE + SIGTERM, 0) ? 0 : status;
+    trial->ending = intern_printf("%s when it was stopped", child_describe_ending(status));
     g_autofree char *output = output_take(runner->server_streams[STDERR_FILENO]);
     g_autoptr(GString) text = g_string_new(NULL);
     if (trial->problem) {

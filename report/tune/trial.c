@@ -21,17 +21,15 @@ bool trial_time(struct runner *runner, char **environment, struct trial *trial)
         runner->trace->pid = pid;
         runner->trace->start_ns = start_ns;
     }
-    if (runner->load)
+    if (runner->load) {
         server_measure(runner, pid, trial);
-    else
+    } else {
         runner_finish(runner, pid, start_ns, runner->timeout_ns, trial);
-    trial->whole_ns = monotonic_ns() - start_ns;
-    int status = runner_reap(runner, pid, trial);
-    if (!runner->load) {
+        trial->wait_status = runner_reap(runner, pid, trial);
         g_autofree char *output = output_take(runner->streams[STDERR_FILENO]);
-        trial->wait_status = status;
-        trial->ending = text_with_last_line(child_describe_ending(status), output);
+        trial->ending = text_with_last_line(child_describe_ending(trial->wait_status), output);
     }
+    trial->whole_ns = monotonic_ns() - start_ns;
     return !runner_is_stopped(runner);
 }
 

@@ -125,6 +125,7 @@ struct load {
     GRegex *pattern;             /* NULL if the figure is the load's time */
     bool maximizes;
     uint64_t patience_ns; /* for the server to start or stop; 0 for the default */
+    const char *comma;    /* what stands for one in a figure: "" or "."; NULL before the first */
     double unit;          /* that the first figure had, and all are given in */
 };
 
@@ -156,7 +157,7 @@ struct trial {
     uint64_t whole_ns; /* with a server's start, warm-up and end */
     uint64_t cpu_ns, peak_bytes;
 
-    int wait_status; /* of a command */
+    int wait_status;
     const char *ending;
 
     double figure;       /* of a server */
@@ -195,8 +196,8 @@ const char *text_with_last_line(const char *text, const char *output);
 
 /* server.c: One trial of a server. */
 
-/* Takes a server that has just been started through the load, and stops it in any case. It leaves
- * `pid` to be reaped. */
+/* Takes a server that has just been started through the load, and stops and reaps it in any case.
+ */
 void server_measure(struct runner *runner, pid_t pid, struct trial *trial);
 
 /* trial.c: Runs the command or the server once, and measures it. */

@@ -331,6 +331,6 @@ void html_processes(FILE *out, const struct document *document)
                     "<div class=\"process\" style=\"--share:0%%\"><span "
                     "class=\"name\"><code>%s</code></span> <span class=\"cells\"><span "
                     "class=\"cost\">not traced</span></span></div>\n",
-                    missing->program ? words_escaped(missing->program) : "a process");
+                    missing->program ? words_escaped(missing->program) : "others");
     fputs("</div></section>\n", out);
 }

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from attaching import attach, attached, detach, force_waits, hooks_in, is_in_the_stub, threads_of
+from attaching import (attach, attached, detach, force_waits, hooks_in, is_in_the_stub,
+                       status_field, threads_of)
 from harness import (HEAPJAM, LIBRARY, ONE_ARENA, finish, host, read_json, report_of, run, started,
                      wait_until, waits_in)
 from launching import compiled, script
@@ -143,6 +144,48 @@ def test_a_refused_descendant_is_named_although_its_first_thread_has_ended():
         start_child(process, compiled("busy", source, "-static", "-pthread"))
         report = attach(process.pid, "--tree", seconds=0.5).report
     assert [Path(each["program"]).name for each in report["missing_processes"]] == ["busy"]
+
+
+DAEMON = """#include <stdio.h>
+    #include <stdlib.h>
+    #include <sys/wait.h>
+    #include <unistd.h>
+    int main(int argc, char **argv) {
+        puts("ready"), fflush(stdout), getchar();
+        if (fork()) return wait(0), getchar();
+        if (setsid() < 0 || fork()) _exit(0);
+        printf("%d\\n", getpid()), fflush(stdout);
+        if (argc > 1) execv(argv[1], argv + 1);
+        for (alarm(30);;) free(malloc(5000));
+    }"""
+
+
+@pytest.mark.parametrize("executes", [False, True])
+def test_a_daemon_that_starts_meanwhile_is_traced_or_known_to_be_missed(executes):
+    command = [compiled("daemon", DAEMON, "-fno-builtin"), *[compiled("busy", BUSY)] * executes]
+    with started(command) as process:
+        assert process.stdout.readline() == "ready\n"
+        with attached(process.pid, "--tree") as heapjam:
+            print(file=process.stdin, end="x", flush=True)
+            pid = int(process.stdout.readline())
+            try:
+                wait_until(lambda: int(Path(f"/proc/{pid}/stat").read_text().split()[13]) > 50)
+                is_adopted_by_init = status_field(pid, "PPid") == "1"
+                report = detach(heapjam)
+            finally:
+                os.kill(pid, signal.SIGKILL)
+    is_traced = pid in [each["pid"] for each in report["processes"]]
+    assert is_traced or executes
+    if is_traced or is_adopted_by_init:
+        assert report["verdict"]["severity"] != "negligible"
+
+
+def test_short_lived_descendants_keep_their_cpu_time():
+    with started(["sh", "-c", 'while :; do "$0" 100; done', host("trimming_loop")]) as process:
+        report = attach(process.pid, "--tree", seconds=2).report
+    costly = [each for each in report["processes"] if each["totals"]["cpu_cost_ns"] > 30_000_000]
+    assert costly and all(each["cpu_ns"] for each in costly)
+    assert report["allocator"]["name"] == "glibc"
 
 
 def test_a_preloaded_descendant_gives_a_window():

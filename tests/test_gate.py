@@ -166,13 +166,15 @@ def test_diff_fails_closed():
 
 def test_the_documented_recipe_passes_and_then_catches_a_regression():
     page = (SOURCE / "docs/run-and-tune.md").read_text()
-    store, check = re.findall(r"```sh\n(.*?)```", page.partition("### In CI")[2], re.DOTALL)[:2]
+    level, rise = re.findall(r"```sh\n(.*?)```", page.partition("### In CI")[2], re.DOTALL)[:2]
+    store, check = rise.split("\n", 1)
     Path("ci").mkdir()
 
     def status(recipe, waits):
         script("load-test", f"exec {host('forced')} {waits} 200")
         return run(["sh", "-ec", recipe], env={"PATH": f"{HEAPJAM.parent}:/usr/bin:/bin"}).status
 
+    assert [status(level, 0), status(level, 2)] == [0, 124]
     assert [status(store, 0), status(check, 0), status(check, 2)] == [0, 0, 124]
     assert "<title>" in Path("heapjam.html").read_text()
     assert report_of("heapjam.json.gz")["totals"]["count"] == 2

@@ -1,4 +1,5 @@
 """A report of several programs says whose each thing is."""
+import json
 import re
 import shutil
 from pathlib import Path
@@ -31,6 +32,17 @@ def test_programs_with_the_same_code_keep_their_own_stacks_locks_and_findings():
     assert report_of("run.json")["stacks"] == report["stacks"]
     assert [line.split(";")[0] for line in heapjam("report", "-f", "folded", "run.json").split("\n")
             if "wait_in_malloc" in line][:2] == ["second", "first"]
+
+
+def test_diff_and_prometheus_name_the_programs():
+    twins()
+    Path("run.json").rename("before.json")
+    heapjam_run("sh", "-c", "./first 30; ./second 3")
+    changes = json.loads(heapjam("diff", "--totals", "-f", "json", "before.json", "run.json"))
+    assert {each["program"]: each["change"] for each in changes["stacks"]} == {
+        "first": "grew", "second": "unchanged"}
+    assert " in first" in heapjam("diff", "--totals", "before.json", "run.json")
+    assert 'program="first+second"' in heapjam("report", "-f", "prometheus", "run.json")
 
 
 def test_its_text_log_is_replaced_by_the_next():

@@ -384,6 +384,10 @@ bool differs_significantly(double before, double after);
  * in neither. */
 enum change_kind diff_kernel_change(const struct diff *diff);
 
+/* The program that a stack is matched by, if both runs have several. Otherwise NULL, so that a
+ * program may be renamed. */
+const char *diff_program_of(const struct diff *diff, const struct stack *stack);
+
 /* A struct change for each stack of either run, the largest difference first. NULL unless both runs
  * measured this kind. */
 GArray *diff_find_changes(const struct diff *diff, enum stack_kind kind);

@@ -57,12 +57,32 @@ static int by_difference(const void *left, const void *right)
                       fabs(b->after.figure - b->before.figure));
 }
 
+static bool names_its_programs(const struct report *report)
+{
+    for (enum stack_kind kind = 0; kind < STACK_KINDS; kind++)
+        if (report->stacks[kind]->len &&
+            !((const struct stack *)report->stacks[kind]->pdata[0])->program)
+            return false;
+    return report->has_several_programs;
+}
+
+const char *diff_program_of(const struct diff *diff, const struct stack *stack)
+{
+    return names_its_programs(diff->before.report) && names_its_programs(diff->after.report)
+               ? stack->program
+               : NULL;
+}
+
 static void add_side(GArray *changes, GHashTable *index, const struct diff *diff,
                      const struct diff_side *side, enum stack_kind kind)
 {
     ptr_array_for_each(const struct stack, stack, side->report->stacks[kind]) {
+        const char *program = diff_program_of(diff, stack);
+        GByteArray *key =
+            g_byte_array_append(g_bytes_unref_to_array(stack_key(stack, KEY_FUNCTIONS)),
+                                (const void *)&program, sizeof program);
         struct change *change =
-            array_item_with_key(changes, index, stack_key(stack, KEY_FUNCTIONS));
+            array_item_with_key(changes, index, g_byte_array_free_to_bytes(key));
         struct change_side *sum = side == &diff->after ? &change->after : &change->before;
         change->stack = change->stack ? change->stack : stack;
         waits_add(&sum->waits, stack_waits(stack));

@@ -211,7 +211,8 @@ struct attachment_options {
 
 struct attachment {
     struct target *target;
-    GArray *modules; /* struct host_module, as they were at first */
+    GArray *modules;                         /* struct host_module, as they were at first */
+    const struct host_module *malloc_module; /* one of those, or NULL */
     struct image image;
     struct triggers triggers;
     struct sleepers sleepers;
@@ -292,7 +293,7 @@ struct tree_trace {
     GHashTable *roots;   /* their root folders, each once */
     GArray *refusals;    /* one for each program */
     GArray *results;
-    unsigned workers;
+    unsigned workers, left_alone;
     bool is_incomplete; /* a capture could not be kept */
 };
 

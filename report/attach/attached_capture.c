@@ -82,9 +82,9 @@ static void describe_process(struct capture_process *process, const struct attac
     process->command_bytes = (uint32_t)text.length + text.cut;
 }
 
-static void describe_allocator(struct capture_allocator *allocator, const GArray *modules)
+static void describe_allocator(struct capture_allocator *allocator,
+                               const struct host_module *module)
 {
-    const struct host_module *module = host_modules_find(modules, "malloc").module;
     const char *path = module ? module->path : "";
 
     g_strlcpy(allocator->name, module && module->is_libc ? "glibc" : "unknown",
@@ -152,7 +152,8 @@ static void add_usage(struct capture_process *process, const struct attachment *
     const struct process_usage *first = &attachment->first_usage, *last = &attachment->usage;
     struct host_process host = host_process_find(process, attachment->target->pid);
 
-    process->sampled_ns = attachment->end_ns - attachment->start_ns;
+    process->sampled_ns = (attachment->has_ended ? attachment->sampled_ns : attachment->end_ns) -
+                          attachment->start_ns;
     process->cpu_ns = last->cpu_ns - first->cpu_ns;
     process->system_ns = last->system_ns - first->system_ns;
     process->minor_faults = last->minor_faults - first->minor_faults;
@@ -273,7 +274,7 @@ static void complete(struct capture_table *table, const struct attachment *attac
     collector_init(memset(collector, 0, sizeof *collector), table, NULL);
     if (!has_begun) {
         describe_process(&table->process, attachment);
-        describe_allocator(table->allocators, attachment->modules);
+        describe_allocator(table->allocators, attachment->malloc_module);
     } else if (!attachment->reply.has_seen_call && !attachment->data.is_closed &&
                !attachment->is_in_tree && !has_events(table) && !has_built_in_allocator(table)) {
         add_remark(&table->process, NO_CALL);

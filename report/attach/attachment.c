@@ -148,12 +148,12 @@ static void sample_usage(struct attachment *attachment)
     struct process_usage usage;
     const struct target *target = attachment->target;
 
-    attachment->sampled_ns = monotonic_ns();
     /* If the target is still there afterwards, no figure is another program's. */
     if (!process_usage_read(&usage, target->pid, target->member) || !refresh(attachment))
         return;
     usage.threads = MAX(usage.threads, attachment->usage.threads);
     attachment->usage = usage;
+    attachment->sampled_ns = monotonic_ns();
 }
 
 bool attachment_was_idle(const struct attachment *attachment)
@@ -166,7 +166,7 @@ static void start_window(struct attachment *attachment)
 {
     sample_usage(attachment);
     attachment->first_usage = attachment->usage;
-    attachment->start_ns = attachment->sampled_ns;
+    attachment->start_ns = attachment->sampled_ns = monotonic_ns();
 }
 
 /* The mapping stays, as the kernel reads the word when we exit. */
@@ -328,7 +328,9 @@ int attachment_step(struct attachment *attachment)
             request_visit(attachment);
         keep_armed(attachment);
     }
-    if (monotonic_ns() >= attachment->sampled_ns + SAMPLE_NS)
+    /* What a process uses after the last sample is lost when it ends. */
+    if (monotonic_ns() >= attachment->sampled_ns + SAMPLE_NS ||
+        process_cpu_ns(attachment->target->pid) >= attachment->usage.cpu_ns + SAMPLE_NS / 10)
         sample_usage(attachment);
     sleepers_step(&attachment->sleepers);
     return !attachment_has_begun(attachment) || is_visited(attachment) ||
@@ -436,6 +438,7 @@ bool attachment_begin(struct attachment *attachment, struct target *target,
         !triggers_place(&attachment->triggers, target, attachment->modules, &attachment->image,
                         error))
         return false;
+    attachment->malloc_module = host_modules_find(attachment->modules, "malloc").module;
     triggers_add_modules(&attachment->triggers, attachment->modules);
     sleepers_begin(&attachment->sleepers, target);
     take_over(attachment, options);

@@ -246,6 +246,10 @@ void tree_trace_end(struct tree_trace *trace)
     g_autoptr(GList) tracees = g_hash_table_get_values(trace->tracees);
 
     process_tree_scan(&trace->tree);
+    ptr_array_for_each(const struct tree_member, member, trace->tree.members)
+        trace->left_alone += trace->workers >= EAGER_WORKERS && trace->workers < WORKERS_MAX &&
+                             member->threads == 1 &&
+                             !g_hash_table_contains(trace->tracees, GINT_TO_POINTER(member->pid));
     for (const GList *each = tracees; each; each = each->next)
         if (((const struct tracee *)each->data)->worker)
             kill(((const struct tracee *)each->data)->worker, SIGTERM);
@@ -287,18 +291,21 @@ static void add_gaps(struct report *report, const struct tree_trace *trace)
         const char *reason = intern_printf("heapjam %s.", refusal->reason);
         saturated_subtract(&untraced_ns, refusal->cpu_ns);
         if (refusal->cpu_ns < BUSY_NS) {
-            strings_add(report->remarks, "%s That program was idle.", reason);
+            strings_add(report->remarks, "%s It used next to no CPU time.", reason);
             continue;
         }
         g_array_append_val(report->missing, ((struct missing_process){refusal->executable, NULL}));
         report_add_gap(report, reason);
     }
+    if (trace->left_alone)
+        strings_add(report->remarks, "Idle, and left alone: %u more of the processes.",
+                    trace->left_alone);
     if (untraced_ns >= MAX(UNTRACED_NS, all_ns / UNTRACED_DIVISOR))
         report_add_untraced(
             report,
             intern_printf(
-                "Of the processes' %s of CPU time, %s was not traced: they were too short-lived "
-                "or too many. 'heapjam run' sees each from its start.",
+                "Of the processes' %s of CPU time, %s was not traced: they were too short-lived or "
+                "too many, or became daemons unseen. 'heapjam run' sees each from its start.",
                 words_duration(all_ns).text, words_duration(untraced_ns).text));
 }
 

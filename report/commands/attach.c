@@ -15,7 +15,7 @@
 #define DESCENDANTS_SCAN_NS (200 * MILLISECOND)
 
 enum {
-    WORKER_STEP_MS = 10 /* at least, so that the workers of idle processes cost little */
+    WORKER_STEP_MS = 10 /* so that the workers of idle processes cost little */
 };
 
 /* The attachment to one process. */
@@ -32,7 +32,7 @@ static int step_recording(void *context)
     int pause_ms = attachment_step(&recording->attachment);
 
     if (!recording->descendants)
-        return pause_ms < 0 ? pause_ms : MAX(pause_ms, WORKER_STEP_MS);
+        return pause_ms < 0 ? pause_ms : WORKER_STEP_MS;
     if (!recording->is_watched &&
         (recording->is_watched = attachment_has_begun(&recording->attachment)))
         perf_map_file_watch(recording->attachment.table);

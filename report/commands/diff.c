@@ -213,9 +213,12 @@ static void write_side(FILE *out, const char *name, const struct diff_side *side
             words_escaped(report_title(side->report)));
     const GArray *findings = side->report->findings;
     for (unsigned i = 0; i < findings->len; i++)
-        fprintf(out, "%s%s%s", i ? ", " : "        Findings: ",
-                words_escaped(g_array_index(findings, struct finding, i).id),
-                i + 1 == findings->len ? "\n" : "");
+        fprintf(
+            out, "%s%s%s", i ? ", " : "        Findings: ",
+            words_escaped(intern_printf(
+                "%s%s", g_array_index(findings, struct finding, i).id,
+                text_of_program(side->report, g_array_index(findings, struct finding, i).program))),
+            i + 1 == findings->len ? "\n" : "");
     g_autoptr(GPtrArray) caveats = report_caveats(side->report);
     ptr_array_for_each(const char, caveat, caveats)
         fprintf(out, "        %s\n", words_escaped(caveat));
@@ -242,8 +245,10 @@ static void write_change(FILE *out, const struct diff *diff, const struct change
     const struct stack_list *list = &stack_lists[change->stack->kind];
     const struct change_side *before = &change->before, *after = &change->after;
     double unit = diff->sort == SORT_WAIT ? 1e9 : 1;
+    const char *program = diff_program_of(diff, change->stack);
 
-    fprintf(out, "\n  %s   ", words_escaped(words_operation(change->stack)));
+    fprintf(out, "\n  %s%s%s   ", words_escaped(words_operation(change->stack)),
+            program ? " in " : "", program ? words_escaped(program) : "");
     if (change->kind == CHANGE_GREW || change->kind == CHANGE_SHRANK)
         fprintf(out, "%s   ", change_words(before->figure, after->figure).text);
     if (diff->by_rate)
@@ -422,11 +427,12 @@ static json_t *changes_json(const struct diff *diff, const GArray *changes)
     array_for_each(const struct change, change, changes) {
         const struct stack *stack = change->stack;
         json_array_append_new(
-            list, json_pack("{ss so so ss* ss sb so}", "change", change_names[change->kind],
-                            "before", figures_json(&diff->before, stack, &change->before), "after",
-                            figures_json(&diff->after, stack, &change->after), "call", stack->call,
-                            "operation", stack->operation, "truncated", stack->truncated, "frames",
-                            frames_json(known, stack->frames)));
+            list,
+            json_pack("{ss so so ss* ss* ss sb so}", "change", change_names[change->kind], "before",
+                      figures_json(&diff->before, stack, &change->before), "after",
+                      figures_json(&diff->after, stack, &change->after), "call", stack->call,
+                      "program", diff_program_of(diff, stack), "operation", stack->operation,
+                      "truncated", stack->truncated, "frames", frames_json(known, stack->frames)));
     }
     return list;
 }

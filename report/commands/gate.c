@@ -259,13 +259,16 @@ int gate_on_severity(const struct report *report, enum severity limit, const GPt
     bool is_whole = subject.processes->len == report->processes->len;
     enum severity severity =
         is_whole ? report_severity(report) : processes_severity(subject.processes, &subject.whole);
+    struct part worst = part_worst(subject.processes, PART_WHOLE_COST);
 
     say_what_is_left_out(&subject);
     if (severity < limit)
         return status_by_coverage(&subject);
     print_notice("--fail-on %s is reached. %s", severity_name(limit),
                  is_whole ? report_verdict(report)
-                          : intern_printf("The rest of the run is %s.", severity_name(severity)));
+                          : intern_printf("The rest of the run is %s, most of all %s.",
+                                          severity_name(severity),
+                                          part_name(worst.count ? &worst : &subject.whole)));
     return STATUS_ABOVE_LIMIT;
 }
 

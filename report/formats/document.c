@@ -324,8 +324,8 @@ const char *document_finding_source(const struct report *report, const struct fi
     if (report_count_processes(report).processes < 2 || !finding->program)
         return "";
     return count < 2 ? intern_printf(" in %s", finding->program)
-                     : intern_printf(" in %s (one of %s processes)", finding->program,
-                                     words_count(count).text);
+                     : intern_printf(" in %s (the figures are of one of its %s processes)",
+                                     finding->program, words_count(count).text);
 }
 
 const char *document_process_size(const struct process *process)

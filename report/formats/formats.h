@@ -112,7 +112,7 @@ const char *document_holder_in_kernel(const struct stack *holder);
  * count. Otherwise 0. */
 guint document_hidden_worst(const struct report *report, enum stack_kind kind, guint shown);
 
-/* " in server", or " in server (one of 8 processes)" since its evidence is of one. "" if the report
+/* " in server", and a note if the evidence is of one of its several processes. "" if the report
  * has only one process. */
 const char *document_finding_source(const struct report *report, const struct finding *finding);
 

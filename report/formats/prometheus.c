@@ -197,16 +197,20 @@ static void put_costs(struct exposition *to, const struct report *report)
         SECONDS);
 }
 
-/* A merge has the name of its first program, and no pid. */
+/* A merge has no pid, and the names of all its programs. */
 static const char *identity_of(const struct report *report)
 {
     const struct process *first = (const void *)report->processes->data;
     const char *pid = first && report_count_processes(report).processes == 1
                           ? intern_printf("%u", first->pid)
                           : "";
+    const char *names = first ? process_program(first) : "";
 
-    return intern_printf("%s,%s", label("program", first ? process_program(first) : ""),
-                         label("pid", pid));
+    array_for_each(const struct process, process, report->processes)
+        if (*names && *process_program(process) && strlen(names) < VALUE_COLUMNS)
+            names =
+                allocator_join_names(intern_string(names), intern_string(process_program(process)));
+    return intern_printf("%s,%s", label("program", names), label("pid", pid));
 }
 
 static void write_metrics(FILE *out, const struct report *report,

@@ -104,9 +104,11 @@ static void write_overview(struct page *page, const struct document *document)
         /* On one line however long, so that it can be copied. */
         if (*words_variables(finding->environment))
             page_print(page, STYLE_PLAIN, "    %s\n", words_variables(finding->environment));
+        if (finding ==
+                &g_array_index(report->findings, struct finding, report->findings->len - 1) ||
+            finding[1].program != finding->program)
+            page_labelled(page, "Measure:", finding->measure);
     }
-    if (report->findings->len)
-        page_labelled(page, "Measure:", g_array_index(report->findings, struct finding, 0).measure);
 }
 
 /* Unless their number is asked for, the stacks get room by how much they matter. */

@@ -40,13 +40,17 @@ const char *stat_fields(const char *stat);
 /* The fields that follow, counted from 0. */
 enum {
     STAT_PARENT = 1,
+    STAT_GROUP,
+    STAT_SESSION,
     STAT_MINOR_FAULTS = 7,
+    STAT_CHILDREN_MINOR_FAULTS,
     STAT_USER_TICKS = 11,
     STAT_SYSTEM_TICKS,
     STAT_CHILDREN_USER_TICKS,
     STAT_CHILDREN_SYSTEM_TICKS,
     STAT_THREADS = 17,
     STAT_START_TICKS = 19,
+    STAT_STACK_START = 25,
 };
 
 uint64_t clock_ticks_ns(uint64_t ticks);
@@ -88,16 +92,21 @@ uint64_t host_process_age_ns(const struct capture_process *process, uint64_t mom
 uint64_t host_process_own_pid(pid_t pid, const char *status);
 
 /* process_tree.c: Follows a process and its descendants. One stays in the tree when its parent
- * ends. This process and its own descendants are left out. */
+ * ends. This process and its own descendants are left out.
+ *
+ * A daemon's parent may end before any scan. The daemon is then in the tree if a member leads its
+ * process group or session, or if it is a fork of a member, with the same address of its stack.
+ * Otherwise it is a stray if it has the root's cgroup and came just as a member's child ended: it
+ * is probably the tree's, so its CPU time counts, but it is no member. */
 
 struct tree_member {
     pid_t pid, parent;
-    uint64_t start_ticks;
+    uint64_t start_ticks, stack_start;
     uint64_t found_ns;      /* 0 for those of the first scan */
     uint64_t cpu_ns;        /* its own, as of the last scan */
     uint64_t recent_cpu_ns; /* since the scan before */
     uint32_t threads;
-    bool is_in_tree, is_alive;
+    bool is_in_tree, is_orphan, is_stray;
 };
 
 struct process_tree {
@@ -109,7 +118,11 @@ struct process_tree {
     /* The CPU time since the first scan. The descendants' includes those that no scan saw, if a
      * member waited for them. */
     uint64_t root_cpu_ns, descendants_cpu_ns;
-    uint64_t seen_cpu_ns, first_cpu_ns;
+    uint64_t seen_cpu_ns, first_cpu_ns, stray_cpu_ns;
+
+    char *cgroup;            /* the root's */
+    uint64_t reaped_faults;  /* of the members' children, which grows as one is reaped */
+    uint64_t child_ended_ns; /* when a scan last saw that, or a zombie */
 };
 
 /* It makes the first scan. */

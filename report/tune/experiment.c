@@ -298,9 +298,18 @@ static bool confirm_finalist(struct experiment *experiment)
 static enum conclusion run_stages(struct experiment *experiment)
 {
     struct trial first;
+    bool may_load_another = server_seems_ready(&experiment->runner);
+    if (may_load_another)
+        print_notice("--ready succeeds before the server is started. If another server answers it, "
+                     "stop that first");
     if (!trace_baseline(experiment, &first))
         return CONCLUSION_UNFINISHED;
     const struct diagnosis *diagnosis = &experiment->baseline->diagnosis;
+    if (may_load_another && !experiment->tries_all && diagnosis->severity == SEVERITY_NEGLIGIBLE) {
+        print_notice("the load may not have reached this server, so its low cost proves nothing");
+        experiment->runner.failure_status = STATUS_FAILED;
+        return CONCLUSION_UNFINISHED;
+    }
     if (!experiment->tries_all && diagnosis->severity == SEVERITY_NEGLIGIBLE)
         return CONCLUSION_NO_CONTENTION;
 

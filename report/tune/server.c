@@ -10,6 +10,7 @@
 
 /* For a server to get ready, unless there is a --timeout; and at least that to stop. */
 #define PATIENCE_NS (30 * SECOND)
+#define FIRST_CHECK_NS (2 * SECOND) /* for --ready with no server, which may wait for one */
 #define POLL_NS (50 * MILLISECOND)
 #define UNCHECKED_START_NS (500 * MILLISECOND) /* before the first load, without --ready */
 
@@ -23,6 +24,7 @@ struct server {
     pid_t pid;         /* it is reaped last, so that the id of its process group stays ours */
     char *last_output; /* of the latest --ready or --load */
     const char *last_option;
+    int last_status;
 };
 
 static uint64_t patience_ns(const struct runner *runner)
@@ -120,6 +122,7 @@ static const char *run_client(struct server *server, const char *option, const c
     g_free(server->last_output);
     server->last_output = output_take(runner->streams[STDERR_FILENO]);
     server->last_option = option;
+    server->last_status = WEXITSTATUS(status);
     if (run->timed_out)
         return intern_printf("%s overran the limit of %s", option, words_duration(limit_ns).text);
     return status
@@ -149,6 +152,8 @@ static const char *warm_up(struct server *server)
                                   : run_load(server, &run);
         if (!problem)
             return ready ? run_load(server, &run) : NULL;
+        if (server->last_status == STATUS_NOT_FOUND || server->last_status == STATUS_CANNOT_RUN)
+            return problem;
         if (monotonic_ns() >= end_ns || runner_is_stopped(runner) || ending_of(server))
             return intern_printf("the server was not ready within %s: %s",
                                  words_duration(patience_ns(runner)).text, problem);
@@ -185,9 +190,20 @@ static void append_output(GString *text, const char *owner, const char *output)
                                words_escaped(g_strchomp(g_strdelimit(lines[i], "\t", ' '))));
 }
 
+bool server_seems_ready(struct runner *runner)
+{
+    struct server nobody = {.runner = runner};
+    bool succeeds =
+        runner->load && runner->load->ready &&
+        !run_client(&nobody, "--ready", runner->load->ready, FIRST_CHECK_NS, &(struct trial){0});
+
+    g_free(nobody.last_output);
+    return succeeds;
+}
+
 void server_measure(struct runner *runner, pid_t pid, struct trial *trial)
 {
-    struct server server = {runner, trial, pid, NULL, NULL};
+    struct server server = {runner, trial, .pid = pid};
 
     uint64_t stop_ns = MAX(patience_ns(runner), PATIENCE_NS);
     const char *problem = measure(&server);

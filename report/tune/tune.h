@@ -196,6 +196,9 @@ const char *text_with_last_line(const char *text, const char *output);
 
 /* server.c: One trial of a server. */
 
+/* Whether --ready succeeds now, with no server of ours. */
+bool server_seems_ready(struct runner *runner);
+
 /* Takes a server that has just been started through the load, and stops and reaps it in any case.
  */
 void server_measure(struct runner *runner, pid_t pid, struct trial *trial);

@@ -50,7 +50,7 @@ class Browser:
         element = f"document.querySelectorAll({json.dumps(selector)})[{starts.index(True)}]"
         self.evaluate(f"{element}.scrollIntoView({{block: 'nearest'}})")
         if self.evaluate("document.documentElement.classList.contains('running')"):
-            self.evaluate("new Promise(done => requestAnimationFrame(done))")  # for the scroll event
+            self.evaluate("new Promise(done => requestAnimationFrame(done))")  # after the scroll
         box = self.evaluate(f"{element}.getBoundingClientRect().toJSON()")
         return {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
 
@@ -65,7 +65,7 @@ class Browser:
 
     def tap(self, selector, text=None):
         point = self.middle_of(selector, text)
-        self.evaluate("window.tapped = false, addEventListener('click', () => window.tapped = true)")
+        self.evaluate("window.tapped = false, addEventListener('click', () => window.tapped = 1)")
         self.touch(point)
         self.wait_until("window.tapped")
 

@@ -181,7 +181,7 @@ def test_a_daemon_that_starts_meanwhile_is_traced_or_known_to_be_missed(executes
 
 
 def test_short_lived_descendants_keep_their_cpu_time():
-    with started(["sh", "-c", 'while :; do "$0" 100; done', host("trimming_loop")]) as process:
+    with started(["sh", "-c", 'while :; do "$0" 200; done', host("trimming_loop")]) as process:
         report = attach(process.pid, "--tree", seconds=2).report
     costly = [each for each in report["processes"] if each["totals"]["cpu_cost_ns"] > 30_000_000]
     assert costly and all(each["cpu_ns"] for each in costly)

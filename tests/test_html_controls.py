@@ -370,8 +370,8 @@ def test_timeline_opens_on_the_time_lost_and_keys_reach_it_and_the_setting(show)
         heights = page.each("#bars div", "parseFloat(getComputedStyle(e, '::after').height)")
         return heights.index(max(heights))
 
-    bars = [{"count": 1, "wait_ns": 7 * SECOND} if i == 6 else {"count": 100, "wait_ns": SECOND // 3}
-            for i in range(10)]
+    bars = [{"count": 100, "wait_ns": SECOND // 3}] * 10
+    bars[6] = {"count": 1, "wait_ns": 7 * SECOND}
     page = show(write_report(
         "in.json", [stack("parse main", 901, 10 * SECOND)], seconds=10,
         timeline={"interval_ns": SECOND, "intervals": bars},

@@ -56,7 +56,8 @@ def test_processes_rank_by_their_whole_cost_and_the_unseen_have_no_count():
         return {"pid": len(name), "command": [name], "threads": 2, "duration_ns": SECOND,
                 "cpu_ns": SECOND, "totals": totals}
     blind = {"mimalloc": "/lib/libmimalloc.so"}
-    write_report("in.json", [], **cheap_kernel(), **cpu(), missing_processes=[{"program": "/bin/go"}],
+    write_report("in.json", [], **cheap_kernel(), **cpu(),
+                 missing_processes=[{"program": "/bin/go"}],
                  processes=[process("unseen", unseen_allocators=blind, unmeasured_allocators=blind),
                             process("waiting", count=900, wait_ns=100 * MS),
                             process("trimming", cpu_cost_ns=600 * MS)])

@@ -77,7 +77,7 @@ def test_a_server_that_detaches_is_stopped_too():
     ("echo 'tps: none'", ["--minimize", "tps: (.*)"], "", ["'none', which is not a number"]),
     ("echo 'tps: 0.0'", ["--maximize", "tps: (.*)"], "", ["--maximize is 0"]),
     ("echo refused; exit 3", [], "", ["--load exited with status 3", "    refused"]),
-    ("true", ["--ready", "nonesuch"], "echo $$ >pid", ["--ready exited with status 127"]),
+    ("true", ["--ready", "test -e state && nonesuch"], "", ["--ready exited with status 127"]),
     ("sleep 1000", ["--timeout", 2], "", ["--load overran the limit"]),
     ("true", ["--timeout", 2, "--ready", "echo not yet; false"], "",
      ["was not ready within 2.0 s", "The server printed:", "    listening", "    not yet"]),
@@ -117,7 +117,7 @@ def test_a_comma_keeps_its_meaning(goal, figures):
 
 
 def test_a_server_that_was_there_before_gives_no_all_clear():
-    result = run([HEAPJAM, "tune", "--ready", "true", "--load", "true", "sleep", 1000])
+    result = run([HEAPJAM, "tune", "--ready", "true", "--load", "sleep 0.5", "sleep", 1000])
     assert result.status == 1 and "another server" in result.stderr
 
 

@@ -208,10 +208,11 @@ static void explain_no_visit(struct capture_table *table, const struct attachmen
                        "built into a module is recognised only once it makes a call.");
     if (!attachment_was_idle(attachment) &&
         (process->threads > 1 || g_str_equal(table->allocators->name, "unknown")))
-        limit_coverage(table->allocators, COVERAGE_NONE,
-                       "It was busy, and made no call that was seen. Calls through a saved "
-                       "pointer, or of an allocator "
-                       "that is built in, may pass unseen. 'heapjam run' sees the waits of those.");
+        limit_coverage(
+            table->allocators, COVERAGE_NONE,
+            "It was busy, and made no call that was seen. Calls through a saved "
+            "pointer, or of an allocator that is built in, may pass unseen. 'heapjam run' "
+            "sees the waits of those.");
 }
 
 static bool maps_memory(const struct host_module *module)

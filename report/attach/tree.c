@@ -102,9 +102,8 @@ static void refuse(struct tree_trace *trace, struct tracee *tracee, const char *
         print_notice("%s. Waiting for a descendant that can be traced", reason);
 }
 
-/* `ready` is a pipe, or two times -1. */
-static void start_worker(struct tree_trace *trace, const struct tree_member *member,
-                         const int *ready)
+/* `ready_fd` is -1 if nobody waits for the worker. */
+static void start_worker(struct tree_trace *trace, const struct tree_member *member, int ready_fd)
 {
     struct tracee *tracee = g_new(struct tracee, 1);
     pid_t self = getpid();
@@ -117,7 +116,7 @@ static void start_worker(struct tree_trace *trace, const struct tree_member *mem
     if (tracee->worker == 0) {
         prctl(PR_SET_PDEATHSIG, SIGTERM);
         _exit(getppid() == self
-                  ? (int)trace->work(member->pid, trace->signal_fd, ready[1], tracee->out)
+                  ? (int)trace->work(member->pid, trace->signal_fd, ready_fd, tracee->out)
                   : WORK_REFUSAL);
     }
     if (tracee->worker > 0) {
@@ -180,10 +179,12 @@ static void reap_workers(struct tree_trace *trace, int flags)
 static bool has_parents_memory(const struct tree_member *member)
 {
     long order = syscall(SYS_kcmp, member->pid, member->parent, KCMP_VM, 0, 0);
-    g_autofree char *own = proc_read(member->pid, "statm"),
-                    *parents = proc_read(member->parent, "statm");
 
-    return order < 0 ? proc_number(own, 0) && g_str_equal(own, parents) : order == 0;
+    if (order >= 0)
+        return order == 0;
+    g_autofree char *own = proc_read(member->pid, "statm");
+    g_autofree char *parents = proc_read(member->parent, "statm");
+    return proc_number(own, 0) && g_str_equal(own, parents);
 }
 
 static bool is_worth_a_worker(const struct tree_trace *trace, const struct tree_member *member)
@@ -194,7 +195,7 @@ static bool is_worth_a_worker(const struct tree_trace *trace, const struct tree_
            !has_parents_memory(member);
 }
 
-static void serve_members(struct tree_trace *trace, const int *ready)
+static void serve_members(struct tree_trace *trace, int ready_fd)
 {
     ptr_array_for_each(const struct tree_member, member, trace->tree.members) {
         const struct tracee *tracee =
@@ -205,7 +206,7 @@ static void serve_members(struct tree_trace *trace, const int *ready)
             tracee->executable == executable_of(member->pid))
             refusal_of(trace, tracee->executable)->cpu_ns += member->recent_cpu_ns;
         else if (is_worth_a_worker(trace, member))
-            start_worker(trace, member, ready);
+            start_worker(trace, member, ready_fd);
     }
 }
 
@@ -222,7 +223,7 @@ void tree_trace_begin(struct tree_trace *trace, pid_t root, tree_work *work, int
                                  .results = array_new(struct result)};
     process_tree_open(&trace->tree, root);
     bool can_wait = pipe2(ready, O_CLOEXEC) == 0;
-    serve_members(trace, ready);
+    serve_members(trace, ready[1]);
     if (can_wait) {
         close(ready[1]);
         while (read(ready[0], &nothing, 1) > 0)
@@ -236,7 +237,7 @@ int tree_trace_step(struct tree_trace *trace)
     if (process_tree_is_due(&trace->tree, STEP_MS * MILLISECOND)) {
         reap_workers(trace, WNOHANG);
         process_tree_scan(&trace->tree);
-        serve_members(trace, (const int[]){-1, -1});
+        serve_members(trace, -1);
     }
     return trace->tree.members->len ? STEP_MS : -1;
 }

@@ -9,7 +9,6 @@
 #define ROOM_ALIGNMENT UINT64_C(16)
 
 enum {
-    STAT_ARGUMENTS_START = 45, /* counted from the field after the name */
     PLATFORM_BYTES = 16,
     STACK_GAP_MAX_BYTES = 64 << 10,
     /* A module that takes the addresses of so many functions makes its calls that way. */

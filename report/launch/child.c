@@ -112,6 +112,17 @@ pid_t child_start(char *const *command, char *const *environment, const int stre
     return pid;
 }
 
+bool child_has_ended(pid_t pid, int flags, int *wait_status)
+{
+    siginfo_t info = {0};
+    bool has_ended =
+        waitid(P_PID, (id_t)pid, &info, WEXITED | WNOWAIT | flags) != 0 || info.si_pid == pid;
+
+    if (wait_status)
+        *wait_status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
+    return has_ended;
+}
+
 static bool has_pid(const GArray *pids, pid_t wanted)
 {
     array_for_each(const pid_t, pid, pids)

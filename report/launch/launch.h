@@ -40,6 +40,11 @@ G_GNUC_NORETURN void signals_exit_by(int signal_number);
  * The child is killed if this process dies. */
 pid_t child_start(char *const *command, char *const *environment, const int streams[3]);
 
+/* Whether a child has ended, and if so its wait status, unless that pointer is NULL. It leaves the
+ * child a zombie, so that its process group's id can't be reused. `flags` is WNOHANG, or 0 to wait.
+ */
+bool child_has_ended(pid_t pid, int flags, int *wait_status);
+
 /* The pids of our children, without those in `except`, which may be NULL. Returns NULL if the
  * kernel does not list them. */
 GArray *children_list(const GArray *except);

@@ -115,14 +115,11 @@ void trace_sleep(struct trace *trace, int signal_fd, int timeout_ms)
 
 int trace_reap(struct trace *trace, pid_t pid, struct rusage *usage)
 {
-    siginfo_t info = {0};
     struct rusage used = {0};
     int status = 0;
 
-    if (waitid(P_PID, (id_t)pid, &info, WEXITED | WNOWAIT) == 0) {
-        status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
-        live_captures_note_status(&trace->live, pid, status, pid == trace->pid);
-    }
+    child_has_ended(pid, 0, &status);
+    live_captures_note_status(&trace->live, pid, status, pid == trace->pid);
     wait4(pid, &status, 0, &used);
     trace->cpu_ns += timeval_ns(used.ru_utime) + timeval_ns(used.ru_stime);
     if (usage)

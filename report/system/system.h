@@ -51,6 +51,7 @@ enum {
     STAT_THREADS = 17,
     STAT_START_TICKS = 19,
     STAT_STACK_START = 25,
+    STAT_ARGUMENTS_START = 45,
 };
 
 uint64_t clock_ticks_ns(uint64_t ticks);

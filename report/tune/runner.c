@@ -70,25 +70,18 @@ bool runner_is_stopped(struct runner *runner)
     return runner->stop_signal || runner->failure_status;
 }
 
-bool child_has_ended(pid_t pid, siginfo_t *info)
-{
-    *info = (siginfo_t){0};
-    return waitid(P_PID, (id_t)pid, info, WEXITED | WNOHANG | WNOWAIT) != 0 || info->si_pid == pid;
-}
-
 bool runner_wait(struct runner *runner, pid_t pid, uint64_t deadline_ns)
 {
     bool was_stopped = runner->stop_signal;
-    siginfo_t info;
 
-    while (runner_is_stopped(runner) == was_stopped && !child_has_ended(pid, &info)) {
+    while (runner_is_stopped(runner) == was_stopped && !child_has_ended(pid, WNOHANG, NULL)) {
         uint64_t now = monotonic_ns();
         if (deadline_ns && now >= deadline_ns)
             return false;
         trace_sleep(runner->trace, runner->signal_fd,
                     deadline_ns ? (int)MIN((deadline_ns - now) / MILLISECOND + 1, INT_MAX) : -1);
     }
-    return child_has_ended(pid, &info);
+    return child_has_ended(pid, WNOHANG, NULL);
 }
 
 char *output_take(int fd)

@@ -56,13 +56,12 @@ static GArray *living_orphans(const struct server *server)
     const struct runner *runner = server->runner;
     g_autoptr(GArray) children = children_list(runner->inherited_children);
     GArray *orphans = array_new(pid_t);
-    siginfo_t info;
 
     for (guint i = 0; children && i < children->len; i++) {
         pid_t pid = g_array_index(children, pid_t, i);
         if (pid == server->pid || (runner->trace && pid == runner->trace->ended.merger))
             continue;
-        if (child_has_ended(pid, &info))
+        if (child_has_ended(pid, WNOHANG, NULL))
             note_crash(server->trial, runner_reap(runner, pid, server->trial));
         else
             g_array_append_val(orphans, pid);
@@ -73,12 +72,11 @@ static GArray *living_orphans(const struct server *server)
 /* How it has ended, or NULL. A command that succeeded may have left a daemon. */
 static const char *ending_of(const struct server *server)
 {
-    siginfo_t info;
+    int status;
 
-    if (!child_has_ended(server->pid, &info))
+    if (!child_has_ended(server->pid, WNOHANG, &status))
         return NULL;
     g_autoptr(GArray) orphans = living_orphans(server);
-    int status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
     return !status && orphans->len ? NULL : child_describe_ending(status);
 }
 
@@ -87,12 +85,11 @@ static bool end_by(const struct server *server, int signal_number, uint64_t limi
 {
     g_autoptr(GHashTable) signalled = g_hash_table_new(NULL, NULL);
     uint64_t end_ns = monotonic_ns() + limit_ns;
-    siginfo_t info;
 
     kill(-server->pid, signal_number);
     for (;;) {
         /* Its children are ours by the time that it has ended. */
-        bool has_ended = child_has_ended(server->pid, &info);
+        bool has_ended = child_has_ended(server->pid, WNOHANG, NULL);
         g_autoptr(GArray) orphans = living_orphans(server);
         array_for_each(const pid_t, pid, orphans)
             if (getpgid(*pid) != server->pid && g_hash_table_add(signalled, GINT_TO_POINTER(*pid)))
@@ -168,8 +165,9 @@ static const char *measure(struct server *server)
     const char *problem = warm_up(server);
 
     problem = problem ? problem : run_load(server, server->trial);
-    if (ending_of(server))
-        return intern_printf("the server %s before it was stopped", ending_of(server));
+    const char *ending = ending_of(server);
+    if (ending)
+        return intern_printf("the server %s before it was stopped", ending);
     return problem || !load->pattern
                ? problem
                : figure_read(load, server->last_output, &server->trial->figure);

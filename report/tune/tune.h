@@ -2,7 +2,6 @@
 #ifndef REPORT_TUNE_TUNE_H
 #define REPORT_TUNE_TUNE_H
 
-#include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
 
@@ -173,9 +172,6 @@ bool runner_is_stopped(struct runner *runner);
 
 /* In a session of its own. Returns its pid, or a negative number if the runner has stopped. */
 pid_t runner_start(struct runner *runner, char **command, char **environment, const int streams[3]);
-
-/* It leaves the child a zombie, so that its process group's id can't be reused. */
-bool child_has_ended(pid_t pid, siginfo_t *info);
 
 /* Returns whether it ended before the deadline (0 for none) and before any new interruption. */
 bool runner_wait(struct runner *runner, pid_t pid, uint64_t deadline_ns);

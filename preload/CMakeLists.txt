@@ -2,8 +2,10 @@ pkg_check_modules(LIBUNWIND REQUIRED libunwind) # for its header: the library is
 
 set(arch ${CMAKE_CURRENT_SOURCE_DIR}/arch/${CMAKE_SYSTEM_PROCESSOR})
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
-list(FILTER sources EXCLUDE REGEX "^(arch|attach|release_stack)/")
-file(GLOB arch_sources CONFIGURE_DEPENDS ${arch}/*.c ${arch}/*.S)
+list(FILTER sources EXCLUDE REGEX "^(arch|attach|release_stack|libc/.*/.*)/")
+file(GLOB arch_sources CONFIGURE_DEPENDS ${arch}/*.[cS] libc/*/${CMAKE_SYSTEM_PROCESSOR}/*.[cS])
+file(GLOB version_scripts libc/*/versions.map libc/*/${CMAKE_SYSTEM_PROCESSOR}/versions.map)
+set(version_scripts ${version_scripts} CACHE INTERNAL "")
 list(APPEND sources ${arch_sources})
 file(GLOB release_stack_sources CONFIGURE_DEPENDS release_stack/*.c)
 file(GLOB attach_sources CONFIGURE_DEPENDS attach/*.c)
@@ -19,6 +21,10 @@ target_compile_definitions(preload_options INTERFACE HEAPJAM_LIBDIR_TO_BINDIR="$
 target_compile_options(preload_options INTERFACE
     -O2 -fPIC -fvisibility=hidden -fno-plt -fasynchronous-unwind-tables -fno-strict-aliasing
     -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-realloc -fno-builtin-free)
+# These would import what not every libc has.
+set(any_libc -U_FORTIFY_SOURCE -fno-stack-protector)
+target_compile_options(preload_options INTERFACE ${any_libc})
+target_compile_options(collector PRIVATE ${any_libc})
 
 add_library(preload OBJECT ${sources})
 target_link_libraries(preload PRIVATE preload_options collector)
@@ -42,7 +48,7 @@ set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -fno-omit-fram
 set_property(SOURCE base/string.c APPEND PROPERTY COMPILE_OPTIONS
     -ffreestanding -fno-lto $<$<C_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
 
-# Some toolchains pack relocations by default, which only glibc 2.36 and later can load.
+# Some toolchains pack relocations by default, which older loaders can't load.
 include(CheckLinkerFlag)
 check_linker_flag(C LINKER:--fatal-warnings,-z,nopack-relative-relocs LINKER_CAN_PACK_RELOCATIONS)
 
@@ -51,14 +57,13 @@ function(add_preload_library name objects)
     set_target_properties(lib${name} PROPERTIES
         OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
     target_link_libraries(lib${name} PRIVATE collector preload_options)
-    foreach(script libc/versions.map arch/${CMAKE_SYSTEM_PROCESSOR}/malloc_versions.map)
-        set(script ${PROJECT_SOURCE_DIR}/preload/${script})
+    foreach(script ${version_scripts})
         target_link_options(lib${name} PRIVATE LINKER:--version-script=${script})
         set_property(TARGET lib${name} APPEND PROPERTY LINK_DEPENDS ${script})
     endforeach()
     # Lazy binding would take kilobytes of the host's stack in the middle of a wait.
     target_link_options(lib${name} PRIVATE
-        LINKER:-z,defs,-z,now,-z,relro,-z,nodelete,-Bsymbolic-functions)
+        LINKER:--as-needed,-z,defs,-z,now,-z,relro,-z,nodelete,-Bsymbolic-functions)
     # libc/real.c changes the symbol table, which must therefore not be in an executable page.
     target_link_options(lib${name} PRIVATE LINKER:-z,separate-code)
     if(LINKER_CAN_PACK_RELOCATIONS)

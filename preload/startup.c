@@ -83,7 +83,7 @@ static void prepare_for_filter(void)
  * allocates while its list of objects is half changed. */
 static void begin_session_unthreaded(bool may_query)
 {
-    if (session.stays_unrecorded || is_vfork_child() || _r_debug.r_state != RT_CONSISTENT)
+    if (session.stays_unrecorded || is_vfork_child() || loader.debug->r_state != RT_CONSISTENT)
         return;
     session.stays_unrecorded = !memory_check_limits() || !mapped_capture_has_room();
     if (session.stays_unrecorded)
@@ -104,7 +104,8 @@ static bool is_second_copy(void)
 
 void startup_bind_calls(struct object *heapjam)
 {
-    link_map_start();
+    libc_choose();
+    libc_find_segments();
     object_open_own(heapjam);
     real_resolve(heapjam);
     libc_bind_own_calls(heapjam);
@@ -132,15 +133,15 @@ void startup_now(void)
 
     int saved_errno = errno;
     /* In a setuid program we would act on the variables of a user with fewer rights. */
-    is_disabled = getauxval(AT_SECURE) || is_second_copy();
+    is_disabled = getauxval(AT_SECURE) || !libc_object()->map || is_second_copy();
     if (!is_disabled) {
         sandbox_watch();
         sandbox_before_filter = prepare_for_filter;
-        libc_watch_for_threads();
+        host_libc.watch_threads(startup_for_threads);
         session_note_start();
         session_begin_late = begin_session_late;
         session_begin_unthreaded = begin_session_unthreaded;
-        for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next)
+        for (const struct link_map *map = loader.debug->r_map; map; map = map->l_next)
             modules_start(map);
         probes_attach(&heapjam);
         if (libc_is_single_threaded())
@@ -234,13 +235,21 @@ __attribute__((constructor)) static void construct(int count, char **arguments, 
         return;
 
     int saved_errno = errno;
+    char *name_only[] = {program_invocation_name, NULL}, **original = NULL;
+    if (host_libc.constructors_get_arguments) {
+        original = arguments + count + 1;
+    } else {
+        arguments = name_only;
+        environment = environ;
+        libc_initial_arguments(&arguments, &original);
+    }
     configure(arguments, environment);
     invocation_note_command(arguments, settings.arguments);
     session_describe();
     exec_note_prepare();
     if (*settings.run_folder && !coarse_clock.was_sought)
         coarse_clock_find();
-    output_file_export_run_start(arguments + count + 1);
-    pthread_atfork(NULL, NULL, startup_after_fork);
+    output_file_export_run_start(original);
+    libc_at_fork(startup_after_fork);
     errno = saved_errno;
 }

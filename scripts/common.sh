@@ -141,6 +141,40 @@ unpack_newer_debian() {
     unpack_debian "$@" --keyring="$versions/keyring/usr/share/keyrings/debian-archive-keyring.pgp"
 }
 
+# debian_source PACKAGE: unpacks its source in $versions/sources/PACKAGE, from this system's
+# release. The system's own lists are left alone.
+debian_source() {
+    local folder=$versions/sources options
+    [[ -d $folder/$1 ]] && return
+    install_packages sources
+    say "Unpacking the source of $1 in $folder"
+    mkdir -p "$folder/lists/partial"
+    # shellcheck disable=SC2016
+    apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)' \
+        "Codename: $(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" "Identifier: Packages" |
+        sort -u >"$folder/sources.list"
+    options=(-qq -o "Dir::Etc::SourceList=$folder/sources.list" -o Dir::Etc::SourceParts=/dev/null
+        -o "Dir::State::Lists=$folder/lists" -o "Dir::Cache=$folder" -o APT::Sandbox::User=root)
+    (cd "$folder" && apt-get "${options[@]}" update && apt-get "${options[@]}" source "$1" &&
+        mv "$1"-*/ "$1") >&2 || die "the source of $1 could not be unpacked"
+}
+
+# Debian has no allocator for musl, so this makes two in $versions/musl.
+build_musl_allocators() {
+    local lib=$versions/musl
+    [[ -f $lib/libmimalloc.so.2 ]] && return
+    install_packages musl
+    debian_source mimalloc
+    mkdir -p "$lib"
+    # Only its profiler would call that function of glibc's.
+    musl-gcc -shared -o "$lib/libjemalloc.so.2" -Wl,-u,mallctl,--defsym=_dl_find_object=mallctl \
+        "$(gcc -print-file-name=libjemalloc_pic.a)"
+    musl-gcc -shared -o "$lib/libmimalloc.so.2" -O2 -fPIC -fvisibility=hidden -fno-builtin-malloc \
+        -ftls-model=initial-exec -DNDEBUG -DMI_MALLOC_OVERRIDE -DMI_SHARED_LIB \
+        -DMI_SHARED_LIB_EXPORT -I "$versions/sources/mimalloc/include" \
+        "$versions/sources/mimalloc/src/static.c"
+}
+
 # Installs the cross compiler and qemu-user, and unpacks aarch64's libraries in $QEMU_LD_PREFIX.
 install_aarch64() {
     local link packages=(libc6-dev libstdc++-12-dev libunwind-dev libdw-dev libelf-dev libglib2.0-dev

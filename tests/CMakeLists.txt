@@ -97,13 +97,25 @@ if(NOT HEAPJAM_ALL_TESTS)
     return()
 endif()
 
-# The suites on waits and hazards run again on other glibcs: see hosts/glibcs/.
+# The suites on waits, hazards and endings run again on musl: see hosts/musl/. It lacks C++, fibres,
+# execveat(), .preinit_array, a plugin's RUNPATH and unloading.
+# Its malloc has no arenas, and takes no lock as a
+# thread ends, in pthread_getattr_np(), or to free one of many small blocks. Its jemalloc stops a
+# program of glibc's.
+set(not_on_musl tcmalloc every_form jemallocs_own exceptions fibre preinit runpath one_address
+    only_glibcs names_the_glibc thread-exit-glibc getattr 17-glibc 24-glibc 25-glibc
+    execveat jemalloc-exec in_python setgid)
+list(JOIN not_on_musl " or " not_on_musl)
+add_pytest_suite(musl end-to-end TEST_LIBC=musl test_waits.py test_hazards.py test_endings.py
+                 -k "${one_version} and not (${not_on_musl})")
+
+# And on other glibcs: see hosts/glibcs/.
 # These hosts crash under that jemalloc without heapjam too: it reads the clock before 2.28 is
 # ready for that, and has no aligned_alloc().
 set(also_2.28 " and not (jemalloc and (preinit or before_heapjams_constructor))")
 set(also_2.34 " and not (jemalloc and presence_of_mallocx)")
 foreach(version ${other_glibcs})
-    add_pytest_suite(glibc-${version} end-to-end TEST_GLIBC=${version} test_waits.py test_hazards.py
+    add_pytest_suite(glibc-${version} end-to-end TEST_LIBC=${version} test_waits.py test_hazards.py
                      test_kernel_calls.py::test_counts_agree_with_strace_under_glibc
                      test_kernel_calls.py::test_so_do_those_of_a_thread_that_exits
                      -k "${one_version}${also_${version}}")

@@ -1,8 +1,9 @@
 """Runs hosts with and without heapjam, and reads what it reports.
 
 BUILD_DIR names the build folder; the default is build/. QEMU_LD_PREFIX, if set, is the root of the
-system that it was built for, whose programs run under emulation. TEST_GLIBC, if set, names one of
-the other glibcs that scripts/install-versions installs, such as 2.28, on which the hosts then run.
+system that it was built for, whose programs run under emulation. TEST_LIBC, if set, names the
+libc on which the hosts then run: musl, or a glibc that scripts/install-versions installs, such as
+2.28. The allocator "glibc" then means that libc's own.
 TEST_ALL=1 has the tests that repeat one thing many times do so in full, as scripts/test --all does.
 """
 import contextlib
@@ -51,9 +52,11 @@ VERSION_FILES = {
     "tcmalloc-2.18": "lib/libtcmalloc_minimal.so.4",
     "mimalloc-3.4": "lib/libmimalloc.so.3",
 }
-GLIBC = os.environ.get("TEST_GLIBC")
+LIBC = os.environ.get("TEST_LIBC")
+MUSL = LIBC == "musl"
 # What these names mean there, as the system's own allocators need the system's glibc.
-STAND_INS = {"jemalloc": "jemalloc-5.3.1", "tcmalloc": "tcmalloc-2.18"} if GLIBC else {}
+STAND_INS = ({"jemalloc": "jemalloc-musl"} if MUSL else
+             {"jemalloc": "jemalloc-5.3.1", "tcmalloc": "tcmalloc-2.18"} if LIBC else {})
 JEMALLOCS = ["jemalloc", "jemalloc-5.2", "jemalloc-5.3.1"]
 TCMALLOCS = ["tcmalloc", "tcmalloc-2.9", "tcmalloc-2.18"]
 
@@ -71,13 +74,13 @@ def repeats(usually, in_full):
     return in_full if os.environ.get("TEST_ALL") == "1" else usually
 
 
-def host(name, glibc=GLIBC):
-    """The path of a program or library built from tests/hosts/, for another glibc if one is named.
+def host(name, libc=LIBC):
+    """The path of a program or library built from tests/hosts/, for another libc if one is named.
 
     Skips the test if CMake had to leave that host out.
     """
-    path = BUILD / "tests" / (f"hosts-{glibc}" if glibc else "hosts") / name
-    reason = BUILD / "tests/hosts/left-out" / (f"glibc-{glibc}" if glibc else path.stem)
+    path = BUILD / "tests" / (f"hosts-{libc}" if libc else "hosts") / name
+    reason = BUILD / "tests/hosts/left-out" / (f"libc-{libc}" if libc else path.stem)
     if reason.exists():
         pytest.skip(reason.read_text())
     assert path.exists(), f"{path} was not built"
@@ -98,12 +101,14 @@ def version_file(name, pattern):
 
 def family(allocator):
     """The name by which a report knows an allocator, such as "jemalloc" for "jemalloc-5.2"."""
-    return allocator.split("-")[0]
+    return "musl" if MUSL and allocator == "glibc" else allocator.split("-")[0]
 
 
 def allocator_file(name):
     """The path of an allocator's library. Skips the test if there is none."""
     name = STAND_INS.get(name, name)
+    if name.endswith("-musl"):
+        return version_file("musl", f"lib{family(name)}.so.2")
     if name in VERSION_FILES:
         return version_file(name, VERSION_FILES[name])
     found = sorted((ROOT / "usr").glob(ALLOCATOR_FILES[name]))

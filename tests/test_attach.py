@@ -396,15 +396,15 @@ def test_a_debugger():
             assert f"strace (pid {strace.pid}). Detach" in message
 
 
-@pytest.mark.parametrize("compiler, flags, cause", [("gcc", ["-static"], "statically linked"),
-                                                    ("musl-gcc", [], "musl")])
-def test_a_host_without_glibcs_loader(compiler, flags, cause):
+@pytest.mark.parametrize("compiler, flags, cause, cure", [
+    ("gcc", ["-static"], "statically linked", "-static"), ("musl-gcc", [], "musl", "heapjam run")])
+def test_a_host_without_glibcs_loader(compiler, flags, cause, cure):
     assert run([program(compiler), "-x", "c", "-", "-o", "host", *flags],
                stdin=WAITS_FOR_INPUT).status == 0
     with started(["./host"]) as process:
         process.stdout.readline()
         await_sleep(process.pid)
-        assert_refused(process.pid, cause, "linked with glibc")
+        assert_refused(process.pid, cause, cure)
 
 
 def test_a_seccomp_filter():

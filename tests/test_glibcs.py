@@ -1,6 +1,6 @@
 """What is particular to other versions of glibc.
 
-The suites on waits and hazards also run on each as they are: see TEST_GLIBC in harness.py.
+The suites on waits and hazards also run on each as they are: see TEST_LIBC in harness.py.
 """
 import json
 import re

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import EMULATED, functions, host, read_json, stacks_through, trace_unchanged, waits_in
+from harness import (EMULATED, family, functions, host, read_json, stacks_through, trace_unchanged,
+                     waits_in)
 
 
 def test_allocations_and_threads_before_heapjams_constructor(allocator):
@@ -166,6 +167,7 @@ def test_the_second_thread_may_come_from_anywhere(allocator, scenario, options):
 
 def test_a_program_at_a_fixed_address_that_takes_mallocs_address(allocator):
     report = trace_unchanged([host("odd_stacks-no-pie"), "realigned"], allocator).report
-    assert (report["allocator"]["name"], report["allocator"]["coverage"]) == (allocator, "full")
+    assert report["allocator"]["name"] == family(allocator)
+    assert report["allocator"]["coverage"] == "full"
     [stack] = report["stacks"]
     assert (stack["operation"], functions(stack)[:2]) == ("malloc", ["wait_here", "realigned"])

@@ -264,13 +264,6 @@ def test_32_bit_program_is_explained():
     assert "is a 32-bit program" in run([HEAPJAM, "run", program_of_32_bits()]).stderr
 
 
-def test_musl_program_gets_no_preload():
-    loader = Path("ld-musl-x86_64.so.1").resolve()
-    loader.symlink_to(LOADER)
-    source = '#include <stdlib.h>\nint main(void) { return getenv("LD_PRELOAD") != 0; }'
-    assert "uses musl" in heapjam_run(compiled("other", source, f"-Wl,-I,{loader}")).stderr
-
-
 @needs_root
 def test_setuid_program_is_explained_only_where_it_changes_user(public_folder):
     if os.statvfs(public_folder).f_flag & os.ST_NOSUID:

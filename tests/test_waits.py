@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import (CPU, GLIBC, JEMALLOCS, LIBRARY, NO_GLIBC_CACHES, ONE_ARENA, ROOT, SOURCE,
+from harness import (CPU, JEMALLOCS, LIBC, LIBRARY, MUSL, NO_GLIBC_CACHES, ONE_ARENA, ROOT, SOURCE,
                      STAND_INS, TCMALLOCS, assert_true_time, family, functions, host, run,
                      stacks_through, trace, trace_unchanged, waits_in)
 
@@ -13,6 +13,7 @@ SHARED_OPERATIONS = ["malloc", "calloc", "realloc", "reallocarray", "posix_memal
 OPERATIONS = {
     "glibc": SHARED_OPERATIONS + ["pvalloc", "malloc_trim", "mallinfo", "mallinfo2",
                                   "malloc_stats", "malloc_info", "mallopt"],
+    "musl": SHARED_OPERATIONS,
     "jemalloc": SHARED_OPERATIONS + ["mallocx", "rallocx", "dallocx", "sdallocx", "mallctl",
                                      "malloc_stats_print"],
 }
@@ -57,7 +58,7 @@ def glibc_version():
 
 def test_the_report_names_the_glibc_that_is_under_test():
     version = "{}.{}".format(*glibc_version())
-    assert GLIBC in (None, version) or (GLIBC == "newest" and glibc_version() >= (2, 43))
+    assert LIBC in (None, version) or (LIBC == "newest" and glibc_version() >= (2, 43))
     assert trace([host("forced")]).report["allocator"]["version"].startswith(version)
 
 
@@ -73,7 +74,8 @@ def test_only_glibcs_arenas_count(command, waits, lock):
 
 def test_a_whole_stack_ends_at_the_programs_start(allocator):
     [stack] = trace([host("forced")], allocator).report["stacks"]
-    assert functions(stack)[-1] == "_start"
+    # musl's start-up code jumps to a function that has no name, and that calls main().
+    assert functions(stack)[-2:] == ["main", None] if MUSL else functions(stack)[-1] == "_start"
     assert not stack["truncated"]
 
 
@@ -83,7 +85,7 @@ def test_each_entry_point_is_reported_under_its_name(allocator):
     # aarch64 its pages are of 64 KiB, so that valloc takes another bin's.
     lacks = {"jemalloc-5.2": ["aligned_alloc", "valloc"], "jemalloc-5.3.1": ["aligned_alloc"],
              "jemalloc": ["valloc"] if CPU == "aarch64" else [],
-             "glibc": ["mallinfo2"] if glibc_version() < (2, 33) else [],
+             "glibc": ["pvalloc"] if MUSL else ["mallinfo2"] if glibc_version() < (2, 33) else [],
              }.get(STAND_INS.get(allocator, allocator), [])
     report = trace_unchanged([host("operations"), *lacks], allocator).report
     found = [(functions(stack)[0], stack["operation"], stack["count"])

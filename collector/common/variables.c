@@ -144,3 +144,14 @@ void pattern_expand(struct text *path, const char *pattern, const struct pattern
         text_add(path, ".%u", attempt - 1);
     text_add(path, "%s", ending);
 }
+
+/* jemalloc's variable may have any prefix, so they are not listed by name. */
+bool setting_concerns_allocator(const char *entry)
+{
+    static const char *const words[] = {"MALLOC", "GLIBC_TUNABLES", "SCUDO_OPTIONS"};
+
+    for (size_t i = 0; i < LENGTH(words); i++)
+        if (memmem(entry, strcspn(entry, "="), words[i], strlen(words[i])))
+            return true;
+    return false;
+}

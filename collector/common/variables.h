@@ -124,4 +124,7 @@ size_t pattern_ending_bytes(const char *path);
 void pattern_expand(struct text *path, const char *pattern, const struct pattern_values *values,
                     unsigned attempt);
 
+/* Whether a NAME=VALUE of the environment is one that a capture keeps. */
+bool setting_concerns_allocator(const char *entry);
+
 #endif

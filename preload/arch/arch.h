@@ -18,7 +18,32 @@ struct registers {
                         .sp = ARCH_CALLER_SP(),                                                    \
                         .fp = *(const uintptr_t *)__builtin_frame_address(0)})
 
-/* Return addresses in our own code, and the offsets of their rules: see unwind.h. */
+/* How to get from one frame to its caller's. Every return address has one such rule. */
+
+/* In the first three, the return address is saved at the caller's sp + ip_offset. */
+enum rule_kind {
+    RULE_FROM_SP, /* caller's sp = sp + sp_offset; its fp is saved at that + fp_offset, if not 0 */
+    RULE_FROM_FP, /* caller's sp = fp + sp_offset; likewise */
+    RULE_REALIGNED, /* caller's sp is saved at fp + sp_offset, and its fp at fp + fp_offset */
+    RULE_SIGNAL,    /* all three are saved at their offsets from sp, and a link register after fp */
+    RULE_LINK,      /* as RULE_FROM_SP, but the return address is still in the link register */
+    RULE_CHAIN,     /* there is no unwind entry: try the frame pointer */
+    RULE_OUTERMOST,
+    RULE_UNKNOWN,  /* a real frame, whose caller can't be found */
+    RULE_NOT_CODE, /* junk that was taken for a return address */
+};
+
+struct rule {
+    int32_t sp_offset, fp_offset, ip_offset;
+    uint8_t kind;
+    uint8_t flags;
+};
+
+/* Works a rule out from the machine code, which has to be in `text`. It is RULE_CHAIN on a CPU
+ * whose compilers keep frame pointers. */
+struct rule arch_rule_from_code(uintptr_t return_address, struct range text);
+
+/* Return addresses in our own code, and the offsets of their rules. */
 extern const struct known_frame {
     uintptr_t return_address;
     int32_t sp_offset, fp_offset;
@@ -63,16 +88,5 @@ bool arch_next_target(struct range *code, struct range text, struct call_target 
 
 /* Whether the code in `function` calls through an import slot, directly or by a stub in `text`. */
 bool arch_calls_import(struct range function, struct range text, uintptr_t slot);
-
-/* Recognising the functions behind glibc's private locks, and standing in for them. */
-
-/* Whether code starts as glibc's futex wait or wake does in the versions that we know. */
-bool arch_is_futex_wait(const void *code);
-bool arch_is_futex_wake(const void *code);
-
-/* If `code` is exactly the assembly that we know, these return a function that can take its place,
- * and that calls the hook as C expects; or else NULL. The wake's hook finds the lock free. */
-void *arch_adapt_futex_wait(const void *code, void (*hook)(atomic_int *lock, uintptr_t caller));
-void *arch_adapt_futex_wake(const void *code, void (*hook)(atomic_int *lock));
 
 #endif

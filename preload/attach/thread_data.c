@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "preload/base/proc.h"
-#include "preload/elf/elf.h"
+#include "preload/libc/libc.h"
 
 enum {
     BLOCK_BITS = 16, /* for twice ATTACH_THREADS_MAX */
@@ -29,10 +29,7 @@ static size_t id_offset; /* in a descriptor */
 
 bool thread_data_prepare(void)
 {
-    /* For debuggers: the field's bits, its count and its offset. */
-    const uint32_t *field = objects_find("_thread_db_pthread_tid", NULL, NULL);
-
-    id_offset = field[2];
+    id_offset = host_libc.thread_id_offset();
     return MEMORY_TABLE(blocks) != NULL;
 }
 

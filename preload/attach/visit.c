@@ -27,7 +27,6 @@ enum {
     HIGH_DESCRIPTOR = 56,
     FRAMES_MAX = 512,
     THREAD_START_FRAMES = 2, /* libc's, below a thread's first function or main() */
-    NAMESPACES_MAX = 16,
     LATE_QUERIES_MAX = 20,
 };
 
@@ -46,40 +45,25 @@ static alignas(16) char stack[128 << 10]; /* the visitor's */
 static struct {
     pthread_mutex_t *mutex;
     int (*trylock)(pthread_mutex_t *), (*unlock)(pthread_mutex_t *);
-} loader;
+} loader_lock;
 
-static bool is_recursive_mutex(const pthread_mutex_t *mutex)
-{
-    return mutex->__data.__kind == PTHREAD_MUTEX_RECURSIVE && !mutex->__data.__list.__prev &&
-           !mutex->__data.__list.__next;
-}
-
-/* In the loader's private state, the count of namespaces is followed by its two locks. */
 static bool find_loader_lock(void)
 {
-    static const char name[] = "_rtld_global";
-    struct object object;
-    const size_t *word = objects_find(name, NULL, &object);
+    struct object libc;
 
-    if (!word)
+    if (!host_libc.loader_lock || !objects_find(host_libc.mark, NULL, &libc))
         return false;
-    const char *end = (const char *)word + object_symbol(&object, name)->st_size;
-    objects_find(LIBC_MARK, NULL, &object);
-    loader.trylock = object_find(&object, "pthread_mutex_trylock");
-    loader.unlock = object_find(&object, "pthread_mutex_unlock");
-    for (; !loader.mutex && (const char *)word + 3 * sizeof(pthread_mutex_t) < end; word++) {
-        pthread_mutex_t *locks = (pthread_mutex_t *)(word + 1);
-        if (*word - 1 < NAMESPACES_MAX && is_recursive_mutex(locks) &&
-            is_recursive_mutex(locks + 1))
-            loader.mutex = locks;
-    }
-    return loader.mutex != NULL;
+    loader_lock.trylock = object_find(&libc, "pthread_mutex_trylock");
+    loader_lock.unlock = object_find(&libc, "pthread_mutex_unlock");
+    loader_lock.mutex = host_libc.loader_lock();
+    return loader_lock.mutex != NULL;
 }
 
 /* Not even if this thread has it, as the loader is then half way through something. */
 static bool try_lock_loader(void)
 {
-    return !libc_lock_is_held((uintptr_t)loader.mutex) && loader.trylock(loader.mutex) == 0;
+    return !libc_lock_is_held((uintptr_t)loader_lock.mutex) &&
+           loader_lock.trylock(loader_lock.mutex) == 0;
 }
 
 static void end(void)
@@ -94,14 +78,14 @@ static void end(void)
 
 static void end_if_possible(void)
 {
-    if (!has_hooks || libc_lock_is_held((uintptr_t)loader.mutex))
+    if (!has_hooks || libc_lock_is_held((uintptr_t)loader_lock.mutex))
         return;
     int saved_errno = errno;
     signal_mask mask = os_block_signals();
     if (try_lock_loader()) {
         if (has_hooks && !tables_are_wanted())
             end();
-        loader.unlock(loader.mutex);
+        loader_lock.unlock(loader_lock.mutex);
     }
     os_restore_signals(mask);
     errno = saved_errno;
@@ -196,13 +180,13 @@ static void try_to_begin(struct attach_data *data, uint32_t number)
 {
     long error = -ENOEXEC;
 
-    if (loader.mutex || find_loader_lock()) {
+    if (loader_lock.mutex || find_loader_lock()) {
         if (!try_lock_loader())
             return;
         error = begin(data, number);
         if (error && has_hooks)
             end();
-        loader.unlock(loader.mutex);
+        loader_lock.unlock(loader_lock.mutex);
     }
     if (error == -ETIMEDOUT)
         return;
@@ -294,6 +278,7 @@ void attach_visit(struct attach_data *data, unsigned trigger, uintptr_t ip, uint
     if (!control) {
         if (STUB_SYSCALL(mprotect, (long)start, bytes, PROT_READ | PROT_WRITE, 0) != 0)
             return;
+        libc_choose();
         control = data->control;
         stub_data = data;
         record_after_call = ask_after_wait;

@@ -10,6 +10,7 @@
 
 #include "collector/common/command_line.h"
 #include "collector/common/text.h"
+#include "collector/common/variables.h"
 #include "preload/base/os.h"
 
 struct invocation invocation;
@@ -48,23 +49,12 @@ void invocation_note_command(char **arguments, bool is_whole)
     text_add(&program, "%s", *name ? name : "program");
 }
 
-/* jemalloc's variable may have any prefix, so they are not listed by name. */
-static bool configures_allocator(const char *entry)
-{
-    static const char *const words[] = {"MALLOC", "GLIBC_TUNABLES", "SCUDO_OPTIONS"};
-
-    for (size_t i = 0; i < LENGTH(words); i++)
-        if (memmem(entry, strcspn(entry, "="), words[i], strlen(words[i])))
-            return true;
-    return false;
-}
-
 static void note_allocator_variables(char **environment)
 {
     struct text list = TEXT_IN(invocation.allocator_variables);
 
     for (char **entry = environment; entry && *entry; entry++)
-        if (configures_allocator(*entry) && !strchr(*entry, '\n') &&
+        if (setting_concerns_allocator(*entry) && !strchr(*entry, '\n') &&
             list.length + strlen(*entry) + 1 < list.capacity)
             text_add(&list, "%s\n", *entry);
 
@@ -101,7 +91,7 @@ bool stderr_is_original(void)
     struct stat file = {0};
     long error = SYSCALL(fstat, STDERR_FILENO, &file);
 
-    /* A seccomp filter allows the call that the host's glibc makes, and that may be this one. */
+    /* A seccomp filter allows the call that the host's libc makes, and that may be this one. */
     if (error == -EPERM)
         error = SYSCALL(newfstatat, STDERR_FILENO, "", &file, AT_EMPTY_PATH);
     /* If it allows neither, the last answer stands if no file can have taken its place. */

@@ -234,17 +234,10 @@ void os_discard_write_signal(long negative_errno)
     SYSCALL(rt_sigtimedwait, &raised, NULL, &at_once, sizeof raised);
 }
 
-static const char *const *error_texts;
-static size_t error_count;
-
-void os_use_error_texts(const char *const *texts, size_t count)
-{
-    error_texts = texts;
-    error_count = count;
-}
+const char *(*os_error_text)(int number);
 
 const char *os_error(long negative_errno)
 {
-    size_t number = (size_t)-negative_errno;
-    return number < error_count && error_texts[number] ? error_texts[number] : "unknown error";
+    const char *text = os_error_text ? os_error_text((int)-negative_errno) : NULL;
+    return text ? text : "unknown error";
 }

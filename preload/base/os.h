@@ -72,9 +72,8 @@ int os_write(int fd, const void *bytes, size_t size, uint64_t deadline_ns);
 /* With signals blocked, discards the SIGPIPE or SIGXFSZ that a failed write raised, if any. */
 void os_discard_write_signal(long negative_errno);
 
-/* The first takes libc's list of errors' descriptions, and the second looks one up. strerror() may
- * lock and allocate, and glibc has no strerrordesc_np() before 2.32. */
-void os_use_error_texts(const char *const *texts, size_t count);
+/* The second calls the first, which libc_start() sets. strerror() may lock and allocate. */
+extern HIDDEN const char *(*os_error_text)(int number);
 const char *os_error(long negative_errno);
 
 #endif

@@ -30,10 +30,15 @@ struct object {
     struct range relocations[2]; /* the ordinary ones, and those of the procedure linkage table */
 };
 
-/* How to get an object's program headers from the loader. While it is NULL, they are looked for at
- * the object's start, which fails for one that was linked at an address or doesn't map them. */
-typedef const ElfW(Phdr) * segment_finder(const struct link_map *map, size_t *count);
-extern HIDDEN segment_finder *object_segment_finder;
+/* What differs between dynamic loaders. libc_choose() sets it. */
+extern HIDDEN struct loader {
+    struct r_debug *debug;
+    bool has_versions, relocates_dynamic; /* see struct libc */
+
+    /* While this is NULL, an object's program headers are looked for at its start, which fails for
+     * one that was linked at an address or doesn't map them. */
+    const ElfW(Phdr) * (*segments_of)(const struct link_map *map, size_t *count);
+} loader;
 
 /* If its headers can't be found, an object has symbols, but no segments and an empty extent. */
 void object_open(struct object *object, const struct link_map *map);
@@ -57,7 +62,7 @@ const ElfW(Phdr) * object_segment(const struct object *object, unsigned type, ui
 struct range object_segment_range(const struct object *object, const ElfW(Phdr) * segment);
 
 /* Whether the address is in one of its segments. The kernel leaves the gaps between the loader's
- * unmapped, and other libraries may lie there: glibc 2.28 has one of 2 MiB. */
+ * unmapped, and other libraries may lie there. Such a gap can have 2 MiB. */
 static inline bool object_contains(const struct object *object, uintptr_t address)
 {
     return object_segment(object, PT_LOAD, address) != NULL;
@@ -128,8 +133,12 @@ void object_real_path(const struct object *object, struct text *path);
 /* The same, but the loader's path where that is absolute, which costs no system call. */
 void object_path(const struct object *object, struct text *path);
 
+/* Where .eh_frame is loaded, or empty. It holds a descriptor meanwhile, and needs 10 KiB of stack.
+ */
+struct range object_unwind_section(const struct object *object);
+
 /* Reading the file that an object was loaded from: it has the symbol table, and reading data from
- * it adds no pages to the host's memory. One thread at a time, with 6 KiB of stack. */
+ * it adds no pages to the host's memory. One thread at a time, with 10 KiB of stack. */
 
 struct object_file {
     const struct object *object;

@@ -49,7 +49,8 @@ void object_real_path(const struct object *object, struct text *path)
 
 void object_path(const struct object *object, struct text *path)
 {
-    if (object->map->l_name[0] == '/')
+    /* A loader may name the program after the script that it runs. */
+    if (object->map->l_name[0] == '/' && !object_is_program(object))
         text_add(path, "%s", object->map->l_name);
     else
         object_real_path(object, path);
@@ -74,12 +75,11 @@ static bool read_at(const struct object_file *file, void *to, size_t size, uint6
     return file->fd >= 0 && SYSCALL(pread64, file->fd, to, size, offset) == (long)size;
 }
 
-static bool read_loaded(const struct object_file *file, uintptr_t address, size_t size)
+static bool read_loaded(const struct object_file *file, void *to, uintptr_t address, size_t size)
 {
     const ElfW(Phdr) *segment = object_segment(file->object, PT_LOAD, address);
-    return segment && size <= sizeof buffer &&
-           read_at(file, buffer, size,
-                   address - file->object->bias - segment->p_vaddr + segment->p_offset);
+    return segment && read_at(file, to, size,
+                              address - file->object->bias - segment->p_vaddr + segment->p_offset);
 }
 
 static bool read_section(const struct object_file *file, unsigned index, ElfW(Shdr) * section)
@@ -89,28 +89,29 @@ static bool read_section(const struct object_file *file, unsigned index, ElfW(Sh
 }
 
 /* The file at the path may be a newer build, whose addresses would be wrong. */
-static bool is_loaded_file(const struct object_file *file)
+static bool is_loaded_file(const struct object_file *file, char room[PATH_MAX])
 {
     const struct object *object = file->object;
     size_t bytes = object->segment_count * sizeof *object->segments;
-    if (bytes > sizeof buffer || !read_at(file, buffer, bytes, file->header.e_phoff) ||
-        memcmp(buffer, object->segments, bytes) != 0)
+    if (bytes > PATH_MAX || !read_at(file, room, bytes, file->header.e_phoff) ||
+        memcmp(room, object->segments, bytes) != 0)
         return false;
 
     const uint8_t *id;
     bytes = object_build_id(object, &id);
-    return !bytes || (read_loaded(file, (uintptr_t)id, bytes) && memcmp(buffer, id, bytes) == 0);
+    return !bytes || (bytes <= PATH_MAX && read_loaded(file, room, (uintptr_t)id, bytes) &&
+                      memcmp(room, id, bytes) == 0);
 }
 
 void object_file_open(struct object_file *file, const struct object *object)
 {
-    struct text path = text_in(buffer, PATH_MAX);
+    char room[PATH_MAX];
+    struct text path = TEXT_IN(room);
 
     object_path(object, &path);
     *file = (struct object_file){
-        .object = object,
-        .fd = SYSCALL(openat, AT_FDCWD, buffer, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
-    if (read_at(file, &file->header, sizeof file->header, 0) && is_loaded_file(file))
+        .object = object, .fd = SYSCALL(openat, AT_FDCWD, room, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+    if (read_at(file, &file->header, sizeof file->header, 0) && is_loaded_file(file, room))
         return;
     object_file_close(file);
     *file = (struct object_file){.object = object, .fd = -1};
@@ -122,21 +123,35 @@ void object_file_close(const struct object_file *file)
         SYSCALL(close, file->fd);
 }
 
-/* Unwind tables and code for other processors are read-only too, and can be far larger. */
-static struct range constants_in_section(const struct object_file *file, unsigned index)
+/* Empty unless it is a read-only one whose name starts so. */
+static struct range section_named(const struct object_file *file, unsigned index,
+                                  const char *start_of_name)
 {
-    static const char wanted[] = ".rodata";
-    char name[sizeof wanted - 1] = {0};
+    char name[16] = {0};
     ElfW(Shdr) section = {0}, names = {0};
 
-    if (!read_section(file, index, &section) || section.sh_type != SHT_PROGBITS ||
+    if (!read_section(file, index, &section) ||
         (section.sh_flags & (SHF_ALLOC | SHF_WRITE | SHF_EXECINSTR)) != SHF_ALLOC ||
         !read_section(file, file->header.e_shstrndx, &names) ||
-        !read_at(file, name, sizeof name, names.sh_offset + section.sh_name) ||
-        memcmp(name, wanted, sizeof name) != 0)
+        !read_at(file, name, strlen(start_of_name), names.sh_offset + section.sh_name) ||
+        strcmp(name, start_of_name) != 0)
         return (struct range){0};
     uintptr_t start = file->object->bias + section.sh_addr;
     return (struct range){start, start + section.sh_size};
+}
+
+struct range object_unwind_section(const struct object *object)
+{
+    struct object_file file;
+    struct range found = {0};
+
+    object_file_open(&file, object);
+    for (unsigned i = 0; !found.end && i < file.header.e_shnum; i++)
+        found = section_named(&file, i, ".eh_frame");
+    object_file_close(&file);
+    const ElfW(Phdr) *segment = object_segment(object, PT_LOAD, found.start);
+    return segment && found.end <= object_segment_range(object, segment).end ? found
+                                                                             : (struct range){0};
 }
 
 static struct range constants_in_segment(const struct object *object, unsigned index)
@@ -159,7 +174,9 @@ bool object_file_next_constants(const struct object_file *file, struct data_piec
         while (piece->rest.start >= piece->rest.end) {
             if (piece->next_part == parts)
                 return false;
-            piece->rest = has_sections ? constants_in_section(file, piece->next_part++)
+            /* Unwind tables and code for other processors are read-only too, and can be far larger.
+             */
+            piece->rest = has_sections ? section_named(file, piece->next_part++, ".rodata")
                                        : constants_in_segment(file->object, piece->next_part++);
             piece->rest.start &= -(uintptr_t)16;
         }
@@ -167,7 +184,7 @@ bool object_file_next_constants(const struct object_file *file, struct data_piec
         piece->size = piece_bytes(piece->rest.end - piece->address);
         piece->rest.start += sizeof buffer - PIECE_OVERLAP_BYTES;
         piece->bytes = file->fd >= 0 ? buffer : (const char *)piece->address;
-        if (file->fd >= 0 ? read_loaded(file, piece->address, piece->size)
+        if (file->fd >= 0 ? read_loaded(file, buffer, piece->address, piece->size)
                           : os_is_readable(piece->address))
             return true;
     }

@@ -6,7 +6,7 @@
 #include "preload/arch/arch.h"
 #include "preload/base/memory.h"
 
-segment_finder *object_segment_finder;
+struct loader loader;
 
 static void take_segments(struct object *object, const ElfW(Phdr) * segments, size_t count)
 {
@@ -30,14 +30,15 @@ static void take_segments_at_bias(struct object *object)
         take_segments(object, (const void *)(object->bias + header->e_phoff), header->e_phnum);
 }
 
-/* The loader adds the bias to some dynamic entries in place, unless they are read-only. The bias is
- * negative for an object that lies below the address that it was linked at. */
+/* A loader may add the bias to some dynamic entries in place, unless they are read-only. The bias
+ * is negative for an object that lies below the address that it was linked at. */
 static uintptr_t dynamic_bias(const struct object *object)
 {
     const ElfW(Phdr) *segment = object_segment(object, PT_DYNAMIC, 0);
     uintptr_t strings = object_dynamic(object, DT_STRTAB);
 
-    if (!object->map || (HEAPJAM_ATTACHED && object->dynamic == _DYNAMIC))
+    if (!object->map || !loader.relocates_dynamic ||
+        (HEAPJAM_ATTACHED && object->dynamic == _DYNAMIC))
         return object->bias;
     bool is_read_only = segment ? !(segment->p_flags & PF_W) : strings < object->bias;
     return is_read_only ? object->bias : 0;
@@ -75,9 +76,9 @@ void object_open(struct object *object, const struct link_map *map)
 {
     *object = (struct object){.map = map, .bias = map->l_addr, .dynamic = map->l_ld};
     bool is_own = map->l_ld == _DYNAMIC;
-    if (!is_own && object_segment_finder) {
+    if (!is_own && loader.segments_of) {
         size_t count;
-        const ElfW(Phdr) *segments = object_segment_finder(map, &count);
+        const ElfW(Phdr) *segments = loader.segments_of(map, &count);
         take_segments(object, segments, count);
     } else if (is_own || os_is_readable(object->bias)) {
         take_segments_at_bias(object);
@@ -97,7 +98,7 @@ void object_open_private(struct object *object, uintptr_t bias)
 
 bool object_next(struct object *object)
 {
-    const struct link_map *map = object->map ? object->map->l_next : _r_debug.r_map;
+    const struct link_map *map = object->map ? object->map->l_next : loader.debug->r_map;
     if (map)
         object_open(object, map);
     return map != NULL;
@@ -106,7 +107,7 @@ bool object_next(struct object *object)
 const struct link_map *object_own_map(void)
 {
     static struct link_map unlisted = {.l_name = (char *)"/" ATTACH_LIBRARY, .l_ld = _DYNAMIC};
-    const struct link_map *map = HEAPJAM_ATTACHED ? &unlisted : _r_debug.r_map;
+    const struct link_map *map = HEAPJAM_ATTACHED ? &unlisted : loader.debug->r_map;
 
     unlisted.l_addr = (uintptr_t)&__ehdr_start;
     while (map && map->l_ld != _DYNAMIC)
@@ -118,12 +119,12 @@ void object_open_own(struct object *object)
 {
     const struct link_map *own = object_own_map();
 
-    object_open(object, own ? own : _r_debug.r_map);
+    object_open(object, own ? own : loader.debug->r_map);
 }
 
 bool object_is_program(const struct object *object)
 {
-    return object->map == _r_debug.r_map;
+    return object->map == loader.debug->r_map;
 }
 
 bool object_is_heapjam(const struct object *object)
@@ -300,7 +301,7 @@ ElfW(Sym) * object_symbol(const struct object *object, const char *name)
 const char *object_symbol_version(const struct object *object, const ElfW(Sym) * symbol)
 {
     const ElfW(Verdef) *version = object->version_definitions;
-    if (!symbol || !version || !object->versions)
+    if (!symbol || !version || !object->versions || !loader.has_versions)
         return NULL;
 
     while (version->vd_ndx != (object->versions[symbol - object->symbols] & ~VERSION_HIDDEN)) {

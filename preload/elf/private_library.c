@@ -10,7 +10,7 @@
 
 enum {
     SEGMENTS_MAX = 16,
-    /* Packed relative relocations, which <elf.h> lacks before glibc 2.36. */
+    /* Packed relative relocations, which an older <elf.h> lacks. */
     TAG_RELR_BYTES = 35,
     TAG_RELR = 36,
 };

@@ -1,6 +1,6 @@
 /* Sees the host end.
  *
- * Every way to exit ends in libc's _exit(), after the handlers, the destructors and the last flush,
+ * Every way to exit ends in libc's _Exit(), after the handlers, the destructors and the last flush,
  * so that is where we report. */
 #include "preload/exit/exit.h"
 
@@ -157,11 +157,8 @@ void ending_exec_failed(void)
 
 void ending_attach(const struct object *self)
 {
-    struct object libc;
-
     heapjam = *self;
-    if (libc_find(&libc))
-        exit_is_redirected = !redirect_code(&libc, object_find(&libc, "_exit"), redirected_exit);
+    exit_is_redirected = !redirect_code(libc_object(), libc_symbol("_Exit"), redirected_exit);
 }
 
 /* Go's runtime calls exit_group itself. Its bridge to C exports this name from the program. */
@@ -187,6 +184,6 @@ void ending_prepare(void)
     explain_go();
     if (!exit_is_redirected) {
         atexit(on_exit_handler);
-        at_quick_exit(on_exit_handler);
+        libc_at_quick_exit(on_exit_handler);
     }
 }

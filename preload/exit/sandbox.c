@@ -162,19 +162,19 @@ void sandbox_watch(void)
         {"syscall", hooked_syscall, (void **)&plain.syscall},
     };
     char **arguments, **environment = environ;
-    struct object libc;
+    const struct object *libc = libc_object();
 
-    if ((plain.syscall && !HEAPJAM_ATTACHED) || !objects_find(LIBC_MARK, NULL, &libc))
+    if ((plain.syscall && !HEAPJAM_ATTACHED) || !libc->map)
         return;
     if (!environment)
         libc_initial_arguments(&arguments, &environment);
     if (!HEAPJAM_ATTACHED)
         seccomp_inherit(environment_value(environment, VARIABLE_SECCOMP));
     came_by_variable = environment_preloads_heapjam(environment);
-    plain.syscall = object_find(&libc, "syscall");
+    plain.syscall = object_find(libc, "syscall");
     /* The symbols may lie in code, which a policy can keep us from changing. */
-    if (redirect_everywhere(&libc, hooks, LENGTH(hooks)) != 0)
-        redirect_callers(&libc, hooks, LENGTH(hooks));
+    if (redirect_everywhere(libc, hooks, LENGTH(hooks)) != 0)
+        redirect_callers(libc, hooks, LENGTH(hooks));
     signals_leave_if_forbidden();
     if (seccomp_filter_count)
         remark_on_losses();

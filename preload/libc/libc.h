@@ -1,4 +1,8 @@
-/* glibc's internals, and the real functions behind the wrappers. */
+/* The host's libc, and the real functions behind the wrappers.
+ *
+ * One library serves every libc, so a tree of processes may mix them. It is linked with one, but
+ * imports only what all have, and looks the rest up. Each libc is a folder here, which fills in a
+ * struct libc, and a row in table.c. */
 #ifndef PRELOAD_LIBC_LIBC_H
 #define PRELOAD_LIBC_LIBC_H
 
@@ -16,13 +20,58 @@
 
 #include "preload/elf/elf.h"
 
-/* glibc.c: What heapjam relies on inside glibc, apart from its malloc, which
- * probes/glibc.c knows. */
+struct probe;
 
-/* A name that only glibc exports. */
-#define LIBC_MARK "gnu_get_libc_version"
+struct libc {
+    const char *mark;                /* a name that only this libc exports */
+    struct r_debug *(*loader)(void); /* NULL if the host has another libc */
+    const struct probe *probe;       /* of its malloc */
 
-/* gprof's hook. The C runtime's _init() in each library calls it if anyone defines it: after
+    bool loader_has_versions;      /* it heeds the versions of symbols */
+    bool loader_relocates_dynamic; /* it adds the bias to entries of a dynamic section */
+    size_t phnum_distance;         /* in a link_map, from the program headers to their number */
+    bool constructors_get_arguments;
+    bool lacks_unwind_tables;
+
+    /* In a pthread mutex, the index of the int that is 0 when it is free, and that of the int
+     * which is above a value when threads sleep on it. */
+    unsigned lock_word, sleepers_word;
+    int sleepers_above;
+
+    /* Its names for pthread_atfork() and at_quick_exit(), which may take a last NULL. */
+    const char *at_fork, *at_quick_exit;
+
+    /* A name that only the library with the functions for threads exports. */
+    const char *threads_mark;
+
+    /* Makes any way of starting a thread call libc_note_thread() first, and then either
+     * `before_thread` or calloc(). Call it while the host has one thread. */
+    void (*watch_threads)(void (*before_thread)(void));
+
+    /* The upper end of the calling thread's stack, unless that is the main one. NULL if a thread's
+     * descriptor always lies there. */
+    uintptr_t (*stack_end)(void);
+
+    /* Where the count of the arguments is on the main thread's stack, or NULL. */
+    const size_t *(*argument_count)(void);
+
+    /* An error's description, or NULL. It neither locks nor allocates. */
+    const char *(*error_text)(int number);
+
+    /* For `heapjam attach`, and NULL where that doesn't work: the lock that dlopen() takes, or
+     * NULL; and the offset of a thread's id from its pthread_t. */
+    pthread_mutex_t *(*loader_lock)(void);
+    size_t (*thread_id_offset)(void);
+};
+
+extern HIDDEN struct libc host_libc;
+
+/* table.c: Sets host_libc, and the loader's facts. Call it before anything else of the library. */
+void libc_choose(void);
+
+/* libc.c: What is the same for every libc. */
+
+/* gprof's hook. With some C runtimes, _init() in each library calls it if anyone defines it: after
  * relocation, before the library's constructors, and in dlopen() with the loader's lock held. */
 #define LIBC_INIT_HOOK "__gmon_start__"
 
@@ -37,16 +86,21 @@ void libc_start(void);
 void libc_forget_main_thread(void);
 
 bool object_is_libc(const struct object *object);
-bool libc_find(struct object *libc);
+const struct object *libc_object(void);
+
+/* One of libc's own functions or variables, or NULL. */
+void *libc_symbol(const char *name);
+
+void libc_at_fork(void (*in_child)(void));
+void libc_at_quick_exit(void (*handler)(void));
 
 /* Whether an address is in libc or the dynamic loader. */
 bool libc_contains(uintptr_t address);
 
-/* Whether glibc's version is this one, such as "2.34", or a later one. */
-bool libc_is_at_least(const char *version);
-
-/* Call while the host has one thread, or the next function is always false before glibc 2.32. */
-void libc_watch_for_threads(void);
+/* The first is for a libc with no flag of its own for the next function, and returns false if there
+ * is one. The second then turns the flag off. */
+bool libc_use_own_thread_flag(void);
+void libc_note_thread(void);
 
 /* It turns false just before libc allocates the memory of any second thread. */
 bool libc_is_single_threaded(void);
@@ -72,28 +126,29 @@ enum {
 /* Whether an item of that list can be read, as far as its link. It costs a system call. */
 bool libc_map_is_readable(const struct link_map *map);
 
-/* False while dlopen() is still preparing the object. Before 2.35 that is only mapping it. */
+/* False while dlopen() is still preparing the object. If the next is false, that may be
+ * only mapping it. */
 bool libc_is_relocated(const struct link_map *map);
 
-/* Whether libc_object_at() is cheap, as it is from glibc 2.35. */
+/* Whether libc_object_at() is cheap, as it is if the loader has _dl_find_object(). */
 bool libc_object_at_is_fast(void);
 
-/* For one of libc's own locks, or a pthread mutex. Both start with a word that is 0 when free. */
+/* For a pthread mutex, or an arena's lock. */
 static inline bool libc_lock_is_held(uintptr_t lock)
 {
-    return atomic_load_explicit((const atomic_int *)lock, memory_order_relaxed) != 0;
+    return atomic_load_explicit((const atomic_int *)lock + host_libc.lock_word,
+                                memory_order_relaxed);
 }
 
 /* Whether unlocking a mutex that the caller holds will wake a thread. */
 static inline bool libc_mutex_has_sleepers(const void *mutex)
 {
-    return atomic_load_explicit((const atomic_int *)mutex, memory_order_relaxed) > 1;
+    return atomic_load_explicit((const atomic_int *)mutex + host_libc.sleepers_word,
+                                memory_order_relaxed) > host_libc.sleepers_above;
 }
 
-/* link_map.c: The private part of glibc's struct link_map. */
-
-/* Sets object_segment_finder, if that part is as expected. Call it before any object is opened. */
-void link_map_start(void);
+/* Sets the loader's `segments_of`, if its struct link_map is as expected. */
+void libc_find_segments(void);
 
 /* real.c: The functions that come after ours in the search order, to which the wrappers forward. */
 
@@ -104,9 +159,10 @@ void link_map_start(void);
     ROW(mallinfo) ROW(mallinfo2) ROW(malloc_stats) ROW(malloc_info) ROW(mallopt) ROW(dlmopen) \
     ROW(mlockall) ROW(pthread_create) ROW(thrd_create) ROW(dlclose) ROW(_exit) ROW(execve) \
     ROW(execv) ROW(execvp) ROW(execvpe) ROW(fexecve) ROW(execveat) ROW(posix_spawn) \
-    ROW(posix_spawnp) ROW(system) ROW(popen) ROW(sigaction) ROW(signal) ROW(sysv_signal) \
+    ROW(posix_spawnp) ROW(system) ROW(popen) ROW(sigaction) ROW(signal) ROW(ssignal) \
     ROW(sigset) ROW(raise) ROW(kill) ROW(killpg) ROW(sigqueue) ROW(tgkill) ROW(pthread_kill) \
-    ROW(pthread_mutex_lock) ROW(pthread_mutex_trylock) ROW(pthread_mutex_unlock)
+    ROW(pthread_mutex_lock) ROW(pthread_mutex_trylock) ROW(pthread_mutex_unlock) \
+    ROW(sysv_signal) ROW(__sysv_signal)
 /* clang-format on */
 #define REAL_MEMBER(name) __typeof__(name) *(name);
 

@@ -8,14 +8,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "collector/common/glibc_malloc.h"
 #include "preload/libc/libc.h"
 
 /* What the hooks stand in for: the function that an import gets, or an allocator's own. */
 static void *imported[KERNEL_CALLS];
 static void *own[CAPTURE_ALLOCATORS][KERNEL_CALLS];
 static void *imported_mmap64;
-static const struct allocator *glibc;
+static const struct allocator *in_libc;
 
 /* The thread's last system call made this mapping, or only cut pieces off it. */
 static THREAD_LOCAL struct fresh_mapping {
@@ -49,9 +48,9 @@ static struct caller caller_at(const void *return_address, enum kernel_call kind
 #define CALLER(kind) caller_at(__builtin_return_address(0), kind)
 
 /* Its return address is no guide: free() ends in a jump to munmap(). */
-static struct caller glibc_caller(enum kernel_call kind)
+static struct caller libc_caller(enum kernel_call kind)
 {
-    return (struct caller){glibc, own[glibc->index][kind]};
+    return (struct caller){in_libc, own[in_libc->index][kind]};
 }
 
 #define FUNCTION(caller, name) ((__typeof__(name) *)(caller).function)
@@ -72,13 +71,19 @@ static void *watch_mmap(struct caller caller, void *at, size_t bytes, int protec
     bool has_failed = mapped == MAP_FAILED;
 
     end(&timer, !has_failed && flags & MAP_FIXED && protection == PROT_NONE ? bytes : 0);
-    if (has_failed && glibc && caller.allocator == glibc && protection == PROT_NONE &&
+    if (has_failed && in_libc && caller.allocator == in_libc && protection == PROT_NONE &&
         session.collector)
         session_process()->failed_heaps++;
     if (caller.allocator && !has_failed)
         fresh = (struct fresh_mapping){(uintptr_t)mapped,
                                        (uint32_t)(page_end(bytes) / page_bytes()), call_number()};
     return mapped;
+}
+
+bool kernel_calls_have_just_mapped(const void *block)
+{
+    return (uintptr_t)block - fresh.start < (size_t)fresh.pages * page_bytes() &&
+           fresh.call_number == call_number();
 }
 
 /* To align a new mapping, an allocator cuts pieces off it, or drops it and asks for a
@@ -104,24 +109,11 @@ static void cut_from_fresh(uintptr_t at, size_t bytes)
     fresh.pages = (uint32_t)(saturated_difference(fresh_end, fresh.start) / page_bytes());
 }
 
-/* glibc unmaps the whole of a secondary heap, whose header says how much of it is in use. */
-static size_t glibc_bytes_in_use(const void *at, size_t bytes)
-{
-    const struct {
-        const void *arena, *previous; /* a mapped block starts with 0 instead */
-        size_t bytes;
-    } *heap = at;
-
-    if (bytes != GLIBC_HEAP_BYTES || (uintptr_t)at % GLIBC_HEAP_BYTES ||
-        !os_is_readable((uintptr_t)at))
-        return bytes;
-    return heap->arena ? smaller(heap->bytes, bytes) : bytes;
-}
-
 static int watch_munmap(struct caller caller, void *at, size_t bytes)
 {
     bool aligns = only_aligns((uintptr_t)at, bytes);
-    size_t used_bytes = caller.allocator == glibc && glibc ? glibc_bytes_in_use(at, bytes) : bytes;
+    bool has_heaps = in_libc && caller.allocator == in_libc && in_libc->probe->bytes_in_use;
+    size_t used_bytes = has_heaps ? in_libc->probe->bytes_in_use(at, bytes) : bytes;
     struct kernel_timer timer = kernel_call_begin(caller.allocator, KERNEL_MUNMAP);
     int result = FUNCTION(caller, munmap)(at, bytes);
 
@@ -173,15 +165,15 @@ static void *watch_sbrk(struct caller caller, intptr_t change)
     return before;
 }
 
-/* Defines hooked_NAME() for an import or a direct call, and glibc_NAME() for glibc's own calls. */
+/* Defines hooked_NAME() for an import or a direct call, and libc_NAME() for libc's own calls. */
 #define DEFINE_HOOKS(type, name, kind, parameters, ...)                                            \
     static type hooked_##name parameters                                                           \
     {                                                                                              \
         return watch_##name(CALLER(kind), __VA_ARGS__);                                            \
     }                                                                                              \
-    static type glibc_##name parameters                                                            \
+    static type libc_##name parameters                                                             \
     {                                                                                              \
-        return watch_##name(glibc_caller(kind), __VA_ARGS__);                                      \
+        return watch_##name(libc_caller(kind), __VA_ARGS__);                                       \
     }
 
 DEFINE_HOOKS(void *, mmap, KERNEL_MMAP,
@@ -205,14 +197,14 @@ static void *hooked_mmap64(void *at, size_t bytes, int protection, int flags, in
 
 static const struct {
     const char *name;
-    void *hook, *glibc_hook;
+    void *hook, *libc_hook;
 } functions[KERNEL_CALLS] = {
-    [KERNEL_MMAP] = {"mmap", hooked_mmap, glibc_mmap},
-    [KERNEL_MUNMAP] = {"munmap", hooked_munmap, glibc_munmap},
-    [KERNEL_MREMAP] = {"mremap", hooked_mremap, glibc_mremap},
-    [KERNEL_MADVISE] = {"madvise", hooked_madvise, glibc_madvise},
-    [KERNEL_MPROTECT] = {"mprotect", hooked_mprotect, glibc_mprotect},
-    [KERNEL_BRK] = {"sbrk", hooked_sbrk, glibc_sbrk},
+    [KERNEL_MMAP] = {"mmap", hooked_mmap, libc_mmap},
+    [KERNEL_MUNMAP] = {"munmap", hooked_munmap, libc_munmap},
+    [KERNEL_MREMAP] = {"mremap", hooked_mremap, libc_mremap},
+    [KERNEL_MADVISE] = {"madvise", hooked_madvise, libc_madvise},
+    [KERNEL_MPROTECT] = {"mprotect", hooked_mprotect, libc_mprotect},
+    [KERNEL_BRK] = {"sbrk", hooked_sbrk, libc_sbrk},
 };
 
 /* Returns 0 or -errno, as redirect_import() does. */
@@ -223,18 +215,18 @@ static int hook_import(const struct object *object, const char *name, void *hook
     return redirect_import(object, name, hook);
 }
 
-/* Every version of malloc calls them all, so one that is missing lies outside the code we know. */
-static bool hook_glibc(const struct allocator *allocator)
+static bool hook_libc(const struct allocator *allocator)
 {
     struct call_redirection direct[KERNEL_CALLS];
 
-    glibc = allocator;
+    in_libc = allocator;
     for (enum kernel_call kind = 0; kind < KERNEL_CALLS; kind++) {
-        own[glibc->index][kind] = object_find(&glibc->object, functions[kind].name);
+        own[in_libc->index][kind] = object_find(&in_libc->object, functions[kind].name);
         direct[kind] =
-            (struct call_redirection){own[glibc->index][kind], functions[kind].glibc_hook};
+            (struct call_redirection){own[in_libc->index][kind], functions[kind].libc_hook};
     }
-    return call_sites_redirect(&glibc->object, glibc->code, direct, KERNEL_CALLS) == KERNEL_CALLS;
+    return call_sites_redirect(&in_libc->object, in_libc->code, direct, KERNEL_CALLS) >=
+           allocator->probe->direct_calls;
 }
 
 static bool hook_other(const struct allocator *allocator)
@@ -266,6 +258,6 @@ static bool hook_other(const struct allocator *allocator)
 
 void kernel_calls_watch(struct allocator *allocator)
 {
-    if (object_is_libc(&allocator->object) ? hook_glibc(allocator) : hook_other(allocator))
+    if (object_is_libc(&allocator->object) ? hook_libc(allocator) : hook_other(allocator))
         allocator->facts.flags |= ALLOCATOR_KERNEL_CALLS_SEEN;
 }

@@ -40,13 +40,13 @@ static void note_unknown(const struct object *provider, bool hides_wrappers)
     if (object_is_program(provider))
         allocator_limit_coverage(allocator, COVERAGE_NONE,
                                  "The program defines its own malloc, whose locks heapjam cannot "
-                                 "see; only glibc's are watched. Link the program with a shared "
-                                 "allocator, such as glibc's or jemalloc, to trace it.");
+                                 "see; only libc's are watched. Link the program with a shared "
+                                 "allocator, such as libc's or jemalloc, to trace it.");
     else
         allocator_limit_coverage(
             allocator, COVERAGE_NONE,
             "malloc comes from %s, for which heapjam has no probe; only its sleeps on mutexes and "
-            "futexes can be seen. Run with glibc's malloc, jemalloc or tcmalloc to "
+            "futexes can be seen. Run with libc's malloc, jemalloc or tcmalloc to "
             "see every wait.%s",
             name_of(provider),
             hides_wrappers ? " Put libheapjam.so first in LD_PRELOAD, too." : "");

@@ -25,6 +25,14 @@ struct probe {
      * called at startup, whichever allocator malloc() belongs to. */
     void (*watch_always)(struct allocator *allocator);
 
+    /* For that one too: how many kinds of system call its code makes. If fewer are found, some of
+     * that code is unknown. And, or NULL, how much of a mapping that it unmaps was in use. */
+    int direct_calls;
+    size_t (*bytes_in_use)(const void *at, size_t bytes);
+
+    /* Whether any thread may free a block later, whatever the host does meanwhile. */
+    bool allows_deferred_frees;
+
     /* Reads the allocator's settings from the environment. */
     void (*configure)(struct allocator *allocator, char **environment);
 
@@ -177,7 +185,7 @@ _Noreturn void query_abandon(void);
  *
  * We can't export these names. A host that finds mallocx concludes that jemalloc is loaded,
  * and our operator new would have nothing to forward to when a C host loads a C++ plugin. So the
- * allocator's own symbols are pointed at the wrappers. Under glibc the operators reach malloc. */
+ * allocator's own symbols are pointed at the wrappers. Otherwise the operators reach malloc. */
 
 /* Any operator, or other function with up to three integers or pointers, which are passed on in
  * registers. */
@@ -248,6 +256,9 @@ void unhooked_find(void);
  * is changed. The first use must be at startup. */
 void kernel_calls_watch(struct allocator *allocator);
 
+/* Whether the block lies in a mapping that the thread's present call has made. */
+bool kernel_calls_have_just_mapped(const void *block);
+
 /* call_sites.c: Pointing an object's direct calls of its own functions at hooks, however far away
  * those are. */
 
@@ -255,13 +266,5 @@ void kernel_calls_watch(struct allocator *allocator);
  * It may change the targets in the list. */
 int call_sites_redirect(const struct object *object, struct range code,
                         struct call_redirection *list, size_t count);
-
-/* glibc_settings.c: The settings of glibc's malloc. It can't be asked for them, so they are worked
- * out as it does. */
-
-/* Members of struct probe. */
-void glibc_configure(struct allocator *allocator, char **environment);
-bool glibc_query(struct allocator *allocator, const void *routine);
-void glibc_on_mallopt(struct allocator *allocator, int parameter, int value);
 
 #endif

@@ -112,7 +112,7 @@ static void search_all(void *unused)
 
     (void)unused;
     /* An allocator's first system calls can lead here from the middle of dlopen(). */
-    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
+    for (const struct link_map *map = loader.debug->r_map; map; map = map->l_next) {
         if (!libc_is_relocated(map) && !module_is_permanent(map))
             continue;
         object_open(&object, map);
@@ -146,7 +146,7 @@ void search_before_constructors(uintptr_t address)
  * the list is followed without it, and every link is checked. All zero starts from the top. */
 static bool next_unsearched(struct object *object)
 {
-    const struct link_map *first = has_started ? modules_first_opened() : _r_debug.r_map;
+    const struct link_map *first = has_started ? modules_first_opened() : loader.debug->r_map;
     const struct link_map *map = object->map ? object->map->l_next : first;
 
     for (unsigned i = 0; i < OBJECTS_MAX && map && libc_map_is_readable(map); i++) {

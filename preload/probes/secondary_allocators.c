@@ -172,7 +172,7 @@ void secondary_note_namespace(const char *library)
     if (is_noted)
         return;
     is_noted = true;
-    struct allocator *allocator = allocator_add("glibc", &(struct object){0});
+    struct allocator *allocator = allocator_add(host_libc.probe->name, &(struct object){0});
     if (allocator) {
         struct text module = TEXT_IN(allocator->facts.module);
         text_add(&module, "%s", library);
@@ -182,7 +182,7 @@ void secondary_note_namespace(const char *library)
                                  "are unseen. Load it with dlopen() to see them.",
                                  text_file_name(library));
     } else {
-        note_no_room("glibc", library);
+        note_no_room(host_libc.probe->name, library);
     }
     session_describe();
 }

@@ -164,7 +164,7 @@ static bool hook_mutexes(const struct object *object)
 {
     void **slot = import_slot(object, "pthread_mutex_lock");
 
-    /* Before glibc 2.34 that is in libpthread, and a host without it has no threads. */
+    /* That may be in libpthread, and a host without it has no threads. */
     if (!unhooked.trylock)
         return false;
     /* The probe of a jemalloc in the same object needs to see its own callers. */

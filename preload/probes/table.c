@@ -3,8 +3,9 @@
 
 #include <string.h>
 
+#include "preload/libc/libc.h"
+
 #define PROBES(ROW)                                                                                \
-    ROW(glibc_probe)                                                                               \
     ROW(jemalloc_probe)                                                                            \
     ROW(tcmalloc_probe)                                                                            \
     ROW(scudo_probe)                                                                               \
@@ -21,6 +22,8 @@ static const struct probe *const probes[] = {PROBES(ADDRESS)};
 
 const struct probe *probe_for(const struct object *object)
 {
+    if (object_is_libc(object))
+        return host_libc.probe;
     for (size_t i = 0; i < LENGTH(probes); i++)
         for (size_t k = 0; k < LENGTH(probes[i]->marks) && probes[i]->marks[k]; k++)
             if (object_symbol(object, probes[i]->marks[k]))

@@ -233,10 +233,9 @@ static inline void wait_begin(struct wait *wait, const void *lock,
 /* The thread has found the lock held again, and will go on spinning. */
 void wait_spin(struct wait *wait);
 
-/* The same for a lock that sleeps at once, so that most of its sleeps are short. If the limit is
- * reached, the probe must first call wait_time_out(). */
-uint64_t wait_sleep_soon(struct wait *wait);
-void wait_time_out(struct wait *wait);
+/* Stands in for one sleep of a lock that sleeps almost at once, so that most of its sleeps are
+ * short. `value` is the futex's. */
+void wait_sleep_on(struct wait *wait, atomic_int *lock, int value);
 
 /* These stand in for an allocator's sleep, and call wait_sleep(). The first is syscall() for a
  * futex's wait, and sets errno as that does. The second is `lock`, which is
@@ -274,6 +273,9 @@ struct unlock {
 /* The lock is free, and the thread is about to wake its sleepers. */
 void unlock_before_wake(struct unlock *unlock, const void *lock);
 void unlock_after_wake(const struct unlock *unlock);
+
+/* Both, and between them the host's own FUTEX_WAKE. */
+void unlock_and_wake_one(atomic_int *lock);
 
 /* The same around a call that both frees the lock and wakes. The first runs with the lock held, so
  * it only reads, unless a thread sleeps on the lock. `held_ticks` is when the hold began, or 0 if

@@ -1,6 +1,8 @@
 /* What a probe calls when it sees an unlock. */
 #include "preload/record/record.h"
 
+#include <linux/futex.h>
+
 #define CAUSED_MAX_NS ((UINT64_C(1) << 56) - 1)
 
 static uint64_t moment_of(uint64_t ticks)
@@ -51,6 +53,15 @@ void unlock_after_wake(const struct unlock *unlock)
 {
     if (unlock->lock)
         add_event(unlock, true);
+}
+
+void unlock_and_wake_one(atomic_int *lock)
+{
+    struct unlock unlock;
+
+    unlock_before_wake(&unlock, lock);
+    arch_syscall(SYS_futex, (long)lock, FUTEX_WAKE_PRIVATE, 1, 0, 0, 0);
+    unlock_after_wake(&unlock);
 }
 
 void unlock_note_inherited(uintptr_t lock)

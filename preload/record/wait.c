@@ -224,7 +224,7 @@ int wait_on_mutex(struct wait *wait, pthread_mutex_t *mutex, int (*lock)(pthread
     return error;
 }
 
-void wait_time_out(struct wait *wait)
+static void time_out(struct wait *wait)
 {
     if (!wait->lock || !session.collector || wait->weight == 1)
         return;
@@ -250,7 +250,8 @@ static void end_handoff(struct wait *wait)
     }
 }
 
-uint64_t wait_sleep_soon(struct wait *wait)
+/* Returns the limit for the sleep. */
+static uint64_t sleep_soon(struct wait *wait)
 {
     if (!wait->lock || !has_session())
         return NO_LIMIT_NS;
@@ -271,6 +272,16 @@ uint64_t wait_sleep_soon(struct wait *wait)
                     step.now);
     wait->queued_weight = wait->weight;
     return SAMPLED_WAIT_MAX_NS;
+}
+
+void wait_sleep_on(struct wait *wait, atomic_int *lock, int value)
+{
+    struct timespec limit = os_timespec(sleep_soon(wait));
+
+    /* This is the host's own call, so it is made whatever a seccomp filter says. */
+    if (arch_syscall(SYS_futex, (long)lock, FUTEX_WAIT_PRIVATE, value,
+                     wait->lock && os_may_limit_waits() ? (long)&limit : 0, 0, 0) == -ETIMEDOUT)
+        time_out(wait);
 }
 
 static void leave_queues(struct wait *wait)

@@ -41,11 +41,13 @@ static void stop_for_arenas(void)
 
 static void start(void)
 {
-    if (blocks_are_allocators() && (allocator_is("glibc") || arenas_are_watched))
+    if (blocks_are_allocators() &&
+        (allocators[0].probe->allows_deferred_frees || arenas_are_watched))
         deferral_start();
     else
-        session_remark("The release stack did nothing: it needs glibc's malloc, or a shared "
-                       "jemalloc 5 that is loaded after it, with no other malloc in between.");
+        session_remark(
+            "The release stack did nothing: it doesn't support this allocator, or another "
+            "malloc is in between. docs/release-stack.md says what it needs.");
 }
 
 static void on_wait(const struct capture_lock *lock, enum operation operation)
@@ -69,7 +71,7 @@ __attribute__((constructor)) static void construct(void)
     /* Not in start(), which jemalloc may reach with its locks held, when it starts a thread. */
     if (allocator_is("jemalloc") && blocks_are_allocators() && entry_points.are_wrapped)
         arenas_are_watched = jemalloc_watch_arenas(stop_for_arenas);
-    pthread_atfork(NULL, NULL, deferral_after_fork);
+    libc_at_fork(deferral_after_fork);
     startup_add_observer(&release_stack);
     errno = saved_errno;
 }

@@ -131,12 +131,10 @@ static const struct {
 
 void *libunwind_find_import(const char *name, bool is_weak)
 {
-    struct object libc;
-
     for (size_t i = 0; i < LENGTH(replacements); i++)
         if (strcmp(name, replacements[i].name) == 0)
             return replacements[i].function;
-    void *own = libc_find(&libc) ? object_find(&libc, name) : NULL;
+    void *own = libc_symbol(name);
     /* The rest are liblzma's, for naming functions, and more of the local mode. */
     return own || is_weak ? own : (void *)fail;
 }
@@ -161,6 +159,8 @@ struct value {
 
 struct step {
     const struct object *object;
+    struct range unindexed;
+    alignas(8) struct unwind_entry only_entry; /* an index for libunwind, where there is none */
     uintptr_t ip;
     uintptr_t entry; /* the unwind entry that may cover it, or 0 */
     bool has_entry;
@@ -188,11 +188,27 @@ static struct value value_of(unw_word_t word)
     return (struct value){origin, (int64_t)(word - made_up(origin))};
 }
 
+/* Reads the whole section, in the encoding that compilers use. Each item has its length, then 0 if
+ * it is a common one, or else goes on with its function's distance and size. */
+static struct unwind_index index_by_search(struct step *step, uintptr_t ip)
+{
+    const int32_t *item = (const void *)step->unindexed.start;
+
+    for (; (uintptr_t)(item + 4) <= step->unindexed.end && item[0] > 0; item += 1 + item[0] / 4) {
+        uintptr_t function = (uintptr_t)&item[2] + (uintptr_t)(intptr_t)item[2];
+        if (item[1] && ip - function < (uint32_t)item[3]) {
+            step->only_entry.function = (int32_t)(function - (uintptr_t)item);
+            return (struct unwind_index){(uintptr_t)item, &step->only_entry, 1};
+        }
+    }
+    return object_unwind_index(step->object);
+}
+
 static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info,
                           int wants_unwind_info, void *context)
 {
     struct step *step = context;
-    struct unwind_index index = object_unwind_index(step->object);
+    struct unwind_index index = index_by_search(step, ip);
     unw_dyn_info_t table = {
         .start_ip = step->object->extent.start,
         .end_ip = step->object->extent.end,
@@ -217,6 +233,10 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
     struct step *step = context;
 
     (void)space;
+    if (!writes && address == (uintptr_t)&step->only_entry) {
+        memcpy(word, &step->only_entry, sizeof *word);
+        return 0;
+    }
     if (!writes && address < made_up(1)) {
         bool has_first = object_segment(step->object, PT_LOAD, address);
         bool has_last = object_segment(step->object, PT_LOAD, address + sizeof *word - 1);
@@ -311,9 +331,9 @@ static struct rule deduce(const struct step *step, struct registers caller)
     return (struct rule){.kind = RULE_UNKNOWN};
 }
 
-struct rule libunwind_rule(const struct object *object, uintptr_t return_address)
+struct rule libunwind_rule(const struct module *module, uintptr_t return_address)
 {
-    struct step step = {.object = object, .ip = return_address - 1};
+    struct step step = {&module->object, module->unindexed, .ip = return_address - 1};
     unw_cursor_t cursor;
     unw_word_t ip, sp, fp;
 
@@ -362,11 +382,11 @@ static bool start(const struct object *library)
 static bool gives_right_rule(const struct known_frame *frame, enum rule_kind kind)
 {
     const struct link_map *map = libc_object_at(frame->return_address);
-    struct object heapjam;
+    struct module heapjam = {0};
 
     if (!map)
         return false;
-    object_open(&heapjam, map);
+    object_open(&heapjam.object, map);
     struct rule rule = libunwind_rule(&heapjam, frame->return_address);
     return rule.kind == kind && rule.sp_offset == frame->sp_offset &&
            rule.fp_offset == frame->fp_offset;

@@ -43,7 +43,7 @@ const struct link_map *modules_first_opened(void)
 
 bool module_is_permanent(const struct link_map *wanted)
 {
-    const struct link_map *map = _r_debug.r_map;
+    const struct link_map *map = loader.debug->r_map;
     while (map != wanted && map != last_permanent)
         map = map->l_next;
     return map == wanted;
@@ -110,9 +110,12 @@ const struct module *module_at(struct collector *collector, uintptr_t address, u
     object_open(&object, map);
     if (!object_contains(&object, address))
         return NULL;
+    struct range unindexed = object_segment(&object, PT_GNU_EH_FRAME, 0)
+                                 ? (struct range){0}
+                                 : object_unwind_section(&object);
     struct known *known = stale ? stale : &cache.known[cache.count++ % LENGTH(cache.known)];
     *known = (struct known){
-        .module = {object, add_to_capture(collector, &object), module_is_permanent(map)},
+        .module = {object, unindexed, add_to_capture(collector, &object), module_is_permanent(map)},
         .collector = collector,
         .epoch = epoch};
     return &known->module;

@@ -7,6 +7,7 @@
 
 #include "preload/base/settings.h"
 #include "preload/base/valgrind.h"
+#include "preload/libc/libc.h"
 
 /* How long a thread waits for the lock. Its holder may have to queue for a CPU behind every other
  * thread, so each of those adds to the time. */
@@ -179,11 +180,14 @@ static struct site site_in(const struct module *module, uintptr_t ip)
     site.rule.kind = RULE_CHAIN;
     if (has_libunwind && settings.unwind == UNWIND_AUTO) {
         is_stepping = true;
-        site.rule = libunwind_rule(&module->object, ip);
+        site.rule = libunwind_rule(module, ip);
         is_stepping = false;
     }
     if (site.rule.kind == RULE_CHAIN)
         site.rule = rule_without_entry(ip);
+    if (site.rule.kind == RULE_CHAIN && settings.unwind == UNWIND_AUTO &&
+        host_libc.lacks_unwind_tables && object_is_libc(&module->object))
+        site.rule = arch_rule_from_code(ip, object_segment_range(&module->object, segment));
     if (object_is_heapjam(&module->object))
         site.rule.flags |= RULE_HIDDEN;
     return site;

@@ -6,31 +6,18 @@
 
 #include "preload/state/state.h"
 
-/* How to get from one frame to its caller's. Every return address has one such rule. */
-
-/* In the first three, the return address is saved at the caller's sp + ip_offset. */
-enum rule_kind {
-    RULE_FROM_SP, /* caller's sp = sp + sp_offset; its fp is saved at that + fp_offset, if not 0 */
-    RULE_FROM_FP, /* caller's sp = fp + sp_offset; likewise */
-    RULE_REALIGNED, /* caller's sp is saved at fp + sp_offset, and its fp at fp + fp_offset */
-    RULE_SIGNAL,    /* all three are saved at their offsets from sp, and a link register after fp */
-    RULE_LINK,      /* as RULE_FROM_SP, but the return address is still in the link register */
-    RULE_CHAIN,     /* there is no unwind entry: try the frame pointer */
-    RULE_OUTERMOST,
-    RULE_UNKNOWN,  /* a real frame, whose caller can't be found */
-    RULE_NOT_CODE, /* junk that was taken for a return address */
-};
-
-struct rule {
-    int32_t sp_offset, fp_offset, ip_offset;
-    uint8_t kind;
-    uint8_t flags;
-};
-
+/* A rule's flags. */
 enum {
     RULE_HIDDEN = 1,   /* a frame of our own */
     RULE_NO_FILE = 2,  /* generated code */
     RULE_UNSTABLE = 4, /* asking again may give a better answer */
+};
+
+struct module {
+    struct object object;
+    struct range unindexed; /* its .eh_frame, if the linker made no index of that */
+    unsigned index;         /* in the capture; 0 if it found no room */
+    bool is_permanent;      /* loaded with the program, and so never unloaded */
 };
 
 /* libunwind.c: Our private copy of libunwind. */
@@ -44,16 +31,10 @@ import_finder libunwind_find_import;
 bool libunwind_load(uintptr_t image);
 
 /* One thread at a time, with 16 KiB of stack, after libunwind_load(). */
-struct rule libunwind_rule(const struct object *object, uintptr_t return_address);
+struct rule libunwind_rule(const struct module *module, uintptr_t return_address);
 
 /* modules.c: From an address to its module, without the loader's lock: dlclose() calls free() under
  * it. */
-
-struct module {
-    struct object object;
-    unsigned index;    /* in the capture; 0 if it found no room */
-    bool is_permanent; /* loaded with the program, and so never unloaded */
-};
 
 /* At startup, with the last object in the loader's list that is certain to stay. */
 void modules_start(const struct link_map *last);

@@ -28,10 +28,10 @@ EXPORT sighandler_t signal(int number, sighandler_t handler)
     return signals_for_host(real.signal(number, signals_for_kernel(number, handler)));
 }
 
-EXPORT sighandler_t sysv_signal(int number, sighandler_t handler)
+EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler)
 {
     startup();
-    return signals_for_host(real.sysv_signal(number, signals_for_kernel(number, handler)));
+    return signals_for_host(real.__sysv_signal(number, signals_for_kernel(number, handler)));
 }
 
 EXPORT sighandler_t sigset(int number, sighandler_t handler)
@@ -45,7 +45,7 @@ EXPORT sighandler_t sigset(int number, sighandler_t handler)
 ALIAS(__sigaction, sigaction);
 ALIAS(bsd_signal, signal);
 ALIAS(ssignal, signal);
-ALIAS(__sysv_signal, sysv_signal);
+ALIAS(sysv_signal, __sysv_signal);
 
 /* The functions that send a signal, which may be one that kills the host. */
 

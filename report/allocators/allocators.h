@@ -139,9 +139,11 @@ struct costly_setting {
 typedef void advisor(struct remedy *remedy, const struct symptoms *symptoms);
 
 struct allocator_descriptor {
-    const char *name; /* the same as its probe's in the library */
-    bool is_libc;     /* a program uses it unless another is linked or preloaded */
+    const char *name;  /* the same as its probe's in the library */
+    bool is_libc;      /* a program uses it unless another is linked or preloaded */
+    bool has_one_lock; /* for all threads, and no thread caches: any other allocator is faster */
     bool supports_release_stack;
+    const char *loader; /* of a libc that is not the system's own */
 
     /* For `run --allocator` and `tune` to preload it. */
     const char *sonames[3]; /* the preferred one first; ended by NULL */
@@ -237,9 +239,14 @@ char *library_find_named(const char *name, GError **error); /* any of heapjam's 
 /* The libunwind that heapjam was built for. The file may be missing. */
 char *library_find_libunwind(void);
 
-/* Takes a known allocator's name, a path or a soname. Returns what to put in LD_PRELOAD, which
- * works from any directory. */
-char *library_find_allocator(const char *name, GError **error);
+/* Takes a known allocator's name, a path or a soname, for a program with that libc. Returns what to
+ * put in LD_PRELOAD, which works from any directory. */
+char *library_find_allocator(const char *name, const struct allocator_descriptor *libc,
+                             GError **error);
+
+/* What to install: "the package libjemalloc2". An interned string. */
+const char *package_words(const struct allocator_descriptor *allocator,
+                          const struct allocator_descriptor *libc);
 
 /* Whether LD_PRELOAD can hold this path: it splits at spaces and colons, and expands "$". */
 bool preload_accepts_path(const char *path);
@@ -255,6 +262,8 @@ char *preload_list(const char *first, const char *present, enum preload_filter f
 bool preload_has_allocator(const char *present);
 
 /* table.c: The allocators that heapjam knows. */
+
+extern const struct allocator_descriptor glibc_descriptor, musl_descriptor;
 
 /* In the order in which `tune` tries them; ended by NULL. */
 extern const struct allocator_descriptor *const known_allocators[];

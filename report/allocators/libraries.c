@@ -49,62 +49,72 @@ static const char *system_dynamic_linker(void)
 }
 
 /* Asks the dynamic linker, as ldd(1) does, so that none of the library's code runs. */
-static bool can_be_preloaded(const char *library)
+static bool can_be_preloaded(const char *library, const struct allocator_descriptor *libc)
 {
     g_autofree char *folder = g_path_get_dirname(library);
     /* Run in the library's folder, whose path may have characters that LD_PRELOAD can't hold. */
     g_autofree char *name =
         strchr(library, '/') ? g_strconcat(".", strrchr(library, '/'), NULL) : g_strdup(library);
     g_auto(GStrv) environment = g_environ_setenv(g_get_environ(), "LD_PRELOAD", name, TRUE);
-    environment = g_environ_setenv(environment, "LD_TRACE_LOADED_OBJECTS", "1", TRUE);
-
-    /* The bundle's program is static, so the linker gets our library in its place. */
-    g_autofree char *stand_in = HEAPJAM_BUNDLE ? library_find_own(false, NULL) : NULL;
-    const char *command[] = {stand_in ? system_dynamic_linker() : OWN_PROGRAM, stand_in, NULL};
+    /* Our library stands in for a program, as it suits every libc. */
+    g_autofree char *stand_in = library_find_own(false, NULL);
+    const char *command[] = {libc->loader ? libc->loader : system_dynamic_linker(), "--list",
+                             stand_in, NULL};
     g_autofree char *listing = NULL;
+    int status = 0;
+
     return g_spawn_sync(folder, (char **)command, environment, G_SPAWN_STDERR_TO_DEV_NULL, NULL,
-                        NULL, &listing, NULL, NULL, NULL) &&
-           strstr(listing, name) && !strstr(listing, "=> not found");
+                        NULL, &listing, NULL, &status, NULL) &&
+           status == 0 && strstr(listing, name) && !strstr(listing, "=> not found");
 }
 
-static char *find_known(const struct allocator_descriptor *allocator, GError **error)
+const char *package_words(const struct allocator_descriptor *allocator,
+                          const struct allocator_descriptor *libc)
+{
+    return libc->loader ? intern_printf("a build of %s for %s", allocator->name, libc->name)
+                        : intern_printf("the package %s", allocator->package);
+}
+
+static char *find_known(const struct allocator_descriptor *allocator,
+                        const struct allocator_descriptor *libc, GError **error)
 {
     for (const char *const *soname = allocator->sonames; *soname; soname++) {
-        if (can_be_preloaded(*soname))
+        if (can_be_preloaded(*soname, libc))
             return g_strdup(*soname);
     }
     set_error(error,
-              "%s is not installed: the loader finds no %s. Install the package %s, or give "
-              "the library's path",
-              allocator->name, allocator->sonames[0], allocator->package);
+              "%s is not installed: the loader finds no %s. Install %s, or give the library's path",
+              allocator->name, allocator->sonames[0], package_words(allocator, libc));
     return NULL;
 }
 
-static char *find_file(const char *name, GError **error)
+static char *find_file(const char *name, const struct allocator_descriptor *libc, GError **error)
 {
     g_autofree char *path = realpath(name, NULL);
     if (!path)
         set_error(error, "cannot preload '%s': %s", name, g_strerror(errno));
-    else if (preload_accepts_path(strrchr(path, '/')) && !can_be_preloaded(path))
+    else if (preload_accepts_path(strrchr(path, '/')) && !can_be_preloaded(path, libc))
         set_error(error,
-                  "cannot preload '%s': it is not an %s shared library, or needs one that "
-                  "is missing. See what ldd says of it",
-                  name, arch_name);
+                  "cannot preload '%s': it is not an %s shared library for %s, or needs one that "
+                  "is missing. "
+                  "See what ldd says of it",
+                  name, arch_name, libc->name);
     else
         return g_steal_pointer(&path);
     return NULL;
 }
 
-char *library_find_allocator(const char *name, GError **error)
+char *library_find_allocator(const char *name, const struct allocator_descriptor *libc,
+                             GError **error)
 {
     for (size_t i = 0; known_allocators[i]; i++) {
         const struct allocator_descriptor *known = known_allocators[i];
         if (known->sonames[0] && g_ascii_strcasecmp(name, known->name) == 0)
-            return find_known(known, error);
+            return find_known(known, libc, error);
     }
     if (strchr(name, '/') || access(name, F_OK) == 0)
-        return find_file(name, error);
-    if (strstr(name, ".so") && preload_accepts_path(name) && can_be_preloaded(name))
+        return find_file(name, libc, error);
+    if (strstr(name, ".so") && preload_accepts_path(name) && can_be_preloaded(name, libc))
         return g_strdup(name);
     set_error(error, "no allocator is named '%s'. Give %s, or a library's path", name,
               preloadable_allocator_names());

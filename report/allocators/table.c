@@ -1,11 +1,12 @@
 /* The allocators that heapjam knows. */
 #include "report/allocators/allocators.h"
 
-extern const struct allocator_descriptor glibc_descriptor, jemalloc_descriptor, tcmalloc_descriptor,
+extern const struct allocator_descriptor jemalloc_descriptor, tcmalloc_descriptor,
     mimalloc_descriptor;
 
 const struct allocator_descriptor *const known_allocators[] = {
     &glibc_descriptor,
+    &musl_descriptor,
     &jemalloc_descriptor,
     &tcmalloc_descriptor,
     &mimalloc_descriptor,
@@ -40,7 +41,7 @@ const char *preloadable_allocator_names(void)
 bool variable_configures_allocator(const char *variable)
 {
     for (const struct allocator_descriptor *const *each = known_allocators; *each; each++)
-        if (g_str_has_prefix(variable, (*each)->variable_prefix))
+        if ((*each)->variable_prefix && g_str_has_prefix(variable, (*each)->variable_prefix))
             return true;
     return g_str_has_suffix(variable, "_MALLOC_CONF");
 }

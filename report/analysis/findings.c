@@ -74,7 +74,7 @@ static const char *find_no_room(const struct evidence *evidence, struct cause *c
     const struct symptoms *symptoms = &evidence->symptoms;
     uint64_t failures = symptoms->process->failed_heaps;
 
-    if (!symptoms->descriptor->is_libc || failures < WAITS_TO_JUDGE ||
+    if (symptoms->descriptor != &glibc_descriptor || failures < WAITS_TO_JUDGE ||
         share_of(failures, evidence->report->kernel.count) < LEAST_SHARE ||
         !costs_much(evidence, cause->accounts))
         return NULL;
@@ -293,6 +293,21 @@ static const char *find_preempted_holder(const struct evidence *evidence, struct
 
 /* Why threads meet. Several of these are often true of the same waits. */
 
+static const char *find_single_lock(const struct evidence *evidence, struct cause *cause)
+{
+    const struct symptoms *symptoms = &evidence->symptoms;
+
+    if (!symptoms->descriptor->has_one_lock || evidence->count < WAITS_TO_JUDGE ||
+        !costs_much(evidence, MEETING))
+        return NULL;
+    /* The threads also take the heap's cache lines from one another. */
+    cause->accounts |= IN(WORK);
+    cause->in_code = "fewer allocations";
+    return intern_printf(
+        "%s's malloc has one lock and no thread caches, so the %s take turns at nearly every call.",
+        symptoms->allocator.name, words_count_of(symptoms->process->threads, "thread").text);
+}
+
 static const char *find_cross_thread_free(const struct evidence *evidence, struct cause *cause)
 {
     uint64_t wait_ns;
@@ -302,7 +317,8 @@ static const char *find_cross_thread_free(const struct evidence *evidence, struc
 
     ptr_array_for_each(const struct stack, stack, evidence->stacks[STACK_WAITER])
         count += (double)stack->count * share_of(stack->foreign_ns, stack->wait_ns);
-    if (!explains_meeting(evidence, cause, saturated_from_real(count), wait_ns))
+    if (evidence->symptoms.descriptor->has_one_lock ||
+        !explains_meeting(evidence, cause, saturated_from_real(count), wait_ns))
         return NULL;
     cause->in_code = "passing each block back to the thread that allocated it";
     return intern_printf("Threads probably free blocks that other threads allocated: much of the "
@@ -446,6 +462,7 @@ static const struct {
     [FINDING_EAGER_PURGE] = {find_returned_memory, RETURNING},
     [FINDING_LONG_HOLDER] = {find_long_holder, IN(LONG_HOLD)},
     [FINDING_PREEMPTED_HOLDER] = {find_preempted_holder, IN(SCHEDULER)},
+    [FINDING_SINGLE_LOCK] = {find_single_lock, MEETING},
     [FINDING_CROSS_THREAD_FREE] = {find_cross_thread_free, MEETING},
     [FINDING_FEW_ARENAS] = {find_few_arenas, MEETING},
     [FINDING_SHARED_MANUAL_ARENA] = {find_shared_manual_arena, MEETING},

@@ -12,6 +12,7 @@ enum {
 };
 
 const char arch_name[] = "aarch64";
+const char arch_musl_loader[] = "/lib/ld-musl-aarch64.so.1";
 const uint16_t arch_elf_machine = EM_AARCH64;
 const size_t arch_instruction_alignment = STEP;
 

@@ -6,7 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-extern const char arch_name[];          /* for messages, such as "x86-64" */
+extern const char arch_name[]; /* for messages, such as "x86-64" */
+extern const char arch_musl_loader[];
 extern const uint16_t arch_elf_machine; /* e_machine in the ELF header */
 
 /* Instructions start at multiples of this. */

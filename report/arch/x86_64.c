@@ -17,6 +17,7 @@ enum {
 #define BND "\xf2"
 
 const char arch_name[] = "x86-64";
+const char arch_musl_loader[] = "/lib/ld-musl-x86_64.so.1";
 const uint16_t arch_elf_machine = EM_X86_64;
 const size_t arch_instruction_alignment = 1;
 

@@ -1,6 +1,8 @@
 /* Finds what would make attaching fail, or harm the process, without touching it. */
 #include "report/attach/attach.h"
 
+#include "report/launch/launch.h"
+
 #include <linux/seccomp.h>
 #include <string.h>
 #include <sys/file.h>
@@ -76,11 +78,10 @@ static bool check_libraries(struct target *target, GError **error)
     if (target_mapping_named(target, "ld-musl") || target_mapping_named(target, "libc.so") ||
         target_mapping_named(target, "libc.musl"))
         return target_refuse(target, error,
-                             "it uses musl, and heapjam works only with glibc. Trace a build that "
-                             "is linked with glibc");
-    return target_refuse(target, error,
-                         "it is statically linked, so it can't load heapjam's library. Trace a "
-                         "build that is dynamically linked with glibc");
+                             "it uses musl, and heapjam can attach only with glibc. " USE_RUN);
+    return target_refuse(
+        target, error,
+        "it is statically linked, so it can't load heapjam's library. " LINK_DYNAMICALLY);
 }
 
 bool target_check(struct target *target, bool despite_seccomp, GError **error)

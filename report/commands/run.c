@@ -67,7 +67,9 @@ static bool prepare(struct trace *trace, char **command)
     if (!run_output_check(text_file_name(*command)))
         return false;
     if (run_settings.allocator) {
-        g_autofree char *library = library_find_allocator(run_settings.allocator, &error);
+        bool uses_musl = obstacle_find(command[0]).uses_musl;
+        g_autofree char *library = library_find_allocator(
+            run_settings.allocator, uses_musl ? &musl_descriptor : &glibc_descriptor, &error);
         options.allocator = g_intern_string(library);
     }
     g_auto(GStrv) environment = run_settings_environment();

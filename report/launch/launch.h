@@ -82,11 +82,15 @@ void claimed_file_release(struct claimed_file *file);
 
 /* obstacle.c: Tells beforehand whether LD_PRELOAD can get into a program. */
 
+#define LINK_DYNAMICALLY                                                                           \
+    "Link it dynamically: in C, leave out -static; in Rust, build with RUSTFLAGS='-C "             \
+    "target-feature=-crt-static'"
+
 struct obstacle {
     const char *text;  /* the program, the cause and the cure; NULL if nothing is in the way */
     const char *cause; /* that alone, as in "is statically linked" */
     const char *interpreter; /* if the obstacle is in a script's interpreter */
-    bool preload_breaks_it;  /* it would not even start with our library in LD_PRELOAD */
+    bool uses_musl;
 };
 
 /* Looks the name up as exec does, and follows a script to its interpreter. A file that can't be

@@ -17,11 +17,6 @@ enum {
     INTERPRETERS_MAX = 6,
 };
 
-#define MUSL_LOCK                                                                                  \
-    "malloc has a single lock for all threads, which is itself a common cause of contention. "     \
-    "To check, compare it with a build against glibc under `strace -f -c -e trace=futex`: "        \
-    "if that has far fewer futex calls and is faster, the lock is the likely cause"
-
 static struct obstacle obstacle_of(const char *cause, const char *rest)
 {
     return (struct obstacle){.text = intern_printf("%s%s", cause, rest), .cause = cause};
@@ -47,13 +42,16 @@ static struct obstacle privilege_obstacle(const char *path, const struct stat *f
                               "the user that it needs");
 }
 
-/* Among programs without PT_INTERP, a soname tells the dynamic linker from a static program. */
-static bool has_soname(Elf *elf, const GElf_Phdr *dynamic)
+/* Among programs without PT_INTERP, its symbols tell a dynamic linker from a static program. */
+static bool has_dynamic_symbol(Elf *elf, const char *name)
 {
-    Elf_Data *data =
-        elf_getdata_rawchunk(elf, (int64_t)dynamic->p_offset, dynamic->p_filesz, ELF_T_DYN);
-    for (size_t i = 0; data && i < data->d_size / sizeof(Elf64_Dyn); i++) {
-        if (((const Elf64_Dyn *)data->d_buf)[i].d_tag == DT_SONAME)
+    GElf_Shdr header;
+
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        bool is_names = gelf_getshdr(section, &header) && header.sh_type == SHT_STRTAB &&
+                        header.sh_flags & SHF_ALLOC;
+        Elf_Data *data = is_names ? elf_rawdata(section, NULL) : NULL;
+        if (data && memmem(data->d_buf, data->d_size, name, strlen(name) + 1))
             return true;
     }
     return false;
@@ -75,16 +73,11 @@ static bool has_abi_tag(Elf *elf, const GElf_Phdr *notes)
     return false;
 }
 
-static struct obstacle libc_obstacle(Elf *elf, const GElf_Phdr *interpreter)
+static bool names_musl(Elf *elf, const GElf_Phdr *interpreter)
 {
     Elf_Data *data = elf_getdata_rawchunk(elf, (int64_t)interpreter->p_offset,
                                           interpreter->p_filesz, ELF_T_BYTE);
-    if (!data || !g_strstr_len(data->d_buf, (gssize)data->d_size, "ld-musl"))
-        return (struct obstacle){0};
-    struct obstacle obstacle = obstacle_of(
-        "uses musl", ", and heapjam needs glibc. Build it against glibc. musl's " MUSL_LOCK);
-    obstacle.preload_breaks_it = true;
-    return obstacle;
+    return data && g_strstr_len(data->d_buf, (gssize)data->d_size, "ld-musl");
 }
 
 static struct obstacle elf_obstacle(Elf *elf)
@@ -99,19 +92,19 @@ static struct obstacle elf_obstacle(Elf *elf)
                            intern_printf(". Build it for %s", arch_name));
 
     GElf_Phdr segment;
-    bool is_dynamic_linker = false, has_glibc = false;
+    bool has_glibc = false;
     for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
         if (segment.p_type == PT_INTERP)
-            return libc_obstacle(elf, &segment);
-        is_dynamic_linker |= segment.p_type == PT_DYNAMIC && has_soname(elf, &segment);
+            return (struct obstacle){.uses_musl = names_musl(elf, &segment)};
         has_glibc |= segment.p_type == PT_NOTE && has_abi_tag(elf, &segment);
     }
-    if (is_dynamic_linker)
-        return (struct obstacle){0};
-    return obstacle_of(
-        "is statically linked",
-        intern_printf(", so LD_PRELOAD can't get in. Link it dynamically%s",
-                      has_glibc ? "" : ", against glibc. It may use musl, whose " MUSL_LOCK));
+    if (has_dynamic_symbol(elf, "_dl_debug_state"))
+        return (struct obstacle){.uses_musl = has_dynamic_symbol(elf, "_dl_debug_addr")};
+    return obstacle_of("is statically linked",
+                       has_glibc ? ", so LD_PRELOAD can't get in. " LINK_DYNAMICALLY
+                                 : ", so LD_PRELOAD can't get in. " LINK_DYNAMICALLY
+                                   ". If it uses musl, keep that: its malloc has one lock for all "
+                                   "threads, and another libc would hide the cost");
 }
 
 /* The program on a script's "#!" line, or the one that env(1) is asked for there; or NULL. */
@@ -151,13 +144,15 @@ static struct obstacle file_obstacle(const char *name, char **interpreter)
         close(fd);
     }
     /* The kernel ignores a script's own setuid bit. */
-    return obstacle.text || *interpreter ? obstacle : privilege_obstacle(path, &file);
+    struct obstacle privilege =
+        obstacle.text || *interpreter ? (struct obstacle){0} : privilege_obstacle(path, &file);
+    return privilege.text ? privilege : obstacle;
 }
 
 struct obstacle obstacle_find(const char *name)
 {
     g_autofree char *program = g_strdup(name);
-    for (int level = 0; program && level < INTERPRETERS_MAX; level++) {
+    for (int level = 0; level < INTERPRETERS_MAX; level++) {
         char *interpreter = NULL;
         struct obstacle obstacle = file_obstacle(program, &interpreter);
         if (obstacle.text) {
@@ -167,6 +162,8 @@ struct obstacle obstacle_find(const char *name)
                 intern_printf("'%s' cannot be traced: %s %s.", name, subject, obstacle.text);
             return obstacle;
         }
+        if (!interpreter)
+            return obstacle;
         g_free(program);
         program = interpreter;
     }

@@ -37,8 +37,7 @@ static bool set_preload(struct trace *trace, GError **error)
     g_autofree char *first = g_strjoin(" ", own, allocator, NULL);
     g_autofree char *list =
         preload_list(first, g_environ_getenv(trace->environment, "LD_PRELOAD"), WITHOUT_HEAPJAM);
-    if (!trace->obstacle.preload_breaks_it)
-        set_variable(trace, "LD_PRELOAD", list);
+    set_variable(trace, "LD_PRELOAD", list);
     return true;
 }
 
@@ -226,11 +225,9 @@ static void note_environment(struct process *process, char **environment)
     g_autofree char *preload =
         preload_list(NULL, g_environ_getenv(environment, "LD_PRELOAD"), WITHOUT_HEAPJAM);
 
-    for (char **setting = environment; *setting; setting++) {
-        g_autofree char *name = g_strndup(*setting, strcspn(*setting, "="));
-        if (variable_configures_allocator(name) || g_str_equal(name, "GLIBC_TUNABLES"))
+    for (char **setting = environment; *setting; setting++)
+        if (setting_concerns_allocator(*setting))
             g_string_append_printf(lines, "%s\n", *setting);
-    }
     process->environment = intern_string(lines->str);
     process->preload = intern_string(preload);
 }

@@ -43,6 +43,7 @@ unsigned operation_flags(unsigned operation)
 const char *const finding_ids[FINDING_KINDS] = {
     [FINDING_FEW_ARENAS] = "few-arenas",
     [FINDING_ABOVE_THREAD_CACHE] = "above-thread-cache",
+    [FINDING_SINGLE_LOCK] = "single-lock",
     [FINDING_CROSS_THREAD_FREE] = "cross-thread-free",
     [FINDING_LONG_HOLDER] = "long-holder",
     [FINDING_PREEMPTED_HOLDER] = "preempted-holder",

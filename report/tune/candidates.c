@@ -81,12 +81,13 @@ static void add_switch(GPtrArray *candidates, const struct allocator_descriptor 
 {
     g_autofree char *library = NULL;
     if (allocator->is_libc) {
-        if (!preload_has_allocator(g_getenv("LD_PRELOAD")) || diagnosis_uses(diagnosis, allocator))
+        if (allocator != diagnosis->libc || !preload_has_allocator(g_getenv("LD_PRELOAD")) ||
+            diagnosis_uses(diagnosis, allocator))
             return;
     } else {
         bool used_by_all = allocator_descriptor_named(diagnosis->allocator) == allocator;
         if (allocator->sonames[0] && !used_by_all)
-            library = library_find_allocator(allocator->name, NULL);
+            library = library_find_allocator(allocator->name, diagnosis->libc, NULL);
         if (!library)
             return;
     }

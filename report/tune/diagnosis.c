@@ -106,6 +106,8 @@ void diagnosis_make(struct diagnosis *diagnosis, struct trace *trace)
     COPY(diagnosis->title, report_title(report));
     COPY(diagnosis->headline,
          intern_printf("%s\n%s", report_headline(report), report_verdict(report)));
+    bool uses_musl = trace->obstacle.uses_musl || diagnosis_uses(diagnosis, &musl_descriptor);
+    diagnosis->libc = uses_musl ? &musl_descriptor : &glibc_descriptor;
     read_findings(diagnosis, report);
     array_for_each(const struct allocator, each, report->allocators)
         add_other_remedies(diagnosis, report, each);

@@ -49,6 +49,7 @@ enum {
 };
 
 struct diagnosis {
+    const struct allocator_descriptor *libc;
     bool valid;
     unsigned seen, unseen; /* as in struct trace */
     enum severity severity;

@@ -246,3 +246,30 @@ def test_every_package_in_it_has_its_licence():
             "xz-utils", "bzip2", "ncurses"} <= set(sources.values())
     for name in "../copyright", "LGPL-2.1", "LGPL-3", "GPL-3", *map("{}.copyright".format, sources):
         assert "copyright" in (folder / name).read_text().lower()
+
+
+@pytest.fixture
+def only_musl(root):
+    """Leaves musl's one file in place of glibc, as on Alpine."""
+    for file in Path("root/lib64").iterdir():
+        file.unlink()
+    shutil.copy(f"/lib/ld-musl-{CPU}.so.1", "root/lib")
+    tool("musl-gcc", "-O2", "-g", "-fno-builtin", "-D_GNU_SOURCE", f"-I{SOURCE}", "-o",
+         "root/bin/forced", HOSTS / "forced.c", SUPPORT / "force.c", SUPPORT / "host.c")
+
+
+@pytest.mark.parametrize("get_report", [preloaded_report, run_report])
+def test_a_root_with_only_musl(only_musl, get_report):
+    report = get_report()
+    [stack] = report["stacks"]
+    assert functions(stack) == ["wait_in_malloc", "wait_often", "main", None]
+    assert (stack["count"], stack["truncated"]) == (7, False)
+    assert (report["allocator"]["name"], report["allocator"]["coverage"]) == ("musl", "full")
+
+
+@pytest.mark.parametrize("allocator", ["jemalloc", "mimalloc"])
+def test_an_allocator_is_found_there_by_its_name(only_musl, allocator):
+    assert "for musl" in run(inside(HEAPJAM, "run", "--allocator", allocator, "/bin/forced")).stderr
+    shutil.copy(VERSIONS / f"musl/lib{allocator}.so.2", "root/lib")
+    succeed(HEAPJAM, "run", "-o", "run.json", "--allocator", allocator, "/bin/forced", 0)
+    assert read_json("root/tmp/run.json")["allocator"]["name"] == allocator

@@ -67,6 +67,7 @@ add_host(libplugin-twin libplugin.c -DNAME=in_twin -DFRAME_BYTES=4096)
 add_dependencies(host-short_waits libheapjam-bench)
 
 add_subdirectory(glibcs)
+add_subdirectory(musl)
 
 find_library(JEMALLOC_ARCHIVE libjemalloc_pic.a)
 if(NOT JEMALLOC_ARCHIVE)

@@ -1,5 +1,6 @@
 /* Waits once in each entry point that the allocator has, from a function named in_ and its name.
- * It leaves out aligned_alloc and valloc, if they are among its arguments.
+ * It leaves out aligned_alloc and valloc, if they are among its arguments, and with pvalloc all of
+ * glibc's own.
  * Compile: -Wno-deprecated-declarations */
 #include <malloc.h>
 #include <stdio.h>
@@ -96,7 +97,7 @@ int main(__attribute__((unused)) int argc, char **argv)
         in_sdallocx();
         in_mallctl();
         in_malloc_stats_print();
-    } else {
+    } else if (!is_among(argv, "pvalloc")) {
         in_pvalloc();
         in_malloc_trim();
         in_mallinfo();

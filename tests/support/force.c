@@ -40,7 +40,6 @@ static pthread_t holder;
 static atomic_bool is_finished;
 static pid_t waiter;
 static uint64_t began_ns;
-static FILE *stalling_stream;
 static char *answer_page, *trap_page;
 
 /* By polling, because a futex here would look like a wait for the allocator. */
@@ -71,17 +70,6 @@ void force_stall(void)
     force.least_ns += now_ns() - blocked_ns;
 }
 
-/* glibc's malloc_stats() prints each arena's heading with that arena locked. */
-static ssize_t stall_at_heading(void *cookie, const char *text, size_t bytes)
-{
-    (void)cookie;
-    char heading[32];
-    size_t length = (size_t)snprintf(heading, sizeof heading, "Arena %u:", force.arena);
-    if (gettid() != waiter && bytes >= length && memcmp(text, heading, length) == 0)
-        force_stall();
-    return (ssize_t)bytes;
-}
-
 static void stall_at_trap(int signal_number)
 {
     (void)signal_number;
@@ -105,6 +93,63 @@ static size_t *set_trap(void)
     force_stall_at(answer_page);
     return (size_t *)(answer_page + PAGE) - 1;
 }
+
+#ifdef __GLIBC__
+static FILE *stalling_stream;
+
+/* glibc's malloc_stats() prints each arena's heading with that arena locked. */
+static ssize_t stall_at_heading(void *cookie, const char *text, size_t bytes)
+{
+    (void)cookie;
+    char heading[32];
+    size_t length = (size_t)snprintf(heading, sizeof heading, "Arena %u:", force.arena);
+    if (gettid() != waiter && bytes >= length && memcmp(text, heading, length) == 0)
+        force_stall();
+    return (ssize_t)bytes;
+}
+
+static void prepare_libc(void)
+{
+    if (!force.arena)
+        mallopt(M_ARENA_MAX, 1);
+    stalling_stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = stall_at_heading});
+    CHECK(stalling_stream && setvbuf(stalling_stream, NULL, _IONBF, 0) == 0);
+}
+
+static inline __attribute__((always_inline)) void hold_libcs_lock(void)
+{
+    FILE *real_stderr = stderr;
+    stderr = stalling_stream;
+    malloc_stats();
+    stderr = real_stderr;
+}
+#else
+/* Any thread may be the first to write to the page, and the holder then tries again. */
+static void stall_if_holder(int signal_number)
+{
+    (void)signal_number;
+    mprotect(trap_page, PAGE, PROT_READ | PROT_WRITE);
+    if (pthread_equal(pthread_self(), holder))
+        force_stall();
+}
+
+static void prepare_libc(void)
+{
+}
+
+/* musl's free() writes to the metadata of a large block with the lock held, and not before. */
+static inline __attribute__((always_inline)) void hold_libcs_lock(void)
+{
+    CHECK(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = stall_if_holder}, NULL) == 0);
+    while (step == IDLE) {
+        char *block = malloc(ABOVE_SIZE_CLASSES);
+        char *metadata = *(char **)(block - 16 * (((uint16_t *)block)[-1] + 1));
+        trap_page = metadata - (uintptr_t)metadata % PAGE;
+        CHECK(mprotect(trap_page, PAGE, PROT_READ) == 0);
+        free(block);
+    }
+}
+#endif
 
 static FRAME void hold_lock(void)
 {
@@ -132,10 +177,7 @@ static FRAME void hold_lock(void)
         force_stall();
         malloc_enable();
     } else {
-        FILE *real_stderr = stderr;
-        stderr = stalling_stream;
-        malloc_stats();
-        stderr = real_stderr;
+        hold_libcs_lock();
     }
     if (force.once_released)
         force.once_released();
@@ -168,13 +210,10 @@ void force_init(void)
 {
     bool locks_small_blocks = !MallocExtension_GetNumericProperty && !malloc_disable;
     force.bytes = locks_small_blocks ? ABOVE_THREAD_CACHE : ABOVE_SIZE_CLASSES;
-    if (!force.arena)
-        mallopt(M_ARENA_MAX, 1);
+    prepare_libc();
     if (mallctl)
         mallctl("epoch", NULL, NULL, NULL, 0); /* The first call takes every lock. */
 
-    stalling_stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = stall_at_heading});
-    CHECK(stalling_stream && setvbuf(stalling_stream, NULL, _IONBF, 0) == 0);
     answer_page = mmap(NULL, 2 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(answer_page != MAP_FAILED);
 
@@ -190,7 +229,9 @@ void force_finish(void)
     is_finished = true;
     sem_post(&requests);
     thread_join(holder);
+#ifdef __GLIBC__
     CHECK(fclose(stalling_stream) == 0);
+#endif
 }
 
 void force_begin(void)

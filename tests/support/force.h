@@ -1,5 +1,5 @@
-/* Makes one allocator call wait exactly once, under glibc, jemalloc or tcmalloc (and at least once
- * under Scudo):
+/* Makes one allocator call wait exactly once, under glibc, musl, jemalloc or tcmalloc (and at least
+ * once under Scudo):
  *
  *     force_init();
  *     FORCED(block = malloc(force.bytes));

@@ -63,8 +63,15 @@ bool libunwind_load(uintptr_t image)
     return true;
 }
 
-struct rule libunwind_rule(const struct object *object, uintptr_t return_address)
+struct rule arch_rule_from_code(uintptr_t return_address, struct range text)
 {
+    (void)return_address, (void)text;
+    return (struct rule){.kind = RULE_CHAIN};
+}
+
+struct rule libunwind_rule(const struct module *owner, uintptr_t return_address)
+{
+    const struct object *object = &owner->object;
     rules_learnt++;
     if (while_learning)
         while_learning();

@@ -1,5 +1,5 @@
 /* Only the thread's own stack is trusted, and only where it was found readable.
- * Sources: base/seccomp.c unwind/walk.c base/os.c elf/object.c libc/glibc.c */
+ * Sources: base/seccomp.c unwind/walk.c base/os.c elf/object.c libc/libc.c */
 #include "preload/base/os.h"
 #include "preload/libc/libc.h"
 #include "preload/unwind/memo.h"

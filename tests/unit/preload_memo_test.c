@@ -1,6 +1,6 @@
 /* A memo spares a walk exactly when the walk would give the same stack.
  * Sources: base/seccomp.c unwind/walk.c unwind/rule_cache.c base/memory.c arch/stack.S
- * Sources: base/os.c elf/object.c libc/glibc.c */
+ * Sources: base/os.c elf/object.c libc/libc.c */
 #include "preload/unwind/memo.h"
 #include "tests/unit/made_stack.h"
 

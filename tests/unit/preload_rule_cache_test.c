@@ -1,6 +1,6 @@
 /* The rule cache asks libunwind once an address, and never gives another address's rule.
  * Sources: base/seccomp.c unwind/walk.c unwind/rule_cache.c base/memory.c arch/stack.S
- * Sources: base/os.c elf/object.c libc/glibc.c */
+ * Sources: base/os.c elf/object.c libc/libc.c */
 #include <errno.h>
 #include <semaphore.h>
 #include <signal.h>

@@ -1,6 +1,6 @@
 /* The walker finds every caller by every kind of rule, and stops safely at junk.
  * Sources: base/seccomp.c unwind/walk.c unwind/rule_cache.c base/memory.c arch/stack.S
- * Sources: base/os.c elf/object.c libc/glibc.c */
+ * Sources: base/os.c elf/object.c libc/libc.c */
 #include "tests/unit/made_stack.h"
 
 enum {

@@ -158,3 +158,9 @@ bool arch_calls_import(struct range function, struct range text, uintptr_t slot)
     }
     return false;
 }
+
+struct rule arch_rule_from_code(uintptr_t return_address, struct range text)
+{
+    (void)return_address, (void)text;
+    return (struct rule){.kind = RULE_CHAIN};
+}

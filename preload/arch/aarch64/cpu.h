@@ -22,7 +22,6 @@
 #define ARCH_LIBUNWIND_FP UNW_AARCH64_X29
 #define ARCH_LIBUNWIND_LINK UNW_AARCH64_X30
 
-#define ARCH_GLIBC_LOCKS_IN_C "2.17"
 #define ARCH_CALL_REACH_BYTES ((uintptr_t)1 << 27)
 
 /* Any would do, as a call is one aligned word. */

@@ -28,3 +28,11 @@ void arch_divert_to_sleep(long thread)
     registers.pstate &= ~BRANCH_TYPE;
     arch_syscall(SYS_ptrace, PTRACE_SETREGSET, thread, NT_PRSTATUS, (long)&set, 0, 0);
 }
+
+/* The compiler's code for atomics calls this, and not every libc exports it. */
+HIDDEN unsigned long __getauxval(unsigned long type);
+
+unsigned long __getauxval(unsigned long type)
+{
+    return getauxval(type);
+}

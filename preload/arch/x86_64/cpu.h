@@ -23,10 +23,6 @@
 #define ARCH_LIBUNWIND_FP UNW_X86_64_RBP
 #define ARCH_LIBUNWIND_LINK (-1)
 
-/* The first version of glibc whose lock functions are C. Before it they are assembly, and their
- * callers don't follow C's convention. */
-#define ARCH_GLIBC_LOCKS_IN_C "2.30"
-
 /* For a function that an entry point may reach with its stack a word off, as libc.so.6's does. */
 #define ARCH_ALIGNS_STACK __attribute__((force_align_arg_pointer))
 
@@ -89,9 +85,9 @@ static inline bool arch_relocation_is_thread_local(uint64_t type)
            type == R_X86_64_TLSDESC;
 }
 
-/* Code with no unwind entry that the frame pointer doesn't lead through, and its rule: see
- * unwind.h. Python 3.12 and 3.13 copy this for each function under -X perf:
- * sub $8, %rsp; call *%rcx; add $8, %rsp; ret. */
+/* Code with no unwind entry that the frame pointer doesn't lead through, and its rule. Python 3.12
+ * and 3.13 copy this for each function under -X perf: sub $8, %rsp; call *%rcx; add $8, %rsp; ret.
+ */
 #define ARCH_TRAMPOLINE "\x48\x83\xec\x08\xff\xd1\x48\x83\xc4\x08\xc3"
 #define ARCH_TRAMPOLINE_RETURN_OFFSET 6
 #define ARCH_TRAMPOLINE_RULE .kind = RULE_FROM_SP, .sp_offset = 16, .ip_offset = -8

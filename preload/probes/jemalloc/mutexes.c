@@ -211,15 +211,13 @@ void jemalloc_trace(struct mutex_trace *trace)
     call.state = trace ? CALL_TRACED : 0;
 }
 
-/* libc has older ones too, for another kind of condition variable. */
+/* libc may have older ones too, for another kind of condition variable. */
 static void hook_if_newest(const struct object *object, const char *name, void *hook)
 {
-    struct object libc;
     const char *wanted = import_version(object, name);
-    const char *newest =
-        libc_find(&libc) ? object_symbol_version(&libc, object_symbol(&libc, name)) : NULL;
+    const char *newest = object_symbol_version(libc_object(), object_symbol(libc_object(), name));
 
-    if (wanted && newest && strcmp(wanted, newest) == 0)
+    if (!newest || (wanted && strcmp(wanted, newest) == 0))
         redirect_import(object, name, hook);
 }
 

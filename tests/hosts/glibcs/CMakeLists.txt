@@ -22,11 +22,11 @@ foreach(version ${other_glibcs})
     file(GLOB found CONFIGURE_DEPENDS ${root}/*/sysroot/lib64/ld-linux* ${root}/lib/*/ld-linux*
          ${root}/usr/lib/*/ld-linux*)
     if(NOT HEAPJAM_ALL_TESTS)
-        leave_out_host(glibc-${version} "only scripts/test --all builds the hosts for other glibcs")
+        leave_out_host(libc-${version} "only scripts/test --all builds the hosts for other glibcs")
     elseif(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 OR NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-        leave_out_host(glibc-${version} "the hosts for other glibcs need gcc and g++ on x86-64")
+        leave_out_host(libc-${version} "the hosts for other glibcs need gcc and g++ on x86-64")
     elseif(NOT found OR NOT sysroot OR NOT cxx_library)
-        leave_out_host(glibc-${version}
+        leave_out_host(libc-${version}
                        "glibc-${version} is not installed: run scripts/install-versions")
     else()
         list(GET found 0 loader_${version})

@@ -1,5 +1,5 @@
 /* The settings of glibc's malloc. */
-#include "preload/probes/probes.h"
+#include "preload/libc/glibc/glibc.h"
 
 #include <ctype.h>
 #include <malloc.h>
@@ -43,7 +43,7 @@ static bool read_number(const char *value, uint64_t *number)
     unsigned base = is_hex ? 16 : *value == '0' ? 8 : 10;
     value += is_hex ? 2 : 0;
     uint64_t magnitude = text_read_number(&value, base);
-    if (*value && *value != ':' && libc_is_at_least("2.39"))
+    if (*value && *value != ':' && glibc_is_at_least("2.39"))
         return false;
     *number = is_negative ? -magnitude : magnitude;
     return true;
@@ -74,8 +74,8 @@ void glibc_configure(struct allocator *allocator, char **environment)
     facts->thread_cache_max = GLIBC_CACHE_DEFAULT_BYTES;
     /* A value above the limit is silently ignored. */
     if (read_setting(environment, "tcache_max", NULL, &number) &&
-        number <= (libc_is_at_least(GLIBC_WITH_LARGE_CACHE) ? GLIBC_CACHE_LIMIT_BYTES
-                                                            : GLIBC_CACHE_DEFAULT_BYTES))
+        number <= (glibc_is_at_least(GLIBC_WITH_LARGE_CACHE) ? GLIBC_CACHE_LIMIT_BYTES
+                                                             : GLIBC_CACHE_DEFAULT_BYTES))
         facts->thread_cache_max = number;
     for (const struct setting *each = known_settings;
          each < known_settings + LENGTH(known_settings); each++)
@@ -87,7 +87,7 @@ void glibc_configure(struct allocator *allocator, char **environment)
 static uint32_t cpus_for_arenas(const struct allocator *allocator)
 {
     struct range code = allocator->code;
-    bool counts_online = !libc_is_at_least("2.34") || libc_is_at_least("2.39");
+    bool counts_online = !glibc_is_at_least("2.34") || glibc_is_at_least("2.39");
 
     for (uintptr_t callee;
          !counts_online && (code.start = arch_next_call(code.start, code.end, &callee));
@@ -105,7 +105,7 @@ bool glibc_query(struct allocator *allocator, const void *routine)
     if (!*__ctype_b_loc())
         return false;
     uint32_t cpus = cpus_for_arenas(allocator);
-    if (libc_is_at_least("2.44"))
+    if (glibc_is_at_least("2.44"))
         facts->arena_default = cpus > ARENAS_AT_LEAST ? cpus : ARENAS_AT_LEAST;
     else
         facts->arena_default = GLIBC_ARENAS_PER_CPU * cpus;

@@ -43,15 +43,15 @@
 
         .text
 
-        adapter arch_futex_wait_adapter, arch_futex_wait_hook
-        adapter arch_futex_wake_adapter, arch_futex_wake_hook, movl $0, (%rdi)
+        adapter glibc_futex_wait_adapter, glibc_futex_wait_hook
+        adapter glibc_futex_wake_adapter, glibc_futex_wake_hook, movl $0, (%rdi)
 
 /* These two use the space at the top of their caller's stack, and change only %rax and %rdx. */
 
         .type   save_vectors, @function
 save_vectors:
         .cfi_startproc
-        cmpb    $0, arch_has_xsave(%rip)
+        cmpb    $0, glibc_has_xsave(%rip)
         je      1f
         xor     %edx, %edx
         .irp    word, 0, 1, 2, 3, 4, 5, 6, 7
@@ -68,7 +68,7 @@ save_vectors:
         .type   restore_vectors, @function
 restore_vectors:
         .cfi_startproc
-        cmpb    $0, arch_has_xsave(%rip)
+        cmpb    $0, glibc_has_xsave(%rip)
         je      1f
         xor     %edx, %edx
         mov     $XSAVE_PARTS, %eax
@@ -81,7 +81,7 @@ restore_vectors:
 
         .bss
         .balign 8
-        .irp    name, arch_futex_wait_hook, arch_futex_wake_hook, arch_has_xsave
+        .irp    name, glibc_futex_wait_hook, glibc_futex_wake_hook, glibc_has_xsave
         .globl  \name
         .hidden \name
 \name:  .zero   8

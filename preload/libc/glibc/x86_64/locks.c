@@ -1,10 +1,12 @@
 /* How glibc calls its lock functions on x86-64. */
-#include "preload/arch/arch.h"
+#include "preload/libc/glibc/glibc.h"
 
 #include <cpuid.h>
 
 #include "collector/common/basics.h"
-#include "instructions.h"
+#include "preload/arch/x86_64/instructions.h"
+
+const char glibc_locks_in_c[] = "2.30";
 
 enum {
     FUTEX_CODE_BYTES = 96
@@ -24,21 +26,21 @@ static bool calls_futex(const void *code, uint8_t operation)
            memmem(code, FUTEX_CODE_BYTES, load_futex_number, sizeof load_futex_number);
 }
 
-bool arch_is_futex_wait(const void *code)
+bool glibc_is_futex_wait(const void *code)
 {
     return calls_futex(code, 0x80); /* FUTEX_WAIT_PRIVATE */
 }
 
-bool arch_is_futex_wake(const void *code)
+bool glibc_is_futex_wake(const void *code)
 {
     return calls_futex(code, 0x81); /* FUTEX_WAKE_PRIVATE */
 }
 
-/* These are in glibc_lock_adapters.S. */
-HIDDEN void arch_futex_wait_adapter(void);
-HIDDEN void arch_futex_wake_adapter(void);
-extern HIDDEN void *arch_futex_wait_hook, *arch_futex_wake_hook;
-extern HIDDEN bool arch_has_xsave;
+/* These are in adapters.S. */
+HIDDEN void glibc_futex_wait_adapter(void);
+HIDDEN void glibc_futex_wake_adapter(void);
+extern HIDDEN void *glibc_futex_wait_hook, *glibc_futex_wake_hook;
+extern HIDDEN bool glibc_has_xsave;
 
 static const char wait_in_assembly[] = "\x41\x52"             /* push %r10 */
                                        "\x52"                 /* push %rdx */
@@ -82,22 +84,22 @@ static void choose_register_save(void)
     unsigned eax, ebx, ecx, edx;
 
     __cpuid(1, eax, ebx, ecx, edx);
-    arch_has_xsave = ecx & bit_OSXSAVE;
+    glibc_has_xsave = ecx & bit_OSXSAVE;
 }
 
-void *arch_adapt_futex_wait(const void *code, void (*hook)(atomic_int *lock, uintptr_t caller))
+void *glibc_adapt_futex_wait(const void *code, void (*hook)(atomic_int *lock, uintptr_t caller))
 {
     if (!IS_CODE(code, wait_in_assembly) && !IS_CODE(code, wait_without_probe))
         return NULL;
     choose_register_save(); /* for the wake too, which is never hooked alone */
-    arch_futex_wait_hook = hook;
-    return arch_futex_wait_adapter;
+    glibc_futex_wait_hook = hook;
+    return glibc_futex_wait_adapter;
 }
 
-void *arch_adapt_futex_wake(const void *code, void (*hook)(atomic_int *lock))
+void *glibc_adapt_futex_wake(const void *code, void (*hook)(atomic_int *lock))
 {
     if (!IS_CODE(code, wake_in_assembly))
         return NULL;
-    arch_futex_wake_hook = hook;
-    return arch_futex_wake_adapter;
+    glibc_futex_wake_hook = hook;
+    return glibc_futex_wake_adapter;
 }

@@ -1,9 +1,11 @@
 /* How glibc calls its lock functions on aarch64. */
-#include "preload/arch/arch.h"
+#include "preload/libc/glibc/glibc.h"
 
 #include <sys/syscall.h>
 
-#include "instructions.h"
+#include "preload/arch/aarch64/instructions.h"
+
+const char glibc_locks_in_c[] = "2.17";
 
 enum {
     FUTEX_CODE_WORDS = 32,
@@ -26,25 +28,25 @@ static bool calls_futex(const uint32_t *code, uint16_t operation)
     return false;
 }
 
-bool arch_is_futex_wait(const void *code)
+bool glibc_is_futex_wait(const void *code)
 {
     return calls_futex(code, 0x80); /* FUTEX_WAIT_PRIVATE */
 }
 
-bool arch_is_futex_wake(const void *code)
+bool glibc_is_futex_wake(const void *code)
 {
     return calls_futex(code, 0x81); /* FUTEX_WAKE_PRIVATE */
 }
 
 /* No version has them in assembly. */
 
-void *arch_adapt_futex_wait(const void *code, void (*hook)(atomic_int *lock, uintptr_t caller))
+void *glibc_adapt_futex_wait(const void *code, void (*hook)(atomic_int *lock, uintptr_t caller))
 {
     (void)code, (void)hook;
     return NULL;
 }
 
-void *arch_adapt_futex_wake(const void *code, void (*hook)(atomic_int *lock))
+void *glibc_adapt_futex_wake(const void *code, void (*hook)(atomic_int *lock))
 {
     (void)code, (void)hook;
     return NULL;

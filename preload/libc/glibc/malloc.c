@@ -1,11 +1,9 @@
 /* glibc. A busy lock leads to one direct call of __lll_lock_wait_private(), and an unlock that may
  * have waiters to __lll_lock_wake_private(). Neither can be interposed, so each is overwritten with
  * a jump to our own copy of the small futex protocol. Some versions have no wake function. */
-#include "preload/probes/probes.h"
+#include "preload/libc/glibc/glibc.h"
 
 #include <errno.h>
-#include <gnu/libc-version.h>
-#include <linux/futex.h>
 #include <string.h>
 
 #include "collector/common/glibc_malloc.h"
@@ -77,12 +75,6 @@ static NOINLINE void note_holders_unseen(void)
                        "its holders.");
 }
 
-/* This is the host's own call, so it is made whatever a seccomp filter says. */
-static long call_futex(atomic_int *lock, int operation, int value, const struct timespec *limit)
-{
-    return arch_syscall(SYS_futex, (long)lock, operation, value, (long)limit, 0, 0);
-}
-
 /* As glibc does, it reads the lock before the first exchange. */
 static ALWAYS_INLINE void wait_from(atomic_int *lock, uintptr_t caller)
 {
@@ -98,10 +90,7 @@ static ALWAYS_INLINE void wait_from(atomic_int *lock, uintptr_t caller)
     }
     while (is_held ||
            atomic_exchange_explicit(lock, LOCK_CONTENDED, memory_order_acquire) != LOCK_FREE) {
-        struct timespec limit = os_timespec(wait_sleep_soon(&wait));
-        if (call_futex(lock, FUTEX_WAIT_PRIVATE, LOCK_CONTENDED,
-                       wait.lock && os_may_limit_waits() ? &limit : NULL) == -ETIMEDOUT)
-            wait_time_out(&wait);
+        wait_sleep_on(&wait, lock, LOCK_CONTENDED);
         /* A wait leaves the lock's queue before it can get the lock, but not after a mere signal or
          * timeout, which would lose the charge of a holder that is still there. */
         is_held = wait.queued_weight && is_contended(lock);
@@ -126,11 +115,7 @@ static void hooked_wait(atomic_int *lock)
 
 static void hooked_wake(atomic_int *lock)
 {
-    struct unlock unlock;
-
-    unlock_before_wake(&unlock, lock);
-    call_futex(lock, FUTEX_WAKE_PRIVATE, 1, NULL);
-    unlock_after_wake(&unlock);
+    unlock_and_wake_one(lock);
     /* A thread that waited has marked the lock as contended, so its own unlock always
      * comes here. */
     if (record_is_left_to_probe())
@@ -203,12 +188,12 @@ static const char *const names[LOCK_FUNCTIONS] = {
 /* NULL unless the code is that function. */
 static void *stand_in_for(enum lock_function kind, const void *code)
 {
-    if (!libc_is_at_least(ARCH_GLIBC_LOCKS_IN_C))
-        return kind == LOCK_WAIT ? arch_adapt_futex_wait(code, wait_from)
-                                 : arch_adapt_futex_wake(code, hooked_wake);
+    if (!glibc_is_at_least(glibc_locks_in_c))
+        return kind == LOCK_WAIT ? glibc_adapt_futex_wait(code, wait_from)
+                                 : glibc_adapt_futex_wake(code, hooked_wake);
     if (kind == LOCK_WAIT)
-        return arch_is_futex_wait(code) ? hooked_wait : NULL;
-    return arch_is_futex_wake(code) ? hooked_wake : NULL;
+        return glibc_is_futex_wait(code) ? hooked_wait : NULL;
+    return glibc_is_futex_wake(code) ? hooked_wake : NULL;
 }
 
 static bool starts_small_function(const struct object *libc, uintptr_t address)
@@ -283,7 +268,7 @@ static struct range malloc_code(const struct object *libc)
 
     /* Before 2.34 the fork handlers' lock is nearer than that. This function lies between. */
     uintptr_t neighbour = (uintptr_t)object_find(libc, "thrd_yield");
-    if (!libc_is_at_least("2.34") && entry - neighbour < NEIGHBOUR_DISTANCE_MAX)
+    if (!glibc_is_at_least("2.34") && entry - neighbour < NEIGHBOUR_DISTANCE_MAX)
         code.start = neighbour;
     return code;
 }
@@ -293,7 +278,7 @@ static void watch_always(struct allocator *allocator)
     struct text version = TEXT_IN(allocator->facts.version);
 
     glibc = allocator;
-    text_add(&version, "%s", gnu_get_libc_version());
+    text_add(&version, "%s", glibc_version());
     allocator->facts.class_slack = BLOCK_SLACK;
     allocator->code = malloc_code(&allocator->object);
     allocator->describe = describe;
@@ -308,6 +293,20 @@ static size_t block_size(void *block)
     return chunk_bytes > BLOCK_SLACK ? chunk_bytes - BLOCK_SLACK : 0;
 }
 
+/* glibc unmaps the whole of a secondary heap, whose header says how much of it is in use. */
+static size_t bytes_in_use(const void *at, size_t bytes)
+{
+    const struct {
+        const void *arena, *previous; /* a mapped block starts with 0 instead */
+        size_t bytes;
+    } *heap = at;
+
+    if (bytes != GLIBC_HEAP_BYTES || (uintptr_t)at % GLIBC_HEAP_BYTES ||
+        !os_is_readable((uintptr_t)at))
+        return bytes;
+    return heap->arena ? smaller(heap->bytes, bytes) : bytes;
+}
+
 static void attach(struct allocator *allocator)
 {
     if (hook_error)
@@ -316,7 +315,9 @@ static void attach(struct allocator *allocator)
 
 const struct probe glibc_probe = {
     .name = "glibc",
-    .marks = {LIBC_MARK},
+    .direct_calls = KERNEL_CALLS,
+    .bytes_in_use = bytes_in_use,
+    .allows_deferred_frees = true,
     .attach = attach,
     .watch_always = watch_always,
     .configure = glibc_configure,

@@ -113,6 +113,8 @@ def test_what_a_header_hides_is_found_in_the_objects(definer, complaint):
     ("void release_stack_push(void);", "the release stack"),
     ("#ifdef RELEASE_STACK", "the release stack"),
     ("/* for the release\n * stack */", "the release stack"),
+    ("#ifdef __GLIBC__", "glibc"),
+    ("/* as musl does */", "musl"),
     ("#ifdef __x86_64__", "a CPU"),
     ("int type = R_X86_64_64;", "a CPU"),
     ('void f(void) { __asm__("pause"); }', "inline assembly"),

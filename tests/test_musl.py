@@ -53,8 +53,7 @@ def test_so_does_run():
 @pytest.mark.versions
 def test_so_does_it_under_the_newest_musl_with_the_loader_as_the_command():
     loader = version_file("musl-newest", "usr/lib/*/libc.so")
-    report = heapjam_run(loader, musl("forced"), 7, 20).report
-    assert_forced(report)
+    assert_forced(heapjam_run(loader, musl("forced"), 7, 20).report)
 
 
 def test_a_tree_may_mix_both_libcs_with_an_untraced_program_in_between():

@@ -282,10 +282,13 @@ struct call_redirection {
     void *target;
 };
 
-/* Points the direct calls of these functions, and jumps to them, that lie in `code` at the targets.
- * Returns how many it changed, or -errno. */
-int redirect_calls(const struct object *object, struct range code,
-                   const struct call_redirection *list, size_t count);
+struct call_site {
+    uintptr_t at; /* of a direct call or jump */
+    const struct call_redirection *call;
+};
+
+/* Takes one or more, in the order of their addresses. */
+int redirect_calls(const struct object *object, const struct call_site *sites, size_t count);
 
 /* Overwrites the start of a function with a jump. The function can never run again. Only for a
  * host with one thread. */

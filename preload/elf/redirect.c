@@ -77,7 +77,9 @@ void patches_undo(void)
 /* The protection that the loader gave to an address, or -EFAULT. */
 static int protection_at(const struct object *object, uintptr_t address)
 {
-    if (range_has(object_read_only_data(object), address))
+    /* A loader may have left its own data writable, with other things in those pages. */
+    if (range_has(object_read_only_data(object), address) &&
+        !(object->bias == loader.debug->r_ldbase && memory_reserve((void *)address, 1)))
         return PROT_READ;
     const ElfW(Phdr) *segment = object_segment(object, PT_LOAD, address);
     if (!segment)
@@ -225,48 +227,28 @@ int redirect_everywhere(const struct object *owner, const struct redirection *li
     return replace_exports(owner, false, list, count);
 }
 
-static int rewrite_calls(struct range code, int protection, const struct call_redirection *list,
-                         size_t count)
+int redirect_calls(const struct object *object, const struct call_site *sites, size_t count)
 {
-    int changed = 0;
+    struct range code = {page_start(sites->at), sites[count - 1].at + CALL_BYTES};
+    int protection = protection_at(object, sites->at);
 
-    for (uintptr_t at = code.start, callee; (at = arch_next_call(at, code.end, &callee)); at++) {
-        for (size_t i = 0; i < count; i++) {
-            if (callee != (uintptr_t)list[i].function)
-                continue;
-            uint32_t before, after;
-            arch_encode_call(at, callee, &before);
-            if (!arch_encode_call(at, (uintptr_t)list[i].target, &after))
-                return -ERANGE;
-            int error = patch_apply(
-                (struct patch){at + CALL_BYTES - sizeof after, before, after, true, protection});
-            if (error)
-                return error;
-            changed++;
-        }
-    }
-    return changed;
-}
-
-int redirect_calls(const struct object *object, struct range code,
-                   const struct call_redirection *list, size_t count)
-{
-    if (!count || code.end <= code.start)
-        return 0;
-    int protection = protection_at(object, code.start);
     if (protection < 0 || protection_at(object, code.end - 1) != protection)
         return -EFAULT;
-    if (patches_are_live())
-        return rewrite_calls(code, protection, list, count);
-
-    /* Every process does this as it starts, so the protection is changed only once. */
-    size_t span = code.end - page_start(code.start);
-    long error = SYSCALL(mprotect, page_start(code.start), span, protection | PROT_WRITE);
-    if (error)
-        return (int)error;
-    int changed = rewrite_calls(code, protection | PROT_WRITE, list, count);
-    SYSCALL(mprotect, page_start(code.start), span, protection);
-    return changed;
+    /* Every process does this as it starts, so there the protection is changed only once. */
+    int writable = patches_are_live() ? 0 : PROT_WRITE;
+    long error =
+        writable ? SYSCALL(mprotect, code.start, code.end - code.start, protection | writable) : 0;
+    for (const struct call_site *site = sites; site < sites + count && !error; site++) {
+        uint32_t before, after;
+        arch_encode_call(site->at, (uintptr_t)site->call->function, &before);
+        error = arch_encode_call(site->at, (uintptr_t)site->call->target, &after)
+                    ? patch_apply((struct patch){site->at + CALL_BYTES - sizeof after, before,
+                                                 after, true, protection | writable})
+                    : -ERANGE;
+    }
+    if (writable)
+        SYSCALL(mprotect, code.start, code.end - code.start, protection);
+    return (int)error;
 }
 
 int redirect_code(const struct object *owner, void *function, void *target)

@@ -10,6 +10,7 @@
 #define REACH_BYTES (ARCH_CALL_REACH_BYTES - ARCH_CALL_REACH_BYTES / 16)
 
 enum {
+    SITES_MAX = 1024,
     STRIDES = ARCH_CALL_REACH_BYTES / ARCH_CALL_STRIDE_BYTES,
 };
 
@@ -87,7 +88,9 @@ static int use_stub(struct range code, struct call_redirection *site)
 int call_sites_redirect(const struct object *object, struct range code,
                         struct call_redirection *list, size_t count)
 {
-    struct range callees = {UINTPTR_MAX, 0}, sites = {UINTPTR_MAX, 0};
+    static struct call_site sites[SITES_MAX];
+    struct range callees = {UINTPTR_MAX, 0};
+    size_t found = 0;
     uint32_t seen = 0;
     int called = 0;
 
@@ -99,19 +102,19 @@ int call_sites_redirect(const struct object *object, struct range code,
         for (size_t i = 0; range_has(callees, callee) && i < count; i++) {
             if (callee != (uintptr_t)list[i].function)
                 continue;
+            if (found == SITES_MAX)
+                return -ENOMEM;
+            sites[found++] = (struct call_site){at, &list[i]};
             called += !(seen >> i & 1);
             seen |= 1U << i;
-            sites = (struct range){smaller(sites.start, at), at + CALL_BYTES};
         }
     }
     if (!called)
         return 0;
-
     bool needs_stubs = patches_are_live() || !is_in_reach((uintptr_t)list->target, code);
-    int result = 0;
-    for (size_t i = 0; needs_stubs && i < count && !result; i++)
-        result = use_stub(code, &list[i]);
-    if (!result)
-        result = redirect_calls(object, sites, list, count);
-    return result < 0 ? result : called;
+    int error = 0;
+    for (size_t i = 0; needs_stubs && i < count && !error; i++)
+        error = use_stub(code, &list[i]);
+    error = error ?: redirect_calls(object, sites, found);
+    return error ?: called;
 }

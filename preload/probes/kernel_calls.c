@@ -50,7 +50,8 @@ static struct caller caller_at(const void *return_address, enum kernel_call kind
 /* Its return address is no guide: free() ends in a jump to munmap(). */
 static struct caller libc_caller(enum kernel_call kind)
 {
-    return (struct caller){in_libc, own[in_libc->index][kind]};
+    bool is_own = !in_libc->probe->is_scattered || (call.state && in_libc == allocators);
+    return (struct caller){is_own ? in_libc : NULL, own[in_libc->index][kind]};
 }
 
 #define FUNCTION(caller, name) ((__typeof__(name) *)(caller).function)
@@ -225,8 +226,9 @@ static bool hook_libc(const struct allocator *allocator)
         direct[kind] =
             (struct call_redirection){own[in_libc->index][kind], functions[kind].libc_hook};
     }
-    return call_sites_redirect(&in_libc->object, in_libc->code, direct, KERNEL_CALLS) >=
-           allocator->probe->direct_calls;
+    int called = call_sites_redirect(&in_libc->object, in_libc->code, direct, KERNEL_CALLS);
+    /* Otherwise malloc calls them all, so one that is missing lies outside the code we know. */
+    return allocator->probe->is_scattered ? called > 0 : called == KERNEL_CALLS;
 }
 
 static bool hook_other(const struct allocator *allocator)

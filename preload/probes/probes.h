@@ -25,9 +25,10 @@ struct probe {
      * called at startup, whichever allocator malloc() belongs to. */
     void (*watch_always)(struct allocator *allocator);
 
-    /* For that one too: how many kinds of system call its code makes. If fewer are found, some of
-     * that code is unknown. And, or NULL, how much of a mapping that it unmaps was in use. */
-    int direct_calls;
+    /* For that one too: whether its code can't be told from the rest of libc, so that only the
+     * system calls within wrapped calls are its own. And, or NULL, how much of a mapping that it
+     * unmaps was in use. */
+    bool is_scattered;
     size_t (*bytes_in_use)(const void *at, size_t bytes);
 
     /* Whether any thread may free a block later, whatever the host does meanwhile. */
@@ -262,8 +263,9 @@ bool kernel_calls_have_just_mapped(const void *block);
 /* call_sites.c: Pointing an object's direct calls of its own functions at hooks, however far away
  * those are. */
 
-/* As redirect_calls(), for up to 32 functions, but returns how many of those `code` calls at all.
- * It may change the targets in the list. */
+/* Points the direct calls of up to 32 functions, and jumps to them, that lie in `code` at the
+ * targets, which it may change. Returns how many of those `code` calls at all, or -errno. One
+ * thread at a time. */
 int call_sites_redirect(const struct object *object, struct range code,
                         struct call_redirection *list, size_t count);
 

@@ -94,7 +94,8 @@ struct path {
     int32_t sp, highest_sp;
     int32_t saved_fp;
     bool has_saved_fp, has_pushed_fp;
-    unsigned alignments; /* a bit for each remainder of sp, in words by two, at which it called */
+    bool has_called;
+    int32_t sp_at_call; /* the first */
 };
 
 static void move_stack_pointer(struct path *path, struct instruction step)
@@ -123,25 +124,29 @@ static void move_stack_pointer(struct path *path, struct instruction step)
         path->sp -= step.number;
     }
     path->highest_sp = path->sp > path->highest_sp ? path->sp : path->highest_sp;
-    path->alignments |= is_call(step) ? 1U << (path->sp / WORD & 1) : 0;
+    if (is_call(step) && !path->has_called) {
+        path->has_called = true;
+        path->sp_at_call = path->sp;
+    }
 }
 
-/* Every call is made with the stack aligned as at the function's own. If not, the path has run on
- * from a call that never returns, or this is the jump of a `switch`. */
+/* A call is made with the stack aligned as it was for the function's own. If not, the path has run
+ * on from a call that never returns, or this is the jump of a `switch`. */
 static struct rule rule_at_return(const struct path *path)
 {
     int32_t top = path->sp + WORD;
 
-    if (top <= 0 || path->kind == RULE_UNKNOWN || path->alignments & ~(1U << (top / WORD & 1)))
+    if (top <= 0 || path->kind == RULE_UNKNOWN ||
+        (path->has_called && (top - path->sp_at_call) % (2 * WORD)))
         return (struct rule){.kind = RULE_OUTERMOST};
     return (struct rule){top, path->has_saved_fp ? path->saved_fp - top : 0, -WORD,
                          .kind = (uint8_t)path->kind};
 }
 
 /* Takes each branch or not by chance. RULE_OUTERMOST says that this path does not return. */
-static struct rule follow(uintptr_t at, struct range text, unsigned alignments, uint32_t *random)
+static struct rule follow(uintptr_t at, struct range text, bool has_called, uint32_t *random)
 {
-    struct path path = {RULE_FROM_SP, .alignments = alignments};
+    struct path path = {RULE_FROM_SP, .has_called = has_called};
 
     for (unsigned i = 0; i < PATH_MAX_STEPS && range_has(text, at); i++) {
         struct instruction step = decode(at);

@@ -5,14 +5,14 @@
 #include "preload/libc/libc.h"
 #include "preload/probes/probes.h"
 
-/* loader.c: The version, and whether it is this one, such as "2.34", or a later one. */
+/* settings.c: The version, and whether it is this one, such as "2.34", or a later one. */
 const char *glibc_version(void);
 bool glibc_is_at_least(const char *version);
 
 /* malloc.c */
 extern HIDDEN const struct probe glibc_probe;
 
-/* settings.c: The settings of glibc's malloc. It can't be asked for them, so they are worked
+/* The settings of glibc's malloc. It can't be asked for them, so they are worked
  * out as it does. */
 
 /* Members of struct probe. */

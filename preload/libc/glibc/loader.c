@@ -1,12 +1,8 @@
 /* What heapjam relies on inside glibc, apart from its malloc. */
 #include "preload/libc/glibc/glibc.h"
 
-#include <gnu/libc-version.h>
-#include <string.h>
-
 /* The library has to load where these are missing. */
 #pragma weak _r_debug
-#pragma weak gnu_get_libc_version
 extern void *__libc_stack_end __attribute__((weak));
 
 enum {
@@ -14,16 +10,6 @@ enum {
 };
 
 static void *(*allocate_tls)(void *);
-
-const char *glibc_version(void)
-{
-    return gnu_get_libc_version();
-}
-
-bool glibc_is_at_least(const char *version)
-{
-    return strverscmp(glibc_version(), version) >= 0;
-}
 
 static struct r_debug *find_loader(void)
 {

@@ -315,7 +315,6 @@ static void attach(struct allocator *allocator)
 
 const struct probe glibc_probe = {
     .name = "glibc",
-    .direct_calls = KERNEL_CALLS,
     .bytes_in_use = bytes_in_use,
     .allows_deferred_frees = true,
     .attach = attach,

@@ -1,7 +1,8 @@
-/* The settings of glibc's malloc. */
+/* glibc's version, and the settings of its malloc. */
 #include "preload/libc/glibc/glibc.h"
 
 #include <ctype.h>
+#include <gnu/libc-version.h>
 #include <malloc.h>
 #include <string.h>
 #include <sys/sysinfo.h>
@@ -9,6 +10,18 @@
 #include "collector/common/glibc_malloc.h"
 #include "preload/base/invocation.h"
 #include "preload/libc/libc.h"
+
+#pragma weak gnu_get_libc_version /* which other libcs lack */
+
+const char *glibc_version(void)
+{
+    return gnu_get_libc_version();
+}
+
+bool glibc_is_at_least(const char *version)
+{
+    return strverscmp(glibc_version(), version) >= 0;
+}
 
 enum {
     ARENAS_AT_LEAST = 8, /* from 2.44, where it is otherwise one for each CPU */

@@ -1,8 +1,9 @@
 /* musl, which is its own loader, and its malloc from 1.2.1 on.
  *
  * That has one lock for all threads, which it takes and frees by direct calls of the hidden
- * __lock() and __unlock(). Those calls are pointed at our own copy of the small futex protocol.
- * libc's other locks keep the real functions. */
+ * __lock() and __unlock(). The linker scatters its functions, and nothing says where they end. So
+ * all of libc's calls of those two are pointed at hooks, which have their own copy of the small
+ * futex protocol for that lock, and pass any other on. */
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
@@ -19,9 +20,6 @@ enum {
     LOCK_HOLDER = INT_MIN + 1,
     LOCK_RETRIES = 10,
 
-    /* malloc's code runs from aligned_alloc() to realloc(), which follows malloc_usable_size(). */
-    CODE_AFTER_USABLE_SIZE = 4 << 10,
-    CODE_MAX_BYTES = 32 << 10,
     OWN_MAPPING_BYTES = 128 << 10, /* a block of this size has one */
     CALLS_BETWEEN_CHECKS = 1024,
 
@@ -31,9 +29,10 @@ enum {
 
 static const struct allocator *musl;
 static int hook_error;
+static atomic_int *malloc_lock;
 
 static struct {
-    void (*lock)(int *), (*unlock)(int *);
+    void (*lock)(atomic_int *), (*unlock)(atomic_int *);
     __typeof__(free) *free;
     __typeof__(calloc) *calloc;
     __typeof__(memset) *memset;
@@ -83,9 +82,13 @@ static void hooked_lock(atomic_int *lock)
 {
     int seen = 0;
 
+    if (lock != malloc_lock) {
+        own.lock(lock);
+        return;
+    }
     /* Only the real function notices that the other threads have ended, and turns locking off. */
     if (unlikely(call.allocations % CALLS_BETWEEN_CHECKS == CALLS_BETWEEN_CHECKS - 1))
-        own.lock(&(int){0});
+        own.lock(&(atomic_int){0});
     while (unlikely(!try_lock(lock, &seen, LOCK_HOLDER))) {
         if (seen < 0) {
             wait_for(lock, seen);
@@ -96,6 +99,12 @@ static void hooked_lock(atomic_int *lock)
 
 static void hooked_unlock(atomic_int *lock)
 {
+    if (lock != malloc_lock) {
+        if (!malloc_lock && !hook_error)
+            malloc_lock = lock; /* see watch_always() */
+        own.unlock(lock);
+        return;
+    }
     /* A process with one thread unlocks what it has not locked. */
     if (atomic_load_explicit(lock, memory_order_relaxed) >= 0)
         return;
@@ -120,7 +129,7 @@ static bool find_lock_functions(void)
 {
     struct range code = code_of("setlogmask"), text = object_text(libc_object());
     uintptr_t callees[3] = {0};
-    int lock[2] = {LOCK_HOLDER + 1};
+    atomic_int lock[2] = {LOCK_HOLDER + 1};
 
     for (size_t count = 0; count < LENGTH(callees) &&
                            (code.start = arch_next_call(code.start, code.end, &callees[count]));
@@ -146,18 +155,18 @@ static void describe(const struct allocator *allocator, struct capture_lock *loc
 
 static void watch_always(struct allocator *allocator)
 {
-    struct range code = {code_of("aligned_alloc").start,
-                         code_of("malloc_usable_size").start + CODE_AFTER_USABLE_SIZE};
-
     musl = allocator;
-    allocator->code = code.end - code.start < CODE_MAX_BYTES ? code : (struct range){0};
     allocator->describe = describe;
     hook_error = -ENOEXEC;
     if (!find_lock_functions())
         return;
     struct call_redirection calls[] = {{own.lock, hooked_lock}, {own.unlock, hooked_unlock}};
     int called = call_sites_redirect(&allocator->object, allocator->code, calls, LENGTH(calls));
-    hook_error = called < 0 ? called : called == LENGTH(calls) ? 0 : -ENOEXEC;
+    hook_error = called < 0 ? called : 0;
+    /* This shows the hooks which lock is malloc's. */
+    ((void (*)(void *))libc_symbol("free"))(((void *(*)(size_t))libc_symbol("malloc"))(1));
+    if (!hook_error && !malloc_lock)
+        hook_error = -ENOEXEC;
 }
 
 static size_t block_size(void *block)
@@ -215,7 +224,7 @@ static const struct probe probe = {
     .attach = attach,
     .watch_always = watch_always,
     .block_size = block_size,
-    .direct_calls = 4, /* not sbrk(), and from 1.2.4 not madvise() */
+    .is_scattered = true,
 };
 
 static struct r_debug *find_loader(void)

@@ -179,7 +179,7 @@ build_musl_allocators() {
 install_aarch64() {
     local link packages=(libc6-dev libstdc++-12-dev libunwind-dev libdw-dev libelf-dev libglib2.0-dev
         libjansson-dev zlib1g-dev liblzma-dev libncurses-dev libiberty-dev libcmocka-dev
-        libjemalloc-dev libtcmalloc-minimal4 libc6-dbg)
+        libjemalloc-dev libtcmalloc-minimal4 libc6-dbg musl-dev)
     export QEMU_LD_PREFIX=$versions/aarch64
     install_packages aarch64
     unpack_debian aarch64 bookworm arm64 "$(IFS=, && echo "${packages[*]}")"

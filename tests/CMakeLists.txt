@@ -63,6 +63,16 @@ endfunction()
 # Other CPUs and glibcs have one version of each allocator.
 set(one_version "not jemalloc-5 and not tcmalloc-2 and not scudo")
 
+# The suites on waits, hazards and endings run again on musl: see hosts/musl/. It lacks C++, fibres,
+# execveat(), .preinit_array, a plugin's RUNPATH and unloading.
+# Its malloc has no arenas, and takes no lock as a
+# thread ends, in pthread_getattr_np(), or to free one of many small blocks. Its jemalloc stops a
+# program of glibc's.
+set(not_on_musl tcmalloc every_form jemallocs_own exceptions fibre preinit runpath one_address
+    only_glibcs names_the_glibc thread-exit-glibc getattr 17-glibc 24-glibc 25-glibc
+    execveat jemalloc-exec in_python setgid)
+list(JOIN not_on_musl " or " not_on_musl)
+
 # qemu-user has no ptrace or seccomp, and can't start the heapjam program from the library.
 if(CMAKE_CROSSCOMPILING)
     add_pytest_suite(test_stored_files end-to-end "" test_stored_files.py)
@@ -72,6 +82,9 @@ if(CMAKE_CROSSCOMPILING)
         add_pytest_suite(${name}-newer end-to-end QEMU_LD_PREFIX=${CMAKE_SYSROOT}-newer
                          ${name}.py -k ${one_version})
     endforeach()
+    # Nothing marks the end of a stack there.
+    add_pytest_suite(musl end-to-end TEST_LIBC=musl test_waits.py test_hazards.py
+                     -k "not (jemalloc or scudo or whole_stack or ${not_on_musl})")
     return()
 endif()
 
@@ -97,19 +110,10 @@ if(NOT HEAPJAM_ALL_TESTS)
     return()
 endif()
 
-# The suites on waits, hazards and endings run again on musl: see hosts/musl/. It lacks C++, fibres,
-# execveat(), .preinit_array, a plugin's RUNPATH and unloading.
-# Its malloc has no arenas, and takes no lock as a
-# thread ends, in pthread_getattr_np(), or to free one of many small blocks. Its jemalloc stops a
-# program of glibc's.
-set(not_on_musl tcmalloc every_form jemallocs_own exceptions fibre preinit runpath one_address
-    only_glibcs names_the_glibc thread-exit-glibc getattr 17-glibc 24-glibc 25-glibc
-    execveat jemalloc-exec in_python setgid)
-list(JOIN not_on_musl " or " not_on_musl)
 add_pytest_suite(musl end-to-end TEST_LIBC=musl test_waits.py test_hazards.py test_endings.py
                  -k "${one_version} and not (${not_on_musl})")
 
-# And on other glibcs: see hosts/glibcs/.
+# The suites on waits and hazards run again on other glibcs: see hosts/glibcs/.
 # These hosts crash under that jemalloc without heapjam too: it reads the clock before 2.28 is
 # ready for that, and has no aligned_alloc().
 set(also_2.28 " and not (jemalloc and (preinit or before_heapjams_constructor))")

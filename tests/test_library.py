@@ -14,21 +14,20 @@ PURE = {"memchr", "memcmp", "bcmp", "memcpy", "memmem", "memmove", "memset", "st
 FROM_THE_COMPILER = {"_DYNAMIC", "_GLOBAL_OFFSET_TABLE_", "__dso_handle", "__ehdr_start",
                      "__stack_chk_fail", "__stack_chk_guard", "__clear_cache"}
 WHILE_RECORDING = {"__errno_location", "__libc_stack_end", "_r_debug", "getauxval", "getpagesize",
-                   "pthread_self", "pthread_mutex_lock", "syscall"}
+                   "pthread_self", "pthread_mutex_lock", "syscall", "_dl_debug_addr"}
 
 # Anything beyond the lists above, and the files whose start-up code may use it.
 AT_START_UP = {
-    "__ctype_b_loc": {"glibc_settings.c"},
+    "__ctype_b_loc": {"settings.c"},
     "_longjmp": {"query_settings.c"},
     "_setjmp": {"query_settings.c"},
-    "at_quick_exit": {"ending.c"},
     "atexit": {"ending.c"},
-    "environ": {"exec.c", "exec_note.c", "hooks.c", "libunwind.c", "output_file.c",
+    "environ": {"exec.c", "exec_note.c", "hooks.c", "libunwind.c", "musl.c", "output_file.c",
                 "sandbox.c", "startup.c"},
-    "get_nprocs": {"glibc_settings.c"},
-    "gnu_get_libc_version": {"glibc.c"},
+    "get_nprocs": {"settings.c"},
+    "gnu_get_libc_version": {"settings.c"},
     "program_invocation_name": {"hooks.c", "startup.c"},
-    "pthread_atfork": {"release_stack.c", "startup.c"},
+    "strerror": {"musl.c"},  # which there only reads a table
 }
 
 both_libraries = pytest.mark.parametrize("library", [LIBRARY, RELEASE_STACK_LIBRARY],

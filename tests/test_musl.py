@@ -36,7 +36,7 @@ def assert_forced(report, waits=7):
     assert sizes["min"] <= 5000 <= sizes["max"]
     assert [(lock["name"], lock["count"]) for lock in report["locks"]] == [("malloc lock", waits)]
     [holder] = report["holders"]
-    assert (functions(holder)[0], holder["operation"]) == ("hold_libcs_lock", "free")
+    assert (functions(holder)[0], holder["operation"]) == ("hold_lock", "free")
     assert holder["wait_ns"] > 0.8 * stack["wait_ns"]
     assert (report["allocator"]["name"], report["allocator"]["coverage"]) == ("musl", "full")
     assert report["kernel"]["measured"] and report["cpu"]["measured"]

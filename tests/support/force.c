@@ -115,14 +115,6 @@ static void prepare_libc(void)
     stalling_stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = stall_at_heading});
     CHECK(stalling_stream && setvbuf(stalling_stream, NULL, _IONBF, 0) == 0);
 }
-
-static inline __attribute__((always_inline)) void hold_libcs_lock(void)
-{
-    FILE *real_stderr = stderr;
-    stderr = stalling_stream;
-    malloc_stats();
-    stderr = real_stderr;
-}
 #else
 /* Any thread may be the first to write to the page, and the holder then tries again. */
 static void stall_if_holder(int signal_number)
@@ -135,19 +127,6 @@ static void stall_if_holder(int signal_number)
 
 static void prepare_libc(void)
 {
-}
-
-/* musl's free() writes to the metadata of a large block with the lock held, and not before. */
-static inline __attribute__((always_inline)) void hold_libcs_lock(void)
-{
-    CHECK(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = stall_if_holder}, NULL) == 0);
-    while (step == IDLE) {
-        char *block = malloc(ABOVE_SIZE_CLASSES);
-        char *metadata = *(char **)(block - 16 * (((uint16_t *)block)[-1] + 1));
-        trap_page = metadata - (uintptr_t)metadata % PAGE;
-        CHECK(mprotect(trap_page, PAGE, PROT_READ) == 0);
-        free(block);
-    }
 }
 #endif
 
@@ -177,7 +156,23 @@ static FRAME void hold_lock(void)
         force_stall();
         malloc_enable();
     } else {
-        hold_libcs_lock();
+#ifdef __GLIBC__
+        FILE *real_stderr = stderr;
+        stderr = stalling_stream;
+        malloc_stats();
+        stderr = real_stderr;
+#else
+        /* musl's free() writes to the metadata of a large block with the lock held, and not before.
+         */
+        CHECK(sigaction(SIGSEGV, &(struct sigaction){.sa_handler = stall_if_holder}, NULL) == 0);
+        while (step == IDLE) {
+            char *block = malloc(ABOVE_SIZE_CLASSES);
+            char *metadata = *(char **)(block - 16 * (((uint16_t *)block)[-1] + 1));
+            trap_page = metadata - (uintptr_t)metadata % PAGE;
+            CHECK(mprotect(trap_page, PAGE, PROT_READ) == 0);
+            free(block);
+        }
+#endif
     }
     if (force.once_released)
         force.once_released();

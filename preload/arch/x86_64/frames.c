@@ -170,7 +170,7 @@ static struct rule follow(uintptr_t at, struct range text, bool has_called, uint
 
 struct rule arch_rule_from_code(uintptr_t return_address, struct range text)
 {
-    /* A signal's handler returns to this: mov $SYS_rt_sigreturn, %rax; syscall. */
+    /* A signal's handler returns to this: mov $15, %rax; syscall. */
     static const char restorer[] = "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05";
     struct rule rule = {.kind = RULE_OUTERMOST};
     bool follows_call = false;

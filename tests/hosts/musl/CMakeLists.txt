@@ -5,7 +5,14 @@ set(programs churn contract counted early endings family first_thread forced loa
     on_demand operations own_locks signals sizes surroundings threads unwrapped musl/inside_libc)
 
 find_program(MUSL_GCC musl-gcc)
-if(NOT MUSL_GCC OR CMAKE_CROSSCOMPILING)
+if(CMAKE_CROSSCOMPILING)
+    # musl-gcc only passes this file to gcc. musl lacks a function that gcc's atomics would call.
+    file(READ ${CMAKE_SYSROOT}/usr/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-musl/musl-gcc.specs specs)
+    string(REPLACE /usr/ ${CMAKE_SYSROOT}/usr/ specs "${specs}")
+    file(CONFIGURE OUTPUT specs CONTENT "${specs}" @ONLY)
+    set(MUSL_GCC ${CMAKE_C_COMPILER} -specs=${CMAKE_CURRENT_BINARY_DIR}/specs -mno-outline-atomics
+        -L${CMAKE_SYSROOT}/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-musl)
+elseif(NOT MUSL_GCC)
     leave_out_host(libc-musl "musl-gcc is not installed")
     return()
 endif()

@@ -18,6 +18,7 @@ from lock_bound import lock_bound
 from measure import (BUILD, JEMALLOC, LIBRARY, PERF, RELEASE_STACK, SILENT, TO_JSON, Environment,
                      Trial, cpu_seconds, instructions, interleave, preload, printed, program, ratio,
                      row, run, spread, table, waits_a_second, wall_seconds, works)
+from musl import musl
 from short_wait import short_wait
 from verdict import verdict
 
@@ -202,6 +203,7 @@ CASES: dict[str, Callable[[int], None]] = {
     "verdict": verdict,
     "overhead": overhead,
     "advice": advice,
+    "musl": musl,
     "release-stack": release_stack,
 }
 

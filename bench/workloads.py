@@ -62,9 +62,9 @@ SQLITE = ("create table t as with recursive n(i) as (select 1 union all select i
           "where i < 1500000) select i, hex(i * 7919 % 1000003) h from n; create index by_h on "
           "t(h); select count(distinct substr(h, 1, 8)) from t")
 SOURCE = Path(__file__).resolve().parents[1]
-# scripts/bench puts DuckDB there.
-DUCKDB_PYTHON = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache",
-                     "heapjam/duckdb/bin/python")
+# Where scripts/bench puts the programs that Debian lacks.
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "heapjam")
+DUCKDB_PYTHON = CACHE / "duckdb/bin/python"
 THREADED = ["ruby", "fdfind", "python3", "redis-server"]
 
 

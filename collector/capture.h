@@ -113,6 +113,7 @@ enum {
     PROCESS_IS_SAMPLED = 4,             /* the time in wrapped calls was sampled throughout */
     PROCESS_PREDATES_SAMPLING = 8,      /* the reader sets it, in a capture from before version 3 */
     PROCESS_HAS_UNTRACED_CHILDREN = 16, /* `heapjam attach` saw busy ones */
+    PROCESS_LACKS_FAULTS = 32,          /* a sandbox forbade counting them */
 };
 
 struct capture_process {

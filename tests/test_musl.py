@@ -2,6 +2,7 @@
 
 The suites on waits and hazards also run on it as they are: see TEST_LIBC in harness.py.
 """
+import errno
 import json
 import re
 import shutil
@@ -89,6 +90,30 @@ def test_calloc_clears_a_used_block_and_leaves_a_new_one_untouched():
     assert trace_unchanged([musl("inside_libc"), "clearing"]).report["kernel"]["count"]
 
 
+def test_calloc_makes_no_more_resident_than_it_does_untraced():
+    command = [musl("inside_libc"), "sparse"]
+    assert int(run(command, preload=[LIBRARY]).stdout) < int(run(command).stdout) + 10 < 50
+
+
+def test_a_thread_that_libc_starts_on_the_smallest_stack_survives_a_wait():
+    assert waits_in(trace([musl("inside_libc"), "timer"]).report, "on_timer") == 1
+
+
+def test_aligned_blocks_are_still_refused_to_a_program_that_replaces_only_malloc():
+    source = """#include <stdlib.h>
+        static _Alignas(16) char heap[4096];
+        void *malloc(size_t size) { return heap; }
+        void free(void *block) {}
+        int main(void) { void *block; return posix_memalign(&block, 64, 100); }"""
+    assert run([program("musl-gcc"), "-x", "c", "-", "-o", "own"], stdin=source).status == 0
+    assert run(["./own"], preload=[LIBRARY]).status == run(["./own"]).status == errno.ENOMEM
+
+
+def test_libcs_frames_are_not_taken_for_the_programs_own():
+    result = run([musl("inside_libc"), "callers"], preload=[LIBRARY], env={"HEAPJAM_TOP": 20})
+    assert re.search(r"\(\d library frames\)\n +through_fopen", result.stderr)
+
+
 def test_no_function_of_glibcs_appears():
     command = [musl("inside_libc"), "names"]
     assert run(command, preload=[LIBRARY]).stdout == run(command).stdout
@@ -137,6 +162,20 @@ def test_an_allocator_that_was_built_for_glibc_is_refused(by_path):
     allocator = shutil.copy(allocator_file("jemalloc"), "./own.so") if by_path else "jemalloc"
     result = heapjam_run("--allocator", allocator, musl("forced"), status=125)
     assert "for musl" in " ".join(result.stderr.split())
+
+
+def test_an_allocator_that_reached_only_the_launcher_is_remarked_on():
+    allocator_file("jemalloc")
+    report = heapjam_run("--allocator", "jemalloc", "env", musl("forced"), 1).report
+    assert "programs that use musl kept its malloc" in str(report["remarks"])
+    assert not heapjam_run("--allocator", "jemalloc", "env", host("forced"), 1).report["remarks"]
+
+
+@pytest.mark.versions
+def test_tune_says_so_if_no_candidate_could_start_the_launcher():
+    allocator_file("mimalloc-musl")
+    result = run([HEAPJAM, "tune", "--all", "--", "env", musl("forced"), 1], env=WITH_ALLOCATORS)
+    assert "No candidate got through its runs" in result.stdout
 
 
 def test_the_release_stack_does_nothing_under_musls_malloc():

@@ -67,6 +67,12 @@ def test_the_summary_needs_only_one_of_the_calls_behind_fstat():
     assert "3 waits" in result.stderr and LOSSES in result.stderr
 
 
+def test_returned_memory_is_not_called_free_of_cost_without_the_count_of_faults():
+    result = heapjam_run(*sandboxed("before-unmapping", ["getrusage"]))
+    kernel = result.report["kernel"]
+    assert kernel["released_bytes"] and not kernel["measured"]
+
+
 def test_a_filter_that_forbids_nothing_of_ours_costs_nothing():
     report = trace(sandboxed("first", ["reboot"])).report
     assert waits_in(report, "wait_here") == 3 and LOSSES not in "".join(report["remarks"])

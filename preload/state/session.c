@@ -132,7 +132,8 @@ static bool ticks_are_fair(void)
 static void publish_flags(struct capture_process *process)
 {
     process->flags = flags | (invocation.keeps_frame_pointers ? PROCESS_KEEPS_FRAME_POINTERS : 0) |
-                     (coarse_clock_is_running() && ticks_are_fair() ? PROCESS_IS_SAMPLED : 0);
+                     (coarse_clock_is_running() && ticks_are_fair() ? PROCESS_IS_SAMPLED : 0) |
+                     (SECCOMP_ALLOWS(getrusage, RUSAGE_SELF) ? 0 : PROCESS_LACKS_FAULTS);
 }
 
 void session_check_sampling(void)

@@ -96,9 +96,9 @@ static char *find_file(const char *name, const struct allocator_descriptor *libc
     else if (preload_accepts_path(strrchr(path, '/')) && !can_be_preloaded(path, libc))
         set_error(error,
                   "cannot preload '%s': it is not an %s shared library for %s, or needs one that "
-                  "is missing. "
-                  "See what ldd says of it",
-                  name, arch_name, libc->name);
+                  "is missing. See what %s%s says of it",
+                  name, arch_name, libc->name, libc->loader ? libc->loader : "ldd",
+                  libc->loader ? " --list" : "");
     else
         return g_steal_pointer(&path);
     return NULL;

@@ -4,7 +4,7 @@
 #include "report/arch/arch.h"
 
 enum {
-    OWN_MAPPING_BYTES = 128 << 10
+    OWN_MAPPING_BYTES = 131052
 };
 
 /* Smaller blocks share a mapping, which is unmapped once all of them are free. */

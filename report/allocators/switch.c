@@ -60,7 +60,10 @@ void remedy_try_allocator(struct remedy *remedy, const struct symptoms *symptoms
         if (library) {
             remedy_switch(remedy, allocator_descriptor_named(*each), library,
                           symptoms->process->preload);
-            remedy_try(remedy, intern_printf(", in place of %s's malloc.", name), remedy->memory);
+            /* It would stop a program of the system's own libc, such as a launcher. */
+            const char *limit = present->loader ? ", and only for programs that use that" : "";
+            remedy_try(remedy, intern_printf(", in place of %s's malloc%s.", name, limit),
+                       remedy->memory);
             return;
         }
     }

@@ -303,9 +303,9 @@ static const char *find_single_lock(const struct evidence *evidence, struct caus
     /* The threads also take the heap's cache lines from one another. */
     cause->accounts |= IN(WORK);
     cause->in_code = "fewer allocations";
-    return intern_printf(
-        "%s's malloc has one lock and no thread caches, so the %s take turns at nearly every call.",
-        symptoms->allocator.name, words_count_of(symptoms->process->threads, "thread").text);
+    return intern_printf("%s's malloc has one lock and no thread caches, so threads take turns at "
+                         "nearly every call.",
+                         symptoms->allocator.name);
 }
 
 static const char *find_cross_thread_free(const struct evidence *evidence, struct cause *cause)

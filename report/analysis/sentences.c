@@ -169,7 +169,7 @@ const char *report_kernel_share(const struct report *report)
 {
     struct cpu_cost cost = report_cpu_cost(report);
 
-    if (!report->kernel.measured && !report->kernel.count)
+    if (!report->kernel.measured && (!report->kernel.count || !report->kernel.minor_faults))
         return intern_string("not measured");
     if (!cost.kernel_ns)
         return intern_printf("no cost %s", report->kernel.measured

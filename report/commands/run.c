@@ -17,6 +17,25 @@ static void write_summary(const struct trace *trace, const struct report *report
 }
 
 /* Reports, and closes the trace. Returns the exit status for a command that succeeded. */
+static const struct allocator_descriptor *libc_of(struct obstacle command)
+{
+    return command.uses_musl ? &musl_descriptor : &glibc_descriptor;
+}
+
+/* A loader passes over a library in LD_PRELOAD that it can't find, and musl's says nothing. */
+static void remark_on_other_libc(const struct trace *trace, struct report *report)
+{
+    array_for_each(const struct allocator, each, report->allocators) {
+        const struct allocator_descriptor *used = allocator_descriptor_named(each->name);
+        if (run_settings.allocator && used->is_libc && used != libc_of(trace->obstacle))
+            g_ptr_array_add(report->remarks,
+                            (void *)intern_printf(
+                                "--allocator chose a library for %s, which the command uses, so "
+                                "programs that use %s kept its malloc. Trace those directly.",
+                                libc_of(trace->obstacle)->name, used->name));
+    }
+}
+
 static int report_and_close(struct trace *trace, const struct command_outcome *outcome)
 {
     trace_finish(trace);
@@ -27,6 +46,7 @@ static int report_and_close(struct trace *trace, const struct command_outcome *o
     g_autoptr(GPtrArray) escaped =
         escapes_remarks(&trace->escapes, run_settings.ignored, trace->obstacle.interpreter);
     g_ptr_array_extend(report->remarks, escaped, NULL, NULL);
+    remark_on_other_libc(trace, report);
     report_rank(report, run_settings.sort < 0 ? SORT_COUNT : (enum sort_key)run_settings.sort);
 
     trace_finish(trace); /* for the kept captures of those that have ended meanwhile */
@@ -67,9 +87,8 @@ static bool prepare(struct trace *trace, char **command)
     if (!run_output_check(text_file_name(*command)))
         return false;
     if (run_settings.allocator) {
-        bool uses_musl = obstacle_find(command[0]).uses_musl;
-        g_autofree char *library = library_find_allocator(
-            run_settings.allocator, uses_musl ? &musl_descriptor : &glibc_descriptor, &error);
+        g_autofree char *library = library_find_allocator(run_settings.allocator,
+                                                          libc_of(obstacle_find(*command)), &error);
         options.allocator = g_intern_string(library);
     }
     g_auto(GStrv) environment = run_settings_environment();

@@ -14,8 +14,9 @@ static bool matches_any(const char *text, const char *const *patterns)
 static bool is_in_standard_library(const struct frame *frame)
 {
     static const char *const libraries[] = {
-        "libc",     "libpthread",  "ld-linux*",      "libstdc++", "libc++", "libc++abi",
-        "libgcc_s", "libglib-2.0", "libgobject-2.0", "libstd-*",  NULL,
+        "libc",      "libpthread",  "ld-linux*",   "libstdc++",      "libc++",
+        "libc++abi", "libgcc_s",    "libglib-2.0", "libgobject-2.0", "libstd-*",
+        "ld-musl-*", "libc.musl-*", NULL,
     };
     static const char *const files[] = {
         "/usr/include/*",

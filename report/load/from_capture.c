@@ -81,7 +81,10 @@ static void report_add_allocators(struct report *report, const struct capture *c
     const char *prefix = report->allocator.prefix;
     guint main = 0;
 
-    report->kernel.measured = report->cpu.measured = true;
+    report->cpu.measured = true;
+    /* The cost of returned memory is worked out from the faults. */
+    report->kernel.measured =
+        !(capture->process->flags & PROCESS_LACKS_FAULTS && report->kernel.returned_bytes);
     for (unsigned i = 0; i < CAPTURE_ALLOCATORS; i++) {
         const struct capture_allocator *from = &capture->allocators[i];
         struct allocator allocator = allocator_of(from, labels[i]);

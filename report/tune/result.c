@@ -168,7 +168,14 @@ static const char *experiment_conclusion(const struct experiment *experiment)
         return "The allocator's cost is negligible, so nothing is recommended. --all tries "
                "remedies anyway.";
     if (experiment->candidates->len == 1)
-        return "There was nothing to try, so nothing is recommended. Install another allocator.";
+        return intern_printf("There was nothing to try, so nothing is recommended. Install another "
+                             "allocator that was built for %s.",
+                             experiment->baseline->diagnosis.libc->name);
+    bool is_any_timed = false;
+    ptr_array_for_each(const struct candidate, each, experiment->candidates)
+        is_any_timed |= each != experiment->baseline && !each->problem;
+    if (!is_any_timed)
+        return "No candidate got through its runs, so nothing is recommended.";
     if (finalist && finalist->problem)
         return intern_printf("The fastest, %s, did not get through its fresh runs, so nothing is "
                              "recommended.",

@@ -72,6 +72,13 @@ static void first(void)
     unfiltered();
 }
 
+static void before_unmapping(void)
+{
+    first();
+    void *volatile block = malloc(64 << 20);
+    free(block);
+}
+
 static void later(void)
 {
     force_init();
@@ -155,6 +162,7 @@ int main(int argc, char **argv)
         {"unfiltered", unfiltered},
         {"alone", install_filter},
         {"first", first},
+        {"before-unmapping", before_unmapping},
         {"later", later},
         {"when-told", when_told},
         {"before-a-signal", before_a_signal},

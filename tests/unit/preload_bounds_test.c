@@ -30,7 +30,7 @@ TEST(the_main_stack_ends_above_every_frame)
     uintptr_t sp = (uintptr_t)__builtin_frame_address(0);
 
     stack_bounds = (struct stack_bounds){0};
-    loader.debug = &_r_debug;
+    loader = (struct loader){.debug = &_r_debug, .relocates_dynamic = true};
     libc_start();
     uintptr_t limit = bounds_limit(sp);
     assert_true(limit > sp);
@@ -49,7 +49,7 @@ TEST(another_threads_stack_ends_within_its_memory)
     pthread_t thread;
     void *limit;
 
-    loader.debug = &_r_debug;
+    loader = (struct loader){.debug = &_r_debug, .relocates_dynamic = true};
     libc_start();
     pthread_attr_init(&attributes);
     pthread_attr_setstack(&attributes, stack, STACK_BYTES);

@@ -20,7 +20,7 @@ enum {
     LOCK_HOLDER = INT_MIN + 1,
     LOCK_RETRIES = 10,
 
-    OWN_MAPPING_BYTES = 128 << 10, /* a block of this size has one */
+    OWN_MAPPING_BYTES = 131052, /* a block of this size always gets a new one */
     CALLS_BETWEEN_CHECKS = 1024,
 
     SMALL_STACK_BYTES = 16 << 10,
@@ -37,7 +37,7 @@ static struct {
     __typeof__(calloc) *calloc;
     __typeof__(memset) *memset;
     __typeof__(mmap) *mmap;
-    __typeof__(pthread_create) *create;
+    __typeof__(pthread_create) *create, *next_create;
     __typeof__(pthread_getattr_np) *get_attributes;
     __typeof__(pthread_attr_getstack) *get_stack;
     __typeof__(pthread_attr_getstacksize) *get_stack_size;
@@ -153,14 +153,62 @@ static void describe(const struct allocator *allocator, struct capture_lock *loc
     lock_set_name(lock, 0, 0, "malloc lock");
 }
 
+static void *refuse_alignment(size_t alignment, size_t size)
+{
+    (void)alignment, (void)size;
+    errno = ENOMEM;
+    return NULL;
+}
+
+/* musl's aligned_alloc() fails if malloc() has been replaced and it has not, as the block would go
+ * to the wrong free(). Our wrapper would make it think that both were. */
+static void keep_alignment_guard(void)
+{
+    for (struct object object = {0}; object_next(&object) && !object_is_libc(&object);)
+        if (!object_is_heapjam(&object) && object_find(&object, "malloc") &&
+            libc_contains((uintptr_t)real.aligned_alloc))
+            real.aligned_alloc = refuse_alignment;
+}
+
+/* A stack may have as little as 2 KiB, which is less than recording needs. Returns `attributes`, or
+ * a copy of them in `larger`. */
+static const pthread_attr_t *with_room(const pthread_attr_t *attributes, pthread_attr_t *larger)
+{
+    void *given;
+    size_t bytes;
+
+    /* thrd_create() passes -1. */
+    if (!attributes || (intptr_t)attributes == -1 ||
+        own.get_stack(attributes, &given, &bytes) == 0 ||
+        own.get_stack_size(attributes, &bytes) != 0 || bytes >= SMALL_STACK_BYTES)
+        return attributes;
+    own.set_stack_size(memcpy(larger, attributes, ATTRIBUTES_BYTES), bytes + SMALL_STACK_BYTES);
+    return larger;
+}
+
+static int create_for_host(pthread_t *thread, const pthread_attr_t *attributes,
+                           void *(*routine)(void *), void *argument)
+{
+    return own.next_create(thread, with_room(attributes, &(pthread_attr_t){0}), routine, argument);
+}
+
+/* For timers and the like, whose threads run the host's functions. */
+static int create_for_libc(pthread_t *thread, const pthread_attr_t *attributes,
+                           void *(*routine)(void *), void *argument)
+{
+    return own.create(thread, with_room(attributes, &(pthread_attr_t){0}), routine, argument);
+}
+
 static void watch_always(struct allocator *allocator)
 {
+    keep_alignment_guard();
     musl = allocator;
     allocator->describe = describe;
     hook_error = -ENOEXEC;
     if (!find_lock_functions())
         return;
-    struct call_redirection calls[] = {{own.lock, hooked_lock}, {own.unlock, hooked_unlock}};
+    struct call_redirection calls[] = {
+        {own.lock, hooked_lock}, {own.unlock, hooked_unlock}, {own.create, create_for_libc}};
     int called = call_sites_redirect(&allocator->object, allocator->code, calls, LENGTH(calls));
     hook_error = called < 0 ? called : 0;
     /* This shows the hooks which lock is malloc's. */
@@ -182,21 +230,49 @@ static void measure_and_free(void *block)
     own.free(block);
 }
 
-/* musl's calloc() calls our malloc(), and, as that is not its own, reads every page of the block to
- * see whether it needs clearing. */
+static bool is_zero_page(const void *page)
+{
+    const uint64_t __attribute__((may_alias)) *words = page;
+
+    for (size_t i = 0; i < PAGE_BYTES / sizeof *words; i += 2)
+        if (words[i] | words[i + 1])
+            return false;
+    return true;
+}
+
+/* Writing to a page that is still zero would make it resident. */
+static void clear_used_pages(char *block, size_t bytes)
+{
+    for (size_t step; bytes; block += step, bytes -= step) {
+        step = PAGE_BYTES - (uintptr_t)block % PAGE_BYTES;
+        step = step < bytes ? step : bytes;
+        if (step < PAGE_BYTES || !is_zero_page(block))
+            own.memset(block, 0, step);
+    }
+}
+
+/* musl's calloc() calls our malloc(), and, as that is not its own, reads every page even of a block
+ * that has just been mapped. */
 static void *allocate_and_clear(size_t count, size_t size)
 {
     size_t bytes;
 
     if (__builtin_mul_overflow(count, size, &bytes))
         return own.calloc(count, size);
-    void *block = real.malloc(bytes);
-    if (!block || bytes < OWN_MAPPING_BYTES)
-        return block ? own.memset(block, 0, bytes) : NULL;
-    if (kernel_calls_have_just_mapped(block))
-        return block;
-    own.free(block);
-    return own.calloc(count, size);
+    char *block = real.malloc(bytes);
+    if (block && bytes < OWN_MAPPING_BYTES && !kernel_calls_have_just_mapped(block))
+        clear_used_pages(block, bytes);
+    return block;
+}
+
+/* The malloc before 1.2.1 rounds sizes up, and maps blocks by other rules. */
+static bool has_exact_sizes(void)
+{
+    void *block = real.malloc(1);
+    bool is_exact = block && real.malloc_usable_size(block) == 1;
+
+    real.free(block);
+    return is_exact;
 }
 
 static void attach(struct allocator *allocator)
@@ -206,7 +282,7 @@ static void attach(struct allocator *allocator)
     if (hook_error)
         allocator_note_hook_failure(allocator, hook_error);
     if (!wrapped_allocator.is_direct || !libc_contains((uintptr_t)real.free) ||
-        !libc_contains((uintptr_t)real.calloc))
+        !libc_contains((uintptr_t)real.calloc) || !has_exact_sizes())
         return;
     own.free = real.free;
     own.calloc = real.calloc;
@@ -241,22 +317,6 @@ static void *map_stack(void *at, size_t bytes, int protection, int flags, int fd
     return own.mmap(at, bytes, protection, flags, fd, offset);
 }
 
-/* A stack may have as little as 2 KiB, which is less than recording needs. */
-static int create_with_room(pthread_t *thread, const pthread_attr_t *attributes,
-                            void *(*routine)(void *), void *argument)
-{
-    pthread_attr_t larger_stack;
-    void *given;
-    size_t bytes;
-
-    if (attributes && own.get_stack(attributes, &given, &bytes) != 0 &&
-        own.get_stack_size(attributes, &bytes) == 0 && bytes < SMALL_STACK_BYTES) {
-        attributes = memcpy(&larger_stack, attributes, ATTRIBUTES_BYTES);
-        own.set_stack_size(&larger_stack, bytes + SMALL_STACK_BYTES);
-    }
-    return own.create(thread, attributes, routine, argument);
-}
-
 /* libc and jemalloc go past our pthread_create(). The real one maps each thread's stack. */
 static void watch_threads(void (*before_thread)(void))
 {
@@ -267,8 +327,9 @@ static void watch_threads(void (*before_thread)(void))
     own.get_stack = libc_symbol("pthread_attr_getstack");
     own.get_stack_size = libc_symbol("pthread_attr_getstacksize");
     own.set_stack_size = libc_symbol("pthread_attr_setstacksize");
-    own.create = real.pthread_create;
-    real.pthread_create = create_with_room;
+    own.create = libc_symbol("pthread_create");
+    own.next_create = real.pthread_create;
+    real.pthread_create = create_for_host;
     call_sites_redirect(libc_object(), code_of("pthread_create"),
                         &(struct call_redirection){own.mmap, map_stack}, 1);
 }

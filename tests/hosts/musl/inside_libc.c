@@ -1,6 +1,9 @@
 /* inside_libc SCENARIO: what a tracer could get wrong under musl alone. */
 #include <dlfcn.h>
+#include <limits.h>
 #include <regex.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -74,6 +77,43 @@ static void clearing(void)
     CHECK(faults() - before < 1000);
 }
 
+/* Prints how many MiB are resident after 200 MB of blocks that share mappings. */
+static void sparse(void)
+{
+    struct rusage usage;
+
+    for (unsigned i = 0; i < 2000; i++)
+        *(volatile char *)calloc(100000, 1) = 1;
+    getrusage(RUSAGE_SELF, &usage);
+    printf("%ld\n", usage.ru_maxrss >> 10);
+}
+
+static atomic_bool has_fired;
+
+static FRAME void on_timer(__attribute__((unused)) union sigval value)
+{
+    FORCED(free(malloc(force.bytes)));
+    has_fired = true;
+}
+
+/* libc starts this thread itself. */
+static void small_timer_stack(void)
+{
+    pthread_attr_t attributes;
+    timer_t timer;
+
+    force_init();
+    pthread_attr_init(&attributes);
+    CHECK(pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN) == 0);
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD,
+                             .sigev_notify_function = on_timer,
+                             .sigev_notify_attributes = &attributes};
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    CHECK(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL) == 0);
+    while (!has_fired)
+        sched_yield();
+}
+
 /* A program may ask whether glibc's functions are there. */
 static void names(void)
 {
@@ -87,8 +127,11 @@ static void names(void)
 
 int main(__attribute__((unused)) int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {
-        {"callers", callers}, {"clearing", clearing}, {"names", names}};
+    static const struct scenario scenarios[] = {{"callers", callers},
+                                                {"clearing", clearing},
+                                                {"names", names},
+                                                {"sparse", sparse},
+                                                {"timer", small_timer_stack}};
 
     scenario_run(argv[1], scenarios, COUNT_OF(scenarios));
     return 0;

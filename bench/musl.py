@@ -1,9 +1,8 @@
 """git, built for musl: its report, what tracing costs, and what following the advice wins."""
 
-import json
 from functools import partial
-from pathlib import Path
 
+from advice import report_of
 from measure import BUILD, LIBRARY, SILENT, interleave, preload, ratio, row, run, table
 from workloads import CACHE, SOURCE, command
 
@@ -25,10 +24,11 @@ def musl(rounds: int) -> None:
     }
     table("git, built for musl", "Command", "Verdict", "Share", "Findings", "heapjam",
           "First step", "Its time, untraced", "Plain against plain")
-    for index, (name, arguments) in enumerate(jobs.items()):
+    texts = []
+    for name, arguments in jobs.items():
         workload = command(*git, *arguments)
-        workload([str(BUILD / "heapjam"), "run", "-q", "-o", f"musl-{index}.json", "--"], ALLOCATORS)
-        report = json.loads(Path(f"musl-{index}.json").read_text())
+        report = report_of(workload, ALLOCATORS)
+        texts.append(run([str(BUILD / "heapjam"), "report", "report.json"], {}))
         advice = report["findings"][0]["environment"]
         plain = partial(workload, [], ALLOCATORS)
         times = interleave({
@@ -40,6 +40,5 @@ def musl(rounds: int) -> None:
             ratio(times["traced"], times["plain"]),
             " ".join(f"`{key}={value}`" for key, value in advice.items()),
             ratio(times["advised"], times["plain"]), ratio(times["again"], times["plain"]))
-
-    text = run([str(BUILD / "heapjam"), "report", "--top", "1", "musl-0.json"], {})
-    print(f"\n```text\n{text}```")
+    # Up to the end of the findings.
+    print("\n```text", *texts[0].split("\n\n")[:2], "```", sep="\n")

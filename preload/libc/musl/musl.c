@@ -80,6 +80,7 @@ static NOINLINE void wait_for(atomic_int *lock, int seen)
 
 static void hooked_lock(atomic_int *lock)
 {
+    atomic_int unshared = 0;
     int seen = 0;
 
     if (lock != malloc_lock) {
@@ -88,7 +89,7 @@ static void hooked_lock(atomic_int *lock)
     }
     /* Only the real function notices that the other threads have ended, and turns locking off. */
     if (unlikely(call.allocations % CALLS_BETWEEN_CHECKS == CALLS_BETWEEN_CHECKS - 1))
-        own.lock(&(atomic_int){0});
+        own.lock(&unshared);
     while (unlikely(!try_lock(lock, &seen, LOCK_HOLDER))) {
         if (seen < 0) {
             wait_for(lock, seen);

@@ -25,16 +25,17 @@ static bool is_in_reach(uintptr_t address, struct range code)
     return larger(address, code.end) - smaller(address, code.start) < REACH_BYTES;
 }
 
-/* The kernel takes an address as a hint, and chooses another if that is in use. Returns 0, -EEXIST
- * or another error. */
+/* Returns 0, -EEXIST if the address can't be had, or another error. Threads' stacks may take
+ * hundreds of those that are tried, so that has to be cheap. Before Linux 4.17 the address is only
+ * a hint. */
 static int map_jump_at(uintptr_t address, const void *target)
 {
     uintptr_t page = page_start(address);
     size_t bytes = page_end(address + JUMP_MAX_BYTES) - page;
-    long start =
-        SYSCALL(mmap, page, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    long start = SYSCALL(mmap, page, bytes, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
     if (start < 0)
-        return (int)start;
+        return -EEXIST;
 
     int error = -EEXIST;
     if ((uintptr_t)start == page) {

@@ -5,10 +5,11 @@ import platform
 import statistics
 from typing import Any
 
-from measure import BUILD, JEMALLOC, preload, program, row, run, table
+from measure import BUILD, JEMALLOC, SILENT, preload, program, row, run, table
 
 BENCH_LIBRARY = str(BUILD / "libheapjam-bench.so")
-SETTINGS = {"MALLOC_CONF": "narenas:1,tcache:false", "HEAPJAM_QUIET": "1", "HEAPJAM_LOG": "off"}
+# A stepped call is so slow that it would always be a CPU sample too.
+SETTINGS = {"MALLOC_CONF": "narenas:1,tcache:false", "HEAPJAM_SAMPLES": "0"} | SILENT
 # The library, and the earliest point at which a waiter can have told its holder.
 ALLOCATORS = {"glibc": ("", "futex"), "jemalloc": (JEMALLOC, "retry")}
 KINDS = {"Exact, at a low rate": "exact", "Picked to tell its holder": "picked",

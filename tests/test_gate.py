@@ -165,8 +165,8 @@ def test_diff_fails_closed():
 
 
 def test_the_documented_recipe_passes_and_then_catches_a_regression():
-    page = (SOURCE / "docs/run-and-tune.md").read_text()
-    level, rise = re.findall(r"```sh\n(.*?)```", page.partition("### In CI")[2], re.DOTALL)[:2]
+    page = (SOURCE / "docs/ci.md").read_text()
+    level, rise = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)[:2]
     store, check = rise.split("\n", 1)
     Path("ci").mkdir()
 

@@ -47,7 +47,7 @@ static void start(void)
     else
         session_remark(
             "The release stack did nothing: it doesn't support this allocator, or another "
-            "malloc is in between. docs/release-stack.md says what it needs.");
+            "malloc is in between. docs/cures.md says what it needs.");
 }
 
 static void on_wait(const struct capture_lock *lock, enum operation operation)

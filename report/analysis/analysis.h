@@ -308,7 +308,8 @@ void report_add_findings(struct report *report);
  *
  * A wait belongs to the window in which it ended, with its whole length, so that consecutive
  * windows add up exactly. What it had spent before the window is in `totals.carried_ns`, which the
- * verdict leaves out. docs/windows.md says what becomes of the figures that can't be subtracted. */
+ * verdict leaves out. docs/production.md says what becomes of the figures that can't be subtracted.
+ */
 
 /* Whether both are of one process and start at the same time, as two snapshots do. */
 bool reports_are_snapshots(const struct report *one, const struct report *other);

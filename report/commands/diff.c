@@ -319,7 +319,7 @@ static void diff_write_text(FILE *out, const struct diff *diff, unsigned top)
             write_changes(out, diff, diff->changes[kind], stack_lists[kind].diff.noun, &options);
 }
 
-/* The JSON of `heapjam diff`, which docs/command.md describes. */
+/* The JSON of `heapjam diff`, which docs/json-report.md describes. */
 
 enum {
     JSON_DIFF_VERSION = 1

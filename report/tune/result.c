@@ -204,7 +204,7 @@ void experiment_write_text(FILE *out, const struct experiment *experiment)
     }
 }
 
-/* An experiment's result as JSON, which docs/run-and-tune.md describes. */
+/* An experiment's result as JSON, which docs/json-report.md describes. */
 
 enum {
     TUNE_JSON_VERSION = 1

@@ -263,7 +263,7 @@ static inline bool experiment_maximizes(const struct experiment *experiment)
     return experiment->runner.load && experiment->runner.load->maximizes;
 }
 
-/* result.c: An experiment's result, as text and as the JSON of docs/run-and-tune.md. */
+/* result.c: An experiment's result, as text and as the JSON of docs/json-report.md. */
 
 void experiment_write_text(FILE *out, const struct experiment *experiment);
 void experiment_write_json(FILE *out, const struct experiment *experiment);

@@ -178,6 +178,11 @@ def test_tune_says_so_if_no_candidate_could_start_the_launcher():
     assert "No candidate got through its runs" in result.stdout
 
 
+def test_tune_asks_for_an_allocator_where_musl_has_none():
+    result = run([HEAPJAM, "tune", "--all", "--", musl("forced"), 1])
+    assert "No other allocator was found for musl" in " ".join(result.stdout.split())
+
+
 def test_the_release_stack_does_nothing_under_musls_malloc():
     report = heapjam_run("--release-stack", musl("sizes")).report
     assert "The release stack did nothing" in str(report["remarks"])

@@ -167,20 +167,27 @@ static const char *experiment_conclusion(const struct experiment *experiment)
     if (experiment->conclusion == CONCLUSION_NO_CONTENTION)
         return "The allocator's cost is negligible, so nothing is recommended. --all tries "
                "remedies anyway.";
-    if (experiment->candidates->len == 1)
-        return intern_printf("There was nothing to try, so nothing is recommended. Install another "
-                             "allocator that was built for %s.",
-                             experiment->baseline->diagnosis.libc->name);
-    bool is_any_timed = false;
-    ptr_array_for_each(const struct candidate, each, experiment->candidates)
+    bool is_any_timed = false, has_allocator = false;
+    ptr_array_for_each(const struct candidate, each, experiment->candidates) {
         is_any_timed |= each != experiment->baseline && !each->problem;
+        has_allocator |= *allocator_descriptor_named(each->remedy.name)->name != '\0';
+    }
+    const char *hint =
+        has_allocator
+            ? ""
+            : intern_printf(" No other allocator was found for %s: install one, such as mimalloc.",
+                            experiment->baseline->diagnosis.libc->name);
     if (!is_any_timed)
-        return "No candidate got through its runs, so nothing is recommended.";
+        return intern_printf("%s, so nothing is recommended.%s",
+                             experiment->candidates->len == 1 ? "There was nothing to try"
+                                                              : "No candidate got through its runs",
+                             hint);
     if (finalist && finalist->problem)
         return intern_printf("The fastest, %s, did not get through its fresh runs, so nothing is "
                              "recommended.",
                              finalist->remedy.name);
-    const char *verdict = "Nothing beat the noise, so nothing is recommended.";
+    const char *verdict =
+        intern_printf("Nothing beat the noise, so nothing is recommended.%s", hint);
     unsigned runs = experiment->runs_to_settle;
     if (!finalist)
         return verdict;

@@ -39,6 +39,7 @@ ALLOCATOR_FILES = {
     "tcmalloc": f"lib/{CPU}-linux-gnu/libtcmalloc_minimal.so.4",
     "tcmalloc-with-profiler": f"lib/{CPU}-linux-gnu/libtcmalloc.so.4",
     "mimalloc": f"lib/{CPU}-linux-gnu/libmimalloc.so.[0-9]",
+    "mimalloc-2.0": f"lib/{CPU}-linux-gnu/libmimalloc.so.2.0",
     "tbbmalloc": f"lib/{CPU}-linux-gnu/libtbbmalloc_proxy.so.2",
     "scudo": f"lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.scudo_standalone-{CPU}.so",
 }

@@ -56,7 +56,7 @@ def ids(report):
     ("buffers 12000", "jemalloc-5.3.1", {}, "eager-purge"),
     ("short-lived-threads", "jemalloc", {"MALLOC_CONF": "narenas:4"}, "eager-purge"),
     ("buffers 2048", "tcmalloc", {"TCMALLOC_AGGRESSIVE_DECOMMIT": "true"}, "costly-setting"),
-    ("buffers 2048", "mimalloc", {"MIMALLOC_DECOMMIT_DELAY": 0}, "costly-setting"),
+    ("buffers 2048", "mimalloc-2.0", {"MIMALLOC_DECOMMIT_DELAY": 0}, "costly-setting"),
     ("little-address-space 20000", "glibc", {}, "no-room-for-arenas"),
 ])
 def test_memory_is_kept_with_the_findings_own_environment(scenario, allocator, env, expected):
@@ -128,7 +128,7 @@ def test_the_setting_of_a_mimalloc_that_is_called_directly_is_put_back():
 
 
 def test_a_setting_that_this_version_ignores_is_not_blamed():
-    report = traced("buffers 100000", "mimalloc", {"MIMALLOC_PURGE_DELAY": 0})
+    report = traced("buffers 100000", "mimalloc-2.0", {"MIMALLOC_PURGE_DELAY": 0})
     assert report["allocator"]["version"] == "2.0" and "costly-setting" not in ids(report)
 
 

@@ -192,7 +192,8 @@ def test_the_release_stack_does_nothing_under_musls_malloc():
 def test_a_static_program_is_told_the_way_to_a_dynamic_build(uses_musl):
     path = static_program()
     if uses_musl:
-        run([program("musl-gcc"), "-x", "c", "-", "-o", path, "-static", "-s"], stdin="main() {}")
+        command = [program("musl-gcc"), "-x", "c", "-", "-o", path, "-static", "-s"]
+        assert run(command, stdin="int main(void) {}").status == 0
     result = heapjam_run(path)
     for text in " ".join(result.stderr.split()), result.report["allocator"]["note"]:
         assert re.search("in C, leave out -static; in Rust, .*-crt-static", text)

@@ -125,7 +125,8 @@ def test_system_calls_are_compared_apart_from_waits():
 
 
 @pytest.mark.parametrize("scale, seconds, warning", [
-    (3, 1, "rose, from"), (2, 2, "rose if both runs did the same work"), (1, 1, "is still severe")])
+    (3, 1, "rose, from"), (2, 2, "rose if both runs did the same work"), (1, 1, "is still severe"),
+    (1, 0.5, "rose for the length of the run")])
 def test_fewer_waits_do_not_hide_the_cost_in_the_kernel(scale, seconds, warning):
     write_report("a.json", [stack("f", 100, SECOND)], **costly_kernel())
     write_report("b.json", [], seconds, **costly_kernel(scale))

@@ -184,7 +184,8 @@ static const char *text_of_kernel_warning(const struct diff *diff)
         words_duration(after_ns).text, words_threads(threads_in_kernel(&diff->before)).text,
         words_threads(threads_in_kernel(&diff->after)).text);
     if (diff_kernel_change(diff) == CHANGE_GREW)
-        return intern_printf("%s allocator's cost in the kernel rose, %s.", but, figures);
+        return intern_printf("%s allocator's cost in the kernel rose%s, %s.", but,
+                             after_ns > before_ns ? "" : " for the length of the run", figures);
     /* A job that the kernel slows down takes longer, and so hides that in its rate. */
     if (after_ns > before_ns && differs_significantly((double)before_ns, (double)after_ns))
         return intern_printf("%s allocator's cost in the kernel rose if both runs did the same "

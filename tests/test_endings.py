@@ -169,8 +169,10 @@ def test_a_relative_log_stays_in_the_starting_folder(allocator):
 
 
 def test_a_daemon_leaves_its_log_in_the_starting_folder(allocator):
-    assert run(surroundings("daemon"), allocator, [LIBRARY], {"HEAPJAM_LOG": "log"}).status == 0
-    wait_until(lambda: Path("log").exists() and "wait_here" in Path("log").read_text())
+    """musl's daemon() lets go of the pipes while it is still in the group that is killed."""
+    with started(surroundings("daemon"), allocator, [LIBRARY], {"HEAPJAM_LOG": "log"}) as process:
+        assert finish(process).status == 0
+        wait_until(lambda: Path("log").exists() and "wait_here" in Path("log").read_text())
 
 
 def test_a_file_that_took_stderrs_place_gets_no_report(allocator):

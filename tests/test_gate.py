@@ -1,4 +1,5 @@
 """The gates of `run` and `diff`, and the verdict on a run with one severe process."""
+import json
 import re
 import shlex
 import shutil
@@ -162,6 +163,17 @@ def test_diff_fails_closed():
     write_report("part.json", [], allocator={**BLIND, "coverage": "partial"})
     partial = diff(before, "part.json")
     assert partial.status == 0 and "not every kind of wait" in partial.stderr
+
+
+def test_few_samples_do_not_excuse_a_rise_in_the_time_asleep():
+    for name, waits in ("before.json", 0), ("after.json", 2):
+        report = heapjam_run(host("forced"), waits, 200).report
+        # Half of 8 ms of CPU time, in which the samples' error is at its largest.
+        report["cpu"].update(samples=1, time_ns=4_000_000, locking_ns=0, system_ns=0)
+        report["processes"][0]["cpu_ns"] = 8_000_000
+        report["processes"][0]["totals"].update(cpu_cost_ns=4_000_000, locking_ns=0)
+        Path(name).write_text(json.dumps(report))
+    assert run([HEAPJAM, "diff", "--fail-on-rise", 5, "before.json", "after.json"]).status == 124
 
 
 def test_the_documented_recipe_passes_and_then_catches_a_regression():

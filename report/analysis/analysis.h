@@ -46,6 +46,9 @@ GArray *parts_ranked(const struct report *report, bool by_program);
 uint64_t part_waiting_ns(const struct part *part);
 uint64_t part_cost_ns(const struct part *part);
 
+/* What sleep adds to PART_WHOLE_COST. Unlike the rest of that, it is not sampled. */
+double part_asleep_share(const struct part *part);
+
 /* What a cost in CPU time is a share of. The wall time stands in for a CPU time that is unknown. */
 static inline uint64_t cpu_base_ns(uint64_t cost_ns, uint64_t cpu_ns, uint64_t duration_ns)
 {

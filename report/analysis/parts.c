@@ -72,6 +72,12 @@ uint64_t part_cost_ns(const struct part *part)
     return saturated_sum(part->totals.cpu_cost_ns, sleeping_ns(part));
 }
 
+double part_asleep_share(const struct part *part)
+{
+    uint64_t asleep_ns = part_waited_enough(part) ? sleeping_ns(part) : 0;
+    return share_of(asleep_ns, saturated_sum(asleep_ns, MAX(part->duration_ns, part->cpu_ns)));
+}
+
 double part_measure(const struct part *part, enum part_measure measure)
 {
     uint64_t cost_ns = part->totals.cpu_cost_ns;
@@ -84,8 +90,7 @@ double part_measure(const struct part *part, enum part_measure measure)
         return cpu_share;
     if (measure != PART_WHOLE_COST)
         return (double)waiting_ns(&part->totals) / (double)span_ns;
-    uint64_t asleep_ns = part_waited_enough(part) ? sleeping_ns(part) : 0;
-    double asleep = share_of(asleep_ns, saturated_sum(asleep_ns, span_ns));
+    double asleep = part_asleep_share(part);
     return asleep + (cost_ns > NEGLIGIBLE_CPU_NS ? (1 - asleep) * cpu_share : 0);
 }
 

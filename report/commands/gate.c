@@ -302,16 +302,25 @@ static double variance_of(const struct part *part)
     return share * (1 - share) / ticks;
 }
 
+static double error_of_rise(const struct part *before, const struct part *after)
+{
+    double sampled_after = part_measure(after, PART_WHOLE_COST) - part_asleep_share(after);
+    bool is_before_sampled = part_measure(before, PART_WHOLE_COST) > part_asleep_share(before);
+
+    /* However few the samples are, they can't explain a rise in the time asleep. */
+    return fmin(2 * sqrt(variance_of(before) + variance_of(after)),
+                sampled_after + (is_before_sampled ? 2 * sqrt(variance_of(before)) : 0));
+}
+
 static void keep_larger(struct growth *largest, enum part_measure measure, const char *place,
                         const struct part *before, const struct part *after)
 {
     struct growth growth = {place, part_measure(before, measure), part_measure(after, measure),
-                            2 * sqrt(variance_of(before) + variance_of(after))};
+                            measure == PART_THREADS_LOST ? 0 : error_of_rise(before, after)};
     double rise = growth.after - growth.before;
 
     if (measure == PART_THREADS_LOST && !differs_significantly(growth.before, growth.after))
         return;
-    growth.error = measure == PART_THREADS_LOST ? 0 : growth.error;
     /* One that is beyond its error goes before any that is not. */
     int order = ASCENDING(rise > growth.error, largest->after - largest->before > largest->error);
     if (order > 0 || (!order && rise > largest->after - largest->before))

@@ -130,7 +130,7 @@ def test_the_system_calls_agree_with_strace():
 
 
 def test_the_finding_asks_for_an_allocator_that_was_built_for_musl():
-    report = heapjam_run(musl("logstat")).report
+    report = heapjam_run(musl("causes"), "small-blocks").report
     findings = {each["id"]: each for each in report["findings"]}
     assert report["verdict"]["severity"] == "severe" and report["cpu"]["samples"]
     assert "a build of mimalloc for musl" in findings["single-lock"]["text"]

@@ -1,8 +1,9 @@
 # Some of the hosts again, built with musl-gcc in ../../hosts-musl. The sources in this folder are
 # built in no other way.
 set(libraries libcounting libearly libopener libplugin)
-set(programs churn contract counted early endings family first_thread forced loader odd_stacks
-    on_demand operations own_locks signals sizes surroundings threads unwrapped musl/inside_libc)
+set(programs causes churn contract counted early endings family first_thread forced loader
+    odd_stacks on_demand operations own_locks signals sizes surroundings threads unwrapped
+    musl/inside_libc)
 
 find_program(MUSL_GCC musl-gcc)
 if(CMAKE_CROSSCOMPILING)

@@ -24,8 +24,15 @@ def room_taken(folder):
     return total
 
 
-def live_captures(folder):
-    return list(folder.glob("*,*,*"))
+def live_captures(pid):
+    """Those of a process's children. It has one too if forking them kept it busy for long."""
+    return [path for path in captures_folder(pid).glob("*,*,*")
+            if not path.name.startswith(f"{pid},")]
+
+
+def threaded(report):
+    """The children, for the same reason."""
+    return [each for each in report["processes"] if each["threads"] > 1]
 
 
 def with_shared_memory(size, setup=":"):
@@ -39,29 +46,27 @@ def with_shared_memory(size, setup=":"):
 @pytest.mark.parametrize("ending", ["exit", "exec", "raw", signal.SIGTERM, signal.SIGKILL])
 def test_a_capture_is_taken_however_its_process_ends(ending):
     with jobs("one-by-one", 30, ending, 2) as (process, pid):
-        folder = captures_folder(pid)
-        wait_until(lambda: not live_captures(folder))
-        assert room_taken(folder) < 30 * max(100_000, 10 * mmap.PAGESIZE)
+        wait_until(lambda: not live_captures(pid))
+        assert room_taken(captures_folder(pid)) < 30 * max(100_000, 10 * mmap.PAGESIZE)
         assert finish(process).status == 0
     report = read_json("run.json")
-    assert (len(report["processes"]), waits_in(report, "wait_in_job")) == (30, 60)
+    assert (len(threaded(report)), waits_in(report, "wait_in_job")) == (30, 60)
     assert report["allocator"]["coverage"] == "full"
 
 
 def test_200_idle_workers_take_under_2_mb_each():
     with jobs("together", 200, "exit") as (process, pid):
-        folder = captures_folder(pid)
-        assert len(live_captures(folder)) == 200
-        assert room_taken(folder) < 200 * 2_000_000
+        assert len(live_captures(pid)) == 200
+        assert room_taken(captures_folder(pid)) < 200 * 2_000_000
         process.stdin.close()
         peak_bytes = os.wait4(process.pid, 0)[2].ru_maxrss * 1024
     assert peak_bytes < 200 * 2_000_000
-    assert len(read_json("run.json")["processes"]) == 200
+    assert len(threaded(read_json("run.json"))) == 200
 
 
 def test_the_holes_of_a_capture_are_not_read():
     with jobs("together", 1, "exit", 2) as (process, pid):
-        [capture] = live_captures(captures_folder(pid))
+        [capture] = live_captures(pid)
         script = '"$0" report "$1" >/dev/null; grep rchar /proc/$$/io'
         assert int(run(["sh", "-c", script, HEAPJAM, capture]).stdout.split()[1]) < 4 * MIB
         assert waits_in(report_of(capture), "wait_in_job") == 2
@@ -71,12 +76,12 @@ def test_the_holes_of_a_capture_are_not_read():
 def test_room_is_given_back_so_that_any_number_of_processes_fit():
     # Each round's captures take a fifth of the budget, and end before the next round starts.
     script = ('for round in $(seq 40); do "$0" one-by-one 20 exec 1 </dev/null >/dev/null; '
-              'while ls "${HEAPJAM_CAPTURE%/*}" | grep -q ,; do sleep 0.01; done; done')
+              'while ls "${HEAPJAM_CAPTURE%/*}" | grep -q ,jobs,; do sleep 0.01; done; done')
     result = run([*with_shared_memory("64m"), HEAPJAM, "run", "-o", "run.json", "sh", "-c", script,
                   host("jobs")])
     assert result.status == 0, result.stderr
     report = read_json("run.json")
-    assert (len(report["processes"]), waits_in(report, "wait_in_job")) == (800, 800)
+    assert (len(threaded(report)), waits_in(report, "wait_in_job")) == (800, 800)
     assert report["allocator"]["coverage"] == "full"
 
 
@@ -88,7 +93,7 @@ def test_captures_leave_three_quarters_of_the_free_space_and_the_rest_is_owned_u
         result = finish(process)
     report = read_json("run.json")
     assert result.status == 125 and report["allocator"]["coverage"] == "partial"
-    missing = 60 - len(report["processes"])
+    missing = 60 - len(threaded(report))
     assert re.search(rf"{missing} captures could not be read.*found no room",
                      report["allocator"]["note"])
 
@@ -97,14 +102,14 @@ def test_many_ended_captures_are_merged_and_survive_the_killing_of_heapjam():
     with jobs("one-by-one", 600, "exit", 1) as (process, pid):
         folder = captures_folder(pid)
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
-        wait_until(lambda: not live_captures(folder) and children.read_text().split() == [str(pid)]
+        wait_until(lambda: not live_captures(pid) and children.read_text().split() == [str(pid)]
                    and room_taken(folder) < 5 * MIB)
         process.kill()
         wait_until(lambda: is_gone(pid))
     report = report_of(*folder.iterdir())
     shutil.rmtree(folder.parent)
-    assert (len(report["processes"]), waits_in(report, "wait_in_job")) == (600, 600)
-    assert {each["totals"]["count"] for each in report["processes"]} == {1}
+    assert (len(threaded(report)), waits_in(report, "wait_in_job")) == (600, 600)
+    assert {each["totals"]["count"] for each in threaded(report)} == {1}
 
 
 def test_signals_are_forwarded_while_names_are_being_read():
@@ -136,7 +141,7 @@ def test_captures_are_taken_without_inotify():
                'echo 0 >/proc/sys/user/max_inotify_instances && exec "$@"', "sh"]
     with jobs("one-by-one", 20, signal.SIGKILL, 1, options=["--capture", "kept"],
               wrapper=wrapper) as (process, pid):
-        wait_until(lambda: not live_captures(captures_folder(pid)))
+        wait_until(lambda: not live_captures(pid))
         assert finish(process).status == 0
     assert waits_in(read_json("run.json"), "wait_in_job") == 20
     assert waits_in(report_of(*Path().glob("kept*")), "wait_in_job") == 20
@@ -145,7 +150,8 @@ def test_captures_are_taken_without_inotify():
 def test_captures_are_taken_after_inotify_has_overflowed():
     script = 'echo $$; read -r line; exec "$0" one-by-one 5 exec 1'
     with started([HEAPJAM, "run", "-o", "run.json", "sh", "-c", script, host("jobs")]) as process:
-        folder = captures_folder(int(process.stdout.readline()))
+        pid = int(process.stdout.readline())
+        folder = captures_folder(pid)
         process.send_signal(signal.SIGSTOP)
         os.waitpid(process.pid, os.WUNTRACED)
         for _ in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) // 2 + 1):
@@ -154,7 +160,7 @@ def test_captures_are_taken_after_inotify_has_overflowed():
         print(file=process.stdin, flush=True)
         assert process.stdout.readline().startswith("ready")
         process.send_signal(signal.SIGCONT)
-        wait_until(lambda: not live_captures(folder))
+        wait_until(lambda: not live_captures(pid))
         assert finish(process).status == 0
     assert waits_in(read_json("run.json"), "wait_in_job") == 5
 
@@ -163,7 +169,7 @@ def test_more_live_processes_than_descriptors():
     wrapper = ["sh", "-c", 'ulimit -n 64; exec "$@"', "sh"]
     with jobs("together", 100, "exit", wrapper=wrapper) as (process, _):
         assert finish(process).status == 0
-    assert len(read_json("run.json")["processes"]) == 100
+    assert len(threaded(read_json("run.json"))) == 100
 
 
 def test_a_capture_that_is_removed_is_owned_up_to():

@@ -270,6 +270,7 @@ def test_an_arena_of_the_programs_own_is_not_cured_by_narenas():
     assert after["totals"]["count"] < before["totals"]["count"] / 2
 
 
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) == 1, reason="no CPU idles during the wait")
 def test_a_long_hold_names_the_merging_of_fastbins():
     scenario = "expires-entries 4000000"
     before = traced(scenario)

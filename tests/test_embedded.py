@@ -375,6 +375,7 @@ def test_real_programs_that_hold_none_are_not_said_to(name):
     assert [entry for entry in report["allocators"] if entry["module"] == str(path)] == []
 
 
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) == 1, reason="mold starts no thread on one CPU")
 def test_the_mimalloc_in_mold_is_named():
     mold = Path(program("mold")).resolve()
     if b"mimalloc: error" not in mold.read_bytes():

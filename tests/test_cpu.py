@@ -137,7 +137,7 @@ def test_many_short_processes_are_added_up():
 
 
 def test_short_processes_get_advice_for_their_settings():
-    script = 'for i in $(seq 40); do "$0" sparse-blocks-alone $((20000 + 997 * i)); done'
+    script = 'for i in $(seq 80); do "$0" sparse-blocks-alone $((6 + i % 11)); done'
     report = under_run(["sh", "-c", script, host("curable")], env={"MALLOC_PERTURB_": 9}).report
     assert report["cpu"]["unattributed_count"] > report["cpu"]["samples"] / 2
     assert report["findings"][0]["environment"] == {"MALLOC_PERTURB_": "0"}

@@ -224,9 +224,13 @@ static void sparse_blocks(void)
     run_threads(1, use_little_of_each);
 }
 
+/* The same with no second thread, for NUMBER ms of CPU time. */
 static void sparse_blocks_alone(void)
 {
-    use_little_of_each(NULL);
+    clock_t end = (clock_t)number * (CLOCKS_PER_SEC / 1000);
+
+    for (number = 500; clock() < end;)
+        use_little_of_each(NULL);
 }
 
 /* Blocks of NUMBER KiB, one at a time, for 0.3 s of CPU time. */

@@ -83,6 +83,19 @@ def test_refreshing_statistics_is_a_costly_call_and_no_shortage_of_cpus():
     assert "shortage" not in report["verdict"]["text"]
 
 
+@pytest.mark.parametrize("cpu_ms", [30, 300])
+def test_a_few_samples_name_no_cause(cpu_ms):
+    source = """#include <malloc.h>
+        #include <time.h>
+        int main(void) {
+            while (clock() < CPU_MS * 1000)
+                for (int i = 0; i < 1000; i++)
+                    mallinfo();
+        }"""
+    report = under_run([compiled("inspects", source, f"-DCPU_MS={cpu_ms}")]).report
+    assert ids(report) == ["costly-call"] * (report["cpu"]["samples"] >= 10)
+
+
 @pytest.mark.parametrize("allocator, env, cure", [
     ("glibc", {"MALLOC_PERTURB_": 69}, {"MALLOC_PERTURB_": "0"}),
     ("glibc", {"GLIBC_TUNABLES": "glibc.malloc.perturb=0XA5"},

@@ -9,6 +9,7 @@ enum {
     SPIN_MAX_NS = 10000, /* a wait that is longer than this has slept, and used no more CPU time */
     WAKE_MAX_NS = 3000,  /* a longer wake gave its CPU to the thread that it woke */
     LONG_WAIT_NS = 1000000,
+    SAMPLES_TO_JUDGE = 10,         /* fewer fall where they do by chance */
     CLEARED_BYTES_PER_NS_MAX = 16, /* by the kernel, in pages that are touched */
     LARGE_BLOCK_BYTES = 256 << 10, /* the most that tcmalloc caches */
     QUOTA_PERIOD_NS = 100000000,   /* the default */
@@ -236,6 +237,8 @@ static void add_accounts(struct evidence *evidence)
     saturated_add(&lost_ns[ACCOUNT_COLLISION], saturated_from_real(spin_ns * (1 - maintaining)));
     split(evidence, STACK_KERNEL, offsetof(struct stack, returned_bytes), cost.kernel_ns,
           &lost_ns[ACCOUNT_KERNEL], &lost_ns[ACCOUNT_MAINTENANCE]);
+    if (report->cpu.samples < SAMPLES_TO_JUDGE)
+        return;
     split(evidence, STACK_CPU, offsetof(struct stack, wait_ns), cost.own_ns, &lost_ns[ACCOUNT_WORK],
           &lost_ns[ACCOUNT_MAINTENANCE]);
     /* Short processes have no stacks. */

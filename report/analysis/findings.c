@@ -435,8 +435,7 @@ static const char *find_allocator_work(const struct evidence *evidence, struct c
     ptr_array_for_each(const struct stack, stack, evidence->stacks[STACK_CPU])
         if (!worst && !(operation_flags(stack->operation_id) & OPERATION_MAINTAINS))
             worst = stack;
-    if (report->cpu.samples < WAITS_TO_JUDGE / 2 || !report_kind_matters(report, STACK_CPU) ||
-        !costs_much(evidence, cause->accounts))
+    if (!report_kind_matters(report, STACK_CPU) || !costs_much(evidence, cause->accounts))
         return NULL;
     /* Of a block with several pages, the call may touch the only one that is ever used. */
     if (is_faults && evidence->several_pages_share < LEAST_SHARE)

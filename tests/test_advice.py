@@ -93,6 +93,7 @@ def test_a_few_samples_name_no_cause(cpu_ms):
                     mallinfo();
         }"""
     report = under_run([compiled("inspects", source, f"-DCPU_MS={cpu_ms}")]).report
+    assert report["cpu"]["samples"] >= cpu_ms // 30
     assert ids(report) == ["costly-call"] * (report["cpu"]["samples"] >= 10)
 
 
